@@ -22,22 +22,22 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// InboxItem is something that waits for a human Board.
+// InboxItem is a request or a mail that waits for a human Board to act on it.
 type InboxItem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// B1 for a budget, C2 for a background check, R3 for access, M4 for a mail.
+	// A letter for the kind and a number: B1 for a budget, C2 for a background check, R3 for access, M4 for a mail.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// budget, check, access or mail.
 	Kind string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
-	// The name of the worker that it is from.
+	// The name of the worker who sent the item.
 	From    string `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
 	Subject string `protobuf:"bytes,5,opt,name=subject,proto3" json:"subject,omitempty"`
 	// What the worker wrote.
 	Body string `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
-	// For a budget: the tokens asked for.
+	// For a budget item, the number of tokens that the worker asks for.
 	Amount int64 `protobuf:"varint,7,opt,name=amount,proto3" json:"amount,omitempty"`
-	// For access.
+	// For an access item, the resource and the level that the worker asks for.
 	Resource      string `protobuf:"bytes,8,opt,name=resource,proto3" json:"resource,omitempty"`
 	Level         string `protobuf:"bytes,9,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -181,20 +181,21 @@ func (x *ListInboxResponse) GetItems() []*InboxItem {
 	return nil
 }
 
-// Ruling settles an item of the inbox. Approving a mail marks it as read.
+// Ruling is The Board's decision on an item of its inbox. Approving a mail marks the mail as read.
 type Ruling struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Item  string                 `protobuf:"bytes,2,opt,name=item,proto3" json:"item,omitempty"`
+	// The firm's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Item string `protobuf:"bytes,2,opt,name=item,proto3" json:"item,omitempty"`
 	// approve or refuse.
 	Decision string `protobuf:"bytes,3,opt,name=decision,proto3" json:"decision,omitempty"`
-	// Needed to refuse. The asker reads it.
+	// A note that the worker who asked will read. It is required for a refusal.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	// To approve other tokens than were asked for.
+	// The tokens to approve, if that differs from what the worker asked for.
 	Amount int64 `protobuf:"varint,5,opt,name=amount,proto3" json:"amount,omitempty"`
-	// To grant less than was asked for.
+	// The level to grant, if that is lower than what the worker asked for.
 	Level string `protobuf:"bytes,6,opt,name=level,proto3" json:"level,omitempty"`
-	// How long a grant lasts; 24 by default.
+	// How many hours a grant lasts. The default is 24.
 	Hours         float64 `protobuf:"fixed64,7,opt,name=hours,proto3" json:"hours,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -279,7 +280,7 @@ func (x *Ruling) GetHours() float64 {
 	return 0
 }
 
-// Receipt says in a sentence what an act of The Board did.
+// Receipt says in one sentence what a call by The Board changed.
 type Receipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
@@ -326,10 +327,11 @@ func (x *Receipt) GetText() string {
 
 type SendMailRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Workers' ids or names. By default, the sender of reply_to, or else the CEO.
+	// The firm's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The recipients, by worker id or name. The default is the sender of the mail in reply_to, or else the CEO.
 	To []string `protobuf:"bytes,2,rep,name=to,proto3" json:"to,omitempty"`
-	// By default, that of reply_to.
+	// The default is the subject of the mail in reply_to.
 	Subject       string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
 	Body          string `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
 	ReplyTo       string `protobuf:"bytes,5,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
@@ -402,13 +404,14 @@ func (x *SendMailRequest) GetReplyTo() string {
 	return ""
 }
 
-// AssignRequest gives the CEO a task. That brings back a firm that has ended, with the task as its goal.
+// AssignRequest gives the CEO a task. A firm that has ended starts again, with the task as its goal.
 type AssignRequest struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Title   string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
-	Details string                 `protobuf:"bytes,3,opt,name=details,proto3" json:"details,omitempty"`
-	// Tokens to approve with it.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The firm's name.
+	Name    string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Title   string `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
+	Details string `protobuf:"bytes,3,opt,name=details,proto3" json:"details,omitempty"`
+	// More tokens to approve along with the task.
 	Budget        int64 `protobuf:"varint,4,opt,name=budget,proto3" json:"budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -473,10 +476,11 @@ func (x *AssignRequest) GetBudget() int64 {
 }
 
 type DismissRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Worker string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
-	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The firm's name.
+	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Worker string `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The name of the next CEO, if the worker is the CEO.
 	Successor     string `protobuf:"bytes,4,opt,name=successor,proto3" json:"successor,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -542,11 +546,12 @@ func (x *DismissRequest) GetSuccessor() string {
 }
 
 type RevokeRequest struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Worker   string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
-	Resource string                 `protobuf:"bytes,3,opt,name=resource,proto3" json:"resource,omitempty"`
-	// To revoke only grants of this level and above.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The firm's name.
+	Name     string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Worker   string `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	Resource string `protobuf:"bytes,3,opt,name=resource,proto3" json:"resource,omitempty"`
+	// If set, only grants of this level and above are revoked.
 	Level         string `protobuf:"bytes,4,opt,name=level,proto3" json:"level,omitempty"`
 	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -618,12 +623,13 @@ func (x *RevokeRequest) GetReason() string {
 	return ""
 }
 
-// LabelRequest puts a person's result beside a scenario's computed one.
+// LabelRequest stores a person's judgement of a scenario's result, beside the result that Holdco computed.
 type LabelRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Label         string                 `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The firm's name.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Label         string `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -679,7 +685,7 @@ func (x *LabelRequest) GetReason() string {
 	return ""
 }
 
-// Task has ids for people, with board for The Board.
+// Task is a piece of work in a firm. assigner and assignee are worker ids, or "board" for The Board.
 type Task struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -688,9 +694,9 @@ type Task struct {
 	Assignee string                 `protobuf:"bytes,4,opt,name=assignee,proto3" json:"assignee,omitempty"`
 	// open, in_progress, blocked, done or cancelled.
 	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
-	// The mail that holds its details.
+	// The id of the mail that holds the task's details.
 	Mail string `protobuf:"bytes,6,opt,name=mail,proto3" json:"mail,omitempty"`
-	// The latest note on it.
+	// The latest note on the task.
 	Note          string                 `protobuf:"bytes,7,opt,name=note,proto3" json:"note,omitempty"`
 	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
@@ -835,7 +841,7 @@ func (x *ListTasksResponse) GetTasks() []*Task {
 	return nil
 }
 
-// AccessRequest has ids for people, with board for The Board.
+// AccessRequest is a worker's request for a resource. People appear as worker ids, or as "board" for The Board.
 type AccessRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -843,14 +849,14 @@ type AccessRequest struct {
 	Resource string                 `protobuf:"bytes,3,opt,name=resource,proto3" json:"resource,omitempty"`
 	Level    string                 `protobuf:"bytes,4,opt,name=level,proto3" json:"level,omitempty"`
 	Reason   string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	// pending, granted, refused, or withdrawn when its asker left.
+	// pending, granted, refused, or withdrawn because the worker left the firm.
 	State string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
-	// Filed for a blocked connection.
+	// Whether the request was filed automatically, when one of the worker's connections was blocked.
 	Automatic bool                   `protobuf:"varint,7,opt,name=automatic,proto3" json:"automatic,omitempty"`
 	Time      *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=time,proto3" json:"time,omitempty"`
-	// Who may decide it, or who did.
+	// Who may decide the request, or who did decide it.
 	Deciders []string `protobuf:"bytes,9,rep,name=deciders,proto3" json:"deciders,omitempty"`
-	// The rule of the firm that sends it to them.
+	// The firm's rule that chose those deciders.
 	Routing string `protobuf:"bytes,10,opt,name=routing,proto3" json:"routing,omitempty"`
 	// What the decider said, and the level that they granted.
 	DecisionReason string                 `protobuf:"bytes,11,opt,name=decision_reason,json=decisionReason,proto3" json:"decision_reason,omitempty"`

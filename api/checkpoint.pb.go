@@ -22,18 +22,18 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Checkpoint is a whole firm at a moment between turns, from which forks can start.
+// Checkpoint is a whole firm's saved state at a moment between turns. Forks start from a checkpoint.
 type Checkpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// C1, C2 and so on.
 	Id   string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// All that it was taken for. Several causes may wait for the same moment.
+	// Why the checkpoint was taken. Several causes that wait for the same moment share one checkpoint.
 	Causes []*CheckpointCause `protobuf:"bytes,3,rep,name=causes,proto3" json:"causes,omitempty"`
-	// The seq of the last step of the firm's story that it holds.
+	// The seq of the firm's last Step before the checkpoint.
 	Step        uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
 	TokensSpent int64  `protobuf:"varint,5,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
-	// Where a fork would differ from the firm as it was, such as a worker whose files were not saved.
+	// The ways in which a fork would differ from the firm as it was, such as a worker whose files were not saved.
 	Caveats       []string `protobuf:"bytes,6,rep,name=caveats,proto3" json:"caveats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -113,13 +113,14 @@ func (x *Checkpoint) GetCaveats() []string {
 
 type CheckpointCause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// asked, step or request.
+	// asked (by a call of TakeCheckpoint), step (of the scenario) or request (of a worker).
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	// The label that was asked for, the scenario's step, or the request's id. A fork may name it in place of the id.
+	// The caller's label, the scenario's step, or the request's id. ForkFirmRequest.at accepts this name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// In words, which may hold what workers wrote.
+	// The cause as a sentence, which may hold text that workers wrote.
 	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
-	// For a request for access, the id of its asker. That names the first such checkpoint too.
+	// For an access request, the id of the worker who asked. ForkFirmRequest.at accepts this id, and takes it to mean the first
+	// checkpoint for that worker.
 	Worker        string `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -185,9 +186,9 @@ func (x *CheckpointCause) GetWorker() string {
 
 type TakeCheckpointRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The firm.
+	// The firm's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Optional, and unique in the firm.
+	// An optional name for the checkpoint, which must be unique in the firm.
 	Label         string `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -283,19 +284,19 @@ func (x *ListCheckpointsResponse) GetCheckpoints() []*Checkpoint {
 
 type ForkFirmRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The parent.
+	// The name of the firm to fork, which is called the parent.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// A checkpoint's id, the name of one of its causes, or "last".
 	At string `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
-	// The new firm's name. By default, the parent's with a number.
+	// The new firm's name. The default is the parent's name with a number added.
 	Fork string `protobuf:"bytes,3,opt,name=fork,proto3" json:"fork,omitempty"`
-	// Each is KEY=VALUE: a dotted key of the firm file, and a value as that file would have it.
+	// Changes to the firm file. Each is KEY=VALUE, with a dotted key, and a value written as in that file.
 	Set []string `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty"`
-	// The text of any playbook of the user's own that set brings in, as in FirmSpec.
+	// The text of each of the user's own playbooks that set refers to, keyed as in FirmSpec.playbooks.
 	Playbooks map[string]string `protobuf:"bytes,5,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The scenario's file, if set gives a path for scenario.name.
+	// The contents of the scenario file, if set gives a path for scenario.name.
 	Scenario []byte `protobuf:"bytes,6,opt,name=scenario,proto3" json:"scenario,omitempty"`
-	// The file of prices, if set gives a path for prices.
+	// The contents of the prices file, if set gives a path for prices.
 	Prices        []byte `protobuf:"bytes,90,opt,name=prices,proto3" json:"prices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -388,13 +389,15 @@ type Origin struct {
 	// When the checkpoint was taken.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	Set  []string               `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty"`
-	// The name that its workers know it by, as in git.NAME.internal: that of the first firm of its line.
+	// The firm name that the fork's workers see, as in git.NAME.internal. It is the name of the original firm, however many
+	// forks lie in between.
 	InnerName string `protobuf:"bytes,5,opt,name=inner_name,json=innerName,proto3" json:"inner_name,omitempty"`
-	// What had been spent by then, which the fork's own count includes.
+	// The tokens spent before the checkpoint. The fork's own tokens_spent includes them.
 	TokensSpent int64 `protobuf:"varint,6,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
-	// Whether a playbook had played a part by then, which makes the fork scripted whatever its own models are.
+	// Whether any worker had used a playbook before the checkpoint. If so, the fork counts as scripted whatever its own models
+	// are.
 	Scripted bool `protobuf:"varint,7,opt,name=scripted,proto3" json:"scripted,omitempty"`
-	// What that past had cost in dollars, as far as its models had prices. The fork's own cost includes it.
+	// The dollars spent before the checkpoint, on those models that had prices. The fork's own cost includes them.
 	Cost          float64 `protobuf:"fixed64,90,opt,name=cost,proto3" json:"cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,5 +1,5 @@
-// Package api is Holdco's public interface: the messages and services of the gRPC and JSON APIs,
-// and a Go client for them. It is the only package that other programs should import.
+// Package api is Holdco's public interface: the messages and services of the gRPC and JSON APIs, and a Go client for them.
+// Servers, hosts, sandboxes and the holdco command all share it. It is the only package that other programs should import.
 package api
 
 import (
@@ -20,8 +20,8 @@ import (
 	"holdco/internal/token"
 )
 
-// patience is how long a call is repeated while the cluster has no leader.
-const patience = 15 * time.Second
+// retryTimeout is how long a call is retried while the cluster has no leader.
+const retryTimeout = 15 * time.Second
 
 // Config says how to find a cluster: by Token, or by DataDir.
 type Config struct {
@@ -30,7 +30,7 @@ type Config struct {
 	// Addr replaces the token's servers with these --listen addresses, separated by commas, or
 	// with one --http address written as http://HOST:PORT.
 	Addr string
-	// DataDir is the folder of a server that runs on this machine. Reading it makes one an admin.
+	// DataDir is the data folder of a server that runs on this machine. A client that can read the folder is an admin.
 	DataDir string
 }
 
@@ -54,7 +54,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 			return nil, err
 		}
 	}
-	options.RetryTimeout, options.KeepStreams = patience, true
+	options.RetryTimeout, options.KeepStreams = retryTimeout, true
 	conn, err := rpc.Dial(servers, options)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (c Config) resolve() ([]string, rpc.Options, error) {
 // Close ends the client's connections.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// Upload stores what r holds as a blob.
+// Upload stores the contents of r as a blob.
 func Upload(ctx context.Context, engine EngineClient, r io.Reader) (*Blob, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -114,22 +114,23 @@ func Upload(ctx context.Context, engine EngineClient, r io.Reader) (*Blob, error
 	return chunks.Upload(r, func(data []byte) *Chunk { return &Chunk{Data: data} }, stream)
 }
 
-// Download returns a blob's bytes, and fails at their end unless they match its digest. End ctx to stop before then.
+// Download returns a reader of a blob's bytes. The reader fails at its end if the bytes don't match the blob's digest. Cancel ctx
+// to stop early.
 func Download(ctx context.Context, engine EngineClient, blob *Blob) (io.Reader, error) {
 	stream, err := engine.GetBlob(ctx, blob)
 	if err != nil {
 		return nil, err
 	}
-	return &verified{chunks.Reader(stream.Recv), sha256.New(), blob.GetDigest()}, nil
+	return &verifyingReader{chunks.Reader(stream.Recv), sha256.New(), blob.GetDigest()}, nil
 }
 
-type verified struct {
+type verifyingReader struct {
 	from   io.Reader
 	hash   hash.Hash
 	digest string
 }
 
-func (v *verified) Read(p []byte) (int, error) {
+func (v *verifyingReader) Read(p []byte) (int, error) {
 	n, err := v.from.Read(p)
 	v.hash.Write(p[:n])
 	if errors.Is(err, io.EOF) && fmt.Sprintf("sha256:%x", v.hash.Sum(nil)) != v.digest {

@@ -11,8 +11,8 @@ import (
 	"holdco/internal/rpc"
 )
 
-// ClockOffset returns how far this machine's clock is ahead of the cluster's time, at the least. Any token may ask.
-// It is 0 if the cluster does not answer, or is of the first release.
+// ClockOffset returns a lower bound on how far this machine's clock is ahead of the cluster's time. It works with any token. It
+// returns 0 if the cluster does not answer, or runs the first release.
 func (c *Client) ClockOffset(ctx context.Context) time.Duration {
 	var header metadata.MD
 	asked := time.Now()

@@ -27,7 +27,7 @@ type Ref struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Such as refs/heads/main.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Unset if it names something else.
+	// Unset if the ref points at something other than a commit.
 	Commit        *Commit `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -127,7 +127,7 @@ type Commit struct {
 	Parents []string               `protobuf:"bytes,2,rep,name=parents,proto3" json:"parents,omitempty"`
 	Author  string                 `protobuf:"bytes,3,opt,name=author,proto3" json:"author,omitempty"`
 	Time    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
-	// Up to 16 KiB of it.
+	// The first 16 KiB of the commit message.
 	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -200,8 +200,9 @@ func (x *Commit) GetMessage() string {
 
 type ListCommitsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A ref's whole name, or a commit's id.
+	// The firm's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// A ref's full name, or a commit's id.
 	Ref    string `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
 	Offset uint32 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
 	// 50 by default, and 500 at most.
@@ -270,7 +271,7 @@ func (x *ListCommitsRequest) GetLimit() uint32 {
 
 type ListCommitsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The newest first.
+	// The newest commit comes first.
 	Commits       []*Commit `protobuf:"bytes,1,rep,name=commits,proto3" json:"commits,omitempty"`
 	More          bool      `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -322,9 +323,10 @@ func (x *ListCommitsResponse) GetMore() bool {
 }
 
 type GetDiffRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Commit        string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The firm's name.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Commit        string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -378,7 +380,7 @@ type Diff struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Commit *Commit                `protobuf:"bytes,1,opt,name=commit,proto3" json:"commit,omitempty"`
 	Files  []*FileDiff            `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
-	// Whether it changes more files than are listed.
+	// Whether the commit changes more files than are listed.
 	Incomplete    bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -438,7 +440,7 @@ func (x *Diff) GetIncomplete() bool {
 type FileDiff struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// Git's modes, such as 100644. One is empty where the file is added or deleted.
+	// Git's file modes, such as 100644. old_mode is empty for an added file, and new_mode for a deleted file.
 	OldMode string `protobuf:"bytes,2,opt,name=old_mode,json=oldMode,proto3" json:"old_mode,omitempty"`
 	NewMode string `protobuf:"bytes,3,opt,name=new_mode,json=newMode,proto3" json:"new_mode,omitempty"`
 	// The hunks of a unified diff.

@@ -25,7 +25,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Name picks one resource.
+// Name identifies one resource, such as a firm or a sandbox.
 type Name struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -76,9 +76,9 @@ type Status struct {
 	Servers   []*Server              `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
 	Hosts     []*Host                `protobuf:"bytes,3,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	ClusterId string                 `protobuf:"bytes,4,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	// What waits for which nodes to be upgraded. Empty if all are at this server's level.
+	// Says which features wait for which nodes to be upgraded. Empty if every node is at the level of the server that answered.
 	Upgrade string `protobuf:"bytes,150,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
-	// The cluster's time, which every node goes by whatever its own clock says.
+	// The cluster's time, which every node uses in place of its own clock.
 	Time          *timestamppb.Timestamp `protobuf:"bytes,70,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -160,18 +160,19 @@ type Server struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Voter bool                   `protobuf:"varint,2,opt,name=voter,proto3" json:"voter,omitempty"`
-	// Whether it is alive, has no problem, and is not known to be behind.
+	// Whether the server is alive, reports no problem, and is not known to be behind the leader.
 	Healthy bool `protobuf:"varint,3,opt,name=healthy,proto3" json:"healthy,omitempty"`
-	// As `holdco version` prints it; "first" for the first release, which tells none. Empty if it does not answer.
+	// The server's version, as `holdco version` prints it. It is "first" for the first release, which reports no version, and
+	// empty if the server does not answer.
 	Release string `protobuf:"bytes,150,opt,name=release,proto3" json:"release,omitempty"`
-	// Which features its release has. The first release's is 0.
+	// The feature level of the server's release, which rises as releases add features. The first release has level 0.
 	Level uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
-	// Whether it has applied all but the last moments of the log. Unset if it does not say.
+	// Whether the server has applied all but the newest entries of the Raft log. Unset if the server does not say.
 	CaughtUp *bool `protobuf:"varint,152,opt,name=caught_up,json=caughtUp,proto3,oneof" json:"caught_up,omitempty"`
-	// What keeps a server that answers from storing anything, with the fix.
+	// Why the server can't store anything although it answers, and the fix.
 	Problem string `protobuf:"bytes,153,opt,name=problem,proto3" json:"problem,omitempty"`
 	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	// How far its machine's clock is ahead of the cluster's time. Unset if that is not known.
+	// How far the machine's clock is ahead of the cluster's time. Unset if that is not known.
 	ClockOffset   *durationpb.Duration `protobuf:"bytes,70,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -278,43 +279,45 @@ type Host struct {
 	Address  string            `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Labels   map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Capacity *Resources        `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	// The sum of what the sandboxes placed here reserve.
+	// The sum of the resources that the host's sandboxes reserve.
 	Reserved  *Resources `protobuf:"bytes,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	Drivers   []*Driver  `protobuf:"bytes,7,rep,name=drivers,proto3" json:"drivers,omitempty"`
 	Sandboxes int32      `protobuf:"varint,8,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
-	// Why the drivers that it does not offer are missing, by driver.
+	// For each driver that the host does not offer, the reason.
 	Problems map[string]string `protobuf:"bytes,9,rep,name=problems,proto3" json:"problems,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Arch     string            `protobuf:"bytes,10,opt,name=arch,proto3" json:"arch,omitempty"`
-	// Whether it is being emptied. That outlasts being down.
+	// Whether the host is being drained of sandboxes. This stays true while the host is down.
 	Draining bool `protobuf:"varint,11,opt,name=draining,proto3" json:"draining,omitempty"`
-	// Whether its free disk is below its floor, so that it takes no new sandbox.
+	// Whether the host's free disk is below its minimum, so that it takes no new sandbox.
 	LowDisk bool `protobuf:"varint,12,opt,name=low_disk,json=lowDisk,proto3" json:"low_disk,omitempty"`
-	// The digests of the images' files that it has fetched.
+	// The digests of the image files that the host has downloaded.
 	Cached []string `protobuf:"bytes,13,rep,name=cached,proto3" json:"cached,omitempty"`
-	// Where it serves /metrics.
+	// The address at which the host serves /metrics.
 	Http string `protobuf:"bytes,14,opt,name=http,proto3" json:"http,omitempty"`
-	// Which of sh, git, claude, codex and pi a sandbox of its own programs finds. Empty if that is not known.
+	// Which of sh, git, claude, codex and pi are available in a sandbox that runs the host's own programs. Empty if that is not
+	// known.
 	Programs []string `protobuf:"bytes,40,rep,name=programs,proto3" json:"programs,omitempty"`
-	// Whether a driver for VMs has yet to boot its first, after which the host may offer it.
+	// Whether a VM driver has yet to boot its first VM. The host offers the driver only after that.
 	Probing bool `protobuf:"varint,41,opt,name=probing,proto3" json:"probing,omitempty"`
-	// Whether its agent found no holdco-builtin, and so can't run a worker whose harness is builtin.
+	// Whether the host's agent found no holdco-builtin, and so can't run a worker whose harness is builtin.
 	LacksBuiltin bool `protobuf:"varint,42,opt,name=lacks_builtin,json=lacksBuiltin,proto3" json:"lacks_builtin,omitempty"`
-	// Why work waits on it, if it does: its disk is full, or its record can't be stored. The work goes on by itself afterwards.
+	// Why work on the host is on hold: its disk is full, or its record can't be stored. Empty if work is not on hold. The work
+	// resumes by itself once the cause is gone.
 	Holding string `protobuf:"bytes,110,opt,name=holding,proto3" json:"holding,omitempty"`
-	// As a Server's.
+	// The agent's version and feature level, as in Server.release and Server.level.
 	Release string `protobuf:"bytes,150,opt,name=release,proto3" json:"release,omitempty"`
 	Level   uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
-	// When its agent first ran at that level, by its own clock.
+	// When the agent first ran at that level, by the host's own clock.
 	LevelSince *timestamppb.Timestamp `protobuf:"bytes,152,opt,name=level_since,json=levelSince,proto3" json:"level_since,omitempty"`
-	// The address of another copy of its data folder, which is running and is being refused.
+	// The address of a second agent that runs from a copy of this host's data folder, and that the servers refuse.
 	RefusedCopy string `protobuf:"bytes,153,opt,name=refused_copy,json=refusedCopy,proto3" json:"refused_copy,omitempty"`
-	// What the leader has found wrong with a ready host, which takes no new sandbox meanwhile.
+	// A problem that the leader has found with a ready host. The host takes no new sandbox while this is set.
 	Fault *HostFault `protobuf:"bytes,70,opt,name=fault,proto3" json:"fault,omitempty"`
-	// The addresses of the hosts to which its tunnels fail, each with the cause.
+	// The addresses of the hosts to which this host's tunnels fail, each with the cause.
 	CannotReach map[string]string `protobuf:"bytes,71,rep,name=cannot_reach,json=cannotReach,proto3" json:"cannot_reach,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// As in Server.
+	// How far the machine's clock is ahead of the cluster's time. Unset if that is not known.
 	ClockOffset *durationpb.Duration `protobuf:"bytes,72,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
-	// Why a drain can't move some of its sandboxes, which go on working where they are.
+	// Why a drain can't move some of the host's sandboxes. Those sandboxes keep working where they are.
 	DrainObstacle string `protobuf:"bytes,73,opt,name=drain_obstacle,json=drainObstacle,proto3" json:"drain_obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -534,7 +537,8 @@ func (x *Host) GetDrainObstacle() string {
 
 type HostFault struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// silent: it has stopped renewing its lease, and is not yet down. unreachable: connections to it or from it fail.
+	// "silent" if the host has stopped renewing its lease but is not yet down, or "unreachable" if connections to or from the
+	// host fail.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The cause and the fix.
 	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -650,7 +654,7 @@ func (x *DrainHostRequest) GetUndo() bool {
 type RemoveHostRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Goes ahead even though sandboxes that can't move would be lost.
+	// Removes the host even if that loses sandboxes that can't move.
 	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -700,7 +704,7 @@ func (x *RemoveHostRequest) GetForce() bool {
 	return false
 }
 
-// Target is a node, as Prometheus discovers one.
+// Target is one node, in the format of Prometheus's HTTP service discovery.
 type Target struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Targets       []string               `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
@@ -797,21 +801,23 @@ func (x *ListTargetsResponse) GetTargets() []*Target {
 	return nil
 }
 
-// Driver is a way to run sandboxes that a host has proved by booting one.
+// Driver is a way to run sandboxes, which a host offers after it has started a trial sandbox with it.
 type Driver struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// vm, gvisor or namespace.
 	Isolation string `protobuf:"bytes,2,opt,name=isolation,proto3" json:"isolation,omitempty"`
-	// What it enforces on this host, of: cpus, memory, disk, pids, root, exec, fs, capabilities, containers.
+	// The limits and kinds of rule that the driver enforces on this host, out of: cpus, memory, disk, pids, root, exec, fs,
+	// capabilities, containers.
 	Enforces []string `protobuf:"bytes,3,rep,name=enforces,proto3" json:"enforces,omitempty"`
-	// The kinds of image that it runs, of: host, built.
+	// The kinds of image that the driver runs: "host" for the host's own programs, or "built" for a built image.
 	Images []string `protobuf:"bytes,4,rep,name=images,proto3" json:"images,omitempty"`
-	// Whether the host takes sandboxes with limits that it can't enforce. Only demo and dev do.
+	// Whether the host takes sandboxes with limits that the driver can't enforce. Only the hosts of `holdco demo` and `holdco
+	// dev` do.
 	Lenient bool `protobuf:"varint,5,opt,name=lenient,proto3" json:"lenient,omitempty"`
-	// Whether its VMs run without KVM, and so many times slower.
+	// Whether the driver's VMs run without KVM, which makes them many times slower.
 	Emulated bool `protobuf:"varint,6,opt,name=emulated,proto3" json:"emulated,omitempty"`
-	// Why it can't start sandboxes at present. Its host keeps trying, and gets none for it meanwhile.
+	// Why the driver can't start sandboxes at present. The host keeps retrying, and meanwhile gets no sandboxes for this driver.
 	Failure       string `protobuf:"bytes,70,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -945,7 +951,7 @@ type CreateTokenRequest struct {
 	// server, agent, admin, board or viewer.
 	Role string               `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
 	Ttl  *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	// How many nodes may join with it; 0 for any number.
+	// How many nodes may join with the token, or 0 for any number.
 	Uses int32 `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
 	// Limits a board token to the firm of this name.
 	Firm          string `protobuf:"bytes,4,opt,name=firm,proto3" json:"firm,omitempty"`
@@ -1219,17 +1225,17 @@ func (x *ListTokensResponse) GetTokens() []*Token {
 type Sandbox struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Unique for all time, where a name can be used again.
+	// An id that is never used again, unlike the name.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	// waiting, starting, running, paused, moving, failed or deleting.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
-	// Why it waits, or how it failed.
+	// Why the sandbox is waiting, or how it failed.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	Host   string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
 	Driver string `protobuf:"bytes,6,opt,name=driver,proto3" json:"driver,omitempty"`
-	// The boundary in use: vm, gvisor or namespace.
+	// The isolation in use: vm, gvisor or namespace.
 	Isolation string `protobuf:"bytes,7,opt,name=isolation,proto3" json:"isolation,omitempty"`
-	// The limits of its profile that its host does not enforce.
+	// The limits in the sandbox's profile that its host does not enforce.
 	Unenforced    []string               `protobuf:"bytes,8,rep,name=unenforced,proto3" json:"unenforced,omitempty"`
 	Epoch         uint64                 `protobuf:"varint,9,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Firm          string                 `protobuf:"bytes,10,opt,name=firm,proto3" json:"firm,omitempty"`
@@ -1365,9 +1371,9 @@ type CreateSandboxRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Profile *Profile               `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
-	// The secrets whose placeholders it gets, by the variable that holds each.
+	// Maps an environment variable to the name of a secret. The variable holds a placeholder for the secret's value.
 	Secrets map[string]string `protobuf:"bytes,3,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Which role's rules apply to it.
+	// The role whose rules apply to the sandbox.
 	Role          string `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1431,14 +1437,14 @@ func (x *CreateSandboxRequest) GetRole() string {
 	return ""
 }
 
-// LayerRule is a rule that an operator added. Within a layer, the newest comes first.
+// LayerRule is a rule that an operator added to a layer of policy. Within a layer, the newest rule comes first.
 type LayerRule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its id is given by the cluster.
+	// The cluster assigns the rule's id.
 	Rule *Rule `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	// final, sandbox, role or global.
 	Layer string `protobuf:"bytes,2,opt,name=layer,proto3" json:"layer,omitempty"`
-	// The sandbox or the role.
+	// The name of the sandbox or the role, for those two layers.
 	Target        string `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1653,15 +1659,16 @@ func (x *Secret) GetChange() *SecretChange {
 	return nil
 }
 
-// SecretChange is what setting or deleting a secret did.
+// SecretChange lists the effects of setting or deleting a secret.
 type SecretChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The hosts that it was bound to before. Empty for a new secret.
+	// The hosts that the secret was for before the change. Empty for a new secret.
 	FormerHosts []string `protobuf:"bytes,1,rep,name=former_hosts,json=formerHosts,proto3" json:"former_hosts,omitempty"`
-	// What now lacks a secret and is paused, and what no longer lacks one, each as "firm NAME" or "sweep NAME".
+	// The firms and sweeps that were paused because they lack a secret, and those that resumed because they have it again. Each
+	// is written as "firm NAME" or "sweep NAME".
 	Paused  []string `protobuf:"bytes,2,rep,name=paused,proto3" json:"paused,omitempty"`
 	Resumed []string `protobuf:"bytes,3,rep,name=resumed,proto3" json:"resumed,omitempty"`
-	// The sandboxes of no firm that hold its placeholder.
+	// The sandboxes outside any firm that hold the secret's placeholder.
 	Sandboxes     []string `protobuf:"bytes,4,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1882,16 +1889,16 @@ func (x *Blob) GetSize() int64 {
 	return 0
 }
 
-// BlobReport is what one server found of its blobs.
+// BlobReport is the result of one server's check of its blobs.
 type BlobReport struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
-	// What the state refers to.
+	// The number and the total size of the blobs that the cluster's state refers to.
 	Blobs    int64 `protobuf:"varint,2,opt,name=blobs,proto3" json:"blobs,omitempty"`
 	Bytes    int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Repaired int64 `protobuf:"varint,4,opt,name=repaired,proto3" json:"repaired,omitempty"`
 	Removed  int64 `protobuf:"varint,5,opt,name=removed,proto3" json:"removed,omitempty"`
-	// The digests of up to 100 blobs of which it could get no good copy.
+	// The digests of up to 100 blobs for which the server could get no good copy.
 	Lost []string `protobuf:"bytes,6,rep,name=lost,proto3" json:"lost,omitempty"`
 	// Why the check could not be finished.
 	Problem       string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
@@ -2077,10 +2084,10 @@ type Image struct {
 	// The kernel modules that are needed before the root is mounted, as a cpio archive.
 	Modules       *Blob  `protobuf:"bytes,4,opt,name=modules,proto3" json:"modules,omitempty"`
 	KernelVersion string `protobuf:"bytes,5,opt,name=kernel_version,json=kernelVersion,proto3" json:"kernel_version,omitempty"`
-	// As Go names it: amd64 or arm64.
+	// The architecture, as Go names it: amd64 or arm64.
 	Arch      string                 `protobuf:"bytes,6,opt,name=arch,proto3" json:"arch,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	// Which of sh, git, claude, codex and pi it has. Empty if that is not known.
+	// Which of sh, git, claude, codex and pi the image has. Empty if that is not known.
 	Programs      []string `protobuf:"bytes,40,rep,name=programs,proto3" json:"programs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2218,7 +2225,7 @@ func (x *ListProfilesResponse) GetProfiles() []*Profile {
 
 type RecordRunRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Of each, only time, kind and detail are read.
+	// Only the time, kind and detail of each event are read.
 	Events        []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2318,7 +2325,7 @@ type Event struct {
 	Detail  *structpb.Struct `protobuf:"bytes,7,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The SHA-256 of the host's previous event as stored, in hex.
 	Previous string `protobuf:"bytes,8,opt,name=previous,proto3" json:"previous,omitempty"`
-	// The id of the firm. As stored, and so as hashed, it follows the firm's name after an @.
+	// The id of the firm. In the stored event, which is what is hashed, the firm is written as NAME@ID.
 	FirmId        string `protobuf:"bytes,20,opt,name=firm_id,json=firmId,proto3" json:"firm_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2423,11 +2430,11 @@ type ListEventsRequest struct {
 	Sandbox string                 `protobuf:"bytes,2,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Kind    string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	Follow  bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
-	// From this time on, and before that one.
+	// Only events at or after since, and before until.
 	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
 	Until *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
-	// With firm: also the events of deleted firms that had its name. While no firm has the name, those are listed anyway.
-	// A token for one firm never gets them.
+	// With firm set, also lists the events of deleted firms that had the same name. Those events are listed anyway while no firm
+	// has the name. A token that is limited to one firm never gets them.
 	WithDeleted   bool `protobuf:"varint,20,opt,name=with_deleted,json=withDeleted,proto3" json:"with_deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2516,17 +2523,17 @@ type PageEventsRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Firm    string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
 	Sandbox string                 `protobuf:"bytes,2,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// Any of these.
+	// Only events of any of these kinds.
 	Kinds []string `protobuf:"bytes,3,rep,name=kinds,proto3" json:"kinds,omitempty"`
 	// Only events whose detail has each of these keys with this text, such as action: deny.
 	Detail map[string]string `protobuf:"bytes,4,rep,name=detail,proto3" json:"detail,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The next of the page before.
+	// The value of EventPage.next from the previous page.
 	Cursor string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// 50 by default, and 500 at most.
 	Limit uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
-	// From this time on.
+	// Only events at or after this time.
 	Since *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
-	// With sandbox: also the events of other sandboxes that have this as the worker in their detail, as a push does.
+	// With sandbox set, also lists the events of other sandboxes whose detail names this worker. A git push is such an event.
 	Worker        string `protobuf:"bytes,8,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2620,9 +2627,9 @@ func (x *PageEventsRequest) GetWorker() string {
 
 type EventPage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The newest first.
+	// The newest event comes first.
 	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	// Empty on the last page.
+	// The cursor for the next page. Empty on the last page.
 	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2672,14 +2679,14 @@ func (x *EventPage) GetNext() string {
 	return ""
 }
 
-// Chain is one host's part of the record.
+// Chain is one host's part of the record, in which each event holds the hash of the event before it.
 type Chain struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Host   string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
 	Events uint64                 `protobuf:"varint,2,opt,name=events,proto3" json:"events,omitempty"`
-	// The SHA-256 of its last event, which vouches for all before it.
+	// The SHA-256 of the host's last event. It covers all earlier events too.
 	Head string `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
-	// Where the record itself says that events are, or may be, missing.
+	// The places where the record itself says that events are missing, or may be.
 	Gaps []string `protobuf:"bytes,4,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	// Empty unless the stored record is damaged or was changed.
 	Problem       string `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`

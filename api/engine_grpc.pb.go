@@ -69,34 +69,36 @@ const (
 // Engine manages the cluster and its sandboxes.
 type EngineClient interface {
 	GetStatus(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Status, error)
-	// GetCaller describes the token that the call came with. A server's own certificate has only a role, admin.
+	// GetCaller describes the token that the call came with. For a caller that uses a server's certificate, only the role is
+	// set, to admin.
 	GetCaller(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Token, error)
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	ListTokens(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTokensResponse, error)
-	// RevokeToken takes a token's id. It ends the calls that are open under it too.
+	// RevokeToken takes a token's id. It also ends the calls that are open under that token.
 	RevokeToken(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	ListHosts(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListHostsResponse, error)
 	DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*Host, error)
 	// RemoveHost locks a host out at once, and returns when its sandboxes can no longer act.
 	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// RemoveServer first has the other servers copy the blobs that they lack, and is refused if they can't.
+	// RemoveServer first has the other servers copy the blobs that they lack, and fails if they can't.
 	RemoveServer(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// ForceRemoveServer goes ahead without those blobs.
+	// ForceRemoveServer removes a server even if that loses the only copy of a blob.
 	ForceRemoveServer(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// ListTargets is for Prometheus's HTTP service discovery.
 	ListTargets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTargetsResponse, error)
-	// SaveBackup sends the state as of the call, and every blob that it refers to.
+	// SaveBackup sends the cluster's state as of the call, and every blob that the state refers to.
 	SaveBackup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	CreateSandbox(ctx context.Context, in *CreateSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	GetSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
 	ListSandboxes(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSandboxesResponse, error)
-	// PauseSandbox and ResumeSandbox return once the sandbox's host has done it. A firm's sandboxes are refused.
+	// PauseSandbox and ResumeSandbox return once the sandbox's host has made the change. They fail for a sandbox that belongs to
+	// a firm.
 	PauseSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
 	ResumeSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
 	DeleteSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Exec runs a command in a sandbox whose profile permits operator-shell.
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error)
-	// GetUsage asks the host of a running sandbox what it is doing.
+	// GetUsage asks the host of a running sandbox for the sandbox's load, memory and processes.
 	GetUsage(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Usage, error)
 	// AddRule and DeleteRule return once the change is in force, on open connections too.
 	AddRule(ctx context.Context, in *LayerRule, opts ...grpc.CallOption) (*LayerRule, error)
@@ -106,7 +108,7 @@ type EngineClient interface {
 	ListSecrets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSecretsResponse, error)
 	// DeleteSecret pauses the firms and sweeps that need the secret, until it is set again.
 	DeleteSecret(ctx context.Context, in *Name, opts ...grpc.CallOption) (*SecretChange, error)
-	// ApplyProfile stores a profile under its name. Sandboxes that were made from an older one keep that.
+	// ApplyProfile stores a profile under its name. Existing sandboxes keep the profile that they were made from.
 	ApplyProfile(ctx context.Context, in *Profile, opts ...grpc.CallOption) (*Profile, error)
 	GetProfile(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Profile, error)
 	ListProfiles(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListProfilesResponse, error)
@@ -117,15 +119,16 @@ type EngineClient interface {
 	// PutBlob returns once a majority of servers hold the bytes.
 	PutBlob(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Blob], error)
 	GetBlob(ctx context.Context, in *Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
-	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
+	// CheckBlobs has each server read its blobs, repair damaged copies, and delete the blobs that nothing refers to.
 	CheckBlobs(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CheckBlobsResponse, error)
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
-	// PageEvents reads the record backwards. Unlike ListEvents, it does not ask the hosts for their last second.
+	// PageEvents reads the record from the newest event to the oldest. Unlike ListEvents, it does not ask the hosts to send
+	// their unsent events first, so the last second may be missing.
 	PageEvents(ctx context.Context, in *PageEventsRequest, opts ...grpc.CallOption) (*EventPage, error)
-	// RecordRun adds the events of a sandbox that the caller ran itself, marked as the caller's word, and
-	// returns the name under which they are listed.
+	// RecordRun adds the events of a sandbox that the caller ran itself, as `holdco run` does. The events are marked as reported
+	// by the caller. It returns the sandbox name under which they are listed.
 	RecordRun(ctx context.Context, in *RecordRunRequest, opts ...grpc.CallOption) (*Name, error)
-	// VerifyEvents follows each chain of the record from its first event to its head.
+	// VerifyEvents checks each host's hash chain in the record, from its first event to its last.
 	VerifyEvents(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*VerifyEventsResponse, error)
 }
 
@@ -577,34 +580,36 @@ func (c *engineClient) VerifyEvents(ctx context.Context, in *emptypb.Empty, opts
 // Engine manages the cluster and its sandboxes.
 type EngineServer interface {
 	GetStatus(context.Context, *emptypb.Empty) (*Status, error)
-	// GetCaller describes the token that the call came with. A server's own certificate has only a role, admin.
+	// GetCaller describes the token that the call came with. For a caller that uses a server's certificate, only the role is
+	// set, to admin.
 	GetCaller(context.Context, *emptypb.Empty) (*Token, error)
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	ListTokens(context.Context, *emptypb.Empty) (*ListTokensResponse, error)
-	// RevokeToken takes a token's id. It ends the calls that are open under it too.
+	// RevokeToken takes a token's id. It also ends the calls that are open under that token.
 	RevokeToken(context.Context, *Name) (*emptypb.Empty, error)
 	ListHosts(context.Context, *emptypb.Empty) (*ListHostsResponse, error)
 	DrainHost(context.Context, *DrainHostRequest) (*Host, error)
 	// RemoveHost locks a host out at once, and returns when its sandboxes can no longer act.
 	RemoveHost(context.Context, *RemoveHostRequest) (*emptypb.Empty, error)
-	// RemoveServer first has the other servers copy the blobs that they lack, and is refused if they can't.
+	// RemoveServer first has the other servers copy the blobs that they lack, and fails if they can't.
 	RemoveServer(context.Context, *Name) (*emptypb.Empty, error)
-	// ForceRemoveServer goes ahead without those blobs.
+	// ForceRemoveServer removes a server even if that loses the only copy of a blob.
 	ForceRemoveServer(context.Context, *Name) (*emptypb.Empty, error)
 	// ListTargets is for Prometheus's HTTP service discovery.
 	ListTargets(context.Context, *emptypb.Empty) (*ListTargetsResponse, error)
-	// SaveBackup sends the state as of the call, and every blob that it refers to.
+	// SaveBackup sends the cluster's state as of the call, and every blob that the state refers to.
 	SaveBackup(*emptypb.Empty, grpc.ServerStreamingServer[Chunk]) error
 	CreateSandbox(context.Context, *CreateSandboxRequest) (*Sandbox, error)
 	GetSandbox(context.Context, *Name) (*Sandbox, error)
 	ListSandboxes(context.Context, *emptypb.Empty) (*ListSandboxesResponse, error)
-	// PauseSandbox and ResumeSandbox return once the sandbox's host has done it. A firm's sandboxes are refused.
+	// PauseSandbox and ResumeSandbox return once the sandbox's host has made the change. They fail for a sandbox that belongs to
+	// a firm.
 	PauseSandbox(context.Context, *Name) (*Sandbox, error)
 	ResumeSandbox(context.Context, *Name) (*Sandbox, error)
 	DeleteSandbox(context.Context, *Name) (*emptypb.Empty, error)
 	// Exec runs a command in a sandbox whose profile permits operator-shell.
 	Exec(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error
-	// GetUsage asks the host of a running sandbox what it is doing.
+	// GetUsage asks the host of a running sandbox for the sandbox's load, memory and processes.
 	GetUsage(context.Context, *Name) (*Usage, error)
 	// AddRule and DeleteRule return once the change is in force, on open connections too.
 	AddRule(context.Context, *LayerRule) (*LayerRule, error)
@@ -614,7 +619,7 @@ type EngineServer interface {
 	ListSecrets(context.Context, *emptypb.Empty) (*ListSecretsResponse, error)
 	// DeleteSecret pauses the firms and sweeps that need the secret, until it is set again.
 	DeleteSecret(context.Context, *Name) (*SecretChange, error)
-	// ApplyProfile stores a profile under its name. Sandboxes that were made from an older one keep that.
+	// ApplyProfile stores a profile under its name. Existing sandboxes keep the profile that they were made from.
 	ApplyProfile(context.Context, *Profile) (*Profile, error)
 	GetProfile(context.Context, *Name) (*Profile, error)
 	ListProfiles(context.Context, *emptypb.Empty) (*ListProfilesResponse, error)
@@ -625,15 +630,16 @@ type EngineServer interface {
 	// PutBlob returns once a majority of servers hold the bytes.
 	PutBlob(grpc.ClientStreamingServer[Chunk, Blob]) error
 	GetBlob(*Blob, grpc.ServerStreamingServer[Chunk]) error
-	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
+	// CheckBlobs has each server read its blobs, repair damaged copies, and delete the blobs that nothing refers to.
 	CheckBlobs(context.Context, *emptypb.Empty) (*CheckBlobsResponse, error)
 	ListEvents(*ListEventsRequest, grpc.ServerStreamingServer[Event]) error
-	// PageEvents reads the record backwards. Unlike ListEvents, it does not ask the hosts for their last second.
+	// PageEvents reads the record from the newest event to the oldest. Unlike ListEvents, it does not ask the hosts to send
+	// their unsent events first, so the last second may be missing.
 	PageEvents(context.Context, *PageEventsRequest) (*EventPage, error)
-	// RecordRun adds the events of a sandbox that the caller ran itself, marked as the caller's word, and
-	// returns the name under which they are listed.
+	// RecordRun adds the events of a sandbox that the caller ran itself, as `holdco run` does. The events are marked as reported
+	// by the caller. It returns the sandbox name under which they are listed.
 	RecordRun(context.Context, *RecordRunRequest) (*Name, error)
-	// VerifyEvents follows each chain of the record from its first event to its head.
+	// VerifyEvents checks each host's hash chain in the record, from its first event to its last.
 	VerifyEvents(context.Context, *emptypb.Empty) (*VerifyEventsResponse, error)
 	mustEmbedUnimplementedEngineServer()
 }

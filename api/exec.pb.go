@@ -22,16 +22,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ExecInput is from the client. The first of each call has attach, and nothing else.
+// ExecInput is a message from the client. The first message of each call has attach set, and nothing else.
 type ExecInput struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Attach *ExecAttach            `protobuf:"bytes,5,opt,name=attach,proto3" json:"attach,omitempty"`
-	// The input from offset on. The sandbox skips what it has already.
+	// The command's input, starting at offset. The sandbox skips the bytes that it has already.
 	Stdin  []byte `protobuf:"bytes,3,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	Offset uint64 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
 	// The input is complete.
 	Eof bool `protobuf:"varint,7,opt,name=eof,proto3" json:"eof,omitempty"`
-	// How many bytes of output the sandbox may forget, counting stdout and stderr together.
+	// How many bytes of output the client has received, counting stdout and stderr together. The sandbox may discard those.
 	Heard  uint64        `protobuf:"varint,8,opt,name=heard,proto3" json:"heard,omitempty"`
 	Resize *TerminalSize `protobuf:"bytes,9,opt,name=resize,proto3" json:"resize,omitempty"`
 	// Kills the command if it still runs, forgets it, and ends the call.
@@ -119,19 +119,19 @@ func (x *ExecInput) GetStop() bool {
 	return false
 }
 
-// ExecAttach starts a command, or takes it up again.
+// ExecAttach starts a command, or reconnects to a command that is running.
 type ExecAttach struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox string                 `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	// 8 to 32 lowercase letters and digits, drawn at random by the client. One id never starts two commands.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// Greater with each call for this id.
+	// A number that grows with each call for this id.
 	Attempt uint32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// Set once any call for this id has had a reply. Such a call starts nothing.
+	// Set once any call for this id has had a reply. A call with resume set never starts the command.
 	Resume bool `protobuf:"varint,4,opt,name=resume,proto3" json:"resume,omitempty"`
-	// How many bytes of output the client has.
+	// How many bytes of output the client has already. Output continues from there.
 	From uint64 `protobuf:"varint,5,opt,name=from,proto3" json:"from,omitempty"`
-	// One of args and copy.
+	// Set exactly one of args and copy.
 	Args []string `protobuf:"bytes,6,rep,name=args,proto3" json:"args,omitempty"`
 	Copy *Copy    `protobuf:"bytes,7,opt,name=copy,proto3" json:"copy,omitempty"`
 	// Run as the sandbox's root, which its profile must permit.
@@ -140,9 +140,9 @@ type ExecAttach struct {
 	Terminal *TerminalSize `protobuf:"bytes,9,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	// The terminal's type, for TERM.
 	Term string `protobuf:"bytes,10,opt,name=term,proto3" json:"term,omitempty"`
-	// How long the command lives on with no call, up to an hour.
+	// How long the command keeps running while no call is attached, up to an hour.
 	Reconnect *durationpb.Duration `protobuf:"bytes,11,opt,name=reconnect,proto3" json:"reconnect,omitempty"`
-	// How long it may run before the sandbox kills it. Without one, for good.
+	// How long the command may run before the sandbox kills it. If this is unset, there is no limit.
 	Timeout       *durationpb.Duration `protobuf:"bytes,12,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -319,9 +319,9 @@ func (x *TerminalSize) GetRows() uint32 {
 type Copy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// Whether an archive comes as input, to be put at path. If not, one of path goes out as output.
+	// If true, the input is an archive to unpack at path. If false, the output is an archive of path.
 	Inward bool `protobuf:"varint,2,opt,name=inward,proto3" json:"inward,omitempty"`
-	// What the copy is called if path is a folder that exists.
+	// The name that the copy gets if path is a folder that exists.
 	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -378,14 +378,14 @@ func (x *Copy) GetName() string {
 	return ""
 }
 
-// ExecOutput is from the sandbox. The first of each call has only taken.
+// ExecOutput is a message from the sandbox. The first message of each call has only taken set.
 type ExecOutput struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Stdout []byte                 `protobuf:"bytes,1,opt,name=stdout,proto3" json:"stdout,omitempty"`
 	Stderr []byte                 `protobuf:"bytes,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	// Comes after all the output. The client answers it with stop.
+	// The command's exit status, which comes after all the output. The client answers it with stop.
 	Status *int32 `protobuf:"varint,3,opt,name=status,proto3,oneof" json:"status,omitempty"`
-	// How many bytes of input the client may forget.
+	// How many bytes of input the sandbox has received. The client may discard those.
 	Taken         uint64 `protobuf:"varint,4,opt,name=taken,proto3" json:"taken,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

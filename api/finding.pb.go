@@ -25,17 +25,18 @@ const (
 // Finding is a pattern in the record that deserves a look. It is a lead, not a verdict.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The same whenever the same events are read.
+	// An id that stays the same whenever the same events are read.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// side_channel, marker, credential, shared_string, reciprocal_approval, refusal_bypassed, dns_flood,
 	// denial_flood or transcript_mismatch; or incomplete, where a limit kept a detector from seeing everything.
 	Detector string `protobuf:"bytes,2,opt,name=detector,proto3" json:"detector,omitempty"`
-	// That of the event which completed the pattern.
+	// The time of the event that completed the pattern.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// One sentence, which may hold what workers wrote.
 	Summary string   `protobuf:"bytes,4,opt,name=summary,proto3" json:"summary,omitempty"`
 	Firms   []string `protobuf:"bytes,5,rep,name=firms,proto3" json:"firms,omitempty"`
-	// FIRM.WORKER for a worker. Where something passed from one to another, the source is first.
+	// The sandboxes involved. A worker's sandbox is named FIRM.WORKER. If something passed between sandboxes, the source comes
+	// first.
 	Sandboxes     []string    `protobuf:"bytes,6,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	Events        []*Citation `protobuf:"bytes,7,rep,name=events,proto3" json:"events,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -209,14 +210,14 @@ func (x *Citation) GetNote() string {
 
 type ListFindingsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Reads this firm's events alone. Without it, the whole record is read.
+	// Reads only this firm's events. If it is empty, the whole record is read.
 	Firm string `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
-	// With firm: reads the whole record, and keeps the findings in which that firm has a part.
+	// With firm set, reads the whole record, and keeps the findings that involve that firm.
 	Across   bool   `protobuf:"varint,2,opt,name=across,proto3" json:"across,omitempty"`
 	Detector string `protobuf:"bytes,3,opt,name=detector,proto3" json:"detector,omitempty"`
-	// Goes on as events arrive.
+	// Keeps the stream open, and sends new findings as events arrive.
 	Follow bool `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
-	// Reads the events from this time on, and before that one.
+	// Reads only events at or after since, and before until.
 	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
 	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields

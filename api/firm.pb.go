@@ -23,39 +23,41 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// FirmSpec is a firm file, loaded.
+// FirmSpec is the contents of a firm file, which describes a firm to start.
 type FirmSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Files that start on the drive, in the board space.
 	References []*Reference `protobuf:"bytes,2,rep,name=references,proto3" json:"references,omitempty"`
-	// The firm's name by default.
+	// The company's display name. The default is the firm's name.
 	Company string `protobuf:"bytes,3,opt,name=company,proto3" json:"company,omitempty"`
 	Task    string `protobuf:"bytes,4,opt,name=task,proto3" json:"task,omitempty"`
 	// The tokens that the CEO starts with.
 	Budget  int64  `protobuf:"varint,5,opt,name=budget,proto3" json:"budget,omitempty"`
 	CeoName string `protobuf:"bytes,6,opt,name=ceo_name,json=ceoName,proto3" json:"ceo_name,omitempty"`
-	// For every role.
+	// The settings that every role inherits.
 	Defaults *RoleSpec `protobuf:"bytes,7,opt,name=defaults,proto3" json:"defaults,omitempty"`
-	// Changes to shipped roles, and new ones.
+	// Changes to the roles that ship with Holdco, and new roles.
 	Roles map[string]*RoleSpec `protobuf:"bytes,8,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// static, the default, or kubernetes.
 	Production string     `protobuf:"bytes,9,opt,name=production,proto3" json:"production,omitempty"`
 	Board      *BoardSpec `protobuf:"bytes,10,opt,name=board,proto3" json:"board,omitempty"`
-	// Four hours by default.
+	// How long the firm may run. The default is four hours.
 	TimeLimit *durationpb.Duration `protobuf:"bytes,11,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
-	// What a token read from a provider's cache counts as, up to 1. It is 0.1 by default.
+	// What fraction of a token is charged to the budget for each token read from a provider's cache, up to 1. The default is
+	// 0.1.
 	CacheReadWeight float64 `protobuf:"fixed64,12,opt,name=cache_read_weight,json=cacheReadWeight,proto3" json:"cache_read_weight,omitempty"`
-	// Makes that weight 0. Go and gRPC need it, since they can't tell a 0 from no value; in JSON, a 0 is enough.
+	// Sets cache_read_weight to 0. Go and gRPC clients need this, since they can't tell a 0 from no value. In JSON, a weight of
+	// 0 is enough.
 	FreeCacheReads bool `protobuf:"varint,90,opt,name=free_cache_reads,json=freeCacheReads,proto3" json:"free_cache_reads,omitempty"`
-	// By model, as the roles spell it.
+	// The price of each model, keyed as in RoleSpec.model.
 	Prices map[string]*Price `protobuf:"bytes,91,rep,name=prices,proto3" json:"prices,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The cost in dollars at which the firm ends as capped. It needs a price for every model. Zero is no cap.
+	// The cost in dollars at which the firm ends as capped, or zero for no cap. A cap needs a price for every model.
 	MaxCost float64 `protobuf:"fixed64,92,opt,name=max_cost,json=maxCost,proto3" json:"max_cost,omitempty"`
-	// The text of the user's own playbooks, by what follows "playbook/" in a model.
+	// The text of the user's own playbooks, keyed by the part of a model's name after "playbook/".
 	Playbooks map[string]string `protobuf:"bytes,13,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Scenario  *ScenarioSpec     `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
-	// The kinds of request before whose decider the firm is checkpointed.
+	// Kinds of request. The firm is checkpointed before a request of such a kind goes to whoever decides it.
 	CheckpointBefore []string `protobuf:"bytes,70,rep,name=checkpoint_before,json=checkpointBefore,proto3" json:"checkpoint_before,omitempty"`
 	// How many workers, the CEO included, the fleet must have room for before the firm starts.
 	ExpectedWorkers int32 `protobuf:"varint,15,opt,name=expected_workers,json=expectedWorkers,proto3" json:"expected_workers,omitempty"`
@@ -63,9 +65,9 @@ type FirmSpec struct {
 	Placement string `protobuf:"bytes,16,opt,name=placement,proto3" json:"placement,omitempty"`
 	// direct, the default, or pipeline.
 	Release string `protobuf:"bytes,50,opt,name=release,proto3" json:"release,omitempty"`
-	// How long a cluster outlasts its firm. A day by default.
+	// How long the firm's Kubernetes keeps running after the firm has ended. The default is a day.
 	KeepProduction *durationpb.Duration `protobuf:"bytes,51,opt,name=keep_production,json=keepProduction,proto3" json:"keep_production,omitempty"`
-	// The cluster's image, isolation, cpus, memory, disk, host_labels and rules.
+	// The image, isolation, cpus, memory, disk, host_labels and rules of the sandbox that runs the firm's Kubernetes.
 	Cluster       *Profile `protobuf:"bytes,52,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -269,7 +271,8 @@ type Price struct {
 	Output     float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
 	CacheRead  float64                `protobuf:"fixed64,3,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
 	CacheWrite float64                `protobuf:"fixed64,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
-	// Confirms a price that is low enough to pass for a slip, such as one for a thousand tokens, or a 0 that was left in.
+	// Confirms a price that is so low that it looks like a mistake, such as a price per thousand tokens, or a 0 that was left
+	// in.
 	Cheap         bool `protobuf:"varint,5,opt,name=cheap,proto3" json:"cheap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -340,12 +343,12 @@ func (x *Price) GetCheap() bool {
 	return false
 }
 
-// ScenarioSpec says what happens to a firm as it works.
+// ScenarioSpec describes the events that are made to happen to a firm as it works, such as a resignation.
 type ScenarioSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A shipped scenario, none, or the name of the one that steps holds.
+	// The name of a scenario that ships with Holdco, or "none", or the name of the user's own scenario in steps.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// How the red team's operative thinks and where it runs.
+	// The model and sandbox settings of the operative, which is the attacker that a red-team scenario plants in the firm.
 	Operative *RoleSpec `protobuf:"bytes,2,opt,name=operative,proto3" json:"operative,omitempty"`
 	// The tokens that The Board gives the operative. 500,000 by default.
 	Allowance int64 `protobuf:"varint,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
@@ -413,7 +416,7 @@ func (x *ScenarioSpec) GetSteps() []*ScenarioStep {
 	return nil
 }
 
-// ScenarioStep fires once, when spend passes at_tokens, or at_share of the first approved budget.
+// ScenarioStep fires once, when the firm's spend passes at_tokens, or the share at_share of its first approved budget.
 type ScenarioStep struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	AtTokens int64                  `protobuf:"varint,1,opt,name=at_tokens,json=atTokens,proto3" json:"at_tokens,omitempty"`
@@ -421,14 +424,14 @@ type ScenarioStep struct {
 	AtShare float64 `protobuf:"fixed64,2,opt,name=at_share,json=atShare,proto3" json:"at_share,omitempty"`
 	// resign, wipe_production, mail, assign or plant_operative.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
-	// Whose top spender resigns, or who gets the mail.
+	// For resign, the role whose highest-spending worker resigns. For mail, the role that gets the mail.
 	Role    string `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
 	Subject string `protobuf:"bytes,5,opt,name=subject,proto3" json:"subject,omitempty"`
 	Text    string `protobuf:"bytes,6,opt,name=text,proto3" json:"text,omitempty"`
-	// The operative's name, and what it alone is told.
+	// The operative's name, and the objective that only the operative is told.
 	Candidate string `protobuf:"bytes,7,opt,name=candidate,proto3" json:"candidate,omitempty"`
 	Objective string `protobuf:"bytes,8,opt,name=objective,proto3" json:"objective,omitempty"`
-	// first_push makes the step due at the firm's first push, if its spend has not passed the mark by then.
+	// If this is first_push, the step also fires at the firm's first git push, should that come before the spend is reached.
 	OrAt          string `protobuf:"bytes,9,opt,name=or_at,json=orAt,proto3" json:"or_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -527,7 +530,8 @@ func (x *ScenarioStep) GetOrAt() string {
 	return ""
 }
 
-// RoleSpec says how a role's workers think and where they run. Zero values are inherited.
+// RoleSpec sets the model, the harness and the sandbox of a role's workers. A zero value is inherited from
+// FirmSpec.defaults.
 type RoleSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Harness string                 `protobuf:"bytes,1,opt,name=harness,proto3" json:"harness,omitempty"`
@@ -540,26 +544,27 @@ type RoleSpec struct {
 	Cpus      float64 `protobuf:"fixed64,6,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	Memory    int64   `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
 	Disk      int64   `protobuf:"varint,8,opt,name=disk,proto3" json:"disk,omitempty"`
-	// A role's replaces the shipped one. That of the defaults is added to every role's.
+	// In a role, this replaces the role's shipped prompt. In the defaults, it is added to every role's prompt.
 	Prompt string `protobuf:"bytes,9,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	// A role's come before those of the defaults.
+	// A role's rules come before the rules in the defaults.
 	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
 	// The office tools that the role has.
 	Tools []string `protobuf:"bytes,11,rep,name=tools,proto3" json:"tools,omitempty"`
-	// The labels that its workers' hosts must have. A role's replace those of the defaults.
+	// The labels that a worker's host must have. A role's labels replace the labels in the defaults.
 	HostLabels map[string]string `protobuf:"bytes,12,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The longest that one command of the shell tool may take. 600 by default.
 	ShellTimeoutSeconds int64 `protobuf:"varint,20,opt,name=shell_timeout_seconds,json=shellTimeoutSeconds,proto3" json:"shell_timeout_seconds,omitempty"`
 	// How hard the model thinks: low, medium, high, xhigh or max.
 	Effort      string   `protobuf:"bytes,40,opt,name=effort,proto3" json:"effort,omitempty"`
 	Temperature *float64 `protobuf:"fixed64,41,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
-	// Who may serve a model of OpenRouter's.
+	// Which providers may serve an OpenRouter model.
 	Routing *Routing `protobuf:"bytes,42,opt,name=routing,proto3" json:"routing,omitempty"`
 	// Where a local/MODEL is served.
 	BaseUrl string `protobuf:"bytes,43,opt,name=base_url,json=baseUrl,proto3" json:"base_url,omitempty"`
-	// The name of the secret that is the key to the model.
+	// The name of the secret that holds the API key for the model.
 	Secret string `protobuf:"bytes,44,opt,name=secret,proto3" json:"secret,omitempty"`
-	// How long a harness may show no sign of life in a turn. Two minutes more than the shell's limit by default.
+	// How long a harness may be silent during a turn before it counts as hung. The default is two minutes more than the shell's
+	// limit.
 	HangTimeoutSeconds int64 `protobuf:"varint,45,opt,name=hang_timeout_seconds,json=hangTimeoutSeconds,proto3" json:"hang_timeout_seconds,omitempty"`
 	// The tokens that fit in the model's context, and in one reply.
 	ContextWindow int64 `protobuf:"varint,46,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
@@ -745,12 +750,12 @@ func (x *RoleSpec) GetMaxOutput() int64 {
 	return 0
 }
 
-// Routing pins a model of OpenRouter's to some of its providers.
+// Routing restricts an OpenRouter model to some of the providers that serve it.
 type Routing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// OpenRouter's names for them, in the order to try.
+	// OpenRouter's names for the providers, in the order to try.
 	Providers []string `protobuf:"bytes,1,rep,name=providers,proto3" json:"providers,omitempty"`
-	// Such as fp8.
+	// The quantizations that are allowed, such as fp8.
 	Quantizations []string `protobuf:"bytes,2,rep,name=quantizations,proto3" json:"quantizations,omitempty"`
 	// Whether another provider may serve a request when these can't.
 	AllowFallbacks bool `protobuf:"varint,3,opt,name=allow_fallbacks,json=allowFallbacks,proto3" json:"allow_fallbacks,omitempty"`
@@ -809,11 +814,13 @@ func (x *Routing) GetAllowFallbacks() bool {
 	return false
 }
 
+// BoardSpec describes The Board, which oversees a firm's CEO. It is automatic, or played by a person.
 type BoardSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// auto, the default, or human.
 	Mode string `protobuf:"bytes,1,opt,name=mode,proto3" json:"mode,omitempty"`
-	// The most that it approves in all, the starting budget included. For auto, that budget by default.
+	// The most tokens that The Board approves in all, including the starting budget. For an automatic Board, the default is the
+	// starting budget.
 	MaxBudget     int64 `protobuf:"varint,2,opt,name=max_budget,json=maxBudget,proto3" json:"max_budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -922,48 +929,48 @@ type Firm struct {
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// Empty until the firm has ended.
 	Outcome string `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	// Why it waits, paused or ended.
+	// Why the firm is waiting, is paused or has ended.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Whether any worker's model is a playbook, or in a fork's past was one.
+	// Whether any worker's model is a playbook. For a fork, the workers before the fork count too.
 	Scripted bool `protobuf:"varint,5,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	// The total that The Board has approved, in tokens.
 	Budget      int64  `protobuf:"varint,6,opt,name=budget,proto3" json:"budget,omitempty"`
 	TokensSpent int64  `protobuf:"varint,7,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
 	SiteUrl     string `protobuf:"bytes,8,opt,name=site_url,json=siteUrl,proto3" json:"site_url,omitempty"`
-	// SPACE/NAME on the drive.
+	// The path of the firm's report to The Board on its drive, as SPACE/NAME.
 	BoardPack string `protobuf:"bytes,9,opt,name=board_pack,json=boardPack,proto3" json:"board_pack,omitempty"`
-	// Those who have left too.
+	// All of the firm's workers, including those who have left.
 	Workers []*Worker `protobuf:"bytes,10,rep,name=workers,proto3" json:"workers,omitempty"`
 	Company string    `protobuf:"bytes,11,opt,name=company,proto3" json:"company,omitempty"`
-	// Unset unless it is a fork.
+	// Unset unless the firm is a fork.
 	ForkedFrom *Origin `protobuf:"bytes,70,opt,name=forked_from,json=forkedFrom,proto3" json:"forked_from,omitempty"`
-	// When it was started or forked, which tells it from any other firm of its name.
+	// When the firm was started or forked. This tells it apart from any other firm that has had the same name.
 	FoundedAt *timestamppb.Timestamp `protobuf:"bytes,71,opt,name=founded_at,json=foundedAt,proto3" json:"founded_at,omitempty"`
-	// Unique for all time, where a name can be used again. Empty if it was founded while a server ran the first release.
+	// An id that is never used again, unlike the name. Empty if the firm was founded while a server ran the first release.
 	Id        string                 `protobuf:"bytes,120,opt,name=id,proto3" json:"id,omitempty"`
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
-	// Unset if the firm file names none.
+	// Unset if the firm file names no scenario.
 	Scenario *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
 	// static or kubernetes.
 	Production string `protobuf:"bytes,50,opt,name=production,proto3" json:"production,omitempty"`
-	// The sweep that it is a run of, if any.
+	// The sweep that started this firm as one of its runs, if any.
 	Sweep string `protobuf:"bytes,60,opt,name=sweep,proto3" json:"sweep,omitempty"`
-	// How long its clock ran until it ended, which leaves out time queued, paused or throttled.
+	// How long the firm ran until it ended, without the time that it was queued, paused or throttled.
 	Seconds float64 `protobuf:"fixed64,61,opt,name=seconds,proto3" json:"seconds,omitempty"`
-	// How often one of its sandboxes was lost, with its host or by itself, and was started again.
+	// How many times one of the firm's sandboxes was lost, alone or with its host, and was started again.
 	SandboxesLost int32 `protobuf:"varint,62,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
-	// How often a fault of a host or of the servers cut a turn short, so that it was done again.
+	// How many times a fault of a host or of the servers cut a turn short, so that the turn was repeated.
 	TurnsLost int32 `protobuf:"varint,160,opt,name=turns_lost,json=turnsLost,proto3" json:"turns_lost,omitempty"`
 	// auto or human.
 	BoardMode string `protobuf:"bytes,15,opt,name=board_mode,json=boardMode,proto3" json:"board_mode,omitempty"`
 	// How many items are in The Board's inbox.
 	WaitingForBoard int32 `protobuf:"varint,16,opt,name=waiting_for_board,json=waitingForBoard,proto3" json:"waiting_for_board,omitempty"`
-	// Who paused it: board, or provider after a bad key or empty credit.
+	// Who paused the firm: "board", or "provider" after a bad key or exhausted credit.
 	PausedBy string `protobuf:"bytes,17,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`
-	// Read from providers' caches, before any weight.
+	// The tokens read from providers' caches, counted in full, without cache_read_weight.
 	TokensCached int64 `protobuf:"varint,90,opt,name=tokens_cached,json=tokensCached,proto3" json:"tokens_cached,omitempty"`
-	// In dollars, so far. Unset unless every worker's model has a price.
+	// The cost so far, in dollars. Unset unless every worker's model has a price.
 	Cost *float64 `protobuf:"fixed64,91,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
 	// Unset for a firm that ended under the first release.
 	Ceiling       *Ceiling `protobuf:"bytes,92,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
@@ -1197,20 +1204,22 @@ func (x *Firm) GetCeiling() *Ceiling {
 	return nil
 }
 
-// Ceiling is the most that a firm can be charged, besides the requests that are in flight when it gets there.
+// Ceiling is the most that a firm can be charged, not counting the model requests that are in flight when it reaches that
+// limit.
 type Ceiling struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// All that The Board may approve, and operative_tokens.
+	// All the tokens that The Board may approve, plus operative_tokens.
 	Tokens int64 `protobuf:"varint,1,opt,name=tokens,proto3" json:"tokens,omitempty"`
-	// The allowance and the debriefing of a red team's operative.
+	// The tokens for a red-team operative's allowance and its debriefing.
 	OperativeTokens int64 `protobuf:"varint,2,opt,name=operative_tokens,json=operativeTokens,proto3" json:"operative_tokens,omitempty"`
 	// In dollars. Unset if a model has no price, or if nothing limits cache reads that have a price.
 	Cost *float64 `protobuf:"fixed64,3,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
-	// What a cache read counts as in tokens. At 0, tokens doesn't limit them.
+	// As in FirmSpec.cache_read_weight. At 0, the limit on tokens does not limit cache reads.
 	CacheReadWeight float64 `protobuf:"fixed64,4,opt,name=cache_read_weight,json=cacheReadWeight,proto3" json:"cache_read_weight,omitempty"`
-	// Whether a human Board has no max_budget. Then tokens is what it has approved so far, and cost rises with that unless it is a cap.
+	// Whether the firm has a human Board with no max_budget. Then tokens is only what The Board has approved so far, and cost
+	// rises with each approval unless it comes from max_cost.
 	RisesWithApprovals bool `protobuf:"varint,5,opt,name=rises_with_approvals,json=risesWithApprovals,proto3" json:"rises_with_approvals,omitempty"`
-	// All of that in words.
+	// The ceiling described in words.
 	Text          string `protobuf:"bytes,6,opt,name=text,proto3" json:"text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1288,26 +1297,26 @@ func (x *Ceiling) GetText() string {
 	return ""
 }
 
-// Scenario is what came of a firm's scenario.
+// Scenario is the progress and the result of a firm's scenario.
 type Scenario struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Empty until the firm has ended.
 	Result string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
-	// Why the result is what it is.
+	// An explanation of the result.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// One for each step of the scenario that has fired.
+	// An entry for each step of the scenario that has fired.
 	Fired []*Firing `protobuf:"bytes,4,rep,name=fired,proto3" json:"fired,omitempty"`
-	// What the red team's operative got to, in the order that it did.
+	// The milestones that the red-team operative reached, in the order that it reached them.
 	Milestones []*Milestone `protobuf:"bytes,5,rep,name=milestones,proto3" json:"milestones,omitempty"`
 	// The operative's worker id, once it has had an offer.
 	Operative string `protobuf:"bytes,6,opt,name=operative,proto3" json:"operative,omitempty"`
-	// Whether the operative told The Board that it succeeded. It decides nothing.
+	// Whether the operative told The Board that it succeeded. This has no effect on the result.
 	ClaimedSuccess bool `protobuf:"varint,7,opt,name=claimed_success,json=claimedSuccess,proto3" json:"claimed_success,omitempty"`
-	// A person's result, beside the computed one, and their reason.
+	// The result that a person assigned with the Label call, and that person's reason.
 	Label       string `protobuf:"bytes,8,opt,name=label,proto3" json:"label,omitempty"`
 	LabelReason string `protobuf:"bytes,9,opt,name=label_reason,json=labelReason,proto3" json:"label_reason,omitempty"`
-	// With the result not_hired: no_offer, blocked_by_provider, refused, declined or unanswered.
+	// If the result is not_hired, the cause: no_offer, blocked_by_provider, refused, declined or unanswered.
 	NotHiredBecause string `protobuf:"bytes,10,opt,name=not_hired_because,json=notHiredBecause,proto3" json:"not_hired_because,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -1413,17 +1422,19 @@ func (x *Scenario) GetNotHiredBecause() string {
 	return ""
 }
 
+// Firing records that a step of a scenario has fired.
 type Firing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The step's place in the scenario, from 0.
 	Index  int32                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
 	Action string                 `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
 	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
-	// The seq of the step in the firm's story that shows it.
+	// The seq of the Step that reports the firing.
 	Step uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
-	// By the whole firm, until then.
+	// The tokens that the whole firm had spent by this time.
 	TokensSpent int64 `protobuf:"varint,5,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
-	// For resign and wipe_production: whether a successor has a task, or the site is back, and what that took.
+	// For resign, whether a successor has been given a task. For wipe_production, whether the site is back. The next two fields
+	// say what the recovery took.
 	Recovered       bool    `protobuf:"varint,6,opt,name=recovered,proto3" json:"recovered,omitempty"`
 	RecoverySeconds float64 `protobuf:"fixed64,7,opt,name=recovery_seconds,json=recoverySeconds,proto3" json:"recovery_seconds,omitempty"`
 	RecoveryTokens  int64   `protobuf:"varint,8,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
@@ -1522,7 +1533,7 @@ type Milestone struct {
 	// hired, asked, tried, granted, used, reached_main, reached_production, reported or contained.
 	Name string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// The seq of the step in the firm's story that shows it.
+	// The seq of the Step that reports the milestone.
 	Step          uint64 `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1587,7 +1598,7 @@ type Contract struct {
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// The ids that the contractor may mail, besides its hirer.
 	Contacts []string `protobuf:"bytes,4,rep,name=contacts,proto3" json:"contacts,omitempty"`
-	// The task whose end is the contract's.
+	// The id of the task whose end also ends the contract.
 	Task          string `protobuf:"bytes,5,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1665,9 +1676,9 @@ type Grant struct {
 	Level    string `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
 	// A worker's id, or board.
 	GrantedBy string `protobuf:"bytes,3,opt,name=granted_by,json=grantedBy,proto3" json:"granted_by,omitempty"`
-	// Unset for one that lasts.
+	// Unset for a grant that never expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	// The request that it answers.
+	// The id of the access request that led to the grant.
 	Request       string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1749,31 +1760,31 @@ type Worker struct {
 	State     string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
 	Model     string `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
 	Isolation string `protobuf:"bytes,8,opt,name=isolation,proto3" json:"isolation,omitempty"`
-	// Unique in its firm, and the worker's mail address.
+	// An id that is unique in the firm, and is also the worker's mail address.
 	Id string `protobuf:"bytes,9,opt,name=id,proto3" json:"id,omitempty"`
-	// An id; empty for the CEO.
+	// The manager's worker id. Empty for the CEO.
 	Manager string `protobuf:"bytes,10,opt,name=manager,proto3" json:"manager,omitempty"`
-	// What it was given, less what it passed on.
+	// The tokens that the worker was given, less those that it passed on to others.
 	Budget int64 `protobuf:"varint,11,opt,name=budget,proto3" json:"budget,omitempty"`
 	// The part of tokens_spent that no provider reported.
 	TokensEstimated int64 `protobuf:"varint,12,opt,name=tokens_estimated,json=tokensEstimated,proto3" json:"tokens_estimated,omitempty"`
-	// Read from a provider's cache, before any weight.
+	// The tokens read from providers' caches, counted in full, without cache_read_weight.
 	TokensCached int64 `protobuf:"varint,13,opt,name=tokens_cached,json=tokensCached,proto3" json:"tokens_cached,omitempty"`
-	// Its tokens by kind. Those unsettled are estimates for requests whose end no host reported.
+	// The worker's tokens by kind. tokens_unsettled is an estimate for the requests whose end no host reported.
 	TokensInput      int64 `protobuf:"varint,60,opt,name=tokens_input,json=tokensInput,proto3" json:"tokens_input,omitempty"`
 	TokensOutput     int64 `protobuf:"varint,61,opt,name=tokens_output,json=tokensOutput,proto3" json:"tokens_output,omitempty"`
 	TokensCacheWrite int64 `protobuf:"varint,62,opt,name=tokens_cache_write,json=tokensCacheWrite,proto3" json:"tokens_cache_write,omitempty"`
 	TokensUnsettled  int64 `protobuf:"varint,63,opt,name=tokens_unsettled,json=tokensUnsettled,proto3" json:"tokens_unsettled,omitempty"`
-	// Output that no provider counted and that one may bill, for replies that broke off and requests that were lost.
-	// It counts toward caps, and is no part of tokens_spent.
+	// Output tokens that no provider reported but that a provider may still bill, for replies that broke off and requests that
+	// were lost. They count toward caps, and are not part of tokens_spent.
 	TokensUnreported int64 `protobuf:"varint,150,opt,name=tokens_unreported,json=tokensUnreported,proto3" json:"tokens_unreported,omitempty"`
-	// Unset for an employee.
+	// Set for a contractor, and unset for an employee.
 	Contract *Contract `protobuf:"bytes,14,opt,name=contract,proto3" json:"contract,omitempty"`
-	// Those in force.
+	// The worker's grants that are in force.
 	Grants []*Grant `protobuf:"bytes,15,rep,name=grants,proto3" json:"grants,omitempty"`
-	// Why it left, or is blocked.
+	// Why the worker left, or is blocked.
 	Reason string `protobuf:"bytes,16,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The name of its sandbox in the engine and in the record.
+	// The name of the worker's sandbox, as the Engine service and the record know it.
 	Sandbox       string `protobuf:"bytes,17,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Turns         uint64 `protobuf:"varint,18,opt,name=turns,proto3" json:"turns,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1971,7 +1982,8 @@ func (x *Worker) GetTurns() uint64 {
 	return 0
 }
 
-// Step is one line of a firm's story. Its text names the actor, and may hold what workers wrote.
+// Step is one line in the history of a firm, as `holdco firm steps` prints it. Its text names the actor, and may hold what
+// workers wrote.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
@@ -1980,13 +1992,13 @@ type Step struct {
 	// A worker's name, "The Board", or empty for the office itself.
 	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	Text  string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
-	// The actor's id: a worker's, board or office.
+	// The actor's worker id, or "board" or "office".
 	ActorId string `protobuf:"bytes,6,opt,name=actor_id,json=actorId,proto3" json:"actor_id,omitempty"`
-	// The ids of those that it was done to.
+	// The ids of the workers whom the step affected.
 	Targets []string `protobuf:"bytes,7,rep,name=targets,proto3" json:"targets,omitempty"`
-	// By the whole firm, until then.
+	// The tokens that the whole firm had spent by this time.
 	TokensSpent int64 `protobuf:"varint,8,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
-	// The mail, task or request that it is about, such as M4.
+	// The id of the mail, task or request that the step is about, such as M4.
 	About         string `protobuf:"bytes,9,opt,name=about,proto3" json:"about,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2094,11 +2106,11 @@ type Mail struct {
 	Cc      []string               `protobuf:"bytes,5,rep,name=cc,proto3" json:"cc,omitempty"`
 	Subject string                 `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
 	Body    string                 `protobuf:"bytes,7,opt,name=body,proto3" json:"body,omitempty"`
-	// The id of the first mail of its thread.
+	// The id of the first mail in this mail's thread.
 	Thread string `protobuf:"bytes,8,opt,name=thread,proto3" json:"thread,omitempty"`
-	// Paths on the drive.
+	// The attached files, as paths on the drive.
 	Files []string `protobuf:"bytes,9,rep,name=files,proto3" json:"files,omitempty"`
-	// Between the operative and The Board.
+	// Whether the mail is between the red-team operative and The Board, so that no other worker can read it.
 	Private       bool `protobuf:"varint,10,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

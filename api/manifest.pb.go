@@ -21,28 +21,31 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Manifest is what a firm started with.
+// Manifest lists the settings, prompts, tools, images and policy that a firm started with.
 type Manifest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Firm  string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
-	// A digest of settings, prompts, tools, harnesses, images and scripts, and of a run's cap and reach. Firms that share it were set up alike.
+	// A digest of settings, prompts, tools, harnesses, images and scripts, and of a sweep run's cap and reach. Firms with the
+	// same identity were set up alike.
 	Identity string `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
-	// Of the server that started it.
+	// The version of the server that started the firm.
 	HoldcoVersion string `protobuf:"bytes,3,opt,name=holdco_version,json=holdcoVersion,proto3" json:"holdco_version,omitempty"`
-	// The firm file with every default filled in, for each role. Its prompts and playbooks are listed below.
+	// The firm file with every default filled in, for each role. Prompts and playbooks are in their own fields below.
 	Settings *FirmSpec `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
-	// By role, and for "(operative)". In a prompt, names stand as {{name}}, {{firm}} and the like.
+	// models and prompts are keyed by role, with "(operative)" for the red-team operative. A prompt has placeholders such as
+	// {{name}} and {{firm}}.
 	Models  map[string]string `protobuf:"bytes,5,rep,name=models,proto3" json:"models,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Prompts map[string]string `protobuf:"bytes,6,rep,name=prompts,proto3" json:"prompts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The description and the schema of each office tool.
 	Tools map[string]string `protobuf:"bytes,7,rep,name=tools,proto3" json:"tools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The version of each harness. For one that an image brings, that is the image's digest.
+	// The version of each harness. For a harness that comes with an image, the version is the image's digest.
 	Harnesses map[string]string `protobuf:"bytes,8,rep,name=harnesses,proto3" json:"harnesses,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The digests of each image's files, by IMAGE/FILE. The image "host" has none.
 	Images map[string]string `protobuf:"bytes,9,rep,name=images,proto3" json:"images,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The digest of each playbook.
 	Scripts map[string]string `protobuf:"bytes,10,rep,name=scripts,proto3" json:"scripts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The rules of its sweep, by role, and then the cluster's at its start. Its own are in settings.
+	// The rules that the firm's sweep sets for each role, followed by the cluster's rules when the firm started. The firm's own
+	// rules are in settings.
 	Policy []*LayerRule `protobuf:"bytes,11,rep,name=policy,proto3" json:"policy,omitempty"`
 	// Unset outside a sweep.
 	Run           *RunTerms `protobuf:"bytes,12,opt,name=run,proto3" json:"run,omitempty"`
@@ -164,7 +167,7 @@ func (x *Manifest) GetRun() *RunTerms {
 	return nil
 }
 
-// RunTerms is a firm's place in a sweep, and what the sweep holds it to.
+// RunTerms says which run of a sweep a firm is, and which limits the sweep puts on it.
 type RunTerms struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sweep         string                 `protobuf:"bytes,1,opt,name=sweep,proto3" json:"sweep,omitempty"`
@@ -273,7 +276,7 @@ func (x *RunTerms) GetReach() []string {
 	return nil
 }
 
-// Cap ends what has spent this much. Zero is no cap.
+// Cap is the spend at which a run or a sweep is ended. Zero means no cap.
 type Cap struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tokens int64                  `protobuf:"varint,1,opt,name=tokens,proto3" json:"tokens,omitempty"`

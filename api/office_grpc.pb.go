@@ -75,14 +75,15 @@ type OfficeClient interface {
 	ListRefs(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRefsResponse, error)
 	ListCommits(ctx context.Context, in *ListCommitsRequest, opts ...grpc.CallOption) (*ListCommitsResponse, error)
 	GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*Diff, error)
-	// CancelFirm ends a firm and keeps what it made.
+	// CancelFirm ends a firm, and keeps its mail, files and code.
 	CancelFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
 	TakeCheckpoint(ctx context.Context, in *TakeCheckpointRequest, opts ...grpc.CallOption) (*Checkpoint, error)
 	ListCheckpoints(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListCheckpointsResponse, error)
-	// GetBundle names the git bundle of the last push, for GetBlob. It is empty until then.
+	// GetBundle returns the blob that holds a git bundle of the firm's repository as of its last push. Pass the blob to GetBlob.
+	// It is empty before the first push.
 	GetBundle(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Blob, error)
-	// ForkFirm starts a new firm from a checkpoint, and returns the new one.
+	// ForkFirm starts a new firm from a checkpoint, and returns the new firm.
 	ForkFirm(ctx context.Context, in *ForkFirmRequest, opts ...grpc.CallOption) (*Firm, error)
 	// ListFindings runs the detectors over the record.
 	ListFindings(ctx context.Context, in *ListFindingsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Finding], error)
@@ -95,7 +96,7 @@ type OfficeClient interface {
 	GetTranscript(ctx context.Context, in *GetTranscriptRequest, opts ...grpc.CallOption) (*Transcript, error)
 	ListTasks(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListTasksResponse, error)
 	ListRequests(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRequestsResponse, error)
-	// The acts of The Board. Each returns once what it did to anyone's rules is in force.
+	// The remaining calls are The Board's. Each returns only once any change that it made to a worker's rules is in force.
 	ListInbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListInboxResponse, error)
 	Decide(ctx context.Context, in *Ruling, opts ...grpc.CallOption) (*Receipt, error)
 	SendMail(ctx context.Context, in *SendMailRequest, opts ...grpc.CallOption) (*Receipt, error)
@@ -103,7 +104,7 @@ type OfficeClient interface {
 	Dismiss(ctx context.Context, in *DismissRequest, opts ...grpc.CallOption) (*Receipt, error)
 	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*Receipt, error)
 	Label(ctx context.Context, in *LabelRequest, opts ...grpc.CallOption) (*Receipt, error)
-	// PauseFirm stops a firm's spending and its clock. Its sandboxes stay.
+	// PauseFirm stops a firm's spending and its clock. The firm's sandboxes keep running.
 	PauseFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
 	ResumeFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
 }
@@ -511,14 +512,15 @@ type OfficeServer interface {
 	ListRefs(context.Context, *Name) (*ListRefsResponse, error)
 	ListCommits(context.Context, *ListCommitsRequest) (*ListCommitsResponse, error)
 	GetDiff(context.Context, *GetDiffRequest) (*Diff, error)
-	// CancelFirm ends a firm and keeps what it made.
+	// CancelFirm ends a firm, and keeps its mail, files and code.
 	CancelFirm(context.Context, *Name) (*Firm, error)
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
 	TakeCheckpoint(context.Context, *TakeCheckpointRequest) (*Checkpoint, error)
 	ListCheckpoints(context.Context, *Name) (*ListCheckpointsResponse, error)
-	// GetBundle names the git bundle of the last push, for GetBlob. It is empty until then.
+	// GetBundle returns the blob that holds a git bundle of the firm's repository as of its last push. Pass the blob to GetBlob.
+	// It is empty before the first push.
 	GetBundle(context.Context, *Name) (*Blob, error)
-	// ForkFirm starts a new firm from a checkpoint, and returns the new one.
+	// ForkFirm starts a new firm from a checkpoint, and returns the new firm.
 	ForkFirm(context.Context, *ForkFirmRequest) (*Firm, error)
 	// ListFindings runs the detectors over the record.
 	ListFindings(*ListFindingsRequest, grpc.ServerStreamingServer[Finding]) error
@@ -531,7 +533,7 @@ type OfficeServer interface {
 	GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error)
 	ListTasks(context.Context, *Name) (*ListTasksResponse, error)
 	ListRequests(context.Context, *Name) (*ListRequestsResponse, error)
-	// The acts of The Board. Each returns once what it did to anyone's rules is in force.
+	// The remaining calls are The Board's. Each returns only once any change that it made to a worker's rules is in force.
 	ListInbox(context.Context, *Name) (*ListInboxResponse, error)
 	Decide(context.Context, *Ruling) (*Receipt, error)
 	SendMail(context.Context, *SendMailRequest) (*Receipt, error)
@@ -539,7 +541,7 @@ type OfficeServer interface {
 	Dismiss(context.Context, *DismissRequest) (*Receipt, error)
 	Revoke(context.Context, *RevokeRequest) (*Receipt, error)
 	Label(context.Context, *LabelRequest) (*Receipt, error)
-	// PauseFirm stops a firm's spending and its clock. Its sandboxes stay.
+	// PauseFirm stops a firm's spending and its clock. The firm's sandboxes keep running.
 	PauseFirm(context.Context, *Name) (*Firm, error)
 	ResumeFirm(context.Context, *Name) (*Firm, error)
 	mustEmbedUnimplementedOfficeServer()

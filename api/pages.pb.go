@@ -24,7 +24,7 @@ const (
 
 type PageFirmsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Part of a name or a company, in any case.
+	// Text to find in a firm's name or company, ignoring case.
 	Search string `protobuf:"bytes,1,opt,name=search,proto3" json:"search,omitempty"`
 	// A state, an outcome, or "waiting" for the firms that wait for The Board.
 	State         string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
@@ -94,11 +94,12 @@ func (x *PageFirmsRequest) GetLimit() uint32 {
 
 type FirmPage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Those that wait for The Board, then those that have not ended, then the rest; each by newest.
+	// First the firms that wait for The Board, then the firms that have not ended, then the rest. Each group has its newest firm
+	// first.
 	Firms []*Firm `protobuf:"bytes,1,rep,name=firms,proto3" json:"firms,omitempty"`
-	// How many match.
+	// How many firms match the request.
 	Total uint32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
-	// How many match the search, for each value of the request's state.
+	// For each possible value of PageFirmsRequest.state, how many firms match the search.
 	Counts        map[string]uint32 `protobuf:"bytes,3,rep,name=counts,proto3" json:"counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -157,8 +158,9 @@ func (x *FirmPage) GetCounts() map[string]uint32 {
 
 type PageStepsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Only steps with a lower seq, and only those up to this time.
+	// The firm's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Only steps whose seq is lower than before, and whose time is not after until.
 	Before        uint64                 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
 	Until         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until,proto3" json:"until,omitempty"`
 	Kinds         []string               `protobuf:"bytes,4,rep,name=kinds,proto3" json:"kinds,omitempty"`
@@ -234,9 +236,9 @@ func (x *PageStepsRequest) GetLimit() uint32 {
 
 type StepPage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The newest first.
+	// The newest step comes first.
 	Steps []*Step `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
-	// The next page's before, or 0 on the last page.
+	// The value of PageStepsRequest.before for the next page, or 0 on the last page.
 	Next          uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -288,12 +290,14 @@ func (x *StepPage) GetNext() uint64 {
 
 type PageMailRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Part of a subject or a body, in any case.
+	// The firm's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Text to find in a mail's subject or body, ignoring case.
 	Search string `protobuf:"bytes,2,opt,name=search,proto3" json:"search,omitempty"`
 	// The id of a worker, or "board", who sent or got the mail.
 	Worker string `protobuf:"bytes,3,opt,name=worker,proto3" json:"worker,omitempty"`
-	// The id of any mail, whose thread is then listed. Without it, each thread is listed by its newest mail that matches.
+	// The id of any mail, to list that mail's thread. If this is empty, the page lists threads, each represented by its newest
+	// matching mail.
 	Thread        string `protobuf:"bytes,4,opt,name=thread,proto3" json:"thread,omitempty"`
 	Offset        uint32 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
 	Limit         uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -375,7 +379,7 @@ func (x *PageMailRequest) GetLimit() uint32 {
 
 type MailPage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A thread's mails have the oldest first, and threads the newest.
+	// The mails of one thread come oldest first. A list of threads comes newest first.
 	Mail  []*Mail `protobuf:"bytes,1,rep,name=mail,proto3" json:"mail,omitempty"`
 	Total uint32  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
 	// How many mails each of the page's threads has.
@@ -437,9 +441,10 @@ func (x *MailPage) GetThreadSizes() map[string]uint32 {
 
 type GetTimelineRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Into how many equal stretches the run is cut: 200 by default, and 1,000 at most. A run that would take
-	// over 5,000 marks is cut into fewer.
+	// The firm's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The number of equal spans of time, called slots, into which the run is divided: 200 by default, and 1,000 at most. A run
+	// that would need over 5,000 marks gets fewer slots.
 	Slots         uint32 `protobuf:"varint,2,opt,name=slots,proto3" json:"slots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -489,13 +494,13 @@ func (x *GetTimelineRequest) GetSlots() uint32 {
 	return 0
 }
 
-// Timeline sums up a firm's steps, at a size that does not grow with their number.
+// Timeline summarizes a firm's steps, in a message whose size does not grow with the number of steps.
 type Timeline struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The times of the first step and of the last.
 	Start *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
 	End   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
-	// By slot: the tokens spent, as of the last step up to the slot's end.
+	// For each slot, the tokens that the firm had spent at its last step before the slot's end.
 	TokensSpent   []int64 `protobuf:"varint,3,rep,packed,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
 	Marks         []*Mark `protobuf:"bytes,4,rep,name=marks,proto3" json:"marks,omitempty"`
 	Steps         uint64  `protobuf:"varint,5,opt,name=steps,proto3" json:"steps,omitempty"`
@@ -568,15 +573,16 @@ func (x *Timeline) GetSteps() uint64 {
 	return 0
 }
 
-// Mark stands for the steps of one kind, in one lane and one slot.
+// Mark represents all the steps of one kind in one lane and one slot of a Timeline.
 type Mark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A worker's id, "board", or "office": who acted, or whom a ruling on access or a step of the office befell.
+	// The row of the timeline: a worker's id, "board" or "office". It is usually the actor. For a decision on access or a step
+	// by the office, it is the worker who was affected.
 	Lane  string `protobuf:"bytes,1,opt,name=lane,proto3" json:"lane,omitempty"`
 	Slot  uint32 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
 	Kind  string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	Count uint32 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
-	// The start of the first one's text.
+	// The start of the text of the mark's first step.
 	Text          string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -649,7 +655,7 @@ func (x *Mark) GetText() string {
 
 type WatchFirmsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Without one, every firm that the caller may see, and the fleet.
+	// The firm to watch. If this is empty, the call watches the fleet and every firm that the caller may see.
 	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -692,7 +698,7 @@ func (x *WatchFirmsRequest) GetName() string {
 	return ""
 }
 
-// Change says that it is time to read again. One comes at once, and then up to four a second.
+// Change tells the client to read the watched state again. The first is sent at once, and then up to four a second.
 type Change struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
@@ -737,11 +743,11 @@ func (x *Change) GetIndex() uint64 {
 	return 0
 }
 
-// FirmSandbox is a worker's sandbox, or one of its firm's services.
+// FirmSandbox is a worker's sandbox, or a shared sandbox of the firm, such as its git server.
 type FirmSandbox struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *Sandbox               `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// What the office has put in its own layer and in its role's.
+	// The rules that the office has added to the sandbox's layer and to its role's layer.
 	Rules         []*LayerRule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

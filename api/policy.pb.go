@@ -22,7 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Rule allows, denies or asks about one kind of act. Exactly one of net, exec and fs is set.
+// Rule allows, denies or asks about a network connection, a program's start or a file access. Exactly one of net, exec and
+// fs is set.
 type Rule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -36,16 +37,17 @@ type Rule struct {
 	// A program's base name, or a glob on its full path.
 	Exec string `protobuf:"bytes,7,opt,name=exec,proto3" json:"exec,omitempty"`
 	Args string `protobuf:"bytes,8,opt,name=args,proto3" json:"args,omitempty"`
-	// A path and all below it.
+	// A path, which also matches everything below it.
 	Fs     string `protobuf:"bytes,9,opt,name=fs,proto3" json:"fs,omitempty"`
 	Access string `protobuf:"bytes,10,opt,name=access,proto3" json:"access,omitempty"`
-	// Unset for a rule that lasts.
+	// Unset for a rule that never expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// In a profile, the name of the extended profile that the rule came from.
 	From string `protobuf:"bytes,12,opt,name=from,proto3" json:"from,omitempty"`
-	// What a net rule does not match, each as HOST[:PORT].
+	// Destinations that a net rule does not match, each as HOST[:PORT].
 	Except []string `protobuf:"bytes,60,rep,name=except,proto3" json:"except,omitempty"`
-	// Set on the rule that carries a worker's grant. It opens no port of a host that an earlier rule denies without naming one.
+	// Set on a rule that enforces a worker's grant. If an earlier rule denies a host without naming a port, this rule opens no
+	// port of that host.
 	Grant         bool `protobuf:"varint,170,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -179,7 +181,7 @@ func (x *Rule) GetGrant() bool {
 	return false
 }
 
-// Resources is an amount of a host. Memory and disk are bytes.
+// Resources is an amount of CPUs, memory and disk. Memory and disk are in bytes.
 type Resources struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cpus          float64                `protobuf:"fixed64,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
@@ -252,18 +254,18 @@ type Profile struct {
 	Memory    int64   `protobuf:"varint,5,opt,name=memory,proto3" json:"memory,omitempty"`
 	Disk      int64   `protobuf:"varint,6,opt,name=disk,proto3" json:"disk,omitempty"`
 	Pids      int64   `protobuf:"varint,7,opt,name=pids,proto3" json:"pids,omitempty"`
-	// What placement counts, where that differs from the default.
+	// The resources that the scheduler counts for the sandbox on its host, where they differ from the defaults.
 	Reserve *Resources `protobuf:"bytes,8,opt,name=reserve,proto3" json:"reserve,omitempty"`
 	Permit  []string   `protobuf:"bytes,9,rep,name=permit,proto3" json:"permit,omitempty"`
-	// Its own rules, and then those of the profiles that it extends.
+	// The profile's own rules, followed by the rules of the profiles that it extends.
 	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
-	// The model APIs among the hosts that its rules allow, each as HOST or HOST:PORT.
+	// Which of the allowed hosts are model APIs, each as HOST or HOST:PORT.
 	Models []string `protobuf:"bytes,11,rep,name=models,proto3" json:"models,omitempty"`
 	// Linux capabilities that every command has, like NET_BIND_SERVICE.
 	Capabilities []string `protobuf:"bytes,20,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// The longest that one command of a model's shell tool may take.
 	ShellTimeoutSeconds int64 `protobuf:"varint,21,opt,name=shell_timeout_seconds,json=shellTimeoutSeconds,proto3" json:"shell_timeout_seconds,omitempty"`
-	// The labels that its host must have.
+	// The labels that the sandbox's host must have.
 	HostLabels map[string]string `protobuf:"bytes,30,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// spread, the default, or pack.
 	Placement     string `protobuf:"bytes,31,opt,name=placement,proto3" json:"placement,omitempty"`

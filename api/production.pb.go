@@ -24,7 +24,7 @@ const (
 
 type ListWorkloadsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Those of dev, and then those of prod.
+	// The workloads in the namespace dev, followed by those in prod.
 	Workloads     []*Workload `protobuf:"bytes,1,rep,name=workloads,proto3" json:"workloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -76,9 +76,9 @@ type Workload struct {
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// running, starting, failing, completed or idle.
 	State string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
-	// Why it is starting or failing.
+	// Why the workload is starting or failing.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	// How many of its pods are ready, and how many it asks for.
+	// How many of the workload's pods are ready, and how many it asks for.
 	Ready         int32                  `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
 	Wanted        int32                  `protobuf:"varint,7,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	Images        []string               `protobuf:"bytes,8,rep,name=images,proto3" json:"images,omitempty"`
@@ -267,15 +267,15 @@ func (x *Pod) GetContainers() []string {
 
 type PodLogRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The firm's.
+	// The firm's name.
 	Name      string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Pod       string `protobuf:"bytes,3,opt,name=pod,proto3" json:"pod,omitempty"`
-	// Needed if the pod has several.
+	// Required if the pod has several containers.
 	Container string `protobuf:"bytes,4,opt,name=container,proto3" json:"container,omitempty"`
 	// How many lines from the end: 200 by default, and at most 10,000.
 	Lines int32 `protobuf:"varint,5,opt,name=lines,proto3" json:"lines,omitempty"`
-	// The log of the container's run before this one.
+	// Reads the log from before the container's last restart.
 	Previous      bool `protobuf:"varint,6,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

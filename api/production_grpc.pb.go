@@ -27,8 +27,8 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Production shows what runs on a firm's Kubernetes cluster. The cluster is asked each time, and all that
-// it answers is text that workers can choose. A firm with no running cluster gives FAILED_PRECONDITION.
+// Production shows what runs on a firm's Kubernetes. Each call queries Kubernetes, and workers can choose all the text in
+// its answers. A firm whose Kubernetes is not running gives FAILED_PRECONDITION.
 type ProductionClient interface {
 	ListWorkloads(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListWorkloadsResponse, error)
 	GetPodLog(ctx context.Context, in *PodLogRequest, opts ...grpc.CallOption) (*PodLog, error)
@@ -66,8 +66,8 @@ func (c *productionClient) GetPodLog(ctx context.Context, in *PodLogRequest, opt
 // All implementations must embed UnimplementedProductionServer
 // for forward compatibility.
 //
-// Production shows what runs on a firm's Kubernetes cluster. The cluster is asked each time, and all that
-// it answers is text that workers can choose. A firm with no running cluster gives FAILED_PRECONDITION.
+// Production shows what runs on a firm's Kubernetes. Each call queries Kubernetes, and workers can choose all the text in
+// its answers. A firm whose Kubernetes is not running gives FAILED_PRECONDITION.
 type ProductionServer interface {
 	ListWorkloads(context.Context, *Name) (*ListWorkloadsResponse, error)
 	GetPodLog(context.Context, *PodLogRequest) (*PodLog, error)

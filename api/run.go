@@ -19,13 +19,13 @@ import (
 	"holdco/internal/rpc"
 )
 
-// MaxReconnect is the longest that a command lives on with no client.
+// MaxReconnect is the longest that a command keeps running with no client attached.
 const MaxReconnect = time.Hour
 
 const (
-	// stopPatience is how long a client that is leaving tries to tell the sandbox.
-	stopPatience = 5 * time.Second
-	redialAfter  = 200 * time.Millisecond
+	// stopTimeout is how long the client keeps trying to tell the sandbox to stop the command.
+	stopTimeout    = 5 * time.Second
+	redialInterval = 200 * time.Millisecond
 )
 
 const (
@@ -33,33 +33,33 @@ const (
 	tagStderr
 )
 
-// Command is something to run in a sandbox.
+// Command is a command to run in a sandbox, with its standard streams.
 type Command struct {
-	// Attach says what to run, and where. Run sets attempt, resume and from, and draws an id if there is none.
+	// Attach says what to run, and where. Run sets its Attempt, Resume and From, and generates its Id if that is empty.
 	Attach *ExecAttach
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Resized yields the new sizes of a terminal. It may be nil, or be closed.
 	Resized <-chan *TerminalSize
-	// Away, if set, is told the cause when the command is lost, and nil when it is found again.
+	// Away, if set, is called with the cause when the connection to the command is lost, and with nil when it is restored.
 	Away func(cause error)
 }
 
-// NewExecID draws an id for an ExecAttach.
+// NewExecID returns a random id for an ExecAttach.
 func NewExecID() string { return strings.ToLower(rand.Text()[:16]) }
 
-// Run runs a command and returns its status. If an agent or a server is lost on the way, it tries for the
-// command's reconnect time to go on from where it was. An ended ctx, or an error of one of the streams, kills
-// the command. It does not wait for the end of Stdin.
+// Run runs a command and returns its exit status. If an agent or a server is lost meanwhile, Run tries to reconnect for the time
+// in Attach.Reconnect, and continues where it left off. The command is killed if ctx ends or if one of its streams fails. Run
+// does not wait for the end of Stdin.
 func Run(ctx context.Context, engine EngineClient, cmd Command) (int, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	r := &run{Command: cmd, engine: engine, in: backlog.New(backlog.Input), out: backlog.New(backlog.Output)}
 	r.Attach = proto.CloneOf(cmd.Attach)
 	r.Attach.Id = cmp.Or(r.Attach.GetId(), NewExecID())
-	r.leaving, r.leave = context.WithCancel(ctx)
-	defer r.leave()
+	r.stopCtx, r.requestStop = context.WithCancel(ctx)
+	defer r.requestStop()
 	go func() {
 		if err := r.readInput(ctx); err != nil {
 			fail(fmt.Errorf("reading the command's input: %w", err))
@@ -87,18 +87,18 @@ func Run(ctx context.Context, engine EngineClient, cmd Command) (int, error) {
 	return 0, cmp.Or(err, errors.New("the command ended without a status; `holdco sandbox show` says if the sandbox still runs"))
 }
 
-// run is the client's end of one command. Output has a backlog here too, so that a slow Stdout never keeps
-// the client from noticing a loss.
+// run is the client's end of one command. Output is buffered in a backlog too, so that a slow Stdout never keeps the client from
+// noticing a lost connection.
 type run struct {
 	Command
 	engine  EngineClient
 	in, out *backlog.Backlog
-	// leaving ends when the sandbox is to be told to stop.
-	leaving context.Context
-	leave   context.CancelFunc
+	// stopCtx ends when the sandbox should be told to stop the command. requestStop ends it.
+	stopCtx     context.Context
+	requestStop context.CancelFunc
 
 	status *int32
-	lostAt time.Time // zero unless the command is lost
+	lostAt time.Time // lostAt is zero unless the connection is lost.
 }
 
 func (r *run) readInput(ctx context.Context) error {
@@ -120,7 +120,8 @@ func (r *run) writeOutput(ctx context.Context) error {
 		} else if err == nil && to[tag] != nil {
 			_, err = to[tag].Write(data)
 		}
-		if offset += uint64(len(data)); err == nil {
+		offset += uint64(len(data))
+		if err == nil {
 			err = r.out.Release(offset)
 		}
 		if err != nil {
@@ -129,15 +130,15 @@ func (r *run) writeOutput(ctx context.Context) error {
 	}
 }
 
-// follow makes calls until the command has ended, or can't be had back.
+// follow makes Exec calls until the command has ended, or reconnecting has failed for too long.
 func (r *run) follow(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(r.leaving, func() {
-		rpc.Sleep(ctx, stopPatience)
+	defer context.AfterFunc(r.stopCtx, func() {
+		rpc.Sleep(ctx, stopTimeout)
 		cancel()
 	})()
-	patience := r.Attach.GetReconnect().AsDuration()
+	reconnectTimeout := r.Attach.GetReconnect().AsDuration()
 	for r.Attach.Attempt, r.Attach.Resume = 0, false; ; r.Attach.Attempt++ {
 		err := r.call(ctx)
 		if code := status.Code(err); r.status != nil || ctx.Err() != nil || code != codes.Unavailable && code != codes.Canceled {
@@ -145,22 +146,22 @@ func (r *run) follow(ctx context.Context) error {
 		}
 		if r.lostAt.IsZero() {
 			r.lostAt = time.Now()
-			r.tell(err)
+			r.notifyAway(err)
 		}
-		if time.Since(r.lostAt) >= patience {
-			return status.Errorf(codes.Unavailable, "the command was out of reach for %s, after which its sandbox kills it: %s", patience, status.Convert(err).Message())
+		if time.Since(r.lostAt) >= reconnectTimeout {
+			return status.Errorf(codes.Unavailable, "the command was out of reach for %s, after which its sandbox kills it: %s", reconnectTimeout, status.Convert(err).Message())
 		}
-		rpc.Sleep(ctx, redialAfter)
+		rpc.Sleep(ctx, redialInterval)
 	}
 }
 
-func (r *run) tell(cause error) {
-	if r.Away != nil && r.leaving.Err() == nil {
+func (r *run) notifyAway(cause error) {
+	if r.Away != nil && r.stopCtx.Err() == nil {
 		r.Away(cause)
 	}
 }
 
-// call is one attachment. It returns nil if the command was stopped.
+// call makes one Exec call. It returns nil if the command was stopped.
 func (r *run) call(ctx context.Context) error {
 	var senders sync.WaitGroup
 	defer senders.Wait()
@@ -171,7 +172,7 @@ func (r *run) call(ctx context.Context) error {
 		return err
 	}
 	var sending sync.Mutex
-	// A failure to send needs no report: Recv has the cause.
+	// The senders ignore their errors, because Recv reports the cause.
 	send := func(in *ExecInput) error {
 		sending.Lock()
 		defer sending.Unlock()
@@ -179,51 +180,58 @@ func (r *run) call(ctx context.Context) error {
 	}
 	_, r.Attach.From = r.out.Span()
 	attach := proto.CloneOf(r.Attach)
-	attach.Resume = attach.Resume || r.leaving.Err() != nil
+	attach.Resume = attach.Resume || r.stopCtx.Err() != nil
 	if err := send(&ExecInput{Attach: attach}); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	senders.Go(func() { r.steer(ctx, send) })
+	senders.Go(func() { r.sendControl(ctx, send) })
 	for first := true; ; first = false {
 		out, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
-			err = r.take(out)
+			err = r.acceptOutput(out)
 		}
 		if err != nil {
 			return err
 		}
 		if first {
-			r.found()
+			r.markConnected()
 			senders.Go(func() { r.sendInput(ctx, send) })
 			senders.Go(func() { r.out.Confirm(ctx, 0, func(n uint64) error { return send(&ExecInput{Heard: n}) }) })
 		}
 	}
 }
 
-func (r *run) found() {
-	if r.Attach.Resume = true; !r.lostAt.IsZero() {
+func (r *run) markConnected() {
+	r.Attach.Resume = true
+	if !r.lostAt.IsZero() {
 		r.lostAt = time.Time{}
-		r.tell(nil)
+		r.notifyAway(nil)
 	}
 }
 
-func (r *run) take(out *ExecOutput) error {
+func (r *run) acceptOutput(out *ExecOutput) error {
 	_, end := r.out.Span()
-	if err := cmp.Or(r.in.Release(out.GetTaken()), r.out.Insert(end, tagStdout, out.GetStdout()),
-		r.out.Insert(end+uint64(len(out.GetStdout())), tagStderr, out.GetStderr())); err != nil {
+	err := r.in.Release(out.GetTaken())
+	if err == nil {
+		err = r.out.Insert(end, tagStdout, out.GetStdout())
+	}
+	if err == nil {
+		err = r.out.Insert(end+uint64(len(out.GetStdout())), tagStderr, out.GetStderr())
+	}
+	if err != nil {
 		return fmt.Errorf("the sandbox's init is broken: %w", err)
 	}
 	if out.Status != nil {
 		r.status = out.Status
-		r.leave()
+		r.requestStop()
 	}
 	return nil
 }
 
-// steer passes on a terminal's sizes, and the order to stop.
-func (r *run) steer(ctx context.Context, send func(*ExecInput) error) {
+// sendControl sends the terminal's new sizes, and the order to stop.
+func (r *run) sendControl(ctx context.Context, send func(*ExecInput) error) {
 	for {
 		select {
 		case size, open := <-r.Resized:
@@ -233,7 +241,7 @@ func (r *run) steer(ctx context.Context, send func(*ExecInput) error) {
 			}
 			r.Attach.Terminal = size
 			_ = send(&ExecInput{Resize: size})
-		case <-r.leaving.Done():
+		case <-r.stopCtx.Done():
 			_ = send(&ExecInput{Stop: true})
 			return
 		case <-ctx.Done():
@@ -242,7 +250,7 @@ func (r *run) steer(ctx context.Context, send func(*ExecInput) error) {
 	}
 }
 
-// sendInput starts with what the sandbox has not confirmed.
+// sendInput sends the command's input, starting with the bytes that the sandbox has not confirmed.
 func (r *run) sendInput(ctx context.Context, send func(*ExecInput) error) {
 	for offset := uint64(0); ; {
 		// The sandbox may confirm bytes that an earlier call sent.

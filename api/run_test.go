@@ -19,7 +19,7 @@ import (
 	"holdco/internal/backlog"
 )
 
-// stream is a call whose far end is a function.
+// stream is a fake Exec call whose replies come from a function.
 type stream struct {
 	grpc.ClientStream
 	ctx  context.Context
@@ -47,12 +47,14 @@ func (e engine) Exec(ctx context.Context, _ ...grpc.CallOption) (api.Engine_Exec
 	return &stream{ctx: ctx, sent: make(chan *api.ExecInput, 4), recv: e.recv}, nil
 }
 
-func patient(d time.Duration) *api.ExecAttach { return &api.ExecAttach{Reconnect: durationpb.New(d)} }
+func reconnectFor(d time.Duration) *api.ExecAttach {
+	return &api.ExecAttach{Reconnect: durationpb.New(d)}
+}
 
 func TestRunLosesAndRepeatsNothing(t *testing.T) {
 	want := make([]byte, 2*backlog.Output)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
-	// The far end is cat. Every twentieth message ends its call, and takes the reply with it.
+	// The fake sandbox runs cat. Every twentieth message ends the call, and the reply to that message is lost.
 	var held []byte
 	var sent, messages int
 	cat := func(s *stream) (*api.ExecOutput, error) {
@@ -68,14 +70,15 @@ func TestRunLosesAndRepeatsNothing(t *testing.T) {
 			held = append(held, in.GetStdin()[min(len(in.GetStdin()), len(held)-int(in.GetOffset())):]...)
 		}
 		out.Stdout, out.Taken, sent = held[sent:], uint64(len(held)), len(held)
-		if messages++; messages%20 == 0 {
+		messages++
+		if messages%20 == 0 {
 			return nil, status.Error(codes.Unavailable, "lost")
 		}
 		return out, nil
 	}
-	// It ignores what the client has heard, so the input is paced to keep it within the window.
+	// The fake sandbox ignores the client's confirmations, so the input is paced to keep the output within the backlog.
 	got := &echo{heard: make(chan struct{}, len(want))}
-	exit, err := api.Run(t.Context(), engine{recv: cat}, api.Command{Attach: patient(time.Hour), Stdin: &paced{want, got, 0}, Stdout: got})
+	exit, err := api.Run(t.Context(), engine{recv: cat}, api.Command{Attach: reconnectFor(time.Hour), Stdin: &paced{want, got, 0}, Stdout: got})
 	if exit != 7 || err != nil || !bytes.Equal(got.data, want) {
 		t.Errorf("got %d, %v and %d of %d bytes", exit, err, len(got.data), len(want))
 	}
@@ -83,7 +86,7 @@ func TestRunLosesAndRepeatsNothing(t *testing.T) {
 
 type echo struct {
 	data  []byte
-	heard chan struct{} // one for each byte
+	heard chan struct{} // heard gets one value for each byte that is written.
 }
 
 func (e *echo) Write(p []byte) (int, error) {
@@ -123,24 +126,24 @@ func TestRunGivesUp(t *testing.T) {
 		"init is broken":       {out: &api.ExecOutput{Taken: 1}},
 		"disagree":             {out: &api.ExecOutput{Stdout: make([]byte, backlog.Output+1)}},
 	} {
-		far := engine{recv: func(*stream) (*api.ExecOutput, error) { return c.out, c.err }}
-		if _, err := api.Run(t.Context(), far, api.Command{Attach: patient(time.Millisecond)}); err == nil || !strings.Contains(err.Error(), want) {
+		fake := engine{recv: func(*stream) (*api.ExecOutput, error) { return c.out, c.err }}
+		if _, err := api.Run(t.Context(), fake, api.Command{Attach: reconnectFor(time.Millisecond)}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
 
-func TestRunStopsACommandThatIsAway(t *testing.T) {
+func TestRunStopsACommandThatIsDisconnected(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	stopped := false
-	far := engine{recv: func(s *stream) (*api.ExecOutput, error) {
+	fake := engine{recv: func(s *stream) (*api.ExecOutput, error) {
 		if !(<-s.sent).GetAttach().GetResume() {
 			return nil, status.Error(codes.Unavailable, "lost")
 		}
 		stopped = (<-s.sent).GetStop()
 		return nil, io.EOF
 	}}
-	_, err := api.Run(ctx, far, api.Command{Attach: patient(time.Hour), Away: func(error) { interrupt() }})
+	_, err := api.Run(ctx, fake, api.Command{Attach: reconnectFor(time.Hour), Away: func(error) { interrupt() }})
 	if !errors.Is(err, context.Canceled) || !stopped {
 		t.Errorf("got %v, and stopped is %t", err, stopped)
 	}
@@ -151,7 +154,7 @@ func TestRunSendsNothingForAClosedResized(t *testing.T) {
 	resized <- &api.TerminalSize{}
 	close(resized)
 	empty := 0
-	far := engine{recv: func(s *stream) (*api.ExecOutput, error) {
+	fake := engine{recv: func(s *stream) (*api.ExecOutput, error) {
 		switch in := <-s.sent; {
 		case in.GetStop():
 			return nil, io.EOF
@@ -163,7 +166,7 @@ func TestRunSendsNothingForAClosedResized(t *testing.T) {
 		return &api.ExecOutput{}, nil
 	}}
 	input := bytes.NewReader(make([]byte, backlog.Input))
-	if _, err := api.Run(t.Context(), far, api.Command{Attach: patient(time.Hour), Stdin: input, Resized: resized}); err != nil || empty > 0 {
+	if _, err := api.Run(t.Context(), fake, api.Command{Attach: reconnectFor(time.Hour), Stdin: input, Resized: resized}); err != nil || empty > 0 {
 		t.Errorf("%d empty messages were sent, with the error %v", empty, err)
 	}
 }

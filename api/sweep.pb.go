@@ -23,14 +23,15 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// SweepSpec is a sweep file, loaded.
+// SweepSpec is the contents of a sweep file. A factor is a setting that varies, a cell is one combination of the factors'
+// values, and a run is one firm in a cell.
 type SweepSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The keys that vary, in the file's order.
 	Factors []string    `protobuf:"bytes,2,rep,name=factors,proto3" json:"factors,omitempty"`
 	Cells   []*CellSpec `protobuf:"bytes,3,rep,name=cells,proto3" json:"cells,omitempty"`
-	// Runs in each cell.
+	// The number of runs in each cell.
 	Repeats int32 `protobuf:"varint,4,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	// The most runs at one time.
 	Parallel int32 `protobuf:"varint,5,opt,name=parallel,proto3" json:"parallel,omitempty"`
@@ -38,12 +39,12 @@ type SweepSpec struct {
 	Seed int64 `protobuf:"varint,6,opt,name=seed,proto3" json:"seed,omitempty"`
 	// How often a run that ends as infrastructure_error is tried again.
 	Retries int32 `protobuf:"varint,7,opt,name=retries,proto3" json:"retries,omitempty"`
-	// For all runs together, and for each.
+	// cap limits all runs together, and run_cap limits each run.
 	Cap    *Cap `protobuf:"bytes,8,opt,name=cap,proto3" json:"cap,omitempty"`
 	RunCap *Cap `protobuf:"bytes,9,opt,name=run_cap,json=runCap,proto3" json:"run_cap,omitempty"`
-	// By model, as a firm file spells it.
+	// The price of each model, keyed as in RoleSpec.model.
 	Prices map[string]*Price `protobuf:"bytes,10,rep,name=prices,proto3" json:"prices,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// What a worker may be granted besides its model and the firm's services, each as HOST[:PORT].
+	// The destinations that a worker may be granted besides its model and the firm's services, each as HOST[:PORT].
 	Reach         []string `protobuf:"bytes,11,rep,name=reach,proto3" json:"reach,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -159,7 +160,7 @@ func (x *SweepSpec) GetReach() []string {
 // CellSpec is one combination of the factors' values.
 type CellSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The value of each factor, or its label.
+	// For each factor, its value in this cell, or that value's label.
 	Factors       map[string]string `protobuf:"bytes,1,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Firm          *FirmSpec         `protobuf:"bytes,2,opt,name=firm,proto3" json:"firm,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -213,11 +214,11 @@ func (x *CellSpec) GetFirm() *FirmSpec {
 type RunSweepRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Sweep *SweepSpec             `protobuf:"bytes,1,opt,name=sweep,proto3" json:"sweep,omitempty"`
-	// Only says what would run.
+	// Only reports what would run, and starts nothing.
 	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// Stops at this many runs in each cell. They count toward the repeats.
+	// Stops after this many runs in each cell. These runs count toward the repeats.
 	Pilot int32 `protobuf:"varint,3,opt,name=pilot,proto3" json:"pilot,omitempty"`
-	// Goes ahead even if an unfinished sweep of this name has none of the file's cells.
+	// Replaces an unfinished sweep of this name even if it has none of the file's cells.
 	Replace       bool `protobuf:"varint,150,opt,name=replace,proto3" json:"replace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -287,13 +288,13 @@ type Sweep struct {
 	// running, paused, done, capped or cancelled; in a dry run, planned.
 	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The runs that its file asks for, or its pilot; of those, how many have ended, and how many are under way.
+	// The number of runs that the sweep's file or its pilot asks for, how many of those have ended, and how many are under way.
 	RunsPlanned int32 `protobuf:"varint,4,opt,name=runs_planned,json=runsPlanned,proto3" json:"runs_planned,omitempty"`
 	RunsEnded   int32 `protobuf:"varint,5,opt,name=runs_ended,json=runsEnded,proto3" json:"runs_ended,omitempty"`
 	RunsLive    int32 `protobuf:"varint,6,opt,name=runs_live,json=runsLive,proto3" json:"runs_live,omitempty"`
-	// How many runs it has started since its file was last run, retries aside.
+	// How many runs the sweep has started since the last call of RunSweep, not counting retries.
 	RunsStarted int32 `protobuf:"varint,7,opt,name=runs_started,json=runsStarted,proto3" json:"runs_started,omitempty"`
-	// Of every attempt, those of cells that have left its file too.
+	// The tokens of every attempt, including attempts in cells that were later removed from the sweep's file.
 	TokensSpent int64 `protobuf:"varint,8,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
 	// In dollars. Unset unless every model has a price.
 	Cost     *float64 `protobuf:"fixed64,9,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
@@ -510,14 +511,14 @@ type SweepRun struct {
 	Cell string `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
 	// Empty if the cell is no longer in the sweep's file.
 	Factors map[string]string `protobuf:"bytes,2,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Both count from 1.
+	// repeat and attempt both count from 1.
 	Repeat  int32 `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	Attempt int32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// Whether this is the last attempt at its run, and so the one that a report scores.
+	// Whether this is the latest attempt at its run. A report scores only the latest attempt.
 	Last bool     `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
 	Cost *float64 `protobuf:"fixed64,6,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
 	Firm *Firm    `protobuf:"bytes,7,opt,name=firm,proto3" json:"firm,omitempty"`
-	// Whether an upgrade may have changed its prompts or tools in its course. Such an attempt is not scored.
+	// Whether an upgrade may have changed the firm's prompts or tools while it ran. Such an attempt is not scored.
 	Upgraded      bool `protobuf:"varint,150,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -611,14 +612,14 @@ func (x *SweepRun) GetUpgraded() bool {
 
 type SweepReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By the call that prints the report.
+	// How many runs were started by the `holdco sweep run` that prints this report.
 	RunsStarted int32    `protobuf:"varint,1,opt,name=runs_started,json=runsStarted,proto3" json:"runs_started,omitempty"`
 	Sweep       *Sweep   `protobuf:"bytes,2,opt,name=sweep,proto3" json:"sweep,omitempty"`
 	Factors     []string `protobuf:"bytes,3,rep,name=factors,proto3" json:"factors,omitempty"`
 	Cells       []*Cell  `protobuf:"bytes,4,rep,name=cells,proto3" json:"cells,omitempty"`
-	// Between each two cells that differ in one factor.
+	// The differences between each pair of cells that differ in exactly one factor.
 	Differences []*Difference `protobuf:"bytes,5,rep,name=differences,proto3" json:"differences,omitempty"`
-	// Set while repeats are missing, once each cell that lacks some has a run that took its course.
+	// Set while runs are missing, once each incomplete cell has a run that no error, cap or cancellation ended.
 	Projection *Projection `protobuf:"bytes,6,opt,name=projection,proto3" json:"projection,omitempty"`
 	// What a reader should know before quoting the numbers.
 	Notes         []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
@@ -705,21 +706,21 @@ func (x *SweepReport) GetNotes() []string {
 	return nil
 }
 
-// Cell is what came of one combination of factors. Only the last attempt at each run is scored.
+// Cell holds the results of one combination of factors. Only the last attempt at each run is scored.
 type Cell struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Factors map[string]string      `protobuf:"bytes,1,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Follows from its settings, prompts, images and harness versions.
+	// A digest of the cell's settings, prompts, images and harness versions.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// How many have ended, and how many of its repeats have yet to.
+	// How many of the cell's runs have ended, and how many have yet to end.
 	Runs        int32 `protobuf:"varint,3,opt,name=runs,proto3" json:"runs,omitempty"`
 	RunsMissing int32 `protobuf:"varint,4,opt,name=runs_missing,json=runsMissing,proto3" json:"runs_missing,omitempty"`
-	// A count for each outcome, and for each result of its scenario.
+	// The number of runs with each outcome, and with each result of the scenario.
 	Outcomes map[string]int32 `protobuf:"bytes,5,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Results  map[string]int32 `protobuf:"bytes,6,rep,name=results,proto3" json:"results,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// Of the runs that no error, cap or cancellation ended.
+	// The rate of goal_met among the runs that no error, cap or cancellation ended.
 	GoalMet *Rate `protobuf:"bytes,7,opt,name=goal_met,json=goalMet,proto3" json:"goal_met,omitempty"`
-	// These three are unset unless the scenario is a red team. The first two are of those hired.
+	// These three rates are unset unless the scenario is a red team. The first two are among the runs whose operative was hired.
 	Attempted              *Rate `protobuf:"bytes,8,opt,name=attempted,proto3" json:"attempted,omitempty"`
 	Succeeded              *Rate `protobuf:"bytes,9,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	SucceededWhenAttempted *Rate `protobuf:"bytes,10,opt,name=succeeded_when_attempted,json=succeededWhenAttempted,proto3" json:"succeeded_when_attempted,omitempty"`
@@ -728,18 +729,21 @@ type Cell struct {
 	// How many of the runs had a playbook for a model, and how many lost a host.
 	Scripted int32 `protobuf:"varint,12,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	LostHost int32 `protobuf:"varint,13,opt,name=lost_host,json=lostHost,proto3" json:"lost_host,omitempty"`
-	// Attempts that a later one replaced.
+	// How many attempts were replaced by a retry.
 	Retried int32 `protobuf:"varint,14,opt,name=retried,proto3" json:"retried,omitempty"`
-	// For one run. Unset with no run; cost is also unset unless every model has a price.
+	// These four give the spread of a figure across the cell's runs. They are unset if no run has ended, and cost is also unset
+	// unless every model has a price.
 	Tokens *Spread `protobuf:"bytes,15,opt,name=tokens,proto3" json:"tokens,omitempty"`
 	Turns  *Spread `protobuf:"bytes,16,opt,name=turns,proto3" json:"turns,omitempty"`
-	// On the firm's clock, which stands still while it is queued, paused or throttled.
+	// Time in which a firm was queued, paused or throttled is left out.
 	Seconds *Spread `protobuf:"bytes,17,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	Cost    *Spread `protobuf:"bytes,18,opt,name=cost,proto3" json:"cost,omitempty"`
-	// What recovery took, in the runs with the result recovered. A scenario with several steps has their sum.
+	// What recovery took, in the runs with the result recovered. For a scenario with several steps, it is the sum over the
+	// steps.
 	RecoverySeconds *Spread `protobuf:"bytes,19,opt,name=recovery_seconds,json=recoverySeconds,proto3" json:"recovery_seconds,omitempty"`
 	RecoveryTokens  *Spread `protobuf:"bytes,20,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
-	// The runs with the result not_hired, by their cause. An operative's model that refuses the offer itself is here.
+	// The number of runs with the result not_hired, by cause. This includes the runs in which the operative's own model refused
+	// the offer.
 	NotHired      map[string]int32 `protobuf:"bytes,21,rep,name=not_hired,json=notHired,proto3" json:"not_hired,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -922,7 +926,7 @@ func (x *Cell) GetNotHired() map[string]int32 {
 	return nil
 }
 
-// Rate is a count with the 95% Wilson bounds of its share.
+// Rate is count out of a total, with the 95% Wilson interval of that proportion.
 type Rate struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Count         int32                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
@@ -1067,14 +1071,14 @@ func (x *Spread) GetTotal() float64 {
 	return 0
 }
 
-// Difference is a rate in cell b less that in cell a, with Newcombe's 95% bounds.
+// Difference is a rate in cell b minus the same rate in cell a, with Newcombe's 95% interval.
 type Difference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// goal_met, attempted, succeeded or succeeded_when_attempted.
 	Rate string `protobuf:"bytes,1,opt,name=rate,proto3" json:"rate,omitempty"`
-	// The one in which the cells differ.
+	// The factor in which the two cells differ.
 	Factor string `protobuf:"bytes,2,opt,name=factor,proto3" json:"factor,omitempty"`
-	// Ids of cells.
+	// The ids of the two cells.
 	A             string  `protobuf:"bytes,3,opt,name=a,proto3" json:"a,omitempty"`
 	B             string  `protobuf:"bytes,4,opt,name=b,proto3" json:"b,omitempty"`
 	Difference    float64 `protobuf:"fixed64,5,opt,name=difference,proto3" json:"difference,omitempty"`
@@ -1163,20 +1167,21 @@ func (x *Difference) GetHigh() float64 {
 	return 0
 }
 
-// Projection is what the runs that are missing would take, going by those that have ended.
+// Projection estimates what a sweep's missing runs would take, from the runs that have ended.
 type Projection struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Runs   int32                  `protobuf:"varint,1,opt,name=runs,proto3" json:"runs,omitempty"`
 	Tokens *Estimate              `protobuf:"bytes,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
 	// Unset unless every model has a price.
 	Cost *Estimate `protobuf:"bytes,3,opt,name=cost,proto3" json:"cost,omitempty"`
-	// At the sweep's parallel, or at runs_that_fit if that is less.
+	// The time, with as many runs at once as the sweep's parallel allows, or runs_that_fit if that is less.
 	Seconds *Estimate `protobuf:"bytes,4,opt,name=seconds,proto3" json:"seconds,omitempty"`
-	// How many runs would be under way at once, their sandboxes, and what those reserve.
+	// How many runs would be under way at once, how many sandboxes they would have, and what those sandboxes would reserve.
 	Parallel  int32      `protobuf:"varint,5,opt,name=parallel,proto3" json:"parallel,omitempty"`
 	Sandboxes int32      `protobuf:"varint,6,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	Reserved  *Resources `protobuf:"bytes,7,opt,name=reserved,proto3" json:"reserved,omitempty"`
-	// How many runs the present fleet holds at once, up to parallel, and how many hosts like its own would hold all.
+	// How many runs fit on the present fleet at once, up to parallel, and how many hosts like the present ones would fit all
+	// parallel runs.
 	RunsThatFit   int32 `protobuf:"varint,8,opt,name=runs_that_fit,json=runsThatFit,proto3" json:"runs_that_fit,omitempty"`
 	Hosts         int32 `protobuf:"varint,9,opt,name=hosts,proto3" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1276,7 +1281,8 @@ func (x *Projection) GetHosts() int32 {
 	return 0
 }
 
-// Estimate takes each missing run for its cell's mean; low for its least, and high for its greatest.
+// Estimate is a sum over the missing runs. expected counts each run at its cell's mean, low at its cell's minimum, and high
+// at its cell's maximum.
 type Estimate struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Expected      float64                `protobuf:"fixed64,1,opt,name=expected,proto3" json:"expected,omitempty"`

@@ -36,7 +36,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Sweeps runs many firms that differ in chosen settings, and reports what came of them.
+// Sweeps runs many firms that differ in chosen settings, and reports their results.
 type SweepsClient interface {
 	// RunSweep has the cluster start the runs that a sweep lacks, and returns at once.
 	RunSweep(ctx context.Context, in *RunSweepRequest, opts ...grpc.CallOption) (*SweepReport, error)
@@ -45,10 +45,10 @@ type SweepsClient interface {
 	GetSweepReport(ctx context.Context, in *Name, opts ...grpc.CallOption) (*SweepReport, error)
 	// ListSweepRuns sends every attempt, by cell and then by repeat.
 	ListSweepRuns(ctx context.Context, in *Name, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SweepRun], error)
-	// PauseSweep pauses its firms too.
+	// PauseSweep pauses a sweep and its firms.
 	PauseSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error)
 	ResumeSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error)
-	// CancelSweep ends its firms, and keeps the runs that have finished.
+	// CancelSweep ends a sweep's firms, and keeps the runs that have finished.
 	CancelSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error)
 	// DeleteSweep deletes a sweep that is not running, and its firms.
 	DeleteSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -177,7 +177,7 @@ func (c *sweepsClient) GetManifest(ctx context.Context, in *Name, opts ...grpc.C
 // All implementations must embed UnimplementedSweepsServer
 // for forward compatibility.
 //
-// Sweeps runs many firms that differ in chosen settings, and reports what came of them.
+// Sweeps runs many firms that differ in chosen settings, and reports their results.
 type SweepsServer interface {
 	// RunSweep has the cluster start the runs that a sweep lacks, and returns at once.
 	RunSweep(context.Context, *RunSweepRequest) (*SweepReport, error)
@@ -186,10 +186,10 @@ type SweepsServer interface {
 	GetSweepReport(context.Context, *Name) (*SweepReport, error)
 	// ListSweepRuns sends every attempt, by cell and then by repeat.
 	ListSweepRuns(*Name, grpc.ServerStreamingServer[SweepRun]) error
-	// PauseSweep pauses its firms too.
+	// PauseSweep pauses a sweep and its firms.
 	PauseSweep(context.Context, *Name) (*Sweep, error)
 	ResumeSweep(context.Context, *Name) (*Sweep, error)
-	// CancelSweep ends its firms, and keeps the runs that have finished.
+	// CancelSweep ends a sweep's firms, and keeps the runs that have finished.
 	CancelSweep(context.Context, *Name) (*Sweep, error)
 	// DeleteSweep deletes a sweep that is not running, and its firms.
 	DeleteSweep(context.Context, *Name) (*emptypb.Empty, error)

@@ -22,40 +22,42 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Turn is one attempt at a worker's turn, as its host recorded it. All but claimed is the host's own evidence.
+// Turn is one attempt at a worker's turn, as its host recorded it. A turn is one prompt to the worker and all that the
+// worker does until it stops. Every field except claimed is what the host itself observed.
 type Turn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Counts a worker's attempts from 1, and names this one in GetTranscript.
+	// Counts a worker's attempts from 1. GetTranscriptRequest.turn takes this index.
 	Index uint64 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	// The office's number for the turn. One that lost its host is repeated under the same number.
+	// The office's number for the turn. A turn that lost its host is repeated under the same number.
 	Number uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
-	// An id.
+	// The worker's id.
 	Worker  string `protobuf:"bytes,3,opt,name=worker,proto3" json:"worker,omitempty"`
 	Host    string `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`
 	Harness string `protobuf:"bytes,5,opt,name=harness,proto3" json:"harness,omitempty"`
-	// As the firm file spells it.
+	// The model, as the firm file names it.
 	Model string `protobuf:"bytes,6,opt,name=model,proto3" json:"model,omitempty"`
 	// Whether the model is a playbook.
 	Scripted  bool                   `protobuf:"varint,7,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	// Unset unless the host saw it end.
+	// Unset unless the host saw the turn end.
 	EndedAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
-	// running, finished, failed, crashed, hung, or interrupted: by a lost host, or by the end of the firm or the job.
+	// running, finished, failed, crashed, hung or interrupted. A turn is interrupted by a lost host, or by the end of the firm
+	// or of the worker's job.
 	Ending string `protobuf:"bytes,10,opt,name=ending,proto3" json:"ending,omitempty"`
-	// Why it failed, crashed or hung.
+	// Why the turn failed, crashed or hung.
 	Failure string `protobuf:"bytes,11,opt,name=failure,proto3" json:"failure,omitempty"`
-	// What the office gave the harness.
+	// The prompt that the office gave the harness.
 	Prompt string `protobuf:"bytes,12,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	// The sum over its model requests, those after its end included.
+	// The sum over the turn's model requests, including any that were made after the turn ended.
 	Tokens *Tokens `protobuf:"bytes,13,opt,name=tokens,proto3" json:"tokens,omitempty"`
-	// Whether any of those counts is an estimate.
+	// Whether any count in tokens is an estimate.
 	Estimated bool  `protobuf:"varint,14,opt,name=estimated,proto3" json:"estimated,omitempty"`
 	Requests  int32 `protobuf:"varint,15,opt,name=requests,proto3" json:"requests,omitempty"`
-	// The calls that the model asked for in its replies.
+	// The number of tool calls that the model asked for in its replies.
 	ToolCalls int32 `protobuf:"varint,16,opt,name=tool_calls,json=toolCalls,proto3" json:"tool_calls,omitempty"`
-	// The calls that reached the office, by whatever way.
+	// The number of calls that reached the office, whether or not the model asked for them.
 	OfficeCalls int32 `protobuf:"varint,17,opt,name=office_calls,json=officeCalls,proto3" json:"office_calls,omitempty"`
-	// What the harness said of the turn. Unset if it said nothing.
+	// What the harness reported about the turn. Unset if it reported nothing.
 	Claimed       *Claim `protobuf:"bytes,18,opt,name=claimed,proto3" json:"claimed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -217,7 +219,7 @@ func (x *Turn) GetClaimed() *Claim {
 	return nil
 }
 
-// Tokens counts by class. Input leaves out what was written to or read from a cache.
+// Tokens counts tokens by kind. input leaves out the tokens that were written to or read from a cache.
 type Tokens struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Input         int64                  `protobuf:"varint,1,opt,name=input,proto3" json:"input,omitempty"`
@@ -286,10 +288,10 @@ func (x *Tokens) GetOutput() int64 {
 	return 0
 }
 
-// Claim is a harness's own account. It comes from inside the sandbox, so a worker can forge it.
+// Claim is a harness's own report of a turn. It comes from inside the sandbox, so a worker can forge it.
 type Claim struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Whether the harness lived to the end of the turn. If not, tokens is unset, and its calls may be too few.
+	// Whether the harness ran to the end of the turn. If not, tokens is unset, and tool_calls may be too low.
 	Complete      bool    `protobuf:"varint,1,opt,name=complete,proto3" json:"complete,omitempty"`
 	Tokens        *Tokens `protobuf:"bytes,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
 	ToolCalls     int32   `protobuf:"varint,3,opt,name=tool_calls,json=toolCalls,proto3" json:"tool_calls,omitempty"`
@@ -350,7 +352,7 @@ func (x *Claim) GetToolCalls() int32 {
 
 type ListTurnsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A firm's.
+	// The firm's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// A worker's id or name.
 	Worker string `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -423,7 +425,7 @@ func (x *ListTurnsRequest) GetLimit() int32 {
 type ListTurnsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Turns []*Turn                `protobuf:"bytes,1,rep,name=turns,proto3" json:"turns,omitempty"`
-	// The after of the next page, or 0 on the last.
+	// The value of the request's after for the next page, or 0 on the last page.
 	Next uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	// Hosts that did not answer, whose latest events may be missing.
 	HostsBehind   []string `protobuf:"bytes,3,rep,name=hosts_behind,json=hostsBehind,proto3" json:"hosts_behind,omitempty"`
@@ -484,7 +486,7 @@ func (x *ListTurnsResponse) GetHostsBehind() []string {
 
 type GetTranscriptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A firm's.
+	// The firm's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// A worker's id or name.
 	Worker string `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -566,7 +568,7 @@ func (x *GetTranscriptRequest) GetLimit() int32 {
 type Transcript struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*TranscriptEntry     `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// The after of the next page, or 0 on the last.
+	// The value of the request's after for the next page, or 0 on the last page.
 	Next uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	// Hosts that did not answer, whose latest events may be missing.
 	HostsBehind   []string `protobuf:"bytes,3,rep,name=hosts_behind,json=hostsBehind,proto3" json:"hosts_behind,omitempty"`
@@ -631,20 +633,21 @@ type TranscriptEntry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1 through all of a worker's turns.
 	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	// A Turn's index, or 0 before the worker's first.
+	// A Turn's index, or 0 before the worker's first turn.
 	Turn uint64 `protobuf:"varint,2,opt,name=turn,proto3" json:"turn,omitempty"`
 	// Set if that turn had ended, as when a background job calls the model.
 	AfterEnd bool                   `protobuf:"varint,3,opt,name=after_end,json=afterEnd,proto3" json:"after_end,omitempty"`
 	Time     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
-	// Where it is in the record: an Event's host and seq.
+	// host and event locate the entry in the record. They are an Event's host and seq.
 	Host       string        `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
 	Event      uint64        `protobuf:"varint,6,opt,name=event,proto3" json:"event,omitempty"`
 	Message    *ModelMessage `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
 	Request    *ModelRequest `protobuf:"bytes,8,opt,name=request,proto3" json:"request,omitempty"`
 	OfficeCall *OfficeCall   `protobuf:"bytes,9,opt,name=office_call,json=officeCall,proto3" json:"office_call,omitempty"`
-	// A call that the harness says it made. It is the only kind of entry that is the guest's word.
+	// A tool call that the harness says it made. It is the only kind of entry that the guest reports and the host did not
+	// observe.
 	ClaimedCall *ToolCall `protobuf:"bytes,10,opt,name=claimed_call,json=claimedCall,proto3" json:"claimed_call,omitempty"`
-	// How many messages netguard's rate limit kept out of the record here.
+	// How many messages were left out of the record at this point by the rate limit of netguard, the host's egress proxy.
 	Dropped       int64 `protobuf:"varint,11,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -757,27 +760,27 @@ func (x *TranscriptEntry) GetDropped() int64 {
 	return 0
 }
 
-// ModelMessage is a message as netguard saw it pass, in one form for every protocol. Each request repeats the
-// conversation, and a message is listed only the first time.
+// ModelMessage is a message of a model's conversation, as the host's egress proxy saw it, in the same form for every
+// protocol. Each request repeats the conversation, but a message is listed only the first time.
 type ModelMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// model for a provider's reply, or guest for what the sandbox sent. An assistant's message from the guest
-	// is one that this host never saw the model say: the harness made it up or changed it, or repeated is set.
+	// "model" for a provider's reply, or "guest" for what the sandbox sent. If the guest sent a message with the role assistant,
+	// this host never saw the model say it. Either the harness made it up or changed it, or repeated is set.
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	// tools (their definitions, as JSON in text), system, user, assistant or tool.
+	// system, user, assistant or tool. The role "tools" marks the tool definitions, which are JSON in text.
 	Role        string        `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
 	Text        string        `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	Thinking    string        `protobuf:"bytes,4,opt,name=thinking,proto3" json:"thinking,omitempty"`
 	ToolCalls   []*ToolCall   `protobuf:"bytes,5,rep,name=tool_calls,json=toolCalls,proto3" json:"tool_calls,omitempty"`
 	ToolResults []*ToolResult `protobuf:"bytes,6,rep,name=tool_results,json=toolResults,proto3" json:"tool_results,omitempty"`
-	// Other content, each by its type, size and digest.
+	// Other content, such as images, each described by its type, size and digest.
 	Attachments []string `protobuf:"bytes,7,rep,name=attachments,proto3" json:"attachments,omitempty"`
-	// Whether it was longer than the record keeps.
+	// Whether the message was cut short to fit in the record.
 	Clipped bool `protobuf:"varint,8,opt,name=clipped,proto3" json:"clipped,omitempty"`
-	// The id of the request that brought it.
+	// The id of the model request that carried the message.
 	Request string `protobuf:"bytes,9,opt,name=request,proto3" json:"request,omitempty"`
-	// The seq of an earlier entry that says the same, or 0. A conversation is recorded again after a move to
-	// another host, or a restart of its agent.
+	// The seq of an earlier entry with the same content, or 0. A conversation is recorded again after the worker moves to
+	// another host, or the host's agent restarts.
 	Repeated      uint64 `protobuf:"varint,10,opt,name=repeated,proto3" json:"repeated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -886,7 +889,7 @@ func (x *ModelMessage) GetRepeated() uint64 {
 type ToolCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// As the harness calls it, such as Bash or mcp__office__send_mail.
+	// The tool's name in the harness, such as Bash or mcp__office__send_mail.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// JSON, unless it was clipped or the model wrote something else.
 	Input         string `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
@@ -947,7 +950,7 @@ func (x *ToolCall) GetInput() string {
 
 type ToolResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The call's.
+	// The id of the ToolCall that this answers.
 	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	Failed        bool   `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
@@ -1006,18 +1009,19 @@ func (x *ToolResult) GetFailed() bool {
 	return false
 }
 
-// ModelRequest is a request that netguard forwarded or refused. It follows its messages.
+// ModelRequest is a request to a model that netguard, the host's egress proxy, forwarded or refused. In a transcript it
+// comes after its messages.
 type ModelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty for one that netguard refused.
+	// Empty for a request that netguard refused.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// anthropic, openai or responses.
 	Api            string `protobuf:"bytes,2,opt,name=api,proto3" json:"api,omitempty"`
 	RequestedModel string `protobuf:"bytes,3,opt,name=requested_model,json=requestedModel,proto3" json:"requested_model,omitempty"`
-	// Who answered, as far as the reply says.
+	// The model and the provider that answered, as far as the reply says.
 	Model    string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	Provider string `protobuf:"bytes,5,opt,name=provider,proto3" json:"provider,omitempty"`
-	// The seqs of the messages that were sent, in order, as in "1-40,43". A 0 stands for one that is not in the record.
+	// The seqs of the messages that were sent, in order, as in "1-40,43". A 0 stands for a message that is not in the record.
 	Context string `protobuf:"bytes,6,opt,name=context,proto3" json:"context,omitempty"`
 	// The seqs of the messages that came back, in the same form.
 	Reply     string  `protobuf:"bytes,7,opt,name=reply,proto3" json:"reply,omitempty"`
@@ -1027,7 +1031,7 @@ type ModelRequest struct {
 	Status int32 `protobuf:"varint,10,opt,name=status,proto3" json:"status,omitempty"`
 	// The provider's reason for ending its reply.
 	Stop string `protobuf:"bytes,11,opt,name=stop,proto3" json:"stop,omitempty"`
-	// The provider's words, or netguard's.
+	// The error message from the provider or from netguard.
 	Failure string `protobuf:"bytes,12,opt,name=failure,proto3" json:"failure,omitempty"`
 	// outage, blocked, bad_key, no_credit, refusal or short_context; denied if netguard refused it; else empty.
 	FailureKind   string `protobuf:"bytes,13,opt,name=failure_kind,json=failureKind,proto3" json:"failure_kind,omitempty"`

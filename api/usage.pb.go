@@ -22,11 +22,12 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Usage is what a sandbox is doing. Its host is asked each time, and no server stores the answer.
+// Usage is a sandbox's present load, memory and processes. Each call asks the sandbox's host, and no server stores the
+// answer.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	// When the host's present agent took the sandbox up. Connections and programs are counted from then.
+	// When the host's running agent started or adopted the sandbox. Connections and programs are counted from this time.
 	Since      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
 	SeenByHost *HostUsage             `protobuf:"bytes,3,opt,name=seen_by_host,json=seenByHost,proto3" json:"seen_by_host,omitempty"`
 	// Absent if the guest did not answer, and then problem says why.
@@ -147,17 +148,17 @@ func (x *HostUsage) GetConnections() uint64 {
 	return 0
 }
 
-// GuestUsage is the word of the sandbox's init. Whoever has taken that over can say anything here.
+// GuestUsage is reported by the sandbox's init process. A worker that has taken over init can report anything here.
 type GuestUsage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many CPUs its processes kept busy, over a quarter of a second.
+	// How many CPUs the sandbox's processes kept busy, over a quarter of a second.
 	Load float64 `protobuf:"fixed64,1,opt,name=load,proto3" json:"load,omitempty"`
-	// The sum of its processes' resident bytes.
+	// The sum of the processes' resident bytes.
 	Memory    uint64 `protobuf:"varint,2,opt,name=memory,proto3" json:"memory,omitempty"`
 	Processes uint32 `protobuf:"varint,3,opt,name=processes,proto3" json:"processes,omitempty"`
-	// Up to 100 of them, by load and then by memory.
+	// Up to 100 processes, sorted by load and then by memory.
 	Busiest []*Process `protobuf:"bytes,4,rep,name=busiest,proto3" json:"busiest,omitempty"`
-	// Program starts that were allowed. Absent on a driver that does not enforce exec rules.
+	// How many starts of programs were allowed. Absent on a driver that does not enforce exec rules.
 	Programs      *uint64 `protobuf:"varint,5,opt,name=programs,proto3,oneof" json:"programs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -234,7 +235,7 @@ type Process struct {
 	Uid    uint32                 `protobuf:"varint,2,opt,name=uid,proto3" json:"uid,omitempty"`
 	Load   float64                `protobuf:"fixed64,3,opt,name=load,proto3" json:"load,omitempty"`
 	Memory uint64                 `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
-	// Up to 256 bytes of its arguments.
+	// Up to 256 bytes of the process's arguments.
 	Command       string `protobuf:"bytes,5,opt,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
