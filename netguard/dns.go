@@ -91,6 +91,7 @@ func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 	return packed
 }
 
+// answer decides on one DNS question, fills in reply and records the decision.
 func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	r := l.rules.Load()
 	name, d := r.lookup(q.Name, l.guard.config.Now())

@@ -45,6 +45,7 @@ type dialFailure struct {
 // first. Either order works; the wait only saves most clients a needless upstream connection.
 const clientFirstWait = 20 * time.Millisecond
 
+// serve handles one TCP connection from the guest, until it ends.
 func (l *Link) serve(socket net.Conn) {
 	l.guard.metrics.connections.Inc()
 	defer l.guard.metrics.connections.Dec()
@@ -255,6 +256,7 @@ func (f *flow) closeAll(how func(net.Conn)) {
 	}
 }
 
+// end closes the flow's connections and, if the flow was admitted, records how many bytes it carried.
 func (f *flow) end(began time.Time) {
 	f.closeAll(func(c net.Conn) { c.Close() })
 	l, sent, received := f.link, f.guest.in.Load(), f.guest.out.Load()

@@ -34,6 +34,7 @@ func (c *modelRequest) writeEvent(raw []byte) {
 	c.guestGone = err != nil || http.NewResponseController(c.w).Flush() != nil
 }
 
+// relayWhole reads a reply that is not a stream, settles the attempt, and passes the reply on unless a retry is due.
 func (c *attempt) relayWhole(reply *http.Response) error {
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelBody+1))
 	if len(body) > maxModelBody {

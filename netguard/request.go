@@ -41,6 +41,7 @@ var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Met
 // pathOverrides are the headers that replace a request's path or host. They are meant for proxies, and netguard removes them.
 var pathOverrides = []string{"X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "X-Host", "Forwarded"}
 
+// handle serves one intercepted request. It passes a request for a model API to serveModel, and checks and forwards any other.
 func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 	l := f.link
 	x := &exchange{flow: f, w: w, r: r, query: r.URL.RawQuery}
