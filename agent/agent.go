@@ -1,6 +1,6 @@
-// Package agent is the daemon on each host. It runs the sandboxes that the servers assign to it,
-// holds each to its policy for as long as the host has a lease, carries tunnels, and ships the
-// record. It decides nothing about placement, and knows nothing of firms: those come as Attendants.
+// Package agent is the daemon that runs on each host. It runs the sandboxes that the servers assign to the host, enforces
+// their policies for as long as the host has a lease, carries tunnels, and ships the record to the servers. It decides
+// nothing about placement, and knows nothing of firms: the office's code comes in as Plugins.
 package agent
 
 import (
@@ -32,12 +32,12 @@ import (
 	"holdco/record"
 )
 
-// callTimeout is how long a call is repeated while the cluster has no leader. It outlasts a lease.
+// callTimeout is how long a call to the servers is retried while the cluster has no leader. It is longer than a lease.
 const callTimeout = time.Minute
 
-// Config is what an agent starts from. The folder and the ports stay the caller's to close.
+// Config holds an agent's settings. The caller remains responsible for closing Folder and Ports.
 type Config struct {
-	// Folder must belong to a cluster.
+	// Folder is the agent's data folder, which must have joined a cluster.
 	Folder *node.Folder
 	Ports  *node.Ports
 	// Address is where other nodes reach Ports.TLS.
@@ -48,19 +48,19 @@ type Config struct {
 	Drivers *Drivers
 	// Builtin is the path of holdco-builtin, which the sandboxes of firms get. It is empty if the host lacks it.
 	Builtin string
-	// Lenient takes sandboxes that ask for a stronger boundary, or for limits, that the host lacks.
+	// Lenient makes the host accept sandboxes that ask for stronger isolation, or for limits, that it can't provide.
 	Lenient bool
 	// Private lists the private ranges that rules may open.
 	Private []netip.Prefix
 	// Proxy is an HTTP proxy through which to reach public addresses, or nil.
 	Proxy *url.URL
-	// ProxyByName has the proxy resolve the names that rules allow.
+	// ProxyByName lets the proxy, and not this host, resolve the names that rules allow.
 	ProxyByName bool
 	// Reserve is the part of the machine that is not for sandboxes.
 	Reserve *api.Resources
 	// MinFreeDisk is the free space below which the host takes no new sandbox.
 	MinFreeDisk int64
-	// Plugins may be nil. It gets the agent's connection to the servers.
+	// Plugins returns the agent's plugins by name, given its connection to the servers. It may be nil.
 	Plugins func(grpc.ClientConnInterface) map[string]Plugin
 }
 
@@ -68,7 +68,7 @@ type Config struct {
 type Agent struct {
 	config  Config
 	name    string
-	runID   string // a random id
+	runID   string // a random id of this run of the agent
 	log     *slog.Logger
 	clock   *clock.Clock
 	conn    *rpc.Conn
@@ -81,31 +81,32 @@ type Agent struct {
 	plugins map[string]Plugin
 	metrics *metrics
 	lease   *lease
-	// renewNow wakes the lease's loop, and probeWith the drivers'.
+	// renewNow wakes the loop that renews the lease.
 	renewNow chan struct{}
-	// describeNow wakes the loop that describes the host.
+	// describeNow wakes the loop that describes the host, and probeWith gives finishProbing the latest assignments.
 	describeNow chan struct{}
 	probeWith   chan *wire.Assignments
 
-	room         room
+	shortage     watched[shortage]
 	checkingDisk sync.Mutex
-	// driversUntried is set until the drivers that a full disk kept from their probes at the start have had them.
+	// driversUntried is set while some drivers have not been probed, because the disk was full when the agent started.
 	driversUntried atomic.Bool
 
 	registering sync.Mutex
 	shipping    sync.Mutex
 	unreachable unreachableHosts
 
-	// checkingHealth guards tried, which holds when each driver's last trial began.
+	// checkingHealth guards healthChecked, which holds the time at which each driver's last health check began.
 	checkingHealth sync.Mutex
 	healthChecked  map[string]time.Time
 
-	mu              sync.Mutex
-	sandboxes       map[string]*sandbox // by the Key of their placement
+	mu        sync.Mutex
+	sandboxes map[string]*sandbox // by the Key of their placement
+	// inForce identifies the assignments that this host has applied. It is nil until the first arrive.
 	inForce         *wire.RenewRequest
-	serverAddresses []string // the servers' addresses
+	serverAddresses []string
 	restartWatch    context.CancelFunc
-	unsaved         bool // the folder's state has changes that a full disk kept from its file
+	unsaved         bool // A full disk kept the folder's state from being saved.
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -113,7 +114,7 @@ type Agent struct {
 	closers []func() error
 }
 
-// Start starts an agent. It keeps trying the servers; Ready tells when it has a lease.
+// Start starts an agent, which keeps trying to reach the servers. Use Ready to wait until it has a lease.
 func Start(config Config) (_ *Agent, err error) {
 	folder := config.Folder
 	a := &Agent{
@@ -227,7 +228,7 @@ type hostService struct {
 	wire.UnimplementedHostsServer
 }
 
-// Ready returns once the host has a lease, and so takes sandboxes.
+// Ready returns once the host has a lease, and can therefore take sandboxes.
 func (a *Agent) Ready(ctx context.Context) error {
 	_, err := a.lease.wait(ctx)
 	return err
@@ -235,7 +236,7 @@ func (a *Agent) Ready(ctx context.Context) error {
 
 func (a *Agent) onClose(f func() error) { a.closers = append(a.closers, f) }
 
-// Close stops the agent. Its sandboxes live on, cut off, for the next agent to adopt.
+// Close stops the agent. Its sandboxes stay, with no network and no channel, for the next agent to adopt.
 func (a *Agent) Close() error {
 	a.cancel()
 	a.loops.Wait()
@@ -247,7 +248,7 @@ func (a *Agent) Close() error {
 	return errors.Join(errs...)
 }
 
-// wake wakes whoever reads c, unless it is about to wake anyway.
+// wake wakes the loop that reads c, unless a wake-up is already pending.
 func wake(c chan struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -7,15 +7,15 @@ import (
 	"holdco/internal/wire"
 )
 
-// firstTimeTimeout is how long an agent that starts waits for the cluster's time. Without it, the record's first event
-// has the machine's.
+// firstTimeTimeout is how long a starting agent waits for the cluster's time. After that, its first events get the
+// machine's time.
 const firstTimeTimeout = 500 * time.Millisecond
 
-// learnTime asks for the cluster's time, unless the agent has it. From then on each renewal of the lease brings it.
+// learnTime asks for the cluster's time, unless the agent already has it. Each renewal of the lease then updates it.
 func (a *Agent) learnTime(ctx context.Context) {
 	if !a.clock.IsSet() {
 		asked := time.Now()
-		reply, _ := a.servers.Renew(ctx, &wire.RenewRequest{}) // With no assignments in force, it gets no lease.
+		reply, _ := a.servers.Renew(ctx, &wire.RenewRequest{}) // An empty request is granted no lease.
 		a.followTime(reply, asked)
 	}
 }
@@ -27,7 +27,7 @@ func (a *Agent) learnTimeAtStart() error {
 	return nil
 }
 
-// followTime does nothing with the reply of a leader of the first release, which tells no time.
+// followTime sets the agent's clock from a reply. A leader of the first release sends no time, and then nothing changes.
 func (a *Agent) followTime(reply *wire.Lease, asked time.Time) {
 	if told := reply.GetTime(); told != nil {
 		a.clock.Follow(told.AsTime(), asked)

@@ -20,11 +20,12 @@ import (
 
 const (
 	describeInterval = 3 * time.Second
-	// maxCached bounds the list of images' files in a host's row.
+	// maxCached bounds the list of cached image files in a host's description.
 	maxCached = 300
 )
 
-// saveAtStart remembers the agent's settings, and when the host first ran this release, by which a sweep tells the runs that met it.
+// saveAtStart saves the agent's settings, and the time at which the host first ran this release. A sweep uses that time to
+// tell which of its runs an upgrade affected.
 func (a *Agent) saveAtStart() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -34,8 +35,7 @@ func (a *Agent) saveAtStart() error {
 	return a.saveFolder()
 }
 
-// describe says what this host has. Nothing in it moves from moment to moment, since each change is a
-// write to the log.
+// describe returns this host's description. It holds no figure that fluctuates, since each change is a write to the Raft log.
 func (a *Agent) describe() (*api.Host, error) {
 	var memory unix.Sysinfo_t
 	var disk unix.Statfs_t
@@ -58,9 +58,9 @@ func (a *Agent) describe() (*api.Host, error) {
 	room := diskroom.Of(a.config.Folder.Dir)
 	host.LowDisk = host.GetHolding() != "" || room.Free < max(a.config.MinFreeDisk, a.vmHeadroom(room))
 	host.CannotReach = a.unreachable.causes()
-	host.Probing = a.config.Drivers.probing() // before the report, so that a driver is never in neither
+	host.Probing = a.config.Drivers.probing() // Before Report, so that a driver whose probe ends just now shows in at least one.
 	host.Drivers, host.Problems = a.config.Drivers.Report()
-	// gVisor has no exec or file rules, so it stands in for a VM only where the namespace driver is not on offer.
+	// gVisor enforces no exec or file rules, so it replaces a VM only on a host that lacks the namespace driver.
 	namespaces := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return d.GetIsolation() == "namespace" })
 	for _, d := range host.GetDrivers() {
 		d.Lenient = a.config.Lenient && (d.GetIsolation() != "gvisor" || !namespaces)
@@ -68,9 +68,9 @@ func (a *Agent) describe() (*api.Host, error) {
 	return host, nil
 }
 
-// register tells the servers what this host has.
+// register sends this host's description to the servers.
 func (a *Agent) register(ctx context.Context) error {
-	// One at a time, so that an older description can't overtake a newer.
+	// Send one at a time, so that an older description can't overtake a newer one.
 	a.registering.Lock()
 	defer a.registering.Unlock()
 	host, err := a.describe()
@@ -80,7 +80,7 @@ func (a *Agent) register(ctx context.Context) error {
 	return err
 }
 
-// syncDescription registers again when the host's disk or its images have changed.
+// syncDescription registers the host again whenever its description changes, as with its free disk or cached images.
 func (a *Agent) syncDescription() {
 	var last *api.Host
 	for {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,21 +17,23 @@ import (
 	"holdco/internal/rpc"
 )
 
-// This file makes work wait while the host could not record it, or while VMs are about to fill its disk. A sandbox that
-// waits is frozen and cut off, as when the lease has lapsed, but it stays on this host and loses nothing.
+// This file makes sandboxes wait while the host's disk is too full to record what they do, or while VMs are about to fill
+// it. A waiting sandbox is frozen and cut off, as when the lease has lapsed, but it stays on this host and loses nothing.
 
 const diskCheckInterval = 250 * time.Millisecond
 
-// recordFloor leaves room for the events that are under way, and for the log of a server on the same disk.
+// recordFloor is the free space below which all sandboxes wait. It is for events in flight, and a server's log on the same disk.
 func recordFloor(disk diskroom.Room) int64 { return min(32<<20, disk.Size/8) }
 
-// vmFloor leaves room for what VMs write between two checks, and for the blobs of a server on the same disk.
+// vmFloor is the free space below which VMs wait. It is for their writes between two checks, and a server's blobs on the
+// same disk.
 func vmFloor(disk diskroom.Room) int64 { return min(2<<30, disk.Size/16) }
 
-// shortage says why sandboxes wait. Each field is empty if those don't.
+// shortage holds the reason why all sandboxes must wait, and the reason why VMs must. A field is empty if they need not.
 type shortage struct{ all, vms string }
 
-// next returns the shortage that follows from a disk's room and a record's trouble. One ends only at a quarter above its floor.
+// next returns the new shortage, given the disk's free space and any problem with the record. To avoid flapping, a shortage
+// ends only when the free space is a quarter above its floor.
 func (was shortage) next(dir string, disk diskroom.Room, recordTrouble string) (now shortage) {
 	below := func(floor int64, already string) string {
 		enough := floor + floor/4
@@ -48,7 +49,7 @@ func (was shortage) next(dir string, disk diskroom.Room, recordTrouble string) (
 	return now
 }
 
-// reason returns why a sandbox with this boundary waits, or "".
+// reason returns why a sandbox with this isolation must wait, or "".
 func (s shortage) reason(isolation string) string {
 	if isolation == "vm" && s.vms != "" {
 		return s.vms
@@ -56,46 +57,13 @@ func (s shortage) reason(isolation string) string {
 	return s.all
 }
 
-// room is the present shortage. Its zero value has none.
-type room struct {
-	mu       sync.Mutex
-	shortage shortage
-	changed  chan struct{}
-}
-
-func (r *room) current() (_ shortage, changed <-chan struct{}) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.changed == nil {
-		r.changed = make(chan struct{})
-	}
-	return r.shortage, r.changed
-}
-
-func (r *room) set(s shortage) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.changed != nil {
-		close(r.changed)
-	}
-	r.shortage, r.changed = s, nil
-}
-
-// await returns once a sandbox with this boundary may work. The context that it returns ends when that must wait
-// again, or with ctx.
-func (r *room) await(ctx context.Context, isolation string) (context.Context, context.CancelFunc) {
-	until := func(ctx context.Context, waits bool) {
-		for now, changed := r.current(); (now.reason(isolation) != "") != waits && ctx.Err() == nil; now, changed = r.current() {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
-		}
-	}
-	until(ctx, false)
+// awaitDisk returns once the disk lets a sandbox with this isolation work. The returned context ends with ctx, or when the
+// sandbox must wait again.
+func (a *Agent) awaitDisk(ctx context.Context, isolation string) (context.Context, context.CancelFunc) {
+	_ = a.shortage.await(ctx, func(s shortage) bool { return s.reason(isolation) == "" }) // If ctx has ended, so has working.
 	working, stop := context.WithCancel(ctx)
 	go func() {
-		until(working, true)
+		_ = a.shortage.await(working, func(s shortage) bool { return s.reason(isolation) != "" })
 		stop()
 	}()
 	return working, stop
@@ -105,7 +73,7 @@ func (a *Agent) watchDisk() {
 	for rpc.Sleep(a.ctx, diskCheckInterval) {
 		a.checkDisk()
 		a.mu.Lock()
-		if now, _ := a.room.current(); a.unsaved && now.all == "" {
+		if now, _ := a.shortage.load(); a.unsaved && now.all == "" {
 			if err := a.saveFolder(); err != nil {
 				a.log.Error("this host's settings could not be saved, so its next start will have the old ones", "error", err)
 			}
@@ -114,7 +82,7 @@ func (a *Agent) watchDisk() {
 	}
 }
 
-// saveFolder writes the folder's state. On a full disk it leaves that to watchRoom. The caller holds mu.
+// saveFolder saves the data folder's state. If the disk is full, watchDisk tries again later. The caller holds mu.
 func (a *Agent) saveFolder() error {
 	err := a.config.Folder.Save()
 	a.unsaved = diskroom.Full(err)
@@ -131,12 +99,12 @@ func (a *Agent) checkDisk() {
 	a.checkingDisk.Lock()
 	defer a.checkingDisk.Unlock()
 	dir := a.config.Folder.Dir
-	was, _ := a.room.current()
+	was, _ := a.shortage.load()
 	now := was.next(dir, diskroom.Of(dir), a.record.Trouble())
 	if now == was {
 		return
 	}
-	a.room.set(now)
+	a.shortage.store(now)
 	wake(a.describeNow)
 	if now.all != was.all && now.all == "" {
 		a.log.Info("this host has room again, and its work goes on")
@@ -145,9 +113,9 @@ func (a *Agent) checkDisk() {
 	}
 }
 
-// holdReason is as in api.Host.
+// holdReason returns why work on this host is waiting, or "". It becomes the host's Holding field.
 func (a *Agent) holdReason() string {
-	now, _ := a.room.current()
+	now, _ := a.shortage.load()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, sb := range a.sandboxes {
@@ -164,16 +132,16 @@ func (a *Agent) holdReason() string {
 // shortOfDisk reports whether the sandbox would have to wait now.
 func (sb *sandbox) shortOfDisk() bool {
 	sb.agent.checkDisk()
-	now, _ := sb.agent.room.current()
+	now, _ := sb.agent.shortage.load()
 	return now.reason(sb.info.GetIsolation()) != ""
 }
 
-// vmHeadroom is the free disk that the host needs for any one of its VMs to fill its own, with no other made to wait.
+// vmHeadroom returns the free space that the host needs so that any one VM can fill its own disk without making the others wait.
 func (a *Agent) vmHeadroom(disk diskroom.Room) (needed int64) {
 	a.mu.Lock()
-	boxes := slices.Collect(maps.Values(a.sandboxes))
+	sandboxes := slices.Collect(maps.Values(a.sandboxes))
 	a.mu.Unlock()
-	for _, sb := range boxes {
+	for _, sb := range sandboxes {
 		var file unix.Stat_t
 		if unix.Stat(filepath.Join(sb.dir, microvm.DiskFile), &file) == nil {
 			const blockSize = 512

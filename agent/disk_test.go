@@ -31,21 +31,21 @@ func TestVMsWaitFirstAndWorkResumesAboveTheFloor(t *testing.T) {
 	}
 }
 
-func TestASessionEndsWithItsRoomAndWaitsForMore(t *testing.T) {
+func TestASessionEndsWhenTheDiskFillsAndWaitsForSpace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var r room
-		working, stop := r.await(t.Context(), "namespace")
+		var a Agent
+		working, stop := a.awaitDisk(t.Context(), "namespace")
 		defer stop()
-		r.set(shortage{vms: "low"})
+		a.shortage.store(shortage{vms: "low"})
 		synctest.Wait()
 		if working.Err() != nil {
 			t.Fatal("a shortage for VMs stopped another sandbox")
 		}
-		r.set(shortage{all: "full"})
+		a.shortage.store(shortage{all: "full"})
 		<-working.Done()
 		resumed := false
 		go func() {
-			_, stop := r.await(t.Context(), "namespace")
+			_, stop := a.awaitDisk(t.Context(), "namespace")
 			resumed = true
 			stop()
 		}()
@@ -53,7 +53,7 @@ func TestASessionEndsWithItsRoomAndWaitsForMore(t *testing.T) {
 		if resumed {
 			t.Fatal("it did not wait")
 		}
-		r.set(shortage{})
+		a.shortage.store(shortage{})
 		synctest.Wait()
 		if !resumed {
 			t.Error("it did not go on")

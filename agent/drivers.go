@@ -19,26 +19,26 @@ import (
 	"holdco/internal/node"
 )
 
-// Drivers is a host's drivers, with what probing them has shown.
+// Drivers holds a host's drivers, and the results of probing them. A probe is a driver's test of itself, with a real sandbox.
 type Drivers struct {
 	all map[string]driver.Driver
-	// disk measures the disk on which they keep their files.
+	// disk measures the disk on which the drivers keep their files.
 	disk func() diskroom.Room
-	// used holds the drivers that had had sandboxes in the agent's folder before it started.
+	// used marks the drivers that had run sandboxes in the agent's folder before the agent started.
 	used map[string]bool
 
 	mu       sync.Mutex
 	offered  map[string]*api.Driver
 	problems map[string]error
-	// unproved holds the VM drivers that are sound as far as can be told without an image.
+	// unproved marks the VM drivers that passed every check that needs no image, and have yet to boot a VM.
 	unproved map[string]bool
 	// proven holds the image with which each driver last started a sandbox.
 	proven map[string]*api.Image
 }
 
-// Probe tries the driver named only, or all of them if that is empty. It fails, with the cause and
-// the fix, if none could ever run a sandbox here. It does not fail while the disk of the agent's folder, dir, is full,
-// nor for a driver that has sandboxes there. The agent then has those to adopt, and tries again.
+// Probe probes the driver named only, or all of them if only is empty. It fails, with the cause and the fix, if no driver
+// could ever run a sandbox here. It does not fail while the disk of the agent's folder, dir, is full, or if a driver has
+// sandboxes there: the agent must start in order to adopt those, and probes again later.
 func Probe(ctx context.Context, all []driver.Driver, only, dir string) (*Drivers, error) {
 	ds := &Drivers{all: map[string]driver.Driver{}, offered: map[string]*api.Driver{}, problems: map[string]error{}, unproved: map[string]bool{},
 		proven: map[string]*api.Image{}, disk: func() diskroom.Room { return diskroom.Of(dir) }}
@@ -133,7 +133,7 @@ func (ds *Drivers) report(name string) *api.Driver {
 	return proto.CloneOf(ds.offered[name])
 }
 
-// setFailure says why a driver on offer can't start sandboxes, or with "" that it can.
+// setFailure records why an offered driver can't start sandboxes. An empty failure means that it can again.
 func (ds *Drivers) setFailure(name, failure string) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
@@ -158,8 +158,8 @@ func (ds *Drivers) needsImage(name string) bool {
 	return ds.unproved[name]
 }
 
-// unsettled lists the drivers that are not on offer, and may yet be. It has firecracker before qemu, so that a host
-// with both never offers qemu alone.
+// unsettled lists the drivers that are not offered, but still may be. Firecracker comes before qemu, so that a host with
+// both never offers qemu alone.
 func (ds *Drivers) unsettled() (names []string) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
@@ -171,7 +171,7 @@ func (ds *Drivers) unsettled() (names []string) {
 	return names
 }
 
-// probing reports whether a driver waits for an image or for room, or is booting its first VM.
+// probing reports whether any driver is waiting for an image or for disk space, or is booting its first VM.
 func (ds *Drivers) probing() bool {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
@@ -180,7 +180,7 @@ func (ds *Drivers) probing() bool {
 	})
 }
 
-// onDisk finds the folders of sandboxes, whether or not their drivers are on offer.
+// onDisk maps the folder of each sandbox on this host to its driver, whether or not that driver is offered.
 func (ds *Drivers) onDisk(folder *node.Folder) (map[string]driver.Driver, error) {
 	found := map[string]driver.Driver{}
 	for name, d := range ds.all {

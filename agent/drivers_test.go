@@ -36,7 +36,7 @@ func (vmDriver) Probe(_ context.Context, image *driver.Image) (*api.Driver, erro
 	return &api.Driver{Name: "vm"}, nil
 }
 
-// flakyServer breaks off each download after its first byte, until it is well.
+// flakyServer breaks off each download after its first byte, until healthy is set.
 type flakyServer struct {
 	*blobServer
 	healthy atomic.Bool
@@ -93,7 +93,7 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 	})
 }
 
-// diskHungryDriver needs room on the disk to boot a VM.
+// diskHungryDriver can boot a VM only while its disk is not full.
 type diskHungryDriver struct {
 	vmDriver
 	full  atomic.Bool
@@ -117,7 +117,7 @@ func (d *diskHungryDriver) disk() diskroom.Room {
 	return diskroom.Room{Free: 1 << 39, Size: 1 << 40}
 }
 
-func TestATrialVMThatFailsOnAFullDiskIsTriedOnceThereIsRoom(t *testing.T) {
+func TestAVMProbeThatFailsOnAFullDiskIsRetriedOnceThereIsSpace(t *testing.T) {
 	ports := &node.Ports{HTTP: must(net.Listen("tcp", "127.0.0.1:0"))}
 	defer ports.HTTP.Close()
 	synctest.Test(t, func(t *testing.T) {

@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// sessionTimeout is how long one call waits for a sandbox that is cut off.
+	// sessionTimeout is how long one call waits for a sandbox that has no session.
 	sessionTimeout = 15 * time.Second
-	// maxTerminalSide is the most columns, and the most rows.
+	// maxTerminalSide limits both the columns and the rows of a terminal.
 	maxTerminalSide = 10_000
 )
 
 type execStream = grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]
 
-// Exec joins an operator to a job in a sandbox. The leader has checked the request. The job's state is with
-// those two, so this agent may end at any moment.
+// Exec connects an operator to a job in a sandbox. The leader has already checked the request. The operator's client and
+// the guest hold all of the job's state, so the job survives a restart of this agent.
 func (h hostService) Exec(stream execStream) error {
 	first, err := stream.Recv()
 	if err != nil {
@@ -63,7 +63,7 @@ func (sb *sandbox) relayJob(stream execStream, guest *channel.Client, attach *ap
 		return err
 	}
 	go func() {
-		// The terminal may have changed while the client was away. Any failure here shows in Receive.
+		// Send the terminal's size first, as it may have changed while the client was away. Any failure here shows in Receive.
 		in := &api.ExecInput{Resize: attach.GetTerminal()}
 		for err := error(nil); err == nil; in, err = stream.Recv() {
 			size := terminalSize(in.GetResize())
@@ -77,7 +77,7 @@ func (sb *sandbox) relayJob(stream execStream, guest *channel.Client, attach *ap
 			return err
 		}
 		if err := rec.addOutput(stream.Context(), out); errors.Is(err, errRecordingFull) {
-			_ = job.Send(channel.JobInput{Stop: true}) // if it is lost, the job ends when no one returns
+			_ = job.Send(channel.JobInput{Stop: true}) // If this is lost, the job ends once no client comes back.
 			return err
 		} else if err != nil {
 			return err
@@ -92,7 +92,7 @@ func (sb *sandbox) relayJob(stream execStream, guest *channel.Client, attach *ap
 	}
 }
 
-// jobStart records what the operator asks for, and returns the command that does it.
+// jobStart records an operator's command or copy, and returns the command to run for it.
 func (sb *sandbox) jobStart(attach *api.ExecAttach) *channel.CommandSpec {
 	start := &channel.CommandSpec{
 		Args: attach.GetArgs(), Root: attach.GetRoot(), Terminal: terminalSize(attach.GetTerminal()),

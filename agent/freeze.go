@@ -2,29 +2,27 @@ package agent
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"holdco/agent/driver"
 	"holdco/internal/wire"
 )
 
-// freezer keeps a sandbox frozen while it is paused or its host has no lease or no room.
+// freezer keeps a sandbox frozen while it is paused, or while its host has no lease or too little disk space.
 type freezer struct {
 	sandbox  *sandbox
 	instance driver.Instance
-	// frozen is nil until the driver has been told, since an adopted sandbox may be either.
+	// frozen is nil while the state is unknown, as it is at first: an adopted sandbox may be frozen or not.
 	frozen *bool
-	// reported is the last assignment that led to a report.
+	// reported is the last assignment that report has handled.
 	reported *wire.Assignment
-
-	mu     sync.Mutex
-	thawed chan struct{} // closed while the sandbox can run
+	// running is true while the sandbox is known not to be frozen.
+	running watched[bool]
 }
 
-// startFreezer works until ctx ends, and leaves the sandbox as it then is.
+// startFreezer starts a freezer that runs until ctx ends, and then leaves the sandbox as it is.
 func (sb *sandbox) startFreezer(ctx context.Context, instance driver.Instance) *freezer {
-	f := &freezer{sandbox: sb, instance: instance, thawed: make(chan struct{})}
+	f := &freezer{sandbox: sb, instance: instance}
 	sb.agent.loops.Go(func() { f.run(ctx) })
 	return f
 }
@@ -32,7 +30,7 @@ func (sb *sandbox) startFreezer(ctx context.Context, instance driver.Instance) *
 func (f *freezer) run(ctx context.Context) {
 	for warned := false; ctx.Err() == nil; {
 		leaseCtx, gained := f.sandbox.agent.lease.current()
-		short, roomChanged := f.sandbox.agent.room.current()
+		short, shortageChanged := f.sandbox.agent.shortage.load()
 		assignment := f.sandbox.assignment.Load()
 		var lapsed <-chan struct{}
 		if leaseCtx != nil {
@@ -42,7 +40,8 @@ func (f *freezer) run(ctx context.Context) {
 		err := f.set(ctx, leaseCtx == nil || short.reason(f.sandbox.info.GetIsolation()) != "" || assignment.GetSandbox().GetPause())
 		switch {
 		case err != nil:
-			if retry = time.After(retryInterval); !warned && ctx.Err() == nil {
+			retry = time.After(retryInterval)
+			if !warned && ctx.Err() == nil {
 				f.sandbox.log.Warn("the sandbox could not be paused or resumed; trying again", "error", err)
 			}
 		case leaseCtx != nil:
@@ -54,7 +53,7 @@ func (f *freezer) run(ctx context.Context) {
 		case <-f.sandbox.reassigned:
 		case <-lapsed:
 		case <-gained:
-		case <-roomChanged:
+		case <-shortageChanged:
 		case <-retry:
 		}
 	}
@@ -65,14 +64,7 @@ func (f *freezer) set(ctx context.Context, frozen bool) error {
 		return nil
 	}
 	f.frozen = nil
-	f.mu.Lock()
-	select {
-	case <-f.thawed:
-		f.thawed = make(chan struct{})
-	default:
-	}
-	thawed := f.thawed
-	f.mu.Unlock()
+	f.running.store(false)
 	change := f.instance.Resume
 	if frozen {
 		change = f.instance.Pause
@@ -80,24 +72,23 @@ func (f *freezer) set(ctx context.Context, frozen bool) error {
 	if err := change(ctx); err != nil {
 		return err
 	}
-	if f.frozen = &frozen; !frozen {
-		close(thawed)
-	}
+	f.frozen = &frozen
+	f.running.store(!frozen)
 	return nil
 }
 
-// report tells the servers if the sandbox has been paused or resumed. It doesn't wait for them, or for the
-// guest, since the lease may lapse meanwhile.
+// report tells the servers if the sandbox has been paused or resumed. It does not wait for them or for the guest, since the
+// freezer must be able to react at once if the lease lapses.
 func (f *freezer) report(assignment *wire.Assignment) {
-	sb, sandbox := f.sandbox, assignment.GetSandbox()
+	sb, assigned := f.sandbox, assignment.GetSandbox()
 	if f.reported == assignment {
 		return
 	}
 	f.reported = assignment
-	switch state := sandbox.GetInfo().GetState(); {
-	case state == wire.Running && sandbox.GetPause():
+	switch state := assigned.GetInfo().GetState(); {
+	case state == wire.Running && assigned.GetPause():
 		sb.agent.loops.Go(func() { sb.report(&wire.ReportRequest{State: wire.Paused}) })
-	case state == wire.Paused && !sandbox.GetPause():
+	case state == wire.Paused && !assigned.GetPause():
 		sb.agent.loops.Go(func() {
 			sb.setClock()
 			sb.report(&wire.ReportRequest{State: wire.Running})
@@ -105,11 +96,9 @@ func (f *freezer) report(assignment *wire.Assignment) {
 	}
 }
 
-// setClock is for a session that has lasted through a pause. A new one sets the clock as it begins.
+// setClock sets the guest's clock after a pause. With no session it does nothing, since a new session sets the clock itself.
 func (sb *sandbox) setClock() {
-	sb.mu.Lock()
-	s := sb.session
-	sb.mu.Unlock()
+	s, _ := sb.session.load()
 	if s == nil {
 		return
 	}
@@ -117,18 +106,5 @@ func (sb *sandbox) setClock() {
 	defer cancel()
 	if err := s.guest.Wake(ctx); err != nil && s.ctx.Err() == nil {
 		sb.log.Warn("the sandbox's clock could not be set", "error", err)
-	}
-}
-
-// await returns when the sandbox can run.
-func (f *freezer) await(ctx context.Context) error {
-	f.mu.Lock()
-	thawed := f.thawed
-	f.mu.Unlock()
-	select {
-	case <-thawed:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -15,18 +15,18 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file tells whether a failed start was the host's doing or the sandbox's. The host tries a sandbox that has
-// worked before. If that fails too, its driver takes no more sandboxes until a trial passes.
+// This file finds out whether the host or the sandbox caused a failed start. The host starts a kind of sandbox that has
+// worked before. If that fails too, the driver takes no more sandboxes until this health check passes again.
 
 const (
 	reprobeInterval  = 5 * time.Second
 	maxFailureLength = 2000
 )
 
-// driverBroken follows a start that has just failed. If it reports true, the servers have been told.
+// driverBroken checks a driver's health after a failed start. If it returns true, the servers have been told.
 func (a *Agent) driverBroken(ctx context.Context, name string) bool {
 	ds, failedAt := a.config.Drivers, time.Now()
-	// One trial at a time, which then answers for all the starts that failed before it began.
+	// Run one check at a time. Its result also serves all the starts that failed before it began.
 	a.checkingHealth.Lock()
 	defer a.checkingHealth.Unlock()
 	report := ds.report(name)
@@ -45,7 +45,7 @@ func (a *Agent) driverBroken(ctx context.Context, name string) bool {
 	cause := clip.New(maxFailureLength)
 	fmt.Fprint(cause, err)
 	ds.setFailure(name, cause.String())
-	_ = a.register(ctx) // keepDescribed tries again
+	_ = a.register(ctx) // syncDescription tries again.
 	a.loops.Go(func() { a.awaitRepair(report) })
 	return true
 }
@@ -61,7 +61,7 @@ func (a *Agent) awaitRepair(report *api.Driver) {
 	}
 }
 
-// checkHealth returns what is wrong with the host, or nil if it finds nothing.
+// checkHealth returns what keeps a driver from starting sandboxes on this host, or nil if it finds nothing.
 func (a *Agent) checkHealth(ctx context.Context, report *api.Driver) error {
 	name := report.GetName()
 	for _, dir := range []string{a.config.Folder.Path(sandboxesDir, name), a.config.Folder.Path("images")} {

@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/agent/driver"
 	"holdco/api"
@@ -21,14 +22,14 @@ import (
 	"holdco/internal/rpc"
 )
 
-// progressInterval is the least time between two reports of a download, each of which may be a write to the log.
+// progressInterval is the least time between two reports of a download, since each report may be a write to the Raft log.
 const progressInterval = 2 * time.Second
 
 // imageCache holds the files of the images that this host has run, by digest.
 type imageCache struct {
 	engine api.EngineClient
 	blobs  *blobstore.Dir
-	// skipVerify takes a cached file of the right size to be whole, where otherwise it is read once to see.
+	// skipVerify trusts a cached file that has the right size. Otherwise each file's digest is checked once per process.
 	skipVerify bool
 	// files has a *cachedFile for each digest, so that sandboxes which start together share a download.
 	files sync.Map
@@ -44,7 +45,7 @@ func openImageCache(dir string, engine api.EngineClient) (*imageCache, error) {
 	return &imageCache{engine: engine, blobs: blobs}, err
 }
 
-// FetchImage brings a cluster's image into a cache that no agent uses, and that processes may share.
+// FetchImage downloads a cluster's image for the holdco command, into a cache that several processes may share and no agent uses.
 func FetchImage(ctx context.Context, engine api.EngineClient, dir string, image *api.Image, progress func(string)) (*driver.Image, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; set XDG_CACHE_HOME to a folder that you may write to", err)
@@ -70,7 +71,8 @@ func filesOf(image *api.Image) []*api.Blob {
 	return []*api.Blob{image.GetRoot(), image.GetKernel(), image.GetModules()}
 }
 
-// fetch returns nil for a nil image, which stands for the host's own programs. progress hears only of downloads.
+// fetch returns the local files of an image, and calls progress while it downloads any. It returns nil for a nil image,
+// which stands for the host's own programs.
 func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(string)) (*driver.Image, error) {
 	if image == nil {
 		return nil, nil
@@ -80,7 +82,7 @@ func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(
 		total += blob.GetSize()
 	}
 	var told time.Time
-	progress = skipRepeats(progress) // a download that keeps breaking off gets as far each time
+	progress = skipRepeats(progress) // A download that keeps failing reports the same progress each time.
 	arrived := func(size int64) {
 		if time.Since(told) >= progressInterval {
 			progress(fmt.Sprintf("fetching the image %s: %d%% of %s", image.GetName(), 100*(before+size)/max(total, 1), humanize.IBytes(uint64(total))))
@@ -98,7 +100,7 @@ func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(
 	return &driver.Image{Root: paths[0], Kernel: paths[1], Modules: paths[2]}, nil
 }
 
-// skipRepeats returns tell, less each line that is the same as the one before it.
+// skipRepeats wraps tell, and drops each line that equals the one before it.
 func skipRepeats(tell func(string)) func(string) {
 	var last string
 	return func(line string) {
@@ -142,7 +144,8 @@ func (c *imageCache) file(ctx context.Context, blob *api.Blob, arrived func(size
 		})), blob.GetDigest())
 		return err
 	})
-	if file.verified = err == nil; err != nil {
+	file.verified = err == nil
+	if err != nil {
 		return "", err
 	}
 	return path, markUsed(path)
@@ -156,7 +159,7 @@ func (c *imageCache) matchesDigest(blob *api.Blob) bool {
 const (
 	// imageGrace covers the time from a fetch until its sandbox has the files open.
 	imageGrace = time.Minute
-	// maxImageIdle is how long a file that is worth keeping may go unused.
+	// maxImageIdle is how long a file that is worth keeping may go unused before it is removed.
 	maxImageIdle = 7 * 24 * time.Hour
 )
 
@@ -165,7 +168,7 @@ func (c *imageCache) collect(now time.Time, inUse map[string]bool, worthKeeping 
 	digests, err := c.blobs.Digests()
 	for _, digest := range digests {
 		file := c.lock(digest)
-		path, _ := c.blobs.Path(digest) // which came from the folder itself
+		path, _ := c.blobs.Path(digest) // The digest is valid, since it came from the folder.
 		switch idle := now.Sub(lastUsed(path)); {
 		case inUse[digest]:
 			err = errors.Join(err, markUsed(path))
@@ -177,7 +180,7 @@ func (c *imageCache) collect(now time.Time, inUse map[string]bool, worthKeeping 
 	return err
 }
 
-// markUsed sets the time of access alone, since a driver's snapshots go by that of modification.
+// markUsed sets only the access time, since a new modification time would invalidate Firecracker's templates.
 func markUsed(path string) error { return os.Chtimes(path, time.Now(), time.Time{}) }
 
 func lastUsed(path string) time.Time {
@@ -191,3 +194,42 @@ func lastUsed(path string) time.Time {
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+const collectInterval = 30 * time.Second
+
+// collectImages prunes the cache. It keeps the images of this host's sandboxes and, unless disk is low, the cluster's other
+// images.
+func (a *Agent) collectImages() {
+	for rpc.Sleep(a.ctx, collectInterval) {
+		// Without a lease, the host may not know yet which sandboxes it has.
+		host, err := a.describe()
+		if err != nil || len(host.GetCached()) == 0 || !a.lease.held() {
+			continue
+		}
+		stored, err := a.images.engine.ListImages(a.ctx, &emptypb.Empty{})
+		if err != nil {
+			continue
+		}
+		listed := map[string]bool{}
+		for _, image := range stored.GetImages() {
+			for _, blob := range filesOf(image) {
+				listed[blob.GetDigest()] = true
+			}
+		}
+		if err := a.images.collect(time.Now(), a.imagesInUse(), func(digest string) bool { return listed[digest] && !host.GetLowDisk() }); err != nil {
+			a.log.Warn("unused images could not be removed", "error", err)
+		}
+	}
+}
+
+func (a *Agent) imagesInUse() map[string]bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	digests := map[string]bool{}
+	for _, sb := range a.sandboxes {
+		for _, blob := range filesOf(sb.assignment.Load().GetSandbox().GetImage()) {
+			digests[blob.GetDigest()] = true
+		}
+	}
+	return digests
+}

@@ -16,14 +16,15 @@ import (
 
 const (
 	defaultRenewInterval = 3 * time.Second
-	// hedgeInterval is how long a request for the lease goes unanswered before another goes out, to the next server.
+	// hedgeInterval is how long a request for the lease may go unanswered before another is sent, to the next server.
 	hedgeInterval = time.Second
 )
 
-// lease is the host's right to let its sandboxes act. Each unbroken stretch of it is a context.
+// lease is the host's permission to let its sandboxes act. ctx lasts for one unbroken period of the lease, and ends when it
+// lapses.
 type lease struct {
 	mu     sync.Mutex
-	ctx    context.Context // nil between stretches
+	ctx    context.Context // nil while the lease is not held
 	cancel context.CancelFunc
 	timer  *time.Timer
 	ends   time.Time
@@ -45,7 +46,7 @@ func (l *lease) extend(asked time.Time, length time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ends := asked.Add(length)
-	// The timer may be late, as after the process was stopped. The lease has lapsed all the same.
+	// The timer may be late, as after the process was stopped. The lease has still lapsed in that case.
 	l.endIfDue()
 	if !ends.After(time.Now()) || !ends.After(l.ends) {
 		return
@@ -103,8 +104,8 @@ func (l *lease) stop() {
 	l.endIfDue()
 }
 
-// renewLease asks for the lease at intervals, and whenever new assignments are in force, since a
-// revocation waits to hear that.
+// renewLease renews the lease at intervals. It also renews as soon as new assignments are in force, because the request
+// tells the leader so, and a revocation waits for that.
 func (a *Agent) renewLease() {
 	warned := false
 	for {
@@ -146,7 +147,7 @@ func (a *Agent) askForLease() error {
 	a.mu.Unlock()
 	due, _ := a.config.Folder.Identity.RenewalTimes()
 	request.WantCertificate, request.ClockOffset = a.clock.Now().After(due), durationpb.New(a.clock.Offset())
-	// The term runs from the asking, so it ends here no later than the leader thinks.
+	// Count the lease from the time of the request, so that it ends here no later than the leader believes.
 	asked := time.Now()
 	reply, err := firstAnswer(ctx, func() (*wire.Lease, error) { return a.servers.Renew(ctx, request) })
 	if err != nil {
@@ -158,7 +159,7 @@ func (a *Agent) askForLease() error {
 	}
 	a.followTime(reply, asked)
 	if reply.GetTerm() == nil && request.GetDigest() != nil {
-		rewatch() // the stream of assignments may lead to a server that has been cut off
+		rewatch() // The assignments are stale, perhaps because their stream leads to a server that is cut off.
 	}
 	a.lease.extend(asked, reply.GetTerm().AsDuration())
 	if err := a.saveLeaseDetails(reply); err != nil {
@@ -167,8 +168,8 @@ func (a *Agent) askForLease() error {
 	return nil
 }
 
-// firstAnswer asks again each second, and returns the first answer. A server that is paused takes calls and answers
-// none, and must not cost a host its lease. ask must return once ctx has ended.
+// firstAnswer calls ask once per hedgeInterval, and returns the first answer. A paused server accepts calls and never
+// answers, and must not cost a host its lease. ask must return once ctx has ended.
 func firstAnswer(ctx context.Context, ask func() (*wire.Lease, error)) (*wire.Lease, error) {
 	type answer struct {
 		lease *wire.Lease
@@ -195,7 +196,7 @@ func firstAnswer(ctx context.Context, ask func() (*wire.Lease, error)) (*wire.Le
 	}
 }
 
-// saveLeaseDetails keeps the servers' addresses, and a renewed certificate, for the next start.
+// saveLeaseDetails saves the servers' addresses and any renewed certificate, for the agent's next start.
 func (a *Agent) saveLeaseDetails(lease *wire.Lease) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()

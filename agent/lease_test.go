@@ -19,8 +19,8 @@ func TestLeaseLapsesUnlessExtended(t *testing.T) {
 		}
 		start := time.Now()
 		time.Sleep(10 * time.Second)
-		l.extend(start, 25 * time.Second)
-		l.extend(start, 20 * time.Second) // an older reply, overtaken
+		l.extend(start, 25*time.Second)
+		l.extend(start, 20*time.Second) // an older reply that arrives late
 		if <-first.Done(); time.Since(start) != 25*time.Second || l.held() {
 			t.Fatalf("the lease lapsed after %s", time.Since(start))
 		}
@@ -28,7 +28,7 @@ func TestLeaseLapsesUnlessExtended(t *testing.T) {
 		time.AfterFunc(time.Minute, func() { l.extend(time.Now(), 15*time.Second) })
 		second, err := l.wait(t.Context())
 		if err != nil || second.Err() != nil {
-			t.Fatalf("no new stretch: %v", err)
+			t.Fatalf("no new lease: %v", err)
 		}
 		if l.stop(); second.Err() == nil {
 			t.Error("the lease outlived its agent")

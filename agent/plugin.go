@@ -13,11 +13,11 @@ import (
 	"holdco/record"
 )
 
-// Plugin is a plug-in that looks after the sandboxes whose wiring names it. It is called once for
-// each, before the sandbox has a network.
+// Plugin is code that the agent runs on the host beside a sandbox, such as the office's foreman. A sandbox's wiring names
+// its plugin. The agent calls the plugin once for each sandbox, before the sandbox has a network.
 type Plugin func(Sandbox) Hooks
 
-// Sandbox is what an attendant gets to know of a sandbox.
+// Sandbox is a plugin's view of its sandbox.
 type Sandbox struct {
 	Placement *wire.Placement
 	Profile   *api.Profile
@@ -26,29 +26,31 @@ type Sandbox struct {
 	Record func(record.Detail)
 	// Secret returns the present value of the sandbox's secret for a host, or "".
 	Secret func(host string) string
-	// MemoryKills is that of its driver.Instance.
+	// MemoryKills returns a count that rises whenever the host's OOM killer kills a process of the sandbox.
 	MemoryKills func() int64
-	// Fail ends the sandbox as one that has died.
+	// Fail destroys the sandbox, and reports it as failed with the given cause.
 	Fail func(error)
-	// CheckHost has the host try a sandbox of its own. If that fails, the servers know by the time that it returns.
+	// CheckHost makes the host check that it can still start sandboxes. If it can't, the servers know by the time CheckHost
+	// returns.
 	CheckHost func(context.Context)
 }
 
-// Hooks is the care of one sandbox. Any field may be nil.
+// Hooks are a plugin's callbacks for one sandbox. Any field may be nil.
 type Hooks struct {
-	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which
-	// it does when the channel or the host's lease is lost.
+	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which happens when the
+	// channel or the host's lease is lost.
 	Run func(ctx context.Context, guest *channel.Client)
-	// Serve answers a connection that a route has brought from the sandbox named from, or with no
-	// from a server, and closes it.
+	// Serve answers a connection to one of the sandbox's services, and closes it. from is the calling sandbox, or "" for a
+	// server.
 	Serve func(ctx context.Context, service, from string, conn net.Conn)
-	// Configure is given the orders in the sandbox's wiring, perhaps unchanged, before the host says that it
-	// has them in force. It must not wait for anything.
+	// Configure receives the plugin's settings from the sandbox's wiring, even if they are unchanged. It is called before
+	// the host tells the servers that they are in force, and must not block.
 	Configure func(orders []byte)
-	// RouteFailed is told of a route that could not be followed, or not in good time.
+	// RouteFailed is called when one of the sandbox's routes to a service fails or is too slow to connect.
 	RouteFailed func(cause string)
-	// Roots verifies the sandbox's own services that speak TLS.
+	// Roots verifies the certificates of the services that the sandbox's routes lead to.
 	Roots *x509.CertPool
+	// Ask and Meter are passed on to netguard. See netguard.Hooks.
 	Ask   func(host string, port int)
 	Meter netguard.Meter
 }

@@ -11,29 +11,29 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file runs the probes that did not settle a driver before the agent started. One may need an image or room on
-// the disk, or it may have run sandboxes here before, and so is worth waiting for. Adopting a sandbox needs no probe.
+// This file keeps probing the drivers whose first probe, before the agent started, was not conclusive. Such a driver needs
+// an image or disk space, or has worked on this host before and so is worth retrying. Adopting a sandbox needs no probe.
 
 const (
 	driverReviewInterval = 500 * time.Millisecond
-	// rebootInterval is how soon a trial VM that could not be fetched or booted is tried again with the same image.
+	// rebootInterval is how soon a VM probe that could not fetch or boot its image is tried again with the same image.
 	rebootInterval = time.Minute
 )
 
-// errProbing stands in for a VM driver's answer while it boots its first VM.
+// errProbing is a VM driver's problem while it boots its first VM.
 var errProbing = errors.New("it is booting a first VM, to prove that it can")
 
 // lastProbe is what finishProbing remembers of a driver.
 type lastProbe struct {
 	ended time.Time
-	// image is the one that it was given, and fetched says whether that arrived.
+	// image is the image of the last probe, and fetched says whether it could be downloaded.
 	image   *api.Image
 	fetched bool
-	// warned is whether its failure with that image has been logged.
+	// warned is whether the driver's failure with that image has been logged.
 	warned bool
 }
 
-// finishProbing returns once every driver is on offer or given up.
+// finishProbing probes the unsettled drivers, and returns once each is either offered or given up on.
 func (a *Agent) finishProbing() {
 	ds, last := a.config.Drivers, map[string]*lastProbe{}
 	for name := range ds.all {
@@ -48,7 +48,7 @@ func (a *Agent) finishProbing() {
 		case assignments = <-a.probeWith:
 		case <-time.After(driverReviewInterval):
 		}
-		// Until the first assignments, destroyOrphans may take a trial sandbox for one that an earlier agent left.
+		// Wait for the first assignments. destroyOrphans runs then, and would mistake a probe's sandbox for a leftover.
 		if assignments == nil {
 			continue
 		}
@@ -95,21 +95,21 @@ func (ds *Drivers) bootDue(name string, image *api.Image, last *lastProbe) bool 
 func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)) (fetched bool) {
 	ds := a.config.Drivers
 	ds.note(name, nil, errProbing)
-	_ = a.register(a.ctx) // keepDescribed tries again
+	_ = a.register(a.ctx) // syncDescription tries again.
 	files, err := a.images.fetch(a.ctx, image, progress)
 	if err != nil {
 		ds.note(name, nil, err)
 		return false
 	}
-	ds.prove(name, image) // It is read only if the driver comes to be offered.
+	ds.prove(name, image) // This is used only if the probe succeeds.
 	ds.probe(a.ctx, ds.all[name], files)
 	return true
 }
 
-// afterProbe tells the servers, and logs the first problem.
+// afterProbe sends the servers the result of a probe, and logs the driver's first failure.
 func (a *Agent) afterProbe(name string, last *lastProbe) {
 	last.ended = time.Now()
-	_ = a.register(a.ctx) // keepDescribed tries again
+	_ = a.register(a.ctx) // syncDescription tries again.
 	problem := a.config.Drivers.problem(name)
 	if problem != nil && !errors.Is(problem, driver.ErrNeedsImage) && !last.warned && a.ctx.Err() == nil {
 		last.warned = true

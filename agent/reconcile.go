@@ -23,11 +23,11 @@ const (
 	rewatchInterval = 200 * time.Millisecond
 )
 
-// followAssignments keeps the host's sandboxes in line with what the leader assigns.
+// followAssignments keeps the host's sandboxes in line with what the leader assigns, and reconnects whenever the stream ends.
 func (a *Agent) followAssignments() {
 	for {
 		err := a.watchAssignments()
-		if status.Code(err) == codes.PermissionDenied { // the host was removed, so nothing here is wanted again
+		if status.Code(err) == codes.PermissionDenied { // The host was removed from the cluster, so destroy everything.
 			a.apply(&wire.Assignments{})
 		}
 		if !rpc.Sleep(a.ctx, rewatchInterval) {
@@ -51,16 +51,16 @@ func (a *Agent) watchAssignments() error {
 	if err != nil {
 		return err
 	}
-	for roll := (wire.AssignmentTracker{}); ; {
+	for tracker := (wire.AssignmentTracker{}); ; {
 		assignments, err := stream.Recv()
 		if err != nil {
 			return err
 		}
-		a.apply(roll.Complete(assignments))
+		a.apply(tracker.Complete(assignments))
 	}
 }
 
-// apply returns once the policies are in force. Starting and destroying go on behind it.
+// apply puts assignments in force. It returns once their policies apply, while sandboxes start and stop in the background.
 func (a *Agent) apply(assignments *wire.Assignments) {
 	assigned := map[string]*wire.Assignment{}
 	for _, assignment := range assignments.GetSandboxes() {
@@ -88,7 +88,7 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 	}
 	a.mu.Unlock()
 
-	// Outside the lock: closing a connection can call back into the agent.
+	// Do this outside the lock, since closing a connection can call back into the agent.
 	for _, change := range changes {
 		change()
 	}
@@ -103,23 +103,23 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 	a.probeWith <- assignments
 }
 
-// findSandbox returns the sandbox of a placement's Key, or nil.
+// findSandbox returns the sandbox whose placement has this Key, or nil.
 func (a *Agent) findSandbox(key string) *sandbox {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.sandboxes[key]
 }
 
-// destroyOrphans clears away the sandboxes that were deleted while no agent ran.
+// destroyOrphans destroys the sandboxes that were deleted while no agent ran.
 func (a *Agent) destroyOrphans(assigned map[string]*wire.Assignment) {
 	found, err := a.config.Drivers.onDisk(a.config.Folder)
 	if err != nil {
 		a.log.Error("can't look for leftover sandboxes", "error", err)
 	}
-	// An agent that was killed as it began a trial sandbox has left its folder. This one's trials are over or yet to come.
+	// An agent that was killed during a probe has left the probe's folder. None of this agent's own probes is running now.
 	for name, d := range a.config.Drivers.all {
-		trials, _ := sandboxDirs(a.config.Folder.Path("drivers", name)) // the driver reports a folder that it can't use
-		for _, dir := range trials {
+		probes, _ := sandboxDirs(a.config.Folder.Path("drivers", name)) // The driver's probe reports a folder that can't be used.
+		for _, dir := range probes {
 			if strings.HasPrefix(filepath.Base(dir), "probe-") {
 				found[dir] = d
 			}

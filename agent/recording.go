@@ -13,18 +13,19 @@ import (
 	"holdco/record"
 )
 
-// A terminal is slowed to this pace and ended at this size, so that it can't crowd out the rest of the record.
+// A terminal's output is slowed to this rate and ended at this size, so that it can't crowd out the rest of the record.
 const (
 	recordingBytesPerSecond = 256 << 10
 	recordingBurst          = 2 << 20
-	// minFrameCost is what a small piece of output counts as, for the pace.
+	// minFrameCost is how many bytes even the smallest piece of output counts as, for the rate.
 	minFrameCost = 2 << 10
 	maxRecording = 64 << 20
 )
 
 var errRecordingFull = fmt.Errorf("the terminal has shown %d MiB, which is all that a recording holds; open another, and send large output to a file", maxRecording>>20)
 
-// recording puts one attachment to a terminal in the record. A nil film, that of a command with pipes, records nothing.
+// recording writes an operator's terminal session to the record. A command with no terminal has a nil recording, which does
+// nothing.
 type recording struct {
 	sandbox *sandbox
 	id      string
@@ -55,7 +56,7 @@ func (r *recording) resize(size *channel.Size) {
 	}
 }
 
-// addOutput must come before the operator is sent out, so that no one sees what the record lacks.
+// addOutput records output. Call it before sending that output, so that the operator never sees anything that the record lacks.
 func (r *recording) addOutput(ctx context.Context, out channel.JobOutput) error {
 	if r == nil {
 		return nil

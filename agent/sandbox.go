@@ -27,47 +27,45 @@ import (
 
 const retryInterval = time.Second
 
-// sandbox is one sandbox on this host, from its assignment until nothing of it is left.
+// sandbox manages one sandbox on this host, from its assignment until nothing of it is left.
 type sandbox struct {
 	agent *Agent
-	// info is as first assigned. Only its state changes afterwards.
+	// info is from the first assignment. Later assignments change only its state.
 	info       *api.Sandbox
-	key        string // of its placement
+	key        string // the Key of its placement
 	dir        string
 	log        *slog.Logger
 	hooks      Hooks
 	assignment atomic.Pointer[wire.Assignment]
 	// reassigned wakes the freezer.
 	reassigned chan struct{}
-	// startedAt is when the driver was asked to start it. It is zero for one that was adopted.
+	// startedAt is when the driver was asked to start the sandbox. It is zero if the sandbox was adopted.
 	startedAt time.Time
-	// connected is whether its guest has answered this agent.
+	// connected is whether the sandbox's init has ever answered this agent.
 	connected bool
-	// recordOverride takes the place of the host's record for a Throwaway.
+	// recordOverride receives the events of a Throwaway, which has no record.
 	recordOverride func(record.Detail)
 	meter          meter
 
-	// wanted ends when the sandbox is to go, and listed when the servers have forgotten it. Both end
-	// with the agent too.
+	// wanted ends when the sandbox is to be destroyed, and listed ends when the servers no longer list it. Both also end
+	// when the agent stops.
 	wanted, listed             context.Context
 	cancelWanted, cancelListed context.CancelFunc
 
-	// policyMu orders the changes to link, and guards open.
+	// policyMu orders the updates of link and gate, and guards inSession.
 	policyMu  sync.Mutex
 	link      *netguard.Link
 	gate      *gate.Gate // set with link
 	inSession bool
 
-	mu      sync.Mutex
-	session *session // nil while the sandbox is cut off
-	opened  chan struct{}
+	session watched[*session] // nil while the sandbox is cut off
 }
 
 func newSandbox(a *Agent, assignment *wire.Assignment) *sandbox {
 	info := assignment.GetSandbox().GetInfo()
 	key := wire.PlacementOf(info).Key()
 	sb := &sandbox{
-		agent: a, info: info, key: key, log: a.log.With("sandbox", info.GetName()), opened: make(chan struct{}),
+		agent: a, info: info, key: key, log: a.log.With("sandbox", info.GetName()),
 		reassigned: make(chan struct{}, 1),
 		dir:        a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
 	}
@@ -81,7 +79,7 @@ func newSandbox(a *Agent, assignment *wire.Assignment) *sandbox {
 	return sb
 }
 
-// assign puts a change in force. A nil assignment means that the servers no longer list the sandbox.
+// assign puts a new assignment in force. A nil assignment means that the servers no longer list the sandbox.
 func (sb *sandbox) assign(assignment *wire.Assignment) {
 	sb.policyMu.Lock()
 	defer sb.policyMu.Unlock()
@@ -105,10 +103,10 @@ func (sb *sandbox) addEvent(detail record.Detail) {
 	sb.agent.record.Append(sb.info.GetFirm(), sb.info.GetName(), detail)
 }
 
-// run takes the sandbox through its life. If the agent stops first, it leaves the sandbox running.
+// run starts the sandbox, supervises it and destroys it. If the agent stops first, run leaves the sandbox in place.
 func (sb *sandbox) run() {
 	defer sb.cancelListed()
-	life := sb.agent.ctx
+	ctx := sb.agent.ctx
 	if sb.info.GetState() != wire.Failed && sb.wanted.Err() == nil {
 		if err := sb.supervise(); sb.wanted.Err() == nil {
 			sb.log.Warn("the sandbox failed", "cause", err)
@@ -116,25 +114,25 @@ func (sb *sandbox) run() {
 				FromInside: errors.Is(err, driver.ErrEndedInside)})
 		}
 	}
-	for life.Err() == nil {
-		err := sb.destroy(life)
-		if err == nil || life.Err() != nil {
+	for ctx.Err() == nil {
+		err := sb.destroy(ctx)
+		if err == nil || ctx.Err() != nil {
 			break
 		}
 		sb.log.Error("the sandbox could not be destroyed; trying again", "error", err)
-		rpc.Sleep(life, 10*retryInterval)
+		rpc.Sleep(ctx, 10*retryInterval)
 	}
 	<-sb.wanted.Done()
-	if life.Err() == nil {
+	if ctx.Err() == nil {
 		sb.report(&wire.ReportRequest{State: wire.Gone})
 		<-sb.listed.Done()
 	}
 }
 
-// errEndedUnseen is the end of a sandbox that no agent saw, as when its host was restarted.
+// errEndedUnseen means that a sandbox ended while no agent was running, as when its host was rebooted.
 var errEndedUnseen = errors.New("it ended while its agent was away")
 
-// hostAtFault reports whether the sandbox's failure is the host's doing.
+// hostAtFault reports whether the host, and not the sandbox, caused a failure.
 func (sb *sandbox) hostAtFault(failure error) bool {
 	return errors.Is(failure, errEndedUnseen) || sb.shortOfDisk() || !sb.connected && sb.agent.driverBroken(sb.wanted, sb.info.GetDriver())
 }
@@ -146,7 +144,7 @@ func (sb *sandbox) destroy(ctx context.Context) error {
 	return nil
 }
 
-// supervise returns when the sandbox is no longer wanted, or with the reason why it failed.
+// supervise runs the sandbox until it is no longer wanted, or fails. It then returns the cause of any failure.
 func (sb *sandbox) supervise() error {
 	instance, err := sb.adoptOrStart(sb.wanted)
 	if err != nil {
@@ -163,8 +161,8 @@ func (sb *sandbox) supervise() error {
 		}
 	}()
 	err = sb.runSessions(ctx, instance)
-	if death := instance.Err(); death != nil {
-		return death
+	if ended := instance.Err(); ended != nil {
+		return ended
 	}
 	return err
 }
@@ -206,15 +204,14 @@ func (sb *sandbox) adoptOrStart(ctx context.Context) (driver.Instance, error) {
 	return d.Start(ctx, spec)
 }
 
-// reportProgress says why the sandbox is still starting. A report that is lost is not worth repeating.
+// reportProgress tells the servers why the sandbox is still starting. A lost report is not worth retrying.
 func (sb *sandbox) reportProgress(reason string) {
 	ctx, cancel := context.WithTimeout(sb.wanted, retryInterval)
 	defer cancel()
 	_, _ = sb.agent.servers.Report(ctx, &wire.ReportRequest{Sandbox: wire.PlacementOf(sb.info), State: wire.Starting, Reason: reason})
 }
 
-// report tells the record and the servers of a new state. It returns once the servers have it, or
-// have no use for it.
+// report records a new state and sends it to the servers. It retries until they have it, or no longer list the sandbox.
 func (sb *sandbox) report(r *wire.ReportRequest) {
 	r.Sandbox = wire.PlacementOf(sb.info)
 	sb.addEvent(record.SandboxState{State: r.GetState(), Reason: r.GetReason(), ID: sb.info.GetId(), Epoch: sb.info.GetEpoch(),

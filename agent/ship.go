@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// shipInterval is the least time between two segments of the record, each of which is a row in Raft.
+	// shipInterval is the least time between two uploads of the record, since each adds a row to the Raft state.
 	shipInterval = time.Second
 	// finalShipTimeout is how long a stopping agent tries to send the end of its record.
 	finalShipTimeout = 2 * time.Second
@@ -45,7 +45,8 @@ func (a *Agent) shipRecord() {
 	}
 }
 
-// ship sends the record so far. If the servers have other events under the same numbers, it goes on after those.
+// ship sends the servers the events that they lack. If they have different events under the same numbers, as after this
+// folder was restored from a copy, it chains the local events on after theirs.
 func (a *Agent) ship(ctx context.Context) error {
 	a.shipping.Lock()
 	defer a.shipping.Unlock()
@@ -73,8 +74,8 @@ func (h hostService) Flush(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empt
 	return &emptypb.Empty{}, h.ship(ctx)
 }
 
-// leave ends the record, and then hands the host on to whoever next runs from this folder, also after a reboot or a move.
-// Should that fail, such an agent only has to wait for the lease's end. The lease must have been stopped.
+// leave closes the record, and tells the servers that this run has ended. The next agent in this folder then gets a lease at
+// once, even after a reboot or a move. If that fails, the next agent waits for the old lease to end. Stop the lease first.
 func (a *Agent) leave() error {
 	ctx, cancel := context.WithTimeout(context.Background(), finalShipTimeout)
 	defer cancel()

@@ -24,29 +24,30 @@ import (
 // ErrTimedOut means that a Throwaway's command reached its time limit.
 var ErrTimedOut = errors.New("the command reached its time limit")
 
-// Throwaway is a sandbox for one command. It needs no cluster, and is policed as an agent's sandboxes are.
+// Throwaway is a sandbox for one command, which `holdco run` starts on a user's machine. It needs no cluster, and its
+// policy is enforced by the same code as an agent's.
 type Throwaway struct {
 	// Driver must have been made with Tied, or killing this process would leave the sandbox behind.
 	Driver  driver.Driver
 	Profile *api.Profile
 	Image   *driver.Image
 	Mounts  []string
-	// Layers is its whole policy, the profile's rules included.
+	// Layers is the sandbox's whole policy, including the profile's rules.
 	Layers []*wire.Layer
-	// Unenforced is what it asks for and goes ahead without, since the driver lacks it.
+	// Unenforced lists what the profile asks for but the driver can't enforce.
 	Unenforced []string
 	// Private, Proxy and ProxyByName are as in Config.
 	Private     []netip.Prefix
 	Proxy       *url.URL
 	ProxyByName bool
-	// Limit counts from the command's start. Zero asks for none.
+	// Limit is how long the command may run. Zero means no limit.
 	Limit time.Duration
-	// Record takes the events, from many goroutines.
+	// Record receives the sandbox's events, from many goroutines.
 	Record func(record.Detail)
 	Log    *slog.Logger
 }
 
-// Run returns the command's status. By then nothing is left of the sandbox, or of any process in it.
+// Run starts the sandbox, runs the command and returns its exit status. By then nothing is left of the sandbox.
 func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int, err error) {
 	dir, err := os.MkdirTemp("", "holdco-run-")
 	if err != nil {
@@ -54,7 +55,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 	}
 	var rejects *capture.Rejects
 	defer func() {
-		if err = errors.Join(err, t.Driver.Destroy(context.WithoutCancel(ctx), dir)); rejects != nil {
+		err = errors.Join(err, t.Driver.Destroy(context.WithoutCancel(ctx), dir))
+		if rejects != nil {
 			rejects.Abandon()
 		}
 	}()
@@ -70,7 +72,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 		return 0, err
 	}
 	defer instance.Close()
-	// This copy outlasts the keeper's, so that Destroy doesn't wait for the closing. If there is none, guard says why.
+	// Closing the last copy of this socket is slow. Hold one, so that Destroy does not wait for that. runSessions reports
+	// any error.
 	rejects, _ = instance.Rejects(ctx)
 	sb.agent.loops.Go(func() { end(sb.runSessions(ctx, instance)) })
 	defer func() { end(nil); sb.agent.loops.Wait() }()
@@ -95,8 +98,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 	return status, nil
 }
 
-// runUnblocked returns soon after ctx ends, even while a write of the output waits for its reader. That one
-// write may then outlast it.
+// runUnblocked is guest.Run, but returns soon after ctx ends even if a write of the output is blocked. That write may then
+// outlast it.
 func runUnblocked(ctx context.Context, guest *channel.Client, command channel.Command) (int, error) {
 	const grace = 200 * time.Millisecond
 	var status int
@@ -116,7 +119,8 @@ func runUnblocked(ctx context.Context, guest *channel.Client, command channel.Co
 	}
 }
 
-// newSandbox is on an agent that has only what policing takes. With no servers to lose, its lease never lapses.
+// newSandbox makes a sandbox on a minimal Agent, with just enough to enforce a policy. It has no servers, so its lease
+// never lapses.
 func (t Throwaway) newSandbox(ctx context.Context, dir string) (*sandbox, error) {
 	const century = 100 * 365 * 24 * time.Hour
 	a := &Agent{log: t.Log, lease: newLease(), ctx: ctx}
@@ -128,9 +132,9 @@ func (t Throwaway) newSandbox(ctx context.Context, dir string) (*sandbox, error)
 		return nil, err
 	}
 	a.lease.extend(time.Now(), century)
-	// One that is running already has nothing to report.
+	// The state Running keeps runSession from reporting to servers.
 	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile, Unenforced: t.Unenforced}
-	sb := &sandbox{agent: a, info: info, dir: dir, log: t.Log, recordOverride: t.Record, opened: make(chan struct{}), wanted: ctx, listed: ctx}
+	sb := &sandbox{agent: a, info: info, dir: dir, log: t.Log, recordOverride: t.Record, wanted: ctx, listed: ctx}
 	sb.assignment.Store(&wire.Assignment{Sandbox: &wire.Sandbox{Info: info}, Layers: t.Layers})
 	return sb, nil
 }

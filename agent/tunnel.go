@@ -22,16 +22,15 @@ import (
 )
 
 const (
-	// routeTimeout is long enough for a service whose host has died to start on another.
+	// routeTimeout is how long a route is retried. It is long enough for a service whose host has died to start on another.
 	routeTimeout = 90 * time.Second
-	// tunnelTimeout bounds one try at opening a tunnel, which may wait for a sandbox's session.
+	// tunnelTimeout bounds one attempt to open a tunnel, which may have to wait for a sandbox's session.
 	tunnelTimeout = 10 * time.Second
-	// slowRoute is a wait for a route after which the guest's program may have given up.
+	// slowRoute is the wait after which the plugin is told that a route failed, since the guest's program may have given up.
 	slowRoute = 3 * time.Second
 )
 
-// route connects the sandbox to one of the services that it is wired to. No address of the guest's
-// choosing has any part in it.
+// route connects the sandbox to one of the services in its wiring. It never uses an address that the guest chose.
 func (sb *sandbox) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
 	request := &wire.Tunnel{From: wire.PlacementOf(sb.info), Route: r.Name}
 	if failed := sb.hooks.RouteFailed; failed != nil {
@@ -44,7 +43,7 @@ func (sb *sandbox) route(ctx context.Context, r netguard.Route) (netguard.Upstre
 	return netguard.Upstream{Conn: conn, Roots: sb.hooks.Roots}, err
 }
 
-// dialRoute connects to where a route ends just now.
+// dialRoute makes one attempt to connect to the sandbox that currently serves a route, on this host or another.
 func (sb *sandbox) dialRoute(ctx context.Context, request *wire.Tunnel) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
 	defer cancel()
@@ -71,8 +70,8 @@ func (sb *sandbox) locate(ctx context.Context, request *wire.Tunnel) (*wire.Dest
 	return to, nil
 }
 
-// service returns a function that has a sandbox on this host answer a connection, and the
-// session that this lasts for at most.
+// service returns a function that serves a connection with the plugin of a sandbox on this host. It also returns that
+// sandbox's session, whose end closes the connection.
 func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), *session, error) {
 	sb := a.findSandbox(to.GetSandbox().Key())
 	if sb == nil {
@@ -108,8 +107,8 @@ func (a *Agent) dialService(ctx context.Context, to *wire.Destination, request *
 
 var errCutOff = errors.New("the service's sandbox has ended or was cut off")
 
-// serviceConn fails where the end of a session has closed it, since a Unix socket can't be reset. It keeps the
-// socket's other methods, with which netguard splices.
+// serviceConn returns an error instead of io.EOF if the end of a session closed it, since a Unix socket has no reset. It
+// embeds the UnixConn so that netguard can still splice.
 type serviceConn struct {
 	*net.UnixConn
 	session *session
@@ -123,7 +122,7 @@ func (c serviceConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// openTunnel connects to a sandbox on another host. Closing the connection puts it in the record.
+// openTunnel connects to a sandbox on another host. Closing the connection adds a tunnel event to the record.
 func (sb *sandbox) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (net.Conn, error) {
 	peer := pki.Peer{Role: pki.Agent, Name: to.GetHost()}
 	far, err := tunnel.Open(ctx, sb.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel), to.GetAddress(), request)
@@ -140,8 +139,7 @@ func (sb *sandbox) openTunnel(ctx context.Context, to *wire.Destination, request
 	}), nil
 }
 
-// acceptTunnel takes a tunnel from the agent that its certificate names, if the leader agrees that
-// this agent holds the sandbox that it speaks for.
+// acceptTunnel serves a tunnel from the agent on fromHost, if the leader confirms that the calling sandbox is on that host.
 func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(a.ctx, tunnelTimeout)
@@ -160,10 +158,10 @@ func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	if err != nil {
 		refusal := status.Convert(err).Message()
 		a.record.Append("", "", record.Freeform("tunnel_refused", map[string]any{"from_host": fromHost, "route": request.GetRoute(), "reason": refusal}))
-		_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{Refusal: refusal}) // the tunnel ends either way
+		_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{Refusal: refusal}) // The tunnel ends either way.
 		return
 	}
-	_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{}) // a failure ends the Join below
+	_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{}) // A failure here ends the Join below.
 	keep()
 	open, closed := context.WithCancel(a.ctx)
 	defer closed()
@@ -172,7 +170,7 @@ func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	pipe.Join(near, far)
 }
 
-// recheckTunnel closes a tunnel once its other end no longer holds the sandbox that it speaks for.
+// recheckTunnel keeps asking the leader about a tunnel, and closes it once the calling sandbox is no longer on the calling host.
 func (a *Agent) recheckTunnel(ctx context.Context, admission *wire.AdmitRequest, conn net.Conn) {
 	for rpc.Sleep(ctx, defaultRenewInterval) {
 		if _, err := a.servers.Admit(ctx, admission); err != nil {
@@ -182,8 +180,7 @@ func (a *Agent) recheckTunnel(ctx context.Context, admission *wire.AdmitRequest,
 	}
 }
 
-// acceptServerTunnel takes a tunnel from a server, whose request names a sandbox on this host and one of its
-// services. The service sees it as coming from no sandbox.
+// acceptServerTunnel serves a tunnel from a server. The request names a sandbox on this host, and one of that sandbox's services.
 func (a *Agent) acceptServerTunnel(conn net.Conn) {
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(a.ctx, tunnelTimeout)
@@ -199,6 +196,6 @@ func (a *Agent) acceptServerTunnel(conn net.Conn) {
 		reply.Refusal = err.Error()
 	}
 	if _, unsent := protodelim.MarshalTo(conn, &reply); err == nil && unsent == nil && keep() {
-		serve(struct{ net.Conn }{conn}) // an HTTP server would take a tls.Conn for a client of an unknown protocol
+		serve(struct{ net.Conn }{conn}) // Hide the tls.Conn, or an HTTP server would reject its unknown protocol.
 	}
 }

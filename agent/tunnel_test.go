@@ -33,7 +33,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// fakeLeader stands in for the leader, and leads every tunnel to one sandbox until it is told to refuse.
+// fakeLeader admits every tunnel to one sandbox, until refuses is set.
 type fakeLeader struct {
 	wire.NodesClient
 	to      *wire.Destination
@@ -53,7 +53,7 @@ type serviceHost struct {
 	leader     *fakeLeader
 	finish     chan struct{}
 	endSession context.CancelFunc
-	// sockets gets what lies under each tunnel that it takes.
+	// sockets receives the TCP connection under each tunnel that the host accepts.
 	sockets chan net.Conn
 }
 
@@ -61,13 +61,14 @@ func newServiceHost(t *testing.T) *serviceHost {
 	h := &serviceHost{leader: &fakeLeader{to: &wire.Destination{Sandbox: &wire.Placement{Id: "git"}}}, finish: make(chan struct{}), sockets: make(chan net.Conn, 1)}
 	s := &session{}
 	s.ctx, h.endSession = context.WithCancel(t.Context())
-	sb := &sandbox{session: s, hooks: Hooks{Serve: func(ctx context.Context, _, _ string, conn net.Conn) {
+	sb := &sandbox{hooks: Hooks{Serve: func(ctx context.Context, _, _ string, conn net.Conn) {
 		_, _ = io.WriteString(conn, "begun") // the guest misses it if this fails
 		select {
 		case <-h.finish:
 		case <-ctx.Done():
 		}
 	}}}
+	sb.session.store(s)
 	h.Agent = &Agent{ctx: t.Context(), servers: h.leader, sandboxes: map[string]*sandbox{h.leader.to.GetSandbox().Key(): sb}}
 	h.metrics = newMetrics(prometheus.NewRegistry(), h.Agent)
 	return h
@@ -120,7 +121,7 @@ func (l *redirected) Accept() (net.Conn, error) {
 	return redirectedConn{conn.(*net.TCPConn), *l.to.Load()}, nil
 }
 
-// routedGuest returns a guest's connection, through netguard, to a service that reach connects to.
+// routedGuest returns a guest's connection through netguard to a service, which netguard dials with reach.
 func routedGuest(t *testing.T, reach func(context.Context) (net.Conn, error)) net.Conn {
 	const name = "git.acme.internal"
 	guard := must(netguard.New(netguard.Config{

@@ -12,14 +12,14 @@ import (
 
 const (
 	hostProbeInterval = time.Second
-	// reportUnreachableAfter is how long a host must stay unreachable before the servers are told. One that restarts is back sooner.
+	// reportUnreachableAfter is how long a host must stay unreachable before the servers are told. A restart takes less.
 	reportUnreachableAfter = 3 * time.Second
-	// maxHostProbeTime ends the probes of an address, which may no longer be a host's. The next tunnel that fails starts them again.
+	// maxHostProbeTime ends the probes of an address, which may no longer be a host's. The next failed tunnel starts them again.
 	maxHostProbeTime = time.Hour
 )
 
-// unreachableHosts holds, by address, the hosts that this one has failed to reach and is probing. The cause is empty
-// until that has lasted for complainAfter.
+// unreachableHosts maps the address of each host that this agent can't reach to the cause. The cause is empty until the
+// failure has lasted for reportUnreachableAfter.
 type unreachableHosts struct{ sync.Map }
 
 func (u *unreachableHosts) causes() map[string]string {
@@ -32,7 +32,7 @@ func (u *unreachableHosts) causes() map[string]string {
 	return causes
 }
 
-// probeUntilReached follows a tunnel that could not be opened. It returns at once if the host is being probed already.
+// probeUntilReached probes a host after a tunnel to it failed. It returns at once if that host is already being probed.
 func (a *Agent) probeUntilReached(to *wire.Destination) {
 	address := to.GetAddress()
 	if _, probing := a.unreachable.LoadOrStore(address, ""); probing {

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// usageTimeout is how long a guest has to report.
+	// usageTimeout is how long a guest has to report its usage.
 	usageTimeout = 3 * time.Second
-	// usageCacheTime is how long its answer is used again, so that viewers can't keep it busy.
+	// usageCacheTime is how long a guest's report is reused, so that many viewers can't keep the guest busy.
 	usageCacheTime = 500 * time.Millisecond
 )
 
-// meter is what the host knows of one sandbox's activity.
+// meter counts one sandbox's connections, and caches its guest's last usage report.
 type meter struct {
 	since       time.Time
 	connections atomic.Uint64
@@ -82,7 +82,7 @@ func (sb *sandbox) askUsage() (channel.Usage, error) {
 	return m.report, m.err
 }
 
-// programsStarted returns nil where starts don't pass the gate.
+// programsStarted returns how many programs the exec gate has allowed, or nil if the sandbox's driver has no gate.
 func (sb *sandbox) programsStarted() *uint64 {
 	offered, _ := sb.agent.config.Drivers.Report()
 	gated := slices.ContainsFunc(offered, func(d *api.Driver) bool {

@@ -4,9 +4,8 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,13 +41,13 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *har
 	go func() {
 		defer stdout.Close()
 		defer stdin.Close()
-		var complaint tail
-		switch exit, err := guest.Run(ctx, channel.Command{Args: []string{channel.GuestBinary, guestcmd.Harness}, Helper: true, Env: env, Stdin: stdin, Stdout: stdout, Stderr: &complaint}); {
+		err := guest.RunChecked(ctx, channel.Command{Args: []string{channel.GuestBinary, guestcmd.Harness}, Helper: true, Env: env, Stdin: stdin, Stdout: stdout})
+		switch exit, failed := errors.AsType[*channel.ExitError](err); {
+		case failed:
+			p.signalled, p.neverRan = exit.Status > statusSignal, exit.Status == statusCannotStart
+			ended <- "the harness ended with " + describeExit(exit)
 		case err != nil:
 			ended <- err.Error()
-		case exit != 0:
-			p.signalled, p.neverRan = exit > statusSignal, exit == statusCannotStart
-			ended <- fmt.Sprintf("the harness ended with status %d: %s", exit, strings.TrimSpace(string(complaint)))
 		default:
 			ended <- ""
 		}

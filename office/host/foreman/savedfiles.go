@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -137,16 +136,15 @@ func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, 
 }
 
 func runSavedFilesCommand(ctx context.Context, guest *channel.Client, command channel.Command) error {
-	var complaint tail
-	command.Args, command.Stderr = append([]string{channel.GuestBinary, guestcmd.SavedFiles}, command.Args...), &complaint
-	command.Helper = true
-	switch exit, err := guest.Run(ctx, command); {
-	case err != nil || exit == 0:
+	command.Args, command.Helper = append([]string{channel.GuestBinary, guestcmd.SavedFiles}, command.Args...), true
+	err := guest.RunChecked(ctx, command)
+	switch exit, failed := errors.AsType[*channel.ExitError](err); {
+	case !failed:
 		return err
-	case exit == guestcmd.StatusUnknownBase:
+	case exit.Status == guestcmd.StatusUnknownBase:
 		return errUnknownBase
 	default:
-		return fmt.Errorf("status %d: %s", exit, strings.TrimSpace(string(complaint)))
+		return errors.New(describeExit(exit))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"holdco/agent"
 	"holdco/internal/channel"
+	"holdco/internal/clip"
 	"holdco/office"
 	"holdco/office/guestcmd"
 	"holdco/office/host/gitserver"
@@ -127,13 +128,13 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 func (w *worker) describeMachine(ctx context.Context, guest *channel.Client) string {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
-	var output tail
-	command := channel.Command{Args: []string{channel.GuestBinary, guestcmd.Installed, w.Profile.GetImage()}, Helper: true, Stdout: &output}
+	output := clip.New(maxComplaint)
+	command := channel.Command{Args: []string{channel.GuestBinary, guestcmd.Installed, w.Profile.GetImage()}, Helper: true, Stdout: output}
 	if exit, err := guest.Run(ctx, command); err != nil || exit != 0 {
 		w.Log.Debug("the sandbox did not list its programs", "status", exit, "error", err)
 		return ""
 	}
-	return describeInstalled(string(output))
+	return describeInstalled(output.String())
 }
 
 // gitEnv configures git through environment variables, which keeps the password off the worker's disk.
@@ -152,11 +153,7 @@ func (w *worker) gitEnv(brief *officerpc.Brief) []string {
 	}
 }
 
-// tail keeps the end of what it is given.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p[max(0, len(p)-maxComplaint):]...)
-	*t = (*t)[max(0, len(*t)-maxComplaint):]
-	return len(p), nil
+// describeExit gives a failed command's status, and the end of its standard error.
+func describeExit(exit *channel.ExitError) string {
+	return fmt.Sprintf("status %d: %s", exit.Status, exit.Stderr[max(0, len(exit.Stderr)-maxComplaint):])
 }

@@ -56,10 +56,9 @@ func (e *exitError) Error() string {
 }
 
 func (r repository) run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
-	said := head{limit: 500}
-	status, err := r.guest.Run(ctx, channel.Command{Args: args, Env: gitEnv, Stdin: in, Stdout: out, Stderr: &said})
-	if err == nil && status != 0 {
-		return &exitError{status, strings.TrimSpace(string(said.data))}
+	err := r.guest.RunChecked(ctx, channel.Command{Args: args, Env: gitEnv, Stdin: in, Stdout: out})
+	if exit, ok := errors.AsType[*channel.ExitError](err); ok {
+		return &exitError{exit.Status, exit.Stderr[:min(len(exit.Stderr), 500)]}
 	}
 	return err
 }
@@ -144,15 +143,4 @@ func (r repository) resolve(ctx context.Context, revision string) (string, error
 		err = fmt.Errorf("git resolved %s to %.100q", revision, id)
 	}
 	return id, err
-}
-
-// head keeps the start of what it is given.
-type head struct {
-	data  []byte
-	limit int
-}
-
-func (h *head) Write(p []byte) (int, error) {
-	h.data = append(h.data, p[:min(len(p), h.limit-len(h.data))]...)
-	return len(p), nil
 }

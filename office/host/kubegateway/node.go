@@ -14,7 +14,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -111,11 +110,10 @@ func dynamicClient(over *http.Client) (dynamic.Interface, error) {
 
 // runKubeCommand runs a subcommand of guestcmd.Kubernetes in the sandbox. If that fails, the error is what it printed.
 func runKubeCommand(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
-	var complaint bytes.Buffer
-	exit, err := guest.Run(ctx, channel.Command{Args: append([]string{channel.GuestBinary, guestcmd.Kubernetes}, args...),
-		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: &spool.Limited{W: &complaint, Left: maxLog}})
-	if err == nil && exit != 0 {
-		return errors.New(cmp.Or(strings.TrimSpace(complaint.String()), fmt.Sprint("the node's command ended with status ", exit)))
+	err := guest.RunChecked(ctx, channel.Command{Args: append([]string{channel.GuestBinary, guestcmd.Kubernetes}, args...),
+		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: &spool.Limited{W: io.Discard, Left: maxLog}})
+	if exit, ok := errors.AsType[*channel.ExitError](err); ok {
+		return errors.New(cmp.Or(exit.Stderr, fmt.Sprint("the node's command ended with status ", exit.Status)))
 	}
 	return err
 }
