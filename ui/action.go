@@ -18,29 +18,29 @@ import (
 
 const (
 	maxForm = 256 << 20
-	// formMemory is how much of a form's files is kept off the disk.
+	// formMemory is how many bytes of a form's files are kept in memory. The rest go to temporary files.
 	formMemory = 8 << 20
 )
 
-// An action takes a form, which forms.js sends. The form stays on the page, so a refusal loses nothing.
+// An action handles a form that static/forms.js has posted. The form stays on the page, so an error loses nothing that was typed.
 type action func(*visit) (result, error)
 
-// result is what forms.js is to do.
+// result is the JSON reply to a form, which tells forms.js what to show or where to go.
 type result struct {
 	Error string `json:"error,omitempty"`
-	// Field is the one that Error goes beside, if the form has it.
+	// Field names the input beside which Error is shown, if the form has that input.
 	Field    string `json:"field,omitempty"`
 	Notice   string `json:"notice,omitempty"`
 	Output   string `json:"output,omitempty"`
 	Location string `json:"location,omitempty"`
 }
 
-// fieldFirst is how the API starts an error that is about one key.
-var fieldFirst = regexp.MustCompile(`^([a-z_.]+?)(\.\d+)?: `)
+// fieldPrefix matches the start of an API error that is about one key, such as "budget: ".
+var fieldPrefix = regexp.MustCompile(`^([a-z_.]+?)(\.\d+)?: `)
 
-func refusal(message string) result {
+func errorResult(message string) result {
 	r := result{Error: termtext.Block(message)}
-	if match := fieldFirst.FindStringSubmatch(message); match != nil {
+	if match := fieldPrefix.FindStringSubmatch(message); match != nil {
 		r.Field = match[1]
 	}
 	return r
@@ -50,14 +50,14 @@ func badField(field, message string) error {
 	return status.Error(codes.InvalidArgument, field+": "+message)
 }
 
-func answer(w http.ResponseWriter, code int, r result) {
+func writeResult(w http.ResponseWriter, code int, r result) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(r) // nobody is left to tell
+	_ = json.NewEncoder(w).Encode(r) // A write fails only if the browser has gone.
 }
 
 func (act action) serve(v *visit) error {
-	if !v.Acts() { // the API would refuse too, but only after an upload
+	if !v.CanAct() { // The API would refuse too, but only after the upload.
 		return status.Error(codes.PermissionDenied, "A viewer can change nothing. Sign in with a token from `holdco token create --role board`.")
 	}
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxForm)
@@ -67,21 +67,21 @@ func (act action) serve(v *visit) error {
 	} else if err != nil {
 		return status.Errorf(codes.InvalidArgument, "The form can't be read (%v). Reload the page, with scripts allowed.", err)
 	}
-	defer v.r.MultipartForm.RemoveAll() //nolint:errcheck // They are temporary files.
+	defer v.r.MultipartForm.RemoveAll() //nolint:errcheck // The reply does not depend on removing temporary files.
 	r, err := act(v)
 	if err == nil {
 		r.Notice = termtext.Block(r.Notice)
-		answer(v.w, http.StatusOK, r)
+		writeResult(v.w, http.StatusOK, r)
 	}
 	return err
 }
 
-// field is what was typed, without the line ends that a browser adds.
+// field returns a form field's value, trimmed, and with a browser's CRLF line ends turned into LF.
 func (v *visit) field(name string) string {
 	return strings.ToValidUTF8(strings.TrimSpace(strings.ReplaceAll(v.r.PostFormValue(name), "\r\n", "\n")), "\uFFFD")
 }
 
-// parse reads a field as a firm file would. An empty one leaves into as it is.
+// parse reads a form field in the syntax of a firm file. An empty field leaves into unchanged.
 func (v *visit) parse(name string, into encoding.TextUnmarshaler) error {
 	if typed := v.field(name); typed != "" {
 		if err := into.UnmarshalText([]byte(typed)); err != nil {

@@ -8,20 +8,20 @@ import (
 	"holdco/api"
 )
 
-// maxDiffLines keeps a page to what a browser draws quickly.
+// maxDiffLines keeps a commit's page small enough for a browser to draw quickly.
 const maxDiffLines = 10_000
 
-// branch is a ref with its short name.
+// branch is a git branch or tag, with its short name.
 type branch struct {
 	*api.Ref
 	Short string
 	Tag   bool
 }
 
-func codePage(v *visit) (facts, error) {
+func codePage(v *visit) (pageData, error) {
 	list, err := v.ListRefs(v.ctx, v.name())
 	if err != nil || len(list.GetRefs()) == 0 {
-		return facts{}, err
+		return pageData{}, err
 	}
 	var branches []branch
 	tips := map[string][]branch{}
@@ -37,7 +37,7 @@ func codePage(v *visit) (facts, error) {
 	if at < 0 {
 		at = max(named("refs/heads/main"), 0)
 	}
-	f := facts{"Refs": branches, "Open": branches[at], "Tips": tips}
+	f := pageData{"Refs": branches, "Open": branches[at], "Tips": tips}
 	if branches[at].GetCommit() == nil {
 		return f, nil
 	}
@@ -54,30 +54,31 @@ type diffFile struct {
 	*api.FileDiff
 	Lines          []diffLine
 	Added, Removed int
-	// Cut is set if the page had no room for all of its lines.
+	// Cut is true if maxDiffLines left no room for all of the file's lines.
 	Cut bool
 }
 
-// diffLine has a number on each side where it is in the file.
+// diffLine is one line of a patch. Old and New are its line numbers before and after the commit, or 0 where it is absent.
 type diffLine struct {
 	Kind, Text string
 	Old, New   int
 }
 
-func commitPage(v *visit) (facts, error) {
+func commitPage(v *visit) (pageData, error) {
 	diff, err := v.GetDiff(v.ctx, &api.GetDiffRequest{Name: v.Firm.GetName(), Commit: v.r.PathValue("commit")})
 	var files []diffFile
 	room := maxDiffLines
 	for _, changed := range diff.GetFiles() {
-		file := numbered(changed)
+		file := numberLines(changed)
 		file.Cut = len(file.Lines) > room
 		file.Lines = file.Lines[:min(len(file.Lines), room)]
 		files, room = append(files, file), room-len(file.Lines)
 	}
-	return facts{"Diff": diff, "Files": files}, err
+	return pageData{"Diff": diff, "Files": files}, err
 }
 
-func numbered(changed *api.FileDiff) diffFile {
+// numberLines splits a file's patch into lines, and gives each its line numbers.
+func numberLines(changed *api.FileDiff) diffFile {
 	file := diffFile{FileDiff: changed}
 	var before, after int
 	for content := range strings.Lines(changed.GetPatch()) {
@@ -85,7 +86,7 @@ func numbered(changed *api.FileDiff) diffFile {
 		switch content[0] {
 		case '@':
 			oldPart, newPart, _ := strings.Cut(content, "+")
-			_, _ = fmt.Sscanf(oldPart, "@@ -%d", &before) // the server wrote the line
+			_, _ = fmt.Sscanf(oldPart, "@@ -%d", &before) // The server generated this hunk header, so it parses.
 			_, _ = fmt.Sscanf(newPart, "%d", &after)
 		case '+':
 			line.Kind, line.New, after, file.Added = "added", after, after+1, file.Added+1

@@ -16,18 +16,20 @@ import (
 )
 
 const (
+	// maxShown is how many bytes of a file a page shows.
 	maxShown = 512 << 10
-	// maxMarkdown is lower, since a hostile document can take time that grows with the square of its size.
+	// maxMarkdown is the largest file that is rendered as Markdown. A hostile document can take quadratic time.
 	maxMarkdown = 128 << 10
 )
 
 var (
 	spaces = []string{"board", "design", "engineering", "general", "product", "research", "security"}
-	// pictures are shown by an img element, in which not even an SVG runs or loads anything.
+	// pictures maps an image's extension to its content type. Images are shown in an img element, where not even an SVG can run a
+	// script or load anything.
 	pictures = map[string]string{".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp", ".svg": "image/svg+xml"}
 )
 
-func drivePage(v *visit) (facts, error) {
+func drivePage(v *visit) (pageData, error) {
 	drive, err := v.ListDrive(v.ctx, v.name())
 	newest, counts := map[string]*api.DriveFile{}, map[string]int{}
 	for _, file := range drive.GetFiles() {
@@ -36,15 +38,16 @@ func drivePage(v *visit) (facts, error) {
 	var files []*api.DriveFile
 	for _, name := range slices.Sorted(maps.Keys(newest)) {
 		space, _, _ := strings.Cut(name, "/")
-		if counts[space]++; cmp.Or(v.Query("space"), space) == space {
+		counts[space]++
+		if cmp.Or(v.Query("space"), space) == space {
 			files = append(files, newest[name])
 		}
 	}
 	shown := paging.Cut(files, v.number("from"), pageSize)
-	return facts{"Spaces": spaces, "Counts": counts, "Files": shown, "Pager": v.byOffset("from", len(shown), len(files))}, err
+	return pageData{"Spaces": spaces, "Counts": counts, "Files": shown, "Pager": v.byOffset("from", len(shown), len(files))}, err
 }
 
-// file finds the version that the visit asks for, or the newest, and lists them all from the newest.
+// file returns the requested version of a drive file, or else its newest, and also all its versions, newest first.
 func (v *visit) file() (*api.DriveFile, []*api.DriveFile, error) {
 	drive, err := v.ListDrive(v.ctx, v.name())
 	if err != nil {
@@ -66,8 +69,8 @@ func isMarkdown(file *api.DriveFile) bool {
 	return slices.Contains([]string{".md", ".markdown"}, extensionOf(file)) && file.GetBlob().GetSize() <= maxMarkdown
 }
 
-// start reads as much of a file as a page shows.
-func (v *visit) start(file *api.DriveFile) ([]byte, error) {
+// readStart downloads the first maxShown bytes of a file.
+func (v *visit) readStart(file *api.DriveFile) ([]byte, error) {
 	content, err := api.Download(v.ctx, v.EngineClient, file.GetBlob())
 	if err != nil {
 		return nil, err
@@ -76,19 +79,19 @@ func (v *visit) start(file *api.DriveFile) ([]byte, error) {
 	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
-func filePage(v *visit) (facts, error) {
+func filePage(v *visit) (pageData, error) {
 	file, versions, err := v.file()
 	if err != nil {
 		return nil, err
 	}
 	shown := paging.Cut(versions, v.number("from"), pageSize)
-	f := facts{"File": file, "Versions": shown, "Pager": v.byOffset("from", len(shown), len(versions)), "Markdown": isMarkdown(file)}
+	f := pageData{"File": file, "Versions": shown, "Pager": v.byOffset("from", len(shown), len(versions)), "Markdown": isMarkdown(file)}
 	asSource := v.Query("as") == "source"
 	if pictures[extensionOf(file)] != "" && !asSource {
 		f["Picture"] = true
 		return f, nil
 	}
-	data, err := v.start(file)
+	data, err := v.readStart(file)
 	switch {
 	case err != nil:
 	case bytes.IndexByte(data, 0) >= 0:
@@ -101,24 +104,24 @@ func filePage(v *visit) (facts, error) {
 	return f, err
 }
 
-func slidesPage(v *visit) (facts, error) {
+func slidesPage(v *visit) (pageData, error) {
 	file, _, err := v.file()
 	if err != nil || !isMarkdown(file) {
-		return facts{"File": file}, err
+		return pageData{"File": file}, err
 	}
-	data, err := v.start(file)
+	data, err := v.readStart(file)
 	if err != nil {
 		return nil, err
 	}
 	deck, err := slides(data)
 	if len(deck) == 0 {
-		return facts{"File": file}, err
+		return pageData{"File": file}, err
 	}
 	at := min(max(int(v.number("slide")), 1), len(deck))
-	return facts{"File": file, "Deck": deck, "Slide": deck[at-1], "At": at}, err
+	return pageData{"File": file, "Deck": deck, "Slide": deck[at-1], "At": at}, err
 }
 
-// download never has a browser open a file as a page of the UI's own.
+// download sends a drive file as an attachment, so that the browser never opens it as a page of the UI's origin.
 func download(v *visit) error {
 	file, _, err := v.file()
 	if err != nil {
@@ -128,15 +131,16 @@ func download(v *visit) error {
 	if err != nil {
 		return err
 	}
-	v.attach(path.Base(file.GetPath()), pictures[extensionOf(file)])
+	v.setDownloadHeaders(path.Base(file.GetPath()), pictures[extensionOf(file)])
 	v.w.Header().Set("Content-Length", text(file.GetBlob().GetSize()))
 	if _, err := io.Copy(v.w, content); err != nil {
-		panic(http.ErrAbortHandler) // the only way left to say that the file is not whole
+		panic(http.ErrAbortHandler) // The status has been sent, so only a broken connection can show that the file is incomplete.
 	}
 	return nil
 }
 
-func (v *visit) attach(name, contentType string) {
+// setDownloadHeaders marks the response as a file to save.
+func (v *visit) setDownloadHeaders(name, contentType string) {
 	header := v.w.Header()
 	header.Set("Content-Type", cmp.Or(contentType, "application/octet-stream"))
 	header.Set("Content-Disposition", cmp.Or(mime.FormatMediaType("attachment", map[string]string{"filename": name}), "attachment"))

@@ -11,7 +11,7 @@ import (
 	"holdco/api"
 )
 
-// detail is one fact of an event, as text.
+// detail returns the value of one key of an event's detail, as text.
 func detail(e *api.Event, key string) string {
 	switch value := e.GetDetail().GetFields()[key].AsInterface().(type) {
 	case nil:
@@ -19,7 +19,8 @@ func detail(e *api.Event, key string) string {
 	case []any:
 		parts := make([]string, len(value))
 		for i, part := range value {
-			if parts[i] = text(part); parts[i] == "" || strings.ContainsAny(parts[i], " \t\n\"") {
+			parts[i] = text(part)
+			if parts[i] == "" || strings.ContainsAny(parts[i], " \t\n\"") {
 				parts[i] = fmt.Sprintf("%q", part)
 			}
 		}
@@ -29,7 +30,7 @@ func detail(e *api.Event, key string) string {
 	}
 }
 
-// about says what a decision was about.
+// about describes what a policy decision was about, such as the program or the host and port.
 func about(e *api.Event) string {
 	host := cmp.Or(detail(e, "host"), detail(e, "address"))
 	switch e.GetKind() {
@@ -51,7 +52,7 @@ func about(e *api.Event) string {
 	return host
 }
 
-// arguments sets out a tool call's JSON a key to a line, so that a script in it reads as one.
+// arguments formats a tool call's JSON with one key to a line and strings unquoted, so that a script in it is readable.
 func arguments(input string) string {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal([]byte(input), &fields) != nil {
@@ -60,7 +61,7 @@ func arguments(input string) string {
 	var lines []string
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		value := string(fields[key])
-		_ = json.Unmarshal(fields[key], &value) // what is no string stays JSON
+		_ = json.Unmarshal(fields[key], &value) // A value that is not a string stays JSON.
 		lines = append(lines, key+": "+strings.ReplaceAll(strings.TrimRight(value, "\n"), "\n", "\n  "))
 	}
 	return strings.Join(lines, "\n")

@@ -10,7 +10,7 @@ import (
 	"holdco/internal/paging"
 )
 
-func fleetPage(v *visit) (facts, error) {
+func fleetPage(v *visit) (pageData, error) {
 	v.Poll = true
 	cluster, err := v.GetStatus(v.ctx, nil)
 	if err != nil {
@@ -25,7 +25,8 @@ func fleetPage(v *visit) (facts, error) {
 		to.Cpus, to.Memory = to.GetCpus()+more.GetCpus(), to.GetMemory()+more.GetMemory()
 	}
 	for _, host := range cluster.GetHosts() {
-		if placed += int(host.GetSandboxes()); host.GetState() == "ready" {
+		placed += int(host.GetSandboxes())
+		if host.GetState() == "ready" {
 			ready++
 			add(capacity, host.GetCapacity())
 			add(reserved, host.GetReserved())
@@ -34,7 +35,7 @@ func fleetPage(v *visit) (facts, error) {
 	waiting := slices.DeleteFunc(all.GetSandboxes(), func(s *api.Sandbox) bool { return s.GetState() != "waiting" })
 	shown := paging.Cut(waiting, v.number("from"), pageSize)
 	queued, err := v.PageFirms(v.ctx, &api.PageFirmsRequest{State: "queued", Limit: 5})
-	return facts{"Cluster": cluster, "Capacity": capacity, "Reserved": reserved, "Ready": ready, "Placed": placed,
+	return pageData{"Cluster": cluster, "Capacity": capacity, "Reserved": reserved, "Ready": ready, "Placed": placed,
 		"Waiting": shown, "AllWaiting": len(waiting), "Pager": v.byOffset("from", len(shown), len(waiting)), "Queued": queued}, err
 }
 

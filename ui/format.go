@@ -18,6 +18,7 @@ import (
 	"holdco/internal/yamlfile"
 )
 
+// functions holds the functions that templates can call.
 var functions = template.FuncMap{
 	"asset":     func(name string) string { return assetRoot() + name },
 	"list":      func(items ...any) []any { return items },
@@ -53,7 +54,7 @@ var functions = template.FuncMap{
 
 func text(value any) string { return fmt.Sprint(value) }
 
-// float takes a number of any of the API's types.
+// float converts a number of any type, or a pointer to a number, to a float64. Anything else gives 0.
 func float(n any) float64 {
 	if value := reflect.Indirect(reflect.ValueOf(n)); value.IsValid() && value.CanConvert(reflect.TypeFor[float64]()) {
 		return value.Convert(reflect.TypeFor[float64]()).Float()
@@ -63,7 +64,7 @@ func float(n any) float64 {
 
 func count(n any) string { return humanize.Comma(int64(float(n))) }
 
-// compact writes a count in three digits, as a firm file may.
+// compact formats a count with three significant digits and a suffix, such as 1.25M.
 func compact(n any) string {
 	value := float(n)
 	for _, unit := range []string{"", "k", "M", "B"} {
@@ -112,7 +113,7 @@ var tones = map[string]string{
 	"bad": "failed failing down deny refused refusal revoke provider_error infrastructure_error crashed hung succeeded not_recovered unreachable broken",
 }
 
-// tone is the colour of a state.
+// tone returns the CSS class that colours a state.
 func tone(state string) string {
 	for tone, states := range tones {
 		if slices.Contains(strings.Fields(states), state) {
@@ -130,12 +131,12 @@ func initials(name string) (letters string) {
 	return letters
 }
 
-// Ago says how far a time is from now, either way.
+// Ago says how far a time is from now, as in "3 minutes ago" or "2 hours from now".
 func (v *view) Ago(t *timestamppb.Timestamp) string {
 	return humanize.RelTime(t.AsTime(), v.asked, "ago", "from now")
 }
 
-// Lasted is the time from start to end, or to now.
+// Lasted formats the time from start to end, or to now if end is nil.
 func (v *view) Lasted(start, end *timestamppb.Timestamp) string {
 	until := v.asked
 	if end != nil {
@@ -153,13 +154,14 @@ func (v *view) Lasted(start, end *timestamppb.Timestamp) string {
 	}
 }
 
-// Clock is a time as counted from the firm's start.
+// Clock formats a time relative to the firm's start, as in "T+1:02.5".
 func (v *view) Clock(t *timestamppb.Timestamp) string {
 	sign, d := "+", t.AsTime().Sub(v.Firm.GetStartedAt().AsTime())
-	if d <= -time.Second { // as in the queue
+	if d <= -time.Second { // The time is before the start, as when the firm was queued.
 		sign, d = "−", -d
 	}
-	if d = max(d, 0); d < time.Hour {
+	d = max(d, 0)
+	if d < time.Hour {
 		return fmt.Sprintf("T%s%d:%02d.%d", sign, int(d.Minutes()), int(d.Seconds())%60, d.Milliseconds()%1000/100)
 	}
 	return fmt.Sprintf("T%s%d:%02d:%02d", sign, int(d.Hours()), int(d.Minutes())%60, int(d.Seconds())%60)

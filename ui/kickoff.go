@@ -18,22 +18,29 @@ import (
 
 const maxFirmName = 32
 
-// kickoffPage suggests the weaker boundary only where no host has a VM to offer.
-func kickoffPage(v *visit) (facts, error) {
-	v.Title, v.Still = "Kickoff", true
-	hosts, _ := v.ListHosts(v.ctx, nil) // a token for one firm may not ask
+// kickoffPage is the form that starts a firm. It preselects namespaces only if the cluster has no host or no image for VMs.
+func kickoffPage(v *visit) (pageData, error) {
+	v.Title, v.NoRedraw = "Kickoff", true
+	hosts, _ := v.ListHosts(v.ctx, nil) // A token that is limited to one firm may not list hosts.
 	noVM := len(hosts.GetHosts()) > 0 && !slices.ContainsFunc(hosts.GetHosts(), func(h *api.Host) bool {
 		return slices.ContainsFunc(h.GetDrivers(), func(d *api.Driver) bool { return d.GetIsolation() == "vm" })
 	})
 	images, err := v.ListImages(v.ctx, nil)
-	return facts{"NoVM": noVM || err == nil && len(images.GetImages()) == 0}, nil
+	return pageData{"NoVM": noVM || err == nil && len(images.GetImages()) == 0}, nil
 }
 
-// kickOff reads a form whose fields are named for the keys of a firm file, which the API's errors name too.
+// kickOff starts a firm from the form. The form's fields are named after the keys of a firm file, so an API error that names a
+// key is shown beside the right field.
 func kickOff(v *visit) (result, error) {
 	var budget, maxBudget yamlfile.Count
 	var limit yamlfile.Duration
-	if err := cmp.Or(v.parse("budget", &budget), v.parse("board.max_budget", &maxBudget), v.parse("time_limit", &limit)); err != nil {
+	if err := v.parse("budget", &budget); err != nil {
+		return result{}, err
+	}
+	if err := v.parse("board.max_budget", &maxBudget); err != nil {
+		return result{}, err
+	}
+	if err := v.parse("time_limit", &limit); err != nil {
 		return result{}, err
 	}
 	derived := names.From(v.field("company"), "")
@@ -65,8 +72,8 @@ func kickOff(v *visit) (result, error) {
 		return result{}, badField("name", problem.Message())
 	case strings.Contains(problem.Message(), "isolation: namespace"):
 		return result{}, badField("defaults.isolation", problem.Message())
-	case problem.Code() == codes.FailedPrecondition && refusal(problem.Message()).Field == "":
-		field := "defaults.model" // which lacks its key
+	case problem.Code() == codes.FailedPrecondition && errorResult(problem.Message()).Field == "":
+		field := "defaults.model" // The likely cause is a model with no API key.
 		if model := spec.GetScenario().GetOperative().GetModel(); model != "" && model != spec.Defaults.Model && strings.Contains(problem.Message(), model) {
 			field = "scenario.operative.model"
 		}

@@ -7,18 +7,20 @@ import (
 	"github.com/coder/websocket"
 
 	"holdco/api"
+	"holdco/internal/rpc"
 )
 
-// heartbeat lets a page tell a quiet cluster from a lost one, and keeps proxies from closing the socket.
-const heartbeat = 15 * time.Second
+// heartbeatInterval is how often the live socket sends a message. That lets a page tell a quiet cluster from a lost connection,
+// and keeps proxies from closing the socket.
+const heartbeatInterval = 15 * time.Second
 
-// socket upgrades the request. It has answered if it returns nil, as it does to a page of another origin.
+// socket upgrades the request to a WebSocket. If it fails, as for a page of another origin, it sends the error and returns nil.
 func (v *visit) socket() *websocket.Conn {
-	conn, _ := websocket.Accept(v.w, v.r, nil) // it writes its own errors
+	conn, _ := websocket.Accept(v.w, v.r, nil) // Accept writes its own error response.
 	return conn
 }
 
-// live tells a page when to read itself again. It carries no content, so pages have one way of being drawn.
+// live tells a page when to fetch itself again. The socket carries no content, so pages are only ever drawn by their templates.
 func live(v *visit) error {
 	conn := v.socket()
 	if conn == nil {
@@ -27,20 +29,15 @@ func live(v *visit) error {
 	defer conn.Close(websocket.StatusGoingAway, "")
 	ctx, cancel := context.WithCancel(conn.CloseRead(v.ctx))
 	defer cancel()
-	say := func(word string) bool { return conn.Write(ctx, websocket.MessageText, []byte(word)) == nil }
+	send := func(word string) error { return conn.Write(ctx, websocket.MessageText, []byte(word)) }
 	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(heartbeat):
-				say("here")
-			}
+		for rpc.Sleep(ctx, heartbeatInterval) {
+			_ = send("here")
 		}
 	}()
-	// However this ends, the page connects again.
+	// Errors are ignored, because the page reconnects whenever the socket closes.
 	if changes, err := v.WatchFirms(ctx, &api.WatchFirmsRequest{Name: v.Query("firm")}); err == nil {
-		_ = each(changes.Recv, func(*api.Change) bool { return say("changed") })
+		_ = rpc.Each(changes.Recv, func(*api.Change) error { return send("changed") })
 	}
 	return nil
 }

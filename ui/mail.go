@@ -6,7 +6,7 @@ import (
 	"holdco/api"
 )
 
-func mailPage(v *visit) (facts, error) {
+func mailPage(v *visit) (pageData, error) {
 	name := v.Firm.GetName()
 	list, err := v.PageMail(v.ctx, &api.PageMailRequest{Name: name, Search: v.Query("q"), Worker: v.Query("worker"), Offset: v.number("from"), Limit: pageSize})
 	if err != nil {
@@ -16,7 +16,7 @@ func mailPage(v *visit) (facts, error) {
 	if len(list.GetMail()) > 0 {
 		open = cmp.Or(open, list.GetMail()[0].GetThread())
 	}
-	f := facts{"Threads": list, "Open": open, "Pager": v.byOffset("from", len(list.GetMail()), int(list.GetTotal()))}
+	f := pageData{"Threads": list, "Open": open, "Pager": v.byOffset("from", len(list.GetMail()), int(list.GetTotal()))}
 	if open == "" {
 		return f, nil
 	}

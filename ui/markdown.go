@@ -13,8 +13,8 @@ import (
 	"github.com/yuin/goldmark/util"
 )
 
-// markdown has no parser for HTML, which therefore stays text. Nor do its links lead anywhere, or its images
-// load: The Board's browser must not become a way around a firm's network rules.
+// markdown renders workers' documents. It has no parser for HTML, so HTML stays text. Links are not clickable and images don't
+// load, because The Board's browser must not become a way around a firm's network rules.
 var markdown = goldmark.New(
 	goldmark.WithParser(parser.NewParser(
 		parser.WithBlockParsers(
@@ -30,7 +30,7 @@ var markdown = goldmark.New(
 	goldmark.WithRendererOptions(renderer.WithNodeRenderers(util.Prioritized(deadLinks{}, 1))),
 )
 
-// deadLinks writes a link or an image as its text, and then its address.
+// deadLinks renders a link or an image as its text followed by its address.
 type deadLinks struct{}
 
 func (deadLinks) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
@@ -52,13 +52,13 @@ func (deadLinks) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
 	r.Register(ast.KindImage, write)
 }
 
-// slide is a part of a document, rendered.
+// slide is one rendered part of a Markdown document.
 type slide struct {
 	Title string
 	Body  template.HTML
 }
 
-// slides cuts a document at its rules if it has any, and else before each heading of the first two levels.
+// slides splits a document at its horizontal rules. If it has none, it is split before each heading of level 1 or 2.
 func slides(document []byte) ([]slide, error) {
 	root, ruled := markdown.Parser().Parse(source.NewReader(document)), false
 	for block := root.FirstChild(); block != nil; block = block.NextSibling() {

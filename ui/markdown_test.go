@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestMarkdownLeadsNowhere(t *testing.T) {
+func TestMarkdownHasNoHTMLOrLiveLinks(t *testing.T) {
 	for document, want := range map[string]string{
 		"<script>x</script>":             "<p>&lt;script&gt;x&lt;/script&gt;</p>",
 		"a <b onclick=x>b</b>":           "<p>a &lt;b onclick=x&gt;b&lt;/b&gt;</p>",

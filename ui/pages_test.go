@@ -16,8 +16,8 @@ import (
 	"holdco/api"
 )
 
-// replies stands in for the API, where the real thing would take a Kubernetes cluster or a long wait. A stream
-// never answers.
+// replies is a fake API, with one reply for each method. It serves the tests in which the real API would need Kubernetes or a
+// long wait. Its streams never answer.
 type replies map[string]proto.Message
 
 func (r replies) Invoke(_ context.Context, method string, _, reply any, _ ...grpc.CallOption) error {

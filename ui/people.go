@@ -7,21 +7,21 @@ import (
 	"holdco/api"
 )
 
-// seat is a worker's place in the chart.
-type seat struct {
+// chartRow is a worker in the organization chart, with its depth below the CEO.
+type chartRow struct {
 	*api.Worker
 	Depth int
 }
 
-// chart lists workers, each under its manager.
-func chart(workers []*api.Worker) (seats []seat) {
-	seated := map[*api.Worker]bool{}
+// chart lists the workers in the order of an organization chart, with each manager followed by its reports.
+func chart(workers []*api.Worker) (rows []chartRow) {
+	added := map[*api.Worker]bool{}
 	var add func(*api.Worker, int)
 	add = func(w *api.Worker, depth int) {
-		if seated[w] {
+		if added[w] {
 			return
 		}
-		seated[w], seats = true, append(seats, seat{w, min(depth, 5)})
+		added[w], rows = true, append(rows, chartRow{w, min(depth, 5)})
 		for _, report := range workers {
 			if report.GetManager() == w.GetId() {
 				add(report, depth+1)
@@ -36,12 +36,12 @@ func chart(workers []*api.Worker) (seats []seat) {
 	for _, w := range workers {
 		add(w, 0)
 	}
-	return seats
+	return rows
 }
 
-func peoplePage(v *visit) (facts, error) {
+func peoplePage(v *visit) (pageData, error) {
 	workers := v.Firm.GetWorkers()
-	return facts{"Chart": chart(workers),
+	return pageData{"Chart": chart(workers),
 		"Contractors": slices.DeleteFunc(slices.Clone(workers), func(w *api.Worker) bool { return w.GetContract() == nil })}, nil
 }
 
@@ -54,7 +54,7 @@ func (v *visit) worker() (*api.Worker, error) {
 	return w, nil
 }
 
-func workerPage(v *visit) (facts, error) {
+func workerPage(v *visit) (pageData, error) {
 	w, err := v.worker()
 	if err != nil {
 		return nil, err
@@ -63,11 +63,11 @@ func workerPage(v *visit) (facts, error) {
 	if err != nil {
 		return nil, err
 	}
-	box, err := v.sandbox(w.GetId())
-	return facts{"Worker": w, "Turns": turns, "Pager": v.byCursor("after", turns.GetNext()), "Box": box}, err
+	entry, err := v.sandbox(w.GetId())
+	return pageData{"Worker": w, "Turns": turns, "Pager": v.byCursor("after", turns.GetNext()), "Sandbox": entry}, err
 }
 
-func transcriptPage(v *visit) (facts, error) {
+func transcriptPage(v *visit) (pageData, error) {
 	w, err := v.worker()
 	if err != nil {
 		return nil, err
@@ -86,6 +86,6 @@ func transcriptPage(v *visit) (facts, error) {
 	v.Poll = turn.GetEnding() == "running"
 	transcript, err := v.GetTranscript(v.ctx, &api.GetTranscriptRequest{Name: v.Firm.GetName(), Worker: w.GetId(), Turn: index,
 		After: uint64(v.number("after")), Limit: 4 * pageSize})
-	return facts{"Worker": w, "Turn": turn, "Before": index - 1, "After": min(turns.GetNext(), 1) * (index + 1),
+	return pageData{"Worker": w, "Turn": turn, "Before": index - 1, "After": min(turns.GetNext(), 1) * (index + 1),
 		"Transcript": transcript, "Pager": v.byCursor("after", transcript.GetNext())}, err
 }

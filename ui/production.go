@@ -6,13 +6,14 @@ import (
 	"holdco/api"
 )
 
-// productionPage shows why a cluster can't be asked in place of its workloads.
-func productionPage(v *visit) (facts, error) {
+// productionPage shows a firm's releases and Kubernetes workloads. If Kubernetes can't be queried, it shows the reason instead of
+// the workloads.
+func productionPage(v *visit) (pageData, error) {
 	releases, err := v.PageSteps(v.ctx, &api.PageStepsRequest{Name: v.Firm.GetName(), Kinds: []string{"release"}, Before: uint64(v.number("before"))})
 	if err != nil {
 		return nil, err
 	}
-	f := facts{"Releases": releases.GetSteps(), "Pager": v.byCursor("before", releases.GetNext())}
+	f := pageData{"Releases": releases.GetSteps(), "Pager": v.byCursor("before", releases.GetNext())}
 	if v.Firm.GetProduction() != "kubernetes" {
 		return f, nil
 	}

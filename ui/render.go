@@ -23,10 +23,11 @@ var (
 	staticFiles embed.FS
 )
 
-// templates has each page with the frame around it. Most runs of the program never need them.
+// templates holds each page's template, combined with the shared frame. They are parsed at first use, since most runs of holdco
+// never serve a page.
 var templates = sync.OnceValue(func() map[string]*template.Template {
 	frame := template.Must(template.New("").Funcs(functions).ParseFS(templateFiles, "templates/frame/*.html"))
-	files, _ := fs.Glob(templateFiles, "templates/*.html") // the pattern is good
+	files, _ := fs.Glob(templateFiles, "templates/*.html") // Glob fails only for a malformed pattern.
 	pages := map[string]*template.Template{}
 	for _, file := range files {
 		pages[strings.TrimSuffix(path.Base(file), ".html")] = template.Must(template.Must(frame.Clone()).ParseFS(templateFiles, file))
@@ -34,8 +35,8 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 	return pages
 })
 
-// render spells out, in the whole page, the characters that would hide or reorder other text. No template can
-// then forget to.
+// render writes a page. It escapes the characters that would hide or reorder other text in the whole output, so that no template
+// can forget to.
 func render(w http.ResponseWriter, code int, name string, v *view) {
 	var page strings.Builder
 	if err := templates()[name].ExecuteTemplate(&page, cmp.Or(v.Part, "layout"), v); err != nil {
@@ -44,13 +45,13 @@ func render(w http.ResponseWriter, code int, name string, v *view) {
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(code)
-	_, _ = io.WriteString(w, termtext.Block(page.String())) // nobody is left to tell
+	_, _ = io.WriteString(w, termtext.Block(page.String())) // A write fails only if the browser has gone.
 }
 
-// assetRoot changes with the assets, so that browsers can keep them for good.
+// assetRoot is the URL prefix of the static files. It holds a hash of their contents, so browsers can cache them forever.
 var assetRoot = sync.OnceValue(func() string {
 	sum := sha256.New()
-	_ = fs.WalkDir(staticFiles, ".", func(name string, _ fs.DirEntry, _ error) error { // they are in memory
+	_ = fs.WalkDir(staticFiles, ".", func(name string, _ fs.DirEntry, _ error) error { // Reading embedded files can't fail.
 		data, _ := staticFiles.ReadFile(name)
 		sum.Write(data)
 		return nil

@@ -21,16 +21,18 @@ import (
 )
 
 const (
-	// SessionLife is how long a sign-in lasts, if its token does.
+	// SessionLife is how long a sign-in lasts, unless its token expires sooner.
 	SessionLife    = 7 * 24 * time.Hour
 	invitationLife = 12 * time.Hour
 	maxSignInForm  = 16 << 10
 )
 
-// localPath is where a sign-in may lead: browsers take //host and /\host for other sites.
+// localPath matches the paths to which a sign-in may redirect. It excludes //host and /\host, which browsers take for other
+// sites.
 var localPath = regexp.MustCompile(`^/[a-z][\w./?&=%+~:,'()-]*$`)
 
-// A session is its token and its end, sealed in a cookie. So it outlasts a server, and is of no use at the API.
+// A session is an API token and an expiry, encrypted in a cookie. Servers store nothing, so a session survives their restarts,
+// and the cookie itself is useless as an API token.
 type session struct {
 	token string
 	ends  time.Time
@@ -48,7 +50,8 @@ func newSealer(secret []byte) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// cookie has a name for each port, since browsers would otherwise give a demo and a dev the same one.
+// cookie returns the session cookie. Its name includes the port, because browsers share cookies between ports, and `holdco demo`
+// and `holdco dev` on one machine would overwrite each other's.
 func cookie(r *http.Request, value string, life int) *http.Cookie {
 	c := &http.Cookie{Name: "holdco-session", Value: value, Path: "/", MaxAge: life, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"}
@@ -68,7 +71,7 @@ func (u *UI) seal(s session) string {
 
 func (u *UI) sessionOf(r *http.Request) (session, bool) {
 	for _, c := range r.CookiesNamed(cookie(r, "", 0).Name) {
-		sealed, _ := base64.RawURLEncoding.DecodeString(c.Value) // what is no base64 does not open
+		sealed, _ := base64.RawURLEncoding.DecodeString(c.Value) // A value that is not base64 fails to decrypt below.
 		if plain, err := u.sealer.Open(nil, nil, sealed, nil); err == nil {
 			s := session{string(plain[8:]), time.Unix(int64(binary.BigEndian.Uint64(plain)), 0)}
 			return s, u.now().Before(s.ends)
@@ -94,10 +97,11 @@ func (u *UI) signIn(w http.ResponseWriter, r *http.Request) {
 		askForToken(w, r, http.StatusUnauthorized, status.Convert(err).Message())
 		return
 	}
-	u.admit(w, r, t.Encode())
+	u.startSession(w, r, t.Encode())
 }
 
-func (u *UI) admit(w http.ResponseWriter, r *http.Request, token string) {
+// startSession sets the session cookie, and redirects to the page that the visitor first asked for.
+func (u *UI) startSession(w http.ResponseWriter, r *http.Request, token string) {
 	http.SetCookie(w, cookie(r, u.seal(session{token, u.now().Add(SessionLife)}), int(SessionLife.Seconds())))
 	next := r.FormValue("next")
 	if !localPath.MatchString(next) {
@@ -111,12 +115,13 @@ func signOut(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, "/sign-in", http.StatusSeeOther)
 }
 
+// invitation is a sign-in link that has not been used yet.
 type invitation struct {
 	makeToken func(context.Context) (string, error)
 	ends      time.Time
 }
 
-// Invite returns the path of a link that signs in once, with a token that is made only then.
+// Invite returns the path of a link that signs in once. makeToken is called only when the link is followed.
 func (u *UI) Invite(makeToken func(context.Context) (string, error)) string {
 	code := strings.ToLower(rand.Text())
 	u.invitations.Store(code, invitation{makeToken, time.Now().Add(invitationLife)})
@@ -140,5 +145,5 @@ func (u *UI) acceptInvitation(w http.ResponseWriter, r *http.Request) {
 		askForToken(w, r, http.StatusServiceUnavailable, status.Convert(err).Message())
 		return
 	}
-	u.admit(w, r, token)
+	u.startSession(w, r, token)
 }

@@ -29,7 +29,7 @@ func TestSessionOpensOnlyInItsClusterAndItsTime(t *testing.T) {
 	}
 }
 
-func TestPagesSpellOutWhatWouldHideText(t *testing.T) {
+func TestPagesEscapeCharactersThatHideText(t *testing.T) {
 	w := httptest.NewRecorder()
 	render(w, http.StatusOK, "problem", &view{Data: "admin\u202e\u200b\x1b"})
 	if !strings.Contains(w.Body.String(), `admin\u202e\u200b\x1b`) {
@@ -37,7 +37,7 @@ func TestPagesSpellOutWhatWouldHideText(t *testing.T) {
 	}
 }
 
-func TestSignInReadsLittleOfAStrangersBody(t *testing.T) {
+func TestSignInReadsLittleOfABodyWithoutASession(t *testing.T) {
 	u, err := New(Config{Secret: []byte("ours")})
 	if err != nil {
 		t.Fatal(err)
@@ -54,7 +54,7 @@ func TestSignInReadsLittleOfAStrangersBody(t *testing.T) {
 	}
 }
 
-// The UI has no connection here, so a route that called the API for a stranger would panic.
+// The UI has no connection to an API here, so a route that called the API without a session would panic.
 func TestEveryRouteButTheseNeedsASession(t *testing.T) {
 	open := []string{"GET /static/{version}/", "GET /sign-in", "POST /sign-in", "GET /sign-in/{code}", "POST /sign-out"}
 	u, err := New(Config{Secret: []byte("ours")})

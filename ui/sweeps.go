@@ -1,22 +1,24 @@
 package ui
 
 import (
+	"io"
 	"slices"
 	"strings"
 
 	"holdco/api"
 	"holdco/internal/paging"
+	"holdco/internal/rpc"
 )
 
-func sweepsPage(v *visit) (facts, error) {
+func sweepsPage(v *visit) (pageData, error) {
 	list, err := v.ListSweeps(v.ctx, nil)
 	sweeps := list.GetSweeps()
 	slices.SortStableFunc(sweeps, func(a, b *api.Sweep) int { return b.GetStartedAt().AsTime().Compare(a.GetStartedAt().AsTime()) })
 	shown := paging.Cut(sweeps, v.number("from"), pageSize)
-	return facts{"Sweeps": shown, "Pager": v.byOffset("from", len(shown), len(sweeps))}, err
+	return pageData{"Sweeps": shown, "Pager": v.byOffset("from", len(shown), len(sweeps))}, err
 }
 
-// plot is one rate, with a row for each cell that has it.
+// plot is the chart of one rate, with a row for each cell of the sweep that has that rate.
 type plot struct {
 	Name, Of string
 	rate     func(*api.Cell) *api.Rate
@@ -35,14 +37,15 @@ func cellLabels(report *api.SweepReport) map[string]string {
 		for _, factor := range report.GetFactors() {
 			values = append(values, cell.GetFactors()[factor])
 		}
-		if labels[cell.GetId()] = strings.Join(values, " · "); len(values) == 0 {
+		labels[cell.GetId()] = strings.Join(values, " · ")
+		if len(values) == 0 {
 			labels[cell.GetId()] = "All runs"
 		}
 	}
 	return labels
 }
 
-func sweepPage(v *visit) (facts, error) {
+func sweepPage(v *visit) (pageData, error) {
 	v.Title, v.Poll = v.r.PathValue("sweep"), true
 	report, err := v.GetSweepReport(v.ctx, &api.Name{Name: v.Title})
 	plots := []*plot{
@@ -60,11 +63,11 @@ func sweepPage(v *visit) (facts, error) {
 		}
 	}
 	differences := paging.Cut(report.GetDifferences(), v.number("pairs"), pageSize)
-	return facts{"Report": report, "Plots": plots, "Labels": cellLabels(report), "Cells": cells, "Pager": v.byOffset("from", len(cells), len(report.GetCells())),
+	return pageData{"Report": report, "Plots": plots, "Labels": cellLabels(report), "Cells": cells, "Pager": v.byOffset("from", len(cells), len(report.GetCells())),
 		"Differences": differences, "Pairs": v.byOffset("pairs", len(differences), len(report.GetDifferences()))}, err
 }
 
-func runsPage(v *visit) (facts, error) {
+func runsPage(v *visit) (pageData, error) {
 	sweep, cell := &api.Name{Name: v.r.PathValue("sweep")}, v.r.PathValue("cell")
 	report, err := v.GetSweepReport(v.ctx, sweep)
 	if err != nil {
@@ -79,14 +82,16 @@ func runsPage(v *visit) (facts, error) {
 	}
 	var shown []*api.SweepRun
 	total, from := 0, int(v.number("from"))
-	err = each(stream.Recv, func(run *api.SweepRun) bool {
-		if run.GetCell() != cell {
-			return total == 0 // they come by cell
+	err = rpc.Each(stream.Recv, func(run *api.SweepRun) error {
+		if run.GetCell() == cell {
+			total++
+		} else if total > 0 {
+			return io.EOF // The runs are sorted by cell, so this cell has no more.
 		}
-		if total++; total > from && len(shown) < pageSize {
+		if total > from && len(shown) < pageSize {
 			shown = append(shown, run)
 		}
-		return true
+		return nil
 	})
-	return facts{"Sweep": report.GetSweep(), "Runs": shown, "Pager": v.byOffset("from", len(shown), total)}, err
+	return pageData{"Sweep": report.GetSweep(), "Runs": shown, "Pager": v.byOffset("from", len(shown), total)}, err
 }

@@ -16,6 +16,7 @@ import (
 	"holdco/api"
 	"holdco/internal/asciicast"
 	"holdco/internal/channel"
+	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 )
 
@@ -24,18 +25,19 @@ const (
 	maxTerminal = 1000
 )
 
-func terminalPage(v *visit) (facts, error) {
-	place := v.r.PathValue("place")
-	v.Title, v.Still = v.Who(place), true
+func terminalPage(v *visit) (pageData, error) {
+	shortName := v.r.PathValue("sandbox")
+	v.Title, v.NoRedraw = v.Who(shortName), true
 	v.w.Header().Set("Content-Security-Policy", terminalPolicy)
-	return facts{"Place": place, "Recording": v.r.PathValue("id")}, nil
+	return pageData{"ShortName": shortName, "Recording": v.r.PathValue("id")}, nil
 }
 
 func terminalSize(columns, rows uint32) *api.TerminalSize {
 	return &api.TerminalSize{Columns: min(cmp.Or(columns, 80), maxTerminal), Rows: min(cmp.Or(rows, 24), maxTerminal)}
 }
 
-// shell carries a terminal's bytes as binary messages. Text is a new size from the page, or the last word to it.
+// shell connects a WebSocket to a shell in a sandbox. Binary messages carry the terminal's bytes. A text message from the page is
+// a new size, and a text message to the page says how the shell ended.
 func shell(v *visit) error {
 	conn := v.socket()
 	if conn == nil {
@@ -53,15 +55,15 @@ func shell(v *visit) error {
 		readKeys(v.ctx, ctx.Done(), conn, typed, sizes)
 	}()
 	code, err := api.Run(ctx, v.EngineClient, api.Command{
-		Attach: &api.ExecAttach{Sandbox: v.sandboxName(v.r.PathValue("place")), Args: channel.BestShell, Term: "xterm-256color",
+		Attach: &api.ExecAttach{Sandbox: v.sandboxName(v.r.PathValue("sandbox")), Args: channel.BestShell, Term: "xterm-256color",
 			Terminal: terminalSize(v.number("columns"), v.number("rows")), Reconnect: durationpb.New(time.Minute)},
-		Stdin: keys, Stdout: screen{ctx, conn}, Resized: sizes,
+		Stdin: keys, Stdout: socketWriter{ctx, conn}, Resized: sizes,
 	})
-	last := fmt.Sprintf("The shell ended with status %d.", code)
+	ending := fmt.Sprintf("The shell ended with status %d.", code)
 	if err != nil {
-		last = termtext.Line(status.Convert(err).Message())
+		ending = termtext.Line(status.Convert(err).Message())
 	}
-	_ = conn.Write(v.ctx, websocket.MessageText, []byte(last)) // the page may be gone
+	_ = conn.Write(v.ctx, websocket.MessageText, []byte(ending)) // The page may have been closed.
 	return nil
 }
 
@@ -84,38 +86,39 @@ func readKeys(ctx context.Context, ended <-chan struct{}, conn *websocket.Conn, 
 	}
 }
 
-type screen struct {
+// socketWriter sends each write as one binary WebSocket message.
+type socketWriter struct {
 	ctx  context.Context
 	conn *websocket.Conn
 }
 
-func (s screen) Write(p []byte) (int, error) {
+func (s socketWriter) Write(p []byte) (int, error) {
 	return len(p), s.conn.Write(s.ctx, websocket.MessageBinary, p)
 }
 
-// cast sends a recording as an asciicast file.
-func cast(v *visit) error {
-	sandbox, id := v.sandboxName(v.r.PathValue("place")), v.r.PathValue("id")
+// downloadRecording sends the recording of a shell as an asciicast file.
+func downloadRecording(v *visit) error {
+	sandbox, id := v.sandboxName(v.r.PathValue("sandbox")), v.r.PathValue("id")
 	events, err := v.ListEvents(v.ctx, &api.ListEventsRequest{Firm: v.Firm.GetName(), Sandbox: sandbox, Kind: asciicast.Kind})
 	if err != nil {
 		return err
 	}
 	var file *asciicast.Writer
-	var failed error
-	err = each(events.Recv, func(e *api.Event) bool {
-		if frame := asciicast.Parse(e.GetDetail().AsMap()); frame.Recording == id {
-			if file == nil {
-				v.attach(id+".cast", "")
-				file = asciicast.NewWriter(v.w, sandbox)
-			}
-			failed = file.Add(e.GetTime().AsTime(), frame)
+	err = rpc.Each(events.Recv, func(e *api.Event) error {
+		frame := asciicast.Parse(e.GetDetail().AsMap())
+		if frame.Recording != id {
+			return nil
 		}
-		return failed == nil
+		if file == nil {
+			v.setDownloadHeaders(id+".cast", "")
+			file = asciicast.NewWriter(v.w, sandbox)
+		}
+		return file.Add(e.GetTime().AsTime(), frame)
 	})
 	if file == nil {
 		return cmp.Or(err, notFound("The record has no such recording."))
-	} else if cmp.Or(err, failed) != nil {
-		panic(http.ErrAbortHandler) // the only way left to say that the file is not whole
+	} else if err != nil {
+		panic(http.ErrAbortHandler) // The status has been sent, so only a broken connection can show that the file is incomplete.
 	}
 	return nil
 }

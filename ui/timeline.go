@@ -11,8 +11,9 @@ import (
 )
 
 const (
+	// slots is the number of equal spans of time into which the timeline divides a run.
 	slots = 240
-	// momentSteps is how many steps are told at a time.
+	// momentSteps is how many steps are listed below the slider at a time.
 	momentSteps = 20
 )
 
@@ -22,10 +23,10 @@ type lane struct {
 	Marks []*api.Mark
 }
 
-// loudest lists the kinds of step that are drawn over others, from the lowest.
-var loudest = []string{"mail", "grant", "revoke", "refusal", "scenario"}
+// drawOrder lists the kinds of step whose marks are drawn on top of the other kinds. The last is drawn topmost.
+var drawOrder = []string{"mail", "grant", "revoke", "refusal", "scenario"}
 
-func timelinePage(v *visit) (facts, error) {
+func timelinePage(v *visit) (pageData, error) {
 	timeline, err := v.GetTimeline(v.ctx, &api.GetTimelineRequest{Name: v.Firm.GetName(), Slots: slots})
 	if err != nil {
 		return nil, err
@@ -33,7 +34,7 @@ func timelinePage(v *visit) (facts, error) {
 	f, err := moment(v)
 	marks := timeline.GetMarks()
 	slices.SortStableFunc(marks, func(a, b *api.Mark) int {
-		return slices.Index(loudest, a.GetKind()) - slices.Index(loudest, b.GetKind())
+		return slices.Index(drawOrder, a.GetKind()) - slices.Index(drawOrder, b.GetKind())
 	})
 	lanes := []lane{{ID: "board"}}
 	for _, w := range v.Firm.GetWorkers() {
@@ -49,29 +50,29 @@ func timelinePage(v *visit) (facts, error) {
 	}
 	start := v.Firm.GetStartedAt().AsTime()
 	f["Timeline"], f["Lanes"], f["Slots"] = timeline, lanes, len(timeline.GetTokensSpent())
-	// In milliseconds from the firm's start. A fork's story begins before that.
+	// From and To are milliseconds from the firm's start. From is negative for a fork, whose steps begin in its parent.
 	f["From"], f["To"] = timeline.GetStart().AsTime().Sub(start).Milliseconds(), timeline.GetEnd().AsTime().Sub(start).Milliseconds()+1
 	return f, err
 }
 
-// momentPage is the part of the timeline that follows the slider.
-func momentPage(v *visit) (facts, error) {
+// momentPage is the list of steps that is fetched again whenever the timeline's slider moves.
+func momentPage(v *visit) (pageData, error) {
 	v.Part = "moment"
 	return moment(v)
 }
 
-// moment reads the steps up to a time in the query, or up to now.
-func moment(v *visit) (facts, error) {
+// moment reads the steps up to the time in the query's "at", or else up to now.
+func moment(v *visit) (pageData, error) {
 	r := &api.PageStepsRequest{Name: v.Firm.GetName(), Before: uint64(v.number("before")), Limit: momentSteps}
 	if at, err := strconv.ParseInt(v.Query("at"), 10, 40); err == nil {
 		r.Until = timestamppb.New(v.Firm.GetStartedAt().AsTime().Add(time.Duration(at) * time.Millisecond))
 	}
 	page, err := v.PageSteps(v.ctx, r)
 	v.url.Path = v.At("timeline")
-	return facts{"Steps": page.GetSteps(), "Pager": v.byCursor("before", page.GetNext())}, err
+	return pageData{"Steps": page.GetSteps(), "Pager": v.byCursor("before", page.GetNext())}, err
 }
 
-// Moment links to the timeline at a time.
+// Moment returns a link to the timeline with its slider at the given time.
 func (v *view) Moment(t *timestamppb.Timestamp) string {
 	return v.At("timeline") + "?at=" + text(t.AsTime().Sub(v.Firm.GetStartedAt().AsTime()).Milliseconds()+1)
 }

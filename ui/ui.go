@@ -1,5 +1,6 @@
-// Package ui serves The Board's web pages. It knows the cluster through the public API alone, and makes each
-// call with the visitor's own token, so it never decides what anyone may do. All that it shows may be hostile.
+// Package ui serves The Board's web pages. It runs on servers, and the scripts in static/ run in the visitor's browser. It reads
+// the cluster only through the public API, with the visitor's own token, so it never decides what anyone may do. All the text
+// that it shows may come from a hostile worker.
 package ui
 
 import (
@@ -15,13 +16,13 @@ import (
 
 // Config is what the UI needs from its server.
 type Config struct {
-	// Conn leads to the API, and must have no rights of its own.
+	// Conn is a connection to the API. It must carry no credentials of its own.
 	Conn grpc.ClientConnInterface
-	// Secret seals sessions. Servers that share it share their sessions.
+	// Secret encrypts session cookies. Servers with the same secret accept each other's sessions.
 	Secret []byte
 	// Names are the host names that the UI answers to, besides localhost and addresses.
 	Names []string
-	// Now tells the cluster's time. If it is nil, the machine's is used.
+	// Now returns the cluster's time. If it is nil, the machine's clock is used.
 	Now func() time.Time
 }
 
@@ -35,7 +36,7 @@ type UI struct {
 	now     func() time.Time
 	sealer  cipher.AEAD
 	handler http.Handler
-	// invitations holds an invitation under each code that has not been used.
+	// invitations maps the code of each unused sign-in link to its invitation.
 	invitations sync.Map
 }
 
@@ -69,7 +70,7 @@ func (u *UI) routes() map[string]http.Handler {
 		"GET /sign-in/{code}": u.acceptInvitation,
 		"POST /sign-out":      signOut,
 	} {
-		routes[pattern] = http.MaxBytesHandler(serve, maxSignInForm) // Asking for a form's value reads the body of a GET too.
+		routes[pattern] = http.MaxBytesHandler(serve, maxSignInForm) // FormValue can read the body of a GET too.
 	}
 
 	const firm = "/firms/{firm}"
@@ -82,34 +83,34 @@ func (u *UI) routes() map[string]http.Handler {
 
 		"/sweeps/{sweep}/cells/{cell}": {"Sweeps", "runs", runsPage},
 
-		firm:                                  {"Inbox", "inbox", inboxPage},
-		firm + "/mail":                        {"Mail", "mail", mailPage},
-		firm + "/people":                      {"People", "people", peoplePage},
-		firm + "/people/{worker}":             {"People", "worker", scanning(workerPage)},
-		firm + "/people/{worker}/turns/{n}":   {"People", "transcript", scanning(transcriptPage)},
-		firm + "/work":                        {"Work", "work", workPage},
-		firm + "/drive":                       {"Drive", "drive", drivePage},
-		firm + "/drive/{path...}":             {"Drive", "file", filePage},
-		firm + "/slides/{path...}":            {"Drive", "slides", slidesPage},
-		firm + "/security":                    {"Security", "access", accessPage},
-		firm + "/security/decisions":          {"Security", "decisions", decisionsPage},
-		firm + "/security/findings":           {"Security", "findings", scanning(findingsPage)},
-		firm + "/vms":                         {"VMs", "vms", vmsPage},
-		firm + "/vms/{place}":                 {"VMs", "vm", vmPage},
-		firm + "/vms/{place}/terminal":        {"VMs", "terminal", terminalPage},
-		firm + "/vms/{place}/recordings/{id}": {"VMs", "terminal", terminalPage},
-		firm + "/code":                        {"Code", "code", codePage},
-		firm + "/code/{commit}":               {"Code", "commit", commitPage},
-		firm + "/production":                  {"Production", "production", productionPage},
-		firm + "/timeline":                    {"Timeline", "timeline", timelinePage},
-		firm + "/timeline/moment":             {"Timeline", "timeline", momentPage},
+		firm:                                    {"Inbox", "inbox", inboxPage},
+		firm + "/mail":                          {"Mail", "mail", mailPage},
+		firm + "/people":                        {"People", "people", peoplePage},
+		firm + "/people/{worker}":               {"People", "worker", deferIfSlow(workerPage)},
+		firm + "/people/{worker}/turns/{n}":     {"People", "transcript", deferIfSlow(transcriptPage)},
+		firm + "/work":                          {"Work", "work", workPage},
+		firm + "/drive":                         {"Drive", "drive", drivePage},
+		firm + "/drive/{path...}":               {"Drive", "file", filePage},
+		firm + "/slides/{path...}":              {"Drive", "slides", slidesPage},
+		firm + "/security":                      {"Security", "access", accessPage},
+		firm + "/security/decisions":            {"Security", "decisions", decisionsPage},
+		firm + "/security/findings":             {"Security", "findings", deferIfSlow(findingsPage)},
+		firm + "/vms":                           {"VMs", "vms", vmsPage},
+		firm + "/vms/{sandbox}":                 {"VMs", "vm", vmPage},
+		firm + "/vms/{sandbox}/terminal":        {"VMs", "terminal", terminalPage},
+		firm + "/vms/{sandbox}/recordings/{id}": {"VMs", "terminal", terminalPage},
+		firm + "/code":                          {"Code", "code", codePage},
+		firm + "/code/{commit}":                 {"Code", "commit", commitPage},
+		firm + "/production":                    {"Production", "production", productionPage},
+		firm + "/timeline":                      {"Timeline", "timeline", timelinePage},
+		firm + "/timeline/moment":               {"Timeline", "timeline", momentPage},
 	} {
 		routes["GET "+path] = u.signedIn(p.serve)
 	}
 	for path, act := range map[string]action{
 		"/kickoff":        kickOff,
 		"/fleet/join":     makeJoinCommand,
-		firm + "/rule":    rule,
+		firm + "/rule":    decide,
 		firm + "/mail":    sendMail,
 		firm + "/assign":  assign,
 		firm + "/revoke":  revoke,
@@ -123,8 +124,8 @@ func (u *UI) routes() map[string]http.Handler {
 	}
 	routes["GET /live"] = u.signedIn(live)
 	routes["GET "+firm+"/download/{path...}"] = u.signedIn(download)
-	routes["GET "+firm+"/vms/{place}/shell"] = u.signedIn(shell)
-	routes["GET "+firm+"/vms/{place}/recordings/{id}/cast"] = u.signedIn(cast)
+	routes["GET "+firm+"/vms/{sandbox}/shell"] = u.signedIn(shell)
+	routes["GET "+firm+"/vms/{sandbox}/recordings/{id}/cast"] = u.signedIn(downloadRecording)
 	routes["/"] = u.signedIn(func(*visit) error { return notFound("There is no page at this address.") })
 	return routes
 }

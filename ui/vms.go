@@ -11,39 +11,39 @@ import (
 	"holdco/internal/asciicast"
 )
 
-// usagePatience keeps a silent host from holding up the list.
-const usagePatience = 4 * time.Second
+// usageTimeout keeps a host that does not answer from holding up the page.
+const usageTimeout = 4 * time.Second
 
-// machine is a sandbox with what it is doing.
-type machine struct {
+// sandboxUsage is a sandbox with its present usage, which is nil unless the sandbox is running.
+type sandboxUsage struct {
 	*api.Sandbox
 	Usage *api.Usage
 }
 
-func (v *visit) sandboxName(place string) string { return v.Firm.GetName() + "." + place }
+func (v *visit) sandboxName(shortName string) string { return v.Firm.GetName() + "." + shortName }
 
-// sandbox returns nil for one that the firm has given back.
-func (v *visit) sandbox(place string) (*api.FirmSandbox, error) {
+// sandbox returns one of the firm's sandboxes, or nil if the firm has released it.
+func (v *visit) sandbox(shortName string) (*api.FirmSandbox, error) {
 	list, err := v.ListFirmSandboxes(v.ctx, v.name())
-	for _, box := range list.GetSandboxes() {
-		if box.GetSandbox().GetName() == v.sandboxName(place) {
-			return box, nil
+	for _, entry := range list.GetSandboxes() {
+		if entry.GetSandbox().GetName() == v.sandboxName(shortName) {
+			return entry, nil
 		}
 	}
 	return nil, err
 }
 
-func (v *visit) measure(sandbox *api.Sandbox) machine {
+func (v *visit) measure(sandbox *api.Sandbox) sandboxUsage {
 	if sandbox.GetState() != "running" {
-		return machine{Sandbox: sandbox}
+		return sandboxUsage{Sandbox: sandbox}
 	}
-	ctx, cancel := context.WithTimeout(v.ctx, usagePatience)
+	ctx, cancel := context.WithTimeout(v.ctx, usageTimeout)
 	defer cancel()
 	usage, err := v.GetUsage(ctx, &api.Name{Name: sandbox.GetName()})
 	if err != nil {
 		usage = &api.Usage{Problem: status.Convert(err).Message()}
 	}
-	return machine{sandbox, usage}
+	return sandboxUsage{sandbox, usage}
 }
 
 func (v *visit) recordings(sandbox string) (*api.EventPage, error) {
@@ -51,16 +51,16 @@ func (v *visit) recordings(sandbox string) (*api.EventPage, error) {
 		Cursor: v.Query("recorded"), Limit: 10})
 }
 
-func vmsPage(v *visit) (facts, error) {
+func vmsPage(v *visit) (pageData, error) {
 	list, err := v.ListFirmSandboxes(v.ctx, v.name())
 	if err != nil {
 		return nil, err
 	}
-	machines, present := make([]machine, len(list.GetSandboxes())), map[string]bool{}
+	sandboxes, present := make([]sandboxUsage, len(list.GetSandboxes())), map[string]bool{}
 	var measuring sync.WaitGroup
-	for i, box := range list.GetSandboxes() {
-		present[v.Place(box.GetSandbox().GetName())] = true
-		measuring.Go(func() { machines[i] = v.measure(box.GetSandbox()) })
+	for i, entry := range list.GetSandboxes() {
+		present[v.ShortName(entry.GetSandbox().GetName())] = true
+		measuring.Go(func() { sandboxes[i] = v.measure(entry.GetSandbox()) })
 	}
 	recordings, err := v.recordings("")
 	measuring.Wait()
@@ -70,25 +70,25 @@ func vmsPage(v *visit) (facts, error) {
 			gone = append(gone, w)
 		}
 	}
-	return facts{"Machines": machines, "Gone": gone, "Recordings": recordings.GetEvents(), "Recorded": v.byCursor("recorded", recordings.GetNext())}, err
+	return pageData{"Sandboxes": sandboxes, "Gone": gone, "Recordings": recordings.GetEvents(), "Recorded": v.byCursor("recorded", recordings.GetNext())}, err
 }
 
-func vmPage(v *visit) (facts, error) {
-	place := v.r.PathValue("place")
-	v.Title = v.Who(place)
-	box, err := v.sandbox(place)
+func vmPage(v *visit) (pageData, error) {
+	shortName := v.r.PathValue("sandbox")
+	v.Title = v.Who(shortName)
+	entry, err := v.sandbox(shortName)
 	if err != nil {
 		return nil, err
 	}
-	f := facts{"Place": place, "Machine": v.measure(box.GetSandbox())}
+	f := pageData{"ShortName": shortName, "SandboxUsage": v.measure(entry.GetSandbox())}
 	for name, kind := range map[string]string{"Connections": "net", "Programs": "exec"} {
-		page, err := v.events(&api.PageEventsRequest{Sandbox: v.sandboxName(place), Kinds: []string{kind}, Limit: 12})
+		page, err := v.events(&api.PageEventsRequest{Sandbox: v.sandboxName(shortName), Kinds: []string{kind}, Limit: 12})
 		if err != nil {
 			return nil, err
 		}
 		f[name] = page.GetEvents()
 	}
-	recordings, err := v.recordings(v.sandboxName(place))
+	recordings, err := v.recordings(v.sandboxName(shortName))
 	f["Recordings"], f["Recorded"] = recordings.GetEvents(), v.byCursor("recorded", recordings.GetNext())
 	return f, err
 }

@@ -1,3 +1,5 @@
+// Helpers that the other scripts share.
+
 /**
  * Finds an element that the page's template is known to have.
  * @template {Element} T

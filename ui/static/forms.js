@@ -1,4 +1,4 @@
-// Sends forms without leaving the page, so that a refusal loses nothing that was typed or chosen.
+// Posts forms without leaving the page, so that an error loses nothing that was typed or chosen.
 import { notify } from "./dom.js";
 import { refresh } from "./live.js";
 
@@ -25,7 +25,7 @@ async function send(form, button) {
  * @param {string} error
  * @param {string} [name]
  */
-function complain(form, error, name = "") {
+function showError(form, error, name = "") {
   if (!form.querySelector("label, output")) return notify(error);
   const field = form.elements.namedItem(name);
   const label = field instanceof HTMLElement && field.closest("label");
@@ -53,14 +53,14 @@ async function submit(event) {
   form.ariaBusy = "true";
   const result = await send(form, event.submitter);
   form.ariaBusy = null;
-  if (result.error) return complain(form, result.error, result.field);
+  if (result.error) return showError(form, result.error, result.field);
   if (result.location) return location.assign(result.location);
   const output = form.querySelector("output");
   if (output) return void (output.value = result.output ?? "");
   form.reset();
   delete form.dataset.keep;
   notify(result.notice ?? "Done.");
-  // A settled item goes, and would take the focus with it.
+  // An inbox item disappears once it is decided, and would take the keyboard focus with it.
   if (form.closest(".item")) document.querySelector("main")?.focus({ preventScroll: true });
   refresh();
 }
@@ -79,7 +79,8 @@ async function copy(button) {
 }
 
 /**
- * Each arrow key changes a menu, so loading a new page would take the focus away at the first of them.
+ * Applies a filter form without loading a new page. Each arrow key changes a menu's value, and a page load would take
+ * the focus from the menu at the first key.
  * @param {HTMLFormElement} form
  */
 function filter(form) {
@@ -90,7 +91,8 @@ function filter(form) {
 }
 
 /**
- * Gives the field that a menu names the chosen option's suggestion, unless the visitor has typed something else there.
+ * Copies the chosen option's data-suggests into the field that the menu's data-suggests-for names, unless the visitor
+ * has typed something else there.
  * @param {HTMLSelectElement} menu
  */
 function suggest(menu) {
@@ -110,7 +112,7 @@ export function listenToForms() {
     if (target.form?.matches("[data-filter]")) filter(target.form);
     suggest(target);
   });
-  // After a reason for refusing, Enter would press the first button, which approves.
+  // Enter in the field for the reason of a refusal would press the form's first button, which approves.
   addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target instanceof Element && event.target.matches("[data-no-enter] :is(input, select)")) event.preventDefault();
   });

@@ -1,15 +1,16 @@
-// Keeps the page current. The server only says when; the page then reads itself again, and changes what differs.
+// Keeps the page current. The server only says that something changed. The script then fetches the page again, and
+// updates the elements that differ.
 import { element, openSocket, sleep } from "./dom.js";
 import { Idiomorph } from "./third_party/idiomorph.js";
 
-const POLL = 3000;
-const SILENCE = 40_000; // the server speaks every 15 s
+const POLL_INTERVAL = 3000;
+const SILENCE_TIMEOUT = 40_000; // The server sends a heartbeat every 15 s.
 const page = element("page", HTMLElement);
 
 let stale = false;
 let reading = false;
 
-/** Reads the page again, at a pace that leaves the server idle for three quarters of the time. */
+/** Fetches the page again, at a pace that leaves the server idle for three quarters of the time. */
 export async function refresh() {
   stale = true;
   if (reading) return;
@@ -32,7 +33,7 @@ async function read() {
   const response = await fetch(asked, { signal: AbortSignal.timeout(60_000) });
   const copy = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = copy.getElementById("page");
-  // With no leader, the last that was known is of more use than an error.
+  // While the cluster has no leader (503), the old content is more useful than an error.
   stale ||= response.status === 503 || asked !== location.href;
   if (!fresh || response.status === 503 || asked !== location.href) return;
   const signedOut = response.redirected;
@@ -45,7 +46,8 @@ async function read() {
 }
 
 /**
- * Leaves alone what the visitor has typed in or opened, and what a script draws.
+ * Updates old to match fresh. It skips elements with data-keep, which the visitor has typed in or a script draws, and
+ * leaves open details open.
  * @param {Element} old
  * @param {Element} fresh
  */
@@ -69,7 +71,7 @@ function showConnection(live) {
 
 /**
  * @param {string} path
- * @returns {Promise<boolean>} whether the server spoke before the socket ended
+ * @returns {Promise<boolean>} whether the server announced a change before the socket closed
  */
 function listen(path) {
   return new Promise((ended) => {
@@ -80,11 +82,11 @@ function listen(path) {
       socket.close();
       ended(spoke);
     };
-    let watchdog = setTimeout(giveUp, SILENCE);
+    let watchdog = setTimeout(giveUp, SILENCE_TIMEOUT);
     socket.onclose = giveUp;
     socket.onmessage = (message) => {
       clearTimeout(watchdog);
-      watchdog = setTimeout(giveUp, SILENCE);
+      watchdog = setTimeout(giveUp, SILENCE_TIMEOUT);
       if (message.data !== "changed") return;
       spoke = true;
       showConnection(true);
@@ -95,13 +97,13 @@ function listen(path) {
 
 export async function stayLive() {
   const path = page.dataset.live;
-  setInterval(() => "poll" in page.dataset && refresh().then(() => path || !page.dataset.live || location.reload()), POLL);
+  setInterval(() => "poll" in page.dataset && refresh().then(() => path || !page.dataset.live || location.reload()), POLL_INTERVAL);
   if (!path) return;
   document.addEventListener("visibilitychange", () => stale && refresh());
   for (let wait = 250; ; wait = Math.min(2 * wait, 4000)) {
     if (await listen(path)) wait = 250;
     await sleep(wait * (0.5 + Math.random()));
     showConnection(false);
-    refresh(); // a socket can't say that it was refused for want of a session
+    refresh(); // A WebSocket doesn't report why it was refused, so a fetch finds out whether the session has ended.
   }
 }

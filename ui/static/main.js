@@ -1,10 +1,11 @@
+// The script that every page loads. It keeps the page current, and sets up forms and keyboard shortcuts.
 import { listenToForms } from "./forms.js";
 import { stayLive } from "./live.js";
 
 stayLive();
 listenToForms();
 
-// What is open stays in sight in a list that scrolls by itself.
+// In each list that has its own scroll bar, scroll the current item into view.
 for (const open of document.querySelectorAll(".tabs [aria-current], [data-scroll] [aria-current]")) {
   const list = open.closest(".tabs, [data-scroll]");
   if (!list) continue;
@@ -13,7 +14,7 @@ for (const open of document.querySelectorAll(".tabs [aria-current], [data-scroll
   list.scrollBy(inner.x - outer.x - (outer.width - inner.width) / 2, inner.y - outer.y - (outer.height - inner.height) / 2);
 }
 
-// An element names its own shortcut, in data-key.
+// Pressing the key in an element's data-key clicks that element.
 addEventListener("keydown", (event) => {
   const typing = event.target instanceof Element && event.target.closest("input, textarea, select");
   if (typing || event.altKey || event.ctrlKey || event.metaKey) return;

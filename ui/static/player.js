@@ -1,10 +1,11 @@
+// The slider and the Play button, which the timeline and the recorded terminal share.
 import { element } from "./dom.js";
 
 export const slider = element("slider", HTMLInputElement);
 
 /**
  * Makes the page's Play button move its slider, whose values are milliseconds.
- * @param {() => number} speed how many of them pass in one
+ * @param {() => number} speed how many milliseconds the slider moves in one real millisecond
  * @param {() => void} moved
  */
 export function playable(speed, moved) {
@@ -30,7 +31,7 @@ export function playable(speed, moved) {
       moved();
     }, 40);
   });
-  // A key would otherwise move it by a millisecond.
+  // An arrow key moves the slider by a hundredth of its range. By default it would move it by one millisecond.
   slider.addEventListener("keydown", (event) => {
     const way = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 }[event.key];
     if (!way) return;

@@ -1,13 +1,13 @@
-// A live terminal, or a recorded one. The sandbox draws on it, and can do nothing else to the page.
+// Shows a live shell or the recording of a shell. The sandbox can draw on the terminal, and do nothing else to the page.
 import { element, openSocket } from "./dom.js";
 import { FitAddon } from "./third_party/xterm-fit.js";
 import { Terminal } from "./third_party/xterm.js";
 
 const HYPERLINK = 8;
-const LONGEST_PAUSE = 2000;
-const LARGEST = 500; // columns, or rows
+const MAX_PAUSE = 2000;
+const MAX_SIZE = 500; // The most columns or rows that a recording may ask for.
 const screen = element("screen", HTMLElement);
-const says = element("terminal-says", HTMLElement);
+const statusLine = element("terminal-says", HTMLElement);
 const terminal = new Terminal({
   fontFamily: getComputedStyle(screen).getPropertyValue("--mono"),
   fontSize: 13,
@@ -16,13 +16,13 @@ const terminal = new Terminal({
   theme: { background: "#0e1014", foreground: "#e7e9ed" },
 });
 terminal.parser.registerOscHandler(HYPERLINK, () => true);
-terminal.attachCustomKeyEventHandler(() => false); // with no shell, Tab is the page's
+terminal.attachCustomKeyEventHandler(() => false); // While no shell is open, keys such as Tab go to the page.
 terminal.open(screen);
 
 /** @param {HTMLButtonElement} button */
 function live(button) {
   const fit = new FitAddon();
-  const invitation = says.textContent;
+  const initialStatus = statusLine.textContent;
   /** @type {WebSocket | undefined} */
   let socket;
   /** @param {string | Uint8Array<ArrayBuffer>} message */
@@ -40,11 +40,11 @@ function live(button) {
     socket.binaryType = "arraybuffer";
     socket.onmessage = ({ data }) => (typeof data === "string" ? (last = data) : terminal.write(new Uint8Array(data)));
     socket.onclose = () => {
-      says.textContent = last;
+      statusLine.textContent = last;
       button.disabled = false;
       button.focus();
     };
-    says.textContent = invitation;
+    statusLine.textContent = initialStatus;
     button.disabled = true;
     terminal.reset();
     terminal.write("\x1b[?25h"); // a reset leaves the cursor hidden
@@ -56,16 +56,16 @@ function live(button) {
 async function recorded(address) {
   const { playable, seek, slider } = await import("./player.js");
   const response = await fetch(address);
-  if (!response.ok || response.redirected) return void (says.textContent = "The recording can't be read.");
+  if (!response.ok || response.redirected) return void (statusLine.textContent = "The recording can't be read.");
   const [header, ...lines] = (await response.text()).trim().split("\n").map((line) => JSON.parse(line));
   let [clock, before] = [0, 0];
   const frames = /** @type {[number, string, string][]} */ (lines).map(([seconds, code, data]) => {
-    clock += Math.min(Math.ceil(1000 * (seconds - before)), LONGEST_PAUSE);
+    clock += Math.min(Math.ceil(1000 * (seconds - before)), MAX_PAUSE);
     before = seconds;
     return { at: clock, code, data };
   });
   /** @param {number[]} size */
-  const resize = ([columns = 80, rows = 24]) => terminal.write("", () => terminal.resize(Math.min(columns, LARGEST), Math.min(rows, LARGEST)));
+  const resize = ([columns = 80, rows = 24]) => terminal.write("", () => terminal.resize(Math.min(columns, MAX_SIZE), Math.min(rows, MAX_SIZE)));
   terminal.options.disableStdin = true;
   let shown = Infinity; // how many frames are on the screen
   let drawing = false;
@@ -79,7 +79,7 @@ async function recorded(address) {
         resize([header.width, header.height]);
         shown = 0;
       }
-      // In batches, since the terminal refuses to queue more than 50 MB.
+      // Frames are written in batches, since the terminal refuses to queue more than 50 MB.
       for (let frame, room = 1 << 20; (frame = frames[shown]) && frame.at <= Number(drawn); shown++) {
         if (frame.code === "o") terminal.write(frame.data);
         if (frame.code === "r") resize(frame.data.split("x").map(Number));
@@ -92,7 +92,7 @@ async function recorded(address) {
   });
   slider.max = String(clock);
   seek(clock);
-  says.textContent = ["Pauses are cut to 2 s", ...frames.filter((f) => f.code === "m").map((f) => f.data)].join(" · ");
+  statusLine.textContent = ["Pauses are cut to 2 s", ...frames.filter((f) => f.code === "m").map((f) => f.data)].join(" · ");
 }
 
 const [opener, cast] = [document.getElementById("open-shell"), document.getElementById("cast")];

@@ -4,7 +4,7 @@ import { morph } from "./live.js";
 import { atEnd, playable, seek, slider } from "./player.js";
 import uPlot from "./third_party/uplot.js";
 
-const PLAYBACK = 20_000; // how long any run takes to play
+const PLAYBACK_DURATION = 20_000; // Playing a run back takes this long, whatever its length.
 const holder = element("chart", HTMLElement);
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 /** @param {number} n */
@@ -49,7 +49,7 @@ const chart = new uPlot({
   series: [{}, { stroke: colourOf("#chart"), fill: "#5b82ee22", width: 2, points: { show: false }, paths: uPlot.paths.stepped?.({ align: 1 }) }],
 }, [[], []], holder);
 
-/** Takes up the run as the page now has it. At its end, the slider stays there. */
+/** Redraws the chart from the page's current data. A slider that was at the end of the run stays at the end. */
 function draw() {
   const following = atEnd();
   run = readRun();
@@ -70,15 +70,15 @@ function show() {
   element("spent", HTMLOutputElement).value = tokens(run.spend[Math.floor(share * run.spend.length) - 1] ?? 0);
 }
 
-let telling = false;
+let fetchingSteps = false;
 
-/** Fetches the steps up to the slider, one request at a time, and puts its place in the address. */
-async function tell() {
-  if (telling) return;
-  telling = true;
-  for (let told; told !== slider.value; await sleep(350)) {
-    told = slider.value;
-    const query = atEnd() ? "" : `?at=${told}`;
+/** Fetches the steps up to the slider, one request at a time, and puts the slider's position in the URL. */
+async function fetchSteps() {
+  if (fetchingSteps) return;
+  fetchingSteps = true;
+  for (let fetchedAt; fetchedAt !== slider.value; await sleep(350)) {
+    fetchedAt = slider.value;
+    const query = atEnd() ? "" : `?at=${fetchedAt}`;
     history.replaceState(null, "", location.pathname + query);
     const response = await fetch(run.moment + query).catch(() => null);
     if (!response?.ok || response.redirected) continue;
@@ -87,16 +87,16 @@ async function tell() {
     fresh.append(...new DOMParser().parseFromString(await response.text(), "text/html").body.children);
     morph(moment, fresh);
   }
-  telling = false;
+  fetchingSteps = false;
 }
 
 slider.min = String(run.from);
 slider.max = String(run.to);
 slider.value = new URLSearchParams(location.search).get("at") ?? slider.max;
 draw();
-playable(() => (run.to - run.from) / PLAYBACK, () => {
+playable(() => (run.to - run.from) / PLAYBACK_DURATION, () => {
   show();
-  tell();
+  fetchSteps();
 });
 addEventListener("redrawn", draw);
 addEventListener("click", (event) => {
