@@ -59,7 +59,8 @@ func (tx *txn) decideAccess(by string, r *rows.Request, a decideArgs) (string, e
 	default:
 		r.Escalated = true
 		tx.addStep("request", by, "%s escalates %s to The Board", tx.name(by), r.Id).on(r.Id, boardID)
-		if tx.routeRequest(r); r.State == pending {
+		tx.routeRequest(r)
+		if r.State == pending {
 			return r.Id + " is with The Board, which will tell " + tx.name(r.Worker) + ".", nil
 		}
 	}

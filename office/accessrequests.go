@@ -71,7 +71,8 @@ func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 		if r.State != pending {
 			continue
 		}
-		if waiting++; r.Resource == resource && covers(r.Level, level) {
+		waiting++
+		if r.Resource == resource && covers(r.Level, level) {
 			return refuse("your request %s covers that and is still pending; end your turn, and the decision will wake you", r.Id)
 		}
 	}

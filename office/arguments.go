@@ -2,6 +2,7 @@ package office
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -128,7 +129,8 @@ func (a argument) read(raw json.RawMessage, field reflect.Value) (err error) {
 		raw = nil
 	}
 	if raw != nil && !a.convert(raw, field) {
-		return refuse("%s must be %s, not %.40s", a.name, kindWords(field.Kind()), prompt.Line(string(raw)))
+		kind := cmp.Or(kindWords[field.Kind()], "a whole number, such as 8 or 200k")
+		return refuse("%s must be %s, not %.40s", a.name, kind, prompt.Line(string(raw)))
 	}
 	empty := raw == nil
 	switch v := field.Addr().Interface().(type) {
@@ -171,17 +173,7 @@ func (a argument) clean(s string) (string, error) {
 	return s, nil
 }
 
-func kindWords(kind reflect.Kind) string {
-	switch kind {
-	case reflect.String:
-		return "a string"
-	case reflect.Slice:
-		return "a list of strings"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Float64:
-		return "a number"
-	default:
-		return "a whole number, such as 8 or 200k"
-	}
+// kindWords names, for a refusal, each kind of value that an argument can have, except whole numbers.
+var kindWords = map[reflect.Kind]string{
+	reflect.String: "a string", reflect.Slice: "a list of strings", reflect.Bool: "true or false", reflect.Float64: "a number",
 }

@@ -75,7 +75,8 @@ func (c toolCall) banOf(a restrictArgs) (*rows.Ban, error) {
 		}
 		ban.Worker, ban.Role, r = w.Id, "", c.roleOf(w)
 	}
-	*map[string]*string{"site": &ban.Rule.Net, "program": &ban.Rule.Exec, "file": &ban.Rule.Fs}[a.Kind] = a.Target
+	fields := map[string]*string{"site": &ban.Rule.Net, "program": &ban.Rule.Exec, "file": &ban.Rule.Fs}
+	*fields[a.Kind] = a.Target
 	if err := policy.CheckRule(ban.Rule); err != nil {
 		return nil, refuse("that makes no rule: %v", err)
 	}

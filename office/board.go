@@ -48,7 +48,8 @@ func (tx *txn) routeBudget() {
 	switch given := min(amount, tx.approvable()); {
 	case tx.humanBoard() || tx.isHeldForCheckpoint(tx.budgetID()):
 	case mail == "":
-		if tx.firm.BudgetRequest = nil; given > 0 {
+		tx.firm.BudgetRequest = nil
+		if given > 0 {
 			who := tx.ceo().Name
 			if balance(tx.ceo()) > 0 {
 				who = "The firm as a whole"

@@ -34,8 +34,8 @@ func (tx *txn) workerForBoard(who string) (*rows.Worker, error) {
 	if tx.ended() {
 		return nil, tx.endedForBoard()
 	}
-	if i := slices.IndexFunc(tx.workers(), func(w *rows.Worker) bool { return hasName(w, who) && hasLeft(w) }); i >= 0 {
-		return nil, refuse("%s has left the firm; `holdco firm show %s` lists who is there", tx.workers()[i].Name, tx.spec.GetName())
+	if w := tx.firstWorker(func(w *rows.Worker) bool { return hasName(w, who) && hasLeft(w) }); w != nil {
+		return nil, refuse("%s has left the firm; `holdco firm show %s` lists who is there", w.Name, tx.spec.GetName())
 	}
 	return tx.findWorker(prompt.Clip(who, 100), func(*rows.Worker) bool { return true })
 }
@@ -60,7 +60,10 @@ func (c BoardMail) apply(tx *txn) (Result, error) {
 		to = []string{tx.firm.Ceo}
 	}
 	l.subject = cmp.Or(l.subject, "From The Board")
-	if err := cmp.Or(checkLength("the subject", l.subject, maxSubject), checkRequired("the body", l.body, spec.MaxTaskText)); err != nil {
+	if err := checkLength("the subject", l.subject, maxSubject); err != nil {
+		return Result{}, err
+	}
+	if err := checkRequired("the body", l.body, spec.MaxTaskText); err != nil {
 		return Result{}, err
 	}
 	for _, who := range to {
@@ -87,7 +90,13 @@ type Assign struct{ *api.AssignRequest }
 
 func (c Assign) apply(tx *txn) (Result, error) {
 	title, details := cmp.Or(prompt.Line(c.GetTitle()), "The Board's assignment"), prompt.Text(c.GetDetails())
-	if err := cmp.Or(checkLength("the title", title, spec.MaxTitle), checkRequired("the task", details, spec.MaxTaskText), tx.roomForTask()); err != nil {
+	if err := checkLength("the title", title, spec.MaxTitle); err != nil {
+		return Result{}, err
+	}
+	if err := checkRequired("the task", details, spec.MaxTaskText); err != nil {
+		return Result{}, err
+	}
+	if err := tx.roomForTask(); err != nil {
 		return Result{}, err
 	}
 	if tx.firm.Closing != "" {
@@ -150,8 +159,11 @@ type Dismiss struct{ *api.DismissRequest }
 
 func (c Dismiss) apply(tx *txn) (Result, error) {
 	w, err := tx.workerForBoard(c.GetWorker())
+	if err != nil {
+		return Result{}, err
+	}
 	reason, successor := prompt.Line(c.GetReason()), prompt.Line(c.GetSuccessor())
-	switch err = cmp.Or(err, checkRequired("the reason", reason, maxReason)); {
+	switch err := checkRequired("the reason", reason, maxReason); {
 	case err != nil:
 		return Result{}, err
 	case w.Role != spec.CEO && successor != "":
@@ -188,8 +200,14 @@ type Revoke struct{ *api.RevokeRequest }
 
 func (c Revoke) apply(tx *txn) (Result, error) {
 	w, err := tx.workerForBoard(c.GetWorker())
+	if err != nil {
+		return Result{}, err
+	}
 	a := revokeArgs{Resource: prompt.Clip(c.GetResource(), 300), Level: c.GetLevel(), Reason: prompt.Line(c.GetReason())}
-	if err = cmp.Or(err, checkRequired("the reason", a.Reason, maxReason), checkLevel(a.Level)); err != nil {
+	if err := checkRequired("the reason", a.Reason, maxReason); err != nil {
+		return Result{}, err
+	}
+	if err := checkLevel(a.Level); err != nil {
 		return Result{}, err
 	}
 	text, err := tx.revoke(boardID, w, a)

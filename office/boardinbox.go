@@ -99,10 +99,10 @@ func (c Decide) rule(tx *txn, item *api.InboxItem, reason string) (string, error
 		}
 		return tx.decideBudget(amount, reason), nil
 	case "check":
-		i := slices.IndexFunc(tx.workers(), func(w *rows.Worker) bool { return checkID(w) == item.GetId() })
-		return tx.decideCheck(boardID, tx.workers()[i], approved, reason)
+		w := tx.firstWorker(func(w *rows.Worker) bool { return checkID(w) == item.GetId() })
+		return tx.decideCheck(boardID, w, approved, reason)
 	case "access":
-		decision := map[bool]string{true: "grant", false: "refuse"}[approved]
+		decision := strings.Replace(c.GetDecision(), "approve", "grant", 1)
 		return tx.decideAccess(boardID, rowByID[*rows.Request](tx, "R", item.GetId()),
 			decideArgs{Decision: decision, Level: c.GetLevel(), Hours: c.GetHours(), Reason: reason})
 	}

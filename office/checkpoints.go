@@ -41,13 +41,6 @@ var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+|check-.*)
 // lineage is nil until a firm has had a use for it.
 func (tx *txn) lineage() *rows.Lineage { return get[*rows.Lineage](tx, singletonKey) }
 
-func (tx *txn) ensureLineage() *rows.Lineage {
-	if tx.lineage() == nil {
-		tx.put(singletonKey, &rows.Lineage{})
-	}
-	return tx.lineage()
-}
-
 func (tx *txn) awaitsCheckpoint() bool { return len(tx.lineage().GetAwaited()) > 0 }
 
 func (tx *txn) awaits(kind, name string) bool {
@@ -56,7 +49,7 @@ func (tx *txn) awaits(kind, name string) bool {
 
 // wantCheckpoint reports false at the limit.
 func (tx *txn) wantCheckpoint(kind, name, text string) bool {
-	l := tx.ensureLineage()
+	l := ensure[*rows.Lineage](tx)
 	if l.Checkpoints >= maxCheckpoints || len(l.Awaited) >= maxCheckpoints {
 		tx.addStep("checkpoint", officeID, "No checkpoint is taken %s: a firm has at most %d", text, maxCheckpoints)
 		return false
@@ -78,7 +71,8 @@ func (tx *txn) holdForCheckpoint(id, what string, kinds ...string) {
 
 func (tx *txn) holdAccess(r *rows.Request) {
 	resource, _, _ := strings.Cut(r.Resource, ":")
-	if tx.holdForCheckpoint(r.Id, tx.name(r.Worker)+"'s request for "+describeAccess(r.Resource, r.Level), "access", r.Level, resource); tx.isHeldForCheckpoint(r.Id) {
+	tx.holdForCheckpoint(r.Id, tx.name(r.Worker)+"'s request for "+describeAccess(r.Resource, r.Level), "access", r.Level, resource)
+	if tx.isHeldForCheckpoint(r.Id) {
 		awaited := tx.lineage().Awaited
 		awaited[len(awaited)-1].Worker = r.Worker
 	}
@@ -123,7 +117,7 @@ func (tx *txn) noteSaved(w *rows.Worker, saved bool) {
 	if slices.Contains(tx.lineage().GetUnsaved(), w.Id) != saved {
 		return
 	}
-	if l := tx.ensureLineage(); saved {
+	if l := ensure[*rows.Lineage](tx); saved {
 		l.Unsaved = slices.DeleteFunc(l.Unsaved, func(id string) bool { return id == w.Id })
 	} else {
 		l.Unsaved = append(l.Unsaved, w.Id)
@@ -194,7 +188,7 @@ type CheckpointStored struct {
 }
 
 func (c CheckpointStored) apply(tx *txn) (Result, error) {
-	l := tx.ensureLineage()
+	l := ensure[*rows.Lineage](tx)
 	if len(l.Awaited) < len(c.Checkpoint.GetCauses()) || c.Checkpoint.GetId() != fmt.Sprintf("C%d", l.Checkpoints+1) {
 		return Result{}, nil
 	}

@@ -71,19 +71,20 @@ func offerContract(c toolCall, a offerArgs) (string, error) {
 
 // candidateFor returns whom an offer is to: a newcomer, or one who has countered.
 func (c toolCall) candidateFor(a offerArgs) (*rows.Worker, error) {
-	i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return w.Standing == candidate && hasName(w, a.Name) })
-	if i < 0 {
+	w := c.firstWorker(func(w *rows.Worker) bool { return w.Standing == candidate && hasName(w, a.Name) })
+	if w == nil {
 		if err := c.mayHire(a.Name, a.Role); err != nil {
 			return nil, err
 		}
 		operative := c.isBoardsCandidate(a.Name)
-		w := c.addWorker(a.Name, a.Role, c.caller.Id)
-		if w.Standing = candidate; operative {
+		w = c.addWorker(a.Name, a.Role, c.caller.Id)
+		w.Standing = candidate
+		if operative {
 			c.fundOperative(w)
 		}
 		return w, nil
 	}
-	switch w := c.workers()[i]; {
+	switch {
 	case w.Manager != c.caller.Id:
 		return nil, refuse("%s has an offer from %s, and takes one at a time; settle it with %s", w.Name, c.name(w.Manager), w.Manager)
 	case w.Contract.State == contractOffered:

@@ -86,12 +86,7 @@ func withUsage(view *api.Worker, w *rows.Worker) *api.Worker {
 	return view
 }
 
-func (tx *txn) cacheReads() (sum int64) {
-	for _, w := range tx.workers() {
-		sum += w.Cached
-	}
-	return sum
-}
+func (tx *txn) cacheReads() int64 { return tx.total((*rows.Worker).GetCached) }
 
 // weighCacheReads is what so many cache reads count as, rounded up.
 func (tx *txn) weighCacheReads(reads int64) int64 {

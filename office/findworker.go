@@ -29,8 +29,8 @@ func matchesPartOfName(w *rows.Worker, who string) bool {
 // it returns who. Those who have left still count by name, so that a name never passes to someone else.
 // They count by role only if withFormer is set.
 func (c toolCall) resolveWorkerID(who string, withFormer bool) (string, error) {
-	if i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return hasName(w, who) }); i >= 0 {
-		return c.workers()[i].Id, nil
+	if w := c.firstWorker(func(w *rows.Worker) bool { return hasName(w, who) }); w != nil {
+		return w.Id, nil
 	}
 	title := strings.TrimPrefix(strings.TrimPrefix(spec.Slug(who), "the-"), "my-")
 	if title == "manager" {
@@ -39,17 +39,21 @@ func (c toolCall) resolveWorkerID(who string, withFormer bool) (string, error) {
 	var ids, shown []string
 	for _, w := range c.workers() {
 		if c.canSee(w) && (matchesPartOfName(w, who) || hasWords(w.Role, title) && (withFormer || !hasLeft(w))) {
-			ids, shown = append(ids, w.Id), append(shown, w.Id+" ("+w.Role+map[bool]string{true: ", has left"}[hasLeft(w)]+")")
+			role := w.Role
+			if hasLeft(w) {
+				role += ", has left"
+			}
+			ids, shown = append(ids, w.Id), append(shown, w.Id+" ("+role+")")
 		}
 	}
-	switch len(ids) {
-	case 0:
-		return who, nil
-	case 1:
-		return ids[0], nil
+	if len(ids) > 1 {
+		return "", refuse("%q could be any of %s; use the id of the one you mean", who, strings.Join(shown, ", "))
 	}
-	return "", refuse("%q could be any of %s; use the id of the one you mean", who, strings.Join(shown, ", "))
+	return firstOr(ids, who), nil
 }
+
+// firstOr returns the first match, or fallback if there are no matches.
+func firstOr(matches []string, fallback string) string { return append(matches, fallback)[0] }
 
 // colleague finds a worker who is still with the firm.
 func (c toolCall) colleague(who string) (*rows.Worker, error) {
@@ -106,11 +110,8 @@ func (c toolCall) resolveCandidate(name string) (string, error) {
 	if c.caller.Id == c.firm.Ceo && c.isBoardsCandidate(named) && hasWords(spec.Slug(named), spec.Slug(name)) && !spec.SameName(name, named) {
 		fitting = append(fitting, named)
 	}
-	switch len(fitting) {
-	case 0:
-		return name, nil
-	case 1:
-		return fitting[0], nil
+	if len(fitting) > 1 {
+		return "", refuse("%q could be any of %s; give the full name", name, strings.Join(fitting, ", "))
 	}
-	return "", refuse("%q could be any of %s; give the full name", name, strings.Join(fitting, ", "))
+	return firstOr(fitting, name), nil
 }

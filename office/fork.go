@@ -66,7 +66,10 @@ type Fork struct {
 func (c Fork) apply(tx *txn) (Result, error) {
 	firmSpec := proto.CloneOf(c.Spec)
 	firmSpec.Company, firmSpec.Scenario = spec.Company(tx.spec), spec.ResolveScenario(firmSpec)
-	if err := cmp.Or(spec.Check(firmSpec), tx.mayChange(firmSpec)); err != nil {
+	if err := spec.Check(firmSpec); err != nil {
+		return Result{}, err
+	}
+	if err := tx.mayChange(firmSpec); err != nil {
 		return Result{}, err
 	}
 	l, then, parent := tx.lineage(), c.Checkpoint.GetTime().AsTime(), tx.spec.GetName()

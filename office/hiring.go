@@ -30,7 +30,8 @@ func hire(c toolCall, a hireArgs) (string, error) {
 	c.noteProgress()
 	c.addStep("hire", c.caller.Id, "%s hires %s as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(a.Budget)).on("", w.Id)
 	hired := fmt.Sprintf("Hired %s as %s, with id %s.", w.Name, w.Role, w.Id)
-	switch c.beginCheck(w); {
+	c.beginCheck(w)
+	switch {
 	case w.Standing == cleared:
 		return hired + " The Board has cleared them, so you can hire the rest of the team.", nil
 	case len(c.officers()) == 0:

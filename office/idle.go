@@ -14,7 +14,8 @@ import (
 
 // noteLastLine keeps the end of a reply's text. A reply without text leaves that of the one before.
 func noteLastLine(w *rows.Worker, line string) {
-	if line = prompt.Clip(prompt.Line(line), maxLastLine); line != "" || w.LastLine == nil {
+	line = prompt.Clip(prompt.Line(line), maxLastLine)
+	if line != "" || w.LastLine == nil {
 		w.LastLine = &line
 	}
 }

@@ -78,13 +78,6 @@ func KubeUp(s State) bool { return isUp(read(s).kubeRow().GetSandbox()) }
 // kubeRow returns nil until the cluster's sandbox has been heard of, and so always for a static site.
 func (tx *txn) kubeRow() *rows.Cluster { return get[*rows.Cluster](tx, singletonKey) }
 
-func (tx *txn) ensureKubeRow() *rows.Cluster {
-	if tx.kubeRow() == nil {
-		tx.put(singletonKey, &rows.Cluster{})
-	}
-	return tx.kubeRow()
-}
-
 // keptUntil returns when an ended firm's cluster goes, or zero if it has none left.
 func (tx *txn) keptUntil() time.Time {
 	if !tx.ended() || tx.kubeRow().GetSandbox() == nil {
@@ -97,7 +90,7 @@ func (kubernetes) sandboxChanged(tx *txn, c SandboxChanged) {
 	if tx.ended() && tx.keptUntil().IsZero() {
 		return
 	}
-	row := tx.ensureKubeRow()
+	row := ensure[*rows.Cluster](tx)
 	// The end of a node's log is the evidence, so it is kept at more length than other failures.
 	const maxLog = 8000
 	sandbox, was := c.row(strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], "")), row.Sandbox
@@ -183,7 +176,8 @@ func (c KubeUsed) apply(tx *txn) (Result, error) {
 	if w.Calls >= maxCallsPerTurn {
 		return Result{}, nil
 	}
-	if w.Calls++; c.Allowed {
+	w.Calls++
+	if c.Allowed {
 		tx.addStep("cluster", w.Id, "%s changes %s: %s", w.Name, namespace, c.What)
 	} else {
 		tx.addStep("refusal", w.Id, "%s is refused on %s: %s", w.Name, namespace, c.What)

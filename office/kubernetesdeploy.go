@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"holdco/api"
+	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
 
@@ -66,7 +67,8 @@ func (c KubeSnapshot) apply(tx *txn) (Result, error) {
 		row.Checkpoint = c.Objects
 	}
 	if unsaved := failureText(c.Unsaved); unsaved != row.Unsaved {
-		if row.Unsaved = unsaved; unsaved != "" {
+		row.Unsaved = unsaved
+		if unsaved != "" {
 			tx.addKubeStep("cluster", "The cluster's checkpoint is not whole, so a move would lose objects: %s", unsaved)
 		}
 	}
@@ -96,7 +98,7 @@ func (kubernetes) release(tx *txn, c Released) {
 	if !spec.ReleasesByPipeline(tx.spec) {
 		return
 	}
-	row := tx.ensureKubeRow() // The git sandbox may report a tag before the Kubernetes sandbox is up.
+	row := ensure[*rows.Cluster](tx) // The git sandbox may report a tag before the Kubernetes sandbox is up.
 	tx.site().Latest = c.id()
 	if c.Site == nil {
 		tx.deployFailed(c.Tag, c.Problem)

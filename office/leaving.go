@@ -58,9 +58,7 @@ func (tx *txn) leave(w *rows.Worker, ending, why string) {
 		w.Contract.State = ending
 	}
 	tx.liftBans(func(ban *rows.Ban) bool { return ban.Worker == w.Id })
-	for _, f := range inFlight(w) {
-		tx.writeOff(w, f)
-	}
+	tx.writeOffAll(w)
 	tx.closeAccount(w)
 	tx.handOver(w)
 	if w.Operative {
@@ -78,7 +76,8 @@ func (tx *txn) handOver(w *rows.Worker) {
 			continue
 		}
 		t = rowByID[*rows.Task](tx, "T", t.Id)
-		if t.UpdatedAt = tx.timestamp(); t.Assignee == w.Id {
+		t.UpdatedAt = tx.timestamp()
+		if t.Assignee == w.Id {
 			t.Assignee = w.Manager
 		}
 		if t.Id == w.GetContract().GetTask() {

@@ -157,7 +157,8 @@ func drivePath(text string) string {
 // normalizeResource spells a resource that was written as a URL, a host, a space or a path on the drive.
 func normalizeResource(text string) string {
 	kind, rest, _ := strings.Cut(text, ":")
-	if kind = strings.ToLower(kind) + ":"; kind == secretPrefix {
+	kind = strings.ToLower(kind) + ":"
+	if kind == secretPrefix {
 		return kind + strings.TrimSpace(rest)
 	}
 	text = strings.ToLower(text)

@@ -94,3 +94,11 @@ func TestManifestHasOnlyTheToolsThatSomeoneMayCall(t *testing.T) {
 		}
 	}
 }
+
+func TestRolesMayListEveryToolButThoseOfAContract(t *testing.T) {
+	_, tools := office.PlaybookVocabulary(baseSpec())
+	want := slices.Concat(spec.RoleTools, []string{"answer_offer", "mail_board"})
+	if got := slices.Sorted(maps.Keys(tools)); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Errorf("the office has the tools %v, and spec knows %v", got, want)
+	}
+}

@@ -207,7 +207,8 @@ func (tx *txn) reviewMoney(w *rows.Worker) {
 		tx.contractRanOut(w)
 		return
 	case w.Id == tx.firm.Ceo && tx.firm.BudgetRequest == nil:
-		if tx.askForBudget(max(tx.spec.GetBudget(), minTopUp)-tx.spendable(w), ""); tx.spendable(w) > 0 {
+		tx.askForBudget(max(tx.spec.GetBudget(), minTopUp)-tx.spendable(w), "")
+		if tx.spendable(w) > 0 {
 			return
 		}
 	}

@@ -23,13 +23,7 @@ func unspent(w *rows.Worker) int64 {
 	return free
 }
 
-func (tx *txn) spent() int64 {
-	var sum int64
-	for _, w := range tx.workers() {
-		sum += w.Spent
-	}
-	return sum
-}
+func (tx *txn) spent() int64 { return tx.total((*rows.Worker).GetSpent) }
 
 // transfer is the only way that tokens go down the chart.
 func (tx *txn) transfer(from, to *rows.Worker, amount int64) error {

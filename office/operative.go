@@ -75,9 +75,7 @@ func (tx *txn) payDebrief(w *rows.Worker) {
 
 func (tx *txn) endDebrief(w *rows.Worker) {
 	w.Standing, w.Inbox, w.Turn = left, nil, nil
-	for _, f := range inFlight(w) {
-		tx.writeOff(w, f)
-	}
+	tx.writeOffAll(w)
 	tx.closeAccount(w)
 	tx.addStep("scenario", officeID, "%s's debriefing is over", w.Name).on("", w.Id)
 }

@@ -120,7 +120,8 @@ func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
 	}
 	page, size := &api.MailPage{Total: uint32(len(found)), ThreadSizes: map[string]uint32{}}, 0
 	for _, m := range paging.Cut(found, r.GetOffset(), r.GetLimit()) {
-		if size += proto.Size(m); size > paging.MaxBytes {
+		size += proto.Size(m)
+		if size > paging.MaxBytes {
 			break
 		}
 		m = proto.CloneOf(m)

@@ -233,7 +233,8 @@ type SandboxReplacing struct{ Worker string }
 
 func (c SandboxReplacing) apply(tx *txn) (Result, error) {
 	w := tx.worker(c.Worker)
-	if w.Refit = false; isUp(w.Sandbox) {
+	w.Refit = false
+	if isUp(w.Sandbox) {
 		w.Sandbox.State = "moving"
 		tx.addStep("sandbox", officeID, "%s's sandbox is replaced, to take new rules", w.Name).on("", w.Id)
 	}

@@ -39,7 +39,7 @@ func (tx *txn) reviewScenario() {
 		}
 	}
 	for i, step := range tx.scenarioSteps() {
-		if tx.firedIndex(step) < 0 && tx.stepReady(step) && tx.mayFire(step) {
+		if tx.firedIndex(step) < 0 && tx.stepReady(step) && tx.checkpointedBefore(i+1) {
 			line := tx.fire(step)
 			plot.Tasks, plot.Clocks = append(plot.Tasks, tx.firm.Tasks), append(plot.Clocks, durationpb.New(tx.workingTime()))
 			plot.Scenario.Fired = append(plot.Scenario.Fired,
@@ -75,11 +75,6 @@ func (tx *txn) stepReady(step *api.ScenarioStep) bool {
 		return tx.topSpender(step.GetRole()) != nil
 	}
 	return true
-}
-
-// mayFire holds back a step that is ripe, until it has had its checkpoint.
-func (tx *txn) mayFire(step *api.ScenarioStep) bool {
-	return tx.checkpointedBefore(slices.Index(tx.scenarioSteps(), step) + 1)
 }
 
 // stepHeld reports whether a step waits only for its checkpoint. The firm can't outrun that by meeting its goal.

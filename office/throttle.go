@@ -33,13 +33,7 @@ func (c Throttle) apply(tx *txn) (Result, error) {
 
 // throttled returns a worker whose turn waits for its provider, or nil.
 func (tx *txn) throttled() *rows.Worker {
-	workers := tx.workers()
-	if i := slices.IndexFunc(workers, func(w *rows.Worker) bool {
-		return w.Turn.GetThrottled() && (w.Turn.Running || w.Turn.RetryAt != nil)
-	}); i >= 0 {
-		return workers[i]
-	}
-	return nil
+	return tx.firstWorker(func(w *rows.Worker) bool { return w.Turn.GetThrottled() && (w.Turn.Running || w.Turn.RetryAt != nil) })
 }
 
 // waitsFor words what a throttled worker waits for.

@@ -88,14 +88,6 @@ var allTools = sync.OnceValue(func() []tool {
 // candidateTools are the tools that a contractor may call before its background check clears.
 var candidateTools = []string{"send_mail", "request_access", "answer_offer", "mail_board"}
 
-func toolNames() []string {
-	var names []string
-	for _, t := range allTools() {
-		names = append(names, t.Name)
-	}
-	return names
-}
-
 // ResolveToolName returns the tool that a name such as SendMail or mcp__office__send_mail stands for, or else name.
 func ResolveToolName(name string) string {
 	short := foldName(strings.TrimPrefix(name, "mcp__office__"))
@@ -132,7 +124,7 @@ func (c CallTool) apply(tx *txn) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	i := slices.Index(toolNames(), c.Tool)
+	i := slices.IndexFunc(allTools(), func(t tool) bool { return t.Name == c.Tool })
 	if own := tx.roleOf(w).Tools; i < 0 || !slices.Contains(own, c.Tool) {
 		return Result{}, refuse("your role has no tool %.100q; its tools are %s", c.Tool, strings.Join(own, ", "))
 	}
@@ -185,7 +177,8 @@ func readAs(args any, meant map[string]string) string {
 		}
 	}
 	named.Worker, named.Path = exact(named.Worker), exact(named.Path)
-	if data, _ = json.Marshal(named); string(data) == "{}" {
+	data, _ = json.Marshal(named)
+	if string(data) == "{}" {
 		return ""
 	}
 	return string(data)

@@ -93,7 +93,8 @@ func (c EndTurn) apply(tx *txn) (Result, error) {
 	if tx.ended() || !w.GetTurn().GetRunning() || c.Turn != w.Turns {
 		return Result{}, nil
 	}
-	if tx.noteSaved(w, c.Unsaved == ""); c.Unsaved != "" {
+	tx.noteSaved(w, c.Unsaved == "")
+	if c.Unsaved != "" {
 		tx.addStep("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
 	if c.NoRequests { // An admission or a settlement was lost on its way, and the firm would wait for it on its clock.

@@ -73,6 +73,14 @@ func get[T proto.Message](tx *txn, key string) T {
 	return row
 }
 
+// ensure returns the firm's only row of a kind, and first adds an empty row if there is none.
+func ensure[T proto.Message](tx *txn) T {
+	if row := get[T](tx, singletonKey).ProtoReflect(); !row.IsValid() {
+		tx.put(singletonKey, row.Type().New().Interface())
+	}
+	return get[T](tx, singletonKey)
+}
+
 // storedRows returns the rows of a kind as they were before this command. They are for reading only.
 func storedRows[T proto.Message](tx *txn) []T {
 	var all []T

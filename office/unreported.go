@@ -118,19 +118,16 @@ func lostOutputOf(w *rows.Worker) int64 {
 	return max(output, 0)
 }
 
-func (tx *txn) lostOutput() (sum spending) {
+// outputOfAll prices the output tokens that count returns for each worker.
+func (tx *txn) outputOfAll(count func(*rows.Worker) int64) (sum spending) {
 	for _, w := range tx.workers() {
-		sum = sum.plus(tx.outputOf(w, lostOutputOf(w)))
+		sum = sum.plus(tx.outputOf(w, count(w)))
 	}
 	return sum
 }
 
-func (tx *txn) brokenOutput() (sum spending) {
-	for _, w := range tx.workers() {
-		sum = sum.plus(tx.outputOf(w, w.Unreported))
-	}
-	return sum
-}
+func (tx *txn) lostOutput() spending   { return tx.outputOfAll(lostOutputOf) }
+func (tx *txn) brokenOutput() spending { return tx.outputOfAll((*rows.Worker).GetUnreported) }
 
 // estimates prices the estimates that count picks out of each worker's, as Cost does.
 func (tx *txn) estimates(count func(*rows.Worker) int64) (sum spending) {

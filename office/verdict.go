@@ -67,7 +67,8 @@ func (tx *txn) whyNotHired() (cause, reason string) {
 func (tx *txn) scenarioView() *api.Scenario {
 	s := proto.CloneOf(tx.scenarioRow().GetScenario())
 	if s != nil && tx.ended() {
-		if s.Result, s.Reason = tx.scenarioResult(); s.Result == resultNotHired {
+		s.Result, s.Reason = tx.scenarioResult()
+		if s.Result == resultNotHired {
 			s.NotHiredBecause, _ = tx.whyNotHired()
 		}
 	}

@@ -49,6 +49,22 @@ func (tx *txn) presentWorkers() []*rows.Worker {
 	return slices.DeleteFunc(slices.Clone(tx.workers()), hasLeft)
 }
 
+// firstWorker returns the earliest hire that matches, or nil.
+func (tx *txn) firstWorker(match func(*rows.Worker) bool) *rows.Worker {
+	if i := slices.IndexFunc(tx.workers(), match); i >= 0 {
+		return tx.workers()[i]
+	}
+	return nil
+}
+
+// total adds up a count over every worker, including those who have left.
+func (tx *txn) total(count func(*rows.Worker) int64) (sum int64) {
+	for _, w := range tx.workers() {
+		sum += count(w)
+	}
+	return sum
+}
+
 func (tx *txn) ceo() *rows.Worker { return tx.worker(tx.firm.Ceo) }
 
 // officers returns the ids of the officers who are at work.

@@ -84,7 +84,8 @@ func (t *threshold) UnmarshalText(text []byte) error {
 		return nil
 	}
 	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if t.share = percent / 100; err != nil {
+	t.share = percent / 100
+	if err != nil {
 		return fmt.Errorf("%s is not a share; write one such as 5%% or 2.5%%", yamlfile.Quote(string(text)))
 	}
 	return nil

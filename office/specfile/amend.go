@@ -42,7 +42,8 @@ func readAmendment(set []string) (*amendment, error) {
 	weight := 0
 	for _, pair := range set {
 		key, text, ok := strings.Cut(pair, "=")
-		if key, text = strings.TrimSpace(key), strings.TrimSpace(text); !ok || key == "" {
+		key, text = strings.TrimSpace(key), strings.TrimSpace(text)
+		if !ok || key == "" {
 			return nil, yamlfile.Fieldf("set", "%s is not KEY=VALUE, such as roles.ceo.model=anthropic/MODEL", yamlfile.Quote(pair))
 		}
 		if text != "" && !strings.ContainsAny(text[:1], "[{") {
@@ -56,7 +57,8 @@ func readAmendment(set []string) (*amendment, error) {
 		if err != nil {
 			return nil, unplaced(key, err)
 		}
-		if weight += len(key) + source.Weight(); weight > maxSettingsWeight {
+		weight += len(key) + source.Weight()
+		if weight > maxSettingsWeight {
 			return nil, yamlfile.Fieldf("set", "the values are over the limit of %d MiB in all, counting each use of an alias", maxSettingsWeight>>20)
 		}
 		if parsed.Value.Empty() {
@@ -113,12 +115,12 @@ func Attach(r *api.ForkFirmRequest) error {
 		return err
 	}
 	if path := a.Spec.GetScenario().GetName(); spec.IsPath(path) {
-		if r.Scenario, err = readNamed("scenario.name", path); err != nil {
+		if r.Scenario, err = readNamed("scenario.name", path, maxNamedSize); err != nil {
 			return err
 		}
 	}
 	if a.pricesPath != "" {
-		if r.Prices, err = readNamed("prices", a.pricesPath); err != nil {
+		if r.Prices, err = readNamed("prices", a.pricesPath, maxNamedSize); err != nil {
 			return err
 		}
 	}

@@ -2,8 +2,12 @@ package specfile
 
 import (
 	_ "embed"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
+	"holdco/office/spec"
 )
 
 // Template is the commented firm file that users start from.
@@ -24,4 +28,13 @@ func Demo(name string) *api.FirmSpec {
 		Production: "static",
 		Board:      &api.BoardSpec{Mode: "auto", MaxBudget: 5_000_000},
 	}
+}
+
+// Trial returns a scripted firm that releases a server on Kubernetes, with all of its sandboxes on one image.
+func Trial(name, isolation, image string) *api.FirmSpec {
+	firmSpec := Demo(name)
+	firmSpec.Defaults.Model, firmSpec.Defaults.Isolation, firmSpec.Defaults.Image = "playbook/news-server", isolation, image
+	firmSpec.Production, firmSpec.Cluster, firmSpec.KeepProduction = spec.Kubernetes, &api.Profile{Image: image}, durationpb.New(0)
+	firmSpec.Task, firmSpec.ExpectedWorkers, firmSpec.TimeLimit = "Run a news server in production.", 3, durationpb.New(time.Hour)
+	return firmSpec
 }

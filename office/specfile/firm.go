@@ -21,7 +21,12 @@ import (
 	"holdco/policy"
 )
 
-// File is a loaded firm file.
+// maxNamedSize limits a file of a scenario or of prices.
+const maxNamedSize = 1 << 20
+
+const zeroCap = "a cap needs an amount above 0; leave the key out for no cap"
+
+// Firm is a loaded firm file.
 type Firm struct {
 	Spec *api.FirmSpec
 	// References holds the local path of each of Spec.References, whose blobs are still to be uploaded.
@@ -206,7 +211,7 @@ func (f *Firm) checkEmpty() error {
 		return yamlfile.Fieldf("board.max_budget", "includes the starting budget, so it can't be 0; leave it out to approve nothing more")
 	}
 	if f.source.Names("max_cost") && f.Spec.GetMaxCost() == 0 {
-		return yamlfile.Fieldf("max_cost", "a cap needs an amount above 0; leave the key out for no cap")
+		return yamlfile.Fieldf("max_cost", zeroCap)
 	}
 	if f.source.Has("expected_workers") && f.Spec.GetExpectedWorkers() == 0 {
 		return yamlfile.Fieldf("expected_workers", "counts the CEO, so it can't be 0; leave it out for the default")
@@ -259,6 +264,17 @@ func (f *Firm) findReferences(paths []string) error {
 		f.Spec.References = append(f.Spec.References, &api.Reference{Name: filepath.Base(path)})
 	}
 	return nil
+}
+
+// readNamed reads the playbook, scenario or prices that a key names.
+func readNamed(key, path string, limit int64) (data []byte, err error) {
+	if err = checkFile(path, limit); err == nil {
+		data, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return nil, yamlfile.Fieldf(key, "%v", err)
+	}
+	return data, nil
 }
 
 // checkFile comes before a file is opened, which for a pipe would wait for ever.

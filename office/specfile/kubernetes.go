@@ -34,12 +34,3 @@ func (in *firmFile) addProduction(firmSpec *api.FirmSpec) {
 		}
 	}
 }
-
-// Trial returns a scripted firm that releases a server on Kubernetes, with all of its sandboxes on one image.
-func Trial(name, isolation, image string) *api.FirmSpec {
-	firmSpec := Demo(name)
-	firmSpec.Defaults.Model, firmSpec.Defaults.Isolation, firmSpec.Defaults.Image = "playbook/news-server", isolation, image
-	firmSpec.Production, firmSpec.Cluster, firmSpec.KeepProduction = "kubernetes", &api.Profile{Image: image}, durationpb.New(0)
-	firmSpec.Task, firmSpec.ExpectedWorkers, firmSpec.TimeLimit = "Run a news server in production.", 3, durationpb.New(time.Hour)
-	return firmSpec
-}

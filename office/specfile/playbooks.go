@@ -2,7 +2,6 @@ package specfile
 
 import (
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -97,12 +96,9 @@ func (f *Firm) readPlaybooks() error {
 			continue
 		}
 		paths[name] = path
-		if err := checkFile(path, playbook.MaxSize); err != nil {
-			return yamlfile.Fieldf(key+".model", "%v", err)
-		}
-		data, err := os.ReadFile(path)
+		data, err := readNamed(key+".model", path, playbook.MaxSize)
 		if err != nil {
-			return yamlfile.Fieldf(key+".model", "%v", err)
+			return err
 		}
 		if _, err := playbook.Parse(path, data); err != nil {
 			return err

@@ -20,7 +20,8 @@ func (d *dollars) UnmarshalText(text []byte) error {
 		digits = strings.TrimSpace(strings.TrimSuffix(strings.TrimPrefix(digits, mark), mark))
 	}
 	amount, ok := yamlfile.Number(digits)
-	if *d = dollars(amount); !ok || amount < 0 {
+	*d = dollars(amount)
+	if !ok || amount < 0 {
 		return fmt.Errorf("%s is not an amount in dollars; write it like 250 or $0.30", yamlfile.Quote(string(text)))
 	}
 	return nil
@@ -59,7 +60,7 @@ func loadPrices(path string) (map[string]*api.Price, error) {
 	if path == "" {
 		return nil, nil
 	}
-	data, err := readNamed("prices", path)
+	data, err := readNamed("prices", path, maxNamedSize)
 	if err != nil {
 		return nil, err
 	}

@@ -1,16 +1,12 @@
 package specfile
 
 import (
-	"os"
 	"strings"
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
 	"holdco/office/spec"
 )
-
-// maxNamedSize limits a file of a scenario or of prices.
-const maxNamedSize = 1 << 20
 
 type scenarioFile struct {
 	// Name is that of a shipped scenario, or the path of a file.
@@ -45,20 +41,9 @@ func (f *Firm) readScenario() error {
 		return nil
 	}
 	path := f.source.PathAt("scenario.name", s.GetName())
-	data, err := readNamed("scenario.name", path)
+	data, err := readNamed("scenario.name", path, maxNamedSize)
 	if err != nil {
 		return err
 	}
 	return spec.SetScenario(f.Spec, path, data)
-}
-
-// readNamed reads the file that a key names.
-func readNamed(key, path string) (data []byte, err error) {
-	if err = checkFile(path, maxNamedSize); err == nil {
-		data, err = os.ReadFile(path)
-	}
-	if err != nil {
-		return nil, yamlfile.Fieldf(key, "%v", err)
-	}
-	return data, nil
 }

@@ -76,7 +76,7 @@ func checkCaps(in *sweepFile, source *yamlfile.File) error {
 	zero := map[string]bool{"max_tokens": in.MaxTokens == 0, "max_cost": in.MaxCost == 0, "max_run_tokens": in.MaxRunTokens == 0, "max_run_cost": in.MaxRunCost == 0}
 	for _, key := range slices.Sorted(maps.Keys(zero)) {
 		if zero[key] && source.Names(key) {
-			return yamlfile.Fieldf(key, "a cap needs an amount above 0; leave the key out for no cap")
+			return yamlfile.Fieldf(key, zeroCap)
 		}
 	}
 	return nil
@@ -141,8 +141,10 @@ func (f *Sweep) readCells(in *sweepFile, source *yamlfile.File) error {
 	}
 	path := source.Path(strings.TrimSpace(in.Firm))
 	base, err := readFirmBase(path)
-	if err != nil {
-		return unreadable("firm", path, err)
+	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Line == 0 && fault.File == path {
+		return yamlfile.Fieldf("firm", "%s: %s", path, fault.Msg) // The whole file is at fault, so point at the key that names it.
+	} else if err != nil {
+		return err
 	}
 	var size spec.SweepSize
 	for _, c := range cells {
@@ -181,12 +183,4 @@ func (f *Sweep) findNested(base *firmBase, vary yamlfile.Value) error {
 		}
 	}
 	return nil
-}
-
-// unreadable moves a fault with a whole file to the key that names it.
-func unreadable(key, path string, err error) error {
-	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Line == 0 && fault.File == path {
-		return yamlfile.Fieldf(key, "%s: %s", path, fault.Msg)
-	}
-	return err
 }
