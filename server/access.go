@@ -9,7 +9,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// The roles of API tokens.
+// These are the roles of API tokens.
 const (
 	admin  = "admin"
 	board  = "board"
@@ -18,14 +18,14 @@ const (
 	firmBoard = "board of one firm"
 )
 
-// anyone stands for a caller that the method checks for itself.
+// anyone marks a method that needs no credentials, because it checks its caller itself.
 const anyone = "anyone"
 
 // Access lists the roles that may call each gRPC method. A method that is not listed is refused.
 type Access map[string][]string
 
-// Who may call a method. A server's certificate is an admin's too: whoever can read it can read
-// the CA's key beside it.
+// These are the sets of roles that an Access table uses. A server's certificate counts as an admin's, because whoever can read the
+// certificate can also read the CA's key in the same folder.
 var (
 	Admins  = []string{admin, pki.Server}
 	Boards  = []string{board, admin, pki.Server}
@@ -34,11 +34,11 @@ var (
 	servers = []string{pki.Server}
 )
 
-// PerFirm adds the tokens that are limited to one firm. The request's field `firm`, or else its `name`, is then held
-// to that firm before the method runs. A method whose request has neither must keep to OwnFirm by itself.
+// PerFirm adds to roles the tokens that are limited to one firm. Before the method runs, the server checks that the request's
+// field `firm`, or else its field `name`, names that firm. A method whose request has neither field must check OwnFirm itself.
 func PerFirm(roles []string) []string { return append(slices.Clone(roles), firmBoard) }
 
-// OwnFirm is the firm to which the caller's token is limited, or "".
+// OwnFirm returns the firm that the caller's token is limited to, or "".
 func OwnFirm(ctx context.Context) string { return callOf(ctx).firm }
 
 func engineAccess() Access {

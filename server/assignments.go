@@ -15,7 +15,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// Watch sends all that a host is told: its own sandboxes, with their policies and their secrets.
+// Watch streams a host's assignments: its sandboxes, with their policies and their secrets. After the first message, it sends only
+// the changes.
 func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.Assignments]) error {
 	ctx := stream.Context()
 	c, sent := callOf(ctx), &assignmentSet{}
@@ -27,11 +28,11 @@ func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.As
 			return err
 		}
 		if current.digest != sent.digest {
-			news := &wire.Assignments{Index: index, Digest: current.digest[:], ProbeImage: current.probe}
-			if news.Sandboxes, news.Dropped, err = n.diffAssignments(sent, current); err != nil {
+			update := &wire.Assignments{Index: index, Digest: current.digest[:], ProbeImage: current.probe}
+			if update.Sandboxes, update.Dropped, err = n.diffAssignments(sent, current); err != nil {
 				return err
 			}
-			if err := stream.Send(news); err != nil {
+			if err := stream.Send(update); err != nil {
 				return err
 			}
 		}
@@ -44,29 +45,29 @@ func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.As
 	}
 }
 
-// assignmentSet is a host's assignments in brief. Each renewal of a lease and each office call asks whether they
-// are in force, so the leader keeps it until one of its rows changes, and then works out anew only the
-// sandboxes that this concerns.
+// assignmentSet is the leader's cached summary of one host's assignments. Every lease renewal and office call asks whether the
+// host has the assignments in force, so the leader keeps the set until one of its rows changes. It then recomputes only the
+// sandboxes that the change affects.
 type assignmentSet struct {
 	watch   *fsm.Watch
 	probe   *api.Image
-	entries []*assignmentRows // by name
+	entries []*assignmentRows // sorted by name
 	digest  [sha256.Size]byte
 }
 
-// assignmentRows is the rows that one sandbox's assignment is made from.
+// assignmentRows holds the rows that one sandbox's assignment is made from.
 type assignmentRows struct {
 	name    string
 	sandbox *wire.Sandbox
 	rules   addedRules
-	secrets []*wire.Secret // one for each that it is wired to; nil for one that was removed
+	secrets []*wire.Secret // one for each of the sandbox's secrets, and nil if that secret was removed
 	digest  [sha256.Size]byte
 }
 
-// entryCursor finds entries by names that come in order.
+// entryCursor looks up entries in a sorted list. The names must be asked for in ascending order.
 type entryCursor []*assignmentRows
 
-// noEntry stands for the entry of a sandbox that a roster lacks.
+// noEntry is what seek returns for a sandbox that is not in the list.
 var noEntry = &assignmentRows{}
 
 func (c *entryCursor) seek(name string) *assignmentRows {
@@ -79,7 +80,7 @@ func (c *entryCursor) seek(name string) *assignmentRows {
 	return noEntry
 }
 
-// assignmentCache holds each host's latest, for one term.
+// assignmentCache maps each host's name to its *cacheSlot. It lasts for one leader's term.
 type assignmentCache struct{ sync.Map }
 
 type cacheSlot struct {
@@ -87,7 +88,7 @@ type cacheSlot struct {
 	*assignmentSet
 }
 
-// forget lets go of a host's roster.
+// forget drops a host's cached assignments, and stops watching their rows.
 func (all *assignmentCache) forget(host string) {
 	if kept, ok := all.LoadAndDelete(host); ok {
 		slot := kept.(*cacheSlot)
@@ -100,7 +101,7 @@ func (all *assignmentCache) forget(host string) {
 	}
 }
 
-// hostAssignments returns a host's, and the index as of which it is current.
+// hostAssignments returns a host's assignments, and the Raft index at which they are current.
 func (s *Server) hostAssignments(t *term, host string) (*assignmentSet, uint64, error) {
 	kept, ok := t.assignments.Load(host)
 	if !ok {
@@ -112,7 +113,7 @@ func (s *Server) hostAssignments(t *term, host string) (*assignmentSet, uint64, 
 	switch {
 	case t.ctx.Err() != nil:
 		return nil, 0, errNoLeader
-	case slot.assignmentSet == nil: // it was forgotten just now
+	case slot.assignmentSet == nil: // Another goroutine has just called forget.
 		return s.hostAssignments(t, host)
 	case slot.watch != nil:
 		if index, holds := slot.watch.IsCurrent(); holds {
@@ -151,7 +152,8 @@ func (s *Server) rebuildAssignments(old *assignmentSet, view *fsm.View, host str
 	for _, row := range rows {
 		sandbox, kept := row.Value.(*wire.Sandbox), earlier.seek(row.Key)
 		own := kept.rules.own
-		if kept.sandbox != sandbox { // as it is whenever its own layer has changed, which therefore needs no watch
+		// Every change to a sandbox's own rules rewrites its row (see touchTarget), so those rules are read without a watch.
+		if kept.sandbox != sandbox {
 			own = rulesIn(view.Copy(), sandboxLayer, row.Key)
 		}
 		e := assignmentRows{name: row.Key, sandbox: sandbox, rules: shared(sandbox.GetWiring().GetRole())}
@@ -189,7 +191,7 @@ func (s *Server) assignment(e *assignmentRows) (*wire.Assignment, error) {
 	return &wire.Assignment{Sandbox: withFirmLabel(e.sandbox), Secrets: secrets, Layers: layers(e.rules, e.sandbox)}, err
 }
 
-// diffAssignments is what a host that has one roster needs to have another.
+// diffAssignments returns the changes that take a host from one set of assignments to another.
 func (s *Server) diffAssignments(from, to *assignmentSet) (changed []*wire.Assignment, dropped []string, err error) {
 	earlier, later := entryCursor(from.entries), entryCursor(to.entries)
 	for _, e := range to.entries {

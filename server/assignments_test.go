@@ -16,7 +16,7 @@ import (
 )
 
 // A host that is sent only differences, from a roster that is kept, must hold what a new leader would send it whole.
-func TestAKeptRosterAgreesWithOneMadeAnew(t *testing.T) {
+func TestCachedAssignmentsAgreeWithFreshOnes(t *testing.T) {
 	s := &Server{state: fsm.New(), identity: &pki.Identity{SealKey: make([]byte, 32)}}
 	random, kept, roll, sent := rand.New(rand.NewPCG(1, 0)), &term{ctx: t.Context()}, wire.AssignmentTracker{}, &assignmentSet{}
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }

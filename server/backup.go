@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/json"
 	"io"
@@ -19,7 +18,7 @@ import (
 	"holdco/api"
 )
 
-// A backup is a tar of a manifest, the state, and then each blob under blobPrefix and its digest.
+// A backup is a tar file of a manifest, the FSM's state, and then each blob, named blobPrefix plus its digest.
 const (
 	backupFormat = 1
 	manifestName = "holdco-backup.json"
@@ -33,12 +32,12 @@ type manifest struct {
 	Time    time.Time `json:"time"`
 	// State is the SHA-256 of the state.
 	State []byte `json:"state_sha256"`
-	// KeyCheck tells the key of the secrets from any other, and gives nothing of it away.
+	// KeyCheck lets a restore recognize the key that encrypts the secrets, without revealing that key.
 	KeyCheck []byte `json:"key_check"`
 }
 
 func keyCheck(sealKey []byte) ([]byte, error) {
-	return hkdf.Key(sha256.New, sealKey, nil, "backup check", 16)
+	return derive(sealKey, "backup check", 16)
 }
 
 func (e engine) SaveBackup(_ *emptypb.Empty, stream grpc.ServerStreamingServer[api.Chunk]) error {
@@ -95,7 +94,8 @@ func (s *Server) writeBackup(ctx context.Context, w io.Writer) error {
 			return err
 		}
 		err = add(blobPrefix+digest, needed[digest].GetSize(), file)
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			return err
 		}
 	}

@@ -17,24 +17,24 @@ import (
 	"holdco/internal/token"
 )
 
-// This file keeps an agent, and a token for one firm, to their own blobs. Knowing a digest is not enough to read a blob.
-// Nor is it enough to name one, as a reference or a checkpoint, since that would make it the firm's own.
+// This file limits which blobs an agent, or a token for one firm, may use. Knowing a blob's digest does not allow reading the
+// blob. It does not allow referring to the blob in a request either, because the reference would make the blob the firm's own.
 
 const (
-	// An upload is remembered as a request is, for 15 minutes. Its id has the period in which it was made, so that
-	// the same bytes are remembered anew when they are uploaded again.
+	// The FSM remembers an upload as it does a request id, for 15 minutes. The id includes the period in which the upload was
+	// made, so that uploading the same bytes again later renews the memory.
 	uploadPeriod  = 5 * time.Minute
 	uploadPeriods = 4
 )
 
-// hasLimitedBlobAccess reports whether the caller has only some of the blobs.
+// hasLimitedBlobAccess reports whether the caller may use only its own blobs.
 func (c call) hasLimitedBlobAccess() bool { return c.firm != "" || c.peer.Role == pki.Agent }
 
 func (c call) uploadID(blob *api.Blob, at time.Time) string {
 	return token.ID(fmt.Appendln(nil, "upload", c.origin(), c.tokenID, blob.GetDigest(), at.Truncate(uploadPeriod).Unix()))
 }
 
-// rememberUpload commits that the caller has a blob's bytes, so that the next leader knows it too.
+// rememberUpload records that the caller has uploaded a blob. The fact goes through Raft, so that the next leader knows it too.
 func (s *Server) rememberUpload(ctx context.Context, blob *api.Blob) error {
 	c := callOf(ctx)
 	if !c.hasLimitedBlobAccess() {
@@ -56,7 +56,7 @@ func (c call) uploaded(view *fsm.View, blob *api.Blob, now time.Time) bool {
 	return false
 }
 
-// checkBlobAccess refuses a blob that is not the caller's, in the same words whether or not it exists.
+// checkBlobAccess refuses a blob that the caller may not use. The error does not reveal whether the blob exists.
 func (s *Server) checkBlobAccess(ctx context.Context, blob *api.Blob) error {
 	c, view := callOf(ctx), s.state.View()
 	if !c.hasLimitedBlobAccess() || c.uploaded(view, blob, s.Now()) {
@@ -93,8 +93,8 @@ func imageHas(image *api.Image, blob *api.Blob) bool {
 	})
 }
 
-// mayBeOldUpload reports whether a blob may have just been uploaded to a leader of the first release, which
-// remembers no uploads. That leader may be this server, before its upgrade.
+// mayBeOldUpload reports whether a blob may have just been uploaded to a leader of the first release, which does not remember
+// uploads. That leader may have been this server, before its upgrade.
 func (s *Server) mayBeOldUpload(blob *api.Blob) bool {
 	stored, here := s.blobs.Dir.Stored(blob.GetDigest())
 	return Level(s.state.View()) == 0 || here && stored.Before(s.started) && time.Since(stored) < uploadPeriod

@@ -3,9 +3,10 @@ package server
 import (
 	"cmp"
 	"context"
-	"sync"
+	"slices"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
@@ -25,9 +26,9 @@ const (
 	blobCheckInterval = 10 * time.Minute
 )
 
-// references returns the blobs that a view refers to, by digest. It finds them by their type, so that a
-// new kind of row can't be forgotten.
-func references(view *fsm.View, unshelve func(*wire.Shelf) (*fsm.View, error)) (map[string]*api.Blob, error) {
+// references returns the blobs that a view's rows refer to, by digest, including the rows in archives. It finds references by
+// their Protobuf type, so that a new kind of row can't be overlooked.
+func references(view *fsm.View, openArchive func(*wire.Shelf) (*fsm.View, error)) (map[string]*api.Blob, error) {
 	found := map[string]*api.Blob{}
 	var firstErr error
 	var walk func(*fsm.View)
@@ -37,8 +38,8 @@ func references(view *fsm.View, unshelve func(*wire.Shelf) (*fsm.View, error)) (
 			case *api.Blob:
 				found[m.GetDigest()] = m
 			case *wire.Shelf:
-				if shelved, err := unshelve(m); err == nil {
-					walk(shelved)
+				if archived, err := openArchive(m); err == nil {
+					walk(archived)
 				} else if firstErr == nil {
 					firstErr = err
 				}
@@ -48,7 +49,7 @@ func references(view *fsm.View, unshelve func(*wire.Shelf) (*fsm.View, error)) (
 	}
 	walk = func(view *fsm.View) {
 		for _, row := range view.All() {
-			_ = protorange.Range(row.Value.ProtoReflect(), visit) // visit never fails
+			_ = protorange.Range(row.Value.ProtoReflect(), visit) // visit never returns an error.
 		}
 	}
 	walk(view)
@@ -56,7 +57,7 @@ func references(view *fsm.View, unshelve func(*wire.Shelf) (*fsm.View, error)) (
 }
 
 func (s *Server) references(ctx context.Context, view *fsm.View) (map[string]*api.Blob, error) {
-	return references(view, func(shelf *wire.Shelf) (*fsm.View, error) { return s.OpenArchive(ctx, shelf) })
+	return references(view, func(archive *wire.Shelf) (*fsm.View, error) { return s.OpenArchive(ctx, archive) })
 }
 
 // runBlobChecks runs on every server, until it stops.
@@ -94,22 +95,20 @@ func (e engine) CheckBlobs(ctx context.Context, _ *emptypb.Empty) (*api.CheckBlo
 	return &api.CheckBlobsResponse{Servers: e.checkAllBlobs(ctx)}, nil
 }
 
+// checkAllBlobs has every server check its blobs thoroughly. This server's report comes first.
 func (s *Server) checkAllBlobs(ctx context.Context) []*api.BlobReport {
-	others := s.otherServers()
-	reports := make([]*api.BlobReport, len(others))
-	var done sync.WaitGroup
-	for i, seat := range others {
-		done.Go(func() {
-			peer, err := s.replicaOf(seat)
-			if err == nil {
-				reports[i], err = peer.Check(ctx, &emptypb.Empty{})
-			}
-			if err != nil {
-				reports[i] = &api.BlobReport{Server: string(seat.ID), Problem: "it does not answer: " + status.Convert(err).Message()}
-			}
-		})
-	}
-	own := s.checkOwnBlobs(ctx, true)
-	done.Wait()
-	return append([]*api.BlobReport{own}, reports...)
+	self := raft.Server{ID: raft.ServerID(s.name)}
+	return inParallel(slices.Insert(s.otherServers(), 0, self), func(raftPeer raft.Server) (report *api.BlobReport) {
+		if raftPeer == self {
+			return s.checkOwnBlobs(ctx, true)
+		}
+		peer, err := s.replicaOf(raftPeer)
+		if err == nil {
+			report, err = peer.Check(ctx, &emptypb.Empty{})
+		}
+		if err != nil {
+			return &api.BlobReport{Server: string(raftPeer.ID), Problem: "it does not answer: " + status.Convert(err).Message()}
+		}
+		return report
+	})
 }

@@ -34,8 +34,8 @@ func (s *Server) openBlobStore() (err error) {
 }
 
 func (s *Server) blobPeers() (peers []blobstore.Peer) {
-	for _, seat := range s.otherServers() {
-		peers = append(peers, blobstore.Peer{Voter: seat.Suffrage == raft.Voter, Connect: func() (wire.ReplicaClient, error) { return s.replicaOf(seat) }})
+	for _, raftPeer := range s.otherServers() {
+		peers = append(peers, blobstore.Peer{Voter: raftPeer.Suffrage == raft.Voter, Connect: func() (wire.ReplicaClient, error) { return s.replicaOf(raftPeer) }})
 	}
 	return peers
 }

@@ -19,25 +19,26 @@ import (
 	"holdco/internal/wire"
 )
 
-// forwardedKey carries what the caller's certificate says when a server passes a call on. It is
-// believed only from a server.
+// forwardedKey is the header in which a server that forwards a call passes on the caller's certificate identity. The header is
+// trusted only when it comes from a server.
 const forwardedKey = "holdco-forwarded-for"
 
-// call is what is known of a call before its handler runs.
+// call is what the server knows about a call before its handler runs.
 type call struct {
-	// peer and its key's fingerprint are zero for a caller with no certificate.
+	// peer is the node in the caller's certificate, and key is its key's fingerprint. Both are empty if there is no certificate.
 	peer pki.Peer
 	key  string
-	// via is the fingerprint of the server that passed the call on, if one did.
+	// via is the key fingerprint of the server that forwarded the call, or empty.
 	via    string
 	bearer string
-	// instance is which copy of a node's data folder calls. run is an agent's process, and lastRun the one before it in that folder.
+	// instance identifies which copy of a node's data folder is calling. run identifies an agent's process, and lastRun the
+	// previous process in the same folder.
 	instance, run, lastRun string
-	// tokenID, firm and expiry are those of the caller's token.
+	// tokenID, firm and expiry come from the caller's token.
 	tokenID string
 	firm    string
 	expiry  time.Time
-	// requestID is unique to the caller and the method, or empty.
+	// requestID is empty, or combines the caller's request id with the caller and the method, so that ids can't collide.
 	requestID string
 	term      *term
 }
@@ -73,7 +74,7 @@ func identify(ctx context.Context, method string) (call, error) {
 
 func (c call) origin() string { return c.peer.String() + "/" + c.key }
 
-// checkBan refuses a node that was removed, by its key's fingerprint.
+// checkBan refuses a node that was removed from the cluster. key is the fingerprint of the node's key.
 func checkBan(view *fsm.View, key string) error {
 	if ban := fsm.Get[*wire.Ban](view, key); ban != nil {
 		return status.Errorf(codes.PermissionDenied, "%s was removed from the cluster; to bring it back, join with a new token and an empty --data-dir", ban.GetNode())
@@ -81,15 +82,16 @@ func checkBan(view *fsm.View, key string) error {
 	return nil
 }
 
-// authorize decides whether c may call a method, and adds what its token says to it.
+// authorize decides whether c may call a method. It also fills in c's fields from the caller's token.
 func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 	if checkBan(view, c.via) != nil {
-		return errNoLeader // which is no fault of the caller's, who tries another server
+		return errNoLeader // The forwarding server was removed. This error makes the caller try another server.
 	}
 	if err := checkBan(view, c.key); err != nil {
 		return err
 	}
-	// Only the leader is sure to know which copy has a host, and Register may take it over.
+	// Only the leader is sure to know which copy of a data folder holds a host. Register is exempt, because it may take the host
+	// over.
 	if c.term != nil && method != wire.Nodes_Register_FullMethodName {
 		if err := checkInstance(view, *c); err != nil {
 			return err
@@ -118,7 +120,7 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 	return status.Errorf(codes.PermissionDenied, "the role %s may not do this; use a token from `holdco token create --role %s`", role, allowed[0])
 }
 
-// authorizeRequest decides on a request that has been read. That may be long after its call began, so the caller is checked again.
+// authorizeRequest checks a request once it has been read. That may be long after the call began, so it checks the caller again.
 func (s *Server) authorizeRequest(ctx context.Context, method string, request proto.Message) error {
 	c := callOf(ctx)
 	if err := s.authorize(s.state.View(), &c, method); err != nil {
@@ -133,7 +135,7 @@ func (s *Server) authorizeRequest(ctx context.Context, method string, request pr
 	return restrictToFirm(request.ProtoReflect(), c.firm)
 }
 
-// restrictToFirm refuses a request that names another firm than own, and makes one that names none name own.
+// restrictToFirm refuses a request that names a firm other than own. If the request names no firm, it fills in own.
 func restrictToFirm(request protoreflect.Message, own string) error {
 	field := request.Descriptor().Fields().ByName("firm")
 	if field == nil {
@@ -149,7 +151,7 @@ func restrictToFirm(request protoreflect.Message, own string) error {
 	return nil
 }
 
-// endWhenUnauthorized ends a stream once its caller could no longer open it.
+// endWhenUnauthorized ends a stream as soon as its caller would be refused a new one, as when the token is revoked or expires.
 func (s *Server) endWhenUnauthorized(ctx context.Context, c call, method string, end context.CancelCauseFunc) {
 	for ctx.Err() == nil {
 		view := s.state.View()
@@ -161,7 +163,7 @@ func (s *Server) endWhenUnauthorized(ctx context.Context, c call, method string,
 		if !c.expiry.IsZero() {
 			waiting, cancel = context.WithTimeout(ctx, c.expiry.Sub(s.Now()))
 		}
-		_ = view.Wait(waiting) // a change and the time call for the same
+		_ = view.Wait(waiting) // Whether the state changed or the token expired, the next step is to check again.
 		cancel()
 	}
 }

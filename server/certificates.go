@@ -18,12 +18,13 @@ func (s *Server) issue(peer pki.Peer, publicKey []byte) ([]byte, error) {
 	return s.identity.Issue(peer, publicKey, s.certificateLife())
 }
 
-// reissue renews a member's certificate, for the key that it joined with.
+// reissue renews a node's certificate, for the key that the node joined with.
 func (s *Server) reissue(peer pki.Peer) ([]byte, error) {
 	return s.issue(peer, fsm.Get[*wire.Member](s.state.View(), peer.String()).GetPublicKey())
 }
 
-// renewOwnCertificate needs no leader, so a cluster that was off for long still comes up.
+// renewOwnCertificate issues this server a new certificate. It needs no leader, so a cluster whose certificates expired while it
+// was off can still start.
 func (s *Server) renewOwnCertificate() error {
 	certificate, err := s.issue(pki.Peer{Role: pki.Server, Name: s.name}, s.identity.PublicKey())
 	if err != nil {

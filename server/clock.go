@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -16,21 +15,23 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file keeps the servers on one time, so that it goes on across an election whatever their machines' clocks say.
+// This file keeps all servers on one cluster time, so that time runs on smoothly across an election, whatever the machines' own
+// clocks say.
 
 const (
 	clockSyncInterval = 2 * time.Second
 	readClockTimeout  = 500 * time.Millisecond
 )
 
-// Now returns the cluster's time. Whatever is stored, or compared with what is stored, goes by it.
+// Now returns the cluster's time. Use it for every time that is stored, or compared with a stored time.
 func (s *Server) Now() time.Time { return s.clock.Now() }
 
 func (r replica) ReadClock(context.Context, *emptypb.Empty) (*wire.ClockReading, error) {
 	return &wire.ClockReading{Set: r.clock.IsSet(), Offset: durationpb.New(r.clock.Offset()), Time: timestamppb.New(r.Now())}, nil
 }
 
-// runClockSync follows the leader's time, or on the leader steers it toward the servers' machines.
+// runClockSync keeps a follower on the leader's time. On the leader, it steers the cluster's time toward the servers' machine
+// clocks.
 func (s *Server) runClockSync() {
 	for {
 		offsets := s.readClocks(s.runCtx)
@@ -48,7 +49,8 @@ func (s *Server) runClockSync() {
 	}
 }
 
-// clockOffset is nil for a server that did not answer when last asked.
+// clockOffset returns how far a server's machine clock is ahead of the cluster's time, or nil if the server did not answer when
+// last asked.
 func (s *Server) clockOffset(server string) *durationpb.Duration {
 	if offsets := s.clockOffsets.Load(); offsets != nil {
 		if offset, known := (*offsets)[server]; known {
@@ -58,7 +60,8 @@ func (s *Server) clockOffset(server string) *durationpb.Duration {
 	return nil
 }
 
-// takeOverClock comes before a term's first change. A server that has only just started asks the others for the time.
+// takeOverClock makes a new leader's clock the cluster's, and must run before the term's first commit. A server that has only just
+// started first asks the others for the time.
 func (s *Server) takeOverClock(ctx context.Context) {
 	if !s.clock.IsSet() {
 		s.readClocks(ctx)
@@ -66,45 +69,41 @@ func (s *Server) takeOverClock(ctx context.Context) {
 	s.clock.Lead(lastTick(s.state.View()).AsTime())
 }
 
-// readClocks returns how far ahead each server's machine is, of those that answer.
+// readClocks returns how far each server's machine clock is ahead of the cluster's time. It leaves out the servers that don't
+// answer.
 func (s *Server) readClocks(ctx context.Context) map[string]time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, readClockTimeout)
 	defer cancel()
-	offsets := map[string]time.Duration{}
-	var mu sync.Mutex
-	var calls sync.WaitGroup
-	for _, seat := range s.otherServers() {
-		calls.Go(func() {
-			if reading := s.readClock(ctx, seat); reading.GetSet() {
-				mu.Lock()
-				defer mu.Unlock()
-				offsets[string(seat.ID)] = reading.GetOffset().AsDuration()
-			}
-		})
+	others := s.otherServers()
+	readings := inParallel(others, func(other raft.Server) *wire.ClockReading { return s.readClock(ctx, other) })
+	offsets := map[string]time.Duration{s.name: s.clock.Offset()}
+	for i, reading := range readings {
+		if reading.GetSet() {
+			offsets[string(others[i].ID)] = reading.GetOffset().AsDuration()
+		}
 	}
-	calls.Wait()
-	offsets[s.name] = s.clock.Offset()
 	return offsets
 }
 
-// readClock returns nil if the server does not answer.
-func (s *Server) readClock(ctx context.Context, seat raft.Server) *wire.ClockReading {
-	peer, err := s.replicaOf(seat)
+// readClock reads another server's clock, and follows it if that server leads or this server has no time yet. It returns nil if
+// the server does not answer.
+func (s *Server) readClock(ctx context.Context, raftPeer raft.Server) *wire.ClockReading {
+	peer, err := s.replicaOf(raftPeer)
 	if err != nil {
 		return nil
 	}
 	asked := time.Now()
 	reading, _ := peer.ReadClock(ctx, &emptypb.Empty{})
-	if _, leader := s.raft.LeaderWithID(); reading.GetSet() && (leader == seat.ID || !s.clock.IsSet()) {
+	if _, leader := s.raft.LeaderWithID(); reading.GetSet() && (leader == raftPeer.ID || !s.clock.IsSet()) {
 		s.clock.Follow(reading.GetTime().AsTime(), asked)
 	}
 	return reading
 }
 
-// majorityOffset returns how far a majority of the seats are ahead, or behind, at the least. One wrong clock
-// among three so moves nothing.
-func majorityOffset(offsets []time.Duration, seats int) time.Duration {
-	majority := seats/2 + 1
+// majorityOffset returns the largest offset by which a majority of the servers are all ahead, or all behind. So one wrong clock
+// out of three has no effect.
+func majorityOffset(offsets []time.Duration, servers int) time.Duration {
+	majority := servers/2 + 1
 	if len(offsets) < majority {
 		return 0
 	}

@@ -8,7 +8,7 @@ import (
 func TestOnlyAMajorityOfClocksMovesTheClustersTime(t *testing.T) {
 	for _, c := range []struct {
 		offsets []time.Duration
-		seats   int
+		servers int
 		want    time.Duration
 	}{
 		{[]time.Duration{600}, 1, 600},
@@ -19,8 +19,8 @@ func TestOnlyAMajorityOfClocksMovesTheClustersTime(t *testing.T) {
 		{[]time.Duration{600, -600}, 2, 0},
 		{[]time.Duration{600}, 3, 0},
 	} {
-		if got := majorityOffset(c.offsets, c.seats); got != c.want {
-			t.Errorf("of %d servers, the offsets %d give %d; want %d", c.seats, c.offsets, got, c.want)
+		if got := majorityOffset(c.offsets, c.servers); got != c.want {
+			t.Errorf("of %d servers, the offsets %d give %d; want %d", c.servers, c.offsets, got, c.want)
 		}
 	}
 }

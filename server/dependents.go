@@ -9,18 +9,18 @@ import (
 	"holdco/internal/wire"
 )
 
-// Dependents is an Extension whose work needs the cluster's secrets and images, also where it has no sandbox yet.
-// It names each piece of work as users know it, such as "firm harbor-light".
+// Dependents is an optional interface of an Extension whose work needs the cluster's secrets and images, even before that work has
+// a sandbox. Its methods name each piece of work as users know it, such as "firm harbor-light".
 type Dependents interface {
-	// LackSecrets names the work that lacks a secret in view.
+	// LackSecrets lists the work that needs a secret which view does not have.
 	LackSecrets(ctx context.Context, view *fsm.View) ([]string, error)
-	// FollowSecrets returns once such work is paused, and the work that has its secrets again goes on.
+	// FollowSecrets returns once the work that lacks a secret is paused, and the work that has its secrets again is resumed.
 	FollowSecrets(ctx context.Context) error
-	// NeedImage names the work that may yet start a sandbox on an image.
+	// NeedImage lists the work that may still start a sandbox on an image.
 	NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error)
 }
 
-// noDependents stands in on a server with no extension.
+// noDependents is the Dependents of a server that has no extension.
 type noDependents struct{}
 
 func (noDependents) LackSecrets(context.Context, *fsm.View) ([]string, error) { return nil, nil }
@@ -36,7 +36,8 @@ func (s *Server) dependents() Dependents {
 	return noDependents{}
 }
 
-// changeSecret calls edit, which drafts a change to one secret, and says what that does to those who use it.
+// changeSecret calls edit, which changes one secret in tx, and returns the effect on the work and the sandboxes that use the
+// secret.
 func (s *Server) changeSecret(ctx context.Context, tx *fsm.Tx, name string, edit func() error) (*api.SecretChange, error) {
 	change := &api.SecretChange{FormerHosts: fsm.Get[*wire.Secret](tx.View, name).GetInfo().GetHosts()}
 	before, err := s.dependents().LackSecrets(ctx, tx.View)
@@ -64,7 +65,7 @@ func without(names, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
 }
 
-// secretsEnforced returns once hosts, firms and sweeps have all followed a change to a secret.
+// secretsEnforced returns once hosts, firms and sweeps have all applied a change to a secret.
 func (s *Server) secretsEnforced(ctx context.Context) error {
 	if err := s.dependents().FollowSecrets(ctx); err != nil {
 		return err

@@ -16,24 +16,28 @@ import (
 	"holdco/internal/wire"
 )
 
-// Raft can't go on, even to vote, with no room at all. So blobs stop first, and then the changes that add work.
+// These are the amounts of free disk below which a server refuses writes. Raft can't even vote on a completely full disk. So blobs
+// are refused first, below blobFloor, and then the changes that add work, below logFloor.
 const (
 	blobFloor = 64 << 20
 	logFloor  = 16 << 20
-	// followUpTime is how long the leader's own loops may write below logFloor, to carry out a call that stops something.
+	// followUpTime is how long after a call that stops something the leader's own loops may write below logFloor, to carry the
+	// call out.
 	followUpTime = time.Minute
 )
 
-// stoppingVerbs begin the names of the methods that stop work, take access away or free space.
+// stoppingVerbs are the prefixes of the methods that stop work, take access away or free space.
 var stoppingVerbs = []string{"Cancel", "Delete", "Dismiss", "Drain", "Pause", "Remove", "ForceRemove", "Revoke", "AddRule"}
 
-// essentialNodeMethods is what nodes need to start, to keep their leases, and to say that a sandbox has gone.
+// essentialNodeMethods are the calls that nodes need in order to start, to keep their leases, and to report that a sandbox has
+// gone.
 var essentialNodeMethods = []string{
 	wire.Nodes_Announce_FullMethodName, wire.Nodes_Register_FullMethodName, wire.Nodes_Renew_FullMethodName,
 	wire.Nodes_Report_FullMethodName, wire.Nodes_Leave_FullMethodName,
 }
 
-// checkRoomForChange lets through, however full the disk is, the changes that an operator needs then.
+// checkRoomForChange refuses a change when the disk is below logFloor. It always allows the changes that an operator needs in
+// order to recover from a full disk.
 func (s *Server) checkRoomForChange(ctx context.Context) error {
 	t := s.term.Load()
 	if t == nil {
@@ -50,8 +54,8 @@ func (s *Server) checkRoomForChange(ctx context.Context) error {
 	return s.checkDisk(logFloor)
 }
 
-// checkDisk refuses a write if less than floor is free. It is Unavailable, so that callers try again
-// while the lead goes to another server.
+// checkDisk refuses a write if fewer than floor bytes are free. The error is Unavailable, so that callers retry while leadership
+// moves to another server.
 func (s *Server) checkDisk(floor int64) error {
 	if diskroom.Of(s.config.Folder.Dir).Free >= floor {
 		return nil

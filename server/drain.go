@@ -13,23 +13,23 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file empties the hosts that are drained or unreachable, as far as the other hosts have room. A sandbox
-// with nowhere to go stays where it is.
+// This file moves sandboxes off the hosts that are being drained or are unreachable, as far as the other hosts have room. A
+// sandbox with nowhere to go stays where it is.
 
-// replanInterval is the least time between two plans, each of which reads every sandbox.
+// replanInterval is the shortest time between two drain plans, because each plan reads every sandbox.
 const replanInterval = 200 * time.Millisecond
 
 func shouldEmpty(host *api.Host) bool {
 	return host.GetDraining() || host.GetFault().GetKind() == wire.Unreachable
 }
 
-// ShouldMove reports whether a sandbox should leave its host, and has somewhere to go. Its owner calls Evacuate
-// at a good moment.
+// ShouldMove reports whether a sandbox should leave its host, and has somewhere to go. The extension that owns the sandbox then
+// calls Evacuate at a convenient moment.
 func ShouldMove(view *fsm.View, sandbox *wire.Sandbox) bool {
 	return sandbox.GetCanMove() && live(sandbox.GetInfo()) && shouldEmpty(fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost()))
 }
 
-// Evacuate drafts the move that ShouldMove asks for.
+// Evacuate starts the move of a sandbox for which ShouldMove is true.
 func Evacuate(tx *fsm.Tx, sandbox *wire.Sandbox) {
 	reason := "its host is being drained"
 	if fault := fsm.Get[*api.Host](tx.View, sandbox.GetInfo().GetHost()).GetFault(); fault.GetKind() == wire.Unreachable {
@@ -38,7 +38,8 @@ func Evacuate(tx *fsm.Tx, sandbox *wire.Sandbox) {
 	Displace(tx, sandbox, reason)
 }
 
-// planDrains names the sandboxes that other hosts have room for, and says for each host why any of its others must stay.
+// planDrains returns the names of the sandboxes that other hosts have room for. For each host whose other sandboxes must stay, it
+// also returns the reason.
 func planDrains(view *fsm.View, now time.Time) (movers map[string]bool, obstacles map[string]string) {
 	hosts := slices.DeleteFunc(fsm.List[*api.Host](view, ""), func(host *api.Host) bool { return !shouldEmpty(host) })
 	if len(hosts) == 0 {
@@ -71,9 +72,9 @@ func planDrains(view *fsm.View, now time.Time) (movers map[string]bool, obstacle
 	return movers, obstacles
 }
 
-// runDrainPlanner keeps each sandbox's can_move as planDrains has it, for one term.
+// runDrainPlanner runs on the leader, and keeps each sandbox's CanMove field in line with planDrains.
 func (s *Server) runDrainPlanner(ctx context.Context) {
-	// An earlier leader may have left marks, so the first plan is always stored.
+	// An earlier leader may have left CanMove set, so the first plan is always stored.
 	for marked := true; ctx.Err() == nil; {
 		view := s.state.View()
 		movers, _ := planDrains(view, s.Now())
@@ -85,7 +86,7 @@ func (s *Server) runDrainPlanner(ctx context.Context) {
 		}
 		marked = len(movers) > 0
 		rpc.Sleep(ctx, replanInterval)
-		_ = view.Wait(ctx) // which a change during the pause ends too
+		_ = view.Wait(ctx) // This returns at once if the state changed during the sleep.
 	}
 }
 

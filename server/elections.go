@@ -14,19 +14,19 @@ import (
 )
 
 const (
-	// raftTimeout is how long a leader and its followers go without word of each other before they give up.
+	// raftTimeout is how long a leader and its followers may go without contact before they give each other up.
 	raftTimeout = 600 * time.Millisecond
-	// electionWrites is how many writes to disk an election is given time for. It takes up to six in a row.
+	// electionWrites is how many disk writes an election is given time for. An election makes up to six in a row.
 	electionWrites = 12
-	// maxDoublings bounds how much more time elections get after some have failed.
+	// maxDoublings bounds how often the election timeout is doubled after failed elections.
 	maxDoublings = 3
-	// electionPoll is how often a server without a leader looks at how the election goes.
+	// electionPoll is how often a server that has no leader checks on the election.
 	electionPoll = 50 * time.Millisecond
-	// slowWrite is the time for a write to Raft's log above which the operator is told.
+	// slowWrite is the average duration of a write to Raft's log above which the server logs a warning.
 	slowWrite = 250 * time.Millisecond
 )
 
-// raftStore holds Raft's log, its term and its vote.
+// raftStore holds Raft's log, and the current term and vote.
 type raftStore interface {
 	raft.LogStore
 	raft.StableStore
@@ -56,11 +56,14 @@ func (s *timedStore) observe(began time.Time) {
 	s.writeTime.Store(took)
 }
 
-// tuneElections makes up for two things that fixed timeouts do badly, until ctx ends.
+// tuneElections adjusts Raft's timeouts until ctx ends, to fix two problems with fixed ones.
 //
-// Raft looks for a silent leader at random times, and so finds out after up to three timeouts. Here it is made to look
-// when the first has passed. And on a slow disk, each election would be given up before its writes were done, for ever.
-// Here its time follows this server's disk, and doubles after each failure, since the slow disk may be another's.
+// First, Raft checks for a silent leader at random times, and so can take up to three timeouts to notice. tuneElections makes it
+// check as soon as one timeout has passed.
+//
+// Second, on a slow disk every election would time out before its writes were done, so none would ever succeed. The election
+// timeout therefore grows with this server's write time. It also doubles after each failure, since the slow disk may be another
+// server's.
 func tuneElections(ctx context.Context, node *raft.Raft, store *timedStore, log *slog.Logger) {
 	ledTerm, warnings := node.CurrentTerm(), rate.Sometimes{Interval: 10 * time.Minute}
 	for wait := time.Duration(0); rpc.Sleep(ctx, wait); {
@@ -75,7 +78,8 @@ func tuneElections(ctx context.Context, node *raft.Raft, store *timedStore, log 
 				log.Warn("writes to Raft's log are slow; give this server's data folder a disk of its own", "each", writeTime.Round(time.Millisecond))
 			})
 		}
-		// A server raises the term only once a majority has promised its votes. So a lost quorum doubles nothing.
+		// With pre-vote, a server raises the term only once a majority has promised to vote for it. So losing quorum doubles
+		// nothing.
 		failed := min(max(int(term)-int(ledTerm)-1, 0), maxDoublings)
 		setRaftTimeouts(node, raftTimeout, max(raftTimeout<<failed, electionWrites*writeTime))
 
@@ -85,15 +89,15 @@ func tuneElections(ctx context.Context, node *raft.Raft, store *timedStore, log 
 		case node.State() == raft.Leader:
 			wait = raftTimeout
 		case silence < raftTimeout:
-			wait = raftTimeout - silence + rand.N(electionPoll) // Two followers that stood at once would split the vote.
+			wait = raftTimeout - silence + rand.N(electionPoll) // Two followers that became candidates at once would split the vote.
 		default:
 			lookForLeader(node)
 		}
 	}
 }
 
-// lookForLeader has a follower stand for election if its leader has been silent for raftTimeout. Raft checks that
-// whenever the timeout is lowered.
+// lookForLeader makes a follower start an election if its leader has been silent for raftTimeout. It raises and lowers the
+// timeout, because Raft makes that check whenever the timeout is lowered.
 func lookForLeader(node *raft.Raft) {
 	election := node.ReloadableConfig().ElectionTimeout
 	setRaftTimeouts(node, raftTimeout+1, election+1)
@@ -103,5 +107,5 @@ func lookForLeader(node *raft.Raft) {
 func setRaftTimeouts(node *raft.Raft, heartbeat, election time.Duration) {
 	config := node.ReloadableConfig()
 	config.HeartbeatTimeout, config.ElectionTimeout = heartbeat, election
-	_ = node.ReloadConfig(config) // which refuses only a timeout below raftTimeout
+	_ = node.ReloadConfig(config) // It fails only for a timeout below raftTimeout.
 }

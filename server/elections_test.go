@@ -62,8 +62,8 @@ func raftTrio(t *testing.T, delays [3]int) (nodes []*raft.Raft) {
 		listeners[raft.ServerAddress(name)] = pipe.NewListener(advertisedAddr(name))
 		seats.Servers = append(seats.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
 	}
-	for i, seat := range seats.Servers {
-		transport := raft.NewNetworkTransport(pipeStream{listeners[seat.Address], listeners, t.Context()}, 3, raftIOTimeout, io.Discard)
+	for i, raftPeer := range seats.Servers {
+		transport := raft.NewNetworkTransport(pipeStream{listeners[raftPeer.Address], listeners, t.Context()}, 3, raftIOTimeout, io.Discard)
 		config, store, snapshots := RaftConfig(fmt.Sprint(i), hclog.NewNullLogger()), raft.NewInmemStore(), raft.NewInmemSnapshotStore()
 		if err := raft.BootstrapCluster(config, store, store, snapshots, transport, seats); err != nil {
 			t.Fatal(err)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -109,20 +108,14 @@ func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest,
 func (s *Server) flushHosts(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
-	hosts := fsm.List[*api.Host](s.state.View(), "")
-	behind := make([]string, len(hosts))
-	var done sync.WaitGroup
-	for i, host := range hosts {
-		behind[i] = host.GetName()
+	behind := inParallel(fsm.List[*api.Host](s.state.View(), ""), func(host *api.Host) string {
 		if agent, err := s.agentOf(host); err == nil && host.GetState() != wire.Down {
-			done.Go(func() {
-				if _, err := agent.Flush(ctx, &emptypb.Empty{}); err == nil {
-					behind[i] = ""
-				}
-			})
+			if _, err := agent.Flush(ctx, &emptypb.Empty{}); err == nil {
+				return ""
+			}
 		}
-	}
-	done.Wait()
+		return host.GetName()
+	})
 	return slices.DeleteFunc(behind, func(name string) bool { return name == "" })
 }
 

@@ -42,13 +42,13 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 		return err
 	}
 	far, err := agent.Exec(ctx)
-	if err != nil && attach.GetAttempt() == 0 { // nothing has started, so there is nothing to wait for
+	if err != nil && attach.GetAttempt() == 0 { // The command has not started, so the client has no reason to retry.
 		return hostNotAnswering(codes.FailedPrecondition, info, err)
 	} else if err != nil {
 		return hostNotAnswering(codes.Unavailable, info, err)
 	}
 	attach.Sandbox = wire.PlacementOf(info).Key()
-	_ = far.Send(first) // a failure shows when the reply is read
+	_ = far.Send(first) // A failure to send shows when the reply is read.
 	return rpc.Relay(near, far, func() any { return &api.ExecInput{} }, func() any { return &api.ExecOutput{} })
 }
 

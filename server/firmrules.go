@@ -10,22 +10,23 @@ import (
 	"holdco/fsm"
 )
 
-// This file is for the owner of a firm's sandboxes. The rules that operators add to those outlast them, and are the
-// owner's to copy and to delete.
+// This file lets the extension copy and delete the rules that operators have added to a firm's sandboxes. Those rules outlast the
+// sandboxes, because the firm may be resumed or forked.
 
-// SandboxRuleRows returns the rows of the rules that operators have added to the sandboxes whose names have a prefix.
+// SandboxRuleRows returns the rows of the rules that operators have added to the sandboxes whose names start with prefix.
 func SandboxRuleRows(view *fsm.View, prefix string) []*fsm.Row {
 	return slices.DeleteFunc(view.Rows(proto.MessageName(&api.LayerRule{}), ""), func(row *fsm.Row) bool {
 		return !strings.HasPrefix(row.Group, ruleGroup(sandboxLayer, prefix))
 	})
 }
 
-// SandboxRules returns the rules of those rows, in the order that they are tried.
+// SandboxRules returns the rules in SandboxRuleRows, in the order that they are tried.
 func SandboxRules(view *fsm.View, prefix string) []*api.LayerRule {
 	return newestFirst(SandboxRuleRows(view, prefix))
 }
 
-// CopySandboxRules drafts copies of rules, with new ids, to be tried in the order given. Their sandboxes need not exist yet.
+// CopySandboxRules stores copies of rules under new ids, so that they are tried in the order given. Their sandboxes need not exist
+// yet.
 func CopySandboxRules(tx *fsm.Tx, rules []*api.LayerRule) {
 	ids := make([]string, len(rules))
 	for i := range ids {
@@ -39,10 +40,10 @@ func CopySandboxRules(tx *fsm.Tx, rules []*api.LayerRule) {
 	}
 }
 
-// DeleteSandboxRules drafts the deletion of the rules of the sandboxes whose names pass a test.
-func DeleteSandboxRules(tx *fsm.Tx, doomed func(sandbox string) bool) {
+// DeleteSandboxRules deletes the rules of each sandbox for which match returns true.
+func DeleteSandboxRules(tx *fsm.Tx, match func(sandbox string) bool) {
 	for _, r := range SandboxRules(tx.View, "") {
-		if doomed(r.GetTarget()) {
+		if match(r.GetTarget()) {
 			deleteRule(tx, r)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"holdco/internal/pki"
 )
 
-// grpcProxy passes gRPC calls from the --http port to this server's own mTLS port, with no certificate. gRPC's own HTTP
-// handler would read a body into memory as fast as it came, whoever sent it and however long it was.
+// grpcProxy forwards gRPC calls from the --http port to this server's own mTLS port, without a client certificate. gRPC's own HTTP
+// handler is not used, because it would buffer a body of any length from any caller.
 func (s *Server) grpcProxy() http.Handler {
 	transport := &http.Transport{TLSClientConfig: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Protocols: new(http.Protocols)}
 	transport.Protocols.SetHTTP2(true)
@@ -24,8 +24,8 @@ func (s *Server) grpcProxy() http.Handler {
 	}
 }
 
-// statusAsTrailer mends an answer with no message. gRPC sends that as headers which end the stream, and a proxy
-// sends headers and the end apart.
+// statusAsTrailer repairs a gRPC reply that has no message. gRPC sends such a reply as headers that also end the stream. The proxy
+// sends the headers and the end separately, so the status has to move to the trailer.
 func statusAsTrailer(answer *http.Response) error {
 	if answer.Header.Get("Grpc-Status") != "" {
 		answer.Trailer = answer.Header

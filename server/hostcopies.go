@@ -15,11 +15,12 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file lets only one copy of an agent's data folder act. Two copies have the same key, so they are told apart by
-// node.Folder's Instance. A restart keeps that; a copy, a move and a new boot don't.
+// This file lets only one copy of an agent's data folder act as the host. Two copies have the same key, so they are told apart by
+// node.Folder's Instance. That id survives a restart of the agent, but changes when the folder is copied or moved, or the machine
+// reboots.
 
-// checkInstance refuses an agent while another copy of its folder has the host. A server of the first release
-// passes no instance on, so nothing is checked while there is one.
+// checkInstance refuses an agent while another copy of its data folder holds the host. A server of the first release does not
+// forward the instance, so nothing is checked until every server has been upgraded.
 func checkInstance(view *fsm.View, c call) error {
 	if c.peer.Role != pki.Agent || Level(view) == 0 {
 		return nil
@@ -31,7 +32,7 @@ func checkInstance(view *fsm.View, c call) error {
 		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", c.peer.Name, fsm.Get[*api.Host](view, c.peer.Name).GetAddress(), c.term.leases.downAfter())
 }
 
-// setInstance drafts which copy of an agent's folder has its host.
+// setInstance stores which copy of an agent's data folder holds the host.
 func setInstance(tx *fsm.Tx, peer pki.Peer, instance string) {
 	member := fsm.Get[*wire.Member](tx.View, peer.String())
 	if member != nil && member.GetInstance() != instance && Level(tx.View) > 0 {
@@ -41,7 +42,7 @@ func setInstance(tx *fsm.Tx, peer pki.Peer, instance string) {
 	}
 }
 
-// holdHost drafts that the caller has its host, unless another copy does.
+// holdHost makes the caller's copy the holder of its host, and fails if another copy holds the host.
 func holdHost(tx *fsm.Tx, c call) error {
 	if err := checkInstance(tx.View, c); err != nil {
 		return err
@@ -50,8 +51,8 @@ func holdHost(tx *fsm.Tx, c call) error {
 	return nil
 }
 
-// takeHost is holdHost for an agent that registers from an address. It takes over a host that is down, since the other
-// copy's lease has then ended, and each sandbox that it could go on with has a new epoch.
+// takeHost is holdHost for an agent that is registering. It may also take over from another copy if the host is down. By then that
+// copy's lease has ended, and each of its movable sandboxes has been given a new epoch.
 func takeHost(tx *fsm.Tx, c call, address string) error {
 	host := fsm.Get[*api.Host](tx.View, c.peer.Name)
 	if checkInstance(tx.View, c) == nil || host != nil && host.GetState() != wire.Down {
@@ -63,12 +64,13 @@ func takeHost(tx *fsm.Tx, c call, address string) error {
 				"Start that copy, or give the sandbox up with `holdco sandbox rm`", c.peer.Name, host.GetAddress(), sandbox.GetInfo().GetName())
 		}
 	}
-	tx.Claim(c.peer.Name, &api.Host{}) // so that this conflicts with a lease for the other copy
+	tx.Claim(c.peer.Name, &api.Host{}) // The claim makes this transaction conflict with a lease renewal by the other copy.
 	setInstance(tx, c.peer, c.instance)
 	return nil
 }
 
-// Leave passes the host to whichever agent finds the caller's run in its folder. An earlier copy does not.
+// Leave is called by an agent that stops cleanly. It hands the host to the next agent whose data folder has the caller's run id as
+// its LastRun. A copy of the folder that was made earlier lacks that id.
 func (n nodes) Leave(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
 	c := callOf(ctx)
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {

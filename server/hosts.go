@@ -34,13 +34,14 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 		}
 		moveOffOlderHost(tx, c.peer.Name, host.GetLevel())
 		host := proto.CloneOf(host)
-		host.Name, host.State = c.peer.Name, wire.Joining // until its first lease
+		host.Name, host.State = c.peer.Name, wire.Joining // A host is joining until its first lease.
 		old := fsm.Get[*api.Host](tx.View, host.GetName())
 		if old != nil {
 			host.State = old.GetState()
 		}
 		host.Fault, host.ClockOffset, host.DrainObstacle, host.RefusedCopy = old.GetFault(), nil, "", ""
-		if host.Draining = old.GetDraining(); host.GetState() == wire.Removing {
+		host.Draining = old.GetDraining()
+		if host.GetState() == wire.Removing {
 			return nil
 		}
 		if !proto.Equal(host, old) {
@@ -84,16 +85,9 @@ func editHost(tx *fsm.Tx, host *api.Host, change func(*api.Host)) {
 	tx.Put(host.GetName(), "", host)
 }
 
-func findHost(view *fsm.View, name string) (*api.Host, error) {
-	if host := fsm.Get[*api.Host](view, name); host != nil {
-		return host, nil
-	}
-	return nil, status.Errorf(codes.NotFound, "there is no host named %.80q; `holdco host list` shows those there are", name)
-}
-
 func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Host, error) {
 	err := e.Update(ctx, func(tx *fsm.Tx) error {
-		host, err := findHost(tx.View, r.GetName())
+		host, err := find[*api.Host](tx.View, "host", r.GetName())
 		if err == nil {
 			editHost(tx, host, func(host *api.Host) { host.Draining = !r.GetUndo() })
 		}
@@ -107,8 +101,8 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 	return nil, cmp.Or(err, errNoLeader)
 }
 
-// expireHosts gives up on the hosts that have long had no lease. Time in which this server could have given none, because
-// it was paused or its disk hung, is not held against them.
+// expireHosts runs on the leader, and gives up on the hosts that have had no lease for downAfter. It does not count the time in
+// which this server could not grant leases, as when it was paused or its disk hung.
 func (s *Server) expireHosts(t *term) {
 	ctx, leases, downAfter := t.ctx, t.leases, t.leases.downAfter()
 	firstSeen, checked := map[string]time.Time{}, time.Now()
@@ -148,8 +142,8 @@ func (s *Server) expireHosts(t *term) {
 	}
 }
 
-// Enforced returns once each of hosts has put in force all that is committed now, or has no lease
-// and so lets nothing through. It is for the handler of a call.
+// Enforced returns once each of the hosts either has applied everything committed so far, or has no lease and so lets no traffic
+// through. Only the handler of a call may use it, because it takes the leader's term from ctx.
 func (s *Server) Enforced(ctx context.Context, hosts []string) error {
 	t := callOf(ctx).term
 	for _, host := range hosts {
@@ -194,7 +188,7 @@ func hostsWithLoad(view *fsm.View) []*api.Host {
 	return hosts
 }
 
-// hostsForUsers is talliedHosts with what the leader works out only for those who ask.
+// hostsForUsers returns hostsWithLoad, plus the fields that the leader computes on request and does not store.
 func (s *Server) hostsForUsers(ctx context.Context) []*api.Host {
 	view := s.state.View()
 	hosts := hostsWithLoad(view)
@@ -210,7 +204,7 @@ func (e engine) ListHosts(ctx context.Context, _ *emptypb.Empty) (*api.ListHosts
 	return &api.ListHostsResponse{Hosts: e.hostsForUsers(ctx)}, nil
 }
 
-// agentOf calls a host's agent.
+// agentOf returns a client for calls to a host's agent.
 func (s *Server) agentOf(host *api.Host) (wire.HostsClient, error) {
 	conn, err := s.peers.Get(pki.Peer{Role: pki.Agent, Name: host.GetName()}, host.GetAddress())
 	return wire.NewHostsClient(conn), err

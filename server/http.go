@@ -25,7 +25,7 @@ import (
 	"holdco/internal/rpc"
 )
 
-// jsonRetryTimeout is how long a JSON call waits out an election.
+// jsonRetryTimeout is how long a JSON call is retried while the servers elect a leader.
 const jsonRetryTimeout = 10 * raftTimeout
 
 // serveHTTP serves the --http and --site ports.
@@ -40,7 +40,7 @@ func (s *Server) serveHTTP() error {
 		return nil
 	})
 	registry.MustRegister(append(s.metrics.all(), stateCollector{s})...)
-	// It shows no certificate, so each call has only the rights of its token.
+	// This connection has no client certificate, so each call on it has only the rights of its token.
 	conn, err := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
 		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: jsonRetryTimeout,
 	})
@@ -77,8 +77,8 @@ func (s *Server) serveHTTP() error {
 	return nil
 }
 
-// hidePageHosts keeps sites from the names of the pages, whose cookies a browser sends to every port. Under one of
-// those, a request names no firm.
+// hidePageHosts keeps firms' sites from being served under a host name of the web UI, because a browser sends the UI's cookies to
+// every port of that name. It clears the Host of such a request, so that the request matches no firm.
 func hidePageHosts(site http.Handler, pages Pages) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if pages != nil && pages.Answers(r.Host) {
@@ -89,7 +89,7 @@ func hidePageHosts(site http.Handler, pages Pages) http.Handler {
 	})
 }
 
-// jsonAPI turns JSON calls into gRPC calls to this server.
+// jsonAPI returns the handler that turns JSON calls into gRPC calls to this server.
 func (s *Server) jsonAPI(conn *rpc.Conn) (http.Handler, error) {
 	mux := runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, jsonMarshaler{&runtime.JSONPb{}}),
@@ -132,7 +132,7 @@ func noRoute(ctx context.Context, mux *runtime.ServeMux, m runtime.Marshaler, w 
 	runtime.HTTPError(ctx, mux, m, w, r, &runtime.HTTPStatusError{HTTPStatus: httpStatus, Err: err})
 }
 
-// jsonMarshaler reads with protojson, and writes what the command line prints.
+// jsonMarshaler reads with protojson, and writes the same JSON that the `holdco` command prints.
 type jsonMarshaler struct{ *runtime.JSONPb }
 
 func (m jsonMarshaler) NewDecoder(r io.Reader) runtime.Decoder {
@@ -141,9 +141,9 @@ func (m jsonMarshaler) NewDecoder(r io.Reader) runtime.Decoder {
 
 func (m jsonMarshaler) Marshal(value any) ([]byte, error) {
 	switch v := value.(type) {
-	case map[string]any: // the gateway's wrapper around each message of a stream
+	case map[string]any: // The gateway wraps each message of a stream in this type.
 		return m.Marshal(v["result"])
-	case map[string]proto.Message: // and around the error that ends one
+	case map[string]proto.Message: // The gateway wraps the error that ends a stream in this type.
 		return m.Marshal(v["error"])
 	case *spb.Status:
 		return json.Marshal(map[string]string{"error": v.GetMessage(), "code": strings.ToLower(code.Code(v.GetCode()).String())})

@@ -17,7 +17,7 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// ImageOf returns the image that a profile names, or nil for the host's own programs.
+// ImageOf returns the image that a profile names, or nil if the profile uses the host's own programs.
 func ImageOf(view *fsm.View, profile *api.Profile) (*api.Image, error) {
 	name := cmp.Or(profile.GetImage(), wire.HostImage)
 	image := fsm.Get[*api.Image](view, name)
@@ -28,8 +28,8 @@ func ImageOf(view *fsm.View, profile *api.Profile) (*api.Image, error) {
 	return image, nil
 }
 
-// imageFor is ImageOf for a new sandbox. One of a firm gets the image that the firm's others have under that name,
-// so that building an image again changes nothing in a firm that is under way.
+// imageFor is ImageOf for a new sandbox. A firm's sandbox gets the same build of the image as the firm's other sandboxes, so that
+// rebuilding an image changes nothing in a running firm.
 func imageFor(view *fsm.View, firm string, profile *api.Profile) (*api.Image, error) {
 	if firm != "" {
 		for _, other := range fsm.List[*wire.Sandbox](view, firm+".") {
@@ -41,7 +41,7 @@ func imageFor(view *fsm.View, firm string, profile *api.Profile) (*api.Image, er
 	return ImageOf(view, profile)
 }
 
-// probeImage is the newest image that a host's CPU can run, or nil.
+// probeImage returns the newest image for a CPU architecture, or nil. Hosts test their VM drivers with it.
 func probeImage(view *fsm.View, arch string) (newest *api.Image) {
 	for _, image := range fsm.List[*api.Image](view, "") {
 		if image.GetArch() == arch && image.GetCreatedAt().AsTime().After(newest.GetCreatedAt().AsTime()) {
@@ -52,7 +52,10 @@ func probeImage(view *fsm.View, arch string) (newest *api.Image) {
 }
 
 func (e engine) PutImage(ctx context.Context, image *api.Image) (*api.Image, error) {
-	if err := cmp.Or(names.Check("image", image.GetName()), yamlfile.OneOf("arch", image.GetArch(), "amd64", "arm64")); err != nil {
+	if err := names.Check("image", image.GetName()); err != nil {
+		return nil, invalid(err)
+	}
+	if err := yamlfile.OneOf("arch", image.GetArch(), "amd64", "arm64"); err != nil {
 		return nil, invalid(err)
 	}
 	if image.GetName() == wire.HostImage {
@@ -79,9 +82,9 @@ func (e engine) ListImages(context.Context, *emptypb.Empty) (*api.ListImagesResp
 func (e engine) DeleteImage(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
-		image := fsm.Get[*api.Image](tx.View, r.GetName())
-		if image == nil {
-			return status.Errorf(codes.NotFound, "there is no image named %.80q; `holdco image list` shows those there are", r.GetName())
+		image, err := find[*api.Image](tx.View, "image", r.GetName())
+		if err != nil {
+			return err
 		}
 		for _, sandbox := range fsm.List[*wire.Sandbox](tx.View, "") {
 			if sandbox.GetImage().GetName() == r.GetName() {

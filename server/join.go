@@ -17,7 +17,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// Join trades one use of a token for a certificate and the cluster's keys.
+// Join spends one use of a token, and gives the new node a certificate and the cluster's keys.
 func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinResponse, error) {
 	if err := names.Check("node", r.GetName()); err != nil {
 		return nil, invalid(err)
@@ -45,8 +45,8 @@ func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinRespons
 	return reply, nil
 }
 
-// admitNode drafts a node's membership. A request with no signature, as the first release sends, proves nothing, since
-// anyone can learn a member's public key. So it always costs a use of the token, with which a stranger would get as much.
+// admitNode checks a request to join, and stores the node as a member. The first release sends no signature. Such a request proves
+// nothing, because anyone can learn a member's public key, so it always spends a use of the token and never counts as a repeat.
 func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error {
 	stored, err := liveToken(tx.View, r.GetSecret(), tx.Now)
 	if err != nil {
@@ -77,26 +77,27 @@ func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error
 	return spendToken(tx, r.GetSecret(), stored)
 }
 
-// repeatsJoin reports whether r comes from a member that has paid for it, and missed the reply. Once the
-// certificate in that reply has expired, the member needs a new use of a token.
+// repeatsJoin reports whether r comes from a member that has already spent a use of this token, and did not get the reply. Once
+// the certificate in that reply has expired, the member must spend another use.
 func (s *Server) repeatsJoin(tx *fsm.Tx, member *wire.Member, r *wire.JoinRequest) bool {
 	return r.Signed() && bytes.Equal(member.GetPublicKey(), r.GetPublicKey()) && member.GetToken() == token.ID(r.GetSecret()) &&
 		tx.Now.Sub(member.GetJoinedAt().AsTime()) < s.certificateLife()
 }
 
-// checkNameAndKeyFree refuses a name or a key that is another member's. An agent whose certificate has expired joins again with its own.
+// checkNameAndKeyFree refuses a name or a key that belongs to another member. An agent whose certificate has expired may join
+// again with its own name and key.
 func (s *Server) checkNameAndKeyFree(view *fsm.View, peer pki.Peer, r *wire.JoinRequest) error {
 	for _, row := range view.Rows(proto.MessageName(&wire.Member{}), "") {
 		switch {
 		case !bytes.Equal(row.Value.(*wire.Member).GetPublicKey(), r.GetPublicKey()):
-		case row.Key != peer.String(): // Removing either would lock out both.
+		case row.Key != peer.String(): // If two members shared a key, removing either would ban both.
 			return status.Errorf(codes.AlreadyExists, "this node's key is that of %s; join with an empty --data-dir", row.Key)
 		case peer.Role == pki.Agent || r.Signed():
 			return nil
 		}
 	}
-	_, seated := s.raftServer(peer.Name)
-	if fsm.Get[*wire.Member](view, peer.String()) != nil || seated && peer.Role == pki.Server {
+	_, inRaft := s.raftServer(peer.Name)
+	if fsm.Get[*wire.Member](view, peer.String()) != nil || inRaft && peer.Role == pki.Server {
 		kind := map[string]string{pki.Server: "server", pki.Agent: "host"}[peer.Role]
 		return status.Errorf(codes.AlreadyExists, "the cluster has a %s named %s already; choose another with --name, "+
 			"start that one from its own --data-dir, or first run `holdco %[1]s remove %[2]s`", kind, peer.Name)

@@ -11,8 +11,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// jsonDecoder reads a request as the gateway does, and keeps one thing that protojson loses: whether a firm's
-// cache_read_weight was written as 0, or left to its default.
+// jsonDecoder reads a request as the gateway does. It also keeps one fact that protojson loses: whether a firm's cache_read_weight
+// was written as 0, or left out to get the default.
 type jsonDecoder struct {
 	*json.Decoder
 	messages *runtime.JSONPb
@@ -52,8 +52,8 @@ func (d jsonDecoder) Decode(into any) error {
 	return nil
 }
 
-// tooManyJSONItems applies wire.MaxItems to valid JSON. It can't tell a map's entries from a message's fields, so it allows
-// several values for each item. The exact count follows when the call is made.
+// tooManyJSONItems applies wire.MaxItems roughly to valid JSON. It can't tell a map's entries from a message's fields, so it
+// allows several values for each item. The gRPC call that follows makes the exact count.
 func tooManyJSONItems(body []byte) bool {
 	const valuesPerItem = 4
 	objects, values, quoted := 0, 0, false
@@ -72,7 +72,7 @@ func tooManyJSONItems(body []byte) bool {
 	return objects > wire.MaxItems || values > valuesPerItem*wire.MaxItems
 }
 
-// writtenWeight has both of the spellings that protojson takes.
+// writtenWeight reads cache_read_weight in both of the spellings that protojson accepts.
 type writtenWeight struct {
 	Snake any `json:"cache_read_weight"`
 	Camel any `json:"cacheReadWeight"`

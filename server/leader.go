@@ -10,24 +10,25 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// term is one stretch of leading. What it holds is lost at each election, on purpose.
+// term holds a leader's in-memory state, from its election until it stops leading. The next leader starts without any of it, by
+// design.
 type term struct {
 	ctx         context.Context
 	leases      *leases
 	assignments assignmentCache
 	contacts    contacts
-	// tickCommitted is whether this leader has committed a pulse.
+	// tickCommitted is whether this leader has committed a tick. See halts.go.
 	tickCommitted atomic.Bool
 	// lastStopCall is when a call last stopped or deleted something.
 	lastStopCall atomic.Pointer[time.Time]
-	// leaderChecks takes those who wait for the next proof that this server still leads.
+	// leaderChecks queues the callers of verify, which wait for the next proof that this server still leads.
 	leaderChecks chan chan<- error
 }
 
 // isLeader reports whether this server leads, and has applied all that earlier leaders committed.
 func (s *Server) isLeader() bool { return s.term.Load() != nil }
 
-// watchLeaderChanges ends the context in s.reign whenever Raft's idea of the leader changes.
+// watchLeaderChanges cancels and replaces s.leaderCtx whenever Raft sees the leader change.
 func (s *Server) watchLeaderChanges() {
 	changes := make(chan raft.Observation, 16)
 	s.raft.RegisterObserver(raft.NewObserver(changes, false, func(o *raft.Observation) bool {
@@ -35,8 +36,8 @@ func (s *Server) watchLeaderChanges() {
 		return ok
 	}))
 	begin := func() context.CancelFunc {
-		reign, end := context.WithCancel(s.runCtx)
-		s.leaderCtx.Store(&reign)
+		ctx, end := context.WithCancel(s.runCtx)
+		s.leaderCtx.Store(&ctx)
 		return end
 	}
 	end := begin()
@@ -63,7 +64,7 @@ func (s *Server) runLeadership() {
 			stop()
 			return
 		case leading := <-s.raft.LeaderCh():
-			// Two elections can be won with no loss heard between them, so the old term always ends.
+			// Raft may report two won elections with no loss between them, so the old term is ended in every case.
 			stop()
 			stop = func() {}
 			if leading {
@@ -78,11 +79,11 @@ func (s *Server) runLeadership() {
 
 func (s *Server) lead(ctx context.Context) {
 	if await(ctx, s.raft.Barrier(0)) != nil {
-		return // only losing the lead fails a barrier
+		return // A barrier fails only if this server has stopped leading.
 	}
 	s.takeOverClock(ctx)
 	if len(s.raftServers()) == 1 {
-		s.raiseLevel(ctx) // so that a new cluster takes its first call at this release's level
+		s.raiseLevel(ctx) // A new cluster must be at this release's level before its first call.
 	}
 	t := &term{ctx: ctx, leases: newLeases(cmp.Or(s.config.LeaseLength, defaultLeaseLength), time.Now(), s.state.View().Index), leaderChecks: make(chan chan<- error, maxLeaderChecks)}
 	s.term.Store(t)
@@ -104,10 +105,11 @@ func (s *Server) lead(ctx context.Context) {
 	loops.Wait()
 }
 
-// maxLeaderChecks bounds the calls that share one proof of the lead.
+// maxLeaderChecks bounds the calls that share one proof of leadership.
 const maxLeaderChecks = 4096
 
-// runLeaderChecks answers all who have asked with one round of heartbeats, which begins after the last of them asked.
+// runLeaderChecks answers all queued callers of verify with one round of heartbeats. The round starts after the last of them was
+// queued.
 func (s *Server) runLeaderChecks(t *term) {
 	for {
 		var askers []chan<- error
@@ -127,7 +129,8 @@ func (s *Server) runLeaderChecks(t *term) {
 	}
 }
 
-// verify returns nil if a majority has followed this server since the call. ctx must end with the term.
+// verify returns nil if a majority has confirmed this server as the leader since verify was called. ctx must end when the term
+// does.
 func (t *term) verify(ctx context.Context) error {
 	answer := make(chan error, 1)
 	select {
@@ -143,7 +146,7 @@ func (t *term) verify(ctx context.Context) error {
 	}
 }
 
-// await waits for a Raft future, or for ctx: some futures never resolve once Raft has shut down.
+// await waits for a Raft future, or until ctx ends. Some futures never resolve once Raft has shut down.
 func await(ctx context.Context, future interface{ Error() error }) error {
 	result := make(chan error, 1)
 	go func() { result <- future.Error() }()

@@ -11,12 +11,12 @@ import (
 
 const (
 	defaultLeaseLength = 15 * time.Second
-	// maxCheckGap is a gap between two of the leader's checks of the hosts, due each second, that shows it to have been away.
+	// The leader checks the hosts' leases every second. A gap of more than maxCheckGap means that the leader itself was stalled.
 	maxCheckGap = 4 * time.Second
 )
 
-// leases is what one leader knows of the hosts' leases. It starts by assuming that the last leader
-// gave every host a lease just before the election.
+// leases holds what one leader knows about the hosts' leases. A new leader assumes that the previous one gave every host a lease
+// just before the election.
 type leases struct {
 	length  time.Duration
 	initial lease
@@ -24,18 +24,19 @@ type leases struct {
 	mu      sync.Mutex
 	hosts   map[string]lease
 	changed chan struct{}
-	// restartedAt is when the leader was last found to have been away.
+	// restartedAt is when restartTimers was last called.
 	restartedAt time.Time
 }
 
 type lease struct {
 	granted time.Time
-	// applied and digest are those of the assignments in force on the host.
+	// applied and digest are the index and the digest of the assignments that the host has in force.
 	applied uint64
 	digest  []byte
-	// mustApply is the state's index at the last grant.
+	// mustApply is the state's index at the last grant. The host must have applied it to get the lease extended.
 	mustApply uint64
-	// minIndex is the index of a change that was reported as in force because the lease had ended.
+	// minIndex is the lowest index of assignments for which a lease may be granted. It is raised when a change is reported as in
+	// force only because the lease had ended.
 	minIndex uint64
 }
 
@@ -46,8 +47,8 @@ func newLeases(length time.Duration, now time.Time, index uint64) *leases {
 // downAfter is how long after its last lease a host is marked down. The extra third allows for a host whose clock runs slow.
 func (l *leases) downAfter() time.Duration { return l.length * 4 / 3 }
 
-// blockIfExpired reports whether a host has had no lease for downAfter, and if so gives it none until unbar. Were
-// those two steps, a renewal between them would let a sandbox act while it is being replaced.
+// blockIfExpired reports whether a host has had no lease for downAfter, and if so refuses the host any lease until unblock. The
+// check and the block must be one step. Otherwise a renewal between them would let a sandbox act while it is being replaced.
 func (l *leases) blockIfExpired(host string, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -60,7 +61,7 @@ func (l *leases) blockIfExpired(host string, now time.Time) bool {
 	return true
 }
 
-// unblock lets a host have a lease again, once it has applied the state as of index.
+// unblock lets a host have a lease again, once the host has applied the state at index.
 func (l *leases) unblock(host string, index uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -69,7 +70,7 @@ func (l *leases) unblock(host string, index uint64) {
 	l.hosts[host] = held
 }
 
-// restartTimers gives every host downAfter from now, for a leader that could not be asked for a while.
+// restartTimers gives every host a full downAfter from now. It is for a leader that was stalled, and so could not renew leases.
 func (l *leases) restartTimers(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -83,15 +84,15 @@ func (l *leases) of(host string) lease {
 	return l.initial
 }
 
-// renew grants a lease to a host that has applied the current assignments. It also extends one that
-// is running if the host has applied all that were current at its last grant; otherwise a busy host,
-// whose assignments change again while it asks, would starve.
+// renew grants a lease to a host that has applied the current assignments. It also extends a running lease if the host has applied
+// the assignments that were current at its last grant. Without that, a busy host, whose assignments keep changing while it asks,
+// would never get a lease.
 func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignments, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
 	held.applied, held.digest = r.GetApplied(), r.GetDigest()
-	if held.applied > current.GetIndex() { // from a future that was lost when the servers' folders were put back
+	if held.applied > current.GetIndex() { // The host applied changes that were lost when the servers were restored from a copy.
 		held.applied = 0
 	}
 	keepingUp := now.Sub(held.granted) < l.length && len(held.digest) > 0 && held.applied >= held.mustApply
@@ -105,8 +106,8 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	return grant
 }
 
-// waitTime returns zero if a host enforces want or can let nothing through until it does. Otherwise it
-// returns what is left of the lease, and a channel that is closed when any lease changes.
+// waitTime returns zero if a host enforces want, or has no lease and can't get one until it does. Otherwise it returns the time
+// left on the lease, and a channel that is closed when any lease changes.
 func (l *leases) waitTime(host string, want *wire.Assignments, now time.Time) (time.Duration, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -117,7 +118,7 @@ func (l *leases) waitTime(host string, want *wire.Assignments, now time.Time) (t
 	} else if left > 0 {
 		return left, l.changed
 	}
-	// A renewal may be under way that read the state before want was committed.
+	// A renewal may be under way that read the state before want was committed. Raising these makes that renewal fail.
 	held.minIndex = max(held.minIndex, want.GetIndex())
 	held.mustApply = max(held.mustApply, want.GetIndex())
 	l.hosts[host] = held

@@ -74,7 +74,7 @@ func TestALeadersOwnPauseIsNotHeldAgainstHosts(t *testing.T) {
 	}
 }
 
-func TestAHostAheadOfTheStateEnforcesNothingOfIt(t *testing.T) {
+func TestAnIndexBeyondTheStateDoesNotCountAsApplied(t *testing.T) {
 	l := newLeases(defaultLeaseLength, second(0), 1)
 	l.renew("a", applied(90), assigned(1), second(1))
 	if left, _ := l.waitTime("a", assigned(2), second(2)); left == 0 {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -16,11 +17,11 @@ import (
 	"holdco/internal/wire"
 )
 
-// maxVoterLag is how many entries a new server may lag by when it gets its vote.
+// maxVoterLag is how many log entries a new server may be behind when it is made a voter.
 const maxVoterLag = 64
 
-// Announce seats a server without a vote first. Were it a voter at once, one that the leader can't
-// reach could cost the cluster its majority.
+// Announce adds the calling server to Raft's configuration, or updates its address there. A new server starts as a non-voter. If
+// it could vote at once, a server that the leader can't reach could cost the cluster its majority.
 func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.AnnounceResponse, error) {
 	if err := checkServerLevel(n.state.View(), r.GetLevel()); err != nil {
 		return nil, err
@@ -32,15 +33,15 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 			return nil, status.Errorf(codes.AlreadyExists, "server %s has the address %s already; give this one another --listen or --advertise", other.ID, address)
 		}
 	}
-	seat, seated := n.raftServer(name)
-	if seated && seat.Address != address && n.runsElsewhere(ctx, name, string(seat.Address), r.GetInstance(), rpc.Options{}) {
-		return nil, status.Error(codes.AlreadyExists, serverCopyMessage(name, string(seat.Address)))
+	raftPeer, known := n.raftServer(name)
+	if known && raftPeer.Address != address && n.runsElsewhere(ctx, name, string(raftPeer.Address), r.GetInstance(), rpc.Options{}) {
+		return nil, status.Error(codes.AlreadyExists, serverCopyMessage(name, string(raftPeer.Address)))
 	}
-	voter := seated && seat.Suffrage == raft.Voter
+	voter := known && raftPeer.Suffrage == raft.Voter
 	var change raft.Future
 	switch {
-	case !seated || seat.Address != address:
-		change = n.raft.AddNonvoter(id, address, 0, raftIOTimeout) // a voter stays one
+	case !known || raftPeer.Address != address:
+		change = n.raft.AddNonvoter(id, address, 0, raftIOTimeout) // For a voter, this only changes the address.
 	case !voter && r.GetIndex() > 0 && r.GetIndex()+maxVoterLag >= n.raft.LastIndex():
 		change, voter = n.raft.AddVoter(id, address, 0, raftIOTimeout), true
 	}
@@ -49,7 +50,7 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 	}
 	return &wire.AnnounceResponse{Voter: voter}, n.Update(ctx, func(tx *fsm.Tx) error {
 		if member := fsm.Get[*wire.Member](tx.View, callOf(ctx).peer.String()); member.GetHttp() != r.GetHttp() {
-			// The first server never joined, so it has no row until now.
+			// The cluster's first server never joined, so it has no Member row until now.
 			key := member.GetPublicKey()
 			if name == n.name {
 				key = n.identity.PublicKey()
@@ -60,8 +61,7 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 	})
 }
 
-// Ready returns once this server has a vote at its present address. It waits for as long as the
-// cluster has no leader.
+// Ready returns once this server is a voter at its current address. It waits for as long as the cluster has no leader.
 func (s *Server) Ready(ctx context.Context) error {
 	conn, err := rpc.Dial(s.knownServers(), rpc.Options{TLS: s.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC)})
 	if err != nil {
@@ -91,12 +91,12 @@ func (s *Server) Ready(ctx context.Context) error {
 
 func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter bool, err error) {
 	index := s.raft.LastIndex()
-	if seat, seated := s.raftServer(s.name); seated && seat.Suffrage != raft.Voter {
-		// A voter counts toward the majority that holds each blob, so it gets them first.
+	if raftPeer, known := s.raftServer(s.name); known && raftPeer.Suffrage != raft.Voter {
+		// A voter counts toward the majority that holds each blob, so it copies the blobs before it asks to vote.
 		if err := s.blobs.CatchUp(ctx); err != nil {
 			return false, err
 		}
-	} else if !seated {
+	} else if !known {
 		index = 0
 	}
 	reply, err := leader.Announce(ctx, &wire.AnnounceRequest{Address: s.config.Address, Index: index, Http: s.config.Ports.MetricsAddress(s.config.Address),
@@ -105,33 +105,45 @@ func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter b
 }
 
 func (s *Server) raftServer(name string) (raft.Server, bool) {
-	for _, seat := range s.raftServers() {
-		if string(seat.ID) == name {
-			return seat, true
+	for _, raftPeer := range s.raftServers() {
+		if string(raftPeer.ID) == name {
+			return raftPeer, true
 		}
 	}
 	return raft.Server{}, false
 }
 
 func (s *Server) otherServers() []raft.Server {
-	return slices.DeleteFunc(slices.Clone(s.raftServers()), func(seat raft.Server) bool { return string(seat.ID) == s.name })
+	return slices.DeleteFunc(slices.Clone(s.raftServers()), func(raftPeer raft.Server) bool { return string(raftPeer.ID) == s.name })
+}
+
+// inParallel calls ask for all items at once, and returns the results in the items' order.
+func inParallel[T, R any](items []T, ask func(T) R) []R {
+	results := make([]R, len(items))
+	var done sync.WaitGroup
+	for i, item := range items {
+		done.Go(func() { results[i] = ask(item) })
+	}
+	done.Wait()
+	return results
 }
 
 // replicaOf returns a client for calls to another server.
-func (s *Server) replicaOf(seat raft.Server) (wire.ReplicaClient, error) {
-	conn, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(seat.ID)}, string(seat.Address))
+func (s *Server) replicaOf(raftPeer raft.Server) (wire.ReplicaClient, error) {
+	conn, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(raftPeer.ID)}, string(raftPeer.Address))
 	return wire.NewReplicaClient(conn), err
 }
 
 func (s *Server) serverAddresses() []string {
 	var addresses []string
-	for _, seat := range s.raftServers() {
-		addresses = append(addresses, string(seat.Address))
+	for _, raftPeer := range s.raftServers() {
+		addresses = append(addresses, string(raftPeer.Address))
 	}
 	return addresses
 }
 
-// knownServers is every address at which a server may be, whether or not this one has a seat yet.
+// knownServers returns every address at which a server may be found. It works before this server has received Raft's
+// configuration.
 func (s *Server) knownServers() []string {
 	addresses := s.serverAddresses()
 	if len(addresses) == 0 {

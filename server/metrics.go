@@ -38,7 +38,7 @@ func newMetrics() *metrics {
 			Name: "holdco_blobs_total", Help: "Blobs that this server found corrupt, fetched from elsewhere, or collected.",
 		}, []string{"event"}),
 	}
-	m.blobs.WithLabelValues("corrupt") // at zero, so that an alert sees the first
+	m.blobs.WithLabelValues("corrupt") // The counter starts at zero, so that an alert sees the first increase.
 	return m
 }
 
@@ -49,7 +49,7 @@ var (
 	sandboxesDesc = prometheus.NewDesc("holdco_sandboxes", "Sandboxes in the cluster.", []string{"state"}, nil)
 )
 
-// stateCollector reads its gauges from the state when it is scraped.
+// stateCollector reads its gauges from the FSM at each scrape.
 type stateCollector struct{ *Server }
 
 func (c stateCollector) Describe(descs chan<- *prometheus.Desc) {
@@ -58,7 +58,7 @@ func (c stateCollector) Describe(descs chan<- *prometheus.Desc) {
 
 func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	leading := 0.0
-	if c.term.Load() != nil {
+	if c.isLeader() {
 		leading = 1
 	}
 	out <- prometheus.MustNewConstMetric(leaderDesc, prometheus.GaugeValue, leading)

@@ -16,39 +16,41 @@ import (
 )
 
 const (
-	// maxDeaths is how often a movable sandbox is started again, unless it lives for longLife between.
+	// maxDeaths is how often a movable sandbox is restarted after it dies. The count is reset if it then survives for
+	// deathsResetAfter.
 	maxDeaths        = 3
 	deathsResetAfter = 10 * time.Minute
-	// maxFailedOn is on how many hosts a sandbox may fail to start once before that counts as a death.
+	// maxFailedOn is the number of hosts on which a sandbox may fail its first start without that counting as a death.
 	maxFailedOn = 8
 )
 
-// Move drafts the move of a movable sandbox. It is placed again only once its host has destroyed it,
-// or has lost its lease.
+// Move starts the move of a movable sandbox. The sandbox is placed again only once its host has destroyed it, or has lost its
+// lease.
 func Move(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
 	setSandboxState(tx, withDisplaced(sandbox, false), wire.Moving, reason)
 }
 
-// withDisplaced returns a copy of a sandbox that says whether its next start is a host's doing.
+// withDisplaced returns a copy of a sandbox with Displaced set to byHost, which says whether a host is to blame for the next
+// restart.
 func withDisplaced(sandbox *wire.Sandbox, byHost bool) *wire.Sandbox {
 	sandbox = proto.CloneOf(sandbox)
 	sandbox.Displaced = byHost
 	return sandbox
 }
 
-// OnBrokenHost reports whether a sandbox runs under a driver that can start no other.
+// OnBrokenHost reports whether a sandbox runs under a driver that has failed, and can start no more sandboxes.
 func OnBrokenHost(view *fsm.View, sandbox *wire.Sandbox) bool {
 	info := sandbox.GetInfo()
 	broken := func(d *api.Driver) bool { return d.GetName() == info.GetDriver() && d.GetFailure() != "" }
 	return live(info) && slices.ContainsFunc(fsm.Get[*api.Host](view, info.GetHost()).GetDrivers(), broken)
 }
 
-// Displace is Move for a reason that is the host's doing.
+// Displace is Move for when the host, and not the sandbox or its owner, is to blame.
 func Displace(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
 	setSandboxState(tx, withDisplaced(sandbox, true), wire.Moving, reason)
 }
 
-// requeue drafts a new start, on an empty disk, of a sandbox that can no longer act where it was.
+// requeue puts a sandbox back in the scheduler's queue, to start again on an empty disk. The old sandbox must be unable to act.
 func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	old := sandbox.GetInfo()
 	sandbox = proto.CloneOf(sandbox)
@@ -59,13 +61,13 @@ func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	return addEvent(tx, old, record.Freeform("sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason}))
 }
 
-// handleFailure drafts what follows a host's report that a sandbox has failed. It is no death if the host has found itself at
-// fault, or if the sandbox has not tried to start there before, since a host can be broken in ways that it can't see.
+// handleFailure handles a host's report that a sandbox has failed. The failure does not count as a death if the host blames
+// itself. Nor does the first failed start on each host, because a host can be broken in ways that it can't detect.
 func handleFailure(tx *fsm.Tx, sandbox *wire.Sandbox, reason string, hostFault bool) error {
 	host, movable := sandbox.GetInfo().GetHost(), sandbox.GetWiring().GetMovable()
 	starting := sandbox.GetInfo().GetState() == wire.Starting
 	firstTry := starting && !slices.Contains(sandbox.GetFailedOn(), host) && len(sandbox.GetFailedOn()) < maxFailedOn
-	// One that never ran has nothing on its disk, and so can go elsewhere even if it is not movable.
+	// A sandbox that never ran has nothing on its disk, so it can go elsewhere even if it is not movable.
 	excused := hostFault && (movable || starting) || firstTry && movable
 	if !excused {
 		return handleDeath(tx, sandbox, reason)
@@ -107,7 +109,7 @@ func deleteHost(tx *fsm.Tx, name string) error {
 
 // abandonSandboxes records an event of the given kind, and replaces the host's sandboxes. None of them may still be able to act.
 func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error {
-	// What the host had not shipped is lost with it, unless it comes back.
+	// The events that the host had not shipped are lost, unless it comes back.
 	head := fsm.Get[*wire.RecordHead](tx.View, name)
 	err := addEvent(tx, nil, record.Freeform(kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()}))
 	if err == nil && !head.GetClosed() {
@@ -121,7 +123,7 @@ func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error
 		case sandbox.GetWiring().GetMovable() && info.GetState() != wire.Failed:
 			err = requeue(tx, withDisplaced(sandbox, true), reason)
 		case forGood:
-			// With no host, its deletion waits for none, not even a new one of this name.
+			// Clearing the host means that deleting the sandbox will not wait for any host, not even a new one with this name.
 			sandbox = proto.CloneOf(sandbox)
 			sandbox.Info.Host = ""
 			setSandboxState(tx, sandbox, wire.Failed, reason+", and its disk with it")

@@ -20,7 +20,7 @@ func (e engine) ResumeSandbox(ctx context.Context, r *api.Name) (*api.Sandbox, e
 	return e.setPause(ctx, r.GetName(), false)
 }
 
-// pauseState is the state that a sandbox's host is to bring it to.
+// pauseState returns the state that a sandbox should reach, given whether it is to be paused.
 func pauseState(pause bool) string {
 	if pause {
 		return wire.Paused
@@ -28,7 +28,7 @@ func pauseState(pause bool) string {
 	return wire.Running
 }
 
-// setPause returns once the sandbox's host has reported the change.
+// setPause pauses or resumes a sandbox, and returns once the sandbox's host has reported the change.
 func (e engine) setPause(ctx context.Context, name string, pause bool) (*api.Sandbox, error) {
 	err := e.Update(ctx, func(tx *fsm.Tx) error {
 		sandbox, err := pausable(tx.View, name)
@@ -45,7 +45,8 @@ func (e engine) setPause(ctx context.Context, name string, pause bool) (*api.San
 	var info *api.Sandbox
 	err = e.state.Until(ctx, func(view *fsm.View) (bool, error) {
 		sandbox, err := pausable(view, name)
-		switch info = sandbox.GetInfo(); {
+		info = sandbox.GetInfo()
+		switch {
 		case err != nil:
 			return false, err
 		case sandbox.GetPause() != pause:

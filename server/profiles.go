@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 
 	"google.golang.org/grpc/codes"
@@ -17,15 +16,11 @@ import (
 
 const maxProfiles = 1000
 
-func findProfile(view *fsm.View, name string) (*api.Profile, error) {
-	if profile := fsm.Get[*api.Profile](view, name); profile != nil {
-		return profile, nil
-	}
-	return nil, status.Errorf(codes.NotFound, "there is no profile named %.80q; `holdco profile list` shows those there are", name)
-}
-
 func (e engine) ApplyProfile(ctx context.Context, profile *api.Profile) (*api.Profile, error) {
-	if err := cmp.Or(names.Check("profile", profile.GetName()), policy.CheckProfile(profile)); err != nil {
+	if err := names.Check("profile", profile.GetName()); err != nil {
+		return nil, invalid(err)
+	}
+	if err := policy.CheckProfile(profile); err != nil {
 		return nil, invalid(err)
 	}
 	return profile, e.UpdateOnce(ctx, &emptypb.Empty{}, func(tx *fsm.Tx) error {
@@ -38,7 +33,7 @@ func (e engine) ApplyProfile(ctx context.Context, profile *api.Profile) (*api.Pr
 }
 
 func (e engine) GetProfile(_ context.Context, r *api.Name) (*api.Profile, error) {
-	return findProfile(e.state.View(), r.GetName())
+	return find[*api.Profile](e.state.View(), "profile", r.GetName())
 }
 
 func (e engine) ListProfiles(context.Context, *emptypb.Empty) (*api.ListProfilesResponse, error) {
@@ -48,7 +43,7 @@ func (e engine) ListProfiles(context.Context, *emptypb.Empty) (*api.ListProfiles
 func (e engine) DeleteProfile(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
-		profile, err := findProfile(tx.View, r.GetName())
+		profile, err := find[*api.Profile](tx.View, "profile", r.GetName())
 		if err == nil {
 			tx.Delete(r.GetName(), profile)
 		}

@@ -22,14 +22,14 @@ import (
 
 const (
 	raftIOTimeout = 10 * time.Second
-	// raftSilenceTimeout is how long a peer's kernel may fail to answer before it is dialled anew.
+	// raftSilenceTimeout is how long a peer's kernel may fail to answer before Raft's connection is closed and dialed again.
 	raftSilenceTimeout = 3 * time.Second
 	snapshotsKept      = 2
-	// LogCacheSize is how many of the newest entries are kept in memory.
+	// LogCacheSize is how many of the newest Raft entries are kept in memory.
 	LogCacheSize = 512
 )
 
-// Init makes the folder that of a new cluster's first server.
+// Init sets up a data folder for the first server of a new cluster.
 func Init(folder *node.Folder, address string) error {
 	if folder.Member() {
 		return fmt.Errorf("%s holds a cluster already; start it with `holdco server run`, or pass an empty --data-dir for a new one", folder.Dir)
@@ -71,7 +71,8 @@ func openRaftStores(folder *node.Folder, log hclog.Logger) (*raftboltdb.BoltStor
 	return logs, snapshots, nil
 }
 
-// RaftConfig is every server's, and that of the bare Raft which they are measured against.
+// RaftConfig returns the Raft settings of a server. The benchmarks also use them, for the bare Raft that servers are compared
+// with.
 func RaftConfig(name string, log hclog.Logger) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger = raft.ServerID(name), log
@@ -103,25 +104,25 @@ func (s *Server) startRaft(conns *pipe.Listener) error {
 	return nil
 }
 
-// enterRaft lets the server take part in Raft, unless another copy of it does.
+// enterRaft lets the server take part in Raft, unless another copy of its data folder is already running.
 func (s *Server) enterRaft() error {
 	if err := s.checkOnlyCopy(s.runCtx); err != nil {
 		return err
 	}
 	close(s.raftJoined)
-	if seats := s.raftServers(); len(seats) == 1 {
-		former := append(slices.Clone(s.config.Folder.Servers), string(seats[0].Address))
+	if servers := s.raftServers(); len(servers) == 1 {
+		former := append(slices.Clone(s.config.Folder.Servers), string(servers[0].Address))
 		s.loops.Go(func() { s.watchFormerAddresses(former) })
 	}
 	if len(s.raftServers()) == 1 {
-		lookForLeader(s.raft) // one that is alone elects itself at once
+		lookForLeader(s.raft) // A sole server elects itself at once.
 	}
 	s.loops.Go(func() { s.transport.forwardCalls(s.runCtx, s.raft.AppliedIndex) })
 	s.loops.Go(func() { tuneElections(s.runCtx, s.raft, s.raftStore, s.log) })
 	return nil
 }
 
-// awaitRaft reports false if the server stops before it takes part in Raft.
+// awaitRaft waits until enterRaft has succeeded. It reports false if the server stops first.
 func (s *Server) awaitRaft() bool {
 	select {
 	case <-s.raftJoined:
@@ -162,7 +163,7 @@ func (r raftStream) Dial(address raft.ServerAddress, timeout time.Duration) (net
 	return conn, nil
 }
 
-// advertisedAddr is an address that may be a name.
+// advertisedAddr is a net.Addr whose host may be a name.
 type advertisedAddr string
 
 func (advertisedAddr) Network() string  { return "tcp" }

@@ -11,25 +11,25 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// raftLog passes on what Raft logs. Its errors are warnings, each at most once a minute, since Raft repeats them
-// many times a second while a server is away. All else is for debugging.
+// raftLog forwards Raft's log messages to slog. Errors become warnings, each at most once a minute, because Raft repeats them many
+// times a second while a server is unreachable. Other messages are logged at the debug level.
 type raftLog struct {
 	log *slog.Logger
-	// runCtx ends before Raft is stopped, which it takes for errors.
+	// runCtx ends before Raft is stopped. Raft logs errors while it stops, and those are not warned about.
 	runCtx   context.Context
-	limiters sync.Map // of *rate.Sometimes, by message
+	limiters sync.Map // maps a message to its *rate.Sometimes
 }
 
-func newRaftLog(life context.Context, log *slog.Logger) hclog.Logger {
+func newRaftLog(runCtx context.Context, log *slog.Logger) hclog.Logger {
 	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
-	logger.RegisterSink(&raftLog{log: log, runCtx: life})
+	logger.RegisterSink(&raftLog{log: log, runCtx: runCtx})
 	return logger
 }
 
 func (l *raftLog) Accept(_ string, level hclog.Level, message string, args ...any) {
 	if level >= hclog.Error && l.runCtx.Err() == nil {
-		pace, _ := l.limiters.LoadOrStore(message, &rate.Sometimes{Interval: time.Minute})
-		pace.(*rate.Sometimes).Do(func() { l.log.Warn("raft: "+message, args...) })
+		limiter, _ := l.limiters.LoadOrStore(message, &rate.Sometimes{Interval: time.Minute})
+		limiter.(*rate.Sometimes).Do(func() { l.log.Warn("raft: "+message, args...) })
 	} else if level >= hclog.Info {
 		l.log.Debug("raft: "+message, args...)
 	}

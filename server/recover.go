@@ -18,12 +18,12 @@ import (
 	"holdco/record"
 )
 
-// indexJump puts a rebuilt log's indexes beyond any that the lost servers reached. Hosts say how far they
-// have got by index, and one from the lost future would pass for current.
+// indexJump puts the indexes of a rebuilt log beyond any that the lost servers reached. Hosts report their progress by index, and
+// an index from the lost part of the log would otherwise look current.
 const indexJump = 1 << 32
 
-// Recover makes a stopped server the only one of its cluster, which has lost its majority for good, and
-// returns the names of those that it locks out. Changes that never reached this server are lost.
+// Recover makes a stopped server the only server of a cluster that has lost its majority for good. It bans the other servers, and
+// returns their names. Changes that never reached this server are lost.
 func Recover(folder *node.Folder, address string) (dropped []string, err error) {
 	if !folder.Member() {
 		return nil, fmt.Errorf("%s belongs to no cluster; pass the --data-dir of a server that survived", folder.Dir)
@@ -72,10 +72,10 @@ func soleServer(name, address string) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(name), Address: raft.ServerAddress(address)}}}
 }
 
-// applyOffline changes a state that no Raft is running on.
+// applyOffline applies a transaction directly to an FSM on which Raft is not running.
 func applyOffline(state *fsm.FSM, draft func(*fsm.Tx) error) error {
 	now := clock.New()
-	now.Lead(lastTick(state.View()).AsTime()) // as the first leader after this will
+	now.Lead(lastTick(state.View()).AsTime()) // This gives the same time that the next leader will start from.
 	tx := state.Begin(now.Now())
 	if err := draft(tx); err != nil {
 		return err
@@ -88,7 +88,8 @@ func applyOffline(state *fsm.FSM, draft func(*fsm.Tx) error) error {
 	return err
 }
 
-// writeSoleServerSnapshot writes state as the newest snapshot of a folder whose log is empty, with its server as the only one.
+// writeSoleServerSnapshot writes state as the newest snapshot of a folder whose log is empty. The snapshot's configuration has
+// only the folder's own server.
 func writeSoleServerSnapshot(folder *node.Folder, address string, state *fsm.FSM) error {
 	logs, snapshots, err := openRaftStores(folder, hclog.NewNullLogger())
 	if err != nil {

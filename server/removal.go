@@ -18,7 +18,7 @@ import (
 	"holdco/record"
 )
 
-// ban drafts a node's removal. Its name is free again.
+// ban stores a node's key as banned, so that the node is refused from now on.
 func ban(tx *fsm.Tx, peer pki.Peer) {
 	if member := fsm.Get[*wire.Member](tx.View, peer.String()); member != nil {
 		tx.Put(pki.Fingerprint(member.GetPublicKey()), "", &wire.Ban{Node: peer.Role + " " + peer.Name})
@@ -33,21 +33,22 @@ func (e engine) ForceRemoveServer(ctx context.Context, r *api.Name) (*emptypb.Em
 	return e.removeServer(ctx, r, true)
 }
 
-// removeServer first has the servers that stay fetch the blobs that they lack, since the one that goes
-// may be part of the only majority that has one.
+// removeServer removes a server from Raft and bans it. It first has the remaining servers fetch the blobs that they lack, because
+// the leaving server may be part of the only majority that holds a blob.
 func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emptypb.Empty, error) {
 	if _, applied := e.state.View().Reply(callOf(ctx).requestID); applied {
-		return &emptypb.Empty{}, nil // a repeat, which would find no such server
+		return &emptypb.Empty{}, nil // The call is a repeat, and would otherwise fail to find the server.
 	}
 	peer := pki.Peer{Role: pki.Server, Name: r.GetName()}
-	_, seated := e.raftServer(peer.Name)
-	if !seated && fsm.Get[*wire.Member](e.state.View(), peer.String()) == nil {
+	_, inRaft := e.raftServer(peer.Name)
+	if !inRaft && fsm.Get[*wire.Member](e.state.View(), peer.String()) == nil {
 		return nil, status.Errorf(codes.NotFound, "there is no server named %.80q; `holdco status` shows those there are", peer.Name)
 	}
 	staying, alive := 0, 0
-	for _, seat := range e.raftServers() {
-		if name := string(seat.ID); name != peer.Name && seat.Suffrage == raft.Voter {
-			if staying++; name == e.name || e.isReachable(ctx, seat) {
+	for _, raftPeer := range e.raftServers() {
+		if name := string(raftPeer.ID); name != peer.Name && raftPeer.Suffrage == raft.Voter {
+			staying++
+			if name == e.name || e.isReachable(ctx, raftPeer) {
 				alive++
 			}
 		}
@@ -59,7 +60,7 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 		return nil, status.Errorf(codes.FailedPrecondition, "without %s, %d of %d servers would be running, which is no majority; first add a server, or remove a dead one",
 			peer.Name, alive, staying)
 	case peer.Name == e.name:
-		_ = await(ctx, e.raft.LeadershipTransfer()) // either way the caller repeats the call
+		_ = await(ctx, e.raft.LeadershipTransfer()) // Whether or not this works, the caller retries.
 		return nil, errNoLeader
 	}
 	if err := checkBlobsStay(e.checkAllBlobs(ctx), e.raftServers(), peer.Name); err != nil && !force {
@@ -76,15 +77,15 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 	})
 }
 
-// checkBlobsStay refuses a server's removal unless most of the voters that stay now have every blob. One that all
-// servers say they lack is lost already, and holds nothing up.
-func checkBlobsStay(reports []*api.BlobReport, seats []raft.Server, leaving string) error {
+// checkBlobsStay refuses a server's removal unless a majority of the remaining voters have every blob. A blob that all servers
+// report as missing is already lost, and does not block the removal.
+func checkBlobsStay(reports []*api.BlobReport, servers []raft.Server, leaving string) error {
 	staying, whole, problem := 0, 0, ""
 	for _, report := range reports {
-		votes := func(seat raft.Server) bool {
-			return string(seat.ID) == report.GetServer() && seat.Suffrage == raft.Voter
+		votes := func(raftPeer raft.Server) bool {
+			return string(raftPeer.ID) == report.GetServer() && raftPeer.Suffrage == raft.Voter
 		}
-		if report.GetServer() == leaving || !slices.ContainsFunc(seats, votes) {
+		if report.GetServer() == leaving || !slices.ContainsFunc(servers, votes) {
 			continue
 		}
 		staying++
@@ -100,21 +101,20 @@ func checkBlobsStay(reports []*api.BlobReport, seats []raft.Server, leaving stri
 		"or put the blob back from a backup. If it is gone for good, pass --force, and `holdco blob check` then lists what is lost", leaving, problem)
 }
 
-// isReachable reports whether another server can be reached just now. Gossip takes seconds to notice.
-func (s *Server) isReachable(ctx context.Context, seat raft.Server) bool {
+// isReachable reports whether another server can be reached right now. Gossip would take seconds to notice a change.
+func (s *Server) isReachable(ctx context.Context, raftPeer raft.Server) bool {
 	ctx, cancel := context.WithTimeout(ctx, raftSilenceTimeout)
 	defer cancel()
-	_, err := rpc.Reach(ctx, []string{string(seat.Address)}, s.identity.ClientTLS(pki.Peer{Role: pki.Server, Name: string(seat.ID)}, pki.GRPC))
+	_, err := rpc.Reach(ctx, []string{string(raftPeer.Address)}, s.identity.ClientTLS(pki.Peer{Role: pki.Server, Name: string(raftPeer.ID)}, pki.GRPC))
 	return err == nil
 }
 
-// RemoveHost locks the host out in the first commit. Its sandboxes are replaced only once its lease is
-// sure to have ended, which watchHosts sees to.
+// RemoveHost bans the host at once. expireHosts then replaces the host's sandboxes, once its lease is sure to have ended.
 func (e engine) RemoveHost(ctx context.Context, r *api.RemoveHostRequest) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
 		peer := pki.Peer{Role: pki.Agent, Name: r.GetName()}
-		host, err := findHost(tx.View, peer.Name)
+		host, err := find[*api.Host](tx.View, "host", peer.Name)
 		if err != nil && fsm.Get[*wire.Member](tx.View, peer.String()) == nil {
 			return err
 		}

@@ -27,17 +27,17 @@ func TestARepeatedRemovalOfAServerSucceeds(t *testing.T) {
 }
 
 func TestAServerStaysWhileItMayHoldTheOnlyCopyOfABlob(t *testing.T) {
-	seats := []raft.Server{{ID: "a"}, {ID: "b"}, {ID: "c"}, {ID: "leaving"}, {ID: "joining", Suffrage: raft.Nonvoter}}
+	servers := []raft.Server{{ID: "a"}, {ID: "b"}, {ID: "c"}, {ID: "leaving"}, {ID: "joining", Suffrage: raft.Nonvoter}}
 	for lacking, refused := range map[string]bool{"": false, "leaving joining": false, "leaving c": false, "a b": true, "a b c leaving": true} {
 		var reports []*api.BlobReport
-		for _, seat := range seats {
-			report := &api.BlobReport{Server: string(seat.ID)}
+		for _, raftPeer := range servers {
+			report := &api.BlobReport{Server: string(raftPeer.ID)}
 			if slices.Contains(strings.Fields(lacking), report.GetServer()) {
 				report.Problem = "it can't get one"
 			}
 			reports = append(reports, report)
 		}
-		if err := checkBlobsStay(reports, seats, "leaving"); (err != nil) != refused {
+		if err := checkBlobsStay(reports, servers, "leaving"); (err != nil) != refused {
 			t.Errorf("with problems on %q, the error is %v", lacking, err)
 		}
 	}

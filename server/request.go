@@ -16,19 +16,19 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file reads requests, and bounds what one can cost.
+// This file reads requests, and bounds the memory that reading a request can take.
 
 const (
-	// An anonymous request is one whose caller is known only from the request itself.
+	// An anonymous request has no certificate or bearer token. Only Join takes one, with its credentials in the request itself.
 	maxAnonymousSize     = 4 << 10
 	anonymousReadTimeout = 10 * time.Second
 )
 
 var errTooManyItems = status.Error(codes.InvalidArgument, "the request has too many parts: the limit is 250,000 objects and entries of lists; split it, or use fewer rules")
 
-// readRequest decodes the message that receive gets, unless it has too many items.
+// readRequest receives a request and decodes it, unless it has more than wire.MaxItems.
 func readRequest(receive func(any) error, into proto.Message) error {
-	var raw emptypb.Empty // It has no fields, so it keeps the whole message as unknown bytes.
+	var raw emptypb.Empty // An Empty has no fields, so it keeps the whole message as unknown bytes.
 	if err := receive(&raw); err != nil {
 		return err
 	}
@@ -46,13 +46,14 @@ func unmarshalRequest(data []byte, into proto.Message) error {
 	return nil
 }
 
-// frameReader is the side of gRPC's transport stream from which gRPC itself reads messages.
+// frameReader has the methods of gRPC's internal transport stream that gRPC itself reads messages with.
 type frameReader interface {
 	ReadMessageHeader(header []byte) error
 	Read(size int) (mem.BufferSlice, error)
 }
 
-// readAnonymous reads a small request. It goes below gRPC's own reading, which has one limit for all methods.
+// readAnonymous reads a request of at most maxAnonymousSize. It bypasses gRPC's own reading, which has one size limit for all
+// methods.
 func readAnonymous(ctx context.Context, into proto.Message) error {
 	frames, ok := grpc.ServerTransportStreamFromContext(ctx).(frameReader)
 	if !ok {
@@ -60,7 +61,7 @@ func readAnonymous(ctx context.Context, into proto.Message) error {
 	}
 	var data []byte
 	done := make(chan error, 1)
-	go func() { // It ends with the call at the latest.
+	go func() { // The goroutine ends when the call does, at the latest.
 		var err error
 		data, err = readSmallFrame(frames)
 		done <- err
@@ -77,7 +78,7 @@ func readAnonymous(ctx context.Context, into proto.Message) error {
 }
 
 func readSmallFrame(frames frameReader) ([]byte, error) {
-	var header [5]byte // whether the message is compressed, and its size
+	var header [5]byte // The header has a flag for compression, and then the message's size.
 	if err := frames.ReadMessageHeader(header[:]); err != nil {
 		return nil, err
 	}

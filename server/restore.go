@@ -23,10 +23,11 @@ import (
 	"holdco/record"
 )
 
-// Restore makes an empty folder that of a new cluster's first server, with all that a backup holds. The
-// cluster has keys of its own, so nothing that is left of the old one can take part in it, or open its secrets. askKey is
-// called if the backup has secrets, and returns their key, or nil to go on without them. renew drafts new credentials
-// in an extension's rows.
+// Restore sets up an empty data folder for the first server of a new cluster, with the content of a backup. The cluster gets new
+// keys, so that no node of the old cluster can join it or decrypt its secrets.
+//
+// askKey is called if the backup has secrets. It returns their key, or nil to go on without them. renew replaces the credentials
+// in the extension's rows.
 func Restore(ctx context.Context, folder *node.Folder, address string, backup io.Reader, askKey func() ([]byte, error), renew func(*fsm.Tx)) (err error) {
 	if _, missing := os.Stat(folder.Path("raft")); folder.Member() || missing == nil {
 		return fmt.Errorf("%s holds a cluster already; restore into an empty --data-dir", folder.Dir)
@@ -85,7 +86,7 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 	return folder.Save()
 }
 
-// reseal drafts every secret's move from one key to another. With no old key, the secrets are deleted.
+// reseal encrypts every secret again under newKey. If oldKey is nil, it deletes the secrets.
 func reseal(tx *fsm.Tx, oldKey, newKey []byte) error {
 	for _, stored := range fsm.List[*wire.Secret](tx.View, "") {
 		name := stored.GetInfo().GetName()
@@ -146,8 +147,8 @@ func restoreBlobs(ctx context.Context, folder *node.Folder, identity *pki.Identi
 	} else if !errors.Is(err, io.EOF) {
 		return damaged(err)
 	}
-	needed, err := references(state, func(shelf *wire.Shelf) (*fsm.View, error) {
-		path, _ := blobs.Path(shelf.GetBlob().GetDigest()) // a bad digest fails the read
+	needed, err := references(state, func(rows *wire.Shelf) (*fsm.View, error) {
+		path, _ := blobs.Path(rows.GetBlob().GetDigest()) // An invalid digest makes the read fail.
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err

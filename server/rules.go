@@ -32,13 +32,13 @@ const (
 	maxLayerRules = 1000
 )
 
-// ruleLayers are those that an operator adds to, in order of precedence.
+// ruleLayers are the layers that an operator can add rules to, in order of precedence.
 var ruleLayers = []string{finalLayer, sandboxLayer, roleLayer, globalLayer}
 
 func ruleGroup(layer, target string) string { return "rules/" + layer + "/" + target }
 
-// newestFirst puts rules, which are never changed once written, in the order that they are tried. Those that were
-// written together go by their ids.
+// newestFirst returns rules in the order that they are tried. A rule is never changed once written, so its row's version gives its
+// age. Rules that were written together are ordered by id.
 func newestFirst(rows []*fsm.Row) []*api.LayerRule {
 	slices.SortFunc(rows, func(a, b *fsm.Row) int { return cmp.Or(cmp.Compare(b.Version, a.Version), cmp.Compare(a.Key, b.Key)) })
 	return fsm.Values[*api.LayerRule](rows)
@@ -51,14 +51,14 @@ func rulesIn(view *fsm.View, layer, target string) (rules []*api.Rule) {
 	return rules
 }
 
-// addedRules is the operator's rules on one sandbox.
+// addedRules holds the rules that operators have added and that cover one sandbox, by layer.
 type addedRules struct{ final, own, role, global []*api.Rule }
 
 func (a addedRules) equal(b addedRules) bool {
 	return slices.Equal(a.final, b.final) && slices.Equal(a.own, b.own) && slices.Equal(a.role, b.role) && slices.Equal(a.global, b.global)
 }
 
-// sharedRules returns what finds the operator's rules on all sandboxes of a role. It reads each layer once.
+// sharedRules returns a function that gives the final, role and global rules for a role. The function reads each layer only once.
 func sharedRules(view *fsm.View) func(role string) addedRules {
 	final, global, roles := rulesIn(view, finalLayer, ""), rulesIn(view, globalLayer, ""), map[string][]*api.Rule{}
 	return func(role string) addedRules {
@@ -71,8 +71,8 @@ func sharedRules(view *fsm.View) func(role string) addedRules {
 	}
 }
 
-// touchTarget must go with each change to a sandbox's own layer. Its host's roster learns of the change by
-// this, and a rule can't slip in behind the sandbox's deletion.
+// touchTarget rewrites a sandbox's row, and must accompany every change to the sandbox's own layer. That is how the cached
+// assignments of its host notice the change. It also makes adding a rule conflict with deleting the sandbox.
 func touchTarget(tx *fsm.Tx, r *api.LayerRule) {
 	if sandbox := fsm.Get[*wire.Sandbox](tx.View, r.GetTarget()); sandbox != nil && r.GetLayer() == sandboxLayer {
 		putSandbox(tx, sandbox)
@@ -91,7 +91,7 @@ func deleteRule(tx *fsm.Tx, r *api.LayerRule) {
 	tx.Delete(r.GetRule().GetId(), r)
 }
 
-// layers gathers a sandbox's policy. Within a layer, the operator's rules come before its owner's.
+// layers returns a sandbox's whole policy. Within a layer, the operator's rules come before the rules of the sandbox's owner.
 func layers(added addedRules, sandbox *wire.Sandbox) []*wire.Layer {
 	wiring := sandbox.GetWiring()
 	all := []*wire.Layer{
@@ -107,7 +107,7 @@ func layers(added addedRules, sandbox *wire.Sandbox) []*wire.Layer {
 	return all
 }
 
-// canonicalRules is for agents of the first release, which take a rule's text as it stands.
+// canonicalRules returns rules in their normal spelling, for agents of the first release, which don't normalize a rule themselves.
 func canonicalRules(rules []*api.Rule) []*api.Rule {
 	rules = slices.Clone(rules)
 	for i, r := range rules {
@@ -125,17 +125,20 @@ func withExceptions(final *wire.Layer, exceptions []*wire.Exception) *wire.Layer
 	return final
 }
 
-// FinalRules returns those that operators have added, in the order that they are tried.
+// FinalRules returns the rules that operators have added to the final layer, in the order that they are tried.
 func FinalRules(view *fsm.View) []*api.Rule { return rulesIn(view, finalLayer, "") }
 
-// expired says that hosts have stopped applying a rule. It stays until its layer is next added to.
+// expired reports whether hosts have stopped applying a rule. Its row stays until another rule is added to its layer.
 func expired(r *api.LayerRule, now time.Time) bool {
 	at := r.GetRule().GetExpiresAt()
 	return at != nil && !now.Before(at.AsTime())
 }
 
 func checkLayerRule(r *api.LayerRule) error {
-	if err := cmp.Or(yamlfile.OneOf("layer", r.GetLayer(), ruleLayers...), policy.CheckRule(r.GetRule())); err != nil {
+	if err := yamlfile.OneOf("layer", r.GetLayer(), ruleLayers...); err != nil {
+		return err
+	}
+	if err := policy.CheckRule(r.GetRule()); err != nil {
 		return err
 	}
 	switch layer := r.GetLayer(); {
@@ -196,7 +199,7 @@ func (e engine) ListRules(context.Context, *emptypb.Empty) (*api.ListRulesRespon
 	return &api.ListRulesResponse{Rules: Rules(e.state.View(), e.Now())}, nil
 }
 
-// Rules returns those that operators have added and that are in force, in the order that they are tried.
+// Rules returns the rules that operators have added and that have not expired, in the order that they are tried.
 func Rules(view *fsm.View, now time.Time) []*api.LayerRule {
 	rules := newestFirst(view.Rows(proto.MessageName(&api.LayerRule{}), ""))
 	rules = slices.DeleteFunc(rules, func(r *api.LayerRule) bool { return expired(r, now) })

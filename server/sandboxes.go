@@ -39,10 +39,11 @@ func putSandbox(tx *fsm.Tx, s *wire.Sandbox) {
 	tx.Put(s.GetInfo().GetName(), hostGroup(s.GetInfo().GetHost()), s)
 }
 
+// live reports whether a sandbox is on a host, and is meant to stay there.
 func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || wire.Started(s) }
 
-// AddSandbox drafts a sandbox for the scheduler to place. firm is a wire.FirmLabel, which the engine only
-// passes on, to lists and to the record.
+// AddSandbox stores a new sandbox for the scheduler to place. firm is a wire.FirmLabel. The engine does not interpret it, and only
+// shows it in listings and in the record.
 func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wire.Wiring) error {
 	if fsm.Get[*wire.Sandbox](tx.View, name) != nil {
 		return status.Errorf(codes.AlreadyExists, "a sandbox named %s exists already; choose another name, or remove it with `holdco sandbox rm %s`", name, name)
@@ -59,7 +60,7 @@ func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wir
 	return nil
 }
 
-// Rewire drafts a change to what a sandbox's owner gives it.
+// Rewire replaces a sandbox's wiring: the rules, routes and secrets that its owner gives it.
 func Rewire(tx *fsm.Tx, sandbox *wire.Sandbox, wiring *wire.Wiring) {
 	if !proto.Equal(sandbox.GetWiring(), wiring) {
 		sandbox = proto.CloneOf(sandbox)
@@ -68,8 +69,8 @@ func Rewire(tx *fsm.Tx, sandbox *wire.Sandbox, wiring *wire.Wiring) {
 	}
 }
 
-// RemoveSandbox drafts a sandbox's deletion. Its row stays until its host has cleared it away. A
-// host that is down is not waited for: when it returns, it destroys whatever it has no row for.
+// RemoveSandbox starts a sandbox's deletion. The row stays until the host has destroyed the sandbox. If the host is down, the row
+// is deleted at once, because a host that returns destroys every sandbox that has no row.
 func RemoveSandbox(tx *fsm.Tx, sandbox *wire.Sandbox) {
 	info := sandbox.GetInfo()
 	if host := fsm.Get[*api.Host](tx.View, info.GetHost()); host == nil || host.GetState() == wire.Down {
@@ -88,7 +89,8 @@ func setSandboxState(tx *fsm.Tx, sandbox *wire.Sandbox, state, reason string) {
 	putSandbox(tx, sandbox)
 }
 
-// deleteSandboxRow leaves the rules of a firm's sandbox, since the firm may be brought back or forked.
+// deleteSandboxRow deletes a sandbox's row and its own rules. The rules of a firm's sandbox are kept, because the firm may be
+// resumed or forked.
 func deleteSandboxRow(tx *fsm.Tx, name string) {
 	ofFirm := fsm.Get[*wire.Sandbox](tx.View, name).GetInfo().GetFirm() != ""
 	tx.Delete(name, &wire.Sandbox{})
@@ -100,7 +102,7 @@ func deleteSandboxRow(tx *fsm.Tx, name string) {
 	}
 }
 
-// HeldSandbox returns the sandbox that p names, if the agent that makes the call holds it at that epoch.
+// HeldSandbox returns the sandbox that p names, if the calling agent holds it at p's epoch.
 func HeldSandbox(ctx context.Context, view *fsm.View, p *wire.Placement) (*wire.Sandbox, error) {
 	return heldBy(view, p, callOf(ctx).peer.Name)
 }
@@ -121,7 +123,13 @@ func findSandbox(view *fsm.View, name string) (*wire.Sandbox, error) {
 }
 
 func (e engine) CreateSandbox(ctx context.Context, r *api.CreateSandboxRequest) (*api.Sandbox, error) {
-	if err := cmp.Or(names.Check("sandbox", r.GetName()), names.Check("role", cmp.Or(r.GetRole(), "none")), policy.CheckProfile(r.GetProfile())); err != nil {
+	if err := names.Check("sandbox", r.GetName()); err != nil {
+		return nil, invalid(err)
+	}
+	if err := names.Check("role", r.GetRole()); err != nil && r.GetRole() != "" {
+		return nil, invalid(err)
+	}
+	if err := policy.CheckProfile(r.GetProfile()); err != nil {
 		return nil, invalid(err)
 	}
 	if len(r.GetSecrets()) > maxSandboxSecrets {
@@ -135,7 +143,7 @@ func (e engine) CreateSandbox(ctx context.Context, r *api.CreateSandboxRequest) 
 				return status.Errorf(codes.InvalidArgument, "%.80q can't name a variable; use up to 128 letters, digits and underscores, such as API_KEY", variable)
 			}
 			name := r.GetSecrets()[variable]
-			if _, err := findSecret(tx.View, name); err != nil {
+			if _, err := find[*wire.Secret](tx.View, "secret", name); err != nil {
 				return err
 			}
 			wiring.Secrets = append(wiring.Secrets, &wire.SecretUse{Name: name, Env: variable})
@@ -162,8 +170,8 @@ func (e engine) ListSandboxes(context.Context, *emptypb.Empty) (*api.ListSandbox
 }
 
 func (e engine) DeleteSandbox(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
-	doomed := &wire.Placement{}
-	err := e.UpdateOnce(ctx, doomed, func(tx *fsm.Tx) error {
+	deleted := &wire.Placement{}
+	err := e.UpdateOnce(ctx, deleted, func(tx *fsm.Tx) error {
 		sandbox, err := findSandbox(tx.View, r.GetName())
 		if err != nil {
 			return err
@@ -171,7 +179,7 @@ func (e engine) DeleteSandbox(ctx context.Context, r *api.Name) (*emptypb.Empty,
 		if firm := sandbox.GetInfo().GetFirm(); firm != "" {
 			return status.Errorf(codes.FailedPrecondition, "%s belongs to the firm %s; end that with `holdco firm cancel %s`", r.GetName(), firm, firm)
 		}
-		doomed.Id = sandbox.GetInfo().GetId()
+		deleted.Id = sandbox.GetInfo().GetId()
 		RemoveSandbox(tx, sandbox)
 		return nil
 	})
@@ -179,11 +187,12 @@ func (e engine) DeleteSandbox(ctx context.Context, r *api.Name) (*emptypb.Empty,
 		return nil, err
 	}
 	return &emptypb.Empty{}, e.state.Until(ctx, func(view *fsm.View) (bool, error) {
-		return fsm.Get[*wire.Sandbox](view, r.GetName()).GetInfo().GetId() != doomed.GetId(), nil
+		return fsm.Get[*wire.Sandbox](view, r.GetName()).GetInfo().GetId() != deleted.GetId(), nil
 	})
 }
 
-// Report moves a placement's state, and only ever forward, but for a pause that was asked to end.
+// Report stores a sandbox's state as its host reports it. The state only moves forward, except that a paused sandbox may run again
+// if it was asked to.
 func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empty, error) {
 	reason := r.GetReason()
 	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")

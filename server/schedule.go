@@ -14,11 +14,11 @@ import (
 	"holdco/scheduler"
 )
 
-// maxPlan bounds the decisions in one log entry.
+// maxPlan bounds the placement decisions in one Raft entry.
 const maxPlan = 512
 
-// runScheduler places waiting sandboxes whenever a host or a sandbox changes. It is the only writer of
-// placements, so a plan can't overfill a host by racing another.
+// runScheduler runs on the leader, and places waiting sandboxes whenever a host or a sandbox changes. Nothing else writes
+// placements, so two plans can't race and overfill a host.
 func (s *Server) runScheduler(ctx context.Context) {
 	fleet := scheduler.NewFleet()
 	var rules []*api.LayerRule
@@ -43,7 +43,7 @@ func (s *Server) runScheduler(ctx context.Context) {
 		}
 		plan := fleet.Plan(maxPlan)
 		for {
-			// Whatever is committed, or has kept a decision from being so, is heard of next. So the loop goes on.
+			// Both a commit and any change that blocked a decision wake Follow again, so the remaining sandboxes get their turn.
 			left, err := s.commitPlan(ctx, view, plan)
 			if err == nil || !rpc.Sleep(ctx, time.Second) {
 				for _, name := range left {
@@ -56,8 +56,8 @@ func (s *Server) runScheduler(ctx context.Context) {
 	})
 }
 
-// commitPlan commits a plan that was made from planned. It leaves out, and names, the sandboxes that have changed
-// since, or whose hosts have.
+// commitPlan commits a plan that was made from the view planned. It skips each sandbox that has changed since, or whose host has,
+// and returns their names.
 func (s *Server) commitPlan(ctx context.Context, planned *fsm.View, plan []scheduler.Decision) (left []string, err error) {
 	var first []time.Time
 	err = s.Update(ctx, func(tx *fsm.Tx) error {
@@ -71,13 +71,15 @@ func (s *Server) commitPlan(ctx context.Context, planned *fsm.View, plan []sched
 			}
 			sandbox = proto.CloneOf(sandbox)
 			info := sandbox.GetInfo()
-			if info.Reason = d.Reason; d.Host != "" {
+			info.Reason = d.Reason
+			if d.Host != "" {
 				info.State, info.Host, info.Unenforced = wire.Starting, d.Host, d.Unenforced
 				info.Driver, info.Isolation = d.Driver.GetName(), d.Driver.GetIsolation()
-				if info.Epoch++; info.GetEpoch() == 1 {
+				info.Epoch++
+				if info.GetEpoch() == 1 {
 					first = append(first, info.GetCreatedAt().AsTime())
 				}
-				tx.Claim(d.Host, &api.Host{}) // so that this conflicts with its going down, or being drained
+				tx.Claim(d.Host, &api.Host{}) // The claim makes this transaction conflict with the host going down or being drained.
 			}
 			putSandbox(tx, sandbox)
 		}
@@ -92,12 +94,12 @@ func (s *Server) commitPlan(ctx context.Context, planned *fsm.View, plan []sched
 	return left, nil
 }
 
-// EmptyRoom is what the fleet would have left with no sandbox on it.
+// EmptyRoom returns the capacity that the hosts would have with no sandboxes on them.
 func EmptyRoom(view *fsm.View) *scheduler.Room {
 	return scheduler.NewRoom(fsm.List[*api.Host](view, ""), nil)
 }
 
-// Room is what the fleet has left.
+// Room returns the capacity that the hosts have left.
 func Room(view *fsm.View) *scheduler.Room {
 	return scheduler.NewRoom(fsm.List[*api.Host](view, ""), fsm.List[*wire.Sandbox](view, ""))
 }

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -27,7 +25,7 @@ const (
 	maxSecretHosts = 64
 )
 
-// PutSecret drafts a secret. hosts must be canonical.
+// PutSecret encrypts and stores a secret. hosts must be canonical.
 func (s *Server) PutSecret(tx *fsm.Tx, name string, hosts []string, value string) error {
 	sealed, err := seal(s.identity.SealKey, &api.Secret{Name: name, Hosts: hosts, UpdatedAt: timestamppb.New(tx.Now)}, value)
 	if err != nil {
@@ -37,8 +35,8 @@ func (s *Server) PutSecret(tx *fsm.Tx, name string, hosts []string, value string
 	return nil
 }
 
-// openSecrets decrypts the secrets that a sandbox is wired to. One that has been removed keeps its
-// placeholder, which then stands for nothing until the secret is set again.
+// openSecrets decrypts a sandbox's secrets. A secret that has been removed keeps its placeholder, but has no value until it is set
+// again.
 func (s *Server) openSecrets(sandbox *wire.Sandbox, sealed []*wire.Secret) ([]*wire.OpenSecret, error) {
 	var secrets []*wire.OpenSecret
 	for i, use := range sandbox.GetWiring().GetSecrets() {
@@ -60,9 +58,10 @@ func (s *Server) openSecrets(sandbox *wire.Sandbox, sealed []*wire.Secret) ([]*w
 	return secrets, nil
 }
 
-// SecretHasPrefix tells what kind of key a secret is, and keeps its value here.
+// SecretHasPrefix reports whether a secret's value starts with prefix. It lets a caller tell the kind of an API key without seeing
+// the key.
 func (s *Server) SecretHasPrefix(view *fsm.View, name, prefix string) (bool, error) {
-	stored, err := findSecret(view, name)
+	stored, err := find[*wire.Secret](view, "secret", name)
 	if err != nil {
 		return false, err
 	}
@@ -70,7 +69,7 @@ func (s *Server) SecretHasPrefix(view *fsm.View, name, prefix string) (bool, err
 	return strings.HasPrefix(strings.TrimSpace(value), prefix), err
 }
 
-// SecretsFor names the secrets that are bound to a host.
+// SecretsFor returns the names of the secrets that may be sent to a host name.
 func SecretsFor(view *fsm.View, host string) []string {
 	var found []string
 	for _, secret := range fsm.List[*wire.Secret](view, "") {
@@ -81,14 +80,7 @@ func SecretsFor(view *fsm.View, host string) []string {
 	return found
 }
 
-func findSecret(view *fsm.View, name string) (*wire.Secret, error) {
-	if secret := fsm.Get[*wire.Secret](view, name); secret != nil {
-		return secret, nil
-	}
-	return nil, status.Errorf(codes.NotFound, "there is no secret named %.80q; `holdco secret list` shows those there are", name)
-}
-
-// checkSecret returns the canonical hosts. Its errors never quote the value.
+// checkSecret validates a request, and returns its hosts in canonical form. Its errors never quote the secret's value.
 func checkSecret(r *api.SetSecretRequest) ([]string, error) {
 	if err := names.CheckSecret(r.GetName()); err != nil {
 		return nil, err
@@ -142,7 +134,7 @@ func (e engine) ListSecrets(context.Context, *emptypb.Empty) (*api.ListSecretsRe
 func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*api.SecretChange, error) {
 	reply := &api.SecretChange{}
 	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
-		secret, err := findSecret(tx.View, r.GetName())
+		secret, err := find[*wire.Secret](tx.View, "secret", r.GetName())
 		if err != nil {
 			return err
 		}

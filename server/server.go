@@ -1,6 +1,9 @@
-// Package server is a member of the Raft cluster: the CA, the API, the scheduler's loop, the blob
-// store and the record. The leader answers every call and the others pass calls to it. A server
-// never runs a sandbox, and knows nothing of firms: those come as an Extension.
+// Package server runs on a server, which is a member of the Raft cluster. It holds the CA, the API, the scheduler's loop, the blob
+// store and the record. The leader answers every call, and the other servers forward calls to it. A server never runs a sandbox.
+// It knows a firm only by name, and the office adds the rest as an Extension.
+//
+// Every change goes through Server.Update. A function that takes an *fsm.Tx only writes to that transaction, so its changes take
+// effect when the caller's Update commits.
 package server
 
 import (
@@ -10,6 +13,8 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,7 +38,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// Config is what a server starts from. The folder and the ports stay the caller's to close.
+// Config holds a server's settings. The caller still owns the folder and the ports, and must close them.
 type Config struct {
 	// Folder must belong to a cluster, through Init or a join.
 	Folder *node.Folder
@@ -43,35 +48,36 @@ type Config struct {
 	Log     *slog.Logger
 	// Release is the program's version.
 	Release string
-	// CertificateLife is that of the certificates that this server issues. It defaults to pki.Lifetime.
+	// CertificateLife is the lifetime of the certificates that this server issues. It defaults to pki.Lifetime.
 	CertificateLife time.Duration
 	// LeaseLength is how long a host's lease lasts. It defaults to 15 seconds, and only tests shorten it. All servers must agree
 	// on it, because a new leader waits this long for the leases that the last leader granted.
 	LeaseLength time.Duration
-	// Extend may be nil. It is called before the server serves.
+	// Extend creates the server's extension, before the server takes any call. It may be nil.
 	Extend func(*Server) Extension
-	// Pages may be nil. It is given a connection to the API that has no rights of its own, and the cluster's time.
+	// Pages creates the web UI, and may be nil. It gets a connection to the API that has no rights of its own, and the cluster's
+	// clock.
 	Pages func(conn grpc.ClientConnInterface, now func() time.Time) (Pages, error)
 }
 
-// Pages has all of the --http port that the server does not.
+// Pages is the web UI. It serves every path of the --http port that the server does not serve itself.
 type Pages interface {
 	http.Handler
-	// Answers reports whether a Host header names the pages. No product site is served under such a name.
+	// Answers reports whether the UI is served under a Host header. No firm's site is served under such a name.
 	Answers(host string) bool
 }
 
-// Extension is a layer on top of the engine that keeps its state in the same log.
+// Extension is a layer on top of the engine that keeps its state in the same Raft log. The office is the only one.
 type Extension interface {
 	// Register adds gRPC services, and says who may call each method.
 	Register(grpc.ServiceRegistrar) Access
 	// Routes adds the JSON routes of those services.
 	Routes(ctx context.Context, mux *runtime.ServeMux, conn grpc.ClientConnInterface) error
-	// Lead runs on the leader, until ctx ends with its term.
+	// Lead runs on the leader. ctx ends when the server stops leading.
 	Lead(ctx context.Context)
-	// Site answers on the --site port of every server.
+	// Site returns the handler for the --site port of every server.
 	Site() http.Handler
-	// FirmEvents returns what tells the events of the firm that has a name from those of deleted ones, or nil if none has it.
+	// FirmEvents returns a test for the events of the firm that currently has a name, or nil if no firm has that name.
 	FirmEvents(ctx context.Context, view *fsm.View, firm string) (EventTest, error)
 	// FirmHasBlob reports whether a firm's token, and the hosts of its sandboxes, may read a blob.
 	FirmHasBlob(ctx context.Context, view *fsm.View, firm string, blob *api.Blob) (bool, error)
@@ -97,22 +103,22 @@ type Server struct {
 	metrics   *metrics
 	started   time.Time
 
-	// raftJoined is closed once this server is known to be the only copy of itself.
+	// raftJoined is closed once this server knows that no other copy of its data folder is running, and so may take part in Raft.
 	raftJoined chan struct{}
 	// term is nil unless this server leads and has applied all that earlier leaders committed.
 	term atomic.Pointer[term]
-	// leaderCtx ends when another server, or none, is taken to lead.
+	// leaderCtx ends when Raft sees the leader change, or sees that there is none.
 	leaderCtx atomic.Pointer[context.Context]
 	// clockOffsets holds how far ahead of the cluster's time each server's machine was when last asked.
 	clockOffsets atomic.Pointer[map[string]time.Duration]
-	// otherCopy is the last sign of another copy of this server, or nil.
+	// otherCopy is when and where another copy of this server was last seen, or nil.
 	otherCopy atomic.Pointer[copySighting]
 	// collectorLock keeps blobs from being deleted while a backup reads them.
 	collectorLock sync.RWMutex
-	// leadershipTransfers spaces out the tries to give the lead to a server with more disk.
+	// leadershipTransfers limits how often a leader with a full disk tries to hand over to another server.
 	leadershipTransfers rate.Sometimes
 
-	// failed takes the reason for which the server must stop.
+	// failed receives the error for which the server must stop.
 	failed chan error
 
 	runCtx  context.Context
@@ -121,7 +127,7 @@ type Server struct {
 	closers []func() error
 }
 
-// Start starts a server. It serves from then on; Ready tells when it has its place in the cluster.
+// Start starts a server, which takes calls from then on. Call Ready to wait until it is a voter in the cluster.
 func Start(config Config) (_ *Server, err error) {
 	folder := config.Folder
 	s := &Server{
@@ -186,7 +192,7 @@ func (s *Server) newGRPC() *grpc.Server {
 	return calls
 }
 
-// The services, whose methods are in the file of their subject.
+// These types implement the three gRPC services. Each method is in the file for its subject.
 type (
 	engine struct {
 		*Server
@@ -209,7 +215,7 @@ func (s *Server) serveTLS(calls *grpc.Server, raftConns *pipe.Listener) error {
 		return err
 	}
 	callConns := pipe.NewListener(s.config.Ports.TLS.Addr())
-	go calls.Serve(callConns) //nolint:errcheck // It only ends by being stopped.
+	go calls.Serve(callConns) //nolint:errcheck // It returns only when it is stopped.
 	go pki.Accept(s.config.Ports.TLS, config, func(conn *tls.Conn) {
 		switch state := conn.ConnectionState(); {
 		case state.NegotiatedProtocol == pki.GRPC:
@@ -226,7 +232,7 @@ func (s *Server) serveTLS(calls *grpc.Server, raftConns *pipe.Listener) error {
 
 func (s *Server) onClose(f func() error) { s.closers = append(s.closers, f) }
 
-// Close stops the server. It ends no sandbox.
+// Close stops the server. Sandboxes keep running on their hosts.
 func (s *Server) Close() error {
 	s.stop()
 	var errs []error
@@ -237,8 +243,16 @@ func (s *Server) Close() error {
 	return errors.Join(errs...)
 }
 
-// Failed yields if the server finds that it must stop. The caller then closes it.
+// Failed returns a channel that receives an error if the server finds that it must stop. The caller should then call Close.
 func (s *Server) Failed() <-chan error { return s.failed }
 
-// State is the cluster's state as this server has it, which may lag unless it leads.
+// State returns this server's FSM, which may lag unless the server leads.
 func (s *Server) State() *fsm.FSM { return s.state }
+
+// TuneGC is for a process that is only a server, and whose operator has not set GOGC. Each collection
+// walks the whole state, which at Go's default pace takes a fifth of a busy leader's time.
+func TuneGC() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
+}

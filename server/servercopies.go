@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -21,14 +20,14 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file lets only one copy of a server's data folder act. The one that starts later stops.
+// This file lets only one copy of a server's data folder run. The copy that starts later stops itself.
 
 const (
 	formerAddressInterval = 2 * time.Second
-	// yieldWithin is how long after its start a server stops for a copy that was running already. After that it may
-	// be the one that the hosts follow.
+	// yieldWithin is how long after its start a server stops for a copy that was already running. Later it keeps running, because
+	// the hosts may have started to follow it.
 	yieldWithin = 10 * time.Second
-	// forgetCopyAfter is how long a copy that gives no sign is still taken to run.
+	// forgetCopyAfter is how long after a copy was last seen it is still assumed to be running.
 	forgetCopyAfter = 10 * time.Second
 )
 
@@ -37,7 +36,8 @@ type copySighting struct {
 	at      time.Time
 }
 
-// copyProblem is for two copies that both go on, since neither had only just started when they met. It is empty if there is no other.
+// copyProblem describes another copy of this server that is running, or returns "". Two copies both keep running if neither had
+// only just started when they found each other.
 func (s *Server) copyProblem() string {
 	seen := s.otherCopy.Load()
 	if seen == nil || time.Since(seen.at) > forgetCopyAfter {
@@ -47,7 +47,7 @@ func (s *Server) copyProblem() string {
 		"stop the one that the hosts don't follow, and delete its folder", seen.address)
 }
 
-// runsElsewhere reports whether a server of this name, but not this instance, answers at an address.
+// runsElsewhere reports whether a server with this name, but with another instance id, answers at an address.
 func (s *Server) runsElsewhere(ctx context.Context, name, address, instance string, options rpc.Options) bool {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
@@ -66,25 +66,17 @@ func serverCopyMessage(name, address string) string {
 		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", name, address)
 }
 
-// checkOnlyCopy fails if another copy of this server runs at an address that it, or any other server, has for it.
-// That must be known before it takes part in Raft, where two copies could each give its vote.
+// checkOnlyCopy fails if another copy of this server runs at an address that any server has on record for it. The check must come
+// before the server takes part in Raft, where two copies could each cast its vote.
 func (s *Server) checkOnlyCopy(ctx context.Context) error {
-	var mu sync.Mutex
-	var done sync.WaitGroup
-	addresses := map[string]bool{}
-	for _, seat := range s.raftServers() {
-		done.Go(func() {
-			address := string(seat.Address)
-			if seat.ID != raft.ServerID(s.name) {
-				address = s.describePeer(ctx, seat).GetSeats()[s.name]
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			addresses[address] = true
-		})
-	}
-	done.Wait()
-	for address := range addresses {
+	addresses := inParallel(s.raftServers(), func(server raft.Server) string {
+		if string(server.ID) == s.name {
+			return string(server.Address)
+		}
+		return s.describePeer(ctx, server).GetSeats()[s.name]
+	})
+	slices.Sort(addresses)
+	for _, address := range slices.Compact(addresses) {
 		if address != "" && address != s.config.Address && s.runsElsewhere(ctx, s.name, address, s.config.Folder.Instance, rpc.Options{}) {
 			return errors.New(serverCopyMessage(s.name, address))
 		}
@@ -92,8 +84,9 @@ func (s *Server) checkOnlyCopy(ctx context.Context) error {
 	return nil
 }
 
-// watchFormerAddresses is for a lone server that has moved. A copy that starts at its former address has no other
-// server to learn of this one from. Only these calls carry this server's instance, and so make the copy stop.
+// watchFormerAddresses runs on a sole server that has moved. A copy that starts at a former address has no other server to tell it
+// about this one. So this server keeps calling those addresses with its instance id, which no other call sends, and the copy stops
+// in yieldToCopy.
 func (s *Server) watchFormerAddresses(former []string) {
 	slices.Sort(former)
 	former = slices.DeleteFunc(slices.Compact(former), func(address string) bool { return address == s.config.Address })
@@ -110,8 +103,8 @@ func (s *Server) watchFormerAddresses(former []string) {
 	}
 }
 
-// yieldToCopy stops this server if it has only just started, and the caller is a copy of it that was running before.
-// Later it only notes the copy.
+// yieldToCopy handles a call from another copy of this server. If this server has only just started, it stops. Otherwise it only
+// records the copy.
 func (s *Server) yieldToCopy(ctx context.Context) {
 	if c := callOf(ctx); c.peer.Name != s.name || c.instance == "" || c.instance == s.config.Folder.Instance {
 		return

@@ -27,7 +27,8 @@ func (e engine) GetStatus(ctx context.Context, _ *emptypb.Empty) (*api.Status, e
 
 func hasRelease(server *api.Server) bool { return server.GetRelease() != "" }
 
-// addReleases adds to a status all that a leader of the first release leaves out, and that an upgrade goes by.
+// addReleases adds the nodes' releases and the upgrade note to a status. A follower also calls it, because a leader of the first
+// release leaves those out.
 func (s *Server) addReleases(ctx context.Context, reply *api.Status) {
 	reply.Servers = s.describeServers(ctx)
 	for _, host := range reply.GetHosts() {
@@ -48,8 +49,8 @@ func (e engine) ListTargets(context.Context, *emptypb.Empty) (*api.ListTargetsRe
 			reply.Targets = append(reply.Targets, &api.Target{Targets: []string{address}, Labels: labels})
 		}
 	}
-	for _, seat := range e.raftServers() {
-		peer := pki.Peer{Role: pki.Server, Name: string(seat.ID)}
+	for _, raftPeer := range e.raftServers() {
+		peer := pki.Peer{Role: pki.Server, Name: string(raftPeer.ID)}
 		add(peer.Role, peer.Name, fsm.Get[*wire.Member](view, peer.String()).GetHttp())
 	}
 	for _, host := range fsm.List[*api.Host](view, "") {
@@ -59,8 +60,8 @@ func (e engine) ListTargets(context.Context, *emptypb.Empty) (*api.ListTargetsRe
 	return reply, nil
 }
 
-// dropSharedAddresses leaves out an address that several nodes have, as loopback's is on their several machines.
-// A scrape of it would give one node's figures under each of their names.
+// dropSharedAddresses removes the targets whose address several nodes have, such as a loopback address on different machines.
+// Scraping that address would report one node's figures under each of their names.
 func dropSharedAddresses(targets []*api.Target) []*api.Target {
 	nodes := map[string]int{}
 	for _, target := range targets {

@@ -6,7 +6,7 @@ import (
 	"holdco/api"
 )
 
-func TestNoTargetStandsForTwoNodes(t *testing.T) {
+func TestAnAddressThatTwoNodesShareIsNotATarget(t *testing.T) {
 	var targets []*api.Target
 	for _, address := range []string{"127.0.0.1:7480", "10.0.0.2:7480", "127.0.0.1:7480"} {
 		targets = append(targets, &api.Target{Targets: []string{address}})

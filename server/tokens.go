@@ -27,11 +27,11 @@ const (
 	joinTokenTTL = day
 	apiTokenTTL  = 90 * day
 	maxTokenTTL  = 3650 * day
-	// An expired token is kept this long, so that its holder is told that it expired.
+	// An expired token's row is kept this long, so that its holder is told that it expired and not that it is unknown.
 	expiredTokenMemory = 30 * day
 )
 
-// isNodeRole tells the roles of nodes from those of people.
+// isNodeRole reports whether a token's role is for a node to join with, and not for calls to the API.
 func isNodeRole(role string) bool { return role == pki.Server || role == pki.Agent }
 
 func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*api.CreateTokenResponse, error) {
@@ -57,7 +57,7 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 	t := token.Token{Role: r.GetRole(), CA: e.identity.Pin(), Servers: e.serverAddresses()}
 	rand.Read(t.Secret[:])
 	stored := &wire.Token{Role: t.Role, Uses: r.GetUses(), Firm: r.GetFirm(), CreatedAt: timestamppb.New(e.Now()), ExpiresAt: timestamppb.New(e.Now().Add(ttl))}
-	// Not UpdateOnce, which would keep the reply, and so the secret, in the log.
+	// UpdateOnce is not used here, because it would store the reply, and so the token's secret, in Raft's log.
 	err := e.Update(ctx, func(tx *fsm.Tx) error {
 		for _, row := range tx.Rows(proto.MessageName(stored), "") {
 			if tx.Now.Sub(row.Value.(*wire.Token).GetExpiresAt().AsTime()) > expiredTokenMemory {
@@ -71,7 +71,7 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 	return &api.CreateTokenResponse{Token: t.Encode(), ExpiresAt: stored.GetExpiresAt(), Id: token.ID(t.Secret[:])[:token.ShortID]}, err
 }
 
-// spendToken takes one use of a join token.
+// spendToken counts one use of a join token, and fails if no use is left.
 func spendToken(tx *fsm.Tx, secret []byte, stored *wire.Token) error {
 	if stored.GetUses() > 0 && stored.GetUsed() >= stored.GetUses() {
 		return status.Errorf(codes.Unauthenticated, "the token is used up: it was good for %d; make a new one with `holdco token create --role %s` on a server",
@@ -127,25 +127,28 @@ func (e engine) ListTokens(context.Context, *emptypb.Empty) (*api.ListTokensResp
 func (e engine) RevokeToken(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	return &emptypb.Empty{}, e.Update(ctx, func(tx *fsm.Tx) error {
 		rows := tx.Rows(proto.MessageName(&wire.Token{}), r.GetName())
-		if len(r.GetName()) != token.ShortID || len(rows) == 0 { // unquoted, since it may be a token
+		if len(r.GetName()) != token.ShortID || len(rows) == 0 { // The error does not quote the id, which may be a whole token.
 			return status.Error(codes.NotFound, "no token has this id; `holdco token list` shows those there are")
 		}
 		for _, row := range rows {
-			revoked := proto.CloneOf(row.Value.(*wire.Token))
-			revoked.Revoked = true
-			tx.Put(row.Key, "", revoked)
+			revokeToken(tx, row)
 		}
 		return nil
 	})
 }
 
-// RevokeFirmTokens drafts the end of the tokens for firms that are being deleted, so that none passes to the next of the same name.
+func revokeToken(tx *fsm.Tx, row *fsm.Row) {
+	revoked := proto.CloneOf(row.Value.(*wire.Token))
+	revoked.Revoked = true
+	tx.Put(row.Key, "", revoked)
+}
+
+// RevokeFirmTokens revokes the tokens of the firms that are being deleted, so that no token works for a later firm of the same
+// name.
 func RevokeFirmTokens(tx *fsm.Tx, deleted func(firm string) bool) {
 	for _, row := range tx.Rows(proto.MessageName(&wire.Token{}), "") {
 		if stored := row.Value.(*wire.Token); stored.GetFirm() != "" && !stored.GetRevoked() && deleted(stored.GetFirm()) {
-			revoked := proto.CloneOf(stored)
-			revoked.Revoked = true
-			tx.Put(row.Key, "", revoked)
+			revokeToken(tx, row)
 		}
 	}
 }

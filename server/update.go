@@ -14,20 +14,20 @@ import (
 	"holdco/internal/rpc"
 )
 
-// conflictTries bounds how often a change is drafted again because its rows changed under it.
+// conflictTries bounds how often a transaction is retried because another one changed its rows.
 const conflictTries = 100
 
 var errNoLeader = status.Error(codes.Unavailable,
 	"the cluster has no leader; check that more than half of its servers are running and can reach each other")
 
-// Update commits what draft writes. draft runs again whenever a row that it wrote has changed in the
-// meantime, so it must have no other effect.
+// Update runs draft in a transaction, and commits its writes through Raft. If a row that draft wrote has changed in the meantime,
+// draft runs again, so it must have no other effects.
 func (s *Server) Update(ctx context.Context, draft func(*fsm.Tx) error) error {
 	return s.commit(ctx, "", nil, draft)
 }
 
-// UpdateOnce is Update for a call that must not take effect twice if its caller repeats it. draft
-// fills reply; a repeat gets the same reply, which is kept in the log and must hold no secret.
+// UpdateOnce is Update for a call that must not take effect twice if its caller retries. draft fills in reply, and a retry gets
+// the same reply. The reply is stored in Raft's log, so it must hold no secret.
 func (s *Server) UpdateOnce(ctx context.Context, reply proto.Message, draft func(*fsm.Tx) error) error {
 	return s.commit(ctx, callOf(ctx).requestID, reply, draft)
 }
@@ -87,3 +87,12 @@ func (s *Server) apply(ctx context.Context, tx *fsm.Tx, requestID string, reply 
 }
 
 func invalid(err error) error { return status.Error(codes.InvalidArgument, err.Error()) }
+
+// find returns the row of type M that has a name, or a NotFound error. noun is also the `holdco` command that lists such rows.
+func find[M proto.Message](view *fsm.View, noun, name string) (M, error) {
+	row := fsm.Get[M](view, name)
+	if !row.ProtoReflect().IsValid() {
+		return row, status.Errorf(codes.NotFound, "there is no %s named %.80q; `holdco %[1]s list` shows those there are", noun, name)
+	}
+	return row, nil
+}

@@ -13,24 +13,25 @@ import (
 
 const (
 	reserveSize = 16 << 20
-	// reserveStep is how much of it is given up at a time, since whatever filled the disk may take the rest.
+	// reserveStep is how much of the reserve is released at a time, because whatever filled the disk may take the released space
+	// too.
 	reserveStep = 256 << 10
 )
 
 func reservePath(folder *node.Folder) string { return folder.Path("raft", "spare") }
 
-// MakeRoomToStart gives up some of a server's spare room if its disk is full, since a start writes a few small files.
+// MakeRoomToStart releases some of a server's disk reserve if the disk is full, because starting writes a few small files.
 func MakeRoomToStart(folder *node.Folder) {
 	switch disk := diskroom.Of(folder.Dir); {
 	case disk.NoInodes:
-		_ = os.Remove(reservePath(folder)) // If it is gone already, the start says what it can't write.
+		_ = os.Remove(reservePath(folder)) // If this fails, the start reports the file that it can't write.
 	case disk.Free < reserveStep:
 		(&reservingStore{path: reservePath(folder)}).release()
 	}
 }
 
-// reservingStore keeps a file of spare room, and gives some of it up whenever Raft's own writes find the disk full. So a
-// server whose disk something else has filled can still vote, and take the changes that stop work and free space.
+// reservingStore wraps Raft's store with a file that reserves disk space, and shrinks the file whenever a write finds the disk
+// full. So a server whose disk was filled by something else can still vote, and commit the changes that stop work and free space.
 type reservingStore struct {
 	raftStore
 	dir, path string
@@ -48,7 +49,8 @@ func newReservingStore(store raftStore, dir, path string) *reservingStore {
 	return s
 }
 
-// refill does nothing while the disk is short. A file system that can't set room aside goes without.
+// refill grows the reserve back to its full size, once the disk has plenty of room. On a file system without fallocate there is no
+// reserve.
 func (s *reservingStore) refill() {
 	if s.size >= reserveSize || diskroom.Of(s.dir).Free < blobFloor+reserveSize {
 		return
@@ -60,7 +62,7 @@ func (s *reservingStore) refill() {
 	}
 }
 
-// release reports false once there is nothing left.
+// release shrinks the reserve by one step. It reports false if nothing is left.
 func (s *reservingStore) release() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -72,7 +74,7 @@ func (s *reservingStore) release() bool {
 	return os.Truncate(s.path, s.size) == nil
 }
 
-// withRoom relies on a write that fails changing nothing.
+// withRoom retries a write for as long as the disk is full and some reserve is left. A write that fails must change nothing.
 func (s *reservingStore) withRoom(write func() error) error {
 	err := write()
 	for diskroom.Full(err) && s.release() {

@@ -30,7 +30,7 @@ func (c *fullDiskStore) StoreLogs(entries []*raft.Log) error {
 	return c.InmemStore.StoreLogs(entries)
 }
 
-func TestRaftGetsAsMuchSpareRoomAsItNeeds(t *testing.T) {
+func TestRaftGetsAsMuchOfTheDiskReserveAsItNeeds(t *testing.T) {
 	dir := t.TempDir()
 	cramped := &fullDiskStore{InmemStore: raft.NewInmemStore(), spare: filepath.Join(dir, "spare"), fitsAt: reserveSize - 3*reserveStep}
 	store := newReservingStore(cramped, dir, cramped.spare)

@@ -20,15 +20,17 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file keeps an upgrade safe. The cluster's level rises once every server runs this release. Until then, any of
-// them may lead next, so nothing is stored or promised that the older ones can't carry. Afterwards they are refused.
+// This file keeps a rolling upgrade safe. A level is a number for what a release supports, and the cluster's level rises once
+// every server runs this release. Until then an older server may become the leader, so nothing is stored or promised that it could
+// not handle. Afterwards older servers are refused.
 
 const levelKey = "cluster"
 
-// Level is the level that every server has reached. It never falls.
+// Level returns the level that every server has reached. It never falls.
 func Level(view *fsm.View) uint32 { return fsm.Get[*wire.ClusterLevel](view, levelKey).GetLevel() }
 
-// NeedLevel refuses what the servers can't all carry yet. what is the subject of a sentence.
+// NeedLevel returns an error unless every server runs this release. what names the feature, as the subject of the error's
+// sentence.
 func NeedLevel(view *fsm.View, what string) error {
 	if Level(view) >= level.Current {
 		return nil
@@ -37,7 +39,7 @@ func NeedLevel(view *fsm.View, what string) error {
 		"upgrade or remove those that `holdco status` names, and try again", what)
 }
 
-// checkRequestLevel refuses a request with a field that the next leader might ignore.
+// checkRequestLevel refuses a request that has a field which an older leader would ignore.
 func checkRequestLevel(view *fsm.View, method string, request any) error {
 	if Level(view) >= level.Current {
 		return nil
@@ -48,7 +50,7 @@ func checkRequestLevel(view *fsm.View, method string, request any) error {
 	return nil
 }
 
-// checkRowLevel refuses a change that would crash an older server, or have it delete a blob.
+// checkRowLevel refuses a change that would crash an older server, or make it delete a blob that is still needed.
 func checkRowLevel(tx *fsm.Tx) error {
 	if Level(tx.View) >= level.Current {
 		return nil
@@ -61,28 +63,28 @@ func checkRowLevel(tx *fsm.Tx) error {
 	return nil
 }
 
-// checkServerLevel refuses a server that could not read the log.
-func checkServerLevel(view *fsm.View, its uint32) error {
-	if its < Level(view) {
+// checkServerLevel refuses a server whose release is too old to read the cluster's log.
+func checkServerLevel(view *fsm.View, nodeLevel uint32) error {
+	if nodeLevel < Level(view) {
 		return status.Error(codes.FailedPrecondition, "every server of this cluster has been upgraded, and this one runs an older release; upgrade it too")
 	}
 	return nil
 }
 
-// moveOffOlderHost drafts the move of the sandboxes that a host can't enforce, because its agent was downgraded.
-func moveOffOlderHost(tx *fsm.Tx, host string, its uint32) {
-	if its >= level.Current {
+// moveOffOlderHost moves the sandboxes whose policy a host can't enforce, because its agent was downgraded.
+func moveOffOlderHost(tx *fsm.Tx, host string, nodeLevel uint32) {
+	if nodeLevel >= level.Current {
 		return
 	}
 	for _, sandbox := range sandboxesOn(tx.View, host) {
-		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetLevel() > its {
+		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetLevel() > nodeLevel {
 			Displace(tx, sandbox, "its host went back to an older release, which would not enforce all of its policy")
 		}
 	}
 }
 
-// raftProtocols lists those that this server speaks with others. The first release knows only pki.FirstRaft,
-// so once the level has risen, it can neither be sent the log nor vote.
+// raftProtocols lists the Raft protocols that this server accepts and offers. The first release knows only pki.FirstRaft, so once
+// the level has risen, a server of that release can neither receive the log nor vote.
 func (s *Server) raftProtocols() []string {
 	if Level(s.state.View()) > 0 {
 		return []string{pki.Raft}
@@ -90,7 +92,7 @@ func (s *Server) raftProtocols() []string {
 	return []string{pki.Raft, pki.FirstRaft}
 }
 
-// raiseLevel returns once the cluster is at this release's level.
+// raiseLevel waits until every server runs this release, and then stores the new level.
 func (s *Server) raiseLevel(ctx context.Context) {
 	for Level(s.state.View()) < level.Current {
 		older := func(server *api.Server) bool { return server.GetLevel() < level.Current }
@@ -109,7 +111,8 @@ func (s *Server) raiseLevel(ctx context.Context) {
 	}
 }
 
-// markFolderUpgraded has older releases refuse this server's folder once its log is beyond them. They would panic at it.
+// markFolderUpgraded waits for the level to rise, and then marks the data folder so that older releases refuse it. They would
+// panic on reading its log.
 func (s *Server) markFolderUpgraded() {
 	if s.state.Until(s.runCtx, func(view *fsm.View) (bool, error) { return Level(view) > 0, nil }) != nil {
 		return
@@ -119,7 +122,7 @@ func (s *Server) markFolderUpgraded() {
 	}
 }
 
-// upgradeNote says what waits for which nodes.
+// upgradeNote tells users which nodes still need an upgrade, and what is waiting for them.
 func upgradeNote(reply *api.Status) string {
 	var servers, hosts, notes []string
 	for _, server := range reply.GetServers() {
@@ -141,8 +144,8 @@ func upgradeNote(reply *api.Status) string {
 	return strings.Join(notes, "; ")
 }
 
-// leaderMissesUpgradedRuns reports whether the leader is of the first release, and a run may have met this one: on a
-// host, or under an earlier leader. Only a leader of this release commits pulses.
+// leaderMissesUpgradedRuns reports whether the leader runs the first release, although a sweep's run may already have met this
+// release, on a host or under an earlier leader. A stored tick shows such a leader, because the first release commits none.
 func (s *Server) leaderMissesUpgradedRuns(ctx context.Context) bool {
 	view := s.state.View()
 	if Level(view) > 0 {

@@ -13,51 +13,52 @@ import (
 )
 
 const (
-	// silentAfter is how long a host may go without a renewal, which it asks for every 3 s.
+	// silentAfter is how long a host may go without renewing its lease before it counts as silent. Hosts renew every 3 seconds.
 	silentAfter = 5 * time.Second
-	// reconnectGrace is how long a host may take to open its stream of assignments again.
+	// reconnectGrace is how long a host may take to reopen its stream of assignments.
 	reconnectGrace = time.Second
-	// maxReviewGap is a gap between two reviews which shows that the leader itself was not listening.
+	// maxReviewGap is the longest normal time between two reviews. A longer gap means that the leader itself was stalled.
 	maxReviewGap = 2 * time.Second
-	// uploadFailureMemory is how long a host's work is taken to wait after an upload was refused. It tries again sooner.
+	// uploadFailureMemory is how long a failed upload counts as holding up a host's work. The host retries sooner than that.
 	uploadFailureMemory = 12 * time.Second
-	// tunnelBlameGrace lets other hosts notice that one which was silent is back.
+	// tunnelBlameGrace is how long after a host was silent its tunnel failures are ignored, so that other hosts can notice that it
+	// is back.
 	tunnelBlameGrace = 10 * time.Second
 
-	// A host's port is probed every probeEvery, or less often in a fleet so large that probes would come closer
-	// together than probeSpacing. One that has just failed is probed again after reprobeAfter.
+	// The leader probes a host's port every probeInterval, or less often in a fleet so large that probes would be less than
+	// probeSpacing apart. After a failure it probes again in reprobeAfter.
 	probeInterval = 5 * time.Second
 	probeSpacing  = 50 * time.Millisecond
 	reprobeAfter  = time.Second
-	// probeFailures is how many probes must fail in a row.
+	// probeFailures is how many probes must fail in a row before a host counts as unreachable.
 	probeFailures = 2
 	maxProbes     = 64
 )
 
-// contacts is when one leader has heard from each host, and whether it could call back. It does no I/O.
+// contacts tracks, for one leader, when each host last called and whether the host's port can be reached. It does no I/O.
 type contacts struct {
 	mu    sync.Mutex
 	hosts map[string]*contact
-	// listeningSince is since when the leader has been able to hear, and reviewed when it last looked.
+	// listeningSince is when the leader's term began or its last stall ended. reviewed is when review last ran.
 	listeningSince, reviewed time.Time
 	probes                   int
 }
 
 type contact struct {
-	// renewed is when it was last granted a lease, and lastSilent when it was last found silent.
+	// renewed is when the host was last granted a lease, and lastSilent is when it was last found silent.
 	renewed, lastSilent time.Time
-	// streams counts its streams of assignments, and hungUp is when one last ended.
+	// streams counts the host's open streams of assignments, and streamEndedAt is when one last ended.
 	streams       int
 	streamEndedAt time.Time
 	clockOffset   *durationpb.Duration
-	// uploadFailure says why the servers could not store its latest upload, if they could not.
+	// uploadFailure is why the servers could not store the host's latest upload, or empty if they could.
 	uploadFailure  string
 	uploadFailedAt time.Time
-	// copyAt is where another copy of its data folder last asked from, and copySeen when.
+	// copyAt is the address of another copy of the host's data folder that tried to register, and copySeen is when it last tried.
 	copyAt   string
 	copySeen time.Time
 
-	// The rest is about the probes of address. failures counts those that failed in a row.
+	// The remaining fields are about the probes of address. failures counts the probes that failed in a row.
 	address      string
 	probing      bool
 	probedAt     time.Time
@@ -93,15 +94,16 @@ func (all *contacts) streamEnded(host string, now time.Time) {
 	all.edit(host, func(c *contact) { c.streams, c.streamEndedAt = c.streams-1, now })
 }
 
-func (all *contacts) uploaded(host, refusal string, now time.Time) {
-	all.edit(host, func(c *contact) { c.uploadFailure, c.uploadFailedAt = refusal, now })
+func (all *contacts) uploaded(host, failure string, now time.Time) {
+	all.edit(host, func(c *contact) { c.uploadFailure, c.uploadFailedAt = failure, now })
 }
 
 func (all *contacts) copyRefused(host, address string, now time.Time) {
 	all.edit(host, func(c *contact) { c.copyAt, c.copySeen = address, now })
 }
 
-// refusedCopy is empty unless a copy is still asking, which it does several times a second.
+// refusedCopy returns the address of another copy of the host's data folder that is still trying to register, or "". Such a copy
+// tries several times a second.
 func (all *contacts) refusedCopy(host string, now time.Time) (address string) {
 	all.edit(host, func(c *contact) {
 		if now.Sub(c.copySeen) < silentAfter {
@@ -111,13 +113,13 @@ func (all *contacts) refusedCopy(host string, now time.Time) (address string) {
 	return address
 }
 
-// clockOffset is nil for a host that has not told this leader.
+// clockOffset returns how far a host's clock is ahead of the cluster's time, or nil if the host has not told this leader.
 func (all *contacts) clockOffset(host string) (offset *durationpb.Duration) {
 	all.edit(host, func(c *contact) { offset = c.clockOffset })
 	return offset
 }
 
-// probed takes the result of a probe that review asked for.
+// probed records the result of a probe that review asked for.
 func (all *contacts) probed(host *api.Host, err error, now time.Time) {
 	all.edit(host.GetName(), func(c *contact) {
 		all.probes--
@@ -128,14 +130,14 @@ func (all *contacts) probed(host *api.Host, err error, now time.Time) {
 			c.probedAt, c.reached, c.failures = now, true, 0
 		case c.failures == 0:
 			c.probedAt, c.failures, c.failingSince = now, 1, now
-			c.cause = tunnel.Cause(err) // The first cause stays, since each new one would be a write.
+			c.cause = tunnel.Cause(err) // Only the first cause is kept, because each new one would cost a Raft write.
 		default:
 			c.probedAt, c.failures = now, c.failures+1
 		}
 	})
 }
 
-// review returns the faults that the hosts have now, and the hosts that the caller is to probe.
+// review returns the hosts' current faults, and the hosts that the caller must probe.
 func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string]hostFault, due []*api.Host) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -145,7 +147,7 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 	all.reviewed, faults = now, map[string]hostFault{}
 	interval := max(probeInterval, time.Duration(len(hosts))*probeSpacing)
 	listed := make(map[string]bool, len(hosts))
-	var sound []*api.Host
+	var healthy []*api.Host
 	for _, host := range hosts {
 		name, c := host.GetName(), all.of(host.GetName())
 		listed[name] = true
@@ -154,7 +156,8 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 		}
 		if since, silent := all.silentSince(host, c, now); silent {
 			faults[name] = silentFault(name, now.Sub(since))
-			c.lastSilent, c.address, c.failures = now, "", 0 // What probes find of an agent that is away says nothing of its port.
+			// Probes of a silent agent say nothing about whether its port is open, so their results are discarded.
+			c.lastSilent, c.address, c.failures = now, "", 0
 			continue
 		}
 		if host.GetAddress() != "" && all.probes < maxProbes && c.startProbe(host.GetAddress(), interval, now) {
@@ -162,20 +165,21 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 			due = append(due, host)
 		}
 		switch old := host.GetFault(); {
-		case c.failures >= probeFailures && c.renewed.After(c.failingSince): // Otherwise it may have ended, and is soon silent.
+		// Without a renewal since the first failure, the agent may simply have stopped, and will soon be found silent.
+		case c.failures >= probeFailures && c.renewed.After(c.failingSince):
 			faults[name] = unreachableFault(host, "the leader", c.cause)
-		case old.GetKind() == wire.Unreachable && !c.reached: // as an earlier leader found
+		case old.GetKind() == wire.Unreachable && !c.reached: // An earlier leader's finding stands until a probe succeeds.
 			faults[name] = hostFault{kind: old.GetKind(), reason: old.GetReason()}
 		case host.GetHolding() != "":
 			faults[name] = holdingFault(name, host.GetHolding())
 		case c.uploadFailure != "" && now.Sub(c.uploadFailedAt) < uploadFailureMemory:
 			faults[name] = holdingFault(name, c.uploadFailure)
 		case now.Sub(c.lastSilent) >= tunnelBlameGrace:
-			sound = append(sound, host)
+			healthy = append(healthy, host)
 		}
 	}
 	maps.DeleteFunc(all.hosts, func(name string, c *contact) bool { return !listed[name] && c.streams == 0 })
-	maps.Copy(faults, blameForTunnels(sound))
+	maps.Copy(faults, blameForTunnels(healthy))
 	return faults, due
 }
 
@@ -189,7 +193,7 @@ func (all *contacts) silentSince(host *api.Host, c *contact, now time.Time) (tim
 	return all.listeningSince, now.Sub(all.listeningSince) > silentAfter || host.GetFault().GetKind() == wire.Silent
 }
 
-// startProbe reports whether a probe is due, and if so takes it to have begun.
+// startProbe reports whether a probe is due, and if so marks the probe as running.
 func (c *contact) startProbe(address string, interval time.Duration, now time.Time) bool {
 	if c.probing {
 		return false

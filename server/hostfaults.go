@@ -19,17 +19,17 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file finds the faults of hosts that are not down: one that has gone silent, one that other nodes can't
-// reach, and one whose work waits for a disk. A fault is kept in the host's row, where the scheduler and the owners
-// of sandboxes read it.
+// This file finds the faults of hosts that are not down. A host may have stopped renewing its lease, be unreachable for other
+// nodes, or have work that waits for disk space. The fault is stored in the host's row, where the scheduler and the extension read
+// it.
 
-// A review reads every host, so a large fleet gets fewer.
+// A review reads every host, so the time between reviews grows by reviewPerHost for each host.
 const (
 	reviewInterval = 250 * time.Millisecond
 	reviewPerHost  = 500 * time.Microsecond
 )
 
-// runHostReviews keeps each host's fault up to date, for one term.
+// runHostReviews runs on the leader, and keeps each host's fault up to date.
 func (s *Server) runHostReviews(t *term) {
 	for pause := reviewInterval; rpc.Sleep(t.ctx, pause); {
 		hosts := fsm.List[*api.Host](s.state.View(), "")
@@ -53,7 +53,7 @@ func (s *Server) probeHost(t *term, host *api.Host) {
 	t.contacts.probed(host, tunnel.Probe(t.ctx, config, host.GetAddress()), time.Now())
 }
 
-// trackUpload follows the storing of a blob. If that is an agent's and the servers have no room for it, its work waits.
+// trackUpload records the outcome of an agent's upload. If the servers have no room for the blob, the host's work is held up.
 func trackUpload(ctx context.Context, err error) {
 	c := callOf(ctx)
 	if c.peer.Role != pki.Agent || c.term == nil {
@@ -89,7 +89,7 @@ func (s *Server) storeFaults(ctx context.Context, hosts []*api.Host, faults map[
 
 type hostFault struct {
 	kind, reason string
-	// age is how long ago it began.
+	// age is how long ago the fault began.
 	age time.Duration
 }
 
@@ -106,13 +106,14 @@ func unreachableFault(host *api.Host, from, cause string) hostFault {
 		from, host.GetName(), host.GetAddress(), cause)}
 }
 
-// blameForTunnels picks, among hosts that the leader can reach, those to avoid so that no failing tunnel is left. It
-// takes first the host that has a part in the most. So one that can reach nobody does not condemn all the others.
+// blameForTunnels chooses which hosts to mark unreachable, among those that the leader can reach, so that no failing tunnel is
+// left between the rest. It first takes the host that is part of the most failures, so that a host which can reach nobody does not
+// get all the others blamed.
 func blameForTunnels(hosts []*api.Host) map[string]hostFault {
 	type failure struct{ from, to *api.Host }
 	var failures []failure
 	for _, from := range hosts {
-		if len(from.GetCannotReach()) == 0 { // as for nearly every host, several times a second
+		if len(from.GetCannotReach()) == 0 { // This is the fast path for nearly every host.
 			continue
 		}
 		for _, address := range slices.Sorted(maps.Keys(from.GetCannotReach())) {
@@ -142,7 +143,7 @@ func blameForTunnels(hosts []*api.Host) map[string]hostFault {
 	return faults
 }
 
-// displayState is a host's state as users see it, which tells apart the ready hosts that take no sandbox.
+// displayState returns a host's state as users see it. A ready host that takes no sandboxes is shown with the reason as its state.
 func displayState(host *api.Host) string {
 	switch {
 	case host.GetState() != wire.Ready:
@@ -157,8 +158,8 @@ func displayState(host *api.Host) string {
 	return wire.Ready
 }
 
-// HostFaultOf says what keeps a running sandbox from working, or from reaching the sandboxes on its routes, for which
-// a host is to blame. The fault is nil if nothing does.
+// HostFaultOf returns the fault of a host that keeps a running sandbox from working, or from reaching the sandboxes on its routes.
+// It returns nil if there is no such fault.
 func HostFaultOf(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
 	host := fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost())
 	if kind := host.GetFault().GetKind(); kind == wire.Silent || kind == wire.Holding {

@@ -11,15 +11,16 @@ import (
 	"holdco/internal/rpc"
 )
 
-// This file measures the time in which the cluster could commit nothing: it had no leader or no quorum, its leader
-// was stopped or out of disk, or it was off, or in a backup. The leader commits the time each second, and a gap
-// between two such pulses is added to a total. Both rows are of Protobuf's own types, which every release can store.
+// This file measures halts, which are the times in which the cluster could commit nothing. It may have had no leader or no quorum,
+// its leader may have been stopped or out of disk, or it may have been off or later restored from a backup. The leader commits a
+// tick, which is the current time, every second. A long gap between two ticks is added to a stored total. Both rows have
+// Protobuf's well-known types, so that every release can store them.
 
 const (
 	tickKey      = "pulse"
 	haltedKey    = "halted"
 	tickInterval = time.Second
-	// maxTickGap is the longest time between two pulses of one leader that is not a halt.
+	// maxTickGap is the longest time between two ticks of one leader that does not count as a halt.
 	maxTickGap = 3 * time.Second
 )
 
@@ -27,13 +28,15 @@ func lastTick(view *fsm.View) *timestamppb.Timestamp {
 	return fsm.Get[*timestamppb.Timestamp](view, tickKey)
 }
 
-// RecordedHalts returns the total of the halts that have ended. It changes only after one, so a loop may watch it.
+// RecordedHalts returns the total length of the halts that have ended. It changes only when a halt ends, so a loop can watch it
+// without waking at every tick.
 func RecordedHalts(view *fsm.View) time.Duration {
 	return fsm.Get[*durationpb.Duration](view, haltedKey).AsDuration()
 }
 
-// Halted returns the total as of a draft, with any halt that no pulse has ended yet. Only the difference between two
-// totals means anything, and only if KeepPulse ran in between. It is negative where the cluster's time was set back.
+// Halted returns the total length of all halts at the time of tx, including a halt that no tick has ended yet. Only the difference
+// between two results is meaningful, and only if RunTicks ran between them. That difference is negative if the cluster's time was
+// set back.
 func (s *Server) Halted(tx *fsm.Tx) time.Duration {
 	total, last := RecordedHalts(tx.View), lastTick(tx.View)
 	if last == nil {
@@ -46,8 +49,8 @@ func (s *Server) Halted(tx *fsm.Tx) time.Duration {
 	return total
 }
 
-// RunTicks commits pulses until ctx ends. The extension runs it on the leader while it has timers to keep true,
-// so that an idle cluster writes nothing.
+// RunTicks commits ticks until ctx ends. The extension runs it on the leader only while there are timers that must allow for
+// halts, so that an idle cluster writes nothing.
 func (s *Server) RunTicks(ctx context.Context) {
 	for t := s.term.Load(); t != nil; {
 		began := time.Now()

@@ -12,7 +12,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// derive makes a key for one purpose from the key that servers keep outside the log.
+// derive makes a key for one purpose from the seal key, which servers keep outside Raft's log.
 func derive(sealKey []byte, purpose string, size int) ([]byte, error) {
 	return hkdf.Key(sha256.New, sealKey, nil, purpose, size)
 }
@@ -29,7 +29,8 @@ func sealer(sealKey []byte) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// additionalData ties a sealed value to its name and hosts, so that editing the log can't send it elsewhere.
+// additionalData binds an encrypted value to its secret's name and hosts, so that editing the log can't send the value to another
+// host.
 func additionalData(info *api.Secret) []byte {
 	return []byte(info.GetName() + " " + strings.Join(info.GetHosts(), " "))
 }

@@ -23,8 +23,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// guardedRegistrar registers services so that each call is routed, and its caller checked, before its request is read. gRPC's
-// interceptors won't do, since it decodes a unary call's request before it runs them.
+// guardedRegistrar registers gRPC services so that each call is routed, and its caller is checked, before its request is read.
+// Interceptors can't do that, because gRPC decodes a unary call's request before it runs them.
 type guardedRegistrar struct {
 	*Server
 	calls *grpc.Server
@@ -92,14 +92,14 @@ func (s *Server) guardStream(method string, handle grpc.StreamHandler) grpc.Stre
 			if err != nil {
 				return err
 			}
-			// An Empty keeps a message as unknown bytes, so only the leader decodes it.
+			// An Empty keeps any message as unknown bytes, so only the leader decodes the requests.
 			return rpc.Relay(stream, far, func() any { return &emptypb.Empty{} }, newOutput)
 		}
 		return s.route(stream.Context(), method, true, here, there)
 	}
 }
 
-// guardedStream checks each request as it comes in.
+// guardedStream authorizes each request of a stream as it arrives.
 type guardedStream struct {
 	grpc.ServerStream
 	server *Server
@@ -116,8 +116,8 @@ func (g guardedStream) RecvMsg(request any) error {
 	return g.server.authorizeRequest(g.ctx, g.method, request.(proto.Message))
 }
 
-// route answers a call here or passes it to the leader. The leader has the last word on a caller, since only
-// its state is sure to be current.
+// route runs a call with here if this server leads, and otherwise forwards it to the leader with there. The leader always makes
+// the final check of the caller, because only its state is sure to be current.
 func (s *Server) route(ctx context.Context, method string, stream bool, here func(context.Context) error, there func(context.Context, *rpc.Conn) error) (err error) {
 	defer func() { s.metrics.calls.WithLabelValues(method, status.Code(err).String()).Inc() }()
 	c, err := identify(ctx, method)
@@ -126,7 +126,8 @@ func (s *Server) route(ctx context.Context, method string, stream bool, here fun
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	switch c.term = s.term.Load(); {
+	c.term = s.term.Load()
+	switch {
 	case strings.HasPrefix(method, "/"+wire.Replica_ServiceDesc.ServiceName+"/"):
 		if err := s.authorize(s.state.View(), &c, method); err != nil {
 			return err
@@ -152,7 +153,8 @@ func (s *Server) route(ctx context.Context, method string, stream bool, here fun
 	return err
 }
 
-// forward gives up on a leader as soon as Raft does, since one that is cut off answers nothing.
+// forward passes a call to the leader. It cancels the call as soon as Raft sees the leader change, because a leader that is cut
+// off would never answer.
 func (s *Server) forward(outer context.Context, c call, method string, there func(context.Context, *rpc.Conn) error) error {
 	ctx, cancel := context.WithCancel(outer)
 	defer cancel()
@@ -177,13 +179,13 @@ func (s *Server) forward(outer context.Context, c call, method string, there fun
 	if err == nil {
 		err = there(ctx, leader)
 	}
-	if status.Code(err) == codes.Canceled && outer.Err() == nil { // the leader changed, or this server is stopping
+	if status.Code(err) == codes.Canceled && outer.Err() == nil { // The leader changed, or this server is stopping.
 		return errNoLeader
 	}
 	return err
 }
 
-// messagesOf finds the message types of a method of a generated service.
+// messagesOf returns constructors for the request and the reply of a generated service's method.
 func messagesOf(method string) (newInput, newOutput func() any) {
 	name := protoreflect.FullName(strings.ReplaceAll(strings.TrimPrefix(method, "/"), "/", "."))
 	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(name)

@@ -23,7 +23,7 @@ func covers(r *api.LayerRule, sandbox *wire.Sandbox) bool {
 	return true
 }
 
-// checkEnforceable refuses an exec rule that a running sandbox would ignore.
+// checkEnforceable refuses an exec rule that covers a running sandbox whose driver can't enforce exec rules.
 func checkEnforceable(view *fsm.View, r *api.LayerRule) error {
 	if r.GetRule().GetExec() == "" {
 		return nil
@@ -43,12 +43,13 @@ func checkEnforceable(view *fsm.View, r *api.LayerRule) error {
 	return nil
 }
 
-// execAndFileRules returns the exec and file rules that operators have added, and that are in force.
+// execAndFileRules returns the exec and file rules that operators have added, and that have not expired.
 func execAndFileRules(view *fsm.View, now time.Time) []*api.LayerRule {
 	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, now) })
 }
 
-// withRules shows the scheduler those of added that cover a waiting sandbox. What it returns must not be stored.
+// withRules returns a waiting sandbox with the added rules that cover it, so that the scheduler picks a driver that enforces them.
+// The result must not be stored.
 func withRules(sandbox *wire.Sandbox, added []*api.LayerRule) *wire.Sandbox {
 	var rules []*api.Rule
 	for _, r := range added {

@@ -11,7 +11,7 @@ import (
 	"holdco/internal/wire"
 )
 
-func TestWhatOlderServersCannotCarryWaits(t *testing.T) {
+func TestNewFeaturesWaitUntilEveryServerIsUpgraded(t *testing.T) {
 	tx := fsm.New().Begin(time.Now())
 	tx.Put("a", "", &wire.Member{Instance: "a new field, which they keep"})
 	if err := checkRowLevel(tx); err != nil {

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,10 +17,10 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file is what servers tell each other of themselves: their release, and whether they have caught up.
+// This file has servers report their own state to each other: their release, and whether they have caught up with the leader.
 
 const (
-	// describeTimeout is how long a server has to answer before it counts as away.
+	// describeTimeout is how long a server has to answer before it counts as unreachable.
 	describeTimeout = 2 * time.Second
 	// maxLag is how old a follower's state may be for it to count as caught up.
 	maxLag = 3 * time.Second
@@ -38,17 +37,17 @@ func (s *Server) describe() *wire.ServerState {
 	if state.Problem == "" && diskroom.Of(s.config.Folder.Dir).Free < blobFloor {
 		state.Problem = "its disk is nearly full; " + s.diskFix()
 	}
-	for _, seat := range s.raftServers() {
-		state.Seats[string(seat.ID)] = string(seat.Address)
+	for _, raftPeer := range s.raftServers() {
+		state.Seats[string(raftPeer.ID)] = string(raftPeer.Address)
 	}
 	return state
 }
 
-// describePeer asks another server. It returns nil if that does not answer.
-func (s *Server) describePeer(ctx context.Context, seat raft.Server) (state *wire.ServerState) {
+// describePeer asks another server for its state. It returns nil if the server does not answer.
+func (s *Server) describePeer(ctx context.Context, raftPeer raft.Server) (state *wire.ServerState) {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
-	peer, err := s.replicaOf(seat)
+	peer, err := s.replicaOf(raftPeer)
 	if err == nil {
 		state, err = peer.Describe(ctx, &emptypb.Empty{})
 	}
@@ -58,37 +57,32 @@ func (s *Server) describePeer(ctx context.Context, seat raft.Server) (state *wir
 	return state
 }
 
-// describeServers asks all servers at once.
-func (s *Server) describeServers(ctx context.Context) (servers []*api.Server) {
-	var done sync.WaitGroup
-	defer done.Wait()
-	for _, seat := range s.raftServers() {
-		server := &api.Server{Name: string(seat.ID), Address: string(seat.Address), Voter: seat.Suffrage == raft.Voter}
-		servers = append(servers, server)
-		done.Go(func() {
-			state := s.describe()
-			if server.GetName() != s.name {
-				state = s.describePeer(ctx, seat)
-			}
-			server.Release, server.Level, server.Problem = state.GetRelease(), state.GetLevel(), state.GetProblem()
-			server.Healthy = state != nil && server.GetProblem() == "" && s.gossip.Alive(pki.Peer{Role: pki.Server, Name: server.GetName()})
-			if state.GetLevel() > 0 {
-				server.CaughtUp = &state.CaughtUp
-				server.Healthy = server.GetHealthy() && state.GetCaughtUp()
-			}
-		})
-	}
-	return servers
+// describeServers returns the status of every server, asking them in parallel.
+func (s *Server) describeServers(ctx context.Context) []*api.Server {
+	return inParallel(s.raftServers(), func(raftPeer raft.Server) *api.Server {
+		server := &api.Server{Name: string(raftPeer.ID), Address: string(raftPeer.Address), Voter: raftPeer.Suffrage == raft.Voter}
+		state := s.describe()
+		if server.GetName() != s.name {
+			state = s.describePeer(ctx, raftPeer)
+		}
+		server.Release, server.Level, server.Problem = state.GetRelease(), state.GetLevel(), state.GetProblem()
+		server.Healthy = state != nil && server.GetProblem() == "" && s.gossip.Alive(pki.Peer{Role: pki.Server, Name: server.GetName()})
+		if state.GetLevel() > 0 {
+			server.CaughtUp = &state.CaughtUp
+			server.Healthy = server.GetHealthy() && state.GetCaughtUp()
+		}
+		return server
+	})
 }
 
-// caughtUp reports whether this server's state is no more than moments old.
+// caughtUp reports whether this server leads, or had applied all of the leader's commits within the last maxLag.
 func (s *Server) caughtUp() bool {
 	at := s.transport.caughtUpAt.Load()
 	return s.isLeader() || at != nil && time.Since(*at) < maxLag
 }
 
-// watchedTransport notes when this server last had all that its leader had committed. Raft itself tells a follower
-// only how much of its own log is committed, so one that is far behind would seem current.
+// watchedTransport wraps Raft's transport, to track when this server last had applied everything that its leader had committed.
+// Raft's own API tells a follower only how much of its own log is committed, so a follower that is far behind would seem current.
 type watchedTransport struct {
 	*raft.NetworkTransport
 	calls      chan raft.RPC
@@ -97,7 +91,8 @@ type watchedTransport struct {
 
 func (t *watchedTransport) Consumer() <-chan raft.RPC { return t.calls }
 
-// forwardCalls hands other servers' calls to Raft until ctx ends. A leader sends its commit index several times a second.
+// forwardCalls passes other servers' calls to Raft until ctx ends, and reads the leader's commit index from them. A leader sends
+// that index several times a second.
 func (t *watchedTransport) forwardCalls(ctx context.Context, applied func() uint64) {
 	var committed uint64
 	for {
