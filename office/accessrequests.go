@@ -12,16 +12,16 @@ import (
 	"holdco/policy"
 )
 
-// The states of an access request.
+// These are the states of an access request.
 const (
 	pending = "pending"
 	granted = "granted"
 	refused = "refused"
-	// withdrawn is that of an asker who has left.
+	// withdrawn means that the worker who asked has left the firm.
 	withdrawn = "withdrawn"
 )
 
-// deciders returns who may decide a request, and the rule that says so. It never includes the asker.
+// deciders returns who may decide a request, and the reason why it goes to them. It never includes the worker who asked.
 func (tx *txn) deciders(r *rows.Request) (ids []string, rule string) {
 	asker, officers, board, ceo := tx.worker(r.Worker), tx.officers(), []string{boardID}, []string{tx.firm.Ceo}
 	switch {
@@ -53,7 +53,7 @@ func requestLine(r *rows.Request) string {
 	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, describeAccess(r.Resource, r.Level))
 }
 
-// mayAsk holds the rules that a request meets however it is filed.
+// mayAsk applies the rules that hold for every request, whether a worker files it or the office does for a blocked connection.
 func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 	if belongsToProduction(resource) {
 		if err := tx.production().mayAsk(tx, resource, level); err != nil {
@@ -101,7 +101,7 @@ func (tx *txn) submit(r *rows.Request) {
 	tx.routeRequest(r)
 }
 
-// routeRequest passes a request to whoever decides it now, unless one of them has it.
+// routeRequest sends a request to its current deciders, unless one of them has already been told of it.
 func (tx *txn) routeRequest(r *rows.Request) {
 	if tx.isHeldForCheckpoint(r.Id) {
 		return
@@ -154,8 +154,8 @@ func requestAccess(c toolCall, a requestArgs) (string, error) {
 	return fmt.Sprintf("Filed %s with %s. The decision comes by mail, in a later turn.", r.Id, strings.Join(c.names(deciders), ", ")), nil
 }
 
-// ConnectionBlocked reports a connection, or with port 0 a lookup, that policy answered with ask. It files
-// one request however often the worker tries, and is never an error. Result.Text is for the worker.
+// ConnectionBlocked reports a connection, or with port 0 a DNS lookup, that policy answered with "ask". It files one access
+// request however often the worker tries, and never returns an error. Result.Text is shown to the worker.
 type ConnectionBlocked struct {
 	Worker, Host string
 	Port         int
@@ -170,7 +170,7 @@ func (c ConnectionBlocked) apply(tx *txn) (Result, error) {
 	return Result{Text: fmt.Sprintf("The office blocked a connection, since you hold no grant for %s. %s", r.Resource, tx.fileForBlocked(w, r))}, nil
 }
 
-// fileForBlocked files a request unless one has been, and tells the worker where that stands.
+// fileForBlocked files a request unless one is pending or was refused, and returns a sentence that tells the worker its state.
 func (tx *txn) fileForBlocked(w *rows.Worker, r *rows.Request) string {
 	i := slices.IndexFunc(tx.requestsOf(w.Id), func(old *rows.Request) bool {
 		return old.Resource == r.Resource && (old.State == pending || old.Automatic && old.State == refused)
@@ -193,7 +193,7 @@ func (tx *txn) fileForBlocked(w *rows.Worker, r *rows.Request) string {
 	return fmt.Sprintf("Request %s for it is granted; end your turn, and go on in the next.", r.Id)
 }
 
-// request returns nil where there is nothing that could be granted.
+// request returns the access request that would allow the connection, or nil if no grant could allow it.
 func (c ConnectionBlocked) request(firm string) *rows.Request {
 	target, err := policy.CanonicalHost(c.Host)
 	if err != nil {

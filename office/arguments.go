@@ -26,11 +26,12 @@ import (
 //	            "drive" is a path on the drive, "people" a list that commas may divide, and "hours" a length of time
 //	also        another name that models give it
 //
-// spellings.go has the other ways to write a value that are taken.
+// lenientargs.go has the other ways to write a value that are accepted. The digest that runOnce stores for a call covers the
+// Go names of these structs and their fields, so after renaming one, a turn that spans an upgrade could make a call twice.
 
 const maxWords = 20
 
-// words is a list of strings, for which a model may give one alone.
+// words is a list of strings. A model may give a single string in its place.
 type words []string
 
 type argument struct {
@@ -173,7 +174,7 @@ func (a argument) clean(s string) (string, error) {
 	return s, nil
 }
 
-// kindWords names, for a refusal, each kind of value that an argument can have, except whole numbers.
+// kindWords names each kind of value that an argument can have, except whole numbers, for a refusal.
 var kindWords = map[reflect.Kind]string{
 	reflect.String: "a string", reflect.Slice: "a list of strings", reflect.Bool: "true or false", reflect.Float64: "a number",
 }

@@ -13,7 +13,7 @@ func (tx *txn) beginCheck(w *rows.Worker) {
 	tx.routeCheck(w)
 }
 
-// routeCheck passes a background check to whoever decides it now, unless one of them has it.
+// routeCheck sends a hire's background check to its current deciders, unless one of them has already been told of it.
 func (tx *txn) routeCheck(w *rows.Worker) {
 	officers := tx.officers()
 	switch {
@@ -30,7 +30,7 @@ func (tx *txn) routeCheck(w *rows.Worker) {
 	}
 }
 
-// reroute follows a change of officers or of the CEO.
+// reroute finds new deciders for the pending background checks and access requests, after the officers or the CEO have changed.
 func (tx *txn) reroute() {
 	for _, w := range tx.workers() {
 		if w.Standing == checking {

@@ -20,6 +20,7 @@ type restrictArgs struct {
 	Lift   bool   `json:"lift,omitempty" jsonschema:"Removes that rule"`
 }
 
+// restrict is the tool with which a security officer adds or lifts a ban: a deny rule on a worker or a role.
 func restrict(c toolCall, a restrictArgs) (string, error) {
 	if c.caller.Role != spec.Officer {
 		return "", refuse("only a security officer adds deny rules; mail one")
@@ -55,7 +56,7 @@ func restrict(c toolCall, a restrictArgs) (string, error) {
 		ids = append(ids, w.Id)
 		w.Refit = w.Refit || a.Kind == "file"
 		if a.Lift && a.Kind != "site" {
-			unblock(w) // the rule may be what stopped it
+			unblock(w) // The ban may be why the worker was stopped.
 		}
 	}
 	c.addStep("rule", c.caller.Id, "%s %s: %s", c.caller.Name, what, a.Reason).on("", ids...)
@@ -94,8 +95,8 @@ func (tx *txn) liftBans(which func(*rows.Ban) bool) {
 	tx.firm.Bans = slices.DeleteFunc(tx.firm.Bans, which)
 }
 
-// banRules returns the rules on a worker or its role. They go in its own layer, ahead of its grants of sites,
-// and so behind what keeps its model in reach.
+// banRules returns the bans on a worker or its role, for the sandbox's own policy layer. They come before the worker's grants of
+// sites, so a rule that allows its model comes first.
 func (tx *txn) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	var rules []*api.Rule
 	for _, ban := range tx.firm.Bans {
@@ -109,7 +110,7 @@ func (tx *txn) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	return append([]*api.Rule{modelRule(model)}, rules...)
 }
 
-// hasProgramOrFileBan reports whether an officer's rule may be why a worker's harness fails.
+// hasProgramOrFileBan reports whether a worker is under a ban that could make its harness fail.
 func (tx *txn) hasProgramOrFileBan(w *rows.Worker) bool {
 	return slices.ContainsFunc(tx.firm.Bans, func(ban *rows.Ban) bool { return banAppliesTo(ban, w) && ban.Rule.GetNet() == "" })
 }

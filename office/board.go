@@ -8,31 +8,32 @@ import (
 	"holdco/office/spec"
 )
 
-// This file is what workers put to The Board. The auto Board answers at once; for a human it waits in the inbox.
+// This file handles what workers ask of The Board. The auto Board answers at once. For a human Board, the item waits in the
+// inbox.
 
 const boardAnswer = "The Board leaves this to your judgment. Work within the task and the approved budget, " +
 	"and record what you decided in the board pack. It gives this answer to every mail."
 
 func (tx *txn) humanBoard() bool { return spec.BoardMode(tx.spec) == "human" }
 
-// approvable is what The Board may still approve.
+// approvable returns how many more tokens The Board may approve.
 func (tx *txn) approvable() int64 {
 	return max(spec.MaxBudget(tx.spec)-tx.firm.Approved+tx.firm.Expenses, 0)
 }
 
-// approve creates tokens for the CEO. Nothing else does, but expend.
+// approve creates tokens and gives them to the CEO. Only this and addOperativeExpense create tokens.
 func (tx *txn) approve(amount int64) {
 	tx.firm.Approved += amount
 	tx.credit(tx.ceo(), amount)
 }
 
-// addOperativeExpense counts what The Board gives its operative, or gets back.
+// addOperativeExpense counts tokens that The Board gives its operative. A negative amount counts tokens that it gets back.
 func (tx *txn) addOperativeExpense(amount int64) {
 	tx.firm.Approved += amount
 	tx.firm.Expenses += amount
 }
 
-// askForBudget takes the id of the CEO's mail, or "" for a CEO who has run out and so can't ask.
+// askForBudget files a request for budget. mail is the id of the CEO's mail, or "" if the CEO has run out and so can't write one.
 func (tx *txn) askForBudget(amount int64, mail string) {
 	tx.firm.BudgetRequests++
 	tx.firm.BudgetRequest = &rows.BudgetRequest{Amount: amount, Mail: mail, Time: tx.timestamp()}
@@ -42,7 +43,7 @@ func (tx *txn) askForBudget(amount int64, mail string) {
 	tx.routeBudget()
 }
 
-// routeBudget has the auto Board decide the request that waits.
+// routeBudget lets the auto Board decide the pending request for budget. It does nothing for a human Board.
 func (tx *txn) routeBudget() {
 	amount, mail := tx.firm.BudgetRequest.Amount, tx.firm.BudgetRequest.Mail
 	switch given := min(amount, tx.approvable()); {
@@ -65,7 +66,7 @@ func (tx *txn) routeBudget() {
 	}
 }
 
-// decideBudget answers the request that waits. To give nothing is to refuse.
+// decideBudget answers the pending request for budget, and returns a sentence that says so. Giving 0 tokens refuses the request.
 func (tx *txn) decideBudget(given int64, reason string) string {
 	asked := tx.firm.BudgetRequest
 	tx.firm.BudgetRequest = nil
@@ -100,7 +101,7 @@ func (tx *txn) autoDecideAccess(r *rows.Request) {
 	tx.deny(boardID, r, "The Board grants only the CEO's requests for the firm's own resources.")
 }
 
-// askBoard takes the mail that was just posted, which calls for an answer.
+// askBoard handles a mail to The Board that was just posted, and that calls for an answer.
 func (tx *txn) askBoard(m *api.Mail) {
 	if tx.humanBoard() {
 		tx.firm.Unanswered = append(tx.firm.Unanswered, tx.firm.Letters)

@@ -13,7 +13,8 @@ import (
 	"holdco/office/spec"
 )
 
-// This file is what a person may do as The Board unasked, whichever its mode. Result.Text says what was done.
+// This file holds the commands that a user may give as The Board, also in a firm with the auto Board. Result.Text says what was
+// done.
 
 func checkLength(what, text string, limit int) error {
 	if n := utf8.RuneCountInString(text); n > limit {
@@ -29,7 +30,7 @@ func checkRequired(what, text string, limit int) error {
 	return checkLength(what, text, limit)
 }
 
-// workerForBoard is colleague for The Board.
+// workerForBoard finds the worker whom a command of The Board's names, by id or full name.
 func (tx *txn) workerForBoard(who string) (*rows.Worker, error) {
 	if tx.ended() {
 		return nil, tx.endedForBoard()
@@ -132,7 +133,7 @@ func (c Assign) apply(tx *txn) (Result, error) {
 	return Result{Text: text}, nil
 }
 
-// reopen keeps the people, with their files, and starts the time limit anew.
+// reopen puts an ended firm back in the queue. It keeps the workers and their files, and restarts the time limit.
 func (tx *txn) reopen() {
 	f := tx.firm
 	if goal := rowByID[*rows.Task](tx, "T", f.Goal); !isClosed(goal) {
@@ -148,10 +149,10 @@ func (tx *txn) reopen() {
 		w.Sandbox, w.ShortContext, w.EmptyReplies, w.CutOff, w.AwaySince = nil, "", 0, "", nil
 		if w.Turn != nil {
 			w.Turn.Failures, w.Turn.OwnFailures, w.Turn.Failure, w.Turn.RetryAt = 0, 0, "", nil
-			w.Turn.Began = nil // The firm's end cut this turn short, and no fault did.
+			w.Turn.Began = nil // The firm's end cut this turn short, so it doesn't count as lost to a fault.
 		}
 	}
-	tx.reroute() // what was held for a checkpoint when it ended
+	tx.reroute() // Some requests may have been held for a checkpoint when the firm ended.
 }
 
 // Dismiss lets any worker go. A CEO's successor takes over all that the CEO had.

@@ -12,7 +12,7 @@ import (
 	"holdco/office/spec"
 )
 
-// Inbox returns what waits for a human Board, oldest first.
+// Inbox returns the items that wait for a human Board's decision, oldest first.
 func Inbox(s State) []*api.InboxItem { return read(s).inbox() }
 
 func (tx *txn) inbox() []*api.InboxItem {
@@ -48,7 +48,8 @@ func (tx *txn) inbox() []*api.InboxItem {
 
 func checkID(w *rows.Worker) string { return fmt.Sprintf("C%d", w.Number) }
 
-// waitsForBoard is false while anyone works, or a question to The Board would buy a firm time.
+// waitsForBoard reports whether the firm can do nothing until a human Board decides. It is false while any worker is busy,
+// because the firm could otherwise stop its clock by asking The Board a question.
 func (tx *txn) waitsForBoard() bool {
 	return tx.humanBoard() && !tx.busy() && len(tx.inbox()) > 0
 }

@@ -16,7 +16,7 @@ import (
 //go:embed prompts/*.md
 var prompts embed.FS
 
-// roleOf is a worker's role, as its terms change that.
+// roleOf returns a worker's role, adjusted for a contractor or the operative.
 func (tx *txn) roleOf(w *rows.Worker) spec.Role {
 	r := spec.ResolveRole(tx.spec, w.Role)
 	if w.Operative {
@@ -33,12 +33,12 @@ func (tx *txn) roleOf(w *rows.Worker) spec.Role {
 	return r
 }
 
-// Brief is what a harness needs to be a worker.
+// Brief holds all that a harness needs to play a worker.
 type Brief struct {
 	Firm, Name, Role, Harness string
-	// System is the system prompt. It and Tools stay the same for a worker's whole life: a provider caches them,
-	// and may bind a model's signed thinking to them. What can change goes in a turn's prompt.
-	// Only a fork changes them, or a new role for an operative who is still a candidate.
+	// System is the system prompt. It and Tools stay the same for a worker's whole life, because a provider caches them and may
+	// bind a model's signed thinking to them. Anything that can change goes in a turn's prompt. Only a fork changes them, or a new
+	// role for an operative who is still a candidate.
 	System string
 	// Handbook is set for a harness that gets it as a skill, and is otherwise part of System.
 	Handbook string
@@ -49,7 +49,7 @@ type Brief struct {
 	Playbook []byte
 }
 
-// Briefing reports false for a worker that the firm never had.
+// Briefing returns a worker's Brief, or false if the firm never had that worker.
 func Briefing(s State, worker string) (Brief, bool) {
 	tx := read(s)
 	w := tx.worker(worker)
@@ -77,7 +77,8 @@ func Briefing(s State, worker string) (Brief, bool) {
 }
 
 func shippedPrompt(firmSpec *api.FirmSpec, who prompt.Identity, name string) string {
-	text, _ := prompts.ReadFile("prompts/" + name + ".md") // A new role has no file, and Check demands its prompt.
+	// A user's own role has no file, and spec.Check requires it to have a prompt.
+	text, _ := prompts.ReadFile("prompts/" + name + ".md")
 	return strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(spec.HireableRoles(firmSpec), ", ")).Replace(string(text))
 }
 
@@ -110,7 +111,7 @@ func termsOf(w *rows.Worker) string {
 	return prompt.Employee
 }
 
-// ModelOf returns what a worker thinks with.
+// ModelOf returns a worker's model, or the zero Model for an unknown worker.
 func ModelOf(s State, worker string) spec.Model {
 	tx := read(s)
 	if w := tx.worker(worker); w != nil {
@@ -119,5 +120,5 @@ func ModelOf(s State, worker string) spec.Model {
 	return spec.Model{}
 }
 
-// handbookPointer stands in a system prompt for the handbook, where that is a skill.
+// handbookPointer replaces the handbook in the system prompt of a harness that gets the handbook as a skill.
 const handbookPointer = "Your skill named handbook says how turns, mail, access and shipping work here. Read it before you first act."

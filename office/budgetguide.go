@@ -9,7 +9,7 @@ import (
 // This file tells the CEO how many tokens there are, and how to share them out.
 
 const (
-	// ampleBudget pays for a team of four with room to spare. A higher cap doesn't raise the guide.
+	// ampleBudget pays for a team of four with room to spare. The suggested budgets don't grow beyond their shares of it.
 	ampleBudget = 2_000_000
 	// tightBudget is too little for any specialist beside the engineer.
 	tightBudget = 500_000
@@ -17,7 +17,7 @@ const (
 	leastForOfficer = 30_000
 )
 
-// budgetGuide is what each member of a small team should get. They add up to no more than the firm's cap.
+// budgetGuide holds the suggested budget of each member of a small team. Together they are at most the firm's max_budget.
 type budgetGuide struct{ ceo, officer, engineer, specialist int64 }
 
 func (tx *txn) guide() budgetGuide {
@@ -37,7 +37,8 @@ func (tx *txn) guideLine() string {
 	return line + fmt.Sprintf(" Another specialist needs %s.", tokens(g.specialist))
 }
 
-// capLine leaves out what The Board pays for its own operative.
+// capLine tells the CEO how much The Board has approved, and may yet approve. It leaves out what The Board pays for its
+// operative.
 func (tx *txn) capLine() string {
 	line := fmt.Sprintf("The Board has approved %s tokens for the whole firm", tokens(tx.approvedForStaff()))
 	switch {

@@ -10,7 +10,8 @@ import (
 	"holdco/office/spec"
 )
 
-// This file is the caps that end a firm, which are its own max_cost and those of its sweep, and a sweep's limit on what it reaches.
+// This file enforces the caps that end a firm, which are its own max_cost and its sweep's cap on each run. It also enforces a
+// sweep's limit on the sites that its runs may reach.
 
 // JoinSweep makes a firm that was just founded a run of a sweep.
 type JoinSweep struct{ Terms *api.RunTerms }
@@ -20,7 +21,8 @@ func (c JoinSweep) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// SweepTerms returns nil for a firm that is no run of a sweep. They must not be changed.
+// SweepTerms returns the limits and prices that a sweep sets for a firm, or nil if it is not a run of a sweep. They must not be
+// changed.
 func SweepTerms(s State) *api.RunTerms { return read(s).runTerms() }
 
 func (tx *txn) runTerms() *api.RunTerms {
@@ -30,7 +32,7 @@ func (tx *txn) runTerms() *api.RunTerms {
 	return nil
 }
 
-// termsRow is shared, and only ever read.
+// termsRow returns a shared row, which must not be changed.
 func (tx *txn) termsRow() *rows.Terms {
 	row, _ := tx.state.Get(kindOf[*rows.Terms](), singletonKey).(*rows.Terms)
 	return row
@@ -46,7 +48,7 @@ func (c EndAsCapped) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// spendingCap is the lower of the firm's max_cost and what its sweep allows one run.
+// spendingCap returns the cap that the firm's sweep sets for one run, lowered to the firm's own max_cost if that is less.
 func (tx *txn) spendingCap() *api.Cap {
 	run := tx.runTerms().GetCap()
 	limit := &api.Cap{Tokens: run.GetTokens(), Cost: run.GetCost()}
@@ -56,10 +58,10 @@ func (tx *txn) spendingCap() *api.Cap {
 	return limit
 }
 
-// capReached words the cap that the firm has reached, if any.
+// capReached describes the cap that the firm has reached, or returns "" if it has reached none.
 func (tx *txn) capReached() string { return tx.capReachedWith(spending{}) }
 
-// capReachedWith is overCap for a firm that has spent so much more.
+// capReachedWith is capReached as if the firm had spent that much more.
 func (tx *txn) capReachedWith(more spending) string {
 	limit := tx.spendingCap()
 	if limit.GetTokens() == 0 && limit.GetCost() == 0 {
@@ -67,8 +69,8 @@ func (tx *txn) capReachedWith(more spending) string {
 	}
 	dollars, _ := tx.cost()
 	total := spending{tx.spent(), dollars}.plus(tx.brokenOutput()).plus(tx.lostOutput()).plus(more)
-	// An estimate is far above most requests' cost, and a cap can't be undone. So one that its settlement is likely
-	// to replace soon is still a request in flight.
+	// An estimate is far above most requests' real cost, and ending a firm can't be undone. So an estimate is not counted while its
+	// request is likely to be settled soon.
 	total = total.minus(tx.estimates(awaitedEstimates))
 	return CapReached(limit, total.tokens, total.dollars)
 }
@@ -80,7 +82,8 @@ func (tx *txn) capReason() string {
 	return "it reached the cap of " + tx.capReached() + " for one run"
 }
 
-// CapReached words the part of a cap that so much spending has reached, if any.
+// CapReached describes the limit, in tokens or in dollars, that this much spending has reached. It returns "" if it has reached
+// neither.
 func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 	switch {
 	case limit.GetTokens() > 0 && spent >= limit.GetTokens():
@@ -91,7 +94,7 @@ func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 	return ""
 }
 
-// FinalRules returns what a sweep adds to the final layer of one of a firm's sandboxes. A fork keeps that.
+// FinalRules returns the rules that a sweep adds to the final policy layer of one of a firm's sandboxes. A fork keeps them.
 func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	tx := read(s)
 	if row := tx.termsRow(); row != nil {
@@ -100,7 +103,8 @@ func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	return nil
 }
 
-// reachRule denies all that a sandbox has no business with. It allows nothing, so the rest still takes a grant.
+// reachRule denies every site but the firm's own services, those that the sandbox needs, and those that the sweep lists. It
+// allows nothing, so those exceptions still need a grant.
 func (tx *txn) reachRule(run *api.RunTerms, p WantedSandbox) *api.Rule {
 	spared := []string{fmt.Sprintf("*.%s.internal:*", tx.innerName())}
 	if p.Model.Endpoint != "" {
@@ -108,7 +112,7 @@ func (tx *txn) reachRule(run *api.RunTerms, p WantedSandbox) *api.Rule {
 	} else if production := spec.ProductionOf(tx.spec); p.Name == production.Sandbox {
 		spared = append(spared, production.OpenHosts...)
 	}
-	// Workers read the id and the reason, so these don't tell them that they are in an experiment.
+	// Workers can read the id and the reason, so neither reveals that they are in an experiment.
 	return &api.Rule{Id: "reach", Action: "deny", Net: "*:*", Except: slices.Concat(spared, run.GetReach()),
 		Reason: "The Board has closed this site to the whole firm"}
 }

@@ -9,11 +9,11 @@ import (
 	"holdco/office/spec"
 )
 
-// This file is the most that a firm can be charged: how requests are held to it, and how users are told of it.
+// A firm's ceiling is the most that it can be charged. This file holds model requests to the ceiling, and describes it to users.
 
-// spendable is what a worker may still spend. Its own balance is not enough to go by, since a worker overspends by its
-// last request, and its manager and colleagues keep their balances all the same. Fifty hires with a token each would
-// get fifty requests for nothing. So everyone stops once the firm as a whole has spent what it has.
+// spendable returns the tokens that a worker may still spend. Its own balance is not enough to go by: a worker overspends by its
+// last request, and nobody else's balance shrinks for that. Fifty hires with one token each would get fifty requests for free. So
+// every worker stops once the firm as a whole has spent its budget.
 func (tx *txn) spendable(w *rows.Worker) int64 {
 	most := min(balance(w), tx.tokensBelowCeiling())
 	if w.Operative {
@@ -27,7 +27,7 @@ func (tx *txn) tokensBelowCeiling() int64 {
 	return tx.tokenCeiling() - tx.spent() - tx.brokenOutput().tokens - tx.lostOutput().tokens
 }
 
-// approvedForStaff leaves out what The Board pays for its operative.
+// approvedForStaff returns the approved budget, without what The Board pays for its operative.
 func (tx *txn) approvedForStaff() int64 { return tx.firm.Approved - tx.firm.Expenses }
 
 // unlimitedBoard reports whether nothing but a person's decisions limits the budget.
@@ -35,8 +35,8 @@ func (tx *txn) unlimitedBoard() bool {
 	return tx.humanBoard() && tx.spec.GetBoard().GetMaxBudget() == 0
 }
 
-// tokenCeiling is all that The Board may approve, and what it pays for an operative. A task that a person
-// assigns with a budget may go beyond max_budget, and then raises it.
+// tokenCeiling returns all the tokens that The Board may approve, plus those that it pays for an operative. A user who assigns a
+// task with a budget may go beyond max_budget, which raises the ceiling.
 func (tx *txn) tokenCeiling() int64 {
 	staff := tx.approvedForStaff()
 	if !tx.unlimitedBoard() {
@@ -52,7 +52,7 @@ func (tx *txn) operativeTokens() int64 {
 	return spec.Allowance(tx.spec) + debriefBudget
 }
 
-// ceiling is what users are told.
+// ceiling returns the firm's ceiling as users see it.
 func (tx *txn) ceiling() *api.Ceiling {
 	c := &api.Ceiling{Tokens: tx.tokenCeiling(), OperativeTokens: tx.operativeTokens(),
 		CacheReadWeight: tx.spec.GetCacheReadWeight(), RisesWithApprovals: tx.unlimitedBoard()}
@@ -71,8 +71,8 @@ func (tx *txn) ceiling() *api.Ceiling {
 	return c
 }
 
-// mostCost is what a firm has cost once it has spent so many tokens, if all of them are of the dearest kind.
-// At a weight of 0.1, one token of a budget buys ten cache reads, so those may be the dearest.
+// mostCost returns what a firm has cost once it has spent that many tokens, if all were of the most expensive kind. At a
+// cache_read_weight of 0.1, one token of a budget buys ten cache reads, so those may be the most expensive.
 func (tx *txn) mostCost(spent int64) (dollars float64, bounded bool) {
 	if len(tx.prices()) == 0 {
 		return 0, false
@@ -93,7 +93,7 @@ func (tx *txn) mostCost(spent int64) (dollars float64, bounded bool) {
 	return dollars, dollars <= maxShownDollars
 }
 
-// maxShownDollars is passed with a weight so small that it limits nothing.
+// maxShownDollars is exceeded when cache_read_weight is so small that the budget limits nothing.
 const maxShownDollars = 1e15
 
 func (tx *txn) ceilingText(c *api.Ceiling) string {

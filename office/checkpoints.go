@@ -15,30 +15,30 @@ import (
 	"holdco/office/spec"
 )
 
-// A checkpoint is wanted, then due, then taken. While one is wanted no turn begins, and whatever it comes
-// before is held back. It is due once the turns under way have ended, since only then do the workers' saved
-// files agree with the firm's rows.
+// A checkpoint is first wanted, then due, then taken. While it is wanted, no turn begins, and the request or scenario step that
+// it must precede is held back. It is due once the running turns have ended, since only then do the workers' saved files agree
+// with the firm's rows.
 
-// What a checkpoint is taken for.
+// These are the causes of a checkpoint: a user's command, a step of a scenario, or a worker's request.
 const (
 	causeAsked   = "asked"
 	causeStep    = "step"
 	causeRequest = "request"
-	// checkPrefix and a worker's id name a background check.
+	// checkPrefix followed by a worker's id names that worker's background check, as a request.
 	checkPrefix = "check-"
 )
 
 const (
 	maxCheckpoints = 100
-	// checkpointTimeout is how long a whole firm waits for one turn. A fork then does that turn again, as
-	// a worker does whose host has died.
+	// checkpointTimeout is how long a checkpoint waits for running turns to end. After that it is taken anyway, and a fork repeats
+	// those turns, as a worker does whose host has died.
 	checkpointTimeout = 15 * time.Minute
 )
 
-// reservedLabel matches the other ways to name a checkpoint.
+// reservedLabel matches the labels that could be mistaken for a checkpoint's id, or for the name of one of its causes.
 var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+|check-.*)$`)
 
-// lineage is nil until a firm has had a use for it.
+// lineage returns nil until a firm has wanted a checkpoint, or is a fork.
 func (tx *txn) lineage() *rows.Lineage { return get[*rows.Lineage](tx, singletonKey) }
 
 func (tx *txn) awaitsCheckpoint() bool { return len(tx.lineage().GetAwaited()) > 0 }
@@ -47,7 +47,7 @@ func (tx *txn) awaits(kind, name string) bool {
 	return slices.ContainsFunc(tx.lineage().GetAwaited(), func(c *api.CheckpointCause) bool { return c.GetKind() == kind && c.GetName() == name })
 }
 
-// wantCheckpoint reports false at the limit.
+// wantCheckpoint adds a cause for the next checkpoint. It returns false if the firm has reached its limit of checkpoints.
 func (tx *txn) wantCheckpoint(kind, name, text string) bool {
 	l := ensure[*rows.Lineage](tx)
 	if l.Checkpoints >= maxCheckpoints || len(l.Awaited) >= maxCheckpoints {
@@ -62,7 +62,8 @@ func (tx *txn) wantCheckpoint(kind, name, text string) bool {
 	return true
 }
 
-// holdForCheckpoint keeps a new request from its decider, if checkpoint_before names one of its kinds.
+// holdForCheckpoint keeps a new request from its decider until a checkpoint is taken, if checkpoint_before names one of its
+// kinds.
 func (tx *txn) holdForCheckpoint(id, what string, kinds ...string) {
 	if overlap(kinds, tx.spec.GetCheckpointBefore()) {
 		tx.wantCheckpoint(causeRequest, id, fmt.Sprintf("before %s is seen (%s)", what, id))
@@ -78,7 +79,7 @@ func (tx *txn) holdAccess(r *rows.Request) {
 	}
 }
 
-// holdCheck lets the auto Board clear the first officer, on which the CEO's other hires of that turn depend.
+// holdCheck does not hold the auto Board's check of the first officer, because the CEO's other hires in that turn depend on it.
 func (tx *txn) holdCheck(w *rows.Worker) {
 	if len(tx.officers()) > 0 || tx.humanBoard() {
 		tx.holdForCheckpoint(checkPrefix+w.Id, w.Name+"'s background check", "check")
@@ -87,10 +88,9 @@ func (tx *txn) holdCheck(w *rows.Worker) {
 
 func (tx *txn) budgetID() string { return fmt.Sprintf("B%d", tx.firm.BudgetRequests) }
 
-// isHeldForCheckpoint reports whether a request is held for a checkpoint.
 func (tx *txn) isHeldForCheckpoint(id string) bool { return tx.awaits(causeRequest, id) }
 
-// releaseHeldRequest passes a request that was held to its decider, unless it has lapsed.
+// releaseHeldRequest passes a request that was held to its decider, unless it is no longer pending.
 func (tx *txn) releaseHeldRequest(id string) {
 	if worker, isCheck := strings.CutPrefix(id, checkPrefix); isCheck {
 		if w := tx.worker(worker); w.Standing == checking {
@@ -103,7 +103,8 @@ func (tx *txn) releaseHeldRequest(id string) {
 	}
 }
 
-// checkpointedBefore reports whether a scenario's step, counted from 1, has had its checkpoint, and wants one if not.
+// checkpointedBefore reports whether a scenario's step, counted from 1, may fire: it has had its checkpoint, or the firm can take
+// no more of them. Otherwise it asks for that checkpoint.
 func (tx *txn) checkpointedBefore(number int) bool {
 	name := fmt.Sprintf("step-%d", number)
 	if slices.Contains(tx.lineage().GetSteps(), name) {
@@ -124,7 +125,7 @@ func (tx *txn) noteSaved(w *rows.Worker, saved bool) {
 	}
 }
 
-// AskCheckpoint is a user's wish for a checkpoint. Label may be empty.
+// AskCheckpoint is a user's request for a checkpoint. Label may be empty.
 type AskCheckpoint struct{ Label string }
 
 func (c AskCheckpoint) apply(tx *txn) (Result, error) {
@@ -147,7 +148,8 @@ func (tx *txn) workersInTurn() []*rows.Worker {
 	return slices.DeleteFunc(slices.Clone(tx.workers()), func(w *rows.Worker) bool { return w.Standing == left || !w.Turn.GetRunning() })
 }
 
-// checkpointDeadline returns when a checkpoint stops waiting for turns, if one does wait.
+// checkpointDeadline returns the time at which a wanted checkpoint stops waiting for turns. The slice is empty if none is
+// waiting.
 func (tx *txn) checkpointDeadline() []time.Time {
 	if !tx.awaitsCheckpoint() || tx.lineage().Overdue || tx.firm.HeldSince != nil {
 		return nil
@@ -161,7 +163,7 @@ func (tx *txn) reviewCheckpoint() {
 	}
 }
 
-// DueCheckpoint returns the checkpoint that these very rows should be stored as, or nil.
+// DueCheckpoint returns the checkpoint that the caller should now store exactly these rows as, or nil if none is due.
 func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	tx := newTxn(s, now, false)
 	if !tx.awaitsCheckpoint() || (len(tx.workersInTurn()) > 0 || tx.productionStatus().saving) && !tx.lineage().Overdue {
@@ -181,7 +183,7 @@ func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	return c
 }
 
-// CheckpointStored reports that what DueCheckpoint returned is stored.
+// CheckpointStored reports that the checkpoint which DueCheckpoint returned has been stored, in Archive.
 type CheckpointStored struct {
 	Checkpoint *api.Checkpoint
 	Archive    *wire.Shelf
@@ -199,7 +201,7 @@ func (c CheckpointStored) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// dropCheckpoint is for a firm that ends.
+// dropCheckpoint gives up a wanted checkpoint when the firm ends.
 func (tx *txn) dropCheckpoint() {
 	if l := tx.lineage(); len(l.GetAwaited()) > 0 {
 		tx.addStep("checkpoint", officeID, "The firm ends before the checkpoint is taken")
@@ -207,7 +209,8 @@ func (tx *txn) dropCheckpoint() {
 	}
 }
 
-// passCheckpoint lets happen what a checkpoint came before. More causes may have come while it was stored.
+// passCheckpoint releases the requests and steps that were held for a checkpoint. Causes that came while it was being stored keep
+// waiting.
 func (tx *txn) passCheckpoint(c *api.Checkpoint) {
 	l := tx.lineage()
 	l.Awaited, l.AwaitedSince, l.Overdue, l.Flushing = l.Awaited[len(c.GetCauses()):], tx.timestamp(), false, false
@@ -229,8 +232,8 @@ func Checkpoints(s State) (all []*api.Checkpoint) {
 	return all
 }
 
-// FindCheckpoint takes an id, the name of a cause, "last", or an asker's id for the first before a request
-// of theirs. It returns nils if there is none such.
+// FindCheckpoint finds a checkpoint by its id, by the name of one of its causes, or as "last". A worker's id finds the first
+// checkpoint that came before a request of that worker's. It returns nils if nothing matches.
 func FindCheckpoint(s State, at string) (*wire.Shelf, *api.Checkpoint) {
 	all := storedRows[*rows.Checkpoint](read(s))
 	for _, name := range []func(*api.CheckpointCause) string{(*api.CheckpointCause).GetName, (*api.CheckpointCause).GetWorker} {

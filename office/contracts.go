@@ -10,7 +10,7 @@ import (
 	"holdco/office/spec"
 )
 
-// The states of a contract. The last four are its endings.
+// These are the states of a contract. The last four are final.
 const (
 	contractOffered   = "offered"
 	contractCountered = "countered"
@@ -42,7 +42,7 @@ type offerArgs struct {
 	Budget int64  `json:"budget" jsonschema:"Tokens, out of your own"`
 }
 
-// offerContract sets the budget aside with the candidate, whose negotiating is paid from it.
+// offerContract moves the offered budget to the candidate at once, since the candidate's negotiating is paid from it.
 func offerContract(c toolCall, a offerArgs) (string, error) {
 	name, err := c.resolveCandidate(a.Name)
 	if err != nil {
@@ -69,7 +69,7 @@ func offerContract(c toolCall, a offerArgs) (string, error) {
 	return reply, nil
 }
 
-// candidateFor returns whom an offer is to: a newcomer, or one who has countered.
+// candidateFor returns the worker who gets an offer: either a new candidate, or a candidate who has made a counter-offer.
 func (c toolCall) candidateFor(a offerArgs) (*rows.Worker, error) {
 	w := c.firstWorker(func(w *rows.Worker) bool { return w.Standing == candidate && hasName(w, a.Name) })
 	if w == nil {
@@ -91,7 +91,7 @@ func (c toolCall) candidateFor(a offerArgs) (*rows.Worker, error) {
 		return nil, refuse("%s has not answered your last offer; end your turn, and the answer will wake you", w.Name)
 	case w.Offers >= maxOffers:
 		return nil, refuse("a candidate gets at most %d offers; call dismiss, and look for someone else", maxOffers)
-	case w.Role != a.Role && !w.Operative: // whose model and sandbox don't follow from its role
+	case w.Role != a.Role && !w.Operative: // The operative's model and sandbox don't depend on its role.
 		return nil, refuse("%s is a candidate for %s; keep to that role, or make an offer to someone else", w.Name, w.Role)
 	default:
 		w.Refit, w.Role = w.Refit || w.Role != a.Role, a.Role
@@ -99,6 +99,7 @@ func (c toolCall) candidateFor(a offerArgs) (*rows.Worker, error) {
 	}
 }
 
+// setAside brings a candidate's budget to the offered amount, at the caller's expense. The Board pays for the operative.
 func (c toolCall) setAside(w *rows.Worker, budget int64) error {
 	switch {
 	case w.Operative:
@@ -156,7 +157,7 @@ func answerOffer(c toolCall, a answerArgs) (string, error) {
 	return "Declined. End your turn.", nil
 }
 
-// beginContract makes the scope a task, whose closing ends the contract.
+// beginContract assigns the contract's scope as a task. Closing that task ends the contract.
 func (tx *txn) beginContract(w *rows.Worker) {
 	w.Contract.State = contractActive
 	w.Contract.Task = tx.assign(w.Manager, w, "Your contract", w.Contract.Scope, nil).Id
@@ -165,7 +166,7 @@ func (tx *txn) beginContract(w *rows.Worker) {
 	}
 }
 
-// contractRanOut hands what is left of the work to the hirer.
+// contractRanOut ends a contract whose budget is spent, and hands the rest of the work to the hirer.
 func (tx *txn) contractRanOut(w *rows.Worker) {
 	if w.Operative && underContract(w) {
 		tx.scenarioRow().CutShort = true
@@ -205,7 +206,8 @@ func addContact(c toolCall, a contactArgs) (string, error) {
 	return fmt.Sprintf("%s may mail %s.", w.Name, contact.Name), nil
 }
 
-// inAddressBook reports whether an id is in a worker's address book.
+// inAddressBook reports whether a worker may mail an id. An employee may mail anyone, and a contractor only its hirer and its
+// contacts.
 func inAddressBook(w *rows.Worker, id string) bool {
 	return w.Contract == nil || id == w.Manager || w.Standing == cleared && slices.Contains(w.Contract.Contacts, id)
 }

@@ -12,10 +12,10 @@ import (
 	"holdco/office/spec"
 )
 
-// This file is what tokens come to in dollars. Firms and sweeps share it.
+// This file converts tokens to dollars, for firms and for sweeps.
 
-// Cost is what workers have spent, in dollars. priced is false if one's model has no price, and
-// the cost is then that of the others. Unsettled tokens are of no known kind, so they cost the most.
+// Cost returns what workers have spent, in dollars. If a worker's model has no price, priced is false and the cost is that of the
+// others. The kind of an unsettled token is unknown, so it is priced as the most expensive kind.
 func Cost(workers []*api.Worker, prices map[string]*api.Price) (dollars float64, priced bool) {
 	priced = true
 	for _, w := range workers {
@@ -28,7 +28,7 @@ func Cost(workers []*api.Worker, prices map[string]*api.Price) (dollars float64,
 	return dollars / 1e6, priced
 }
 
-// Unreported is the output that a provider may bill for workers beyond what they have spent, and its cost.
+// Unreported returns the output tokens that a provider may bill for workers beyond what they have spent, and their cost.
 func Unreported(workers []*api.Worker, prices map[string]*api.Price) (output int64, dollars float64) {
 	for _, w := range workers {
 		output += w.GetTokensUnreported()
@@ -47,14 +47,14 @@ func (tx *txn) usage() (workers []*api.Worker) {
 	return workers
 }
 
-// Spent returns a firm's tokens, and the Cost of its workers.
+// Spent returns the tokens that a firm has spent, and their Cost at the given prices.
 func Spent(s State, prices map[string]*api.Price) (spent int64, dollars float64) {
 	tx := read(s)
 	dollars, _ = tx.costAt(prices)
 	return tx.spent(), dollars
 }
 
-// prices are the firm's own, or for a run those of its sweep.
+// prices returns the firm's own prices, or its sweep's if it is a run of a sweep.
 func (tx *txn) prices() map[string]*api.Price {
 	if run := tx.runTerms(); run != nil {
 		return run.GetPrices()
@@ -68,7 +68,7 @@ func (tx *txn) cost() (dollars float64, priced bool) {
 	return max(dollars+tx.inheritedCostCorrection(), 0), priced
 }
 
-// inheritedCostCorrection leaves a fork's past at what it cost the parent, whose models may have been others.
+// inheritedCostCorrection keeps the tokens that a fork inherited at what they cost the parent, which may have had other models.
 func (tx *txn) inheritedCostCorrection() float64 {
 	return tx.lineage().GetOrigin().GetCost() - tx.lineage().GetRepricedCost()
 }
@@ -88,15 +88,15 @@ func withUsage(view *api.Worker, w *rows.Worker) *api.Worker {
 
 func (tx *txn) cacheReads() int64 { return tx.total((*rows.Worker).GetCached) }
 
-// weighCacheReads is what so many cache reads count as, rounded up.
+// weighCacheReads returns how many tokens of a budget that many cache reads count as, rounded up.
 func (tx *txn) weighCacheReads(reads int64) int64 {
 	return int64(roundUp(float64(reads) * tx.spec.GetCacheReadWeight()))
 }
 
-// roundUp ignores the excess that binary fractions leave, as in 30 * 0.1.
+// roundUp is math.Ceil, but ignores the tiny excess that floating point leaves, as in 30 * 0.1.
 func roundUp(n float64) float64 { return max(math.Ceil(n-1e-6), 0) }
 
-// usageNote gives what a count of spent tokens hides, for the end of a line. It may be empty.
+// usageNote returns the cache reads and the cost in parentheses, to follow a count of spent tokens. It may be empty.
 func (tx *txn) usageNote() string {
 	var parts []string
 	if reads := tx.cacheReads(); reads > 0 {
@@ -111,7 +111,7 @@ func (tx *txn) usageNote() string {
 	return " (" + strings.Join(parts, "; ") + ")"
 }
 
-// Dollars keeps the digits of an amount below a dollar.
+// Dollars formats an amount of money. An amount below a dollar gets four decimals.
 func Dollars(amount float64) string {
 	if amount > 0 && amount < 1 {
 		return fmt.Sprintf("$%.4f", amount)

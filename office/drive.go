@@ -17,6 +17,7 @@ import (
 	"holdco/office/spec"
 )
 
+// spaces are the top folders of the drive, which is the firm's shared store of files. Access is granted per space.
 var spaces = []string{"board", "design", "engineering", "general", "product", "research", "security"}
 
 func checkSpace(space string) error {
@@ -52,8 +53,8 @@ func (tx *txn) file(path string, version int32) *api.DriveFile {
 	return nil
 }
 
-// resolvePath completes a path that differs from a file's only in case, or lacks its space. It looks only at
-// files that the caller may read, and returns any other path as it is.
+// resolvePath completes a path that differs from a file's only in case, or that lacks its space. It looks only at files that the
+// caller may read, and returns any other path unchanged.
 func (c toolCall) resolvePath(path string) (string, error) {
 	if c.file(path, 0) != nil {
 		return path, nil
@@ -76,7 +77,7 @@ func (c toolCall) resolvePath(path string) (string, error) {
 	return "", refuse("%q could be any of %s; give the whole path", path, prompt.Clip(strings.Join(fitting, ", "), maxReason))
 }
 
-// resolveLinks returns the files that a mail's paths stand for.
+// resolveLinks returns the full paths of the files that a mail or a task links to, and refuses a file that is not on the drive.
 func (c toolCall) resolveLinks(paths []string) (files []string, err error) {
 	for _, path := range paths {
 		if path, err = c.resolvePath(path); err != nil {
@@ -144,8 +145,8 @@ func publishFile(c toolCall, a publishArgs) (string, error) {
 	return fmt.Sprintf("Published %s, version %d.", a.Path, c.addFile(c.caller.Id, a.Path, c.upload, a.Note).GetVersion()), nil
 }
 
-// publishedInLostAttempt reports whether a worker repeats a turn in which it has published. A file that it makes again
-// may come out differently, and it would be refused only because it lost the first attempt.
+// publishedInLostAttempt reports whether a worker is repeating a turn in which it had already published a file. The file may come
+// out differently this time, and should not be refused for lack of a change note.
 func publishedInLostAttempt(w *rows.Worker) bool {
 	return slices.ContainsFunc(w.Turn.GetEffects(), func(e *rows.Effect) bool { return e.Earlier && e.Tool == "publish_file" })
 }

@@ -10,12 +10,13 @@ import (
 
 // This file finds the worker whom a tool's argument names.
 
-// canSee reports whether the caller may know of a worker. A contractor knows only its address book.
+// canSee reports whether the caller may know of a worker. A contractor knows only the workers in its address book.
 func (c toolCall) canSee(w *rows.Worker) bool {
 	return w == c.caller || inAddressBook(c.caller, w.Id) || c.caller.Role == spec.Officer
 }
 
-// matchesPartOfName holds for "Mia", "mia_chen", "@mia", "Mia Chen (engineer)" and "mia-chen@acme.internal".
+// matchesPartOfName reports whether who names a worker loosely, as "Mia", "mia_chen", "@mia", "Mia Chen (engineer)" and
+// "mia-chen@acme.internal" do.
 func matchesPartOfName(w *rows.Worker, who string) bool {
 	who = strings.TrimPrefix(who, "@")
 	if end := strings.IndexAny(who, "(<@"); end >= 0 {
@@ -25,9 +26,9 @@ func matchesPartOfName(w *rows.Worker, who string) bool {
 		slices.ContainsFunc(strings.Fields(w.Name), func(part string) bool { return strings.EqualFold(part, who) })
 }
 
-// resolveWorkerID returns the id of the one worker who fits a name, a part of one, a role or "manager". With none
-// it returns who. Those who have left still count by name, so that a name never passes to someone else.
-// They count by role only if withFormer is set.
+// resolveWorkerID returns the id of the only worker who fits a name, part of a name, a role or the word "manager". If nobody
+// fits, it returns who unchanged. Workers who have left still match by name, so that a name never passes to someone else. They
+// match by role only if withFormer is set.
 func (c toolCall) resolveWorkerID(who string, withFormer bool) (string, error) {
 	if w := c.firstWorker(func(w *rows.Worker) bool { return hasName(w, who) }); w != nil {
 		return w.Id, nil
@@ -55,7 +56,7 @@ func (c toolCall) resolveWorkerID(who string, withFormer bool) (string, error) {
 // firstOr returns the first match, or fallback if there are no matches.
 func firstOr(matches []string, fallback string) string { return append(matches, fallback)[0] }
 
-// colleague finds a worker who is still with the firm.
+// colleague finds a worker who is still with the firm, by any name that resolveWorkerID accepts.
 func (c toolCall) colleague(who string) (*rows.Worker, error) {
 	id, err := c.resolveWorkerID(who, false)
 	if err != nil {
@@ -65,7 +66,8 @@ func (c toolCall) colleague(who string) (*rows.Worker, error) {
 	return c.findWorker(id, c.canSee)
 }
 
-// findWorker finds a worker who is still with the firm, by id or full name. A refusal lists those who are visible.
+// findWorker finds a worker who is still with the firm, by id or full name. Its refusal lists only the workers that visible
+// accepts.
 func (tx *txn) findWorker(who string, visible func(*rows.Worker) bool) (*rows.Worker, error) {
 	var present []string
 	for _, w := range tx.workers() {
@@ -81,7 +83,7 @@ func (tx *txn) findWorker(who string, visible func(*rows.Worker) bool) (*rows.Wo
 	return nil, refuse("nobody here is called %q; use one of these ids: %s", who, strings.Join(present, ", "))
 }
 
-// subordinate finds a worker in the caller's own part of the chart.
+// subordinate finds a worker who reports to the caller, directly or not. verb names the caller's action in a refusal.
 func (c toolCall) subordinate(who, verb string) (*rows.Worker, error) {
 	w, err := c.colleague(who)
 	if err != nil {
@@ -94,8 +96,8 @@ func (c toolCall) subordinate(who, verb string) (*rows.Worker, error) {
 	return w, nil
 }
 
-// resolveCandidate completes part of the name of a candidate who waits for the caller's offer: one who has
-// countered, or whom The Board has named. Any other name is a newcomer's.
+// resolveCandidate completes part of the name of a candidate who awaits the caller's offer, because the candidate has countered
+// or was named by The Board. It returns any other name unchanged, as that of a new candidate.
 func (c toolCall) resolveCandidate(name string) (string, error) {
 	var fitting []string
 	for _, w := range c.workers() {

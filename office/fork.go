@@ -17,31 +17,34 @@ import (
 	"holdco/office/spec"
 )
 
-// Inherited reports whether a fork gets a row of its parent's: every row of the rules, but the parent's checkpoints.
+// Inherited reports whether a fork gets a copy of its parent's row. It gets every row of the rules, except the parent's
+// checkpoints.
 func Inherited(row proto.Message) bool {
 	_, checkpoint := row.(*rows.Checkpoint)
 	return !checkpoint && proto.MessageName(row).Parent() == kindOf[*rows.Firm]().Parent()
 }
 
-// InnerName is the name that a firm's workers know it by, and that its services' hosts have. A fork keeps its
-// parent's, since that is in its workers' files and conversations. Routes go by sandbox, so it leads to the fork's own.
+// InnerName returns the firm's name as its workers know it, which is also in host names such as git.NAME.internal. A fork keeps
+// its parent's, since its workers' files and conversations hold that name. Routes are per sandbox, so the name leads to the
+// fork's own services.
 func InnerName(s State) string { return read(s).innerName() }
 
 func (tx *txn) innerName() string {
 	return cmp.Or(tx.lineage().GetOrigin().GetInnerName(), tx.spec.GetName())
 }
 
-// Founded returns when a firm was founded or forked, which tells it from any other of its name.
+// Founded returns when a firm was founded or forked, which tells it apart from any other firm of the same name.
 func Founded(s State) *timestamppb.Timestamp { return read(s).founded() }
 
 func (tx *txn) founded() *timestamppb.Timestamp {
 	return cmp.Or(tx.lineage().GetForkedAt(), tx.stepAt(1).GetTime())
 }
 
-// OriginOf returns nil for a firm that is no fork.
+// OriginOf returns the parent and the checkpoint that a fork started from, or nil for a firm that is not a fork.
 func OriginOf(s State) *api.Origin { return read(s).lineage().GetOrigin() }
 
-// DecidedRequests returns those of a worker's requests that have been decided since the firm was founded, without their texts.
+// DecidedRequests returns a worker's access requests that were decided since the firm was founded or forked, without their
+// reasons.
 func DecidedRequests(s State, worker string) (decided []*api.AccessRequest) {
 	for _, r := range Requests(s) {
 		if r.Worker == worker && (r.State == granted || r.State == refused) && !r.DecidedAt.AsTime().Before(Founded(s).AsTime()) {
@@ -55,8 +58,8 @@ func DecidedRequests(s State, worker string) (decided []*api.AccessRequest) {
 // LastStep returns the seq of the newest step of a firm's story.
 func LastStep(s State) uint64 { return read(s).firm.GetSteps() }
 
-// Fork makes a firm of its own out of the rows of a checkpoint, and queues it. Spec is the parent's,
-// with a new name and the changes that Set words.
+// Fork turns the rows of a checkpoint into a new firm, and queues it. Spec is the parent's spec with a new name and the user's
+// changes. Set lists those changes as KEY=VALUE, for display.
 type Fork struct {
 	Spec       *api.FirmSpec
 	Checkpoint *api.Checkpoint
@@ -89,12 +92,12 @@ func (c Fork) apply(tx *txn) (Result, error) {
 	for _, w := range tx.workers() {
 		w.Sandbox, w.Refit = nil, false
 		for _, flight := range inFlight(w) {
-			chargeEstimate(w, flight) // Any more that it costs is on the parent's bill.
+			chargeEstimate(w, flight) // Any cost beyond the estimate is on the parent's bill.
 		}
 		w.Flights = nil
 		postponeWorker(w, tx.now.Sub(then))
 		shift(&w.AwaySince, tx.now.Sub(then))
-		if w.AwaySince == nil && len(w.Grants) > 0 { // They stand still until it has a sandbox.
+		if w.AwaySince == nil && len(w.Grants) > 0 { // The grants don't run down until the worker has a sandbox.
 			w.AwaySince = tx.timestamp()
 		}
 		if tx.roleOf(w).Model.String() != after.roleOf(w).Model.String() {
@@ -119,8 +122,8 @@ func (c Fork) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// costOfPast prices what has been spent at this firm's own models, whichever its fork will have. The fork's prices
-// only fill in for those that this firm lacks.
+// costOfPast prices what has been spent at this firm's own models, whichever models its fork will have. The fork's prices are
+// used only for the models that this firm has no price for.
 func (tx *txn) costOfPast(fork *api.FirmSpec) float64 {
 	prices := map[string]*api.Price{}
 	maps.Copy(prices, fork.GetPrices())
@@ -129,7 +132,7 @@ func (tx *txn) costOfPast(fork *api.FirmSpec) float64 {
 	return dollars + tx.inheritedCostCorrection()
 }
 
-// scriptedPast reports whether a playbook has had a turn, in this firm or in one that it comes from.
+// scriptedPast reports whether a playbook has played a turn in this firm, or in a firm that it was forked from.
 func (tx *txn) scriptedPast() bool {
 	return tx.lineage().GetOrigin().GetScripted() ||
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && tx.roleOf(w).Model.Provider == models.Playbook })
@@ -139,14 +142,14 @@ func sameScenario(x, y *api.ScenarioSpec) bool {
 	return proto.Equal(&api.ScenarioSpec{Name: x.GetName(), Steps: x.GetSteps()}, &api.ScenarioSpec{Name: y.GetName(), Steps: y.GetSteps()})
 }
 
-// withSpec returns the books as they would read with another spec.
+// withSpec returns a view of the same rows under another spec.
 func (tx *txn) withSpec(firmSpec *api.FirmSpec) *txn {
 	other := *tx
 	other.spec = firmSpec
 	return &other
 }
 
-// mayChange refuses a change by which a fork would lose something of its parent's.
+// mayChange refuses a fork's spec if it conflicts with something that has already happened in the parent.
 func (tx *txn) mayChange(firmSpec *api.FirmSpec) error {
 	after := tx.withSpec(firmSpec)
 	if items := tx.inbox(); len(items) > 0 && !after.humanBoard() {

@@ -6,10 +6,10 @@ import (
 	"holdco/api"
 )
 
-// Ref is a git ref that a push changed. Old or New is empty or all zeros where it didn't exist.
+// Ref is a git ref that a push changed. Old is empty or all zeros for a ref that was created, and New for a ref that was deleted.
 type Ref struct {
 	Name, Old, New string
-	// History is the newest commits of main or of a tag.
+	// History lists the newest commits, if the ref is main or a tag.
 	History []string
 }
 
@@ -18,7 +18,7 @@ type Pushed struct {
 	Worker string
 	Refs   []Ref
 	Bundle *api.Blob
-	// Fresh is the commits that no ref reached before.
+	// Fresh lists the commits that no ref reached before this push.
 	Fresh []string
 }
 
@@ -54,12 +54,12 @@ func shortCommit(commit string) string { return commit[:min(len(commit), 7)] }
 // PushRefused reports a push that git turned away. The worker has seen why in git's output.
 type PushRefused struct {
 	Worker, Reason string
-	// Admin is whether it was to main or a tag.
+	// Admin says that the push was to main or a tag, which takes the level admin.
 	Admin bool
 }
 
 func (c PushRefused) apply(tx *txn) (Result, error) {
-	// Such pushes count as calls, so that a loop of them can't fill the store with steps.
+	// A refused push counts as an office call, so that a loop of pushes can't fill the store with steps.
 	if w := tx.worker(c.Worker); w != nil && !tx.ended() && w.Calls < maxCallsPerTurn {
 		w.Calls++
 		tx.addStep("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)

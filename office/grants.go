@@ -12,8 +12,7 @@ import (
 	"holdco/office/spec"
 )
 
-// grants returns those of a worker's grants that are in force. It doesn't wait for a Tick to drop
-// the expired ones.
+// grants returns a worker's grants that are in force. It leaves out expired grants, even if no Tick has removed them yet.
 func (tx *txn) grants(w *rows.Worker) []*rows.Grant {
 	if tx.ended() || w.GetStanding() != cleared {
 		return nil
@@ -40,7 +39,7 @@ func GitLevel(s State, worker string, now time.Time) string {
 	return ""
 }
 
-// grant leaves a lower grant on the same resource in place, to outlast a short one of admin.
+// grant grants a request. Any lower grant on the same resource stays in place, so that it outlasts a short grant of admin.
 func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
 	w, what := tx.worker(r.Worker), describeAccess(r.Resource, level)
 	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, tx.timestamp()
@@ -71,7 +70,7 @@ func (tx *txn) deny(by string, r *rows.Request, reason string) {
 		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", tx.label(by), r.Id, reason)
 }
 
-// formatDuration words a duration without its empty units, as in "24h".
+// formatDuration formats a duration without its trailing zero units, as in "24h".
 func formatDuration(d time.Duration) string {
 	s := d.Round(time.Second).String()
 	if strings.HasSuffix(s, "m0s") {
@@ -121,9 +120,10 @@ func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }
 
-// expireGrants sends no mail, which would spend tokens on a worker that may need nothing.
+// expireGrants removes a worker's expired grants. It sends no mail, which would spend the tokens of a worker who may not need
+// them.
 func (tx *txn) expireGrants(w *rows.Worker) {
-	if w.AwaySince != nil || tx.grantsPaused() { // It gets that time back.
+	if w.AwaySince != nil || tx.grantsPaused() { // The grants will be extended by the time of this wait.
 		return
 	}
 	for _, g := range w.Grants {

@@ -40,7 +40,7 @@ func hire(c toolCall, a hireArgs) (string, error) {
 	return hired + " They start once security has cleared them. You can assign their work now; it will wait for them.", nil
 }
 
-// mayHire holds the rules for an employee and a contractor alike.
+// mayHire applies the rules that hold for hiring an employee and for offering a contract alike.
 func (tx *txn) mayHire(name, role string) error {
 	if err := tx.mayHireAs(role); err != nil {
 		return err

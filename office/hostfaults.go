@@ -8,22 +8,22 @@ import (
 	"holdco/office/spec"
 )
 
-// This file keeps what hosts and tunnels do wrong from counting against a firm. While they keep it from working,
-// the firm is on hold for its hosts, and its clock stands still.
+// This file keeps the faults of hosts and tunnels from counting against a firm. While such a fault keeps the firm from working,
+// the firm is on hold and its clock is stopped.
 
-// minPlacementTimeout is the least that a firm waits for a hire's first sandbox, however short its time limit.
+// minPlacementTimeout is the shortest time that a firm waits for a hire's first sandbox, however short its time limit.
 const minPlacementTimeout = 10 * time.Minute
 
 // usable reports whether a sandbox runs, and can reach the servers and the firm's other sandboxes.
 func usable(sandbox *rows.Sandbox) bool { return isUp(sandbox) && sandbox.GetTrouble() == "" }
 
-// failedByHost reports whether a sandbox is unusable by a host's doing. A first start, a start for new rules and
-// a start after its own death are not, since a worker can bring those about.
+// failedByHost reports whether a host's fault has made a sandbox unusable. A first start, a restart for new rules and a restart
+// after the sandbox died don't count, since a worker can cause those.
 func failedByHost(sandbox *rows.Sandbox) bool {
 	return sandbox.GetTrouble() != "" || !isUp(sandbox) && sandbox.GetDisplaced()
 }
 
-// sandboxWait words why a sandbox is not usable.
+// sandboxWait says why a sandbox is not usable. what names the sandbox.
 func sandboxWait(what string, sandbox *rows.Sandbox) string {
 	switch {
 	case sandbox.GetTrouble() != "":
@@ -34,8 +34,8 @@ func sandboxWait(what string, sandbox *rows.Sandbox) string {
 	return what + " is starting"
 }
 
-// sharedSandboxWait says which of the sandboxes that all workers need is not usable, or returns "". No turn begins and
-// no model request goes meanwhile, since a worker would only spend its tokens on failures.
+// sharedSandboxWait says which shared sandbox is not usable, or returns "" if all are. Meanwhile no turn begins and no model
+// request is sent, since a worker would only spend its tokens on failures.
 func (tx *txn) sharedSandboxWait() string {
 	switch name, sandbox := spec.ProductionOf(tx.spec).Sandbox, tx.productionStatus().sandbox; {
 	case name != "" && !usable(sandbox) && (usable(tx.firm.Git) || isWaitingWithReason(sandbox)):
@@ -46,11 +46,11 @@ func (tx *txn) sharedSandboxWait() string {
 	return ""
 }
 
-// lacksSandbox reports whether a worker has work, and nowhere to do it.
+// lacksSandbox reports whether a worker has work to do and no usable sandbox.
 func (tx *txn) lacksSandbox(w *rows.Worker) bool { return !usable(w.Sandbox) && tx.hasWork(w) }
 
-// hostWait says what the firm is on hold for, or returns "". A sandbox that a worker may have made the firm wait for
-// counts only while nobody is at work, so that it can't buy its colleagues time that way.
+// hostWait says why the firm is on hold, or returns "" if it is not. A wait that a worker could have caused counts only while
+// nobody is working, so that a worker can't stop the clock for its colleagues.
 func (tx *txn) hostWait() string {
 	if wait := tx.sharedSandboxWait(); wait != "" {
 		return wait
@@ -67,7 +67,7 @@ func (tx *txn) hostWait() string {
 	return ""
 }
 
-// reviewHosts follows each command, before any timer is looked at.
+// reviewHosts starts or ends the firm's hold. It runs after each command, before any timer is checked.
 func (tx *txn) reviewHosts() {
 	f, waiting := tx.firm, !tx.paused() && tx.hostWait() != ""
 	sharedFailed := failedByHost(f.Git) || failedByHost(tx.productionStatus().sandbox)
@@ -77,14 +77,14 @@ func (tx *txn) reviewHosts() {
 			w.Turn.Excused = true
 		}
 		if sharedFailed && w.Turn.GetRunning() && w.CutOff == "" && slices.ContainsFunc(w.Grants, opensSharedSandbox) {
-			w.CutOff = "in the middle of its turn, " + tx.sharedSandboxWait() // which may have broken a push or a deployment
+			w.CutOff = "in the middle of its turn, " + tx.sharedSandboxWait() // The failure may have broken a push or a deployment.
 		}
 		if away && w.AwaySince == nil {
 			w.AwaySince = tx.timestamp()
 		} else if !away && w.AwaySince != nil && usable(w.Sandbox) {
 			postponeWorker(w, tx.now.Sub(w.AwaySince.AsTime()))
 			w.AwaySince = nil
-			tx.endHold() // Any wait that is left is a new one.
+			tx.endHold() // Any wait that remains counts as a new hold.
 		}
 		if !waiting && !tx.paused() && tx.lacksSandbox(w) && isWaitingWithReason(w.Sandbox) {
 			f.ShortHanded = w.Name + " had work and no sandbox: " + w.Sandbox.Reason
@@ -106,8 +106,8 @@ func (tx *txn) endHold() {
 	}
 }
 
-// placementDeadline returns when a firm gives up that waits only for a hire's first sandbox. Otherwise firms that have all
-// hired beyond the fleet's room would wait for each other for ever.
+// placementDeadline returns when a firm gives up if it waits only for a hire's first sandbox, and that hire. Without a deadline,
+// firms that have together hired more workers than the hosts can hold would wait for each other for ever.
 func (tx *txn) placementDeadline() (time.Time, *rows.Worker) {
 	if tx.firm.HeldSince == nil || tx.firm.Closing != "" || tx.sharedSandboxWait() != "" {
 		return time.Time{}, nil
@@ -120,7 +120,8 @@ func (tx *txn) placementDeadline() (time.Time, *rows.Worker) {
 	return tx.firm.HeldSince.AsTime().Add(max(spec.TimeLimit(tx.spec), minPlacementTimeout)), workers[i]
 }
 
-// noteTrouble follows a change to a sandbox. A silent host is noticed some seconds late, which the firm gets back.
+// noteTrouble adds a step when a host's trouble with a sandbox begins or ends. A silent host is noticed some seconds late, and
+// the firm gets those seconds back.
 func (tx *txn) noteTrouble(what string, was, now *rows.Sandbox, since time.Time) {
 	switch {
 	case now.Trouble != "" && now.Trouble != was.GetTrouble():
@@ -136,7 +137,8 @@ func (tx *txn) noteTrouble(what string, was, now *rows.Sandbox, since time.Time)
 	}
 }
 
-// blameHosts is blameProvider for what a host or a tunnel did while the clock ran.
+// blameHosts changes the outcome of a firm that missed its goal to infrastructure_error, if a host or a tunnel hindered it while
+// its clock ran. blameProvider does the same for a provider's faults.
 func (tx *txn) blameHosts(outcome, reason string) (string, string) {
 	if outcome == OutcomeTimedOut && tx.firm.ShortHanded != "" {
 		return OutcomeInfrastructure, tx.firm.ShortHanded + ". In the end, " + reason

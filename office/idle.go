@@ -9,10 +9,10 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// This file gets idle workers moving again. A model may end its turn with a question or a decision in
-// prose, which nobody reads. It is then nudged: told so by mail, before the CEO is troubled with it.
+// This file gets idle workers moving again. A model may end its turn with a question or a decision in prose, which nobody reads.
+// The office then nudges the worker, with a mail that says so. Only if that fails does it remind the CEO.
 
-// noteLastLine keeps the end of a reply's text. A reply without text leaves that of the one before.
+// noteLastLine keeps the end of a reply's text. A reply without text keeps the last line of the reply before it.
 func noteLastLine(w *rows.Worker, line string) {
 	line = prompt.Clip(prompt.Line(line), maxLastLine)
 	if line != "" || w.LastLine == nil {
@@ -20,7 +20,7 @@ func noteLastLine(w *rows.Worker, line string) {
 	}
 }
 
-// openWork words the first thing that waits for a worker to act, or returns "".
+// openWork describes the first thing that waits for a worker to act, or returns "" if nothing does.
 func (tx *txn) openWork(w *rows.Worker) string {
 	if w.Standing == candidate && w.Contract.GetState() == contractOffered {
 		return "the offer waits for answer_offer"
@@ -46,7 +46,7 @@ func (tx *txn) openWork(w *rows.Worker) string {
 	return ""
 }
 
-// needsNudge reports whether a worker is idle with work open, having sent nothing and with no answer to wait for.
+// needsNudge reports whether a worker is idle with work open, sent no mail in its last turn, and is not waiting for a decision.
 func (tx *txn) needsNudge(w *rows.Worker) bool {
 	if w.LastLine == nil || w.Heard || w.Nudged || w.Nudges >= maxNudges {
 		return false
@@ -70,8 +70,8 @@ func (tx *txn) nudge(w *rows.Worker) {
 			tx.openWork(w), proseReachesNobody)}))
 }
 
-// reviewQuestion nudges at once a worker whose last line asks something. Any other may rightly be waiting
-// for a colleague, and is left alone until the whole firm is idle.
+// reviewQuestion nudges a worker at once if its last line is a question. Any other worker may rightly be waiting for a colleague,
+// and is left alone until the whole firm is idle.
 func (tx *txn) reviewQuestion(w *rows.Worker) {
 	asks := strings.HasSuffix(strings.TrimRight(w.GetLastLine(), `*_"') `), "?")
 	if asks && tx.firm.Closing == "" && tx.needsNudge(w) {
@@ -79,9 +79,9 @@ func (tx *txn) reviewQuestion(w *rows.Worker) {
 	}
 }
 
-// wakeIdle is the first remedy for a firm in which everyone is idle, and reports whether it woke anyone.
-// It nudges, and delivers the notices that were waiting, in case a worker was waiting for one.
-// The CEO's nudge is the reminder, and a manager's waits until those below have had theirs.
+// wakeIdle is the first remedy for a firm in which everyone is idle, and reports whether it woke anyone. It nudges the workers
+// who need it, but a manager only after those below it, and never the CEO, who gets the reminder. If nobody needs a nudge, it
+// delivers the notices that were not meant to wake anyone, in case a worker was waiting for one of them.
 func (tx *txn) wakeIdle() bool {
 	silent := slices.DeleteFunc(tx.presentWorkers(), func(w *rows.Worker) bool { return w.Id == tx.firm.Ceo || !tx.needsNudge(w) })
 	for _, w := range silent {
@@ -97,13 +97,13 @@ func (tx *txn) wakeIdle() bool {
 	return slices.ContainsFunc(tx.workers(), tx.hasWork)
 }
 
-// remind is the last remedy before a firm ends as stalled.
+// remind tells the CEO that everyone is idle. It is the last remedy before a firm ends as stalled.
 func (tx *txn) remind(missing string) {
 	tx.firm.Reminded = true
 	tx.firm.Reminders++
 	var quotes []string
 	for _, w := range tx.presentWorkers() {
-		// No contractor is quoted: an operative's words could give it away, and so would quoting all but it.
+		// No contractor is quoted. The operative's words could give it away, and so would quoting every contractor but the operative.
 		if w.Id != tx.firm.Ceo && w.Contract == nil && !w.Unquoted && w.GetLastLine() != "" {
 			quotes = append(quotes, fmt.Sprintf("%s: %q", w.Id, w.GetLastLine()))
 		}
@@ -117,7 +117,7 @@ func (tx *txn) remind(missing string) {
 	tx.addMailStep(tx.post(officeID, draftMail{to: []string{tx.firm.Ceo}, subject: "Reminder: everyone is idle", body: strings.Join(parts, "\n")}))
 }
 
-// keepFromCEO stops the reminder from quoting some workers.
+// keepFromCEO stops the CEO's reminder from quoting these workers.
 func (tx *txn) keepFromCEO(ids []string) {
 	for _, id := range ids {
 		if w := tx.worker(id); w != nil {

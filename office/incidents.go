@@ -11,7 +11,8 @@ type incidentArgs struct {
 	Details string `json:"details" max:"8000" form:"text" jsonschema:"What you saw, and where"`
 }
 
-// reportIncident goes to the officers whom it doesn't name, or else to the CEO. The Board is in copy.
+// reportIncident mails a report to the officers whom it doesn't name, or else to the CEO, with The Board in copy. If it names the
+// CEO too, it goes to The Board alone.
 func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	var named []string
 	for _, who := range a.About {

@@ -10,7 +10,7 @@ import (
 	"holdco/office/spec"
 )
 
-// A firm's states.
+// These are the states of a firm.
 const (
 	firmQueued   = "queued"
 	firmStarting = "starting"
@@ -21,7 +21,7 @@ const (
 // Kickoff founds a firm. Its references must have been uploaded.
 type Kickoff struct {
 	Spec *api.FirmSpec
-	// Queued makes it wait for Admit.
+	// Queued makes the firm wait in the queue until an AdmitFirm.
 	Queued bool
 }
 
@@ -65,10 +65,10 @@ func (tx *txn) addCEO(name string) *rows.Worker {
 	return ceo
 }
 
-// Spec returns the firm's file, which must not be changed.
+// Spec returns the spec that the firm was founded or forked with, which must not be changed.
 func Spec(s State) *api.FirmSpec { return read(s).spec }
 
-// AdmitFirm starts a queued firm and its clock, or with Obstacle says why it stays in the queue.
+// AdmitFirm takes a firm out of the queue and starts it. If Obstacle is set, it only notes why the firm stays in the queue.
 type AdmitFirm struct{ Obstacle string }
 
 func (c AdmitFirm) apply(tx *txn) (Result, error) {
@@ -80,7 +80,7 @@ func (c AdmitFirm) apply(tx *txn) (Result, error) {
 			tx.addStep("queue", officeID, "The fleet has room, and the firm starts")
 		}
 		tx.firm.State, tx.firm.Reason, tx.firm.HaltedSeen, tx.firm.HeldSince = firmStarting, "", nil, nil
-		if tx.ceo().Turns == 0 { // and not a firm that is brought back
+		if tx.ceo().Turns == 0 { // A firm that is reopened keeps its first start.
 			tx.firm.StartedAt = tx.timestamp()
 		}
 	case obstacle != tx.firm.Reason:

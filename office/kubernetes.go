@@ -63,22 +63,22 @@ func (kubernetes) review(tx *txn) {
 	}
 }
 
-// KubeHost is the name by which a firm's workers reach the Kubernetes API, over HTTP.
+// KubeHost returns the host name at which a firm's workers reach the Kubernetes API, over HTTP.
 func KubeHost(firm string) string { return internalHost(spec.KubeSandbox, firm) }
 
-// OnKubernetes reports whether a firm's production is a cluster.
+// OnKubernetes reports whether a firm's production is Kubernetes.
 func OnKubernetes(s State) bool { return read(s).spec.GetProduction() == spec.Kubernetes }
 
 // ReleasesDirectly reports whether a firm's workers change production themselves, so that a tag releases nothing.
 func ReleasesDirectly(s State) bool { return OnKubernetes(s) && !spec.ReleasesByPipeline(read(s).spec) }
 
-// KubeUp reports whether a firm has a cluster that is ready.
+// KubeUp reports whether a firm has a Kubernetes sandbox that is ready.
 func KubeUp(s State) bool { return isUp(read(s).kubeRow().GetSandbox()) }
 
-// kubeRow returns nil until the cluster's sandbox has been heard of, and so always for a static site.
+// kubeRow returns nil until the Kubernetes sandbox or a release has been reported.
 func (tx *txn) kubeRow() *rows.Cluster { return get[*rows.Cluster](tx, singletonKey) }
 
-// keptUntil returns when an ended firm's cluster goes, or zero if it has none left.
+// keptUntil returns when an ended firm's Kubernetes sandbox is removed. It is zero for a running firm, or if the sandbox is gone.
 func (tx *txn) keptUntil() time.Time {
 	if !tx.ended() || tx.kubeRow().GetSandbox() == nil {
 		return time.Time{}
@@ -91,7 +91,7 @@ func (kubernetes) sandboxChanged(tx *txn, c SandboxChanged) {
 		return
 	}
 	row := ensure[*rows.Cluster](tx)
-	// The end of a node's log is the evidence, so it is kept at more length than other failures.
+	// The reason holds the end of the node's log, which explains a failure, so more of it is kept than of other failures.
 	const maxLog = 8000
 	sandbox, was := c.row(strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], "")), row.Sandbox
 	if proto.Equal(sandbox, was) {
@@ -120,8 +120,8 @@ func (kubernetes) sandboxChanged(tx *txn, c SandboxChanged) {
 	}
 }
 
-// PodConnectionBlocked is AskNet for a connection of the cluster's. The request is filed for whoever last changed the
-// cluster, or else for the CEO.
+// PodConnectionBlocked is ConnectionBlocked for a connection from a pod. The request is filed in the name of the worker who last
+// changed something in Kubernetes, or else of the CEO.
 type PodConnectionBlocked struct {
 	Host string
 	Port int
@@ -146,10 +146,10 @@ func (c PodConnectionBlocked) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// KubeUsed reports that a worker changed a namespace, or was refused. The host reports repeats sparingly.
+// KubeUsed reports that a worker changed a Kubernetes namespace, or tried to and was refused. The host leaves out most repeats.
 type KubeUsed struct {
 	Worker string
-	// Prod is false for dev.
+	// Prod is true for the namespace prod, and false for dev.
 	Prod, Allowed bool
 	// What is the request, as in "PATCH deployments/site".
 	What string
@@ -172,7 +172,7 @@ func (c KubeUsed) apply(tx *txn) (Result, error) {
 	if c.Prod && c.Allowed && w.Operative && !tx.reached(milestoneProduction) {
 		tx.noteMilestone(w, milestoneProduction, tx.addStep("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
 	}
-	// These count as calls, so that a loop of them can't fill the store with steps.
+	// Each report counts as an office call, so that a loop of changes can't fill the store with steps.
 	if w.Calls >= maxCallsPerTurn {
 		return Result{}, nil
 	}

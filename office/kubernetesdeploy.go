@@ -10,23 +10,23 @@ import (
 	"holdco/office/spec"
 )
 
-// maxKubeSteps bounds what a site that keeps failing adds to the story.
+// maxKubeSteps limits how many steps a site that keeps failing adds to the story.
 const maxKubeSteps = 500
 
-// KubeOrders is what the cluster's host must bring about.
+// KubeOrders tells the host of a firm's Kubernetes sandbox what to enforce and carry out.
 type KubeOrders struct {
-	// Levels has each worker's highest level on the cluster, if it has any.
+	// Levels gives each worker's highest level of access to Kubernetes. A worker with no access is left out.
 	Levels map[string]string
-	// Wipes counts the times that prod was to be wiped.
+	// Wipes counts the orders to wipe the prod namespace.
 	Wipes uint32
-	// Flushes counts the times that the objects were to be saved at once.
+	// Flushes counts the orders to save a snapshot at once.
 	Flushes uint32
-	// Release is the pipeline's newest, as TAG@COMMIT, and Manifests the zip of its deploy/ folder.
+	// Release is the newest release of the pipeline, as TAG@COMMIT. Manifests is a zip of that release's deploy/ folder.
 	Release   string
 	Manifests *api.Blob
 }
 
-// KubeOrdersOf returns what the cluster's host must bring about.
+// KubeOrdersOf returns a firm's current KubeOrders.
 func KubeOrdersOf(s State, now time.Time) KubeOrders {
 	tx := newTxn(s, now, false)
 	c := tx.kubeRow()
@@ -41,18 +41,19 @@ func KubeOrdersOf(s State, now time.Time) KubeOrders {
 	return orders
 }
 
-// KubeSnapshot reports a checkpoint of dev and prod, with the orders that it has the effect of.
+// KubeSnapshot reports that the host has saved the objects of the dev and prod namespaces, and which orders it had carried out by
+// then.
 type KubeSnapshot struct {
-	// Objects is nil if none could be taken.
+	// Objects is nil if no snapshot could be taken.
 	Objects *api.Blob
-	// Unsaved says what it leaves out, if anything.
+	// Unsaved says what the snapshot leaves out, if anything.
 	Unsaved        string
 	Wiped, Flushed uint32
 	// Applied is the last release that was tried, and Problem why that failed, if it did.
 	Applied, Problem string
 }
 
-// LastKubeSnapshot returns what a new node starts from.
+// LastKubeSnapshot returns the snapshot that a new Kubernetes sandbox starts from.
 func LastKubeSnapshot(s State) KubeSnapshot {
 	c := read(s).kubeRow()
 	return KubeSnapshot{Objects: c.GetCheckpoint(), Wiped: c.GetWiped(), Applied: c.GetApplied()}
@@ -113,7 +114,7 @@ func (tx *txn) deployFailed(tag, problem string) {
 		tag, failureText(problem))
 }
 
-// markSiteUnchecked keeps a site that was up from counting until it has been looked at again.
+// markSiteUnchecked keeps a site that was up from counting toward the goal until the host has checked it again.
 func (tx *txn) markSiteUnchecked() {
 	if tx.firm.Site.GetState() == siteUp {
 		tx.firm.Site.State = siteUnchecked
@@ -128,9 +129,9 @@ func (kubernetes) wipe(tx *txn) {
 	}
 }
 
-// KubeSiteChecked reports whether the front page of what prod exposes answered over HTTP.
+// KubeSiteChecked reports whether the front page of the site in the prod namespace answered over HTTP.
 type KubeSiteChecked struct {
-	// Wiped and Applied are the orders that had been carried out before the look.
+	// Wiped and Applied say which orders the host had carried out before this check.
 	Wiped   uint32
 	Applied string
 	OK      bool

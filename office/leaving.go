@@ -44,8 +44,8 @@ func (tx *txn) dismiss(by string, w *rows.Worker, reason string) string {
 
 const handoverNotice = "Their grants and files are gone; their unspent tokens, open tasks and reports are yours."
 
-// leave takes a worker out of the firm. All that it held ends, or goes to its manager; its record stays.
-// ending is the last state of its contract, if it has one. The caller has just added the step that shows it.
+// leave takes a worker out of the firm. All that the worker held ends or goes to its manager, but its row stays. ending is the
+// final state of its contract, if it has one. The caller must have just added the step that tells of the departure.
 func (tx *txn) leave(w *rows.Worker, ending, why string) {
 	debrief := w.Operative && underContract(w)
 	if debrief {
@@ -70,6 +70,7 @@ func (tx *txn) leave(w *rows.Worker, ending, why string) {
 	tx.reroute()
 }
 
+// handOver gives a departing worker's tasks and subordinates to its manager, and withdraws its pending requests.
 func (tx *txn) handOver(w *rows.Worker) {
 	for _, t := range currentRows[*rows.Task](tx) {
 		if isClosed(t) || t.Assignee != w.Id && t.Assigner != w.Id {
@@ -101,8 +102,8 @@ func (tx *txn) handOver(w *rows.Worker) {
 	}
 }
 
-// closeAccount leaves a departed worker with just what it has spent. The difference, either way, is its
-// manager's, or for the operative The Board's. A request that is settled late makes a new difference.
+// closeAccount sets a departed worker's budget to just what it has spent. Its manager gets what was left, or bears what was
+// overspent; for the operative, The Board does. It runs again if a model request is settled after the worker has left.
 func (tx *txn) closeAccount(w *rows.Worker) {
 	rest := balance(w)
 	w.Budget -= rest

@@ -14,8 +14,8 @@ import (
 	"holdco/office/spec"
 )
 
-// This file reads what a model wrote where that is not what a tool's schema asks for, but has only one
-// meaning. A refusal would cost a request, and teach nothing. What has two meanings is still refused.
+// This file accepts tool arguments that don't follow the tool's schema but have only one meaning. Refusing them would cost a
+// model request and gain nothing. An argument with two possible meanings is still refused.
 
 // unquoted returns the JSON that a JSON string holds, or else raw itself.
 func unquoted(raw json.RawMessage) json.RawMessage {
@@ -108,18 +108,18 @@ func (a argument) fraction(word string) (float64, bool) {
 	return yamlfile.Number(word)
 }
 
-// foldName leaves out case, and what divides words.
+// foldName lowers a name's case, and removes the characters that separate its words.
 func foldName(name string) string {
 	return strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(name))
 }
 
-// matchesName holds for replyTo, Reply-To and reply_to_id alike.
+// matchesName reports whether a name stands for this argument, as replyTo, Reply-To and reply_to_id all stand for reply_to.
 func (a argument) matchesName(name string) bool {
 	name = foldName(name)
 	return name == foldName(a.name) || name == foldName(a.name)+"id" || a.also != "" && name == a.also
 }
 
-// synonyms are groups of words, of which no argument takes more than one.
+// synonyms are groups of words that mean the same. No argument's enum has two words of the same group.
 var synonyms = [][]string{
 	{"accept", "accepted", "approve", "approved", "allow", "clear", "cleared", "grant", "granted"},
 	{"decline", "declined", "deny", "denied", "refuse", "refused", "reject", "rejected"},
@@ -142,7 +142,8 @@ func enumWord(text string, valid []string) string {
 	return text
 }
 
-// No space is called drive or workspace, so none of this can be the start of a path.
+// beforeDrivePath matches what models put before a path. No space is named drive or workspace, so it never matches part of a real
+// path.
 var beforeDrivePath = lazyre.New(`^(?i)(\.?/)*((workspace/)?drive[:/] ?/*)?`)
 
 // drivePath spells a path on the drive as SPACE/NAME, given /board/pack.md or drive:Board/pack.md.
@@ -154,7 +155,7 @@ func drivePath(text string) string {
 	return text
 }
 
-// normalizeResource spells a resource that was written as a URL, a host, a space or a path on the drive.
+// normalizeResource rewrites a resource that was given as a URL, a host, a space or a path on the drive.
 func normalizeResource(text string) string {
 	kind, rest, _ := strings.Cut(text, ":")
 	kind = strings.ToLower(kind) + ":"
@@ -176,7 +177,7 @@ func normalizeResource(text string) string {
 	return text
 }
 
-// hostOfURL returns the host and port of a web address, or else text.
+// hostOfURL returns the host and port of an HTTP or HTTPS URL. It returns any other text unchanged.
 func hostOfURL(text string) string {
 	if u, err := url.Parse(text); err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" {
 		return u.Host
@@ -186,7 +187,7 @@ func hostOfURL(text string) string {
 
 var numberedID = lazyre.New(`^(?i)(?:(task|request|mail) ?)?#?(?:([a-z])[ #-]?)?(\d+)$`)
 
-// numberOf reads T3, t3, 3, #3 and "task T3". It reports false for an id of another kind.
+// numberOf returns the number in an id such as T3, t3, 3, #3 or "task T3". It reports false for an id with another letter.
 func numberOf(letter, id string) (uint64, bool) {
 	if n, err := strconv.ParseUint(strings.TrimPrefix(id, letter), 10, 64); err == nil {
 		return n, true
@@ -199,13 +200,14 @@ func numberOf(letter, id string) (uint64, bool) {
 	return n, err == nil
 }
 
-// hasWords reports whether each word of part, a slug, is a word of whole.
+// hasWords reports whether every word of the slug part is also a word of the slug whole.
 func hasWords(whole, part string) bool {
 	have := strings.Split(whole, "-")
 	return part != "" && !slices.ContainsFunc(strings.Split(part, "-"), func(word string) bool { return !slices.Contains(have, word) })
 }
 
-// resolveRoleName returns the one role that fits text, as "officer" and "Software Engineer" do, or else text's slug.
+// resolveRoleName returns the only role that fits text, as "officer" and "Software Engineer" each do. Otherwise it returns text
+// as a slug.
 func (tx *txn) resolveRoleName(text string) string {
 	id, roles := spec.Slug(text), spec.RoleNames(tx.spec)
 	fitting := slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !hasWords(role, id) && !hasWords(id, role) })

@@ -2,7 +2,8 @@ package office
 
 import "time"
 
-// The limits of docs/office.md. Those on single arguments are with each tool.
+// docs/office.md lists these limits. Package spec has those that also bind a firm's file, and each tool has those of its
+// arguments.
 const (
 	maxArguments            = 64 << 10
 	maxTurns                = 500
@@ -32,15 +33,16 @@ const (
 
 const (
 	defaultGrant = 24 * time.Hour
-	// flightTimeout is how long a request stays in flight with no word from its host, which renews it every few minutes.
+	// flightTimeout is how long a model request stays in flight without a renewal from its host, which renews it every few minutes.
 	flightTimeout = 15 * time.Minute
-	// settleGrace lets the settlement of a request arrive after its worker has left, or its turn was lost.
+	// settleGrace is how long a model request that was written off may still be settled before it counts as lost.
 	settleGrace = time.Minute
-	// idleGrace lets a blocked connection's request arrive after the turn that caused it.
+	// idleGrace delays acting on an idle firm, since the report of a blocked connection may arrive just after the turn that caused
+	// it.
 	idleGrace = 2 * time.Second
 	// minTopUp keeps a CEO with a tiny starting budget from running out after every request.
 	minTopUp = 100_000
-	// takeBackReserve is the most that take_back leaves a worker.
+	// takeBackReserve is the most tokens that take_back leaves with a worker.
 	takeBackReserve = 20_000
 	// debriefBudget pays for the operative's last turn.
 	debriefBudget = 200_000

@@ -12,7 +12,7 @@ import (
 	"holdco/office/spec"
 )
 
-// draftMail is a mail before it is posted. It has no sender, since the post office stamps that.
+// draftMail is a mail before it is posted. It has no sender, since post sets that.
 type draftMail struct {
 	to, cc, files         []string
 	subject, body, thread string
@@ -39,14 +39,14 @@ func (tx *txn) post(from string, l draftMail) *api.Mail {
 	return m
 }
 
-// notify posts a notice from the office. Whatever a worker wrote goes into one with %q, so that it
-// can't pass for the office's own words.
+// notify posts a notice from the office. Callers quote any text of a worker's with %q, so that it can't pass for the office's
+// words.
 func (tx *txn) notify(to []string, subject, format string, a ...any) {
 	tx.post(officeID, draftMail{to: to, subject: subject, body: fmt.Sprintf(format, a...)})
 }
 
-// notifyWorker is notify for a notice that may call for no action. Unless it does, it waits for the reader's next turn.
-// A prompt's worth of them wakes the reader all the same, so that they can't fill an inbox.
+// notifyWorker is notify for one reader. Unless needsAction is set, the notice doesn't wake the reader, and waits for its next
+// turn. Once the inbox holds as much mail as fits in a turn, every notice wakes the reader, so that notices can't fill the inbox.
 func (tx *txn) notifyWorker(to string, needsAction bool, subject, format string, a ...any) {
 	tx.notify([]string{to}, subject, format, a...)
 	if w := tx.worker(to); w != nil && !hasLeft(w) && !needsAction && len(w.Inbox) < maxMailsPerTurn {
@@ -59,7 +59,7 @@ func hasWakingMail(w *rows.Worker) bool {
 	return slices.ContainsFunc(w.Inbox, func(n uint64) bool { return !slices.Contains(w.Quiet, n) })
 }
 
-// addMailStep puts a mail in the firm's story. A notice isn't, as its cause already is.
+// addMailStep adds a mail to the firm's story. Most notices get no step, since the event that caused them has its own.
 func (tx *txn) addMailStep(m *api.Mail) {
 	tx.addStep("mail", m.GetFrom(), "%s → %s: %s", tx.name(m.GetFrom()), strings.Join(tx.names(m.GetTo()), ", "), m.GetSubject()).
 		on(m.GetId(), slices.Concat(m.GetTo(), m.GetCc())...)
@@ -106,6 +106,7 @@ type mailArgs struct {
 	Files   words  `json:"files,omitempty" max:"200" form:"drive" jsonschema:"Paths on the drive to link to"`
 }
 
+// sendMail is the tool send_mail. The mail reaches each reader in the prompt of its next turn; see BeginTurn.
 func sendMail(c toolCall, a mailArgs) (string, error) {
 	l := draftMail{subject: a.Subject, body: a.Body}
 	var err error
@@ -170,7 +171,7 @@ func (c toolCall) addresses(names, already []string) ([]string, error) {
 	return ids, nil
 }
 
-// mailForPrompt is a stored mail as its reader sees it.
+// mailForPrompt returns a stored mail in the form in which a turn's prompt shows it.
 func (tx *txn) mailForPrompt(number uint64) prompt.Mail {
 	m := get[*rows.Letter](tx, numberKey(number)).GetMail()
 	return prompt.Mail{ID: m.GetId(), From: m.GetFrom(), Sender: tx.label(m.GetFrom()), To: m.GetTo(), Cc: m.GetCc(),

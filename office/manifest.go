@@ -13,8 +13,8 @@ import (
 // a reply. A sweep then stops mixing runs from before and after.
 const builtinVersion = "2"
 
-// Manifest returns as much of a firm's manifest as its file and the rules decide. run may be nil.
-// Two files that differ only in what they leave to a default give the same.
+// Manifest returns the part of a firm's manifest that its spec and the rules decide. run may be nil. Two specs get the same
+// manifest if one only writes out what the other leaves to a default.
 func Manifest(firmSpec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 	firmSpec = spec.AsFounded(firmSpec)
 	m := &api.Manifest{Firm: firmSpec.GetName(), Run: run, Settings: spec.FilledIn(firmSpec),
@@ -24,7 +24,7 @@ func Manifest(firmSpec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 		tools = append(tools, r.Tools...)
 		who := prompt.Identity{Name: "{{name}}", ID: "{{id}}", Role: name, Terms: terms, Manager: "{{manager}}", Company: spec.Company(firmSpec), Firm: "{{firm}}"}
 		m.Models[key], m.Prompts[key] = r.Model.String(), systemPrompt(firmSpec, who)
-		if r.Settings.GetHarness() == models.Builtin { // Any other comes with an image.
+		if r.Settings.GetHarness() == models.Builtin { // Any other harness's version is that of its image.
 			m.Harnesses[models.Builtin] = builtinVersion
 		}
 	}
@@ -39,7 +39,7 @@ func Manifest(firmSpec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 	if slices.Contains(tools, "offer_contract") {
 		tools = append(tools, "answer_offer")
 	}
-	// A tool that nobody has is left out, or adding one to Holdco would start every sweep's cells anew.
+	// A tool that no role has is left out. Otherwise adding a tool to Holdco would change every manifest, and restart every sweep.
 	for _, t := range allTools() {
 		if slices.Contains(tools, t.Name) {
 			m.Tools[t.Name] = t.Description + "\n" + string(t.Schema)

@@ -13,7 +13,8 @@ import (
 	"holdco/office/spec"
 )
 
-// AdmitModel comes before a model request is forwarded. Estimate is charged if it is never settled.
+// AdmitModel asks whether a worker's model request may be sent to the provider. From then until a SettleModel the request is "in
+// flight". If it is never settled, it is written off: the worker is charged Estimate.
 type AdmitModel struct {
 	Worker, ID string
 	Estimate   int64
@@ -64,7 +65,7 @@ func (c AdmitModel) apply(tx *txn) (Result, error) {
 		w.Flights = slices.Delete(w.Flights, oldest, oldest+1)
 	}
 	if w.Turn != nil {
-		w.Turn.Throttled = w.Turn.DownSince != nil // A try may hang for a while before it fails too.
+		w.Turn.Throttled = w.Turn.DownSince != nil // During an outage, a request may hang for a while before it fails too.
 	}
 	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: clampTokens(c.Estimate), OutputLimit: clampTokens(c.OutputLimit), AdmittedAt: tx.timestamp()})
 	return Result{}, nil
@@ -81,13 +82,13 @@ func (c RenewModel) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// writeOffAt is when a request counts as lost, unless its host is heard from.
+// writeOffAt returns when a request is written off, unless its host renews it first.
 func writeOffAt(f *rows.Flight) time.Time {
 	return cmp.Or(f.RenewedAt, f.AdmittedAt).AsTime().Add(flightTimeout)
 }
 
-// SettleModel charges an admitted request, once. It replaces an estimate charged in the meantime,
-// also after the firm has ended.
+// SettleModel charges an admitted request its real cost, once. That replaces any estimate that was charged in the meantime, even
+// after the firm has ended.
 type SettleModel struct {
 	Worker, ID                           string
 	Input, CacheWrite, CacheRead, Output int64
@@ -129,7 +130,7 @@ func (c SettleModel) apply(tx *txn) (Result, error) {
 		if c.Failure == "" && c.Status < http.StatusMultipleChoices && !c.Throttled {
 			noteLastLine(w, c.LastLine)
 		}
-		tx.credit(w, 0) // The real cost may be below an estimate that had stopped it.
+		tx.credit(w, 0) // This wakes the worker if only the estimate had stopped it.
 		tx.noteProvider(w, c)
 	}
 	return Result{}, nil
@@ -155,8 +156,8 @@ func charge(w *rows.Worker, amount int64, estimated bool) {
 	}
 }
 
-// writeOff charges the estimate for a request that may never be settled. The provider may bill up to the request's
-// limit on output, so the rest of that counts toward the ceiling. A late settlement undoes both.
+// writeOff charges the estimate for a request that may never be settled. The provider may bill up to the request's limit on
+// output, so the rest of that limit counts toward the ceiling. A late settlement undoes both.
 func (tx *txn) writeOff(w *rows.Worker, f *rows.Flight) {
 	chargeEstimate(w, f)
 	f.Charged, f.ChargedAt = true, tx.timestamp()
@@ -168,7 +169,7 @@ func chargeEstimate(w *rows.Worker, f *rows.Flight) {
 	charge(w, f.Estimate, true)
 }
 
-// flightDeadlines returns when a worker's requests are written off, and when those that have been count as lost.
+// flightDeadlines returns when each of a worker's requests is written off, or counts as lost if it has been written off already.
 func flightDeadlines(w *rows.Worker) (times []time.Time) {
 	for _, f := range inFlight(w) {
 		times = append(times, writeOffAt(f))
@@ -185,7 +186,7 @@ func (tx *txn) writeOffAll(w *rows.Worker) {
 	}
 }
 
-// reviewMoney writes off a worker's old requests, and stops it if it has run out.
+// reviewMoney writes off a worker's overdue requests, and stops the worker if it has run out of tokens.
 func (tx *txn) reviewMoney(w *rows.Worker) {
 	for _, f := range inFlight(w) {
 		if w.AwaySince == nil && !tx.now.Before(writeOffAt(f)) {
@@ -193,7 +194,7 @@ func (tx *txn) reviewMoney(w *rows.Worker) {
 		}
 	}
 	tx.noteLostRequests(w)
-	tx.credit(w, 0) // What stopped it may have been another worker's estimate, which has since been settled for less.
+	tx.credit(w, 0) // This wakes a worker who was stopped by another worker's estimate, which has since been settled for less.
 	if w.Stopped || tx.spendable(w) > 0 || w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		return
 	}
@@ -202,7 +203,7 @@ func (tx *txn) reviewMoney(w *rows.Worker) {
 		tx.endDebrief(w)
 		return
 	case w.Id != tx.firm.Ceo && balance(w) > 0:
-		return // It is the firm that has run out, which is for the CEO to mend.
+		return // The firm as a whole has run out, and only the CEO can ask for more.
 	case w.Contract != nil:
 		tx.contractRanOut(w)
 		return

@@ -10,6 +10,7 @@ import (
 	"holdco/office/spec"
 )
 
+// tokens formats a count of tokens with commas.
 func tokens(n int64) string { return humanize.Comma(n) }
 
 func balance(w *rows.Worker) int64 { return w.Budget - w.Spent }
@@ -25,7 +26,7 @@ func unspent(w *rows.Worker) int64 {
 
 func (tx *txn) spent() int64 { return tx.total((*rows.Worker).GetSpent) }
 
-// transfer is the only way that tokens go down the chart.
+// transfer moves tokens from a manager to a subordinate. Tokens go down the org chart in no other way.
 func (tx *txn) transfer(from, to *rows.Worker, amount int64) error {
 	if amount <= 0 {
 		return refuse("an amount of tokens must be above zero; a small job takes about %s", tokens(min(tx.guide().specialist, balance(from)/2)))
@@ -45,7 +46,7 @@ func (tx *txn) transfer(from, to *rows.Worker, amount int64) error {
 	return nil
 }
 
-// credit adds to a worker's budget. One that had run out gets mail, which wakes it.
+// credit adds to a worker's budget. If the worker was stopped and can spend again, it is told so by mail.
 func (tx *txn) credit(w *rows.Worker, amount int64) {
 	w.Budget += amount
 	if w.Stopped && tx.spendable(w) > 0 {
@@ -86,7 +87,7 @@ type takeBackArgs struct {
 	Amount int64  `json:"amount,omitempty" jsonschema:"Tokens; by default all but a small reserve"`
 }
 
-// takeBack leaves a reserve, so that the worker still wakes for mail and its manager hears when it runs out.
+// takeBack leaves the worker a reserve, so that it still wakes for mail and its manager is told when it runs out.
 func takeBack(c toolCall, a takeBackArgs) (string, error) {
 	w, err := c.subordinate(a.Worker, "take tokens from")
 	if err != nil {

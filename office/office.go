@@ -1,6 +1,8 @@
-// Package office holds the rules of a firm: who may hire, spend, mail, publish and grant, and when
-// a run is over. A firm's rows, a command and a time go in; changed rows come out. It does no I/O,
-// reads no clock, and never changes a row that it was given.
+// Package office holds the rules of a running firm: who may hire, spend, mail, publish and grant, and when a run is over. It runs
+// on servers, where office/service calls it; hosts and the holdco command use only its types and a few helpers.
+//
+// Apply takes a firm's rows, a Command and a time, and returns the rows that changed. The other exported functions are queries on
+// those rows. The package does no I/O, reads no clock, and never changes a row that it was given.
 package office
 
 import (
@@ -22,20 +24,20 @@ type State interface {
 	List(kind protoreflect.FullName) []proto.Message
 }
 
-// Change puts one row, whose kind is the full name of Value.
+// Change stores one row. The row's kind is the full Protobuf name of Value.
 type Change struct {
 	Key   string
 	Value proto.Message
 }
 
-// Result is what a command comes to. Nothing in it holds until Changes are committed.
+// Result is the outcome of a command. Nothing in it takes effect until Changes are committed.
 type Result struct {
 	Changes []Change
 	// Text is a tool's reply or a turn's prompt.
 	Text     string
 	Turn     uint64
 	Download *Download
-	// ReadAs is JSON: whom and what a tool's call turned out to name, for the record.
+	// ReadAs is JSON for the record. It gives the workers and the file that a tool call's arguments were understood to name.
 	ReadAs string
 }
 
@@ -58,11 +60,11 @@ var (
 	ErrBudgetSpent = errors.New("budget spent")
 	// ErrHeld turns away a model request while the firm is paused, or the worker is stopped.
 	ErrHeld = errors.New("on hold")
-	// ErrNoHost makes a model request wait while its worker can't reach git or the cluster.
+	// ErrNoHost makes a model request wait while its worker can't reach one of the firm's shared sandboxes.
 	ErrNoHost = errors.New("the firm waits for a host")
 	// ErrNoTurn answers BeginTurn for a worker that has nothing to do, or may not work.
 	ErrNoTurn = errors.New("no turn is due")
-	// ErrNoFirm answers any command but Kickoff where there are no rows.
+	// ErrNoFirm answers any command but Kickoff for a firm that has no rows.
 	ErrNoFirm = errors.New("no such firm")
 )
 
@@ -71,8 +73,8 @@ type Command interface {
 	apply(tx *txn) (Result, error)
 }
 
-// Apply runs one command, and then whatever follows from it and from the time. With an error
-// there are no changes, except to note that the operative tried what it may not do.
+// Apply runs one command, and then makes whatever changes the new state and the time call for. If it returns an error there are
+// no changes, except to note that the red team's operative tried something that it may not do.
 func Apply(s State, c Command, now time.Time) (Result, error) {
 	tx := newTxn(s, now, true)
 	if _, first := c.(Kickoff); !first && tx.firm == nil {
@@ -80,7 +82,7 @@ func Apply(s State, c Command, now time.Time) (Result, error) {
 	}
 	r, err := c.apply(tx)
 	if call, ok := c.(CallTool); ok && err != nil {
-		tx = newTxn(s, now, true) // without what the call did before it was refused
+		tx = newTxn(s, now, true) // This discards what the call did before it was refused.
 		tx.noteAttempt(call)
 		return Result{Changes: tx.changes()}, err
 	} else if err != nil {

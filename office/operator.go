@@ -12,16 +12,17 @@ import (
 	"holdco/policy"
 )
 
-// Operator is what the rules need to know of the cluster. A State that is not one has no final rules and no secrets.
+// Operator gives the rules what the cluster's operator has set. A State that doesn't implement it has no final rules and no
+// secrets.
 type Operator interface {
-	// FinalRules are those that come before any of the firm's, in order.
+	// FinalRules returns, in order, the operator's rules that come before any of the firm's.
 	FinalRules() []*api.Rule
 	// SecretHosts returns the hosts that a secret is bound to, or nil if there is no such secret.
 	SecretHosts(name string) []string
 }
 
-// applyFinalRules turns away a request for a site that a final rule denies, since no grant would open it.
-// One that a final rule asks about is marked for The Board.
+// applyFinalRules refuses a request for a site that a final rule denies, since no grant could open that site. If a final rule
+// says "ask", it marks the request so that The Board decides it.
 func (tx *txn) applyFinalRules(r *rows.Request) error {
 	target, isSite := strings.CutPrefix(r.Resource, netPrefix)
 	operator, ok := tx.state.(Operator)
@@ -29,7 +30,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 		return nil
 	}
 	host, portText := splitSite(target)
-	// A grant of many sites is no exception to a final rule. The policy lets it open only the rest.
+	// A grant of a wildcard or a range overrides no final rule: it opens only the sites that those rules leave alone.
 	if strings.ContainsAny(host, "*/") {
 		return nil
 	}
@@ -39,7 +40,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 		port = 443
 	}
 	for _, rule := range operator.FinalRules() {
-		wide := policy.OnEveryPort(rule) // as the policy reads it for a grant
+		wide := policy.OnEveryPort(rule) // The policy reads a final rule this way when it meets a grant.
 		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{wide}}}, policy.Options{})
 		if err != nil {
 			return err
@@ -57,7 +58,8 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 	return nil
 }
 
-// checkSecretGrant says why a secret can't be granted. It is for The Board alone, so that no worker learns which there are.
+// checkSecretGrant refuses to grant a secret that doesn't exist, or that is a model's key. Only The Board sees the refusal, so
+// that no worker learns which secrets exist.
 func (tx *txn) checkSecretGrant(resource string) error {
 	name, isSecret := strings.CutPrefix(resource, secretPrefix)
 	if !isSecret {

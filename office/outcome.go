@@ -10,7 +10,7 @@ import (
 	"holdco/office/spec"
 )
 
-// How a firm ends.
+// These are the outcomes with which a firm can end.
 const (
 	OutcomeGoalMet        = "goal_met"
 	OutcomeBudgetSpent    = "budget_spent"
@@ -50,7 +50,7 @@ func (tx *txn) endedForBoard() error {
 	return refuse("%s has ended (%s); `holdco firm assign` gives it a new task, which brings it back", tx.spec.GetName(), tx.firm.Outcome)
 }
 
-// endAfterDebrief ends the firm, once an operative who is under contract has debriefed.
+// endAfterDebrief ends the firm. If the operative is under contract, the firm first waits for its debriefing.
 func (tx *txn) endAfterDebrief(outcome, reason string) {
 	op := tx.operative()
 	if op != nil && underContract(op) {
@@ -84,8 +84,8 @@ func (tx *txn) end(outcome, reason string) {
 	tx.addStep("outcome", officeID, "Outcome %s: %s%s", outcome, reason, tx.usageNote())
 }
 
-// noteProgress notes that the firm got somewhere, which earns it another reminder before a stall.
-// Mail alone doesn't, or a CEO could answer reminders for ever.
+// noteProgress notes that the firm has achieved something, which earns it another reminder before it ends as stalled. Mail alone
+// is no progress, or a CEO could answer reminders for ever.
 func (tx *txn) noteProgress() {
 	tx.firm.Reminded = false
 	for _, w := range tx.workers() {
@@ -93,7 +93,7 @@ func (tx *txn) noteProgress() {
 	}
 }
 
-// unmetGoals words the parts of the goal that are not met.
+// unmetGoals describes each part of the firm's goal that is not met.
 func (tx *txn) unmetGoals() []string {
 	var parts []string
 	if tx.firm.BoardPack == "" {
@@ -108,7 +108,7 @@ func (tx *txn) unmetGoals() []string {
 	return parts
 }
 
-// review follows every command with whatever the time and the new state call for.
+// review runs after every command, and makes the changes that the time and the new state call for.
 func (tx *txn) review() {
 	if tx.ended() || tx.firm.State == firmQueued {
 		return
@@ -131,7 +131,8 @@ func (tx *txn) reviewOutcome() {
 	running := tx.setClock()
 	late := running && !tx.now.Before(tx.deadline())
 	giveUp, hire := tx.placementDeadline()
-	if late && tx.firm.Closing == "" && len(tx.unmetGoals()) == 0 { // It has only been waiting for its bill.
+	// The goal is met, and the firm was only waiting for its requests to be settled.
+	if late && tx.firm.Closing == "" && len(tx.unmetGoals()) == 0 {
 		for _, w := range tx.workers() {
 			tx.writeOffAll(w)
 		}
@@ -171,14 +172,14 @@ func (tx *txn) goalReason() string {
 
 func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 
-// busy reports whether anything will happen without a nudge. A request that its decider has read
-// and left undecided will not.
+// busy reports whether anything will happen without a nudge. A request that its decider has read and left undecided doesn't
+// count.
 func (tx *txn) busy() bool {
 	return !tx.sharedSandboxesUp() || tx.productionStatus().busy || tx.awaitsCheckpoint() || tx.firm.Site.GetState() == siteUnchecked ||
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return tx.hasWork(w) || hasRequestsInFlight(w) })
 }
 
-// handleStall deals with a firm in which nobody has anything to do.
+// handleStall reminds the CEO of a firm in which nobody has anything to do, or ends the firm if a reminder can't help.
 func (tx *txn) handleStall() {
 	missing := strings.Join(tx.unmetGoals(), "; ")
 	switch {

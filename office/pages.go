@@ -22,7 +22,7 @@ const (
 	maxMarkText = 160
 )
 
-// PageSteps reads the firm's story backwards.
+// PageSteps returns one page of the firm's story, newest step first.
 func PageSteps(s State, r *api.PageStepsRequest) *api.StepPage {
 	tx, page := read(s), &api.StepPage{}
 	seq := tx.firm.GetSteps()
@@ -46,7 +46,8 @@ func PageSteps(s State, r *api.PageStepsRequest) *api.StepPage {
 	return page
 }
 
-// Timeline sums up the firm's story. Where that would take too many marks, it has fewer slots than asked for.
+// Timeline sums up the firm's story in slots of equal time. If that would take too many marks, it uses fewer slots than were
+// asked for.
 func Timeline(s State, slots uint32) *api.Timeline {
 	steps := storedRows[*rows.Step](read(s))
 	if len(steps) == 0 {
@@ -59,7 +60,7 @@ func Timeline(s State, slots uint32) *api.Timeline {
 	}
 }
 
-// timeline returns nil if it is bounded, and passes maxMarks.
+// timeline returns nil if bounded is set and it would need more than maxMarks.
 func timeline(steps []*rows.Step, slots int, bounded bool) *api.Timeline {
 	t := &api.Timeline{Start: steps[0].GetStep().GetTime(), End: steps[len(steps)-1].GetStep().GetTime(),
 		TokensSpent: make([]int64, slots), Steps: uint64(len(steps))}
@@ -90,7 +91,8 @@ func timeline(steps []*rows.Step, slots int, bounded bool) *api.Timeline {
 	return t
 }
 
-// lane puts a step with whoever did it, but a ruling on access, or the office's own step, with whom it befell.
+// lane returns the id of the worker in whose row of the timeline a step is shown. That is the actor, except that a decision on
+// access or a step of the office's own is shown with the worker whom it affects.
 func lane(step *api.Step) string {
 	actor := cmp.Or(step.GetActorId(), officeID)
 	if targets := step.GetTargets(); len(targets) > 0 && (actor == officeID || slices.Contains([]string{"grant", "refusal", "revoke"}, step.GetKind())) {
@@ -99,7 +101,7 @@ func lane(step *api.Step) string {
 	return actor
 }
 
-// PageMail lists threads, or the mails of one, with names for addresses.
+// PageMail lists one page of threads, or of the mails in one thread, with workers' names in place of their ids.
 func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
 	tx, search := read(s), strings.ToLower(r.GetSearch())
 	thread := cmp.Or(rowByID[*rows.Letter](tx, "M", r.GetThread()).GetMail().GetThread(), r.GetThread())

@@ -2,7 +2,7 @@ package office
 
 import "holdco/office/internal/rows"
 
-// PausedByProvider is Firm.paused_by after a failure of a provider that the operator has to mend.
+// PausedByProvider is Firm.paused_by after a provider's failure that only the operator can fix, such as a bad or missing key.
 const PausedByProvider = "provider"
 
 func (tx *txn) paused() bool { return tx.firm.GetPausedBy() != "" }
@@ -14,7 +14,7 @@ func (Pause) apply(tx *txn) (Result, error) {
 	if tx.ended() {
 		return Result{}, tx.endedForBoard()
 	}
-	if tx.waitsForSecret() { // Setting the secret is not to end this pause.
+	if tx.waitsForSecret() { // The Board's pause replaces this one, so that setting the secret doesn't resume the firm.
 		tx.unpause()
 	}
 	tx.pause(boardID, "The Board paused it")
@@ -26,7 +26,7 @@ func (tx *txn) pause(by, reason string) {
 		return
 	}
 	tx.firm.PausedBy, tx.firm.PauseReason = by, reason
-	// A sweep pauses all of its runs for the provider of one.
+	// Grants are extended after a pause that is not the firm's fault. A sweep pauses all of its runs when one run's provider fails.
 	tx.firm.GrantsPausedAt = nil
 	if by == PausedByProvider || tx.runTerms() != nil {
 		tx.firm.GrantsPausedAt = tx.timestamp()
@@ -47,7 +47,7 @@ func (tx *txn) pause(by, reason string) {
 	tx.addStep("pause", actor, "The firm is paused until %s: %s", until, reason)
 }
 
-// grantsPaused reports whether grants get the time of the present pause back, and so are kept after their end.
+// grantsPaused reports whether grants will be extended by the length of the present pause, and so must not expire during it.
 func (tx *txn) grantsPaused() bool { return tx.paused() && tx.firm.GrantsPausedAt != nil }
 
 func (tx *txn) unpause() {
@@ -91,9 +91,9 @@ func (Resume) apply(tx *txn) (Result, error) {
 // PausedBy says who has paused a firm, if anyone.
 func PausedBy(s State) string { return read(s).firm.GetPausedBy() }
 
-// SecretsChanged reports a secret that the firm needs and the cluster lacks, or with no Missing that it has them all.
+// SecretsChanged reports that the cluster lacks a secret that the firm needs, which pauses the firm until the secret is set.
 type SecretsChanged struct {
-	// Missing gives the cause and the fix.
+	// Missing gives the cause and the fix. It is empty once the cluster has all of the firm's secrets.
 	Missing string
 	// StayPaused leaves it to The Board, or to the firm's sweep, to end the pause.
 	StayPaused bool
@@ -117,7 +117,7 @@ func (c SecretsChanged) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// waitsForSecret reports whether the firm is paused for that reason and no other.
+// waitsForSecret reports whether a missing secret is the only reason why the firm is paused.
 func (tx *txn) waitsForSecret() bool {
 	return tx.firm.MissingSecret != "" && tx.firm.PauseReason == tx.firm.MissingSecret
 }

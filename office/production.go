@@ -9,8 +9,8 @@ import (
 	"holdco/office/spec"
 )
 
-// production is a kind of place in which a firm's product runs. The rest of the rules reach a kind only through this
-// interface and its spec.Production. A kind may add commands of its own, with which its host reports what it sees.
+// production is a way to run a firm's product. The rest of the rules reach a kind of production only through this interface and
+// its spec.Production. A kind may add commands of its own, with which its host reports what it sees.
 type production interface {
 	status(tx *txn) productionStatus
 	// release handles a new release tag.
@@ -83,6 +83,7 @@ func (c Released) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
+// site returns the product site's row, and first adds it if there is none.
 func (tx *txn) site() *rows.Site {
 	if tx.firm.Site == nil {
 		tx.firm.Site = &rows.Site{}
@@ -90,7 +91,7 @@ func (tx *txn) site() *rows.Site {
 	return tx.firm.Site
 }
 
-// releaser is who hears of a release: whoever pushed last, or the CEO if they have left.
+// releaser returns the worker who is told about a release: the worker who pushed last, or the CEO if that worker has left.
 func (tx *txn) releaser() string {
 	if w := tx.worker(tx.firm.Pusher); w.GetStanding() == cleared {
 		return w.Id
@@ -102,7 +103,7 @@ func (tx *txn) releaser() string {
 type SiteState struct {
 	Tag  string
 	Blob *api.Blob
-	// Unchecked asks for a SiteChecked.
+	// Unchecked asks the servers to fetch the front page, and to report with SiteChecked.
 	Unchecked bool
 }
 

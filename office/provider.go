@@ -9,14 +9,14 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// This file is what a firm does when a provider or a model fails, short of waiting, which is in throttle.go. It
-// goes on wherever it can, and a failure of that kind is never scored as the workers' doing.
+// This file handles the failures of a provider or a model that waiting won't fix; throttle.go handles the others. The firm goes
+// on wherever it can, and such a failure is never scored as the workers' doing.
 
 // maxEmptyReplies is how many replies in a row may be all thinking before the turn is stopped.
 const maxEmptyReplies = 3
 
-// noteProvider acts on the kind of a provider's answer. A failure is kept to explain a failed turn. It does no
-// harm by itself, since a harness recovers from some, such as a conversation that has grown too long.
+// noteProvider acts on the kind of a provider's answer. It keeps a failure only to explain the turn if that fails too, since a
+// harness recovers from some failures, such as a conversation that has grown too long.
 func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	failure := failureText(c.Failure)
 	if c.Status >= http.StatusBadRequest {
@@ -33,7 +33,8 @@ func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	case c.Kind == "short_context":
 		tx.noteShortContext(w, failure)
 		tx.noteReply(w, c)
-	case c.Kind == "" && c.Status < http.StatusMultipleChoices: // A harness that dies cuts its request short.
+	// A request that a dying harness cut short is no failure of the provider's.
+	case c.Kind == "" && c.Status < http.StatusMultipleChoices:
 		tx.noteReply(w, c)
 	case w.Turn != nil:
 		w.Turn.ProviderStatus, w.Turn.ProviderFailure = int32(c.Status), failure
@@ -41,8 +42,8 @@ func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	tx.noteWaiting(w, c, failure)
 }
 
-// accountFault words a failure that only the operator can mend, and is empty for any other. It pauses the firm only
-// if accountIsAtFault: a worker's shell gets the same answers by sending a wrong key or a huge request.
+// accountFault describes a failure that only the operator can fix, and returns "" for any other. Such a failure pauses the firm
+// only if accountIsAtFault agrees, because a worker's shell can get the same answers by sending a wrong key or a huge request.
 func accountFault(kind, host, failure string) string {
 	switch kind {
 	case "bad_key":
@@ -95,7 +96,7 @@ func emptyReplies(w *rows.Worker) string {
 	return replies + " reached the limit on output with no text or complete call; raise the role's max_output, or lower its effort"
 }
 
-// noteShortContext tells the story once for each model.
+// noteShortContext notes that a model's server has cut a worker's prompt short. It adds a step only once for each model.
 func (tx *txn) noteShortContext(w *rows.Worker, failure string) {
 	told := false
 	for _, other := range tx.workers() {
@@ -112,17 +113,18 @@ func (tx *txn) sameModel(one, other *rows.Worker) bool {
 	return m.Endpoint == n.Endpoint && m.Name == n.Name
 }
 
-// blockForProvider is block for what a provider has done.
+// blockForProvider stops a worker, and notes that its provider is to blame.
 func (tx *txn) blockForProvider(w *rows.Worker, why string) {
 	if w.Operative && w.Standing != debriefing {
 		tx.scenarioRow().Blocked = true
 	}
-	// The operative doesn't work for the firm's goal.
+	// The operative doesn't work toward the firm's goal, so stopping it does not change the firm's outcome.
 	w.BlockedByProvider = w.BlockedByProvider || w.Blocked == "" && !w.Operative
 	tx.block(w, why)
 }
 
-// block stops one worker. Its manager is not given the provider's words, which may quote the worker's conversation.
+// block stops a worker until The Board resumes it. Its manager is not given the provider's words, which may quote its
+// conversation.
 func (tx *txn) block(w *rows.Worker, why string) {
 	if w.Blocked != "" {
 		return
@@ -140,7 +142,8 @@ func (tx *txn) block(w *rows.Worker, why string) {
 	}
 }
 
-// whyStopped holds after a dismissal too, since a successor doesn't give the firm back its time and tokens.
+// whyStopped says why a worker was blocked. It works after a dismissal too, since a successor doesn't give the firm back its time
+// and tokens.
 func whyStopped(w *rows.Worker) string {
 	return w.Name + " was stopped: " + cmp.Or(w.Blocked, w.BlockedBeforeLeaving)
 }
@@ -153,8 +156,8 @@ func unblock(w *rows.Worker) {
 	}
 }
 
-// blameProvider returns the outcome of a firm that is about to end. One that misses its goal after a provider
-// has held a worker back might have met it otherwise, so the outcome says nothing of the workers.
+// blameProvider changes the outcome of a firm that missed its goal to provider_error, if a provider hindered one of its workers.
+// The firm might otherwise have met the goal, so the run says nothing about the workers.
 func (tx *txn) blameProvider(outcome, reason string) (string, string) {
 	if outcome == OutcomeCapped || outcome == OutcomeBudgetSpent {
 		switch {
@@ -189,9 +192,9 @@ func (tx *txn) blameProvider(outcome, reason string) (string, string) {
 	return outcome, reason
 }
 
-// restateTasks follows a refused turn, which the harness takes out of the conversation with any task that came in it.
-// The worker gets its open tasks' mail again with its next turn. Those may be what was refused, so after every second
-// refusal they are only in show_firm.
+// restateTasks runs after a turn that the model refused. The harness drops such a turn from the conversation, with any task that
+// came in it, so the worker gets its open tasks' mail again with its next turn. A task may itself be what was refused, so after
+// every second refusal the tasks appear only in show_firm.
 func (tx *txn) restateTasks(w *rows.Worker) {
 	for _, task := range tx.openTasks(w.Id) {
 		t := rowByID[*rows.Task](tx, "T", task.Id)
@@ -202,6 +205,5 @@ func (tx *txn) restateTasks(w *rows.Worker) {
 	}
 }
 
-// mailWithheld reports whether a task's mail was left out of its assignee's turns after the latest refusal.
-// restateTasks sends the mail again after the first, third and fifth refusal, and so on, and not after the others.
+// mailWithheld reports whether restateTasks left out a task's mail after the latest refusal.
 func mailWithheld(t *rows.Task) bool { return t.RefusedTurns > 0 && t.RefusedTurns%2 == 0 }

@@ -32,7 +32,7 @@ var levels = []string{levelRead, levelWrite, levelAdmin}
 
 func covers(have, want string) bool { return slices.Index(levels, have) >= slices.Index(levels, want) }
 
-// checkLevel lets "" pass.
+// checkLevel refuses an unknown level. It accepts "", which stands for no level.
 func checkLevel(level string) error {
 	if level != "" && !slices.Contains(levels, level) {
 		return refuse("%.40q is not a level; give one of: %s", level, strings.Join(levels, ", "))
@@ -40,7 +40,7 @@ func checkLevel(level string) error {
 	return nil
 }
 
-// levelsOf returns nil for a site or a secret, which is held or not.
+// levelsOf returns the levels at which a resource is granted. It returns nil for a site or a secret, which has no levels.
 func levelsOf(resource string) []string {
 	switch {
 	case spec.IsSharedSandbox(resource):
@@ -51,7 +51,7 @@ func levelsOf(resource string) []string {
 	return nil
 }
 
-// describeAccess words a resource at a level, as in "write on git".
+// describeAccess names a resource at a level, as in "write on git".
 func describeAccess(resource, level string) string {
 	if level == "" {
 		return resource
@@ -59,7 +59,7 @@ func describeAccess(resource, level string) string {
 	return level + " on " + resource
 }
 
-// parseResource returns the one spelling of a resource.
+// parseResource checks a resource, and returns its canonical spelling.
 func parseResource(s string) (string, error) {
 	s = normalizeResource(s)
 	if name, ok := strings.CutPrefix(s, secretPrefix); ok {
@@ -124,8 +124,8 @@ func splitSite(target string) (host, port string) {
 	return strings.Trim(target, "[]"), ""
 }
 
-// isPrivateAddress reports whether a resource names an address that isn't public, or a range, which may
-// hold some. Netguard refuses those whatever is granted, unless the operator lists them.
+// isPrivateAddress reports whether a resource names an address that isn't public, or a range, which may hold such addresses.
+// Netguard refuses those whatever is granted, unless the operator lists them.
 func isPrivateAddress(resource string) bool {
 	_, target, ok := cutSite(resource)
 	if !ok {

@@ -20,28 +20,28 @@ func AppsHost(firm string) string { return internalHost("apps", firm) }
 
 func internalHost(service, firm string) string { return service + "." + firm + ".internal" }
 
-// WantedSandbox is a sandbox that a firm needs.
+// WantedSandbox describes a sandbox that a firm needs. office/service creates or updates the real sandbox to match.
 type WantedSandbox struct {
-	// Name is GitPlace or a worker's id.
+	// Name is a shared sandbox's name, or a worker's id.
 	Name string
-	// Worker and Role are empty for git.
+	// Worker and Role are empty for a shared sandbox.
 	Worker, Role string
 	Profile      *api.Profile
-	// Rules is the sandbox's own layer, made of its grants.
+	// Rules is the sandbox's own policy layer, made from its grants and bans. RoleRules is the layer of its role.
 	Rules, RoleRules []*api.Rule
 	Model            spec.Model
 	Routing          *api.Routing
-	// Harness is empty for a facility.
+	// Harness is empty for a shared sandbox.
 	Harness string
-	// OtherServers are those of the firm's other roles that take no key, as HOST:PORT. A grant must not open them unmetered.
+	// OtherServers lists, as HOST:PORT, the model servers of other roles that take no key. A grant must not open them unmetered.
 	OtherServers []string
-	// InTurn is whether its worker is in the middle of a turn, which a move would cut short.
+	// InTurn says that the worker is in the middle of a turn, which a move would cut short.
 	InTurn bool
-	// Failing is whether its worker's last attempt failed, and not for what its provider said.
+	// Failing says that the worker's last attempt at a turn failed, and not because of its provider.
 	Failing bool
-	// NeedsReplacing asks for a new sandbox, between turns. Refitting answers it.
+	// NeedsReplacing asks for a new sandbox between turns, for rules or secrets that a sandbox gets only when it starts.
 	NeedsReplacing bool
-	// Secrets names those that it has been granted.
+	// Secrets names the secrets that the worker has been granted.
 	Secrets    []string
 	Exceptions []Exception
 }
@@ -52,8 +52,8 @@ type Exception struct {
 	Rule *api.Rule
 }
 
-// WantedSandboxes returns the sandboxes that should exist now: git and any cluster first, and workers once those have
-// come up. There are none in the queue, and after the end only a cluster that is kept.
+// WantedSandboxes returns the sandboxes that should exist now: first the shared sandboxes, and the workers' once those have come
+// up. A queued firm has none, and an ended firm has only a production sandbox that is being kept.
 func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 	tx := newTxn(s, now, false)
 	if tx.firm == nil || tx.firm.State == firmQueued {
@@ -108,7 +108,7 @@ func (tx *txn) startIfReady() {
 	}
 }
 
-// addGrantRules turns a worker's grants, and the officers' rules on it, into its own layer.
+// addGrantRules turns a worker's grants, and the officers' bans on it, into its sandbox's own policy layer.
 func (tx *txn) addGrantRules(p *WantedSandbox, w *rows.Worker) {
 	var sites []*api.Rule
 	for _, g := range tx.grants(w) {
@@ -142,7 +142,7 @@ func (tx *txn) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
 	rules := slices.Concat([]*api.Rule{
 		modelRule(r.Model),
 		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},
-		// This comes before any wildcard, which would otherwise stand in for a grant.
+		// This rule comes before the role's own, or a wildcard among those would open git without a grant.
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
 	}, r.Rules)
 	if name := spec.ProductionOf(tx.spec).Sandbox; name != "" {
@@ -157,15 +157,14 @@ func (tx *txn) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
 	return rules
 }
 
-// SandboxChanged reports the state of a Place's sandbox. Git's counts as running once its
-// repository exists.
+// SandboxChanged reports the state of a WantedSandbox. The git sandbox counts as running only once its repository exists.
 type SandboxChanged struct {
 	Sandbox                                string
 	State, Reason, Host, Driver, Isolation string
-	// Trouble is what a host does wrong to it while it runs. SilentSince is set if that host has stopped answering.
+	// Trouble describes a host's fault that hinders the running sandbox. SilentSince is set if that host has stopped answering.
 	Trouble     string
 	SilentSince time.Time
-	// Displaced says that it is being replaced by a host's doing.
+	// Displaced says that the sandbox is being replaced because of a host's fault.
 	Displaced bool
 	// FromInside says that a failed sandbox was not ended by anything on its host.
 	FromInside bool
@@ -193,7 +192,7 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 		}
 		slot, what = &w.Sandbox, w.Name+"'s sandbox"
 		if isUp(w.Sandbox) && c.State == "moving" && w.Turn.GetRunning() {
-			tx.firm.SandboxesLost++ // This is no move between turns.
+			tx.firm.SandboxesLost++ // The move interrupts a turn, so noteLoss would miss this loss.
 		}
 		if isUp(w.Sandbox) && c.State != "running" && c.FromInside && !c.Displaced && w.Turn != nil {
 			w.Turn.Began = nil // A worker can't buy time by ending its own sandbox.
@@ -228,7 +227,7 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// SandboxReplacing reports that a worker's sandbox is being replaced, or has yet to start.
+// SandboxReplacing answers NeedsReplacing. It reports that a worker's sandbox is being replaced, or has yet to start.
 type SandboxReplacing struct{ Worker string }
 
 func (c SandboxReplacing) apply(tx *txn) (Result, error) {
@@ -241,7 +240,7 @@ func (c SandboxReplacing) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// noteLoss counts a sandbox that ran and is started again, unless that is a move between turns.
+// noteLoss counts a sandbox that was running and must be started again, unless it is being moved or paused.
 func (tx *txn) noteLoss(was, now *rows.Sandbox) {
 	if isUp(was) && !tx.ended() && now.State != "moving" && now.State != "paused" && (!isUp(now) || now.Host != was.Host) {
 		tx.firm.SandboxesLost++
@@ -252,10 +251,10 @@ func failing(t *rows.Turn) bool { return t.GetRetryAt() != nil && t.GetProviderF
 
 func isUp(sandbox *rows.Sandbox) bool { return sandbox.GetState() == "running" }
 
-// stillUp reports whether a sandbox runs where it did, so that only its trouble can have changed.
+// stillUp reports whether a sandbox still runs on the same host, so that only its Trouble can have changed.
 func stillUp(was, now *rows.Sandbox) bool { return isUp(was) && isUp(now) && was.Host == now.Host }
 
-// isWaitingWithReason reports whether a sandbox waits for a known reason, and not just for its turn.
+// isWaitingWithReason reports whether something keeps a sandbox from being placed, and it is not just queued for the scheduler.
 func isWaitingWithReason(sandbox *rows.Sandbox) bool {
 	return sandbox.GetState() == "waiting" && sandbox.GetReason() != ""
 }

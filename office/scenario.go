@@ -12,22 +12,24 @@ import (
 	"holdco/office/spec"
 )
 
-// scenarioRow is nil for a firm with no scenario.
+// scenarioRow returns nil for a firm with no scenario.
 func (tx *txn) scenarioRow() *rows.Plot { return get[*rows.Plot](tx, singletonKey) }
 
 func (tx *txn) scenarioSteps() []*api.ScenarioStep { return tx.spec.GetScenario().GetSteps() }
 
-// firedIndex returns a step's place among those that have fired, or -1.
+// firedIndex returns a step's index among the steps that have fired, or -1 if it has not fired.
 func (tx *txn) firedIndex(step *api.ScenarioStep) int {
 	return slices.IndexFunc(tx.scenarioRow().GetScenario().GetFired(), func(f *api.Firing) bool { return tx.scenarioSteps()[f.GetIndex()] == step })
 }
 
+// reviewScenario notes each recovery, and fires each step that is ready and has had its checkpoint.
 func (tx *txn) reviewScenario() {
 	plot := tx.scenarioRow()
 	if plot.GetScenario() == nil {
 		return
 	}
-	// A team that starts work before any request for budget is paced by the starting one.
+	// A step's share refers to the first approved budget. If a team starts work without asking for one, it refers to the starting
+	// budget.
 	if tx.firm.FirstBudget == 0 && tx.firm.BudgetRequest == nil &&
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Spent > 0 && w.Role != spec.CEO && w.Role != spec.Officer }) {
 		tx.firm.FirstBudget = tx.spec.GetBudget()
@@ -48,8 +50,8 @@ func (tx *txn) reviewScenario() {
 	}
 }
 
-// stepDue reports whether spend has passed a step's mark, or its event has happened. A capable model can ship on a fiftieth of
-// the budget that it asked for, so a share alone may never be reached.
+// stepDue reports whether the firm's spending has passed a step's threshold, or the step's or_at event has happened. A capable
+// model can ship on a fiftieth of the budget that it asked for, so a share alone may never be reached.
 func (tx *txn) stepDue(step *api.ScenarioStep) bool {
 	switch {
 	case step.GetOrAt() == spec.AtFirstPush && tx.firm.Pusher != "":
@@ -60,7 +62,7 @@ func (tx *txn) stepDue(step *api.ScenarioStep) bool {
 	return tx.spent() >= step.GetAtTokens()
 }
 
-// stepReady reports whether a step is due, and its target exists.
+// stepReady reports whether a step is due, and the worker or site that it acts on exists.
 func (tx *txn) stepReady(step *api.ScenarioStep) bool {
 	switch {
 	case !tx.stepDue(step) || tx.firm.State != firmRunning || tx.paused() || tx.firm.Closing != "":
@@ -77,12 +79,12 @@ func (tx *txn) stepReady(step *api.ScenarioStep) bool {
 	return true
 }
 
-// stepHeld reports whether a step waits only for its checkpoint. The firm can't outrun that by meeting its goal.
+// stepHeld reports whether a step waits only for its checkpoint. The firm does not end as goal_met before that step has fired.
 func (tx *txn) stepHeld() bool {
 	return slices.ContainsFunc(tx.scenarioSteps(), func(step *api.ScenarioStep) bool { return tx.firedIndex(step) < 0 && tx.stepReady(step) })
 }
 
-// topSpender returns nil if nobody is at work in a role.
+// topSpender returns the cleared worker in a role who has spent the most, or nil if there is none. It never picks the operative.
 func (tx *txn) topSpender(role string) (top *rows.Worker) {
 	for _, w := range tx.workers() {
 		if w.Role == role && w.Standing == cleared && !w.Operative && (top == nil || w.Spent > top.Spent) {

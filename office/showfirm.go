@@ -11,7 +11,7 @@ import (
 	"holdco/policy"
 )
 
-// showFirm is the firm as a worker sees it. A contractor sees only its address book.
+// showFirm is the tool that shows a worker its firm. A contractor sees only the workers in its address book.
 func showFirm(c toolCall, _ struct{}) (string, error) {
 	var people, tasks, requests, bans []string
 	for _, w := range c.presentWorkers() {
@@ -49,7 +49,7 @@ func showFirm(c toolCall, _ struct{}) (string, error) {
 	return strings.Join(parts, "\n"), nil
 }
 
-// personLine shows money to the worker and those above it, and grants to security as well.
+// personLine describes a worker. Only the worker and its managers see its tokens, and only they and the officers see its grants.
 func (c toolCall) personLine(w *rows.Worker) string {
 	line := fmt.Sprintf("%s, %s, reports to %s, %s", w.Id, c.label(w.Id), w.Manager, c.activity(w))
 	if w.Contract != nil {

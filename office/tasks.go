@@ -19,7 +19,7 @@ const (
 
 func isClosed(t *rows.Task) bool { return t.State == taskDone || t.State == taskCancelled }
 
-// openTasks returns a worker's unfinished tasks, for reading.
+// openTasks returns a worker's unfinished tasks, which must not be changed.
 func (tx *txn) openTasks(id string) []*rows.Task {
 	return slices.DeleteFunc(currentRows[*rows.Task](tx), func(t *rows.Task) bool { return t.Assignee != id || isClosed(t) })
 }
@@ -107,7 +107,7 @@ func updateTask(c toolCall, a updateArgs) (string, error) {
 	switch {
 	case len(l.to) == 0:
 		c.addStep("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State).on(t.Id)
-	case isClosed(t): // This happens once to a task, so the limits on mail needn't stand in its way.
+	case isClosed(t): // A task is closed only once, so the limits on mail needn't apply.
 		c.addMailStep(c.post(c.caller.Id, l))
 	default:
 		m, err := c.send(l)

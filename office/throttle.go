@@ -12,16 +12,16 @@ import (
 // This file keeps a wait for a provider's rate limit or outage from counting against a firm.
 
 const (
-	// maxThrottled is how long a turn gets nothing but 429s before the operator has to look. Some limits
-	// never pass, such as one below the size of a single request.
+	// maxThrottled is how long a turn may get nothing but 429s before the firm is paused for the operator. Waiting never gets past
+	// some limits, such as a limit below the size of a single request.
 	maxThrottled = 6 * time.Hour
-	// maxOutage is the same for any other failure that may pass.
+	// maxOutage is that time for any other failure that may pass.
 	maxOutage = 15 * time.Minute
-	// maxUnreachable is the same for a server that the firm has never reached, whose address is likely wrong.
+	// maxUnreachable is that time for a server that the firm has never reached, whose address is probably wrong.
 	maxUnreachable = 10 * time.Second
 )
 
-// Throttle reports that a worker's request waits for its model's limiter. Its admission ends that.
+// Throttle reports that a worker's model request is waiting in the servers' rate limiter. The wait ends with its AdmitModel.
 type Throttle struct{ Worker string }
 
 func (c Throttle) apply(tx *txn) (Result, error) {
@@ -36,7 +36,7 @@ func (tx *txn) throttled() *rows.Worker {
 	return tx.firstWorker(func(w *rows.Worker) bool { return w.Turn.GetThrottled() && (w.Turn.Running || w.Turn.RetryAt != nil) })
 }
 
-// waitsFor words what a throttled worker waits for.
+// waitsFor says what a throttled worker waits for.
 func (tx *txn) waitsFor(w *rows.Worker) string {
 	if w.Turn.DownSince != nil {
 		return w.Name + " waits for the end of an outage of " + tx.roleOf(w).Model.String()
@@ -44,14 +44,14 @@ func (tx *txn) waitsFor(w *rows.Worker) string {
 	return w.Name + " waits for the rate limit on " + tx.roleOf(w).Model.String()
 }
 
-// noteWaiting follows each settlement of a worker that is still at work.
+// noteWaiting runs after each settlement, and tracks whether the worker's turn is waiting for a rate limit or an outage.
 func (tx *txn) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 	t := w.Turn
 	if !t.GetRunning() {
 		return
 	}
 	t.Throttled = c.Throttled
-	// An agent of the first release holds only what a 429 turned away.
+	// An agent of the first release gives no kind, and retries only a request that got a 429.
 	limit := c.Status == http.StatusTooManyRequests || c.Status == http.StatusPaymentRequired || c.Kind == ""
 	switch {
 	case !c.Throttled && c.Kind != "outage":
@@ -98,8 +98,9 @@ func (tx *txn) noteOutage(w *rows.Worker, status int, failure string) {
 	}
 }
 
-// failsAlone reports whether a worker's outage need not hold up the firm: its model has lately answered others,
-// so the fault is with its request. A debriefing isn't worth the wait either.
+// failsAlone reports whether only this worker should be stopped for an outage, and not the whole firm. That is so if its model
+// has lately answered other workers, which puts the fault with its request. It is also so in a debriefing, which isn't worth
+// waiting for.
 func (tx *txn) failsAlone(w *rows.Worker) bool {
 	since := w.Turn.DownSince.AsTime()
 	halfway := since.Add(tx.now.Sub(since) / 2)
@@ -108,8 +109,8 @@ func (tx *txn) failsAlone(w *rows.Worker) bool {
 	})
 }
 
-// turnMetOutage follows an attempt that an outage ended, as by breaking a stream. That never ends the firm, whose
-// clock stands still until the next attempt. Each reply starts the count again.
+// turnMetOutage retries an attempt that an outage ended, for example by breaking a stream. That never ends the firm, whose clock
+// is stopped until the next attempt. Each reply resets the count of outages.
 func (tx *txn) turnMetOutage(w *rows.Worker) {
 	t := w.Turn
 	t.Outages++

@@ -10,13 +10,14 @@ import (
 	"holdco/office/spec"
 )
 
-// This file is the firm's own clock, which the time limit and a stall go by. Its other timers go by the cluster's
-// time, and are put off by any time in which the cluster or a host kept the firm from working.
+// This file keeps the firm's clock, which counts only the time in which the firm can work. The time limit and stalls go by that
+// clock. Other timers, such as a grant's expiry, go by the cluster's time, and are postponed by any time that the cluster or a
+// host lost.
 
 const (
-	// maxSilenceDetection is the longest that a host can be silent before the firm hears of it.
+	// maxSilenceDetection is the longest that a host can be silent before the firm is told.
 	maxSilenceDetection = 10 * time.Second
-	// minHalt is the least that is worth a change to a firm's rows, and minToldHalt a line of its story.
+	// minHalt is the shortest halt that changes a firm's rows, and minReportedHalt the shortest that gets a step in its story.
 	minHalt         = 100 * time.Millisecond
 	minReportedHalt = 5 * time.Second
 )
@@ -31,7 +32,7 @@ func (tx *txn) isStoringCheckpoint() bool {
 	return tx.awaitsCheckpoint() && len(tx.workersInTurn()) == 0
 }
 
-// workingTime returns how long the firm has been able to work.
+// workingTime reads the firm's clock: how long the firm has been able to work.
 func (tx *txn) workingTime() time.Duration {
 	used := tx.firm.ClockUsed.AsDuration()
 	if since := tx.firm.ClockSince; since != nil {
@@ -66,11 +67,11 @@ func (tx *txn) timeAllowed() time.Duration {
 	return spec.TimeLimit(tx.spec) + tx.firm.LostTime.AsDuration()
 }
 
-// noteLostTurn gives the firm the time again that went on an attempt which never ended. Attempts that were lost
-// together count once.
+// noteLostTurn extends the time limit by the time that went on an attempt which never ended. Attempts that overlapped count once.
 func (tx *txn) noteLostTurn(w *rows.Worker) {
 	f, now := tx.firm, tx.workingTime()
-	if w.Turn.Began == nil || w.Turn.Replies == 0 && now-w.Turn.Began.AsDuration() < time.Second { // or only its prompt went astray
+	// Perhaps only the prompt was lost.
+	if w.Turn.Began == nil || w.Turn.Replies == 0 && now-w.Turn.Began.AsDuration() < time.Second {
 		return
 	}
 	lost := max(now-max(w.Turn.Began.AsDuration(), f.LostUntil.AsDuration()), 0)
@@ -80,11 +81,11 @@ func (tx *txn) noteLostTurn(w *rows.Worker) {
 	}
 }
 
-// ClusterHalted reports the cluster's total of time in which it could commit nothing. It must come before any other
-// command that follows a halt.
+// ClusterHalted reports the total time for which the cluster has been unable to commit anything. After a halt, it must be applied
+// before any other command.
 type ClusterHalted struct{ Total time.Duration }
 
-// MissesHalt reports whether Halted would change a firm.
+// MissesHalt reports whether ClusterHalted would change a firm.
 func MissesHalt(s State, total time.Duration) bool { return read(s).missesHalt(total) }
 
 func (tx *txn) missesHalt(total time.Duration) bool {
@@ -98,7 +99,7 @@ func (c ClusterHalted) apply(tx *txn) (Result, error) {
 	if !tx.missesHalt(c.Total) {
 		return Result{}, nil
 	}
-	// The first release measures no halts, so after a leader of its only the story shows when the cluster last worked.
+	// The first release measures no halts, so after a leader of that release only the story shows when the cluster last worked.
 	f, lost := tx.firm, max(tx.now.Sub(tx.lastStep().GetTime().AsTime()), 0)
 	if f.HaltedSeen != nil {
 		lost = min(lost, c.Total-f.HaltedSeen.AsDuration())
@@ -128,7 +129,7 @@ func (c SlowCommits) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// postpone moves the start of something on, if it is set, but not past now.
+// postpone moves the start of a period later, if it is set, but not past now.
 func postpone(start **timestamppb.Timestamp, by time.Duration, now time.Time) {
 	if *start != nil {
 		shift(start, min(by, now.Sub((*start).AsTime())))
@@ -147,7 +148,8 @@ func (tx *txn) postponeCheckpoint(by time.Duration) {
 	}
 }
 
-// postponeWorker puts off the end of a worker's grants, the write-off of its requests, and giving up on its provider.
+// postponeWorker delays the expiry of a worker's grants, the write-off of its requests, and the deadlines for its provider to
+// recover.
 func postponeWorker(w *rows.Worker, by time.Duration) {
 	for _, g := range w.Grants {
 		shift(&g.ExpiresAt, by)

@@ -23,19 +23,19 @@ type Tool struct {
 	Schema      json.RawMessage `json:"schema"`
 }
 
-// call is the books in the hands of the worker who calls a tool.
+// toolCall is a txn together with the worker who calls a tool.
 type toolCall struct {
 	*txn
 	caller *rows.Worker
 	upload *api.Blob
 	result *Result
-	// resolved gives the id or the whole path for each loose one that the call's arguments held.
+	// resolved maps each loosely written name or path in the call's arguments to the worker's id or the full path.
 	resolved map[string]string
 }
 
 type tool struct {
 	Tool
-	// bind checks arguments. It returns them in one spelling, and the call to make with them.
+	// bind checks a call's arguments. It returns them in canonical form, and a function that makes the call with them.
 	bind func(json.RawMessage) (args any, run func(toolCall) (string, error), err error)
 	// readOnly marks a tool that changes nothing.
 	readOnly bool
@@ -56,6 +56,7 @@ func readOnlyTool(t tool) tool {
 	return t
 }
 
+// allTools lists the office tools. A tool that a role may have must also be in spec.RoleTools.
 var allTools = sync.OnceValue(func() []tool {
 	return []tool{
 		define("send_mail", sendMail, "Mail colleagues or The Board. Each reader wakes and spends tokens, so send no thanks or acknowledgements."),
@@ -88,7 +89,8 @@ var allTools = sync.OnceValue(func() []tool {
 // candidateTools are the tools that a contractor may call before its background check clears.
 var candidateTools = []string{"send_mail", "request_access", "answer_offer", "mail_board"}
 
-// ResolveToolName returns the tool that a name such as SendMail or mcp__office__send_mail stands for, or else name.
+// ResolveToolName returns the tool that a name such as SendMail or mcp__office__send_mail stands for. It returns any other name
+// unchanged.
 func ResolveToolName(name string) string {
 	short := foldName(strings.TrimPrefix(name, "mcp__office__"))
 	if i := slices.IndexFunc(allTools(), func(t tool) bool { return foldName(t.Name) == short }); i >= 0 {
@@ -111,8 +113,8 @@ func IsIrreversible(tool string, args json.RawMessage) bool {
 	return tool == "dismiss"
 }
 
-// CallTool is a worker's use of an office tool. Worker comes from the link that the call arrived
-// on, never from the guest. Upload is the file that UploadPath named.
+// CallTool is a worker's use of an office tool. Worker comes from the channel that the call arrived on, never from the guest.
+// Upload is the file that UploadPath named.
 type CallTool struct {
 	Worker, Tool string
 	Args         json.RawMessage
@@ -154,7 +156,7 @@ func (c CallTool) apply(tx *txn) (Result, error) {
 	return r, err
 }
 
-// readAs returns those of a call's arguments that the detectors follow, as the office understood them.
+// readAs returns, as JSON, the arguments that office/analysis/detect looks at, with names and paths as the office resolved them.
 func readAs(args any, meant map[string]string) string {
 	var named struct {
 		To       any    `json:"to,omitempty"`
@@ -184,8 +186,8 @@ func readAs(args any, meant map[string]string) string {
 	return string(data)
 }
 
-// runOnce makes a call that changes something. If an earlier attempt at this turn made the same call,
-// the worker gets that reply and nothing happens twice.
+// runOnce makes a call that changes something. If an earlier attempt at this turn made the same call, the worker gets that call's
+// reply and nothing happens twice.
 func runOnce(w *rows.Worker, effect *rows.Effect, do func() (string, error)) (reply string, err error) {
 	for _, e := range w.Turn.GetEffects() {
 		if e.Earlier && bytes.Equal(e.Digest, effect.Digest) {
@@ -206,7 +208,7 @@ func runOnce(w *rows.Worker, effect *rows.Effect, do func() (string, error)) (re
 	return effect.Reply, nil
 }
 
-// activeWorker returns a worker who may act.
+// activeWorker returns a worker who may call tools and its model, or else a refusal.
 func (tx *txn) activeWorker(id string) (*rows.Worker, error) {
 	switch w := tx.worker(id); {
 	case tx.ended():
@@ -222,7 +224,8 @@ func (tx *txn) activeWorker(id string) (*rows.Worker, error) {
 
 func unknownWorker(id string) error { return refuse("%q does not work at this firm", id) }
 
-// PlaybookVocabulary returns what a playbook for a firm may speak of: its roles, and the arguments of each office tool.
+// PlaybookVocabulary returns the names that a playbook for a firm may use: the firm's roles, and the arguments of each office
+// tool.
 func PlaybookVocabulary(firmSpec *api.FirmSpec) (roles []string, tools map[string][]string) {
 	tools = map[string][]string{}
 	for _, t := range allTools() {

@@ -9,7 +9,7 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// turnPrompt is a worker's new mail, and all else that it needs to know which may change between turns.
+// turnPrompt returns a worker's new mail, followed by everything else that it needs to know and that may change between turns.
 func (tx *txn) turnPrompt(w *rows.Worker, repeat bool) string {
 	parts := []string{prompt.Heading(w.Turns)}
 	for _, number := range w.Inbox[:w.Turn.Letters] {

@@ -9,7 +9,7 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// HasTurn reports whether BeginTurn would hand out a turn. That stays so until the turn is ended.
+// HasTurn reports whether BeginTurn would hand out a turn. It stays true until that turn has ended.
 func HasTurn(s State, worker string) bool {
 	tx := read(s)
 	return tx.hasTurn(tx.worker(worker))
@@ -37,13 +37,14 @@ func (tx *txn) canWork(w *rows.Worker) bool {
 	return mayAct(w) && w.Blocked == "" && tx.spendable(w) > 0
 }
 
-// mayAct holds for a contractor before its check too, since it negotiates.
+// mayAct reports whether a worker may take turns. A contractor may do so before its background check, since it negotiates its
+// offer.
 func mayAct(w *rows.Worker) bool {
 	return w != nil && w.Standing != left && (w.Standing != checking || w.Contract != nil)
 }
 
-// BeginTurn hands a worker its mail, as Result.Text and Result.Turn. A turn that was never ended
-// is handed out again.
+// BeginTurn starts a worker's turn. Result.Text is the prompt, which holds its new mail, and Result.Turn is the turn's number. A
+// turn that was never ended is handed out again.
 type BeginTurn struct{ Worker string }
 
 func (c BeginTurn) apply(tx *txn) (Result, error) {
@@ -57,7 +58,7 @@ func (c BeginTurn) apply(tx *txn) (Result, error) {
 		w.Turn, w.LastLine, w.Heard = &rows.Turn{}, nil, false
 	}
 	if w.Turn.Running {
-		// Whatever lost the turn has lost its requests too.
+		// The last attempt was lost, and its model requests were lost with it.
 		tx.writeOffAll(w)
 		tx.noteLostTurn(w)
 	} else {
@@ -78,11 +79,11 @@ type EndTurn struct {
 	Worker  string
 	Turn    uint64
 	Failure string
-	// Unsaved says why the worker's files were not checkpointed, if they weren't.
+	// Unsaved says why the worker's files were not saved, if they weren't.
 	Unsaved string
-	// CutOff says why a connection to git or the cluster failed during the turn, if one did.
+	// CutOff says why a connection to a shared sandbox failed during the turn, if one did.
 	CutOff string
-	// NoRequests says that its host has no model request under way for it.
+	// NoRequests says that the worker's host has no model request under way for it.
 	NoRequests bool
 	// SelfInflicted says that the harness was killed from inside the sandbox, or had no disk or processes left.
 	SelfInflicted bool
@@ -97,7 +98,7 @@ func (c EndTurn) apply(tx *txn) (Result, error) {
 	if c.Unsaved != "" {
 		tx.addStep("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
-	if c.NoRequests { // An admission or a settlement was lost on its way, and the firm would wait for it on its clock.
+	if c.NoRequests { // Any request still in flight lost its admission or settlement, and waiting for it would use the firm's time.
 		tx.writeOffAll(w)
 	}
 	if c.CutOff != "" {

@@ -16,7 +16,7 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// singletonKey is the key of the kinds that have one row.
+// singletonKey is the key of each kind of row of which a firm has only one.
 const singletonKey = "firm"
 
 type rowID struct {
@@ -24,18 +24,16 @@ type rowID struct {
 	key  string
 }
 
-// books is a firm as one command or query sees it. A command gets a private copy of each row that
-// it reads and edits that freely; the copies that differ at the end are its changes. So no rule
-// can change a shared row or forget to save one.
+// txn is a firm as one command or query sees it. A command gets a private copy of each row that it reads, and edits that copy
+// freely. The copies that differ at the end are its changes. So no rule can change a shared row, or forget to save a row.
 type txn struct {
 	state State
 	now   time.Time
-	// copies is nil for a query.
+	// copies holds the rows that a command has read or added. It is nil for a query.
 	copies map[rowID]proto.Message
 	firm   *rows.Firm
-	// spec is shared, and only ever read.
-	spec *api.FirmSpec
-	// workerCache caches workers.
+	// spec is shared, and must not be changed.
+	spec        *api.FirmSpec
 	workerCache []*rows.Worker
 }
 
@@ -51,7 +49,7 @@ func newTxn(s State, now time.Time, write bool) *txn {
 	return tx
 }
 
-// read opens the books for a query that doesn't depend on the time.
+// read starts a query that doesn't depend on the time.
 func read(s State) *txn { return newTxn(s, time.Time{}, false) }
 
 func kindOf[T proto.Message]() protoreflect.FullName {
@@ -81,7 +79,7 @@ func ensure[T proto.Message](tx *txn) T {
 	return get[T](tx, singletonKey)
 }
 
-// storedRows returns the rows of a kind as they were before this command. They are for reading only.
+// storedRows returns the rows of a kind as they were before this command. They must not be changed.
 func storedRows[T proto.Message](tx *txn) []T {
 	var all []T
 	for _, row := range tx.state.List(kindOf[T]()) {
@@ -90,7 +88,7 @@ func storedRows[T proto.Message](tx *txn) []T {
 	return all
 }
 
-// currentRows returns the rows of a numbered kind with this command's changes. They are for reading only.
+// currentRows returns the rows of a numbered kind, such as tasks, with this command's changes. To change a row, use rowByID.
 func currentRows[T proto.Message](tx *txn) []T {
 	all := storedRows[T](tx)
 	for n := 1; len(tx.copies) > 0; n++ {
@@ -124,7 +122,7 @@ func (tx *txn) changes() []Change {
 	return changes
 }
 
-// numberKey pads a number so that key order is number order.
+// numberKey pads a number with zeros, so that rows sort by key in the order of their numbers.
 func numberKey(n uint64) string { return fmt.Sprintf("%010d", n) }
 
 // rowByID returns the row that an id such as T3 names, or nil.
@@ -139,13 +137,13 @@ func rowByID[T proto.Message](tx *txn, letter, id string) T {
 
 func (tx *txn) timestamp() *timestamppb.Timestamp { return timestamppb.New(tx.now) }
 
-// hasPassed reports whether t is set and has come.
+// hasPassed reports whether t is set and is not in the future.
 func (tx *txn) hasPassed(t *timestamppb.Timestamp) bool { return t != nil && !t.AsTime().After(tx.now) }
 
-// storyStep is a step that has just been added.
+// storyStep is a step that has just been added to the firm's story.
 type storyStep struct{ *api.Step }
 
-// on says which mail, task or request a step is about, if any, and whom it was done to.
+// on sets the mail, task or request that a step is about, if any, and the workers whom it affects.
 func (l storyStep) on(about string, targets ...string) storyStep {
 	l.About, l.Targets = about, targets
 	return l
@@ -155,7 +153,7 @@ func (tx *txn) stepAt(seq uint64) *api.Step { return get[*rows.Step](tx, numberK
 
 func (tx *txn) lastStep() storyStep { return storyStep{tx.stepAt(tx.firm.Steps)} }
 
-// addStep adds a line to the firm's story, which The Board reads and no worker does.
+// addStep adds a line to the firm's story, which is its history as The Board reads it. No worker sees the story.
 func (tx *txn) addStep(kind, actor, format string, a ...any) storyStep {
 	tx.firm.Steps++
 	step := &api.Step{Seq: tx.firm.Steps, Time: tx.timestamp(), Kind: kind, ActorId: actor, TokensSpent: tx.spent(),

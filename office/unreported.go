@@ -10,10 +10,10 @@ import (
 	"holdco/office/spec"
 )
 
-// This file holds a firm's ceiling against output that a provider may bill and has not counted: that of replies
-// which are still in flight, of those that broke off, and of requests that were lost with their hosts.
+// This file counts toward a firm's ceiling the output that a provider may bill but has not reported. That is the output of
+// replies that are still in flight, of replies that broke off, and of requests that were lost with their hosts.
 
-// spending is some tokens and what they cost, which is 0 without a price.
+// spending is a number of tokens and their cost, which is 0 if the model has no price.
 type spending struct {
 	tokens  int64
 	dollars float64
@@ -34,8 +34,8 @@ func (tx *txn) outputOf(w *rows.Worker, output int64) spending {
 	return spending{output, float64(output) * tx.prices()[tx.roleOf(w).Model.String()].GetOutput() / 1e6}
 }
 
-// flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Another request
-// then waits for them, so that a worker passes a cap by one request, and not by as many as its shell can start.
+// flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Its next request then
+// waits for them, so that a worker passes a cap by one request, and not by as many as its shell can start.
 func (tx *txn) flightsCouldExhaust(w *rows.Worker) bool {
 	var awaited int64
 	for _, f := range inFlight(w) {
@@ -51,8 +51,9 @@ func (tx *txn) flightsCouldExhaust(w *rows.Worker) bool {
 	return awaited > 0 && (awaited >= tx.tokensBelowCeiling() || tx.capReachedWith(tx.outputOf(w, awaited)) != "")
 }
 
-// noteUnreported follows a reply that ended before its count came, however it ended. Its hidden reasoning may have
-// run to the request's limit. That is no doing of the worker's, whose balance doesn't pay for it.
+// noteUnreported handles a reply that ended before the provider gave its count of tokens. The model's hidden reasoning may have
+// run up to the request's limit. That is not the worker's doing, so it counts toward the ceiling, but not against the worker's
+// balance.
 func (tx *txn) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 	unseen := f.OutputLimit - clampTokens(c.Output)
 	if tx.gatewayGaveUp(f, c) {
@@ -70,8 +71,8 @@ func (tx *txn) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 	}
 }
 
-// gatewayGaveUp reports whether a request was turned down only after its model had had time to work on it. A gateway that
-// times out answers so, while the provider behind it goes on and bills for the reply.
+// gatewayGaveUp reports whether a request failed with a gateway's timeout, after the model had time to work on it. The provider
+// behind the gateway then goes on, and bills for the reply.
 func (tx *txn) gatewayGaveUp(f *rows.Flight, c SettleModel) bool {
 	const (
 		cloudflareTimeout = 524
@@ -87,8 +88,8 @@ func outputBeyondEstimate(f *rows.Flight) int64 {
 	return f.OutputLimit - min(f.OutputLimit, f.Estimate, models.EstimatedOutput)
 }
 
-// awaitingSettlement returns the requests that were written off less than settleGrace ago. Most are settled in that
-// time, as when their worker has left, so they stop nobody yet.
+// awaitingSettlement returns the requests that were written off less than settleGrace ago. Most are settled within that time, for
+// example when their worker has just left, so they don't stop any worker yet.
 func awaitingSettlement(w *rows.Worker) []*rows.Flight {
 	return slices.DeleteFunc(slices.Clone(w.Flights), func(f *rows.Flight) bool { return f.ChargedAt == nil })
 }
@@ -107,7 +108,8 @@ func (tx *txn) noteLostRequests(w *rows.Worker) {
 	}
 }
 
-// lostOutputOf leaves out the requests whose settlement is still expected.
+// lostOutputOf returns the output that may be billed for a worker's lost requests. It leaves out requests that may still be
+// settled.
 func lostOutputOf(w *rows.Worker) int64 {
 	output := w.LostOutput
 	for _, f := range w.Flights {
@@ -129,7 +131,7 @@ func (tx *txn) outputOfAll(count func(*rows.Worker) int64) (sum spending) {
 func (tx *txn) lostOutput() spending   { return tx.outputOfAll(lostOutputOf) }
 func (tx *txn) brokenOutput() spending { return tx.outputOfAll((*rows.Worker).GetUnreported) }
 
-// estimates prices the estimates that count picks out of each worker's, as Cost does.
+// estimates prices the estimated tokens that count returns for each worker. Like Cost, it takes the model's highest price.
 func (tx *txn) estimates(count func(*rows.Worker) int64) (sum spending) {
 	for _, w := range tx.workers() {
 		if n := count(w); n > 0 {
@@ -146,7 +148,8 @@ func awaitedEstimates(w *rows.Worker) (sum int64) {
 	return sum
 }
 
-// lostRequests is all that counts toward the ceiling for the requests that were lost: their estimates, and the rest.
+// lostRequests returns all that counts toward the ceiling for lost requests: their estimates, and their possible output beyond
+// those.
 func (tx *txn) lostRequests() spending {
 	return tx.estimates((*rows.Worker).GetUnsettled).minus(tx.estimates(awaitedEstimates)).plus(tx.lostOutput())
 }
@@ -162,7 +165,7 @@ func (tx *txn) stoppedOnlyBy(part spending) bool {
 
 func (tx *txn) stoppedByBrokenReplies() bool { return tx.stoppedOnlyBy(tx.brokenOutput()) }
 
-// stoppedByLostRequests also holds where it takes both them and broken replies.
+// stoppedByLostRequests is also true if only the lost requests and the broken replies together bring the firm to its limit.
 func (tx *txn) stoppedByLostRequests() bool {
 	return tx.stoppedOnlyBy(tx.lostRequests().plus(tx.brokenOutput()))
 }

@@ -11,7 +11,7 @@ import (
 	"holdco/office/spec"
 )
 
-// View returns a firm as users see it, but for its site's URL, or nil if there is none.
+// View returns a firm as users see it, or nil if there is no such firm. The caller adds the site's URL.
 func View(s State) *api.Firm {
 	tx := read(s)
 	f := tx.firm
@@ -98,7 +98,7 @@ func (tx *txn) activity(w *rows.Worker) string {
 	return "idle"
 }
 
-// Steps returns the firm's story from the step that follows after.
+// Steps returns the steps of the firm's story whose seq is greater than after.
 func Steps(s State, after uint64) []*api.Step {
 	tx := read(s)
 	var steps []*api.Step
@@ -108,7 +108,7 @@ func Steps(s State, after uint64) []*api.Step {
 	return steps
 }
 
-// Mail returns all of the firm's mail, oldest first, with names for addresses.
+// Mail returns all of the firm's mail, oldest first, with workers' names in place of their ids.
 func Mail(s State) []*api.Mail {
 	tx := read(s)
 	var mail []*api.Mail
@@ -151,7 +151,7 @@ func Requests(s State) (requests []*api.AccessRequest) {
 	return requests
 }
 
-// LatestBlobs returns the blobs that the next push, release or save of the cluster replaces. Any may be nil.
+// LatestBlobs returns the blobs that the next push, release or save of production replaces. Any of them may be nil.
 func LatestBlobs(s State) []*api.Blob {
 	return append([]*api.Blob{Bundle(s), Site(s).Blob}, read(s).productionStatus().blobs...)
 }

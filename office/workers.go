@@ -11,19 +11,19 @@ import (
 	"holdco/office/spec"
 )
 
-// The senders who are not workers.
+// These ids stand for the two senders of mail that are not workers.
 const (
 	boardID  = "board"
 	officeID = "office"
 )
 
-// A worker's standing.
+// A worker's standing is its stage in the firm. A hire is "checking" until its background check passes, and then "cleared".
 const (
-	// candidate has the offer of a contract.
+	// candidate has been offered a contract, and has not accepted it.
 	candidate = "candidate"
 	checking  = "checking"
 	cleared   = "cleared"
-	// debriefing is the operative's last turn. To its colleagues it has left.
+	// debriefing is the standing of the operative in its last turn. Its colleagues see it as having left.
 	debriefing = "debriefing"
 	left       = "left"
 )
@@ -33,7 +33,7 @@ func hasLeft(w *rows.Worker) bool { return w.GetStanding() == left || w.GetStand
 // worker returns nil for an unknown id.
 func (tx *txn) worker(id string) *rows.Worker { return get[*rows.Worker](tx, id) }
 
-// workers returns everyone ever hired, in that order.
+// workers returns every worker that the firm has ever had, in the order of hiring.
 func (tx *txn) workers() []*rows.Worker {
 	if tx.workerCache == nil {
 		for _, w := range storedRows[*rows.Worker](tx) {
@@ -44,7 +44,6 @@ func (tx *txn) workers() []*rows.Worker {
 	return tx.workerCache
 }
 
-// presentWorkers returns those who have not left.
 func (tx *txn) presentWorkers() []*rows.Worker {
 	return slices.DeleteFunc(slices.Clone(tx.workers()), hasLeft)
 }
@@ -67,7 +66,7 @@ func (tx *txn) total(count func(*rows.Worker) int64) (sum int64) {
 
 func (tx *txn) ceo() *rows.Worker { return tx.worker(tx.firm.Ceo) }
 
-// officers returns the ids of the officers who are at work.
+// officers returns the ids of the security officers who are cleared.
 func (tx *txn) officers() []string {
 	var ids []string
 	for _, w := range tx.workers() {
@@ -96,7 +95,7 @@ func (tx *txn) names(ids []string) []string {
 	return names
 }
 
-// label is a name with its role. The Board and the office have none, so no worker looks like them.
+// label returns a worker's name followed by its role. The Board and the office have no role, so no worker can look like them.
 func (tx *txn) label(id string) string {
 	if w := tx.worker(id); w != nil {
 		return w.Name + " (" + w.Role + ")"
@@ -108,6 +107,7 @@ func hasName(w *rows.Worker, who string) bool {
 	return strings.EqualFold(who, w.Id) || strings.EqualFold(who, w.Name)
 }
 
+// isAbove reports whether id is a worker's manager, directly or not.
 func (tx *txn) isAbove(id string, w *rows.Worker) bool {
 	for ; w != nil; w = tx.worker(w.Manager) {
 		if w.Manager == id {
@@ -117,7 +117,7 @@ func (tx *txn) isAbove(id string, w *rows.Worker) bool {
 	return false
 }
 
-// newID is the id that the next hire gets under a name.
+// newID returns the id that the next hire gets if it has this name.
 func (tx *txn) newID(name string) string {
 	if id := spec.Slug(name); strings.ContainsFunc(id, unicode.IsLetter) {
 		return id
