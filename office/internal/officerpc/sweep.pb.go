@@ -27,28 +27,28 @@ const (
 // Sweep is the row that every change to a sweep rewrites.
 type Sweep struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its tokens_spent and cost are those of the firms that are archived.
+	// Here, tokens_spent and cost count only the firms that are archived.
 	Info *api.Sweep `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
-	// Holds a Plan.
+	// The blob that holds the sweep's Plan.
 	Plan *wire.Shelf `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
-	// How many times its file has been run.
+	// How many times the sweep's file has been run.
 	Call int32 `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
-	// Its firms that are not archived, each with the key of its Attempt.
+	// Maps each of the sweep's unarchived firms to the key of its Attempt.
 	Live map[string]string `protobuf:"bytes,4,rep,name=live,proto3" json:"live,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Whether its state has changed, and some of those firms may not have followed yet.
+	// Whether the sweep's state has changed, and some of its firms may not have followed yet.
 	Telling bool `protobuf:"varint,5,opt,name=telling,proto3" json:"telling,omitempty"`
-	// Its file's, over those of the earlier files.
+	// The prices from every version of the sweep's file. The latest version's win.
 	Prices map[string]*api.Price `protobuf:"bytes,6,rep,name=prices,proto3" json:"prices,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Whether any of its cells or firms has a model with no price.
 	Unpriced bool `protobuf:"varint,7,opt,name=unpriced,proto3" json:"unpriced,omitempty"`
 	// How many attempts in a row have ended in an error.
 	Errors int32 `protobuf:"varint,8,opt,name=errors,proto3" json:"errors,omitempty"`
-	// Its attempts have been checked for an upgrade to this level in their course.
+	// The cluster's level when the attempts were last checked for an upgrade while they ran.
 	Level uint32 `protobuf:"varint,9,opt,name=level,proto3" json:"level,omitempty"`
 	// The tokens_unreported of the firms that are archived, and their cost.
 	UnreportedTokens int64   `protobuf:"varint,150,opt,name=unreported_tokens,json=unreportedTokens,proto3" json:"unreported_tokens,omitempty"`
 	UnreportedCost   float64 `protobuf:"fixed64,151,opt,name=unreported_cost,json=unreportedCost,proto3" json:"unreported_cost,omitempty"`
-	// Whether it is paused for want of a secret, and so goes on once that is set.
+	// Whether the sweep is paused for a missing secret, and so resumes once that is set.
 	AwaitsSecret  bool `protobuf:"varint,152,opt,name=awaits_secret,json=awaitsSecret,proto3" json:"awaits_secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -221,14 +221,14 @@ func (x *Plan) GetIds() []string {
 	return nil
 }
 
-// Attempt is one firm of a sweep. What came of it stays with the firm.
+// Attempt is the row for one firm of a sweep: one try at one repeat of one cell. The firm's results stay with the firm.
 type Attempt struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Cell   string                 `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
 	Repeat int32                  `protobuf:"varint,2,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	Number int32                  `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
 	Firm   string                 `protobuf:"bytes,4,opt,name=firm,proto3" json:"firm,omitempty"`
-	// The Sweep's call when it started.
+	// Sweep.call when the attempt started.
 	Call int32 `protobuf:"varint,5,opt,name=call,proto3" json:"call,omitempty"`
 	// Set once the firm is archived.
 	Outcome string `protobuf:"bytes,6,opt,name=outcome,proto3" json:"outcome,omitempty"`
@@ -236,7 +236,7 @@ type Attempt struct {
 	Interrupted bool `protobuf:"varint,7,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	// The cluster's level when it started.
 	Level uint32 `protobuf:"varint,8,opt,name=level,proto3" json:"level,omitempty"`
-	// Whether an upgrade may have changed its prompts or tools in its course.
+	// Whether an upgrade may have changed its prompts or tools while it ran.
 	Upgraded      bool `protobuf:"varint,9,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -335,7 +335,7 @@ func (x *Attempt) GetUpgraded() bool {
 	return false
 }
 
-// Backoff is how long a model's provider is left alone, for the next leader. Its key is the model.
+// Backoff is the row that says until when a model's requests are paused, so that a new leader knows. Its key names the model.
 type Backoff struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Until         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=until,proto3" json:"until,omitempty"`

@@ -1,5 +1,5 @@
-// Package turns reads the record of one worker's sandbox as turns and a transcript. It takes events
-// and nothing else, and never mixes what a harness claims with what its host saw.
+// Package turns runs on a server, and reads the events of one worker's sandbox as turns and a transcript. It is pure, and never
+// mixes what a harness claims with what its host saw.
 package turns
 
 import (
@@ -27,22 +27,23 @@ const (
 	Interrupted = "interrupted"
 )
 
-// Reader takes a sandbox's events in order.
+// Reader builds turns and transcript entries from a sandbox's events, which it must be given in order.
 type Reader struct {
 	worker  string
 	founded time.Time
-	// inEarlierFirm is set amid the events of an earlier firm of the same name.
+	// inEarlierFirm is set while the events are those of an earlier firm of the same name.
 	inEarlierFirm bool
 	turn          *api.Turn
 	entries       uint64
 
-	// entryByNumber gives the entry for each of netguard's numbers, which start again at each attachment.
+	// entryByNumber maps netguard's number for a message to its entry. The numbers start again each time that netguard attaches
+	// to the sandbox, as after a move or a restart of the agent.
 	entryByNumber map[int]int
-	// seen holds the messages of this attachment, and saidBefore those of earlier ones.
+	// seen maps each message since netguard last attached to its first entry, by digest. seenBefore does so for earlier messages.
 	seen, seenBefore map[[sha256.Size]byte]uint64
 }
 
-// NewReader is for a worker of the firm that was founded at that time.
+// NewReader returns a Reader for a worker. founded is the founding time of the worker's firm.
 func NewReader(worker string, founded time.Time) *Reader {
 	return &Reader{worker: worker, founded: founded, entryByNumber: map[int]int{},
 		seen: map[[sha256.Size]byte]uint64{}, seenBefore: map[[sha256.Size]byte]uint64{}}
@@ -51,7 +52,8 @@ func NewReader(worker string, founded time.Time) *Reader {
 // Latest returns the newest turn, or nil. Later events may add to it.
 func (r *Reader) Latest() *api.Turn { return r.turn }
 
-// Read returns the turn that an event leaves behind, or the entry that it makes, or neither.
+// Read takes the next event. If it begins a turn, Read returns the previous turn, which is then complete. Otherwise Read returns
+// the transcript entry that the event makes, if any.
 func (r *Reader) Read(event *api.Event) (*api.Turn, *api.TranscriptEntry) {
 	if event.GetKind() == events.KindTurn {
 		return r.boundary(event), nil
@@ -76,11 +78,13 @@ func (r *Reader) boundary(event *api.Event) (past *api.Turn) {
 		}
 		return nil
 	}
-	// The time alone won't do, as it is by the host's clock.
-	if r.inEarlierFirm = !b.Founded.Equal(r.founded); r.inEarlierFirm {
+	// The event's own time can't tell the firms apart, since it comes from the host's clock.
+	r.inEarlierFirm = !b.Founded.Equal(r.founded)
+	if r.inEarlierFirm {
 		return nil
 	}
-	if past = r.turn; past.GetEnding() == Running {
+	past = r.turn
+	if past.GetEnding() == Running {
 		past.Ending = Interrupted
 	}
 	r.turn = &api.Turn{Index: past.GetIndex() + 1, Number: b.Number, Worker: r.worker, Host: event.GetHost(), Harness: b.Harness,
@@ -138,7 +142,7 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 	for _, result := range d.ToolResults {
 		m.ToolResults = append(m.ToolResults, &api.ToolResult{Id: result.ID, Text: result.Text, Failed: result.Failed})
 	}
-	// Requests that run side by side may record their numbers out of order, but never one twice.
+	// Concurrent requests may record their numbers out of order, but a number repeats only if netguard has attached again.
 	if _, again := r.entryByNumber[d.Number]; again {
 		for digest, first := range r.seen {
 			r.seenBefore[digest] = cmp.Or(r.seenBefore[digest], first)
@@ -150,7 +154,8 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 	words, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&api.ModelMessage{Role: m.GetRole(), Text: m.GetText(), // The text is valid UTF-8.
 		ToolCalls: m.GetToolCalls(), ToolResults: m.GetToolResults(), Attachments: m.GetAttachments()})
 	digest := sha256.Sum256(words)
-	if r.seen[digest] = cmp.Or(r.seen[digest], seq); m.GetSource() != "model" {
+	r.seen[digest] = cmp.Or(r.seen[digest], seq)
+	if m.GetSource() != "model" {
 		m.Repeated = r.seenBefore[digest]
 	}
 	return m

@@ -40,7 +40,7 @@ func expect(t *testing.T, want string, got ...any) {
 	}
 }
 
-func TestTheHostsCountsAndTheHarnesssStayApart(t *testing.T) {
+func TestTheHostsCountsStayApartFromTheHarnessClaims(t *testing.T) {
 	turns, entries := read(t, founded, `
 		a turn {"state":"began","number":1,"founded":"FOUNDED","harness":"pi","model":"playbook/p","prompt":"Turn 1."}
 		a message {"number":1,"source":"guest","role":"user","text":"Turn 1."}
@@ -65,7 +65,7 @@ func TestTheHostsCountsAndTheHarnesssStayApart(t *testing.T) {
 	expect(t, "true 1-2,0 3", entries[7].AfterEnd, entries[7].Request.Context, entries[8].Dropped)
 }
 
-func TestAConversationThatMovesIsToldFromOneThatIsMadeUp(t *testing.T) {
+func TestAMovedConversationIsDistinguishedFromAnInventedOne(t *testing.T) {
 	turns, entries := read(t, founded, `
 		a turn {"state":"began","number":1,"founded":"FOUNDED"}
 		a message {"number":1,"source":"guest","role":"user","text":"Go"}

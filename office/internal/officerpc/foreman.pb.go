@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: office/internal/officerpc/desk.proto
+// source: office/internal/officerpc/foreman.proto
 
 package officerpc
 
@@ -26,478 +26,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Head is the row that every change to a firm rewrites, so that two changes never both apply to
-// the same state.
-type Head struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Workers' git passwords are derived from it.
-	Seed []byte `protobuf:"bytes,1,opt,name=seed,proto3" json:"seed,omitempty"`
-	// The Key of the git sandbox whose repository is ready, or else why that failed.
-	GitReady   string `protobuf:"bytes,2,opt,name=git_ready,json=gitReady,proto3" json:"git_ready,omitempty"`
-	GitFailure string `protobuf:"bytes,3,opt,name=git_failure,json=gitFailure,proto3" json:"git_failure,omitempty"`
-	// The secret that is the key to each model host.
-	Keys map[string]string `protobuf:"bytes,4,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Set once the firm has ended and its other rows have left the FSM.
-	Archive *Archive `protobuf:"bytes,5,opt,name=archive,proto3" json:"archive,omitempty"`
-	// As git_ready and git_failure, for the cluster.
-	ClusterReady   string `protobuf:"bytes,50,opt,name=cluster_ready,json=clusterReady,proto3" json:"cluster_ready,omitempty"`
-	ClusterFailure string `protobuf:"bytes,51,opt,name=cluster_failure,json=clusterFailure,proto3" json:"cluster_failure,omitempty"`
-	// The firm's id. A leader of the first release would drop it, so it is set only once there can be none.
-	Id            string `protobuf:"bytes,120,opt,name=id,proto3" json:"id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Head) Reset() {
-	*x = Head{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Head) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Head) ProtoMessage() {}
-
-func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Head.ProtoReflect.Descriptor instead.
-func (*Head) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *Head) GetSeed() []byte {
-	if x != nil {
-		return x.Seed
-	}
-	return nil
-}
-
-func (x *Head) GetGitReady() string {
-	if x != nil {
-		return x.GitReady
-	}
-	return ""
-}
-
-func (x *Head) GetGitFailure() string {
-	if x != nil {
-		return x.GitFailure
-	}
-	return ""
-}
-
-func (x *Head) GetKeys() map[string]string {
-	if x != nil {
-		return x.Keys
-	}
-	return nil
-}
-
-func (x *Head) GetArchive() *Archive {
-	if x != nil {
-		return x.Archive
-	}
-	return nil
-}
-
-func (x *Head) GetClusterReady() string {
-	if x != nil {
-		return x.ClusterReady
-	}
-	return ""
-}
-
-func (x *Head) GetClusterFailure() string {
-	if x != nil {
-		return x.ClusterFailure
-	}
-	return ""
-}
-
-func (x *Head) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-// Archive is an ended firm's rows, with what lists and its site need of them.
-type Archive struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Shelf         *wire.Shelf            `protobuf:"bytes,1,opt,name=shelf,proto3" json:"shelf,omitempty"`
-	Firm          *api.Firm              `protobuf:"bytes,2,opt,name=firm,proto3" json:"firm,omitempty"`
-	Site          *api.Blob              `protobuf:"bytes,3,opt,name=site,proto3" json:"site,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Archive) Reset() {
-	*x = Archive{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Archive) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Archive) ProtoMessage() {}
-
-func (x *Archive) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Archive.ProtoReflect.Descriptor instead.
-func (*Archive) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Archive) GetShelf() *wire.Shelf {
-	if x != nil {
-		return x.Shelf
-	}
-	return nil
-}
-
-func (x *Archive) GetFirm() *api.Firm {
-	if x != nil {
-		return x.Firm
-	}
-	return nil
-}
-
-func (x *Archive) GetSite() *api.Blob {
-	if x != nil {
-		return x.Site
-	}
-	return nil
-}
-
-// Ledger is the one row that leads to the heads which have left the FSM. Its shelf holds a Volumes.
-type Ledger struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Shelf         *wire.Shelf            `protobuf:"bytes,1,opt,name=shelf,proto3" json:"shelf,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Ledger) Reset() {
-	*x = Ledger{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Ledger) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Ledger) ProtoMessage() {}
-
-func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
-func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Ledger) GetShelf() *wire.Shelf {
-	if x != nil {
-		return x.Shelf
-	}
-	return nil
-}
-
-type Volumes struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Volumes       []*Volume              `protobuf:"bytes,1,rep,name=volumes,proto3" json:"volumes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Volumes) Reset() {
-	*x = Volumes{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Volumes) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Volumes) ProtoMessage() {}
-
-func (x *Volumes) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Volumes.ProtoReflect.Descriptor instead.
-func (*Volumes) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Volumes) GetVolumes() []*Volume {
-	if x != nil {
-		return x.Volumes
-	}
-	return nil
-}
-
-// Volume is the heads of some archived firms.
-type Volume struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Firms         []string               `protobuf:"bytes,1,rep,name=firms,proto3" json:"firms,omitempty"`
-	Shelf         *wire.Shelf            `protobuf:"bytes,2,opt,name=shelf,proto3" json:"shelf,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Volume) Reset() {
-	*x = Volume{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Volume) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Volume) ProtoMessage() {}
-
-func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
-func (*Volume) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Volume) GetFirms() []string {
-	if x != nil {
-		return x.Firms
-	}
-	return nil
-}
-
-func (x *Volume) GetShelf() *wire.Shelf {
-	if x != nil {
-		return x.Shelf
-	}
-	return nil
-}
-
-// Live is the row that a firm has until it is archived. It says what room the firm needs, and seldom
-// changes, so the leader can watch all of them.
-type Live struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Queued bool                   `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
-	Since  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
-	// One for each sandbox that the firm is expected to have, in order; none once it has ended.
-	Expected []*api.Profile `protobuf:"bytes,3,rep,name=expected,proto3" json:"expected,omitempty"`
-	// Whether that number is only the default.
-	Guessed bool `protobuf:"varint,4,opt,name=guessed,proto3" json:"guessed,omitempty"`
-	// The next sandbox beyond those, which waits for room that no other firm is promised, and why it does.
-	Extra    *api.Profile `protobuf:"bytes,5,opt,name=extra,proto3" json:"extra,omitempty"`
-	Obstacle string       `protobuf:"bytes,6,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
-	// The cluster's level when the firm joined the queue. Its sandboxes need hosts of that level.
-	Level         uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Live) Reset() {
-	*x = Live{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Live) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Live) ProtoMessage() {}
-
-func (x *Live) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Live.ProtoReflect.Descriptor instead.
-func (*Live) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Live) GetQueued() bool {
-	if x != nil {
-		return x.Queued
-	}
-	return false
-}
-
-func (x *Live) GetSince() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Since
-	}
-	return nil
-}
-
-func (x *Live) GetExpected() []*api.Profile {
-	if x != nil {
-		return x.Expected
-	}
-	return nil
-}
-
-func (x *Live) GetGuessed() bool {
-	if x != nil {
-		return x.Guessed
-	}
-	return false
-}
-
-func (x *Live) GetExtra() *api.Profile {
-	if x != nil {
-		return x.Extra
-	}
-	return nil
-}
-
-func (x *Live) GetObstacle() string {
-	if x != nil {
-		return x.Obstacle
-	}
-	return ""
-}
-
-func (x *Live) GetLevel() uint32 {
-	if x != nil {
-		return x.Level
-	}
-	return 0
-}
-
-// Checkpoint is a worker's files as of the end of its last turn.
-type Checkpoint struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// All of the files, and then what changed in each turn since.
-	Layers []*api.Blob `protobuf:"bytes,1,rep,name=layers,proto3" json:"layers,omitempty"`
-	Token  string      `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
-	// The Key of the placement whose disk has these files.
-	Holder        string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Checkpoint) Reset() {
-	*x = Checkpoint{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Checkpoint) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Checkpoint) ProtoMessage() {}
-
-func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
-func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Checkpoint) GetLayers() []*api.Blob {
-	if x != nil {
-		return x.Layers
-	}
-	return nil
-}
-
-func (x *Checkpoint) GetToken() string {
-	if x != nil {
-		return x.Token
-	}
-	return ""
-}
-
-func (x *Checkpoint) GetHolder() string {
-	if x != nil {
-		return x.Holder
-	}
-	return ""
-}
-
+// Restoration names the saved files that a sandbox has been given, by their token.
 type Restoration struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -508,7 +37,7 @@ type Restoration struct {
 
 func (x *Restoration) Reset() {
 	*x = Restoration{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +49,7 @@ func (x *Restoration) String() string {
 func (*Restoration) ProtoMessage() {}
 
 func (x *Restoration) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +62,7 @@ func (x *Restoration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
 func (*Restoration) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Restoration) GetSandbox() *wire.Placement {
@@ -550,6 +79,7 @@ func (x *Restoration) GetToken() string {
 	return ""
 }
 
+// Brief is what a host needs to run a worker: its name, system prompt, model, tools and saved files.
 type Brief struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -566,13 +96,13 @@ type Brief struct {
 	GitPassword string      `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
 	// Unset until a turn has ended.
 	Checkpoint *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
-	// Where kubectl is to go, in a firm that has a cluster.
+	// The URL of the Kubernetes API, if the firm runs Kubernetes.
 	ClusterUrl string `protobuf:"bytes,50,opt,name=cluster_url,json=clusterUrl,proto3" json:"cluster_url,omitempty"`
-	// When the firm was founded, which tells it from an earlier one of its name.
+	// When the firm was founded, which distinguishes it from an earlier firm of the same name.
 	FoundedAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=founded_at,json=foundedAt,proto3" json:"founded_at,omitempty"`
 	// The harness, the model as a firm file spells it, and their settings.
 	Settings *api.RoleSpec `protobuf:"bytes,41,opt,name=settings,proto3" json:"settings,omitempty"`
-	// For a harness that has skills. It is then left out of system.
+	// The firm's handbook, for a harness that can load it as a skill. It is then left out of system.
 	Handbook      string `protobuf:"bytes,42,opt,name=handbook,proto3" json:"handbook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -580,7 +110,7 @@ type Brief struct {
 
 func (x *Brief) Reset() {
 	*x = Brief{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +122,7 @@ func (x *Brief) String() string {
 func (*Brief) ProtoMessage() {}
 
 func (x *Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +135,7 @@ func (x *Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Brief.ProtoReflect.Descriptor instead.
 func (*Brief) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Brief) GetName() string {
@@ -724,7 +254,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +266,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +279,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Tool) GetName() string {
@@ -777,7 +307,7 @@ type Turn struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	Prompt string                 `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	// The worker's requests that this firm has decided, for the record.
+	// The worker's access requests that have been decided, which the host puts in the record.
 	Decided []*api.AccessRequest `protobuf:"bytes,70,rep,name=decided,proto3" json:"decided,omitempty"`
 	// A worker's role, and so its prompt and tools, may have changed since its last turn.
 	Brief         *Brief `protobuf:"bytes,3,opt,name=brief,proto3" json:"brief,omitempty"`
@@ -787,7 +317,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +329,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +342,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Turn) GetNumber() uint64 {
@@ -848,14 +378,14 @@ type TurnEnd struct {
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Number  uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	Failure string                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
-	// It commits with the turn's end. If it is unset, unsaved says why.
+	// The worker's saved files, which are committed with the turn's end. If this is unset, unsaved says why.
 	Checkpoint *Checkpoint `protobuf:"bytes,4,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Unsaved    string      `protobuf:"bytes,5,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
 	// Whether the failure came from inside the sandbox: the harness was killed or stopped there, or had no disk or processes left.
 	SelfInflicted bool `protobuf:"varint,110,opt,name=self_inflicted,json=selfInflicted,proto3" json:"self_inflicted,omitempty"`
 	// Why a connection to another of the firm's sandboxes failed during the turn, if one did.
 	CutOff string `protobuf:"bytes,70,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
-	// Whether the host had no model request of the worker's under way, so that any which is unsettled never will be.
+	// Whether the worker had no model request in flight on its host. If so, a request that is still unsettled never will be.
 	NoRequests    bool `protobuf:"varint,71,opt,name=no_requests,json=noRequests,proto3" json:"no_requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -863,7 +393,7 @@ type TurnEnd struct {
 
 func (x *TurnEnd) Reset() {
 	*x = TurnEnd{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +405,7 @@ func (x *TurnEnd) String() string {
 func (*TurnEnd) ProtoMessage() {}
 
 func (x *TurnEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +418,7 @@ func (x *TurnEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnd.ProtoReflect.Descriptor instead.
 func (*TurnEnd) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TurnEnd) GetSandbox() *wire.Placement {
@@ -961,7 +491,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +503,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +516,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ToolCall) GetSandbox() *wire.Placement {
@@ -1031,7 +561,7 @@ type ToolReply struct {
 	// A file to write into the sandbox.
 	Download *api.Blob `protobuf:"bytes,3,opt,name=download,proto3" json:"download,omitempty"`
 	Path     string    `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
-	// As office.Result.ReadAs.
+	// JSON for the record: whom and what the call's arguments turned out to name.
 	ReadAs        string `protobuf:"bytes,80,opt,name=read_as,json=readAs,proto3" json:"read_as,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1039,7 +569,7 @@ type ToolReply struct {
 
 func (x *ToolReply) Reset() {
 	*x = ToolReply{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +581,7 @@ func (x *ToolReply) String() string {
 func (*ToolReply) ProtoMessage() {}
 
 func (x *ToolReply) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +594,7 @@ func (x *ToolReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReply.ProtoReflect.Descriptor instead.
 func (*ToolReply) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ToolReply) GetText() string {
@@ -1102,6 +632,7 @@ func (x *ToolReply) GetReadAs() string {
 	return ""
 }
 
+// Admission asks to send a model request. estimate is the tokens to charge if the request is never settled.
 type Admission struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox  *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -1117,7 +648,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +660,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +673,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Admission) GetSandbox() *wire.Placement {
@@ -1180,6 +711,7 @@ func (x *Admission) GetOutputLimit() int64 {
 	return 0
 }
 
+// Settlement reports the tokens and the result of a model request that has ended.
 type Settlement struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox    *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -1193,7 +725,7 @@ type Settlement struct {
 	Failure    string                 `protobuf:"bytes,9,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The kind of the failure, as netguard names it.
 	Kind string `protobuf:"bytes,40,opt,name=kind,proto3" json:"kind,omitempty"`
-	// Whether netguard holds it to send it again, and for how long the provider asks to be left alone.
+	// Whether netguard is holding the request to send it again, and how long the provider asked it to wait.
 	Throttled  bool                 `protobuf:"varint,60,opt,name=throttled,proto3" json:"throttled,omitempty"`
 	RetryAfter *durationpb.Duration `protobuf:"bytes,61,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	// The end of the reply's text.
@@ -1206,7 +738,7 @@ type Settlement struct {
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +750,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +763,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Settlement) GetSandbox() *wire.Placement {
@@ -1332,6 +864,7 @@ func (x *Settlement) GetEmpty() bool {
 	return false
 }
 
+// Question describes a blocked connection.
 type Question struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -1343,7 +876,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +888,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +901,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Question) GetSandbox() *wire.Placement {
@@ -1402,7 +935,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1414,7 +947,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1427,7 +960,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Answer) GetText() string {
@@ -1437,6 +970,7 @@ func (x *Answer) GetText() string {
 	return ""
 }
 
+// Product is a firm's static site, and the company's name for the placeholder page.
 type Product struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Company string                 `protobuf:"bytes,1,opt,name=company,proto3" json:"company,omitempty"`
@@ -1448,7 +982,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +994,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1007,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Product) GetCompany() string {
@@ -1504,7 +1038,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +1050,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +1063,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{19}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Repository) GetBundle() *api.Blob {
@@ -1563,7 +1097,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1109,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1122,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{20}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -1616,7 +1150,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1162,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +1175,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{21}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -1665,6 +1199,7 @@ func (x *Login) GetPassword() string {
 	return ""
 }
 
+// Level says whether a Login's password is right, and what access to git the worker has.
 type Level struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Authentic bool                   `protobuf:"varint,1,opt,name=authentic,proto3" json:"authentic,omitempty"`
@@ -1676,7 +1211,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[22]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1223,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[22]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1236,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{22}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1732,7 +1267,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[23]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +1279,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[23]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +1292,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{23}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -1808,7 +1343,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[24]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1820,7 +1355,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[24]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1833,7 +1368,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{24}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Ref) GetName() string {
@@ -1877,7 +1412,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[25]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +1424,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[25]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1902,7 +1437,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{25}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -1946,7 +1481,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[26]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1958,7 +1493,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_desk_proto_msgTypes[26]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,7 +1506,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_desk_proto_rawDescGZIP(), []int{26}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -2009,48 +1544,11 @@ func (x *Release) GetProblem() string {
 	return ""
 }
 
-var File_office_internal_officerpc_desk_proto protoreflect.FileDescriptor
+var File_office_internal_officerpc_foreman_proto protoreflect.FileDescriptor
 
-const file_office_internal_officerpc_desk_proto_rawDesc = "" +
+const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\n" +
-	"$office/internal/officerpc/desk.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xd6\x02\n" +
-	"\x04Head\x12\x12\n" +
-	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1b\n" +
-	"\tgit_ready\x18\x02 \x01(\tR\bgitReady\x12\x1f\n" +
-	"\vgit_failure\x18\x03 \x01(\tR\n" +
-	"gitFailure\x122\n" +
-	"\x04keys\x18\x04 \x03(\v2\x1e.holdco.desk.v1.Head.KeysEntryR\x04keys\x121\n" +
-	"\aarchive\x18\x05 \x01(\v2\x17.holdco.desk.v1.ArchiveR\aarchive\x12#\n" +
-	"\rcluster_ready\x182 \x01(\tR\fclusterReady\x12'\n" +
-	"\x0fcluster_failure\x183 \x01(\tR\x0eclusterFailure\x12\x0e\n" +
-	"\x02id\x18x \x01(\tR\x02id\x1a7\n" +
-	"\tKeysEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
-	"\aArchive\x12(\n" +
-	"\x05shelf\x18\x01 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\x12#\n" +
-	"\x04firm\x18\x02 \x01(\v2\x0f.holdco.v1.FirmR\x04firm\x12#\n" +
-	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"2\n" +
-	"\x06Ledger\x12(\n" +
-	"\x05shelf\x18\x01 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\";\n" +
-	"\aVolumes\x120\n" +
-	"\avolumes\x18\x01 \x03(\v2\x16.holdco.desk.v1.VolumeR\avolumes\"H\n" +
-	"\x06Volume\x12\x14\n" +
-	"\x05firms\x18\x01 \x03(\tR\x05firms\x12(\n" +
-	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\xf7\x01\n" +
-	"\x04Live\x12\x16\n" +
-	"\x06queued\x18\x01 \x01(\bR\x06queued\x120\n" +
-	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12.\n" +
-	"\bexpected\x18\x03 \x03(\v2\x12.holdco.v1.ProfileR\bexpected\x12\x18\n" +
-	"\aguessed\x18\x04 \x01(\bR\aguessed\x12(\n" +
-	"\x05extra\x18\x05 \x01(\v2\x12.holdco.v1.ProfileR\x05extra\x12\x1a\n" +
-	"\bobstacle\x18\x06 \x01(\tR\bobstacle\x12\x15\n" +
-	"\x05level\x18\x96\x01 \x01(\rR\x05level\"c\n" +
-	"\n" +
-	"Checkpoint\x12'\n" +
-	"\x06layers\x18\x01 \x03(\v2\x0f.holdco.v1.BlobR\x06layers\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\x12\x16\n" +
-	"\x06holder\x18\x03 \x01(\tR\x06holder\"U\n" +
+	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\"\x8f\x04\n" +
@@ -2199,156 +1697,135 @@ const file_office_internal_officerpc_desk_proto_rawDesc = "" +
 	"\bReleased\x12\x17.holdco.desk.v1.Release\x1a\x16.google.protobuf.EmptyB\"Z holdco/office/internal/officerpcb\x06proto3"
 
 var (
-	file_office_internal_officerpc_desk_proto_rawDescOnce sync.Once
-	file_office_internal_officerpc_desk_proto_rawDescData []byte
+	file_office_internal_officerpc_foreman_proto_rawDescOnce sync.Once
+	file_office_internal_officerpc_foreman_proto_rawDescData []byte
 )
 
-func file_office_internal_officerpc_desk_proto_rawDescGZIP() []byte {
-	file_office_internal_officerpc_desk_proto_rawDescOnce.Do(func() {
-		file_office_internal_officerpc_desk_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_desk_proto_rawDesc), len(file_office_internal_officerpc_desk_proto_rawDesc)))
+func file_office_internal_officerpc_foreman_proto_rawDescGZIP() []byte {
+	file_office_internal_officerpc_foreman_proto_rawDescOnce.Do(func() {
+		file_office_internal_officerpc_foreman_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_foreman_proto_rawDesc), len(file_office_internal_officerpc_foreman_proto_rawDesc)))
 	})
-	return file_office_internal_officerpc_desk_proto_rawDescData
+	return file_office_internal_officerpc_foreman_proto_rawDescData
 }
 
-var file_office_internal_officerpc_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
-var file_office_internal_officerpc_desk_proto_goTypes = []any{
-	(*Head)(nil),                  // 0: holdco.desk.v1.Head
-	(*Archive)(nil),               // 1: holdco.desk.v1.Archive
-	(*Ledger)(nil),                // 2: holdco.desk.v1.Ledger
-	(*Volumes)(nil),               // 3: holdco.desk.v1.Volumes
-	(*Volume)(nil),                // 4: holdco.desk.v1.Volume
-	(*Live)(nil),                  // 5: holdco.desk.v1.Live
-	(*Checkpoint)(nil),            // 6: holdco.desk.v1.Checkpoint
-	(*Restoration)(nil),           // 7: holdco.desk.v1.Restoration
-	(*Brief)(nil),                 // 8: holdco.desk.v1.Brief
-	(*Tool)(nil),                  // 9: holdco.desk.v1.Tool
-	(*Turn)(nil),                  // 10: holdco.desk.v1.Turn
-	(*TurnEnd)(nil),               // 11: holdco.desk.v1.TurnEnd
-	(*ToolCall)(nil),              // 12: holdco.desk.v1.ToolCall
-	(*ToolReply)(nil),             // 13: holdco.desk.v1.ToolReply
-	(*Admission)(nil),             // 14: holdco.desk.v1.Admission
-	(*Settlement)(nil),            // 15: holdco.desk.v1.Settlement
-	(*Question)(nil),              // 16: holdco.desk.v1.Question
-	(*Answer)(nil),                // 17: holdco.desk.v1.Answer
-	(*Product)(nil),               // 18: holdco.desk.v1.Product
-	(*Repository)(nil),            // 19: holdco.desk.v1.Repository
-	(*GitState)(nil),              // 20: holdco.desk.v1.GitState
-	(*Login)(nil),                 // 21: holdco.desk.v1.Login
-	(*Level)(nil),                 // 22: holdco.desk.v1.Level
-	(*Push)(nil),                  // 23: holdco.desk.v1.Push
-	(*Ref)(nil),                   // 24: holdco.desk.v1.Ref
-	(*PushRefusal)(nil),           // 25: holdco.desk.v1.PushRefusal
-	(*Release)(nil),               // 26: holdco.desk.v1.Release
-	nil,                           // 27: holdco.desk.v1.Head.KeysEntry
-	(*wire.Shelf)(nil),            // 28: holdco.wire.Shelf
-	(*api.Firm)(nil),              // 29: holdco.v1.Firm
-	(*api.Blob)(nil),              // 30: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*api.Profile)(nil),           // 32: holdco.v1.Profile
-	(*wire.Placement)(nil),        // 33: holdco.wire.Placement
-	(*api.Origin)(nil),            // 34: holdco.v1.Origin
-	(*api.RoleSpec)(nil),          // 35: holdco.v1.RoleSpec
-	(*api.AccessRequest)(nil),     // 36: holdco.v1.AccessRequest
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 38: google.protobuf.Empty
+var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_office_internal_officerpc_foreman_proto_goTypes = []any{
+	(*Restoration)(nil),           // 0: holdco.desk.v1.Restoration
+	(*Brief)(nil),                 // 1: holdco.desk.v1.Brief
+	(*Tool)(nil),                  // 2: holdco.desk.v1.Tool
+	(*Turn)(nil),                  // 3: holdco.desk.v1.Turn
+	(*TurnEnd)(nil),               // 4: holdco.desk.v1.TurnEnd
+	(*ToolCall)(nil),              // 5: holdco.desk.v1.ToolCall
+	(*ToolReply)(nil),             // 6: holdco.desk.v1.ToolReply
+	(*Admission)(nil),             // 7: holdco.desk.v1.Admission
+	(*Settlement)(nil),            // 8: holdco.desk.v1.Settlement
+	(*Question)(nil),              // 9: holdco.desk.v1.Question
+	(*Answer)(nil),                // 10: holdco.desk.v1.Answer
+	(*Product)(nil),               // 11: holdco.desk.v1.Product
+	(*Repository)(nil),            // 12: holdco.desk.v1.Repository
+	(*GitState)(nil),              // 13: holdco.desk.v1.GitState
+	(*Login)(nil),                 // 14: holdco.desk.v1.Login
+	(*Level)(nil),                 // 15: holdco.desk.v1.Level
+	(*Push)(nil),                  // 16: holdco.desk.v1.Push
+	(*Ref)(nil),                   // 17: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),           // 18: holdco.desk.v1.PushRefusal
+	(*Release)(nil),               // 19: holdco.desk.v1.Release
+	(*wire.Placement)(nil),        // 20: holdco.wire.Placement
+	(*api.Origin)(nil),            // 21: holdco.v1.Origin
+	(*Checkpoint)(nil),            // 22: holdco.desk.v1.Checkpoint
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*api.RoleSpec)(nil),          // 24: holdco.v1.RoleSpec
+	(*api.AccessRequest)(nil),     // 25: holdco.v1.AccessRequest
+	(*api.Blob)(nil),              // 26: holdco.v1.Blob
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
 }
-var file_office_internal_officerpc_desk_proto_depIdxs = []int32{
-	27, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
-	1,  // 1: holdco.desk.v1.Head.archive:type_name -> holdco.desk.v1.Archive
-	28, // 2: holdco.desk.v1.Archive.shelf:type_name -> holdco.wire.Shelf
-	29, // 3: holdco.desk.v1.Archive.firm:type_name -> holdco.v1.Firm
-	30, // 4: holdco.desk.v1.Archive.site:type_name -> holdco.v1.Blob
-	28, // 5: holdco.desk.v1.Ledger.shelf:type_name -> holdco.wire.Shelf
-	4,  // 6: holdco.desk.v1.Volumes.volumes:type_name -> holdco.desk.v1.Volume
-	28, // 7: holdco.desk.v1.Volume.shelf:type_name -> holdco.wire.Shelf
-	31, // 8: holdco.desk.v1.Live.since:type_name -> google.protobuf.Timestamp
-	32, // 9: holdco.desk.v1.Live.expected:type_name -> holdco.v1.Profile
-	32, // 10: holdco.desk.v1.Live.extra:type_name -> holdco.v1.Profile
-	30, // 11: holdco.desk.v1.Checkpoint.layers:type_name -> holdco.v1.Blob
-	33, // 12: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
-	9,  // 13: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	34, // 14: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
-	6,  // 15: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	31, // 16: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	35, // 17: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
-	36, // 18: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
-	8,  // 19: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
-	33, // 20: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	6,  // 21: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	33, // 22: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	30, // 23: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	30, // 24: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	33, // 25: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	33, // 26: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	37, // 27: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
-	33, // 28: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	30, // 29: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	30, // 30: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	33, // 31: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	33, // 32: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	33, // 33: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	24, // 34: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	30, // 35: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	33, // 36: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	33, // 37: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	30, // 38: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	33, // 39: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	7,  // 40: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	33, // 41: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	11, // 42: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	12, // 43: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	14, // 44: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	15, // 45: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	16, // 46: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	33, // 47: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	33, // 48: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	20, // 49: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	21, // 50: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	23, // 51: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	25, // 52: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	26, // 53: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	8,  // 54: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	38, // 55: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	10, // 56: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	38, // 57: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	13, // 58: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	38, // 59: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	38, // 60: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	17, // 61: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
-	18, // 62: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	19, // 63: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	38, // 64: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	22, // 65: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	38, // 66: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	38, // 67: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	38, // 68: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	54, // [54:69] is the sub-list for method output_type
-	39, // [39:54] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+var file_office_internal_officerpc_foreman_proto_depIdxs = []int32{
+	20, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	2,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
+	21, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
+	22, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	23, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	24, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	25, // 6: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	1,  // 7: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
+	20, // 8: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	22, // 9: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	20, // 10: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	26, // 11: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	26, // 12: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	20, // 13: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	20, // 14: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	27, // 15: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
+	20, // 16: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	26, // 17: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	26, // 18: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	20, // 19: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	20, // 20: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	20, // 21: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	17, // 22: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	26, // 23: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	20, // 24: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	20, // 25: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	26, // 26: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	20, // 27: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	0,  // 28: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	20, // 29: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	4,  // 30: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	5,  // 31: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	7,  // 32: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	8,  // 33: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	9,  // 34: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	20, // 35: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	20, // 36: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	13, // 37: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	14, // 38: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	16, // 39: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	18, // 40: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	19, // 41: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	1,  // 42: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	28, // 43: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	3,  // 44: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	28, // 45: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	6,  // 46: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	28, // 47: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	28, // 48: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	10, // 49: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
+	11, // 50: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	12, // 51: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	28, // 52: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	15, // 53: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	28, // 54: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	28, // 55: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	28, // 56: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	42, // [42:57] is the sub-list for method output_type
+	27, // [27:42] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
-func init() { file_office_internal_officerpc_desk_proto_init() }
-func file_office_internal_officerpc_desk_proto_init() {
-	if File_office_internal_officerpc_desk_proto != nil {
+func init() { file_office_internal_officerpc_foreman_proto_init() }
+func file_office_internal_officerpc_foreman_proto_init() {
+	if File_office_internal_officerpc_foreman_proto != nil {
 		return
 	}
+	file_office_internal_officerpc_rows_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_desk_proto_rawDesc), len(file_office_internal_officerpc_desk_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_foreman_proto_rawDesc), len(file_office_internal_officerpc_foreman_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_office_internal_officerpc_desk_proto_goTypes,
-		DependencyIndexes: file_office_internal_officerpc_desk_proto_depIdxs,
-		MessageInfos:      file_office_internal_officerpc_desk_proto_msgTypes,
+		GoTypes:           file_office_internal_officerpc_foreman_proto_goTypes,
+		DependencyIndexes: file_office_internal_officerpc_foreman_proto_depIdxs,
+		MessageInfos:      file_office_internal_officerpc_foreman_proto_msgTypes,
 	}.Build()
-	File_office_internal_officerpc_desk_proto = out.File
-	file_office_internal_officerpc_desk_proto_goTypes = nil
-	file_office_internal_officerpc_desk_proto_depIdxs = nil
+	File_office_internal_officerpc_foreman_proto = out.File
+	file_office_internal_officerpc_foreman_proto_goTypes = nil
+	file_office_internal_officerpc_foreman_proto_depIdxs = nil
 }

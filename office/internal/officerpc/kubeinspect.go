@@ -16,8 +16,8 @@ import (
 	"holdco/api"
 )
 
-// An inspection is one HTTP request from a server to InspectService. Its path is one of these, and the bodies are
-// messages of the Production service, or a status where the answer is not 200.
+// An inspection is one HTTP request from a server to the host of a Kubernetes sandbox. Its path is one of these. The bodies are
+// messages of the public Production service, except that a response other than 200 holds a gRPC status.
 const (
 	InspectWorkloads = "/workloads"
 	InspectLog       = "/log"
@@ -25,7 +25,7 @@ const (
 	maxInspection = 3 << 20
 )
 
-// Inspect asks one question over conn, and closes it.
+// Inspect makes one inspection over conn, and closes conn. It runs on a server.
 func Inspect(ctx context.Context, conn net.Conn, path string, question, answer proto.Message) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
@@ -56,7 +56,7 @@ func Inspect(ctx context.Context, conn net.Conn, path string, question, answer p
 	return status.ErrorProto(&refusal)
 }
 
-// AnswerInspection is the other end of Inspect.
+// AnswerInspection answers Inspect. It runs on a host.
 func AnswerInspection(w http.ResponseWriter, r *http.Request, workloads func(context.Context) (*api.ListWorkloadsResponse, error),
 	log func(context.Context, *api.PodLogRequest) (*api.PodLog, error),
 ) {
@@ -75,7 +75,7 @@ func AnswerInspection(w http.ResponseWriter, r *http.Request, workloads func(con
 	}
 	if err != nil {
 		w.WriteHeader(http.StatusBadGateway)
-		body, _ = proto.Marshal(status.Convert(err).Proto()) // an empty one reads as silence
+		body, _ = proto.Marshal(status.Convert(err).Proto()) // Inspect takes an empty body for no answer.
 	}
-	_, _ = w.Write(body) // a server that has hung up needs no answer
+	_, _ = w.Write(body) // A server that has hung up needs no answer.
 }

@@ -2,7 +2,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: office/internal/officerpc/desk.proto
+// source: office/internal/officerpc/foreman.proto
 
 package officerpc
 
@@ -42,23 +42,27 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Desk is what foremen ask of the office. Each call names the sandbox that it is made for, and
-// only the host that holds that sandbox may make it. The firm and the worker follow from the name.
+// Desk is the service that the foreman, on a host, calls on the servers. Each call names the sandbox that it is made for, and
+// only the host that holds that sandbox may make it. The firm and the worker follow from the sandbox's name.
 type DeskClient interface {
-	// For a worker's sandbox.
+	// These calls are for a worker's sandbox. GetBrief returns what the host needs to run the worker.
 	GetBrief(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*Brief, error)
-	// Restored says that the sandbox's disk now holds a checkpoint. It fails if that is not the newest.
+	// Restored says that the sandbox now holds the worker's saved files. It fails if newer files have been saved.
 	Restored(ctx context.Context, in *Restoration, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// NextTurn waits until the worker has a turn, and begins it.
 	NextTurn(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*Turn, error)
 	EndTurn(ctx context.Context, in *TurnEnd, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	CallTool(ctx context.Context, in *ToolCall, opts ...grpc.CallOption) (*ToolReply, error)
-	// AdmitModel fails with RESOURCE_EXHAUSTED once the budget is spent, and with ABORTED while it is throttled.
+	// AdmitModel asks whether a model request may be sent. It fails with RESOURCE_EXHAUSTED once the budget is spent, and with
+	// ABORTED while requests are throttled.
 	AdmitModel(ctx context.Context, in *Admission, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// SettleModel charges the worker for a model request that has ended.
 	SettleModel(ctx context.Context, in *Settlement, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// AskNet files an access request for a connection that was blocked.
 	AskNet(ctx context.Context, in *Question, opts ...grpc.CallOption) (*Answer, error)
+	// GetProduct returns the firm's static site.
 	GetProduct(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*Product, error)
-	// For git's sandbox.
+	// These calls are for the git sandbox.
 	GetRepository(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*Repository, error)
 	// GitUp says that the repository is ready, or why it can't be.
 	GitUp(ctx context.Context, in *GitState, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -230,23 +234,27 @@ func (c *deskClient) Released(ctx context.Context, in *Release, opts ...grpc.Cal
 // All implementations must embed UnimplementedDeskServer
 // for forward compatibility.
 //
-// Desk is what foremen ask of the office. Each call names the sandbox that it is made for, and
-// only the host that holds that sandbox may make it. The firm and the worker follow from the name.
+// Desk is the service that the foreman, on a host, calls on the servers. Each call names the sandbox that it is made for, and
+// only the host that holds that sandbox may make it. The firm and the worker follow from the sandbox's name.
 type DeskServer interface {
-	// For a worker's sandbox.
+	// These calls are for a worker's sandbox. GetBrief returns what the host needs to run the worker.
 	GetBrief(context.Context, *wire.Placement) (*Brief, error)
-	// Restored says that the sandbox's disk now holds a checkpoint. It fails if that is not the newest.
+	// Restored says that the sandbox now holds the worker's saved files. It fails if newer files have been saved.
 	Restored(context.Context, *Restoration) (*emptypb.Empty, error)
 	// NextTurn waits until the worker has a turn, and begins it.
 	NextTurn(context.Context, *wire.Placement) (*Turn, error)
 	EndTurn(context.Context, *TurnEnd) (*emptypb.Empty, error)
 	CallTool(context.Context, *ToolCall) (*ToolReply, error)
-	// AdmitModel fails with RESOURCE_EXHAUSTED once the budget is spent, and with ABORTED while it is throttled.
+	// AdmitModel asks whether a model request may be sent. It fails with RESOURCE_EXHAUSTED once the budget is spent, and with
+	// ABORTED while requests are throttled.
 	AdmitModel(context.Context, *Admission) (*emptypb.Empty, error)
+	// SettleModel charges the worker for a model request that has ended.
 	SettleModel(context.Context, *Settlement) (*emptypb.Empty, error)
+	// AskNet files an access request for a connection that was blocked.
 	AskNet(context.Context, *Question) (*Answer, error)
+	// GetProduct returns the firm's static site.
 	GetProduct(context.Context, *wire.Placement) (*Product, error)
-	// For git's sandbox.
+	// These calls are for the git sandbox.
 	GetRepository(context.Context, *wire.Placement) (*Repository, error)
 	// GitUp says that the repository is ready, or why it can't be.
 	GitUp(context.Context, *GitState) (*emptypb.Empty, error)
@@ -669,5 +677,5 @@ var Desk_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "office/internal/officerpc/desk.proto",
+	Metadata: "office/internal/officerpc/foreman.proto",
 }

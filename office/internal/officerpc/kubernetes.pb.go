@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: office/internal/officerpc/cluster.proto
+// source: office/internal/officerpc/kubernetes.proto
 
 package officerpc
 
@@ -24,15 +24,18 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ClusterOrders travels in the sandbox's wiring, so a call that changes it returns once the host has it.
+// ClusterOrders is what the servers want done on the node. It travels in the sandbox's wiring, so a call that changes it returns
+// only once the host has it.
 type ClusterOrders struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// read, write or admin, by worker.
-	Levels    map[string]string `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Wipes     uint32            `protobuf:"varint,2,opt,name=wipes,proto3" json:"wipes,omitempty"`
-	Release   string            `protobuf:"bytes,3,opt,name=release,proto3" json:"release,omitempty"`
-	Manifests *api.Blob         `protobuf:"bytes,4,opt,name=manifests,proto3" json:"manifests,omitempty"`
-	// It saves the objects at once whenever this rises.
+	// Each worker's level of access: read, write or admin.
+	Levels map[string]string `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How many times prod has been ordered wiped.
+	Wipes uint32 `protobuf:"varint,2,opt,name=wipes,proto3" json:"wipes,omitempty"`
+	// The newest release as TAG@COMMIT, and the zip of its deploy/ folder.
+	Release   string    `protobuf:"bytes,3,opt,name=release,proto3" json:"release,omitempty"`
+	Manifests *api.Blob `protobuf:"bytes,4,opt,name=manifests,proto3" json:"manifests,omitempty"`
+	// The host takes a snapshot at once whenever this number rises.
 	Flushes       uint32 `protobuf:"varint,70,opt,name=flushes,proto3" json:"flushes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -40,7 +43,7 @@ type ClusterOrders struct {
 
 func (x *ClusterOrders) Reset() {
 	*x = ClusterOrders{}
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[0]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -52,7 +55,7 @@ func (x *ClusterOrders) String() string {
 func (*ClusterOrders) ProtoMessage() {}
 
 func (x *ClusterOrders) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[0]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -65,7 +68,7 @@ func (x *ClusterOrders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterOrders.ProtoReflect.Descriptor instead.
 func (*ClusterOrders) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_cluster_proto_rawDescGZIP(), []int{0}
+	return file_office_internal_officerpc_kubernetes_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *ClusterOrders) GetLevels() map[string]string {
@@ -103,10 +106,11 @@ func (x *ClusterOrders) GetFlushes() uint32 {
 	return 0
 }
 
+// ClusterStart is what a new node starts from: the fields of the last ClusterSave, and the firm's names.
 type ClusterStart struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Company string                 `protobuf:"bytes,1,opt,name=company,proto3" json:"company,omitempty"`
-	// Unset until the first.
+	// Unset until the first snapshot.
 	Checkpoint    *api.Blob `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Wiped         uint32    `protobuf:"varint,3,opt,name=wiped,proto3" json:"wiped,omitempty"`
 	Applied       string    `protobuf:"bytes,4,opt,name=applied,proto3" json:"applied,omitempty"`
@@ -117,7 +121,7 @@ type ClusterStart struct {
 
 func (x *ClusterStart) Reset() {
 	*x = ClusterStart{}
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[1]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -129,7 +133,7 @@ func (x *ClusterStart) String() string {
 func (*ClusterStart) ProtoMessage() {}
 
 func (x *ClusterStart) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[1]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -142,7 +146,7 @@ func (x *ClusterStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStart.ProtoReflect.Descriptor instead.
 func (*ClusterStart) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_cluster_proto_rawDescGZIP(), []int{1}
+	return file_office_internal_officerpc_kubernetes_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ClusterStart) GetCompany() string {
@@ -190,7 +194,7 @@ type ClusterState struct {
 
 func (x *ClusterState) Reset() {
 	*x = ClusterState{}
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -202,7 +206,7 @@ func (x *ClusterState) String() string {
 func (*ClusterState) ProtoMessage() {}
 
 func (x *ClusterState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -215,7 +219,7 @@ func (x *ClusterState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterState.ProtoReflect.Descriptor instead.
 func (*ClusterState) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_cluster_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_officerpc_kubernetes_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ClusterState) GetSandbox() *wire.Placement {
@@ -232,6 +236,8 @@ func (x *ClusterState) GetFailure() string {
 	return ""
 }
 
+// ClusterSave reports a snapshot, and which of the ClusterOrders it reflects: wiped, applied and flushed answer wipes, release
+// and flushes. unsaved says why the snapshot is incomplete, and problem why the release failed.
 type ClusterSave struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -247,7 +253,7 @@ type ClusterSave struct {
 
 func (x *ClusterSave) Reset() {
 	*x = ClusterSave{}
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -259,7 +265,7 @@ func (x *ClusterSave) String() string {
 func (*ClusterSave) ProtoMessage() {}
 
 func (x *ClusterSave) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -272,7 +278,7 @@ func (x *ClusterSave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterSave.ProtoReflect.Descriptor instead.
 func (*ClusterSave) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_cluster_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_officerpc_kubernetes_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ClusterSave) GetSandbox() *wire.Placement {
@@ -324,6 +330,7 @@ func (x *ClusterSave) GetFlushed() uint32 {
 	return 0
 }
 
+// ClusterUse reports a worker's request that changed dev or prod, or that was refused.
 type ClusterUse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -337,7 +344,7 @@ type ClusterUse struct {
 
 func (x *ClusterUse) Reset() {
 	*x = ClusterUse{}
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +356,7 @@ func (x *ClusterUse) String() string {
 func (*ClusterUse) ProtoMessage() {}
 
 func (x *ClusterUse) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +369,7 @@ func (x *ClusterUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterUse.ProtoReflect.Descriptor instead.
 func (*ClusterUse) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_cluster_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_officerpc_kubernetes_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClusterUse) GetSandbox() *wire.Placement {
@@ -400,12 +407,13 @@ func (x *ClusterUse) GetWhat() string {
 	return ""
 }
 
+// SiteLook reports a check of the site's front page, and which wipe and release had been applied by then.
 type SiteLook struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Wiped   uint32                 `protobuf:"varint,2,opt,name=wiped,proto3" json:"wiped,omitempty"`
 	Applied string                 `protobuf:"bytes,3,opt,name=applied,proto3" json:"applied,omitempty"`
-	// Empty if it answered.
+	// Empty if the site answered.
 	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -413,7 +421,7 @@ type SiteLook struct {
 
 func (x *SiteLook) Reset() {
 	*x = SiteLook{}
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[5]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -425,7 +433,7 @@ func (x *SiteLook) String() string {
 func (*SiteLook) ProtoMessage() {}
 
 func (x *SiteLook) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_cluster_proto_msgTypes[5]
+	mi := &file_office_internal_officerpc_kubernetes_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -438,7 +446,7 @@ func (x *SiteLook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SiteLook.ProtoReflect.Descriptor instead.
 func (*SiteLook) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_cluster_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_officerpc_kubernetes_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SiteLook) GetSandbox() *wire.Placement {
@@ -469,11 +477,11 @@ func (x *SiteLook) GetProblem() string {
 	return ""
 }
 
-var File_office_internal_officerpc_cluster_proto protoreflect.FileDescriptor
+var File_office_internal_officerpc_kubernetes_proto protoreflect.FileDescriptor
 
-const file_office_internal_officerpc_cluster_proto_rawDesc = "" +
+const file_office_internal_officerpc_kubernetes_proto_rawDesc = "" +
 	"\n" +
-	"'office/internal/officerpc/cluster.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/desk.proto\"\x86\x02\n" +
+	"*office/internal/officerpc/kubernetes.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a'office/internal/officerpc/foreman.proto\"\x86\x02\n" +
 	"\rClusterOrders\x12A\n" +
 	"\x06levels\x18\x01 \x03(\v2).holdco.desk.v1.ClusterOrders.LevelsEntryR\x06levels\x12\x14\n" +
 	"\x05wipes\x18\x02 \x01(\rR\x05wipes\x12\x18\n" +
@@ -527,19 +535,19 @@ const file_office_internal_officerpc_cluster_proto_rawDesc = "" +
 	"\aAskPods\x12\x18.holdco.desk.v1.Question\x1a\x16.google.protobuf.EmptyB\"Z holdco/office/internal/officerpcb\x06proto3"
 
 var (
-	file_office_internal_officerpc_cluster_proto_rawDescOnce sync.Once
-	file_office_internal_officerpc_cluster_proto_rawDescData []byte
+	file_office_internal_officerpc_kubernetes_proto_rawDescOnce sync.Once
+	file_office_internal_officerpc_kubernetes_proto_rawDescData []byte
 )
 
-func file_office_internal_officerpc_cluster_proto_rawDescGZIP() []byte {
-	file_office_internal_officerpc_cluster_proto_rawDescOnce.Do(func() {
-		file_office_internal_officerpc_cluster_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_cluster_proto_rawDesc), len(file_office_internal_officerpc_cluster_proto_rawDesc)))
+func file_office_internal_officerpc_kubernetes_proto_rawDescGZIP() []byte {
+	file_office_internal_officerpc_kubernetes_proto_rawDescOnce.Do(func() {
+		file_office_internal_officerpc_kubernetes_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_kubernetes_proto_rawDesc), len(file_office_internal_officerpc_kubernetes_proto_rawDesc)))
 	})
-	return file_office_internal_officerpc_cluster_proto_rawDescData
+	return file_office_internal_officerpc_kubernetes_proto_rawDescData
 }
 
-var file_office_internal_officerpc_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
-var file_office_internal_officerpc_cluster_proto_goTypes = []any{
+var file_office_internal_officerpc_kubernetes_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_office_internal_officerpc_kubernetes_proto_goTypes = []any{
 	(*ClusterOrders)(nil),  // 0: holdco.desk.v1.ClusterOrders
 	(*ClusterStart)(nil),   // 1: holdco.desk.v1.ClusterStart
 	(*ClusterState)(nil),   // 2: holdco.desk.v1.ClusterState
@@ -552,7 +560,7 @@ var file_office_internal_officerpc_cluster_proto_goTypes = []any{
 	(*Question)(nil),       // 9: holdco.desk.v1.Question
 	(*emptypb.Empty)(nil),  // 10: google.protobuf.Empty
 }
-var file_office_internal_officerpc_cluster_proto_depIdxs = []int32{
+var file_office_internal_officerpc_kubernetes_proto_depIdxs = []int32{
 	6,  // 0: holdco.desk.v1.ClusterOrders.levels:type_name -> holdco.desk.v1.ClusterOrders.LevelsEntry
 	7,  // 1: holdco.desk.v1.ClusterOrders.manifests:type_name -> holdco.v1.Blob
 	7,  // 2: holdco.desk.v1.ClusterStart.checkpoint:type_name -> holdco.v1.Blob
@@ -580,27 +588,27 @@ var file_office_internal_officerpc_cluster_proto_depIdxs = []int32{
 	0,  // [0:8] is the sub-list for field type_name
 }
 
-func init() { file_office_internal_officerpc_cluster_proto_init() }
-func file_office_internal_officerpc_cluster_proto_init() {
-	if File_office_internal_officerpc_cluster_proto != nil {
+func init() { file_office_internal_officerpc_kubernetes_proto_init() }
+func file_office_internal_officerpc_kubernetes_proto_init() {
+	if File_office_internal_officerpc_kubernetes_proto != nil {
 		return
 	}
-	file_office_internal_officerpc_desk_proto_init()
+	file_office_internal_officerpc_foreman_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_cluster_proto_rawDesc), len(file_office_internal_officerpc_cluster_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_kubernetes_proto_rawDesc), len(file_office_internal_officerpc_kubernetes_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_office_internal_officerpc_cluster_proto_goTypes,
-		DependencyIndexes: file_office_internal_officerpc_cluster_proto_depIdxs,
-		MessageInfos:      file_office_internal_officerpc_cluster_proto_msgTypes,
+		GoTypes:           file_office_internal_officerpc_kubernetes_proto_goTypes,
+		DependencyIndexes: file_office_internal_officerpc_kubernetes_proto_depIdxs,
+		MessageInfos:      file_office_internal_officerpc_kubernetes_proto_msgTypes,
 	}.Build()
-	File_office_internal_officerpc_cluster_proto = out.File
-	file_office_internal_officerpc_cluster_proto_goTypes = nil
-	file_office_internal_officerpc_cluster_proto_depIdxs = nil
+	File_office_internal_officerpc_kubernetes_proto = out.File
+	file_office_internal_officerpc_kubernetes_proto_goTypes = nil
+	file_office_internal_officerpc_kubernetes_proto_depIdxs = nil
 }

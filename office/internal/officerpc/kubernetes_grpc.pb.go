@@ -2,7 +2,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: office/internal/officerpc/cluster.proto
+// source: office/internal/officerpc/kubernetes.proto
 
 package officerpc
 
@@ -33,14 +33,16 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Clusters is Desk for the sandbox of a firm's cluster.
+// Clusters is the service that a host calls on the servers for a firm's Kubernetes sandbox. In this file, "cluster" means the
+// firm's Kubernetes, and "checkpoint" means a snapshot of its objects. Callers are checked as for Desk.
 type ClustersClient interface {
 	GetCluster(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*ClusterStart, error)
-	// ClusterUp says that the node is ready and holds the last checkpoint, or why it can't be.
+	// ClusterUp says that the node is ready and has been given the last snapshot, or why it failed to start.
 	ClusterUp(ctx context.Context, in *ClusterState, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	ClusterSaved(ctx context.Context, in *ClusterSave, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	ClusterUsed(ctx context.Context, in *ClusterUse, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	SiteSeen(ctx context.Context, in *SiteLook, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// AskPods files an access request for a pod's connection that was blocked.
 	AskPods(ctx context.Context, in *Question, opts ...grpc.CallOption) (*emptypb.Empty, error)
 }
 
@@ -116,14 +118,16 @@ func (c *clustersClient) AskPods(ctx context.Context, in *Question, opts ...grpc
 // All implementations must embed UnimplementedClustersServer
 // for forward compatibility.
 //
-// Clusters is Desk for the sandbox of a firm's cluster.
+// Clusters is the service that a host calls on the servers for a firm's Kubernetes sandbox. In this file, "cluster" means the
+// firm's Kubernetes, and "checkpoint" means a snapshot of its objects. Callers are checked as for Desk.
 type ClustersServer interface {
 	GetCluster(context.Context, *wire.Placement) (*ClusterStart, error)
-	// ClusterUp says that the node is ready and holds the last checkpoint, or why it can't be.
+	// ClusterUp says that the node is ready and has been given the last snapshot, or why it failed to start.
 	ClusterUp(context.Context, *ClusterState) (*emptypb.Empty, error)
 	ClusterSaved(context.Context, *ClusterSave) (*emptypb.Empty, error)
 	ClusterUsed(context.Context, *ClusterUse) (*emptypb.Empty, error)
 	SiteSeen(context.Context, *SiteLook) (*emptypb.Empty, error)
+	// AskPods files an access request for a pod's connection that was blocked.
 	AskPods(context.Context, *Question) (*emptypb.Empty, error)
 	mustEmbedUnimplementedClustersServer()
 }
@@ -315,5 +319,5 @@ var Clusters_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "office/internal/officerpc/cluster.proto",
+	Metadata: "office/internal/officerpc/kubernetes.proto",
 }

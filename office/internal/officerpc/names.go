@@ -1,0 +1,27 @@
+// Package officerpc is shared by the office on hosts and the office on servers. It defines the gRPC services that hosts call, the
+// names that both sides must agree on, and the rows that the servers keep beside those of a firm's rules. It holds no rules.
+package officerpc
+
+import "strings"
+
+// The names of the plugins for a firm's sandboxes, and of the services to which connections can be routed.
+const (
+	WorkerPlugin = "worker"
+	GitPlugin    = "git"
+	KubePlugin   = "cluster"
+
+	KubeAPIService  = "cluster"
+	InspectService  = "inspect"
+	GitService      = "git"
+	AppsService     = "apps"
+	PlaybookService = "playbook"
+)
+
+// SandboxName returns the full name of one of a firm's sandboxes. No user's own sandbox can have a dot in its name.
+func SandboxName(firm, name string) string { return firm + "." + name }
+
+// SplitName is the reverse of SandboxName.
+func SplitName(sandbox string) (firm, name string) {
+	firm, name, _ = strings.Cut(sandbox, ".")
+	return firm, name
+}
