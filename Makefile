@@ -15,7 +15,7 @@ NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.0
 
 programs = holdco holdco-guest holdco-builtin
 
-.PHONY: build demo install uninstall deb cross test test-full bench lint generate clean
+.PHONY: build demo install uninstall deb cross test test-race test-full test-full-packages test-full-firecracker bench lint generate clean
 
 # As a file it is left alone while it is current, so that `sudo make install` needs no Go.
 build bin/holdco: $(shell find . -type f ! -path './bin/*' ! -path './.*' ! -path '*/node_modules/*' ! -path '*/testdata/*' ! -name '*[ :]*')
@@ -66,20 +66,33 @@ cross:
 	GOOS=linux GOARCH=arm64 go build -o bin/linux-arm64/ $(addprefix ./cmd/,$(programs))
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin-arm64/ ./cmd/holdco
 
-# The end-to-end tests mostly wait, for leases and the like, so more of them run at once than there are cores.
-# `make lint` does the vetting.
-go_test = go test -vet=off -parallel $(PARALLEL)
-PARALLEL ?= 4
+# CONTRIBUTING.md describes the tests. `make lint` does the vetting.
+go_test = go test -vet=off -timeout 90m
 
+# Many tests spend their time waiting, for a lease to end and the like, so more of them run at once than there are cores.
 test:
-	$(go_test) -timeout 20m ./...
+	$(go_test) -p 4 -parallel $(or $(PARALLEL),10) ./...
 
-# Needs root and the programs that .ci/run installs. Two packages at a time, as some boot an emulated host.
-# AFTER_TEST=1 leaves out the packages and the end-to-end tests that `make test` runs just the same.
+# The race detector needs a C compiler. It runs on each package that starts a goroutine.
+concurrent_packages = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\(|AfterFunc\(' .)))
+test-race:
+	CGO_ENABLED=1 $(go_test) -race -parallel 4 $(concurrent_packages)
+
+# Needs root and the programs that .ci/run installs. AFTER_TEST=1 leaves out the tests that `make test` has run.
+# An emulated KVM host has one CPU, so the two groups of tests that boot one run side by side.
+test-full: test-race
+	$(MAKE) -j2 test-full-packages test-full-firecracker
+	$(go_test) -tags full -parallel $(or $(PARALLEL),4) -skip "^($(firecracker_tests)$(if $(AFTER_TEST),|$(quick_tests)))\$$" ./e2e
+
 full_packages = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build.*full' .)))
-test-full:
-	go test -vet=off -tags full -p 2 -timeout 90m $$(go list -tags full $(if $(AFTER_TEST),$(full_packages),./...) | grep -vx holdco/e2e)
-	$(go_test) -tags full -timeout 90m $(if $(AFTER_TEST),-skip "^($$(go test -vet=off -list ^Test ./e2e | grep ^Test | paste -sd '|'))\$$") ./e2e
+quick_tests = $$(go test -vet=off -list ^Test ./e2e | grep ^Test | paste -sd '|')
+firecracker_tests = Test.*OnFirecracker|TestRootGainsNoReachInAVM
+
+test-full-packages:
+	$(go_test) -tags full -p 1 $$(go list -tags full $(if $(AFTER_TEST),$(full_packages),./...) | grep -vx holdco/e2e)
+
+test-full-firecracker:
+	$(go_test) -tags full -run '^($(firecracker_tests))$$' ./e2e
 
 # docs/performance.md has the rows. ROWS=a,b chooses among them.
 bench: build
