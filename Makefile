@@ -74,7 +74,7 @@ test:
 	$(go_test) -p 4 -parallel $(or $(PARALLEL),10) ./...
 
 # The race detector needs a C compiler. It runs on each package that starts a goroutine.
-concurrent_packages = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\(|AfterFunc\(' .)))
+concurrent_packages = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b|AfterFunc' .)))
 test-race:
 	CGO_ENABLED=1 $(go_test) -race -parallel 4 $(concurrent_packages)
 
