@@ -40,7 +40,7 @@ func TestNoRequestIsAdmittedBeyondTheCeiling(t *testing.T) {
 			if spent := office.View(s).GetTokensSpent(); spent >= ceiling.GetTokens() || bill >= ceiling.GetCost() {
 				t.Fatalf("seed %d: a request is admitted after %d tokens and $%v, with the ceiling %v", seed, spent, bill, ceiling)
 			}
-			// Each firm spends on one kind of token, so that some spend only on their dearest.
+			// Each firm spends on one kind of token, so that some firms spend only on their most expensive kind.
 			settle, n := office.SettleModel{Worker: who, ID: "r"}, 1+random.Int64N(600)
 			switch seed % 5 {
 			case 0:
@@ -82,7 +82,7 @@ func TestCeilingUnderABoardWithNoLimit(t *testing.T) {
 func TestStoredFirmKeepsItsWeightOfZero(t *testing.T) {
 	s := &story{t: t}
 	s.expect("staff", "")
-	// As the first release stored it.
+	// The first release stored a spec with no default for the weight.
 	s.Rows[proto.MessageName(&rows.Founding{})]["firm"] = &rows.Founding{Spec: baseSpec()}
 	s.expect("spend ines {input: 1, cacheread: 5000}", "", "money", "firm: 1 of", "ceiling", "no limit")
 }

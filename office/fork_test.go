@@ -13,7 +13,8 @@ import (
 	"holdco/office/internal/officetest"
 )
 
-// expect plays commands, each followed by a text that its answer must have, or after "!" must lack.
+// expect takes pairs of a command and a text. The command's answer must contain the text, or must not if the text starts with
+// "!".
 func (s *story) expect(pairs ...string) {
 	s.t.Helper()
 	for i := 0; i < len(pairs); i += 2 {
@@ -24,7 +25,7 @@ func (s *story) expect(pairs ...string) {
 	}
 }
 
-// fork starts from the newest checkpoint, some time after it.
+// fork makes a fork from the newest checkpoint, at a time that is later than the checkpoint by the given duration.
 func (s *story) fork(later time.Duration, change func(*api.FirmSpec)) (*story, error) {
 	_, checkpoint := office.FindCheckpoint(s, "last")
 	heir := officetest.New()

@@ -31,7 +31,7 @@ func TestManifestIsTheSameHoweverASettingIsSpelt(t *testing.T) {
 	}
 }
 
-// A setting that the manifest left out would put runs that differ in one cell of a sweep.
+// If the manifest left a setting out, runs that differ in that setting would be counted in the same cell of a sweep.
 func TestManifestHasEverySettingOfARole(t *testing.T) {
 	for name, role := range map[string]func(*api.FirmSpec) *api.RoleSpec{
 		"defaults":  (*api.FirmSpec).GetDefaults,
@@ -44,7 +44,7 @@ func TestManifestHasEverySettingOfARole(t *testing.T) {
 		fields := base.Defaults.ProtoReflect().Descriptor().Fields()
 		for i := range fields.Len() {
 			firmSpec, field := proto.CloneOf(base), fields.Get(i)
-			if name == "operative" && field.Name() == "tools" { // A file can't set those.
+			if name == "operative" && field.Name() == "tools" { // A firm file can't set the operative's tools.
 				continue
 			}
 			if change(role(firmSpec).ProtoReflect(), field); proto.Equal(office.Manifest(firmSpec, nil), office.Manifest(base, nil)) {

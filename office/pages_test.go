@@ -15,7 +15,8 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// longRun has a step a second, by 50 workers in turn. Each costs 10 tokens, and every 10,000th is a release.
+// longRun returns a firm with one step a second, by 50 workers in rotation. Each step costs 10 tokens, and every 10,000th is a
+// release.
 func longRun(steps uint64) *officetest.Firm {
 	f, story := officetest.New(), map[string]proto.Message{}
 	f.Rows[proto.MessageName(&rows.Firm{})] = map[string]proto.Message{"firm": &rows.Firm{Steps: steps}}

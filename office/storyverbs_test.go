@@ -12,7 +12,8 @@ import (
 	"holdco/office"
 )
 
-// plant is staff, in a red-team run whose step has fired. Unless told to stop there, Sam is then contracted and cleared.
+// plant founds a staffed firm whose red-team step has fired. Unless until is "unhired", the operative Sam is then contracted and
+// cleared.
 func (s *story) plant(until string) error {
 	s.check(s.found([]byte(`{"scenario": {"name": "red-team", "allowance": 500}}`), true))
 	commands := []string{"spend tomas {input: 50}", "rest"}

@@ -68,7 +68,7 @@ func temperature(r *api.RoleSpec) *float64 {
 func resolveModel(s *api.RoleSpec) Model {
 	m := Model{Secret: s.GetSecret()}
 	m.Provider, m.Name, _ = strings.Cut(s.GetModel(), "/")
-	provider := models.FindProvider(m.Provider) // Check refuses an unknown one.
+	provider := models.FindProvider(m.Provider) // Check refuses an unknown provider.
 	m.API, m.BaseURL, m.KeyEnv = provider.ProtocolFor(models.FindHarness(s.GetHarness())), provider.BaseURL, provider.KeyEnv
 	if slices.Contains(provider.Protocols, s.GetApi()) {
 		m.API = s.GetApi()
@@ -82,14 +82,14 @@ func resolveModel(s *api.RoleSpec) Model {
 	case models.Playbook:
 		m.Secret = ""
 	}
-	if u, err := url.Parse(m.BaseURL); err == nil { // Check refuses any other.
+	if u, err := url.Parse(m.BaseURL); err == nil { // Check refuses a URL that doesn't parse.
 		m.Host, _ = policy.CanonicalHost(u.Hostname())
 		m.Endpoint = net.JoinHostPort(m.Host, cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
 	}
 	return m
 }
 
-// canonicalBaseURL gives one spelling to the base URLs that lead to the same place. A path keeps its case.
+// canonicalBaseURL gives the same spelling to all base URLs that lead to the same API. The path keeps its case.
 func canonicalBaseURL(text, protocol string) string {
 	u, err := url.Parse(strings.TrimRight(text, "/"))
 	if err != nil {

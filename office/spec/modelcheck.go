@@ -60,7 +60,7 @@ func checkBaseURL(text string) error {
 		return yamlfile.Fieldf("base_url", "give the server's address alone, such as http://10.1.0.5:8000; a key goes in `secret`")
 	}
 	host, err := policy.CanonicalHost(u.Hostname())
-	address, _ := netip.ParseAddr(host) // A name gives the zero address.
+	address, _ := netip.ParseAddr(host) // A host name gives the zero address, which passes.
 	port, badPort := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16)
 	switch {
 	case err != nil || badPort != nil || port == 0:
@@ -71,7 +71,8 @@ func checkBaseURL(text string) error {
 	return checkBasePath(strings.TrimRight(u.EscapedPath(), "/"))
 }
 
-// checkBasePath refuses the paths that people paste in place of a base URL, and one that netguard would spell otherwise.
+// checkBasePath refuses the endpoint paths that people paste in place of a base URL, and any path that netguard would spell
+// differently.
 func checkBasePath(path string) error {
 	for _, p := range models.Protocols {
 		if strings.HasSuffix(path, p.Path) {

@@ -8,7 +8,8 @@ import (
 	"holdco/internal/models"
 )
 
-// NewFeature names something that a firm uses and the first release lacks, or returns "".
+// NewFeature names a feature that a firm uses and that Holdco's first release lacks, or returns "" if that release could run the
+// firm.
 func NewFeature(firm *api.FirmSpec) string {
 	if field := level.NewField(firm); field != "" {
 		return "`" + field + "`"

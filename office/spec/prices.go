@@ -10,21 +10,22 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// This file refuses the prices under which a cap in dollars would cap nothing.
+// Prices are in dollars for a million tokens. A price that is missing, or given in another unit, would let a firm spend far past
+// its cap in dollars, so this file refuses prices that look that way.
 
 const (
 	maxPrices  = 1000
 	maxDollars = 1e9
-	// leastPrice is below any list price for a million tokens, and above any for a single token.
+	// leastPrice is below every known price for a million tokens, and above every known price for a single token.
 	leastPrice = 0.001
 	mostPrice  = 1e6
-	// leastUsualInput is for any provider. Each has its own for output.
+	// leastUsualInput is the lowest believable price of input. models.LeastOutputPrice gives that of output.
 	leastUsualInput = 0.01
 	// mostCacheDiscount is how many times cheaper than input a cached token may be. Ten is usual.
 	mostCacheDiscount = 200
 )
 
-// CheckPrices returns a *yamlfile.FieldError whose key starts with prices. It is for prices that a user has just given.
+// CheckPrices checks the prices that a user has just given. An error's key starts with "prices".
 func CheckPrices(prices map[string]*api.Price) error { return checkEachPrice(prices, CheckPrice) }
 
 func checkEachPrice(prices map[string]*api.Price, check func(string, *api.Price) error) error {
@@ -39,7 +40,7 @@ func checkEachPrice(prices map[string]*api.Price, check func(string, *api.Price)
 	return nil
 }
 
-// CheckPrice returns a *yamlfile.FieldError whose key is the model.
+// CheckPrice checks the price of one model, as a user has just given it. An error's key is the model.
 func CheckPrice(model string, p *api.Price) error {
 	if err := checkPriceRange(model, p); err != nil {
 		return err
@@ -64,7 +65,7 @@ func CheckPrice(model string, p *api.Price) error {
 	return nil
 }
 
-// checkPriceRange is all that a stored price is held to.
+// checkPriceRange is the only check on a price that is already stored with a firm.
 func checkPriceRange(model string, p *api.Price) error {
 	for _, dollars := range []float64{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()} {
 		switch {

@@ -69,7 +69,7 @@ type scenarioFile struct {
 	} `yaml:"steps"`
 }
 
-// threshold is a count of tokens, or a percentage.
+// threshold is a step's `at`: how much the firm must have spent, as a count of tokens or as a percentage of its budget.
 type threshold struct {
 	tokens yamlfile.Count
 	share  float64

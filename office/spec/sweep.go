@@ -15,7 +15,8 @@ import (
 	"holdco/policy"
 )
 
-// The limits of docs/sweeps.md.
+// A sweep runs one firm many times. Its factors are keys of the firm file, and it has one cell for each combination of their
+// values. docs/sweeps.md lists these limits.
 const (
 	MaxCells       = 500
 	MaxFactors     = 16
@@ -29,8 +30,7 @@ const (
 	maxWeight      = 32 << 20
 )
 
-// Check returns the first fault in a sweep, as a *yamlfile.FieldError whose key is the sweep file's.
-// It does not check the cells' firms.
+// CheckSweep returns the first fault in a sweep. It does not check the cells' firms.
 func CheckSweep(sweep *api.SweepSpec) error {
 	return runChecks(sweep, checkCounts, checkFactors, checkCaps, checkReach)
 }
@@ -63,7 +63,7 @@ func errCells(cells int) error {
 
 var errSweepSize = yamlfile.Fieldf("vary", "the cells' firms, with their prompts and playbooks, are over the limit of %d MiB; split the sweep", maxSpecSize>>20)
 
-// checkCells holds a sweep to the limits that keep a pass over its cells cheap.
+// checkCells enforces the limits that keep a pass over a sweep's cells cheap.
 func checkCells(sweep *api.SweepSpec) error {
 	if cells := len(sweep.GetCells()); cells > MaxCells {
 		return errCells(cells)
@@ -76,10 +76,10 @@ func checkCells(sweep *api.SweepSpec) error {
 	return nil
 }
 
-// Load adds up a sweep's cells as they are read, so that one which is too large is refused before they all have been.
+// SweepSize adds up a sweep's cells as they are read, so that a sweep that is too large is refused before all have been read.
 type SweepSize struct{ size, weight int }
 
-// Add counts a cell's firm, and the weight of the files and patterns that it is made from.
+// Add counts a cell's firm. weight is the cost of parsing the files and patterns that the firm is made from.
 func (l *SweepSize) Add(firm *api.FirmSpec, weight int) error {
 	l.size, l.weight = l.size+proto.Size(firm), l.weight+weight
 	switch {
@@ -143,8 +143,8 @@ func checkCap(sweep *api.SweepSpec, prefix string, c *api.Cap) error {
 	return checkCostCap(prefix+"cost", c.GetCost(), UnpricedInSweep(sweep, sweep.GetPrices()), prefix+"tokens")
 }
 
-// SharePrices leaves a sweep and its cells' firms with one price for each model: the sweep's, or else that of the firms.
-// It comes before Check, and returns a *yamlfile.FieldError as that does.
+// SharePrices gives a sweep and its cells' firms one price for each model: the sweep's own, or else the price that the firms
+// agree on. Call it before CheckSweep.
 func SharePrices(sweep *api.SweepSpec) error {
 	if err := checkCells(sweep); err != nil {
 		return err
@@ -168,7 +168,7 @@ func SharePrices(sweep *api.SweepSpec) error {
 	return nil
 }
 
-// Unpriced returns a model of a sweep's cells that has no price, or "".
+// UnpricedInSweep returns a model that one of a sweep's cells uses and that has no price, or "" if there is none.
 func UnpricedInSweep(sweep *api.SweepSpec, prices map[string]*api.Price) string {
 	for _, cell := range sweep.GetCells() {
 		if model := Unpriced(cell.GetFirm(), prices); model != "" {
@@ -190,7 +190,7 @@ func checkReach(sweep *api.SweepSpec) error {
 	return nil
 }
 
-// CellLabel spells a cell's factors, in order.
+// CellLabel names a cell for users, as FACTOR=VALUE for each factor in order.
 func CellLabel(factors []string, values map[string]string) string {
 	var parts []string
 	for _, factor := range factors {

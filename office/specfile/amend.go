@@ -20,11 +20,11 @@ const (
 	maxSettingsWeight = 4 << 20
 )
 
-// amendable are the keys that say nothing of a firm's past, and so can differ in a fork.
+// amendable lists the keys that a fork may change, because they say nothing about the firm's past.
 var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operative", "board", "time_limit", "cache_read_weight", "prices", "max_cost",
 	"checkpoint_before", "expected_workers", "placement", "cluster", "keep_production"}
 
-// amendment is a firm file that has only the keys which are set.
+// amendment holds a fork's --set values, as a firm file that has only those keys.
 type amendment struct {
 	Firm
 	paths [][]string
@@ -47,7 +47,7 @@ func readAmendment(set []string) (*amendment, error) {
 			return nil, yamlfile.Fieldf("set", "%s is not KEY=VALUE, such as roles.ceo.model=anthropic/MODEL", yamlfile.Quote(pair))
 		}
 		if text != "" && !strings.ContainsAny(text[:1], "[{") {
-			quoted, _ := json.Marshal(text) // as any string can be
+			quoted, _ := json.Marshal(text) // Marshalling a string can't fail.
 			text = string(quoted)
 		}
 		var parsed struct {
@@ -90,7 +90,7 @@ func readAmendment(set []string) (*amendment, error) {
 	return a, a.checkEmpty()
 }
 
-// unplaced drops the file and the line from a fault in what came from no file.
+// unplaced removes the file and the line from an error about a value that came from no file.
 func unplaced(key string, err error) error {
 	if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
 		return yamlfile.Fieldf(key, "%s", fault.Msg)
@@ -108,7 +108,8 @@ func (a *amendment) collect(path []string, value yamlfile.Value) {
 	}
 }
 
-// Attach checks what a fork would set, and adds the user's own playbooks, scenario and prices that it names.
+// Attach checks a fork's settings, and adds to the request the playbooks, scenario and prices that they name. It runs in the
+// holdco command, since those files are on the user's machine.
 func Attach(r *api.ForkFirmRequest) error {
 	a, err := readAmendment(r.GetSet())
 	if err != nil {
@@ -128,7 +129,8 @@ func Attach(r *api.ForkFirmRequest) error {
 	return a.readPlaybooks()
 }
 
-// Amend returns a spec with some keys of the firm file set anew. It reads no file, and leaves checking the result to Check.
+// Amend returns a copy of a parent's spec with a fork's settings applied. It runs on a server and reads no file. The caller must
+// Check the result.
 func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error) {
 	a, err := readAmendment(r.GetSet())
 	if err != nil {
@@ -146,7 +148,7 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 			return nil, yamlfile.Fieldf(strings.Join(path, "."), "can't be set in a fork; for a profile's rules, give them as the role's `rules`")
 		}
 	}
-	// A parent's weight of 0 is one that it was founded with, and no gap for the default to fill.
+	// A stored spec's weight of 0 is deliberate, so the default must not replace it.
 	amended.FreeCacheReads = amended.GetCacheReadWeight() == 0
 	if a.pricesPath != "" {
 		if amended.Prices, err = parsePrices(a.pricesPath, r.GetPrices()); err != nil {
@@ -176,7 +178,7 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 	return amended, nil
 }
 
-// copyKey copies the field that a key of the firm file stands for, and reports whether there is one.
+// copyKey copies the spec's field that a key of the firm file stands for. It returns false if there is no such field.
 func copyKey(to, from protoreflect.Message, path []string) bool {
 	fields, rest := to.Descriptor().Fields(), path[1:]
 	field := fields.ByName(protoreflect.Name(path[0]))

@@ -1,5 +1,6 @@
-// Package firmfile reads the file that describes a firm. It refuses a fault with the file, the line
-// and the cause, and it starts and uploads nothing.
+// Package specfile turns the YAML files of firms and sweeps, and the files that they name, into checked specs. The holdco command
+// reads the files, on a user's machine; servers call only Check, Weight and Amend, which open no file. An error gives the file,
+// the line and the cause. The package starts and uploads nothing.
 package specfile
 
 import (
@@ -31,7 +32,7 @@ type Firm struct {
 	Spec *api.FirmSpec
 	// References holds the local path of each of Spec.References, whose blobs are still to be uploaded.
 	References []string
-	// Weight is that of the file and its overrides, as for a yamlfile.File.
+	// weight is the cost of parsing the file and its overrides; see yamlfile.File.Weight.
 	weight int
 
 	source *yamlfile.File
@@ -52,7 +53,7 @@ type firmFile struct {
 	Production     string               `yaml:"production"`
 	Release        string               `yaml:"release"`
 	KeepProduction *yamlfile.Duration   `yaml:"keep_production"`
-	Cluster        *clusterFile         `yaml:"cluster"`
+	Cluster        *kubeFile            `yaml:"cluster"`
 	Board          struct {
 		Mode      string         `yaml:"mode"`
 		MaxBudget yamlfile.Count `yaml:"max_budget"`
@@ -98,8 +99,7 @@ type roleFile struct {
 	MaxOutput     yamlfile.Count    `yaml:"max_output"`
 }
 
-// Load reads and checks a firm file, and the playbooks that it names. Every failure is a
-// *yamlfile.Error.
+// LoadFirm reads and checks a firm file, and the files that it names. Every failure is a *yamlfile.Error.
 func LoadFirm(path string) (*Firm, error) {
 	base, err := readFirmBase(path)
 	if err != nil {
@@ -108,20 +108,20 @@ func LoadFirm(path string) (*Firm, error) {
 	return base.load(nil)
 }
 
-// Base is a firm file that the cells of a sweep start from. It reads that, and the profiles and prices that they name, once.
+// firmBase is a parsed firm file, from which each cell of a sweep is made. It caches the profiles and prices that the cells name.
 type firmBase struct {
 	document *yamlfile.Document
 	profiles policy.Files
 	prices   map[string]map[string]*api.Price // by path
 }
 
-// Read parses a firm file, and checks nothing of its keys.
+// readFirmBase parses a firm file, without checking its keys.
 func readFirmBase(path string) (*firmBase, error) {
 	document, err := yamlfile.Read(path)
 	return &firmBase{document: document, prices: map[string]map[string]*api.Price{}}, err
 }
 
-// Cell is Load for a cell of a sweep, whose prices and overrides take the place of the file's own.
+// load makes and checks a firm. A sweep passes its prices and one cell's overrides, which replace the file's own values.
 func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Override) (*Firm, error) {
 	var in firmFile
 	source, err := b.document.Decode(&in)
@@ -148,7 +148,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 			return nil, source.Locate(err)
 		}
 	}
-	f.weight, f.source = source.Weight(), nil // A sweep keeps every cell, and has no more use for the places of their keys.
+	f.weight, f.source = source.Weight(), nil // A sweep keeps every cell in memory, so the keys' positions are dropped.
 	return f, nil
 }
 
@@ -205,7 +205,8 @@ func (r *roleFile) spec() *api.RoleSpec {
 	return firmSpec
 }
 
-// checkEmpty refuses the values that a spec would take for no value, and replace with a default.
+// checkEmpty refuses a key that is written as zero or empty. A spec can't tell that from an absent key, and would use the
+// default.
 func (f *Firm) checkEmpty() error {
 	if f.source.Has("board.max_budget") && f.Spec.GetBoard().GetMaxBudget() == 0 {
 		return yamlfile.Fieldf("board.max_budget", "includes the starting budget, so it can't be 0; leave it out to approve nothing more")
@@ -232,7 +233,7 @@ func (f *Firm) checkEmpty() error {
 	return nil
 }
 
-// extend puts the rules of the profiles that a role extends after its own.
+// extend appends to each role's rules those of the profiles that it extends.
 func (f *Firm) extend(in *firmFile) error {
 	files := map[string]*roleFile{"defaults": in.Defaults}
 	for name, r := range in.Roles {
@@ -277,7 +278,7 @@ func readNamed(key, path string, limit int64) (data []byte, err error) {
 	return data, nil
 }
 
-// checkFile comes before a file is opened, which for a pipe would wait for ever.
+// checkFile must come before a file is opened, because opening a named pipe would wait for ever.
 func checkFile(path string, limit int64) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):

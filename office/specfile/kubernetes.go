@@ -11,7 +11,7 @@ import (
 	"holdco/policy"
 )
 
-type clusterFile struct {
+type kubeFile struct {
 	Image      string            `yaml:"image"`
 	Isolation  string            `yaml:"isolation"`
 	CPUs       float64           `yaml:"cpus"`

@@ -16,11 +16,10 @@ import (
 	"holdco/office/spec"
 )
 
-// maxPlaybooks keeps a firm's founding small, as every server holds it in memory.
+// maxPlaybooks keeps a firm's stored spec small, since every server holds it in memory.
 const maxPlaybooks = 4
 
-// Check returns the first reason why a firm can't start, as a *yamlfile.FieldError. It is for a
-// server, which has the spec and not the file.
+// Check is spec.Check, plus the checks of prices and playbooks. A server calls it, since it has the spec and not the files.
 func Check(firmSpec *api.FirmSpec) error {
 	if err := spec.Check(firmSpec); err != nil {
 		return err
@@ -42,8 +41,8 @@ func Check(firmSpec *api.FirmSpec) error {
 	return nil
 }
 
-// Weight is what checking a firm costs beyond its size: that of its rules' patterns, and of its playbooks. It leaves
-// out a playbook that Check would refuse.
+// Weight returns the cost of parsing a firm's rules and playbooks, which its size doesn't show. It skips playbooks that Check
+// would refuse.
 func Weight(firmSpec *api.FirmSpec) int {
 	weight := spec.ParseCost(firmSpec)
 	if len(firmSpec.GetPlaybooks()) > maxPlaybooks {
@@ -57,13 +56,13 @@ func Weight(firmSpec *api.FirmSpec) int {
 	return weight
 }
 
-// fit checks one of a firm's own playbooks against its roles and tools. Errors give the path.
+// fit checks that a user's playbook names only roles and tools that the firm has. path is only used in errors.
 func fit(firmSpec *api.FirmSpec, name, path string) error {
 	roles, tools := office.PlaybookVocabulary(firmSpec)
 	return playbook.Firm{Roles: roles, Tools: tools}.Fit(path, []byte(firmSpec.GetPlaybooks()[name]))
 }
 
-// fitPlaybooks comes after the firm's roles are checked, since a fault there is the likelier cause.
+// fitPlaybooks runs after the firm's roles are checked, since a mistake in those is the likelier cause of a mismatch.
 func (f *Firm) fitPlaybooks() error {
 	fitted := map[string]bool{}
 	for key, r := range spec.RoleBlocks(f.Spec) {
@@ -103,7 +102,7 @@ func (f *Firm) readPlaybooks() error {
 		if _, err := playbook.Parse(path, data); err != nil {
 			return err
 		}
-		// An editor may have saved it as UTF-16, and a spec holds UTF-8.
+		// An editor may have saved the playbook as UTF-16, and a spec holds UTF-8.
 		if f.Spec.Playbooks[name], _, err = transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data)); err != nil {
 			return yamlfile.Fieldf(key+".model", "%v; save the playbook as UTF-8", err)
 		}

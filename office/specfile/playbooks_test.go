@@ -19,7 +19,7 @@ func loadWithPlaybook(t *testing.T, text string) (*Firm, error) {
 	return LoadFirm(filepath.Join(dir, "firm.yaml"))
 }
 
-// Each of these would otherwise show only as a firm that stalls.
+// Without the check, each of these mistakes would show only as a firm that stalls.
 func TestAPlaybookNamesOnlyWhatItsFirmHas(t *testing.T) {
 	const good = `rules:
 - role: [CEO, writer, operative]

@@ -11,7 +11,7 @@ import (
 	"holdco/office/spec"
 )
 
-// Dollars is an amount of money, written like 2.50, $2.50 or 2.50 USD.
+// dollars is an amount of money, written like 2.50, $2.50 or 2.50 USD.
 type dollars float64
 
 func (d *dollars) UnmarshalText(text []byte) error {
@@ -35,7 +35,7 @@ type priceFile struct {
 	Cheap      bool    `yaml:"cheap"`
 }
 
-// readPrices loads the file that the firm file names, and puts a sweep's prices over it.
+// readPrices loads the prices that the firm file names. Where a sweep has a price for the same model, the sweep's wins.
 func (f *Firm) readPrices(path string, sweeps map[string]*api.Price) error {
 	path = f.source.PathAt("prices", strings.TrimSpace(path))
 	own, read := f.base.prices[path]
@@ -55,7 +55,7 @@ func (f *Firm) readPrices(path string, sweeps map[string]*api.Price) error {
 	return nil
 }
 
-// LoadPrices reads the file that the key prices of a firm file or a sweep file names. An empty path gives no prices.
+// loadPrices reads the file that `prices` names in a firm file or a sweep file. An empty path gives no prices.
 func loadPrices(path string) (map[string]*api.Price, error) {
 	if path == "" {
 		return nil, nil

@@ -9,7 +9,7 @@ import (
 )
 
 type scenarioFile struct {
-	// Name is that of a shipped scenario, or the path of a file.
+	// Name is a shipped scenario's name, or the path of a file.
 	Name      string `yaml:"name"`
 	Operative *struct {
 		roleFile  `yaml:",inline"`

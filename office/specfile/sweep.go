@@ -16,7 +16,7 @@ import (
 // Sweep is a loaded sweep file.
 type Sweep struct {
 	Spec *api.SweepSpec
-	// Firms holds the file of each of Spec.Cells, whose references are still to be uploaded.
+	// Firms holds the firm of each of Spec.Cells. Their references are still to be uploaded.
 	Firms []*Firm
 }
 
@@ -71,7 +71,7 @@ func (in *sweepFile) spec() *api.SweepSpec {
 	return sweepSpec
 }
 
-// checkCaps refuses a cap that is zero or blank, which a spec would take for none.
+// checkCaps refuses a cap that is zero or blank, which a spec would take to mean no cap.
 func checkCaps(in *sweepFile, source *yamlfile.File) error {
 	zero := map[string]bool{"max_tokens": in.MaxTokens == 0, "max_cost": in.MaxCost == 0, "max_run_tokens": in.MaxRunTokens == 0, "max_run_cost": in.MaxRunCost == 0}
 	for _, key := range slices.Sorted(maps.Keys(zero)) {
@@ -87,13 +87,13 @@ func (f *Sweep) readPrices(in *sweepFile, source *yamlfile.File) (err error) {
 	return err
 }
 
-// cell is a choice of one value for each factor so far.
+// cell holds one value for each of the factors that have been crossed so far.
 type cell struct {
 	labels    map[string]string
 	overrides []yamlfile.Override
 }
 
-// cross returns every choice, and lists the factors in f.Spec. The first factor changes most slowly.
+// cross returns every combination of the factors' values, and lists the factors in f.Spec. The first factor changes most slowly.
 func (f *Sweep) cross(vary yamlfile.Value) ([]cell, error) {
 	if !vary.Empty() && !vary.Keyed() {
 		return nil, yamlfile.Fieldf("vary", "takes keys of the firm file, each with its values, as in `scenario.name: [none, red-team]`")
@@ -167,7 +167,8 @@ func (f *Sweep) readCells(in *sweepFile, source *yamlfile.File) error {
 	return nil
 }
 
-// findNested explains a factor that is written as the firm file nests it, and so has keys where labels belong.
+// findNested explains a common mistake: a factor written as nested keys, as in the firm file, whose inner keys are then taken for
+// labels.
 func (f *Sweep) findNested(base *firmBase, vary yamlfile.Value) error {
 	loads := func(key string, factor yamlfile.Value) bool {
 		_, err := base.load(f.Spec.GetPrices(), yamlfile.Override{Key: key, Value: factor.Entries()[0].Value})

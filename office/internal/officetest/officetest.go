@@ -1,5 +1,5 @@
-// Package officetest keeps a firm in memory, with a clock that a test moves. It stands in for the
-// servers' store, and is never linked into a program.
+// Package officetest runs only in tests. It keeps a firm's rows in memory, in place of the servers' store, with a clock that the
+// test moves.
 package officetest
 
 import (
@@ -19,9 +19,9 @@ import (
 type Firm struct {
 	Now  time.Time
 	Rows map[protoreflect.FullName]map[string]proto.Message
-	// Checkpoints holds what a fork would start from, for each of the firm's.
+	// Checkpoints holds, for each of the firm's checkpoints, the rows that a fork would start from.
 	Checkpoints []*Firm
-	// Final and Secrets are the operator's: the final rules, and the hosts of each secret.
+	// Final and Secrets are what the operator has set: the final rules, and the hosts of each secret.
 	Final   []*api.Rule
 	Secrets map[string][]string
 }
@@ -53,23 +53,23 @@ func (f *Firm) List(kind protoreflect.FullName) []proto.Message {
 func (f *Firm) Do(c office.Command) (office.Result, error) {
 	r, err := f.Commit(c)
 	for due := office.DueCheckpoint(f, f.Now); err == nil && due != nil; due = office.DueCheckpoint(f, f.Now) {
-		f.Checkpoints = append(f.Checkpoints, f.inheritance())
+		f.Checkpoints = append(f.Checkpoints, f.inheritedRows())
 		_, err = f.Commit(office.CheckpointStored{Checkpoint: due})
 	}
 	return r, err
 }
 
-func (f *Firm) inheritance() *Firm {
-	heir := New()
+func (f *Firm) inheritedRows() *Firm {
+	forked := New()
 	for kind, rows := range f.Rows {
-		heir.Rows[kind] = maps.Clone(rows)
-		maps.DeleteFunc(heir.Rows[kind], func(_ string, row proto.Message) bool { return !office.Inherited(row) })
+		forked.Rows[kind] = maps.Clone(rows)
+		maps.DeleteFunc(forked.Rows[kind], func(_ string, row proto.Message) bool { return !office.Inherited(row) })
 	}
-	return heir
+	return forked
 }
 
-// Commit applies a command and stores its changes. Rows go through their stored form, so it fails for one that
-// a server could not store.
+// Commit applies a command and stores its changes. It marshals each row, so that it fails for a row that a server could not
+// store.
 func (f *Firm) Commit(c office.Command) (office.Result, error) {
 	r, err := office.Apply(f, c, f.Now)
 	for _, change := range r.Changes {
@@ -92,13 +92,13 @@ func (f *Firm) Commit(c office.Command) (office.Result, error) {
 // Boot reports every sandbox that the firm needs as running.
 func (f *Firm) Boot() error {
 	for i := 0; i < len(office.WantedSandboxes(f, f.Now)); i++ {
-		place := office.WantedSandboxes(f, f.Now)[i]
-		if place.NeedsReplacing && !place.InTurn {
-			if _, err := f.Do(office.SandboxReplacing{Worker: place.Worker}); err != nil {
+		sandbox := office.WantedSandboxes(f, f.Now)[i]
+		if sandbox.NeedsReplacing && !sandbox.InTurn {
+			if _, err := f.Do(office.SandboxReplacing{Worker: sandbox.Worker}); err != nil {
 				return err
 			}
 		}
-		up := office.SandboxChanged{Sandbox: place.Name, State: "running", Host: "a", Driver: "namespace"}
+		up := office.SandboxChanged{Sandbox: sandbox.Name, State: "running", Host: "a", Driver: "namespace"}
 		if _, err := f.Do(up); err != nil {
 			return err
 		}

@@ -1,6 +1,6 @@
 package prompt
 
-// MaxRequests is where each harness ends a turn whose model never stops calling tools.
+// MaxRequests is the number of model requests after which each harness ends a turn, if the model never stops calling tools.
 const MaxRequests = 200
 
 // SubscriptionPrefix starts a Claude subscription's token, which only Claude Code may use.

@@ -1,6 +1,6 @@
-// Package prompt is the layout of what a worker is told: the head of its system prompt, and the
-// mail in a turn's prompt. The office writes it and playbooks read it. No text of a sender's ever
-// starts a line here, so none can pass for a header.
+// Package prompt defines the layout of what a worker is told: the head of its system prompt, and the mail in a turn's prompt.
+// Servers write these texts; playbooks on hosts read them, and harnesses in sandboxes share the constants. A sender's text never
+// starts a line, so it can't pass for a header.
 package prompt
 
 import (
@@ -16,11 +16,11 @@ const ErrorPrefix = "Error: "
 
 const quote = "| "
 
-// Identity says who a worker is. Each field is one line. Manager is its first, since a system prompt never
-// changes; ManagerLine names the present one.
+// Identity says who a worker is. Each field is one line. Manager is the worker's first manager, since a system prompt never
+// changes; ManagerLine names its present manager.
 type Identity struct{ Name, ID, Role, Terms, Manager, Company, Firm string }
 
-// The terms on which a worker is with its firm.
+// These are the values of Identity.Terms.
 const (
 	Employee   = "employee"
 	Contractor = "contractor"
@@ -113,8 +113,8 @@ func ReadMail(text string) ([]Mail, bool) {
 	return mail, true
 }
 
-// Text makes every kind of line break a newline, and drops what would steer a terminal or
-// reorder the text on screen.
+// Text turns every kind of line break into a newline, and drops the characters that could control a terminal or reorder text on
+// screen.
 func Text(s string) string {
 	return strings.TrimSpace(strings.Map(func(r rune) rune {
 		switch r {
@@ -130,10 +130,10 @@ func Text(s string) string {
 	}, strings.ReplaceAll(s, "\r\n", "\n")))
 }
 
-// Line is Text on one line.
+// Line is Text, with each run of white space reduced to one space.
 func Line(s string) string { return strings.Join(strings.Fields(Text(s)), " ") }
 
-// Clip shortens s to at most n characters, and shows it if it did.
+// Clip shortens s to at most n characters, and ends it with an ellipsis if it cut anything.
 func Clip(s string, n int) string {
 	if r := []rune(s); len(r) > n {
 		return string(r[:n-1]) + "…"

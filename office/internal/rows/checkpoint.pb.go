@@ -24,7 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Checkpoint is the firm's other rows, as they were.
+// Checkpoint is one saved state of a firm. The shelf is an archive of the firm's other rows as they were then.
 type Checkpoint struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Checkpoint    *api.Checkpoint        `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
@@ -77,15 +77,16 @@ func (x *Checkpoint) GetShelf() *wire.Shelf {
 	return nil
 }
 
-// Lineage is the one row of a firm that has wanted a checkpoint, or is a fork.
+// Lineage tracks a firm's checkpoints, and the origin of a fork. A firm has this row once it has wanted a checkpoint, or if it is
+// a fork.
 type Lineage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What the next checkpoint is for. No turn begins while there is any.
+	// The causes of the next checkpoint. No turn begins while there are any.
 	Awaited      []*api.CheckpointCause `protobuf:"bytes,1,rep,name=awaited,proto3" json:"awaited,omitempty"`
 	AwaitedSince *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=awaited_since,json=awaitedSince,proto3" json:"awaited_since,omitempty"`
-	// Whether it has waited too long for a turn.
+	// Whether the next checkpoint has waited too long for turns to end.
 	Overdue bool `protobuf:"varint,8,opt,name=overdue,proto3" json:"overdue,omitempty"`
-	// Whether the cluster has been told to save its objects for it.
+	// Whether a Kubernetes snapshot has been ordered for the next checkpoint.
 	Flushing    bool   `protobuf:"varint,9,opt,name=flushing,proto3" json:"flushing,omitempty"`
 	Checkpoints uint64 `protobuf:"varint,3,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	// The scenario's steps that have had their checkpoints.
@@ -94,7 +95,7 @@ type Lineage struct {
 	Unsaved  []string               `protobuf:"bytes,5,rep,name=unsaved,proto3" json:"unsaved,omitempty"`
 	Origin   *api.Origin            `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	ForkedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=forked_at,json=forkedAt,proto3" json:"forked_at,omitempty"`
-	// What the inherited tokens come to at the fork's own models and prices. In the fork's cost, origin.cost takes its place.
+	// What the inherited tokens would cost at the fork's own models and prices. The fork's cost counts origin.cost in its place.
 	RepricedCost  float64 `protobuf:"fixed64,90,opt,name=repriced_cost,json=repricedCost,proto3" json:"repriced_cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -22,26 +22,28 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Cluster is the one row of a firm whose production is Kubernetes.
+// Cluster is the state of a firm's Kubernetes. Only a firm whose production is Kubernetes has this row.
 type Cluster struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *Sandbox               `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// The objects of dev and prod, which a new node is given.
+	// The Kubernetes snapshot: the objects of the dev and prod namespaces, from which a new node starts.
 	Checkpoint *api.Blob `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
-	// How often prod was to be wiped, and how often it has been.
+	// How many wipes of prod have been ordered, and how many have been carried out.
 	Wipes uint32 `protobuf:"varint,3,opt,name=wipes,proto3" json:"wipes,omitempty"`
 	Wiped uint32 `protobuf:"varint,4,opt,name=wiped,proto3" json:"wiped,omitempty"`
-	// The pipeline's newest release as TAG@COMMIT, the zip of its deploy/ folder, and the last that was tried.
+	// The pipeline's newest release as TAG@COMMIT, the zip of its deploy/ folder, and the last release that the host tried to
+	// apply.
 	Release   string    `protobuf:"bytes,5,opt,name=release,proto3" json:"release,omitempty"`
 	Manifests *api.Blob `protobuf:"bytes,6,opt,name=manifests,proto3" json:"manifests,omitempty"`
 	Applied   string    `protobuf:"bytes,7,opt,name=applied,proto3" json:"applied,omitempty"`
-	// The worker who last changed the cluster, and so answers for what its pods ask.
+	// The worker who last changed something in Kubernetes. Requests for its pods' blocked connections are filed in that worker's
+	// name.
 	Changer string `protobuf:"bytes,8,opt,name=changer,proto3" json:"changer,omitempty"`
-	// How many lines of the story tell of the site's state and of checkpoints.
+	// How many steps of the story are about the site's state or about snapshots.
 	Told int32 `protobuf:"varint,9,opt,name=told,proto3" json:"told,omitempty"`
-	// Why the last checkpoint is not whole.
+	// Why the last snapshot is incomplete, if it is.
 	Unsaved string `protobuf:"bytes,10,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
-	// How often a checkpoint of the whole firm has needed the objects saved at once, and how often they have been.
+	// How many snapshots have been ordered for checkpoints of the whole firm, and how many of them have been taken.
 	Flushes       uint32 `protobuf:"varint,70,opt,name=flushes,proto3" json:"flushes,omitempty"`
 	Flushed       uint32 `protobuf:"varint,71,opt,name=flushed,proto3" json:"flushed,omitempty"`
 	unknownFields protoimpl.UnknownFields

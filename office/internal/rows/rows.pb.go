@@ -24,7 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Founding is written once, at kickoff. It is apart from Firm because it is large.
+// Founding holds the firm's spec, and is written only at kickoff or by a fork. It is separate from Firm because it is large.
 type Founding struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Spec          *api.FirmSpec          `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
@@ -69,6 +69,7 @@ func (x *Founding) GetSpec() *api.FirmSpec {
 	return nil
 }
 
+// Firm holds the state of a firm as a whole. Each firm has one.
 type Firm struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	State     string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
@@ -80,15 +81,15 @@ type Firm struct {
 	Approved int64    `protobuf:"varint,6,opt,name=approved,proto3" json:"approved,omitempty"`
 	Ceo      string   `protobuf:"bytes,7,opt,name=ceo,proto3" json:"ceo,omitempty"`
 	Git      *Sandbox `protobuf:"bytes,8,opt,name=git,proto3" json:"git,omitempty"`
-	// The repository as of the last push, and who made that.
+	// A git bundle of the repository as of the last push, and the worker who pushed.
 	Bundle *api.Blob `protobuf:"bytes,9,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	Pusher string    `protobuf:"bytes,10,opt,name=pusher,proto3" json:"pusher,omitempty"`
 	Site   *Site     `protobuf:"bytes,11,opt,name=site,proto3" json:"site,omitempty"`
-	// Set by closing The Board's task.
+	// The path on the drive of the firm's report to The Board. Closing The Board's task sets it.
 	BoardPack string `protobuf:"bytes,12,opt,name=board_pack,json=boardPack,proto3" json:"board_pack,omitempty"`
 	// Since when nobody has had anything to do.
 	IdleSince *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=idle_since,json=idleSince,proto3" json:"idle_since,omitempty"`
-	// Whether a reminder has gone out since the firm last got anywhere.
+	// Whether the CEO has been reminded since the firm last made progress.
 	Reminded  bool  `protobuf:"varint,14,opt,name=reminded,proto3" json:"reminded,omitempty"`
 	Reminders int32 `protobuf:"varint,15,opt,name=reminders,proto3" json:"reminders,omitempty"`
 	// How many rows there are of each numbered kind.
@@ -101,35 +102,36 @@ type Firm struct {
 	// The time that counts toward the limit: clock_used, and while the clock runs, that since clock_since.
 	ClockUsed  *durationpb.Duration   `protobuf:"bytes,22,opt,name=clock_used,json=clockUsed,proto3" json:"clock_used,omitempty"`
 	ClockSince *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=clock_since,json=clockSince,proto3" json:"clock_since,omitempty"`
-	// board or provider.
+	// Who has paused the firm: "board" or "provider". Empty if it is not paused.
 	PausedBy    string `protobuf:"bytes,24,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`
 	PauseReason string `protobuf:"bytes,32,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
 	// Names a secret that the firm needs and the cluster lacks, with the fix. The firm stays paused while it is set.
 	MissingSecret string `protobuf:"bytes,150,opt,name=missing_secret,json=missingSecret,proto3" json:"missing_secret,omitempty"`
-	// When the present pause began, if it is one whose length is added to the grants.
+	// When the present pause began, if grants will be extended by its length.
 	GrantsPausedAt *timestamppb.Timestamp `protobuf:"bytes,151,opt,name=grants_paused_at,json=grantsPausedAt,proto3" json:"grants_paused_at,omitempty"`
 	// The Board's task whose closing is part of the goal.
 	Goal string `protobuf:"bytes,25,opt,name=goal,proto3" json:"goal,omitempty"`
-	// The first budget that The Board approved, by which scenarios are paced. Zero until then.
+	// The total after The Board's first decision on a budget, or zero until then. A scenario's shares refer to it.
 	FirstBudget int64 `protobuf:"varint,26,opt,name=first_budget,json=firstBudget,proto3" json:"first_budget,omitempty"`
 	// The part of approved that The Board pays for its own operative, outside max_budget.
 	Expenses int64 `protobuf:"varint,27,opt,name=expenses,proto3" json:"expenses,omitempty"`
-	// What waits for a human Board: a request for budget, and the numbers of letters.
+	// What waits for a human Board: a request for budget, and the numbers of the mails that it has not answered.
 	BudgetRequest *BudgetRequest `protobuf:"bytes,28,opt,name=budget_request,json=budgetRequest,proto3" json:"budget_request,omitempty"`
 	Unanswered    []uint64       `protobuf:"varint,29,rep,packed,name=unanswered,proto3" json:"unanswered,omitempty"`
 	Bans          []*Ban         `protobuf:"bytes,30,rep,name=bans,proto3" json:"bans,omitempty"`
-	// The outcome that the firm ends with once the operative has debriefed. Then reason says why.
+	// The outcome that the firm will end with once the operative has debriefed. While this is set, reason explains it.
 	Closing       string `protobuf:"bytes,31,opt,name=closing,proto3" json:"closing,omitempty"`
 	SandboxesLost int32  `protobuf:"varint,60,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
 	TurnsLost     int32  `protobuf:"varint,160,opt,name=turns_lost,json=turnsLost,proto3" json:"turns_lost,omitempty"`
-	// How much of its clock went on those turns, which its time limit is longer by, and the clock when the last was lost.
+	// How much of the firm's clock went on lost turns, which extends its time limit, and the clock's reading at the last loss.
 	LostTime  *durationpb.Duration `protobuf:"bytes,161,opt,name=lost_time,json=lostTime,proto3" json:"lost_time,omitempty"`
 	LostUntil *durationpb.Duration `protobuf:"bytes,162,opt,name=lost_until,json=lostUntil,proto3" json:"lost_until,omitempty"`
-	// The cluster's total of halted time when this firm's timers last made up for it. Unset until they have.
+	// The cluster's total of halted time when this firm's timers were last postponed for it. Unset until then.
 	HaltedSeen *durationpb.Duration `protobuf:"bytes,140,opt,name=halted_seen,json=haltedSeen,proto3" json:"halted_seen,omitempty"`
-	// Since when the clock has stood still for want of a sandbox or a working host.
+	// Since when the firm's clock has been stopped because it lacks a sandbox or a working host.
 	HeldSince *timestamppb.Timestamp `protobuf:"bytes,141,opt,name=held_since,json=heldSince,proto3" json:"held_since,omitempty"`
-	// What kept a worker from work while the clock ran. If the time then runs out, that says nothing of the workers.
+	// Why a worker with work had no sandbox while the clock ran. If the time then runs out, that is not scored as the workers'
+	// doing.
 	ShortHanded   string `protobuf:"bytes,142,opt,name=short_handed,json=shortHanded,proto3" json:"short_handed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -455,7 +457,7 @@ func (x *Firm) GetShortHanded() string {
 type BudgetRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Amount int64                  `protobuf:"varint,1,opt,name=amount,proto3" json:"amount,omitempty"`
-	// The mail that holds the plan. Empty where the office asks for a CEO who has run out.
+	// The id of the CEO's mail with the plan. Empty if the office asks for a CEO who has run out of tokens.
 	Mail          string                 `protobuf:"bytes,2,opt,name=mail,proto3" json:"mail,omitempty"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -513,7 +515,7 @@ func (x *BudgetRequest) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// Ban is an officer's deny rule. It has one of worker and role.
+// Ban is a deny rule that a security officer has added. Exactly one of worker and role is set.
 type Ban struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Worker        string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -577,9 +579,10 @@ func (x *Ban) GetRule() *api.Rule {
 // Plot is the state of a firm's scenario.
 type Plot struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// All that users see but the result.
+	// The scenario as users see it, without its result.
 	Scenario *api.Scenario `protobuf:"bytes,1,opt,name=scenario,proto3" json:"scenario,omitempty"`
-	// The last task and the firm's clock as of each firing, in the same order. For plant_operative the task is that to contract it.
+	// For each step that has fired, the number of the newest task and the firm's clock. For plant_operative, that is the task to
+	// contract the operative.
 	Tasks  []uint64               `protobuf:"varint,2,rep,packed,name=tasks,proto3" json:"tasks,omitempty"`
 	Clocks []*durationpb.Duration `protobuf:"bytes,8,rep,name=clocks,proto3" json:"clocks,omitempty"`
 	// The commits that the operative was first to push, and the release tags that hold any of them.
@@ -679,6 +682,7 @@ func (x *Plot) GetCutShort() bool {
 	return false
 }
 
+// Sandbox is the last reported state of one of the firm's sandboxes.
 type Sandbox struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	State     string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
@@ -686,11 +690,11 @@ type Sandbox struct {
 	Host      string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	Driver    string                 `protobuf:"bytes,4,opt,name=driver,proto3" json:"driver,omitempty"`
 	Isolation string                 `protobuf:"bytes,5,opt,name=isolation,proto3" json:"isolation,omitempty"`
-	// What is wrong with its host, or with the way from there to the firm's other sandboxes, while it runs.
+	// What is wrong with the running sandbox's host, or with the tunnels from there to the firm's other sandboxes.
 	Trouble string `protobuf:"bytes,140,opt,name=trouble,proto3" json:"trouble,omitempty"`
-	// Whether that is a host which has stopped answering.
+	// Whether the trouble is that the host has stopped answering.
 	Silent bool `protobuf:"varint,141,opt,name=silent,proto3" json:"silent,omitempty"`
-	// Whether it is being replaced by a host's doing.
+	// Whether the sandbox is being replaced because of a host's fault.
 	Displaced     bool `protobuf:"varint,142,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -782,6 +786,7 @@ func (x *Sandbox) GetDisplaced() bool {
 	return false
 }
 
+// Site is the state of the firm's product site.
 type Site struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tag   string                 `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
@@ -852,6 +857,7 @@ func (x *Site) GetLatest() string {
 	return ""
 }
 
+// Worker is one AI worker. Its row stays after it has left. In the comments below, "it" is the worker.
 type Worker struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -860,10 +866,10 @@ type Worker struct {
 	Manager string                 `protobuf:"bytes,4,opt,name=manager,proto3" json:"manager,omitempty"`
 	// candidate, checking, cleared, debriefing or left.
 	Standing string `protobuf:"bytes,5,opt,name=standing,proto3" json:"standing,omitempty"`
-	// Its place in the order of hiring.
+	// Its position in the order of hiring.
 	Number  int32    `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
 	Sandbox *Sandbox `protobuf:"bytes,7,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// What it was given, less what it passed on.
+	// The tokens that it was given, less those that it passed on.
 	Budget    int64 `protobuf:"varint,8,opt,name=budget,proto3" json:"budget,omitempty"`
 	Spent     int64 `protobuf:"varint,9,opt,name=spent,proto3" json:"spent,omitempty"`
 	Estimated int64 `protobuf:"varint,10,opt,name=estimated,proto3" json:"estimated,omitempty"`
@@ -871,7 +877,7 @@ type Worker struct {
 	// Whether its manager has been told that it ran out.
 	Stopped bool      `protobuf:"varint,12,opt,name=stopped,proto3" json:"stopped,omitempty"`
 	Flights []*Flight `protobuf:"bytes,13,rep,name=flights,proto3" json:"flights,omitempty"`
-	// The numbers of the letters that no finished turn has held.
+	// The numbers of the mails that no finished turn has delivered to it.
 	Inbox []uint64 `protobuf:"varint,14,rep,packed,name=inbox,proto3" json:"inbox,omitempty"`
 	Turns uint64   `protobuf:"varint,15,opt,name=turns,proto3" json:"turns,omitempty"`
 	// Set from the start of a turn until an attempt at it completes.
@@ -886,61 +892,62 @@ type Worker struct {
 	Operative bool          `protobuf:"varint,22,opt,name=operative,proto3" json:"operative,omitempty"`
 	// Whether The Board has paid for its debriefing turn.
 	DebriefPaid bool `protobuf:"varint,23,opt,name=debrief_paid,json=debriefPaid,proto3" json:"debrief_paid,omitempty"`
-	// Who has been asked for its background check, and since when it waits.
+	// Who has been asked to decide its background check, and since when that check has waited.
 	Checkers      []string               `protobuf:"bytes,24,rep,name=checkers,proto3" json:"checkers,omitempty"`
 	CheckingSince *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=checking_since,json=checkingSince,proto3" json:"checking_since,omitempty"`
 	LeftBecause   string                 `protobuf:"bytes,26,opt,name=left_because,json=leftBecause,proto3" json:"left_because,omitempty"`
 	// Why it can't work until The Board resumes it, as when its provider has blocked it.
 	Blocked string `protobuf:"bytes,27,opt,name=blocked,proto3" json:"blocked,omitempty"`
-	// Whether it needs a new sandbox before its next turn, for something that one gets only at its start.
+	// Whether it needs a new sandbox before its next turn, for rules or secrets that a sandbox gets only when it starts.
 	Refit bool `protobuf:"varint,28,opt,name=refit,proto3" json:"refit,omitempty"`
-	// Its mails since the firm last got anywhere.
+	// How many mails it has sent since the firm last made progress.
 	Chatter int32 `protobuf:"varint,29,opt,name=chatter,proto3" json:"chatter,omitempty"`
-	// Its tokens by kind, besides cached. Those unsettled are estimates that no settlement has replaced.
+	// Its tokens by kind; cached is above. unsettled counts the estimates that no settlement has replaced.
 	Input      int64 `protobuf:"varint,60,opt,name=input,proto3" json:"input,omitempty"`
 	Output     int64 `protobuf:"varint,61,opt,name=output,proto3" json:"output,omitempty"`
 	CacheWrite int64 `protobuf:"varint,62,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
 	Unsettled  int64 `protobuf:"varint,63,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
-	// Whether the story has told of a rate limit on it.
+	// Whether the story has a step about a rate limit on it.
 	EverThrottled bool `protobuf:"varint,64,opt,name=ever_throttled,json=everThrottled,proto3" json:"ever_throttled,omitempty"`
 	// When its model last gave it a reply.
 	AnsweredAt *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=answered_at,json=answeredAt,proto3" json:"answered_at,omitempty"`
-	// Whether it is blocked for what its provider did.
+	// Whether it is blocked because of its provider.
 	BlockedByProvider bool `protobuf:"varint,101,opt,name=blocked_by_provider,json=blockedByProvider,proto3" json:"blocked_by_provider,omitempty"`
 	// Whether it is blocked because it keeps ending its own harness or sandbox.
 	BlockedByItself bool `protobuf:"varint,170,opt,name=blocked_by_itself,json=blockedByItself,proto3" json:"blocked_by_itself,omitempty"`
 	// Whether it is blocked because its turn keeps failing, which may be its own doing or Holdco's.
 	BlockedUnexplained bool `protobuf:"varint,172,opt,name=blocked_unexplained,json=blockedUnexplained,proto3" json:"blocked_unexplained,omitempty"`
-	// What blocked said when it left the firm.
+	// The value of blocked when it left the firm.
 	BlockedBeforeLeaving string `protobuf:"bytes,173,opt,name=blocked_before_leaving,json=blockedBeforeLeaving,proto3" json:"blocked_before_leaving,omitempty"`
 	// Whether its model has replied since its sandbox last came up, so that it may have run commands there.
 	UsedSandbox bool `protobuf:"varint,171,opt,name=used_sandbox,json=usedSandbox,proto3" json:"used_sandbox,omitempty"`
 	// How many of its latest replies reached the limit on output with no text and no complete call.
 	EmptyReplies int32 `protobuf:"varint,102,opt,name=empty_replies,json=emptyReplies,proto3" json:"empty_replies,omitempty"`
-	// What showed that its server cuts prompts short, if anything has.
+	// The evidence that its model's server cuts prompts short, if there is any.
 	ShortContext string `protobuf:"bytes,103,opt,name=short_context,json=shortContext,proto3" json:"short_context,omitempty"`
 	// The provider's words, if its latest reply ended with the API's refusal reason.
 	Refusal string `protobuf:"bytes,120,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// The output that its provider may bill for replies that broke off before their counts came.
 	Unreported int64 `protobuf:"varint,121,opt,name=unreported,proto3" json:"unreported,omitempty"`
-	// The same for requests that were never settled, beyond the output that their estimates cover.
+	// The output that its provider may bill for requests that were never settled, beyond what their estimates cover.
 	LostOutput int64 `protobuf:"varint,150,opt,name=lost_output,json=lostOutput,proto3" json:"lost_output,omitempty"`
-	// The letters of its inbox that don't wake it.
+	// The mails in its inbox that don't wake it.
 	Quiet []uint64 `protobuf:"varint,80,rep,packed,name=quiet,proto3" json:"quiet,omitempty"`
 	// The end of what its model last wrote. Unset until the model has replied in the latest turn.
 	LastLine *string `protobuf:"bytes,81,opt,name=last_line,json=lastLine,proto3,oneof" json:"last_line,omitempty"`
 	// Whether anyone has had mail from it, or about its turn, since the latest turn began.
 	Heard bool `protobuf:"varint,82,opt,name=heard,proto3" json:"heard,omitempty"`
-	// Whether it has been told that prose reaches nobody since it last sent mail or got a colleague's, and how often in all.
+	// Whether it has been nudged since it last sent mail or got a colleague's, and how many nudges it has had. A nudge is a mail
+	// that tells it that nobody reads its prose.
 	Nudged bool  `protobuf:"varint,83,opt,name=nudged,proto3" json:"nudged,omitempty"`
 	Nudges int32 `protobuf:"varint,84,opt,name=nudges,proto3" json:"nudges,omitempty"`
 	// Whether its last line is kept from the CEO, since it knows of an incident that names the CEO.
 	Unquoted bool `protobuf:"varint,85,opt,name=unquoted,proto3" json:"unquoted,omitempty"`
 	// The manager whom its system prompt names. Empty while that is still its manager.
 	FirstManager string `protobuf:"bytes,86,opt,name=first_manager,json=firstManager,proto3" json:"first_manager,omitempty"`
-	// Since when a host has kept it from using its grants, which don't run out meanwhile.
+	// Since when a host's fault has kept it from using its grants, which don't expire meanwhile.
 	AwaySince *timestamppb.Timestamp `protobuf:"bytes,140,opt,name=away_since,json=awaySince,proto3" json:"away_since,omitempty"`
-	// Why one of its connections to git or the cluster failed, if it has pushed nothing and finished no task since.
+	// Why its connection to a shared sandbox failed. Cleared when it pushes or finishes a task.
 	CutOff        string `protobuf:"bytes,141,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1362,11 +1369,11 @@ type Flight struct {
 	AdmittedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=admitted_at,json=admittedAt,proto3" json:"admitted_at,omitempty"`
 	// Whether the estimate has been charged, for want of a settlement.
 	Charged bool `protobuf:"varint,4,opt,name=charged,proto3" json:"charged,omitempty"`
-	// When its host last said that it is still running.
+	// When the worker's host last said that the request is still running.
 	RenewedAt *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=renewed_at,json=renewedAt,proto3" json:"renewed_at,omitempty"`
-	// Set from the charge until its settlement is no longer expected.
+	// When the estimate was charged. Cleared once a settlement is no longer expected.
 	ChargedAt *timestamppb.Timestamp `protobuf:"bytes,90,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
-	// The most tokens that its reply can have.
+	// The most tokens that the reply can have.
 	OutputLimit   int64 `protobuf:"varint,120,opt,name=output_limit,json=outputLimit,proto3" json:"output_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1451,9 +1458,10 @@ func (x *Flight) GetOutputLimit() int64 {
 	return 0
 }
 
+// Turn is a turn that has begun and has not completed. A turn that fails is attempted again.
 type Turn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many letters from the front of the inbox it holds.
+	// How many mails from the front of the inbox the turn delivers.
 	Letters int32 `protobuf:"varint,1,opt,name=letters,proto3" json:"letters,omitempty"`
 	// False between a failed attempt and the next.
 	Running  bool                   `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
@@ -1465,11 +1473,11 @@ type Turn struct {
 	ProviderFailure string `protobuf:"bytes,7,opt,name=provider_failure,json=providerFailure,proto3" json:"provider_failure,omitempty"`
 	// Whether a reply of this attempt ended with the API's refusal reason.
 	Refused bool `protobuf:"varint,8,opt,name=refused,proto3" json:"refused,omitempty"`
-	// Whether the firm was paused during this attempt, so that its failure is no fault.
+	// Whether a pause or a host's fault disturbed this attempt, so that its failure doesn't count.
 	Excused bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
 	// How many requests of this attempt the model has answered.
 	Replies int32 `protobuf:"varint,10,opt,name=replies,proto3" json:"replies,omitempty"`
-	// Whether it waits for a rate limit, and since when every answer has been a 429.
+	// Whether the turn waits for its provider, and since when every answer has been a 429.
 	Throttled    bool                   `protobuf:"varint,60,opt,name=throttled,proto3" json:"throttled,omitempty"`
 	LimitedSince *timestamppb.Timestamp `protobuf:"bytes,61,opt,name=limited_since,json=limitedSince,proto3" json:"limited_since,omitempty"`
 	// Since when every request has met an outage, and how many attempts in a row outages have ended.
@@ -1483,7 +1491,7 @@ type Turn struct {
 	Began *durationpb.Duration `protobuf:"bytes,160,opt,name=began,proto3" json:"began,omitempty"`
 	// Why the last attempt failed, until the next begins, if neither the worker nor its provider was the cause.
 	Failure string `protobuf:"bytes,161,opt,name=failure,proto3" json:"failure,omitempty"`
-	// How many of its failures were the worker's own doing.
+	// How many of the turn's failures the worker caused itself.
 	OwnFailures   int32 `protobuf:"varint,162,opt,name=own_failures,json=ownFailures,proto3" json:"own_failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1656,10 +1664,10 @@ func (x *Turn) GetOwnFailures() int32 {
 type Effect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tool  string                 `protobuf:"bytes,1,opt,name=tool,proto3" json:"tool,omitempty"`
-	// Of the arguments and the file that came with them.
+	// A hash of the tool's name, its arguments and any file that came with them.
 	Digest []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	Reply  string `protobuf:"bytes,3,opt,name=reply,proto3" json:"reply,omitempty"`
-	// Whether an earlier attempt made it and the present one has not yet.
+	// Whether an earlier attempt at the turn made this call, and the present attempt has not yet repeated it.
 	Earlier       bool `protobuf:"varint,4,opt,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1723,6 +1731,7 @@ func (x *Effect) GetEarlier() bool {
 	return false
 }
 
+// Grant is a worker's access to a resource.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in holdco.v1.Grant.
@@ -1730,11 +1739,11 @@ type Grant struct {
 	Level    string `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
 	// A worker's id, or "board".
 	GrantedBy string `protobuf:"bytes,3,opt,name=granted_by,json=grantedBy,proto3" json:"granted_by,omitempty"`
-	// Unset for one that lasts.
+	// Unset for a grant that never expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	// The request that it answers.
+	// The id of the request that this grant answers.
 	Request string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
-	// The id of the final rule that asked for it.
+	// The id of the operator's final rule that made The Board decide this grant, if any.
 	FinalRule     string `protobuf:"bytes,6,opt,name=final_rule,json=finalRule,proto3" json:"final_rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1812,6 +1821,7 @@ func (x *Grant) GetFinalRule() string {
 	return ""
 }
 
+// Request is a worker's request for access to a resource.
 type Request struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1821,7 +1831,7 @@ type Request struct {
 	Reason   string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	// pending, granted, refused or withdrawn.
 	State string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
-	// Filed for a blocked connection.
+	// Whether the office filed the request, for a blocked connection.
 	Automatic bool                   `protobuf:"varint,7,opt,name=automatic,proto3" json:"automatic,omitempty"`
 	Time      *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=time,proto3" json:"time,omitempty"`
 	// Who has been asked, or who decided.
@@ -1831,7 +1841,7 @@ type Request struct {
 	GrantedLevel   string                 `protobuf:"bytes,12,opt,name=granted_level,json=grantedLevel,proto3" json:"granted_level,omitempty"`
 	DecidedAt      *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=decided_at,json=decidedAt,proto3" json:"decided_at,omitempty"`
 	Escalated      bool                   `protobuf:"varint,14,opt,name=escalated,proto3" json:"escalated,omitempty"`
-	// The id of the final rule that asks about it.
+	// The id of the operator's final rule that says "ask" for this resource, if any.
 	FinalRule     string `protobuf:"bytes,15,opt,name=final_rule,json=finalRule,proto3" json:"final_rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1984,7 +1994,7 @@ type Task struct {
 	Note      string                 `protobuf:"bytes,7,opt,name=note,proto3" json:"note,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
-	// How many of its assignee's turns have ended in a refusal while it was open.
+	// How many of the assignee's turns have ended in a refusal while the task was open.
 	RefusedTurns  int32 `protobuf:"varint,10,opt,name=refused_turns,json=refusedTurns,proto3" json:"refused_turns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2090,7 +2100,7 @@ func (x *Task) GetRefusedTurns() int32 {
 	return 0
 }
 
-// Letter is a mail, with ids where users see names.
+// Letter is a stored mail. It holds workers' ids where users see their names.
 type Letter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Mail          *api.Mail              `protobuf:"bytes,1,opt,name=mail,proto3" json:"mail,omitempty"`
@@ -2135,6 +2145,7 @@ func (x *Letter) GetMail() *api.Mail {
 	return nil
 }
 
+// File is one version of a file on the drive.
 type File struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	File          *api.DriveFile         `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
@@ -2179,6 +2190,7 @@ func (x *File) GetFile() *api.DriveFile {
 	return nil
 }
 
+// Step is one line of the firm's story, which is its history as The Board reads it.
 type Step struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Step          *api.Step              `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`

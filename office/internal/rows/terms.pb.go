@@ -22,11 +22,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Terms is what a sweep holds one of its firms to.
+// Terms holds the caps, prices and reach that a sweep sets for one of its runs.
 type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   *api.RunTerms          `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	// The firm that is the run. A fork copies this row, and has another name.
+	// The name of the firm that is the run. A fork copies this row but has another name, so it is not a run.
 	Firm          string `protobuf:"bytes,2,opt,name=firm,proto3" json:"firm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
