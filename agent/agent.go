@@ -197,7 +197,7 @@ func (a *Agent) serveHTTP() (err error) {
 	return nil
 }
 
-// serveTLS shares the one mTLS port between the leader's calls and other agents' tunnels.
+// serveTLS serves the host's one mTLS port, which carries both the leader's calls and tunnels from other nodes.
 func (a *Agent) serveTLS() error {
 	config, err := a.config.Folder.Identity.ServerTLS(pki.GRPC, pki.Tunnel)
 	if err != nil {

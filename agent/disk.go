@@ -42,7 +42,8 @@ func (was shortage) next(dir string, disk diskroom.Room, recordTrouble string) (
 		}
 		return fmt.Sprintf("its disk is nearly full; make sure that %s is free under %s", humanize.IBytes(uint64(enough)), dir)
 	}
-	if now.all = below(recordFloor(disk), was.all); now.all == "" {
+	now.all = below(recordFloor(disk), was.all)
+	if now.all == "" {
 		now.all = recordTrouble
 	}
 	now.vms = below(vmFloor(disk), was.vms)
@@ -129,7 +130,7 @@ func (a *Agent) holdReason() string {
 	return now.all
 }
 
-// shortOfDisk reports whether the sandbox would have to wait now.
+// shortOfDisk measures the disk, and reports whether it is too full for this sandbox to run.
 func (sb *sandbox) shortOfDisk() bool {
 	sb.agent.checkDisk()
 	now, _ := sb.agent.shortage.load()

@@ -126,7 +126,7 @@ func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) 
 	return offered, problems
 }
 
-// report returns nil for a driver that is not on offer.
+// report returns what a driver offers, or nil if the driver is not offered.
 func (ds *Drivers) report(name string) *api.Driver {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()

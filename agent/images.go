@@ -157,7 +157,7 @@ func (c *imageCache) matchesDigest(blob *api.Blob) bool {
 }
 
 const (
-	// imageGrace covers the time from a fetch until its sandbox has the files open.
+	// imageGrace is how long any file is kept after its last use, so that a starting sandbox has time to open it.
 	imageGrace = time.Minute
 	// maxImageIdle is how long a file that is worth keeping may go unused before it is removed.
 	maxImageIdle = 7 * 24 * time.Hour

@@ -82,7 +82,7 @@ func (l *lease) held() bool {
 	return leaseCtx != nil
 }
 
-// wait returns, once the lease is held, a context that ends when it lapses.
+// wait blocks until the lease is held, and returns a context that ends when the lease lapses.
 func (l *lease) wait(ctx context.Context) (context.Context, error) {
 	for {
 		leaseCtx, gained := l.current()

@@ -24,7 +24,7 @@ type Sandbox struct {
 	Log       *slog.Logger
 	// Record adds an event about the sandbox to the host's record.
 	Record func(record.Detail)
-	// Secret returns the present value of the sandbox's secret for a host, or "".
+	// Secret returns the current value of the secret that the sandbox may use with a host name, or "".
 	Secret func(host string) string
 	// MemoryKills returns a count that rises whenever the host's OOM killer kills a process of the sandbox.
 	MemoryKills func() int64

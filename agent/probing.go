@@ -81,7 +81,7 @@ func (a *Agent) finishProbing() {
 	}
 }
 
-// bootDue reports whether a VM driver should now try an image.
+// bootDue reports whether it is time for a VM driver to try to boot image.
 func (ds *Drivers) bootDue(name string, image *api.Image, last *lastProbe) bool {
 	switch {
 	case !proto.Equal(image, last.image):

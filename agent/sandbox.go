@@ -37,7 +37,7 @@ type sandbox struct {
 	log        *slog.Logger
 	hooks      Hooks
 	assignment atomic.Pointer[wire.Assignment]
-	// reassigned wakes the freezer.
+	// reassigned wakes the sandbox's freezer when the assignment changes.
 	reassigned chan struct{}
 	// startedAt is when the driver was asked to start the sandbox. It is zero if the sandbox was adopted.
 	startedAt time.Time
@@ -197,7 +197,7 @@ func (sb *sandbox) adoptOrStart(ctx context.Context) (driver.Instance, error) {
 		wake(sb.agent.describeNow)
 	}
 	sb.startedAt = time.Now()
-	spec := driver.Spec{ID: sb.key, Dir: sb.dir, Profile: sb.info.GetProfile(), Image: image}
+	spec := driver.Spec{Dir: sb.dir, Profile: sb.info.GetProfile(), Image: image}
 	if sb.info.GetFirm() != "" {
 		spec.Builtin = sb.agent.config.Builtin
 	}

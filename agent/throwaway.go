@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"path/filepath"
 	"time"
 
 	"holdco/agent/driver"
@@ -67,7 +66,7 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 		return 0, err
 	}
 	defer sb.agent.lease.stop()
-	instance, err := t.Driver.Start(ctx, driver.Spec{ID: filepath.Base(dir), Dir: dir, Profile: t.Profile, Image: t.Image, Mounts: t.Mounts})
+	instance, err := t.Driver.Start(ctx, driver.Spec{Dir: dir, Profile: t.Profile, Image: t.Image, Mounts: t.Mounts})
 	if err != nil {
 		return 0, err
 	}

@@ -62,7 +62,7 @@ func newServiceHost(t *testing.T) *serviceHost {
 	s := &session{}
 	s.ctx, h.endSession = context.WithCancel(t.Context())
 	sb := &sandbox{hooks: Hooks{Serve: func(ctx context.Context, _, _ string, conn net.Conn) {
-		_, _ = io.WriteString(conn, "begun") // the guest misses it if this fails
+		_, _ = io.WriteString(conn, "begun") // If this fails, the guest's read fails the test.
 		select {
 		case <-h.finish:
 		case <-ctx.Done():
@@ -100,7 +100,7 @@ func (h *serviceHost) fromAnotherHost(t *testing.T) func(context.Context) (net.C
 	}
 }
 
-// redirected stands in for capture, with every connection meant for one address.
+// redirected stands in for netguard's packet capture. It says that every connection was meant for one address.
 type redirected struct {
 	net.Listener
 	to atomic.Pointer[netip.AddrPort]

@@ -58,7 +58,7 @@ func newChildren(s *starter) (*children, error) {
 	return c, nil
 }
 
-// start returns the new process's id, and where its status will arrive.
+// start forks a command. It returns the process id, and a channel that will receive the exit status.
 func (c *children) start(path string, args []string, attr *syscall.ProcAttr, helper bool) (int, <-chan int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -84,7 +84,8 @@ func planMounts(paths []channel.PathAccess) ([]ruleMount, error) {
 		if p.Path == "/" && p.Access == channel.Hidden {
 			return nil, errors.New("a file rule hides /, which leaves nothing to run; hide the folders in it that must not be seen")
 		}
-		if p.Path = followLinks(p.Path); inside(p.Path, ownFolder) {
+		p.Path = followLinks(p.Path)
+		if inside(p.Path, ownFolder) {
 			continue
 		}
 		info, err := os.Stat(p.Path)

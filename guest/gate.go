@@ -65,7 +65,7 @@ func (g *gate) enqueue(n *notification) {
 	}()
 }
 
-// decide returns the error that the exec is to fail with, if any.
+// decide returns the errno with which the exec must fail, or 0 to allow it.
 func (g *gate) decide(n *notification) unix.Errno {
 	p := process(n.thread)
 	start, err := p.readStart(n)

@@ -96,7 +96,7 @@ func (p process) read(address uint64, into []byte) (int, error) {
 	return unix.ProcessVMReadv(int(p), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}, 0)
 }
 
-// memory reads a process a page at a time.
+// memory reads another process's memory, and caches one page at a time.
 type memory struct {
 	of     process
 	loaded bool

@@ -42,7 +42,7 @@ func (v pathResolver) programs(name string, args []string) ([]channel.Program, e
 	for loaded := false; len(all) < channel.MaxPrograms; {
 		paths, head, err := v.inspect(name, loaded)
 		if err != nil && loaded {
-			// The linker may find it by a search of its own.
+			// The dynamic linker searches its own path for the program, so report the name as it was given.
 			return append(all, channel.Program{Paths: []string{name}, Args: args}), nil
 		} else if err != nil {
 			return nil, err

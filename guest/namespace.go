@@ -71,7 +71,7 @@ func prestartThreads() {
 	runtime.GOMAXPROCS(1)
 	var locked, released sync.WaitGroup
 	release := make(chan struct{})
-	for range channel.InitThreads - 4 { // the rest are the runtime's own
+	for range channel.InitThreads - 4 { // The runtime already has the other four.
 		locked.Add(1)
 		released.Go(func() {
 			runtime.LockOSThread()

@@ -115,7 +115,7 @@ func commandCgroup(o vmboot.Options) (*os.File, error) {
 	return os.Open(dir)
 }
 
-// configureNetwork gives a VM's one card its address and route.
+// configureNetwork gives the VM's network card its address and route.
 func configureNetwork() error {
 	h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {

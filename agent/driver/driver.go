@@ -42,7 +42,6 @@ type Image struct{ Root, Kernel, Modules string }
 
 // Spec describes one sandbox.
 type Spec struct {
-	ID string
 	// Dir is made by Start, and private to the sandbox. It may be a long path.
 	Dir string
 	// A driver reads the cpus, memory, disk, pids and permit of Profile. Zero means no limit.

@@ -30,16 +30,18 @@ const (
 
 // Gate decides and records the program starts of one sandbox.
 type Gate struct {
-	policy  atomic.Pointer[policy.Policy]
-	started atomic.Int64
-	limiter *rate.Limiter
-	log     *recorder
-	now     func() time.Time
+	policy        atomic.Pointer[policy.Policy]
+	started       atomic.Int64
+	limiter       *rate.Limiter
+	recordLimiter *rate.Limiter
+	record        func(record.Detail)
+	now           func() time.Time
 }
 
 // New returns a gate that denies everything until Update is called. now is the clock by which rules expire.
 func New(now func() time.Time, record func(record.Detail)) *Gate {
-	return &Gate{limiter: rate.NewLimiter(bytesPerSecond, burstBytes), now: now, log: newRecorder(record)}
+	return &Gate{limiter: rate.NewLimiter(bytesPerSecond, burstBytes), recordLimiter: rate.NewLimiter(recordBytesPerSecond, recordBurst),
+		record: record, now: now}
 }
 
 // Update puts a policy in force for every later start. A nil policy denies them all.
@@ -93,12 +95,12 @@ func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
 		delay = g.limiter.ReserveN(time.Now(), min(size, burstBytes)).Delay()
 	}
 	select {
-	case <-time.After(max(delay, g.log.delay(s))):
+	case <-time.After(max(delay, g.recordDelay(s))):
 	case <-lost:
 		return "the sandbox's channel is lost"
 	}
 	d, by := judge(g.policy.Load(), s, g.now())
-	g.log.start(s, d, by)
+	g.recordStart(s, d, by)
 	if d.Action == policy.Allow {
 		g.started.Add(1)
 		return ""

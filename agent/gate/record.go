@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"holdco/internal/channel"
 	"holdco/policy"
 	"holdco/record"
@@ -22,27 +20,18 @@ const (
 	maxRecordedArgs      = 4096 // bytes, counting 8 extra for each argument
 )
 
-type recorder struct {
-	record func(record.Detail)
-	pace   *rate.Limiter
-}
-
-func newRecorder(record func(record.Detail)) *recorder {
-	return &recorder{record: record, pace: rate.NewLimiter(recordBytesPerSecond, recordBurst)}
-}
-
-// delay charges a start's event to the rate limit, and returns how long the start must wait.
-func (r *recorder) delay(s channel.Start) time.Duration {
+// recordDelay charges a start's event to the rate limit, and returns how long the start must wait.
+func (g *Gate) recordDelay(s channel.Start) time.Duration {
 	first := s.Programs[0]
 	size := recordOverhead + min(len(first.Paths[0]), maxRecordedPath)
 	args, _ := clipArgs(first.Args)
 	for _, arg := range args {
 		size += len(arg)
 	}
-	return r.pace.ReserveN(time.Now(), size).Delay()
+	return g.recordLimiter.ReserveN(time.Now(), size).Delay()
 }
 
-func (r *recorder) start(s channel.Start, d policy.Decision, by string) {
+func (g *Gate) recordStart(s channel.Start, d policy.Decision, by string) {
 	first := s.Programs[0]
 	args, whole := clipArgs(first.Args)
 	detail := record.Exec{
@@ -55,7 +44,7 @@ func (r *recorder) start(s channel.Start, d policy.Decision, by string) {
 	if by != first.Paths[0] {
 		detail.Matched = clip(by, maxRecordedPath)
 	}
-	r.record(detail)
+	g.record(detail)
 }
 
 func userName(id uint32) string {
@@ -70,13 +59,13 @@ func userName(id uint32) string {
 
 func clipArgs(args []string) (kept []string, whole bool) {
 	const each = 8
-	kept, room := []string{}, maxRecordedArgs
+	kept, left := []string{}, maxRecordedArgs
 	for _, arg := range args {
-		kept = append(kept, clip(arg, max(room, 0)))
-		if len(arg) > room {
+		kept = append(kept, clip(arg, max(left, 0)))
+		if len(arg) > left {
 			return kept, false
 		}
-		room -= len(arg) + each
+		left -= len(arg) + each
 	}
 	return kept, true
 }

@@ -152,7 +152,7 @@ func publish(work, dir string, m manifest) error {
 		return err
 	}
 	for _, name := range []string{rootFile, kernelFile, modulesFile, manifestFile} {
-		// Whatever the umask, a VMM reads these as a user of its own.
+		// Ignore the umask, since a VMM reads these files as another user.
 		if err := os.Chmod(filepath.Join(work, name), 0o644); err != nil {
 			return err
 		}

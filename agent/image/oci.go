@@ -59,7 +59,7 @@ func (r reader) readLayout(archive *rootfs.Tree, limit int64) (*rootfs.Tree, err
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	files, room := []string{"index.json"}, limit
+	files, left := []string{"index.json"}, limit
 	for _, blob := range archive.List(blobs) {
 		files = append(files, filepath.Join(blobs, blob))
 	}
@@ -68,7 +68,8 @@ func (r reader) readLayout(archive *rootfs.Tree, limit int64) (*rootfs.Tree, err
 		if content == nil {
 			continue
 		}
-		if room -= content.Size(); room < 0 { // links can name one file many times
+		left -= content.Size()
+		if left < 0 { // Links can give one large file many names.
 			return nil, fmt.Errorf("its blobs take more than %s, the limit for a source of its size", humanize.IBytes(uint64(limit)))
 		}
 		if err := writeFile(filepath.Join(dir, file), func(w io.Writer) error { _, err := io.Copy(w, content); return err }); err != nil {
@@ -83,7 +84,7 @@ func (r reader) readLayout(archive *rootfs.Tree, limit int64) (*rootfs.Tree, err
 	if err != nil {
 		return nil, err
 	}
-	return r.flattenPacked(img, limit-room)
+	return r.flattenPacked(img, limit-left)
 }
 
 // pick returns the only image for this architecture in an index, or an error if there are none or several.

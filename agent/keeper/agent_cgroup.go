@@ -68,7 +68,7 @@ func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 			[]setting{{"cpu.max", fmt.Sprint(quota, " ", cpuPeriod), nil}})
 	}
 	if bytes := strconv.FormatInt(l.Memory, 10); l.Memory > 0 {
-		// A kernel that doesn't count swap has no file for it.
+		// The swap files are missing if the kernel does not account for swap.
 		add("memory", []setting{{"memory.limit_in_bytes", bytes, nil}, {"memory.memsw.limit_in_bytes", bytes, fs.ErrNotExist}},
 			[]setting{{"memory.max", bytes, nil}, {"memory.swap.max", "0", fs.ErrNotExist}})
 	}

@@ -36,7 +36,7 @@ var hostCgroups = sync.OnceValue(func() map[string]cgroupParent {
 	if dir := os.Getenv(cgroupEnv); dir != "" {
 		return parentsIn(dir)
 	}
-	// Whatever can't be read can't be used, and Enforces says so.
+	// Errors are ignored: a cgroup that can't be read can't be used, and Enforces then leaves its limit out.
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	return findParents(mounts, string(membership))

@@ -71,7 +71,7 @@ func containerParents() (map[string]string, error) {
 	if usual["memory"].unified {
 		return map[string]string{"": usual["memory"].dir}, nil
 	}
-	// Whatever can't be read is reported as lacking.
+	// Errors are ignored: a controller that can't be read is reported as missing below.
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup"))
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	parents := map[string]string{}

@@ -244,7 +244,7 @@ func (h *Handle) Pause(ctx context.Context) error {
 	return nil
 }
 
-// Resume does nothing to a sandbox that is not paused.
+// Resume undoes Pause. It does nothing to a sandbox that is not paused.
 func (h *Handle) Resume(ctx context.Context) error {
 	if err := h.ask(ctx, askResume); err != nil {
 		return fmt.Errorf("resuming the sandbox: %w", err)

@@ -23,7 +23,7 @@ const (
 
 // owner is the host user that a jail runs as.
 type owner struct {
-	// UID and GID are as the keeper sees them.
+	// UID and GID are the jail's user and group, as numbered in the keeper's user namespace.
 	UID, GID int
 	// Drawn says that the ids were picked for this sandbox, and are not the caller's own.
 	Drawn bool

@@ -100,7 +100,7 @@ func removeAll(dir string) error {
 	}
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // the removal reports what is still in the way
+			_ = os.Chmod(path, 0o700) // RemoveAll below reports any folder that is still closed.
 		}
 		return nil
 	})

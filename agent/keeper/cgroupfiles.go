@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// This file reads and writes the files of cgroups on the host, for the agent, the keeper and the jail.
+
 // cgroupMemoryKills returns the count of OOM kills in the first of dirs that is a memory cgroup. counted is false if none is.
 func cgroupMemoryKills(dirs []string) (kills int64, counted bool) {
 	for _, dir := range dirs {

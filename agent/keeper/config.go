@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The keeper's files, relative to Spec.Dir.
+// This file holds what the agent, the keeper and the jail share. These are the keeper's files, relative to Spec.Dir.
 const (
 	ownDir        = "keeper"
 	stateFile     = "keeper/state.json"
@@ -28,7 +28,7 @@ type config struct {
 	Spec
 	Owner   owner
 	Cgroups []string
-	// Enforced is what Enforces returns.
+	// Enforced lists the limits that the host can enforce. See Enforces.
 	Enforced []string
 	// Freezer is the member of Cgroups that can pause the jail, or "".
 	Freezer string

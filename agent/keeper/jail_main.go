@@ -78,7 +78,7 @@ func (cfg *config) setSysctls() error {
 	settings := map[string]string{
 		// A new user namespace would give a process every capability again, and expose much more of the kernel to attack.
 		"user/max_user_namespaces": "0",
-		// These count against the host's user too.
+		// Inotify instances and watches also count against the host user's quota, so keep them low.
 		"user/max_inotify_instances": "16",
 		"user/max_inotify_watches":   "16384",
 	}
@@ -211,7 +211,7 @@ func (cfg *config) dropCapabilities() error {
 			continue
 		}
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			break // past the last that this kernel has
+			break // This kernel has no more capabilities.
 		} else if err != nil {
 			return err
 		}

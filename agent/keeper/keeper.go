@@ -98,7 +98,7 @@ type Entry struct {
 	Exec bool
 }
 
-// Kind says what an Entry is.
+// Kind is the type of an Entry. Its numbers are sent to the keeper.
 type Kind int
 
 // The kinds of Entry.

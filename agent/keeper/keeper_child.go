@@ -127,7 +127,7 @@ func (j *jail) wait() error {
 // "tasks" files of its version 1 cgroups, through which a thread can add itself at once.
 func (cfg *config) forkIntoCgroups(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	for len(attr.Files) < tasksFD {
-		attr.Files = append(attr.Files, ^uintptr(0)) // closed
+		attr.Files = append(attr.Files, ^uintptr(0)) // This leaves the descriptor closed in the child.
 	}
 	var unified *os.File
 	for _, dir := range cfg.Joined {

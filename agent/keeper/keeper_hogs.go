@@ -38,7 +38,7 @@ func (cfg *config) watchHogs() {
 			continue
 		}
 		if pid := memoryHog(proc, cfg.Limits.Memory); pid != 0 {
-			_ = unix.Kill(pid, unix.SIGKILL) // It may have ended.
+			_ = unix.Kill(pid, unix.SIGKILL) // The process may have ended.
 		}
 	}
 }
@@ -92,7 +92,7 @@ func memoryHog(proc fs.FS, limit int64) (hog int) {
 		if number(field(statOf(proc, pid), statNice)) < channel.CommandNice {
 			continue
 		}
-		status, _ := fs.ReadFile(proc, pid+"/status") // It may have ended.
+		status, _ := fs.ReadFile(proc, pid+"/status") // The process may have ended.
 		size := kilobytes(status, "RssAnon:") + kilobytes(status, "RssShmem:") + kilobytes(status, "VmSwap:")
 		all += size
 		if size > largest {
@@ -105,18 +105,18 @@ func memoryHog(proc fs.FS, limit int64) (hog int) {
 	return hog
 }
 
-// Fields of what statOf returns.
+// The indexes of the state and the nice value among the fields that statOf returns.
 const statState, statNice = 0, 16
 
 // statOf returns the fields of a stat file after the program's name, which may itself hold spaces and brackets.
 func statOf(proc fs.FS, dir string) []byte {
-	stat, _ := fs.ReadFile(proc, dir+"/stat") // It may have ended.
+	stat, _ := fs.ReadFile(proc, dir+"/stat") // The process may have ended.
 	return stat[bytes.LastIndexByte(stat, ')')+1:]
 }
 
 // numbered lists the ids of the processes or threads in a folder of /proc, except the keeper's.
 func numbered(proc fs.FS, dir string) (names []string) {
-	entries, _ := fs.ReadDir(proc, dir) // It may have ended.
+	entries, _ := fs.ReadDir(proc, dir) // The process may have ended.
 	for _, entry := range entries {
 		if number(entry.Name()) > 1 {
 			names = append(names, entry.Name())

@@ -23,7 +23,7 @@ import (
 // freeMemoryDelay is when a keeper returns the memory of its start to the system. Any sooner would slow the jail's start.
 const freeMemoryDelay = 2 * time.Second
 
-// Main is the keeper's process. It exits when the jailed program has, and says why on standard error.
+// Main is the keeper's process. It exits when the jailed program does, and writes the cause to standard error.
 func Main([]string) int {
 	var cfg config
 	// Refuse to run outside the namespaces that Start makes, where the keeper's mounts would change the host's.
@@ -53,7 +53,7 @@ func Main([]string) int {
 	select {
 	case err = <-ended:
 		if kills, _ := cgroupMemoryKills(cfg.Cgroups); j.exited || kills > 0 {
-			_ = os.WriteFile(filepath.Join(cfg.Dir, insideFile), nil, 0o600) // Without it the cause is unknown.
+			_ = os.WriteFile(filepath.Join(cfg.Dir, insideFile), nil, 0o600) // If this fails, the agent treats the cause as unknown.
 		}
 	case <-untied:
 		_ = unix.Kill(j.pid, unix.SIGKILL) // It may have just ended, but nothing here can reuse its pid.

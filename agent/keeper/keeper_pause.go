@@ -57,7 +57,7 @@ func (cfg *config) freeze(on bool) error {
 	case cfg.Freezer != "":
 		err = writeControl(cfg.Freezer, "cgroup.freeze", map[bool]string{false: "0", true: "1"}[on])
 		settled = func() bool {
-			events, _ := os.ReadFile(filepath.Join(cfg.Freezer, "cgroup.events")) // the wait is bounded
+			events, _ := os.ReadFile(filepath.Join(cfg.Freezer, "cgroup.events")) // If this fails, pauseTimeout ends the wait.
 			return bytes.Contains(events, []byte("frozen 1"))
 		}
 	// For process 1 of a PID namespace, the pid -1 means every other process in the namespace.

@@ -72,7 +72,7 @@ func (cfg *config) populateRoot() error {
 func (cfg *config) mountTmpfs(dir string, size int64) error {
 	options := fmt.Sprintf("mode=755,uid=%d,gid=%d", cfg.Owner.UID, cfg.Owner.GID)
 	if size > 0 {
-		// Empty files take memory too.
+		// Limit the inodes too, since even empty files take memory.
 		options += fmt.Sprintf(",size=%d,nr_inodes=%d", size, 256+size/(8<<10))
 	}
 	if err := os.Mkdir(dir, 0o755); err != nil {

@@ -45,7 +45,8 @@ func TestStreamSurvivesRepeats(t *testing.T) {
 			tag, data, err = far.Next(t.Context(), read)
 			got[tag], read = append(got[tag], data...), read+uint64(len(data))
 		}
-		if sent = end; errors.Join(err, far.Release(end), near.Release(end)) != nil {
+		sent = end
+		if errors.Join(err, far.Release(end), near.Release(end)) != nil {
 			t.Fatal("at", end, err)
 		}
 	}

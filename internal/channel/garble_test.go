@@ -48,7 +48,8 @@ func scripted(t *testing.T, script []byte, hangUp bool) *Client {
 		}
 		_, _ = io.CopyN(io.Discard, far, yamuxHeaderSize)
 		go io.Copy(io.Discard, far) //nolint:errcheck // it ends with the connection
-		if _, _ = far.Write(script); hangUp {
+		_, _ = far.Write(script)
+		if hangUp {
 			far.Close()
 		}
 	}()

@@ -51,7 +51,7 @@ func (s *Server) Serve(conn net.Conn) error {
 	for {
 		stream, err := session.Accept()
 		if err != nil {
-			return nil // every channel ends this way
+			return nil // This is how every channel ends, so it is no error.
 		}
 		go s.serveRequest(stream)
 	}

@@ -56,7 +56,7 @@ func (c *Client) Done() <-chan struct{} { return c.session.CloseChan() }
 // Close ends the channel, which kills every command that Run started. The sandbox and its jobs keep running.
 func (c *Client) Close() error { return c.session.Close() }
 
-// Setup gives the sandbox its identity, and sets a VM's clock. It may be repeated.
+// Setup sends the sandbox its host name, environment and certificate, and sets a VM's clock. It may be repeated.
 func (c *Client) Setup(ctx context.Context, s Setup) error {
 	_, err := c.call(ctx, request{Setup: &s, Now: time.Now()}, Command{})
 	return err

@@ -45,7 +45,8 @@ func (c *Client) Attach(ctx context.Context, job Job) (*Attachment, error) {
 	return &Attachment{frames: frames}, nil
 }
 
-// Send does not wait for the job to read, so Stop is never held up by input. Its only error is ErrLost.
+// Send sends a message to the job. It does not wait for the job to read its input, so Stop is never delayed. Its only error
+// is ErrLost.
 func (a *Attachment) Send(in JobInput) (err error) {
 	send := func(kind byte, payload []byte) {
 		if err == nil && a.frames.write(kind, payload) != nil {

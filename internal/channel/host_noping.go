@@ -7,7 +7,7 @@ import (
 	"net"
 )
 
-// The parts of yamux's frame header that pingless needs.
+// The parts of yamux's frame header that noPingConn needs.
 const (
 	yamuxHeaderSize = 12
 	yamuxData       = 0

@@ -129,7 +129,8 @@ func FuzzJob(f *testing.F) {
 		var status, delivered int
 		out, err := a.Receive()
 		for ; err == nil; out, err = a.Receive() {
-			if delivered += len(out.Stdout) + len(out.Stderr); out.Status != nil {
+			delivered += len(out.Stdout) + len(out.Stderr)
+			if out.Status != nil {
 				status = *out.Status
 			}
 		}

@@ -68,7 +68,8 @@ func TestGarbledTrunkEnds(t *testing.T) {
 		"a stream of its own": {version, 0, 1, 0, 1, 0, 0, 0, 2, 0, 0, 0, 0},
 	} {
 		port, _, ended := carry(t)
-		if _, _ = port.Write(junk); <-ended == nil {
+		_, _ = port.Write(junk)
+		if <-ended == nil {
 			t.Errorf("%s was let through", name)
 		}
 	}

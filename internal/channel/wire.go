@@ -13,9 +13,9 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// A connection opens with a greeting from each side, the host's first, and then carries yamux. The host opens one stream
-// for each request, and both sides send frames on it: a kind, a 32-bit length and a payload. A stream that the guest opens
-// carries a connection to HostSocket, and has no frames.
+// This file is the wire format, which the agent and the guest share. A connection opens with a greeting from each side, the
+// host's first, and then carries yamux. The host opens one stream for each request, and both sides send frames on it: a
+// kind, a 32-bit length and a payload. A stream that the guest opens carries a connection to HostSocket, and has no frames.
 const (
 	magic   = "holdco-channel"
 	version = 1

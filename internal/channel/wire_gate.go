@@ -26,7 +26,7 @@ const (
 )
 
 var (
-	// ErrNoGate means that the sandbox's kernel gives init no way to hold program starts.
+	// ErrNoGate means that the sandbox's kernel gives init no way to intercept program starts.
 	ErrNoGate = errors.New("this sandbox's kernel can't hold program starts")
 	// ErrStartTooLarge means that a Start is beyond one of its limits.
 	ErrStartTooLarge = errors.New("the program's arguments are too long to be checked")

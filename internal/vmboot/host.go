@@ -33,16 +33,11 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 	if _, err := io.Copy(w, first); err != nil {
 		return err
 	}
-	body, err := os.Open(program)
+	body, size, err := openProgram(program)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	info, err := body.Stat()
-	if err != nil {
-		return err
-	}
-	size := loadedSize(body, info.Size())
 	archive := cpio.NewWriter(w)
 	if err := archive.WriteHeader(&cpio.Header{Name: Init[1:], Mode: cpio.TypeReg | 0o755, Size: size}); err != nil {
 		return err
@@ -53,18 +48,26 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 	return archive.Close()
 }
 
-// loadedSize returns how many bytes of an ELF program the kernel loads. The rest, about a third of the file, is for
-// debuggers, and would only slow the boot and take the VM's memory.
-func loadedSize(program io.ReaderAt, size int64) int64 {
-	f, err := elf.NewFile(program)
+// openProgram opens an ELF program, and returns how many of its bytes the kernel loads. The rest, about a third of the file,
+// is for debuggers, and would only slow the boot and take the VM's memory.
+func openProgram(path string) (_ *os.File, size int64, err error) {
+	file, err := os.Open(path)
 	if err != nil {
-		return size // the guest's kernel will say what is wrong with it
+		return nil, 0, err
 	}
-	var end uint64
-	for _, p := range f.Progs {
-		end = max(end, p.Off+p.Filesz)
+	info, err := file.Stat()
+	if err != nil {
+		return nil, 0, errors.Join(err, file.Close())
 	}
-	return int64(min(end, uint64(size)))
+	size = info.Size()
+	if parsed, err := elf.NewFile(file); err == nil { // Otherwise the guest's kernel reports what is wrong with the program.
+		var end uint64
+		for _, p := range parsed.Progs {
+			end = max(end, p.Off+p.Filesz)
+		}
+		size = int64(min(end, uint64(size)))
+	}
+	return file, size, nil
 }
 
 // FindMke2fs returns the program that MakeDisk runs. It is often outside an ordinary user's PATH.
@@ -126,19 +129,15 @@ func MakeProgramDisk(ctx context.Context, path, program, name string) error {
 }
 
 func copyProgram(to, from string) (size int64, err error) {
-	in, err := os.Open(from)
+	in, size, err := openProgram(from)
 	if err != nil {
 		return 0, err
 	}
 	defer in.Close()
-	info, err := in.Stat()
-	if err != nil {
-		return 0, err
-	}
 	out, err := os.Create(to)
 	if err != nil {
 		return 0, err
 	}
-	size, err = io.CopyN(out, in, loadedSize(in, info.Size()))
+	size, err = io.CopyN(out, in, size)
 	return size, errors.Join(err, out.Chmod(0o755), out.Close())
 }

@@ -179,7 +179,7 @@ func initOutlastsSignals(t *testing.T, sb *Sandbox) {
 		sb.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
 		return
 	}
-	// Signals 32 and 33 are the C library's own, and whatever make starts inherits them as ignored.
+	// Signals 32 and 33 belong to the C library, and every process under `make` inherits them as ignored, so mask them out.
 	sb.Expect(t, "for set in $(grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2); do echo $((0x$set & ~0x180000000)); done | sort -u", "0")
 }
 

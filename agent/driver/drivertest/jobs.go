@@ -119,7 +119,7 @@ func jobOutlivesItsChannel(t *testing.T, sb *Sandbox) {
 	for i := range lines {
 		want = fmt.Appendln(want, i+1)
 	}
-	// The two pipes have no order between them.
+	// Standard output and standard error may interleave in any order.
 	if got := bytes.Replace(c.output, []byte("two\n"), nil, 1); status != 7 || !bytes.Equal(got, want) || len(got) == len(c.output) {
 		t.Errorf("got status %d and %d bytes, want 7 and %d", status, len(c.output), len(want)+4)
 	}

@@ -78,7 +78,7 @@ func originalDestination(conn net.Conn) (result string) {
 }
 
 func capture(t *testing.T, sb *Sandbox) {
-	// Closing one pair must not spoil the next.
+	// Closing one pair of sockets must not break the next pair.
 	tcp, udp := sb.sockets(t)
 	tcp.Close()
 	udp.Close()
@@ -95,7 +95,7 @@ func capture(t *testing.T, sb *Sandbox) {
 			if err != nil {
 				return
 			}
-			_, _ = udp.WriteTo(append(heard[:n], " answered"...), from) // the guest's side notices
+			_, _ = udp.WriteTo(append(heard[:n], " answered"...), from) // A failure shows in the guest's command.
 		}
 	}()
 	for _, to := range []string{gateway + ":53", "192.0.2.53:53"} {
@@ -109,7 +109,7 @@ type rejected chan string
 func (r rejected) Rejected(protocol string, to netip.AddrPort) {
 	select {
 	case r <- protocol + " " + to.String():
-	default: // far more than the test sent
+	default: // The buffer holds far more than the test sends.
 	}
 }
 
@@ -148,7 +148,7 @@ func nameAndCertificate(t *testing.T, sb *Sandbox) {
 		if q := query.Question[0]; q.Qtype == dns.TypeA {
 			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(192, 0, 2, 9)}}
 		}
-		_ = w.WriteMsg(reply) // the guest's side notices
+		_ = w.WriteMsg(reply) // A failure shows in the guest's command.
 	})}
 	go func() { _ = resolver.ActivateAndServe() }() // ends with its socket
 	const ref = "1111111111111111111111111111111111111111\trefs/heads/main"

@@ -30,7 +30,7 @@ func pause(t *testing.T, b *Bench) {
 	defer next.Close()
 	must(t, next.Resume(b.Context(t)))
 
-	// Each bound holds however slow the host is.
+	// The checks below hold however slow the host is.
 	var last, longest int64
 	for _, tick := range strings.Fields(sb.Sh(t, "n=$(wc -l < ticks); until [ $(wc -l < ticks) -gt $((n+1)) ]; do sleep 0.1; done; cat ticks")) {
 		now, err := strconv.ParseInt(tick, 10, 64)

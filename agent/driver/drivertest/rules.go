@@ -188,7 +188,7 @@ func fileRules(t *testing.T, b *Bench) {
 		}
 	}
 	check()
-	// A new channel changes nothing, whatever the rules are by then.
+	// File rules are fixed at the first channel, so a later channel with other rules changes nothing.
 	sb.setRules(t, &api.Rule{Action: "deny", Fs: channel.Workspace})
 	sb.Client.Close()
 	sb.Client = sb.connect(t)

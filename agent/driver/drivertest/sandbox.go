@@ -37,7 +37,7 @@ func (b *Bench) NewDir(t *testing.T) string {
 }
 
 func (b *Bench) spec(dir string, p *api.Profile) driver.Spec {
-	return driver.Spec{ID: "conformance", Dir: dir, Profile: p, Image: b.subject.Image, Builtin: b.builtin}
+	return driver.Spec{Dir: dir, Profile: p, Image: b.subject.Image, Builtin: b.builtin}
 }
 
 // Start starts a sandbox that lasts as long as t. It cancels the context of Driver.Start at once, which the sandbox must survive.

@@ -49,7 +49,7 @@ type testVM struct {
 func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
 	t.Helper()
 	dir, began := filepath.Join(t.TempDir(), "sandbox"), time.Now()
-	vm, err := d.Start(t.Context(), driver.Spec{ID: "test", Dir: dir, Profile: p, Image: testImage(t)})
+	vm, err := d.Start(t.Context(), driver.Spec{Dir: dir, Profile: p, Image: testImage(t)})
 	check(t, err)
 	t.Logf("started in %s, emulated", time.Since(began).Round(time.Millisecond))
 	t.Cleanup(func() { check(t, errors.Join(vm.Close(), d.Destroy(context.Background(), dir))) })
@@ -148,7 +148,7 @@ func TestFailedBootSaysWhyAndLeavesNothing(t *testing.T) {
 		if _, err := d.Probe(t.Context(), nil); !errors.Is(err, driver.ErrNeedsImage) {
 			t.Fatal("a sound host with no image gave", err)
 		}
-		// The setting is the emulated host's, which ends with this test.
+		// This changes only the emulated host, which ends with this test.
 		check(t, os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0))
 		_, err := d.Probe(t.Context(), nil)
 		wantError(t, err, "can't make the user namespaces", "`sysctl -w user.max_user_namespaces=16384`")
@@ -179,7 +179,7 @@ func TestOrdinaryUser(t *testing.T) {
 	}
 	vm := startVM(t, d, &api.Profile{Cpus: 0.9})
 	inspectJail(t, vm)
-	// This user has no cgroup of the host's.
+	// This user can make no cgroup on the host, so the guest must enforce the CPU limit.
 	vm.expect(t, "cat /sys/fs/cgroup/commands/cpu.max", "90000 100000")
 }
 

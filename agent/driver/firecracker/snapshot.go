@@ -67,7 +67,7 @@ func (v restorer) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 	return spec, err
 }
 
-// Boot needs no overrides, since the disks, the tap and the sockets have the same names in every jail.
+// Boot loads the snapshot. It overrides no path, since the disks, the tap and the sockets have the same names in every jail.
 func (restorer) Boot(ctx context.Context, vm *keeper.Handle, dir string, _ microvm.Machine) error {
 	load := object{"snapshot_path": "/" + stateFile, "mem_backend": object{"backend_type": "File", "backend_path": "/" + memoryFile}}
 	return launch(ctx, vm, dir, []call{consoleLimit, {"/snapshot/load", load}}, http.MethodPatch, call{"/vm", object{"state": "Resumed"}})

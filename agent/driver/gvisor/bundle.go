@@ -43,7 +43,7 @@ func makeBundle(seen []keeper.Entry, o Options) (root []keeper.Entry, config obj
 	for _, path := range append([]string{"/proc", "/sys"}, o.Folders...) {
 		folder(path)
 	}
-	options, _ := json.Marshal(o) // it has only plain fields
+	options, _ := json.Marshal(o) // Options has only plain fields, so this can't fail.
 	self := []object{{"containerID": 0, "hostID": 0, "size": 1}}
 	return root, object{
 		"ociVersion": "1.0.0", "hostname": "sandbox", "root": object{"path": rootFolder}, "mounts": mounts,

@@ -132,8 +132,8 @@ type Options struct {
 func optionsFor(p *api.Profile) Options {
 	o := Options{Root: slices.Contains(p.GetPermit(), "root"), Exec: slices.Contains(p.GetPermit(), "workspace-exec"), Disk: p.GetDisk(), Pids: cmp.Or(p.GetPids(), defaultPids)}
 	// Files are kept in memory, and a gVisor sandbox dies if it runs out of memory. So files may take at most half.
-	if room := p.GetMemory() / 2; room > 0 && (o.Disk == 0 || o.Disk > room) {
-		o.Disk = room
+	if most := p.GetMemory() / 2; most > 0 && (o.Disk == 0 || o.Disk > most) {
+		o.Disk = most
 	}
 	o.Disk = cmp.Or(o.Disk, defaultDisk)
 	if o.Root {

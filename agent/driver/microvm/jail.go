@@ -21,7 +21,7 @@ const (
 	JailImage  = "/image"
 	JailInitrd = "/" + initrdFile
 	JailDisk   = "/" + DiskFile
-	// JailBuiltin is there if Machine.Init.Builtin is set.
+	// JailBuiltin is the drive that holds holdco-builtin. It exists only if Machine.Init.Builtin is set.
 	JailBuiltin = "/builtin"
 )
 

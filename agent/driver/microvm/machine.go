@@ -36,7 +36,7 @@ const (
 type Machine struct {
 	VCPUs        int
 	Memory, Disk int64
-	// VMM bounds the whole VMM from outside, where the host has cgroups.
+	// VMM holds the limits on the whole VMM process, which apply if the host has cgroups.
 	VMM  keeper.Limits
 	Init vmboot.Options
 }

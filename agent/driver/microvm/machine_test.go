@@ -56,7 +56,8 @@ func TestMachineFollowsTheProfile(t *testing.T) {
 		if got.VMM.Memory <= got.Memory || got.VMM.CPUs != c.profile.GetCpus() {
 			t.Errorf("%s: the VMM's limits are %+v", name, got.VMM)
 		}
-		if c.want.VMM = got.VMM; got != c.want {
+		c.want.VMM = got.VMM
+		if got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"syscall"
 	"time"
@@ -47,7 +46,7 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	switch {
 	case err == nil:
 		return f.Close()
-	case errors.Is(err, syscall.EPERM): // A file's mode gives EACCES.
+	case errors.Is(err, syscall.EPERM): // A refusal by the file's mode would be EACCES.
 		return fmt.Errorf("this process's cgroup may not open %s; allow it with the unit's DeviceAllow, or pass the device to the container", path)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("this user may not open %s; %s", path, ifDenied)
@@ -93,7 +92,7 @@ func (h Host) ProbeVM(ctx context.Context, img *driver.Image, vmm VMM, limit tim
 	defer cancel()
 	h.Config.Tied = true
 	return h.inTempFolder(ctx, func(dir string) error {
-		spec := driver.Spec{ID: filepath.Base(dir), Dir: dir, Image: img, Profile: &api.Profile{Memory: MinMemory, Disk: minDisk}}
+		spec := driver.Spec{Dir: dir, Image: img, Profile: &api.Profile{Memory: MinMemory, Disk: minDisk}}
 		vm, err := h.start(ctx, spec, vmm, func(client *channel.Client) error {
 			status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", ":"}})
 			if notFound := 127; err == nil && status != 0 && status != notFound { // an image may have no shell

@@ -61,7 +61,7 @@ func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) {
 	for _, path := range s.Mounts {
 		views = append(views, keeper.Entry{Kind: keeper.View, Path: path, Source: path})
 	}
-	home, _ := os.UserHomeDir() // a service may have none
+	home, _ := os.UserHomeDir() // A system service may have no home folder.
 	hidden, err := hide(slices.Concat(root, views), append([]string{c.Dir, s.Dir, home}, c.Hide...))
 	if err != nil {
 		return nil, err

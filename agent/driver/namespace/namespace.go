@@ -93,8 +93,8 @@ func limits(p *api.Profile) keeper.Limits {
 		return l
 	}
 	// Files are kept in memory. If they could fill it, killing commands would free none, and the kernel would kill init too.
-	if room := l.Memory - max(l.Memory/4, minMemory*3/4); l.Scratch == 0 || l.Scratch > room {
-		l.Scratch = room
+	if most := l.Memory - max(l.Memory/4, minMemory*3/4); l.Scratch == 0 || l.Scratch > most {
+		l.Scratch = most
 	}
 	return l
 }

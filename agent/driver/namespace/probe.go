@@ -61,7 +61,7 @@ func ProbeSandbox(ctx context.Context, d driver.Driver, parent string, limit tim
 }
 
 func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err error) {
-	sb, err := d.Start(ctx, driver.Spec{ID: "probe", Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
+	sb, err := d.Start(ctx, driver.Spec{Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
 	if err != nil {
 		return false, err
 	}

@@ -105,7 +105,7 @@ func TestEachCallIsAsListedAndListedOnce(t *testing.T) {
 func TestFilterIsInForce(t *testing.T) {
 	if os.Args[0] == drivertest.HelperPath {
 		for _, call := range channel.InitCalls {
-			// With these arguments each would succeed or fail in another way, but for the mounts, which want a capability.
+			// Without the filter, none of these would give EPERM, except for the mount calls, which need a capability.
 			if _, _, errno := unix.Syscall6(uintptr(call), 0, 0, 0, 0, 0, 0); errno != unix.EPERM {
 				t.Fatalf("init's call %d gave a command %v", call, errno)
 			}

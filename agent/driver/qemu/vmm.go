@@ -30,7 +30,7 @@ const (
 	jailData    = "/qemu"
 )
 
-// trunkFD is where QEMU finds the host's end of the guest's serial port.
+// trunkFD is the descriptor on which QEMU gets the host's end of the guest's serial port, which carries the channels.
 const trunkFD = "3"
 
 // vmm is this host's QEMU, and whether it is to use KVM.
@@ -96,7 +96,7 @@ var tscKHz = sync.OnceValue(tsc.KHz)
 // Jail implements microvm.VMM. Each device is code that a guest can attack, so there are no more than a
 // sandbox needs.
 func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
-	// A restart or a panic ends QEMU, and so is noticed.
+	// A reboot or a panic in the guest makes QEMU exit, so the agent notices it.
 	kernelArgs := "console=ttyS0 8250.nr_uarts=1 quiet nosoftlockup reboot=t panic=-1 swiotlb=noforce cryptomgr.notests"
 	accel, cpu := "kvm", "host,-vmx,-svm"
 	if !v.kvm {

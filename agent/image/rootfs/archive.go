@@ -84,7 +84,8 @@ func (m limitedReader) Read(p []byte) (int, error) {
 		return 0, context.Cause(m.ctx)
 	}
 	n, err := m.from.Read(p)
-	if m.tree.used.Bytes += int64(n); m.tree.used.Bytes > m.tree.limits.Bytes {
+	m.tree.used.Bytes += int64(n)
+	if m.tree.used.Bytes > m.tree.limits.Bytes {
 		return 0, m.tree.tooLarge()
 	}
 	return n, err

@@ -102,7 +102,8 @@ func (t *Tree) newNode(h *tar.Header, body io.Reader) (*node, error) {
 	case tar.TypeDir:
 		n.children = map[string]child{}
 	case tar.TypeSymlink:
-		if n.target = strings.Clone(h.Linkname); n.target == "" || len(n.target) > maxPath || strings.Contains(n.target, "\x00") {
+		n.target = strings.Clone(h.Linkname)
+		if n.target == "" || len(n.target) > maxPath || strings.Contains(n.target, "\x00") {
 			return nil, fmt.Errorf("a link's target must take from 1 to %d bytes, none of them zero", maxPath)
 		}
 	case tar.TypeLink:

@@ -69,7 +69,8 @@ func words(t *testing.T, tree *Tree) string {
 		body, err := io.ReadAll(in)
 		check(t, err)
 		mark, known := map[byte]string{tar.TypeDir: "/", tar.TypeReg: "=", tar.TypeSymlink: ">", tar.TypeLink: "&"}[h.Typeflag]
-		if size += h.Size; !known || !fs.ValidPath(strings.ToValidUTF8(h.Name, "?")) || kinds[h.Name] != 0 || kinds[path.Dir(h.Name)] != tar.TypeDir ||
+		size += h.Size
+		if !known || !fs.ValidPath(strings.ToValidUTF8(h.Name, "?")) || kinds[h.Name] != 0 || kinds[path.Dir(h.Name)] != tar.TypeDir ||
 			h.Typeflag == tar.TypeLink && kinds[h.Linkname] != tar.TypeReg || h.Mode&^0o1777 != 0 || size > small.Bytes || len(all) == small.Entries {
 			t.Fatalf("after %q came %+v", all, h)
 		}

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// Linux's own limits.
+// Linux's limits on the length of a path, the length of a name, and the symbolic links in one lookup.
 const (
 	maxPath = 4095
 	maxName = 255
