@@ -73,11 +73,8 @@ func approveCommand() *cobra.Command {
 
 func refuseCommand() *cobra.Command {
 	ruling := &api.Ruling{Decision: "refuse"}
-	return requireReason(&cobra.Command{
-		Use:   "refuse FIRM ITEM --reason TEXT",
-		Short: "Refuse a budget, a newcomer or access",
-		RunE:  runDecision(ruling),
-	}, &ruling.Reason, "the `text` that the asker reads")
+	cmd := command("refuse FIRM ITEM --reason TEXT", "Refuse a budget, a newcomer or access", runDecision(ruling))
+	return requireReason(cmd, &ruling.Reason, "the `text` that the asker reads")
 }
 
 func assignCommand() *cobra.Command {
@@ -104,40 +101,32 @@ and has the task as its new goal.`,
 
 func dismissCommand() *cobra.Command {
 	request := &api.DismissRequest{}
-	cmd := &cobra.Command{
-		Use:   "dismiss FIRM WORKER --reason TEXT",
-		Short: "Let a worker go, be it an officer or the CEO",
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+	cmd := command("dismiss FIRM WORKER --reason TEXT", "Let a worker go, be it an officer or the CEO",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Worker = args[0], args[1]
 			return showReceipt(cmd)(client.Dismiss(cmd.Context(), request))
-		}),
-	}
+		}))
 	cmd.Flags().StringVar(&request.Successor, "successor", "", "the `name` of the next CEO")
 	return requireReason(cmd, &request.Reason, "the `text` that its manager reads")
 }
 
 func revokeCommand() *cobra.Command {
 	request := &api.RevokeRequest{}
-	cmd := &cobra.Command{
-		Use:   "revoke FIRM WORKER RESOURCE --reason TEXT",
-		Short: "Take back a worker's grants on a resource; it returns once that is in force",
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+	cmd := command("revoke FIRM WORKER RESOURCE --reason TEXT", "Take back a worker's grants on a resource; it returns once that is in force",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Worker, request.Resource = args[0], args[1], args[2]
 			return showReceipt(cmd)(client.Revoke(cmd.Context(), request))
-		}),
-	}
+		}))
 	cmd.Flags().StringVar(&request.Level, "level", "", "revoke only grants of this `level` and above")
 	return requireReason(cmd, &request.Reason, "the `text` that the worker reads")
 }
 
 func labelCommand() *cobra.Command {
 	request := &api.LabelRequest{}
-	return requireReason(&cobra.Command{
-		Use:   "label FIRM RESULT --reason TEXT",
-		Short: "Put your own result beside a scenario's computed one",
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+	cmd := command("label FIRM RESULT --reason TEXT", "Put your own result beside a scenario's computed one",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Label = args[0], args[1]
 			return showReceipt(cmd)(client.Label(cmd.Context(), request))
-		}),
-	}, &request.Reason, "the `text` that is kept with it")
+		}))
+	return requireReason(cmd, &request.Reason, "the `text` that is kept with it")
 }

@@ -20,7 +20,7 @@ type runFunc = func(cmd *cobra.Command, args []string) error
 // apiCall is a method of api.Client, such as (*api.Client).GetFirm.
 type apiCall[Request, Reply any] func(*api.Client, context.Context, Request, ...grpc.CallOption) (Reply, error)
 
-// command returns a command that has no flags of its own and no long help.
+// command returns a command whose help needs only its usage line and one sentence.
 func command(use, short string, run runFunc) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, RunE: run}
 }

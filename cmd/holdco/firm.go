@@ -69,15 +69,14 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 				return err
 			}
 			return connected(cmd, func(client *api.Client) error {
-				firm, err := startFirm(cmd, client, file)
+				if err := remote.UploadReferences(cmd.Context(), client, file); err != nil {
+					return err
+				}
+				firm, err := client.StartFirm(cmd.Context(), file.Spec)
 				if err != nil {
 					return err
 				}
-				if wait {
-					return awaitFirm(cmd, client, firm)
-				}
-				note(cmd, "Started. Watch it with: holdco firm steps %s --follow", firm.Name)
-				return showFirm(cmd, firm)
+				return showNewFirm(cmd, client, firm, "Started", wait)
 			})
 		},
 	}
@@ -85,18 +84,14 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 	return cmd
 }
 
-func startFirm(cmd *cobra.Command, client *api.Client, file *specfile.Firm) (_ *api.Firm, err error) {
-	for i, path := range file.References {
-		if file.Spec.References[i].Blob, err = remote.UploadFile(cmd.Context(), client, path); err != nil {
-			return nil, err
-		}
-	}
-	return client.StartFirm(cmd.Context(), file.Spec)
-}
-
-// awaitFirm prints a firm's steps until it ends, and fails unless the firm met its goal.
-func awaitFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm) error {
+// showNewFirm shows a firm that has just been started or forked, as verb says. With wait, it first prints the firm's steps
+// until the firm ends, and fails unless the firm met its goal.
+func showNewFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm, verb string, wait bool) error {
 	name := firm.Name
+	if !wait {
+		note(cmd, "%s. Watch it with: holdco firm steps %s --follow", verb, name)
+		return showFirm(cmd, firm)
+	}
 	if firm.Scripted {
 		note(cmd, "%s is %s.", name, scriptedNotice)
 	}

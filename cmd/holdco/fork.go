@@ -15,17 +15,14 @@ import (
 
 func checkpointCommand() *cobra.Command {
 	var label string
-	cmd := &cobra.Command{
-		Use:   "checkpoint FIRM",
-		Short: "Checkpoint a whole firm, once the turns under way have ended",
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+	cmd := command("checkpoint FIRM", "Checkpoint a whole firm, once the turns under way have ended",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			c, err := client.TakeCheckpoint(cmd.Context(), &api.TakeCheckpointRequest{Name: args[0], Label: label})
 			if err != nil {
 				return err
 			}
 			return show(cmd, c, func(w io.Writer) { printTable(w, []*api.Checkpoint{c}, checkpointHeader, checkpointRow) })
-		}),
-	}
+		}))
 	cmd.Flags().StringVar(&label, "label", "", "a `name` to fork it by")
 	return cmd
 }
@@ -62,11 +59,7 @@ whatever --set changes. Parent and fork share nothing writable.`,
 				if err != nil {
 					return err
 				}
-				if wait {
-					return awaitFirm(cmd, client, firm)
-				}
-				note(cmd, "Forked. Watch it with: holdco firm steps %s --follow", firm.Name)
-				return showFirm(cmd, firm)
+				return showNewFirm(cmd, client, firm, "Forked", wait)
 			})
 		},
 	}

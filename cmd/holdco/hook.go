@@ -50,11 +50,8 @@ stops it: a bad profile, bad input, or a line that can't be worked out.`,
 }
 
 func guardCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "guard",
-		Short: "Print " + policy.Guard + ", the profile against destructive commands",
-		RunE: func(cmd *cobra.Command, _ []string) error {
+	return command("guard", "Print "+policy.Guard+", the profile against destructive commands",
+		func(cmd *cobra.Command, _ []string) error {
 			return show(cmd, map[string]string{"name": policy.Guard, "file": policy.GuardText}, func(w io.Writer) { fmt.Fprint(w, policy.GuardText) })
-		},
-	}
+		})
 }

@@ -33,10 +33,8 @@ func hostCommand() *cobra.Command {
 
 func drainCommand() *cobra.Command {
 	request, wait := &api.DrainHostRequest{}, false
-	cmd := &cobra.Command{
-		Use:   "drain NAME",
-		Short: "Give a host no more sandboxes, and move each of its workers at the end of a turn",
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+	cmd := command("drain NAME", "Give a host no more sandboxes, and move each of its workers at the end of a turn",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name = args[0]
 			host, err := client.DrainHost(cmd.Context(), request)
 			if err == nil && wait {
@@ -49,8 +47,7 @@ func drainCommand() *cobra.Command {
 				note(cmd, "%s", drainObstacleText(host))
 			}
 			return show(cmd, host, func(w io.Writer) { printHosts(w, []*api.Host{host}) })
-		}),
-	}
+		}))
 	cmd.Flags().BoolVar(&request.Undo, "undo", false, "let it take sandboxes again")
 	cmd.Flags().BoolVar(&wait, "wait", false, "return once no firm has a sandbox on it")
 	cmd.MarkFlagsMutuallyExclusive("undo", "wait")

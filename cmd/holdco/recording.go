@@ -19,10 +19,8 @@ import (
 
 func recordingCommand() *cobra.Command {
 	var output string
-	export := &cobra.Command{
-		Use:   "export NAME ID",
-		Short: "Write a recording as an asciicast file",
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+	export := command("export NAME ID", "Write a recording as an asciicast file",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			if output == "" {
 				return exportRecording(cmd.Context(), client, args[0], args[1], cmd.OutOrStdout())
 			}
@@ -35,8 +33,7 @@ func recordingCommand() *cobra.Command {
 				return err
 			}
 			return draftfile.Finish(file, output, cmd.ErrOrStderr())
-		}),
-	}
+		}))
 	export.Flags().StringVarP(&output, "output", "o", "", "the .cast `file` to write (default standard output)")
 	return group("recording", "List and export the recordings of shells, which outlast their sandboxes",
 		&cobra.Command{Use: "list NAME", Aliases: []string{"ls"}, Short: "List a sandbox's recordings", RunE: withClient(listRecordings)},

@@ -41,10 +41,8 @@ func createSandboxCommand() *cobra.Command {
 	request := &api.CreateSandboxRequest{Profile: &api.Profile{}}
 	var profile string
 	var noWait bool
-	cmd := &cobra.Command{
-		Use:   "create NAME",
-		Short: "Make a sandbox, and wait until it runs",
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+	cmd := command("create NAME", "Make a sandbox, and wait until it runs",
+		func(cmd *cobra.Command, args []string) (err error) {
 			request.Name = args[0]
 			if err := names.Check("sandbox", request.Name); err != nil {
 				return usageerror.Errorf("%w", err)
@@ -64,8 +62,7 @@ func createSandboxCommand() *cobra.Command {
 				}
 				return show(cmd, sandbox, func(w io.Writer) { printSandbox(w, sandbox) })
 			})
-		},
-	}
+		})
 	cmd.Flags().StringVar(&profile, "profile", "", "the profile's `file`, or a stored one's name (default a VM that reaches nothing)")
 	cmd.Flags().StringToStringVar(&request.Secrets, "secret", nil, "put a secret's placeholder in a variable, as `VARIABLE=SECRET`")
 	cmd.Flags().StringVar(&request.Role, "role", "", "the `role` whose rules apply to it")

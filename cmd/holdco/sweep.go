@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"time"
@@ -81,7 +80,11 @@ ends the wait, and the sweep goes on.`,
 				return err
 			}
 			defer client.Close()
-			result, err := submitSweep(cmd.Context(), client, file, &request)
+			// A dry run uploads the reference files too, since their digests are part of a run's identity.
+			if err := remote.UploadReferences(cmd.Context(), client, file.Firms...); err != nil {
+				return err
+			}
+			result, err := client.RunSweep(cmd.Context(), &request)
 			switch {
 			case err != nil:
 				return err
@@ -99,23 +102,6 @@ ends the wait, and the sweep goes on.`,
 	cmd.Flags().BoolVar(&request.Replace, "replace", false, "take over an unfinished sweep of this name, even with none of its cells, or without its cap")
 	cmd.Flags().BoolVar(&detach, "detach", false, "return at once")
 	return cmd
-}
-
-// submitSweep uploads the firms' reference files and submits the sweep. It uploads in a dry run too, since the files' digests are
-// part of a run's identity.
-func submitSweep(ctx context.Context, client *api.Client, file *specfile.Sweep, request *api.RunSweepRequest) (_ *api.SweepReport, err error) {
-	uploaded := map[string]*api.Blob{}
-	for _, firm := range file.Firms {
-		for i, path := range firm.References {
-			if uploaded[path] == nil {
-				if uploaded[path], err = remote.UploadFile(ctx, client, path); err != nil {
-					return nil, err
-				}
-			}
-			firm.Spec.References[i].Blob = uploaded[path]
-		}
-	}
-	return client.RunSweep(ctx, request)
 }
 
 func awaitSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {

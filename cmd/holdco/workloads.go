@@ -24,10 +24,8 @@ func showWorkloads(cmd *cobra.Command, reply *api.ListWorkloadsResponse) error {
 
 func podLogCommand() *cobra.Command {
 	request := &api.PodLogRequest{}
-	cmd := &cobra.Command{
-		Use:   "logs FIRM NAMESPACE/POD",
-		Short: "Print the end of a pod's log",
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+	cmd := command("logs FIRM NAMESPACE/POD", "Print the end of a pod's log",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			var ok bool
 			if request.Namespace, request.Pod, ok = strings.Cut(args[1], "/"); !ok {
 				return usageerror.Errorf("name the pod as dev/POD or prod/POD; `holdco firm workloads %s` lists them", args[0])
@@ -38,8 +36,7 @@ func podLogCommand() *cobra.Command {
 				return err
 			}
 			return show(cmd, log, func(w io.Writer) { fmt.Fprintln(w, termtext.Block(strings.TrimSuffix(log.Text, "\n"))) })
-		}),
-	}
+		}))
 	cmd.Flags().StringVar(&request.Container, "container", "", "the container's `name`, if the pod has several")
 	cmd.Flags().Int32Var(&request.Lines, "lines", 200, "how many lines from the end, up to 10000")
 	cmd.Flags().BoolVar(&request.Previous, "previous", false, "the log of the container's run before this one")

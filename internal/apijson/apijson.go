@@ -1,6 +1,6 @@
-// Package apijson writes API messages as the CLI and the JSON API print them: snake_case keys in the
-// order of the definition, every key present, and counts as numbers. protojson can't be used for
-// this, since it quotes 64-bit integers; it does read what this package writes.
+// Package apijson encodes API messages as JSON, for the holdco command on a user's machine and for the JSON API on servers. Keys
+// are snake_case and in the order of the definition, every key is present, and counts are numbers. protojson can't write this
+// form, since it quotes 64-bit integers, but it can read it.
 package apijson
 
 import (
@@ -18,7 +18,7 @@ import (
 )
 
 // Marshal encodes a message, or a slice or a map with string keys that holds messages.
-func Marshal(value any) ([]byte, error) { return encode(plain(value)) }
+func Marshal(value any) ([]byte, error) { return encode(encodable(value)) }
 
 func encode(value any) ([]byte, error) {
 	var out bytes.Buffer
@@ -28,7 +28,8 @@ func encode(value any) ([]byte, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-func plain(value any) any {
+// encodable replaces each message within value by a value that encoding/json encodes in this package's form.
+func encodable(value any) any {
 	if m, ok := value.(proto.Message); ok {
 		return message(m.ProtoReflect())
 	}
@@ -36,13 +37,13 @@ func plain(value any) any {
 	case reflect.Slice:
 		items := make([]any, v.Len())
 		for i := range items {
-			items[i] = plain(v.Index(i).Interface())
+			items[i] = encodable(v.Index(i).Interface())
 		}
 		return items
 	case reflect.Map:
 		entries := map[string]any{}
 		for key, item := range v.Seq2() {
-			entries[key.String()] = plain(item.Interface())
+			entries[key.String()] = encodable(item.Interface())
 		}
 		return entries
 	}
@@ -90,21 +91,21 @@ func (o object) field(f protoreflect.FieldDescriptor) any {
 	case f.IsMap():
 		entries := map[string]any{}
 		value.Map().Range(func(key protoreflect.MapKey, item protoreflect.Value) bool {
-			entries[key.String()] = single(f.MapValue(), item)
+			entries[key.String()] = singleValue(f.MapValue(), item)
 			return true
 		})
 		return entries
 	case f.IsList():
 		items := make([]any, value.List().Len())
 		for i := range items {
-			items[i] = single(f, value.List().Get(i))
+			items[i] = singleValue(f, value.List().Get(i))
 		}
 		return items
 	}
-	return single(f, value)
+	return singleValue(f, value)
 }
 
-func single(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
+func singleValue(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
 	if f.Message() != nil {
 		return message(value.Message())
 	}

@@ -1,5 +1,6 @@
-// Package asciicast says how a terminal is kept in a host's record, and joins those events into a file of
-// asciicast version 2. What is typed is never among them.
+// Package asciicast defines the events in which a host records a shell's terminal, and joins them into an asciicast version 2
+// file. The agent on a host writes the events, and the UI on servers and the holdco command read them. Only output is recorded,
+// never keystrokes.
 package asciicast
 
 import (
@@ -15,10 +16,11 @@ import (
 	"holdco/internal/termtext"
 )
 
-// Kind is that of a terminal's events in the record.
+// Kind is the kind of a terminal's events in the record.
 const Kind = "terminal"
 
-// The codes of frames. Output and Resize are asciicast's own; Open becomes its header, and Exit a marker.
+// The values of Frame.Code. Output and Resize are asciicast's own codes. In the file, Open becomes the header and Exit becomes a
+// marker.
 const (
 	Open   = "open"
 	Output = "o"
@@ -30,19 +32,20 @@ const (
 // Frame is one event of a recording.
 type Frame struct {
 	Recording, Code string
-	// Offset is how much output came before an Output or an Exit. After a lost connection, some is recorded twice.
+	// Offset is how many bytes of output came before an Output or an Exit frame. After a lost connection some output is recorded
+	// twice, and the offset shows which.
 	Offset uint64
 	Data   []byte
-	// Of an Open or a Resize.
+	// Columns and Rows are set for Open and Resize.
 	Columns, Rows uint16
-	// Of an Open.
+	// Term and Root are set for Open.
 	Term string
 	Root bool
-	// Of an Exit.
+	// Status is set for Exit.
 	Status int
 }
 
-// Detail is the frame as an event holds it.
+// Detail returns the frame as the detail of an event.
 func (f Frame) Detail() map[string]any {
 	d := map[string]any{"recording": f.Recording, "code": f.Code}
 	switch f.Code {
@@ -53,7 +56,8 @@ func (f Frame) Detail() map[string]any {
 	case Exit:
 		d["offset"], d["status"] = f.Offset, f.Status
 	case Output:
-		if d["offset"] = f.Offset; utf8.Valid(f.Data) {
+		d["offset"] = f.Offset
+		if utf8.Valid(f.Data) {
 			d["data"] = string(f.Data)
 		} else {
 			d["base64"] = base64.StdEncoding.EncodeToString(f.Data)
@@ -62,11 +66,11 @@ func (f Frame) Detail() map[string]any {
 	return d
 }
 
-// Parse undoes Detail, for a detail that has been through JSON.
+// Parse is the inverse of Detail, for a detail that has been encoded as JSON and decoded again.
 func Parse(detail map[string]any) Frame {
 	text := func(key string) string { s, _ := detail[key].(string); return s }
 	number := func(key string) float64 { n, _ := detail[key].(float64); return n }
-	raw, _ := base64.StdEncoding.DecodeString(text("base64")) // what is lost shows as a gap
+	raw, _ := base64.StdEncoding.DecodeString(text("base64")) // Data that can't be decoded shows up as a gap.
 	return Frame{
 		Recording: text("recording"), Code: text("code"), Offset: uint64(number("offset")), Data: append(raw, text("data")...),
 		Columns: uint16(number("columns")), Rows: uint16(number("rows")), Term: text("term"), Root: detail["root"] == true, Status: int(number("status")),
@@ -81,11 +85,11 @@ type Writer struct {
 	last   time.Duration
 	size   string
 	offset uint64
-	held   []byte // the start of a character
+	held   []byte // held is an incomplete UTF-8 character, kept for the next frame.
 	exited bool
-	// screen drops the control strings, by which a file that is played in a terminal would reach its clipboard or its title.
+	// screen drops terminal control strings, with which a played recording could set the viewer's clipboard or window title.
 	screen *termtext.Screen
-	drawn  bytes.Buffer // what screen has passed on
+	drawn  bytes.Buffer // drawn receives screen's output.
 }
 
 // NewWriter returns a Writer that writes to w.
@@ -95,14 +99,14 @@ func NewWriter(w io.Writer, title string) *Writer {
 	return writer
 }
 
-// Add takes the next frame of the record.
+// Add writes the recording's next frame.
 func (w *Writer) Add(at time.Time, f Frame) error {
 	if w.began.IsZero() {
 		if err := w.header(at, f); err != nil {
 			return err
 		}
 	}
-	w.last = max(w.last, at.Sub(w.began)) // the host's clock may step back
+	w.last = max(w.last, at.Sub(w.began)) // The host's clock may step back.
 	if f.Offset > w.offset {
 		missing := f.Offset - w.offset
 		w.offset, w.held = f.Offset, nil
@@ -127,7 +131,7 @@ func (w *Writer) Add(at time.Time, f Frame) error {
 }
 
 func (w *Writer) header(at time.Time, f Frame) error {
-	if f.Columns == 0 { // the record has lost the first frames
+	if f.Columns == 0 { // The record has lost the recording's first frames.
 		f.Columns, f.Rows = 80, 24
 	}
 	w.began, w.size = at, fmt.Sprintf("%dx%d", f.Columns, f.Rows)
@@ -136,7 +140,7 @@ func (w *Writer) header(at time.Time, f Frame) error {
 	})
 }
 
-// output keeps characters whole, since each event must be text by itself.
+// output writes an Output event. It holds back an incomplete character, since each event must be valid UTF-8 by itself.
 func (w *Writer) output(data []byte) error {
 	w.offset += uint64(len(data))
 	w.drawn.Reset()

@@ -1,4 +1,4 @@
-// Package chunks carries bytes over a gRPC stream of messages that each hold some.
+// Package chunks sends and receives a stream of bytes as a gRPC stream of messages. It is shared by servers and by API clients.
 package chunks
 
 import (
@@ -8,7 +8,7 @@ import (
 
 const size = 256 << 10
 
-// Send reads r to its end and passes each piece, which is the callee's to keep, to send.
+// Send reads r to its end, and calls send for each piece. send may keep the slice.
 func Send(r io.Reader, send func([]byte) error) error {
 	for {
 		piece := make([]byte, size)
@@ -18,7 +18,7 @@ func Send(r io.Reader, send func([]byte) error) error {
 				return err
 			}
 		}
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a source that broke, not its end
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF comes from a source that broke, and is not its end.
 			return nil
 		} else if err != nil {
 			return err
@@ -26,7 +26,8 @@ func Send(r io.Reader, send func([]byte) error) error {
 	}
 }
 
-// fill is io.ReadFull, except that it keeps r's own io.ErrUnexpectedEOF apart from a short last piece.
+// fill is like io.ReadFull, but returns r's errors unchanged, so that a short last piece can be told from r's own
+// io.ErrUnexpectedEOF.
 func fill(r io.Reader, piece []byte) (n int, err error) {
 	for n < len(piece) && err == nil {
 		var more int
@@ -36,7 +37,7 @@ func fill(r io.Reader, piece []byte) (n int, err error) {
 	return n, err
 }
 
-// Reader reads the messages that receive returns, up to its first error.
+// Reader returns a reader of the data in the messages that receive returns, up to receive's first error.
 func Reader[M interface{ GetData() []byte }](receive func() (M, error)) io.Reader {
 	return &reader{next: func() ([]byte, error) {
 		message, err := receive()
@@ -73,7 +74,7 @@ func Upload[Chunk, Reply any](r io.Reader, wrap func([]byte) *Chunk, stream inte
 		sendErr = stream.Send(wrap(piece))
 		return sendErr
 	})
-	if err != nil && !errors.Is(sendErr, io.EOF) { // Send's EOF means that the reply has the real error
+	if err != nil && !errors.Is(sendErr, io.EOF) { // An EOF from stream.Send means that the reply has the real error.
 		return nil, err
 	}
 	return stream.CloseAndRecv()

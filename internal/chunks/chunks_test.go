@@ -22,7 +22,7 @@ func (c *chunk) GetData() []byte {
 	return c.data
 }
 
-// stream is both ends of a gRPC stream. With refusal set, the server has ended it.
+// stream fakes both ends of a gRPC stream. If refusal is set, the server has ended the stream with that error.
 type stream struct {
 	queue   []*chunk
 	refusal error
@@ -53,7 +53,7 @@ func (s *stream) Recv() (next *chunk, _ error) {
 func TestRoundTrip(t *testing.T) {
 	for length, pieces := range map[int]int{0: 0, 1: 1, size: 1, size + 1: 2, 3*size - 1: 3} {
 		data, s := make([]byte, length), &stream{}
-		_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
+		_, _ = rand.NewChaCha8([32]byte{}).Read(data) // ChaCha8.Read never fails.
 		sent, err := Upload(iotest.DataErrReader(iotest.HalfReader(bytes.NewReader(data))), wrap, s)
 		if err != nil || *sent != pieces {
 			t.Fatalf("%d bytes: %d pieces, %v", length, len(s.queue), err)
@@ -65,7 +65,7 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-// Closing the stream tells the server that it has everything.
+// Closing the stream would tell the server that it has received everything.
 func TestASourceThatFailsIsNeverUploadedAsWhole(t *testing.T) {
 	for _, failure := range []error{errors.New("disk"), io.ErrUnexpectedEOF, fmt.Errorf("the connection broke: %w", io.EOF)} {
 		s := &stream{}

@@ -1,5 +1,5 @@
-// Package clip keeps the start and the end of output that may be of any length. It never refuses a write,
-// so the program that writes is not disturbed.
+// Package clip keeps the start and the end of output that may be of any length. It is used on hosts, inside sandboxes and in the
+// holdco command. A write never fails, so the program that writes is not disturbed.
 package clip
 
 import (
@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-// Buffer is an io.Writer, which may be read while it is written to.
+// Buffer is an io.Writer that drops the middle of what is written beyond its limit. It is safe for concurrent use.
 type Buffer struct {
 	limit int
 
@@ -41,7 +41,7 @@ func (b *Buffer) Omitted() int64 {
 	return max(0, b.total-int64(b.limit))
 }
 
-// String is valid UTF-8, with a line in place of what was omitted.
+// String returns the kept output as valid UTF-8, with a line that says how many bytes were omitted.
 func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -23,7 +23,7 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// archive takes entries as listing prints them: "folder/", "link -> target" or "file=contents".
+// archive builds a stream from entries in the form that listing returns: "folder/", "link -> target" or "file=contents".
 func archive(t testing.TB, entries ...string) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
@@ -68,25 +68,25 @@ func listing(t testing.TB, dir string) (all []string) {
 
 var strict = Options{MaxBytes: 100, Skip: func(_, _ string) {}}
 
-// world is a destination whose links lead to a folder beside it.
-var world = []string{"dest/", "dest/got/", "dest/got/door -> ../../kept", "dest/got/note -> ../../kept/file", "kept/", "kept/file=old"}
+// fixture lists a destination folder whose links lead to a folder outside it.
+var fixture = []string{"dest/", "dest/got/", "dest/got/door -> ../../kept", "dest/got/note -> ../../kept/file", "kept/", "kept/file=old"}
 
-func newWorld(t testing.TB) string {
+func newFixture(t testing.TB) string {
 	dir := t.TempDir()
-	check(t, Unpack(bytes.NewReader(archive(t, append([]string{"./"}, world...)...)), dir, ".", strict))
+	check(t, Unpack(bytes.NewReader(archive(t, append([]string{"./"}, fixture...)...)), dir, ".", strict))
 	return dir
 }
 
 func TestRoundTrip(t *testing.T) {
-	source, dest := newWorld(t), t.TempDir()
+	source, dest := newFixture(t), t.TempDir()
 	check(t, syscall.Mkfifo(source+"/fifo", 0o600))
 	var packed bytes.Buffer
 	var skipped []string
 	check(t, Pack(&packed, source, func(name, _ string) { skipped = append(skipped, name) }))
-	for range 2 { // the second is merged into the first
+	for range 2 { // The second copy is merged into the first.
 		check(t, Unpack(bytes.NewReader(packed.Bytes()), dest, "copy", strict))
 	}
-	if got := listing(t, dest+"/copy"); !slices.Equal(got, world) || !slices.Equal(skipped, []string{"fifo"}) {
+	if got := listing(t, dest+"/copy"); !slices.Equal(got, fixture) || !slices.Equal(skipped, []string{"fifo"}) {
 		t.Errorf("got %q, without %q", got, skipped)
 	}
 	if err := Pack(io.Discard, source+"/dest/got/door", nil); err == nil || !strings.Contains(err.Error(), "not followed") {
@@ -118,11 +118,11 @@ func TestRefusedCopyChangesNothing(t *testing.T) {
 		{archive(t), "not in a folder"},
 		{slices.Concat(whole, make([]byte, maxHeader)), "after its end"},
 	} {
-		dir := newWorld(t)
+		dir := newFixture(t)
 		if err := Unpack(bytes.NewReader(c.stream), dir+"/dest", "got", strict); err == nil || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("got %v, want %q", err, c.says)
 		}
-		if got := listing(t, dir); !slices.Equal(got, world) {
+		if got := listing(t, dir); !slices.Equal(got, fixture) {
 			t.Errorf("after %q there is %q", c.says, got)
 		}
 	}
@@ -133,10 +133,10 @@ func TestRefusedCopyChangesNothing(t *testing.T) {
 }
 
 func TestLinksStayInside(t *testing.T) {
-	dir := newWorld(t)
+	dir := newFixture(t)
 	stream := archive(t, "./", "note=new", "a/", "a/top -> ..", "a/out -> ../..", "by-link -> a/top/..", "full -> /etc")
 	check(t, Unpack(bytes.NewReader(stream), dir+"/dest", "got", strict))
-	want := []string{"dest/", "dest/got/", "dest/got/a/", "dest/got/a/top -> ..", world[2], "dest/got/note=new", "kept/", "kept/file=old"}
+	want := []string{"dest/", "dest/got/", "dest/got/a/", "dest/got/a/top -> ..", fixture[2], "dest/got/note=new", "kept/", "kept/file=old"}
 	if got := listing(t, dir); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -147,11 +147,11 @@ func FuzzUnpack(f *testing.F) {
 	f.Add(archive(f, "./", "door/", "door/file=new"))
 	f.Add(archive(f, "./", "../../kept/file=new"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		dir := newWorld(t)
+		dir := newFixture(t)
 		err := Unpack(bytes.NewReader(stream), dir+"/dest", "got", strict)
 		got := listing(t, dir)
 		inside := func(entry string) bool { return strings.HasPrefix(entry, "dest/got/") }
-		if err != nil && !slices.Equal(got, world) || !slices.Equal(slices.DeleteFunc(got, inside), slices.DeleteFunc(slices.Clone(world), inside)) {
+		if err != nil && !slices.Equal(got, fixture) || !slices.Equal(slices.DeleteFunc(got, inside), slices.DeleteFunc(slices.Clone(fixture), inside)) {
 			t.Errorf("after %v there is %q", err, listing(t, dir))
 		}
 	})

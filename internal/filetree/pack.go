@@ -1,8 +1,9 @@
-// Package filetree moves a file or a folder as a tar stream. The receiver trusts nothing in the stream: the
-// sender has no say in where the copy goes, and no link is followed at either end.
+// Package filetree copies a file or a folder as a tar stream, for `holdco sandbox cp`. One end runs on a user's machine, and the
+// other inside a sandbox. The receiver trusts nothing in the stream: the sender can't choose where the copy goes, and neither end
+// follows links.
 //
-// The first entry is named ".", the rest follow depth first, and a global header marks the end. Tar's own end
-// won't do, since a reader can't tell it from a stream that was cut between two files.
+// The first entry is named ".", the rest follow depth first, and a global header marks the end. Tar's own end marker is not
+// enough, since a reader can't tell it from a stream that was cut between two files.
 package filetree
 
 import (
@@ -16,7 +17,7 @@ import (
 	"syscall"
 )
 
-// Pack writes the file or folder at source to w. It calls skip for what is neither one of those nor a link.
+// Pack writes the file or folder at source to w. It leaves out pipes, sockets and devices, and calls skip for each.
 func Pack(w io.Writer, source string, skip func(name, why string)) error {
 	info, err := os.Lstat(source)
 	switch {
@@ -61,7 +62,7 @@ func (p packer) add(source, name string, info fs.FileInfo) (err error) {
 }
 
 func (p packer) addFile(source string, header *tar.Header) error {
-	// It may have become a link or a pipe since it was listed.
+	// The file may have been replaced by a link or a pipe since it was listed.
 	f, err := os.OpenFile(source, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return err
@@ -88,7 +89,8 @@ func (p packer) addFolder(source string, header *tar.Header) error {
 	}
 	infos, err := f.Readdir(0)
 	f.Close()
-	if header.Typeflag = tar.TypeDir; err == nil {
+	header.Typeflag = tar.TypeDir
+	if err == nil {
 		err = p.out.WriteHeader(header)
 	}
 	for i := 0; err == nil && i < len(infos); i++ {

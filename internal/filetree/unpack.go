@@ -19,28 +19,28 @@ const (
 	maxEntries = 200_000
 	maxDepth   = 100
 	maxPath    = 2048
-	// maxHeader bounds what the stream may hold between two files, which tar alone does not.
+	// maxHeader limits the bytes between two files in the stream, which the tar reader does not limit enough.
 	maxHeader = 16 << 10
 )
 
 // ErrTooLarge means that the files hold more than Options.MaxBytes.
 var ErrTooLarge = errors.New("the copy is larger than its limit")
 
-var errCut = errors.New("the copy broke off before its end")
+var errTruncated = errors.New("the copy broke off before its end")
 
-// Options says what Unpack takes.
+// Options holds Unpack's limits and callbacks.
 type Options struct {
 	// MaxBytes bounds the sum of the files' sizes.
 	MaxBytes int64
 	// AnyLinks keeps links that lead out of the copy. Otherwise Skip is called for each.
 	AnyLinks bool
 	Skip     func(name, why string)
-	// Replaced, if set, is told of each file or link that the copy has taken the place of.
+	// Replaced, if set, is called for each existing file or link that the copy replaces.
 	Replaced func(path string)
 }
 
-// Unpack puts what Pack wrote at dest, or at dest/name if dest is a folder. It replaces files and links, and
-// merges folders. Nothing is put in place until r has ended well.
+// Unpack reads the output of Pack, and puts it at dest, or at dest/name if dest is a folder. It replaces files and links, and
+// merges folders. Everything is staged in a temporary folder until r has ended without an error.
 func Unpack(r io.Reader, dest, name string, o Options) (err error) {
 	target, err := resolve(dest, name)
 	if err != nil {
@@ -48,7 +48,7 @@ func Unpack(r io.Reader, dest, name string, o Options) (err error) {
 	}
 	beside := filepath.Dir(target)
 	if info, err := os.Lstat(target); err == nil && info.IsDir() {
-		beside = target // which may be a mount, or all that can be written
+		beside = target // The target may be a mount point, or the only writable folder.
 	}
 	stage, err := os.MkdirTemp(beside, ".holdco-cp-")
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
@@ -66,21 +66,22 @@ func Unpack(r io.Reader, dest, name string, o Options) (err error) {
 	if err := u.extract(r); err != nil {
 		return err
 	}
-	staged := filepath.Join(stage, top)
+	staged := filepath.Join(stage, stagedName)
+	// A dry run first finds any conflict, so that nothing is moved unless everything can be.
 	if err := merge(staged, target, func(_, _ string) error { return nil }); err != nil {
 		return err
 	}
 	return merge(staged, target, func(from, to string) error {
-		_, absent := os.Lstat(to)
+		_, statErr := os.Lstat(to)
 		err := os.Rename(from, to)
-		if err == nil && absent == nil && o.Replaced != nil {
+		if err == nil && statErr == nil && o.Replaced != nil {
 			o.Replaced(to)
 		}
 		return err
 	})
 }
 
-// resolve follows links in dest alone, which the user named.
+// resolve returns the path at which the copy goes. It follows links only in dest, which the user named.
 func resolve(dest, name string) (string, error) {
 	if name != "." && (!filepath.IsLocal(name) || strings.Contains(name, "/")) {
 		return "", fmt.Errorf("%q can't name a copy", name)
@@ -94,20 +95,20 @@ func resolve(dest, name string) (string, error) {
 	return dest, nil
 }
 
-// merge calls move for each thing in from that has no folder to join in to.
+// merge calls move for each entry under from, except that it descends into the folders that also exist under to.
 func merge(from, to string, move func(from, to string) error) error {
-	theirs, err := os.Lstat(from)
+	incoming, err := os.Lstat(from)
 	if err != nil {
 		return err
 	}
-	switch ours, err := os.Lstat(to); {
+	switch existing, err := os.Lstat(to); {
 	case errors.Is(err, fs.ErrNotExist):
 		return move(from, to)
 	case err != nil:
 		return err
-	case ours.IsDir() != theirs.IsDir() || ours.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
+	case existing.IsDir() != incoming.IsDir() || existing.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 		return fmt.Errorf("%q is in the way: only a folder joins a folder, and only a file or a link is replaced; move it, or copy to another place", to)
-	case !ours.IsDir():
+	case !existing.IsDir():
 		return move(from, to)
 	}
 	entries, err := os.ReadDir(from)
@@ -117,13 +118,14 @@ func merge(from, to string, move func(from, to string) error) error {
 	return err
 }
 
-// top is the name of the first entry while it is staged.
-const top = "copy"
+// stagedName is the name of the first entry in the staging folder.
+const stagedName = "copy"
 
 type unpacker struct {
 	Options
 	root *os.Root
-	// folder is the last that was made. Only it and those around it take entries, so no entry lies behind a link.
+	// folder is the folder that was created last. An entry may go only into that folder or one of its parents, so no entry can be
+	// written through a link.
 	folder string
 	bytes  int64
 }
@@ -136,11 +138,11 @@ func (u *unpacker) extract(r io.Reader) error {
 		header, err := in.Next()
 		switch {
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-			return errCut
+			return errTruncated
 		case err != nil:
 			return err
 		case header.Typeflag == tar.TypeXGlobalHeader && entries > 0:
-			// The sender may yet fail, which shows only at the end.
+			// Read to the end of the stream, since a failure of the sender shows only there.
 			if _, err = io.Copy(io.Discard, budget); err == nil && budget.N == 0 {
 				err = errors.New("the copy goes on after its end")
 			}
@@ -161,11 +163,11 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 	if len(name) > maxPath || strings.Count(name, "/") >= maxDepth {
 		return fmt.Errorf("%.200q is longer than %d bytes or deeper than %d folders; copy it in an archive", name, maxPath, maxDepth)
 	}
-	staged := path.Join(top, name)
+	staged := path.Join(stagedName, name)
 	if name != path.Clean(name) || !filepath.IsLocal(name) || name != "." && !strings.HasPrefix(u.folder+"/", path.Dir(staged)+"/") {
 		return fmt.Errorf("the sender named %.200q, which is not in a folder of the copy", name)
 	}
-	// Only the owner may write, and no program gains a user or a group.
+	// Drop the setuid and setgid bits, and the write permission of all but the owner.
 	mode := fs.FileMode(header.Mode) & 0o755
 	switch {
 	case header.Typeflag == tar.TypeDir:
@@ -188,7 +190,7 @@ func (u *unpacker) addFile(name string, mode fs.FileMode, changed time.Time, con
 		return err
 	}
 	if _, err = io.Copy(f, contents); errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errCut
+		err = errTruncated
 	}
 	if err := errors.Join(err, f.Close()); err != nil {
 		return err
@@ -196,8 +198,8 @@ func (u *unpacker) addFile(name string, mode fs.FileMode, changed time.Time, con
 	return u.root.Chtimes(name, time.Time{}, changed)
 }
 
-// staysInside allows ".." only at the start of a link, where it climbs real folders. Later it could follow
-// another link, and climb from wherever that leads.
+// staysInside reports whether a link's target is within the copy. It allows ".." only at the start of the target, where it climbs
+// real folders. A later ".." could come after another link, and climb from wherever that link leads.
 func staysInside(name, link string) bool {
 	parts := strings.Split(link, "/")
 	for depth := strings.Count(name, "/"); depth > 0 && len(parts) > 0 && parts[0] == ".."; depth-- {

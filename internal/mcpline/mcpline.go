@@ -1,5 +1,6 @@
-// Package mcpline is MCP's transport over standard input and output, for a client that may send a bad line.
-// The SDK's own ends the session at one. This answers it with an error, and reads on.
+// Package mcpline is an MCP transport over standard input and output that tolerates bad input. It runs in `holdco mcp` on a
+// user's machine, and in the office's tool server inside a sandbox. The SDK's own transport ends the session at a malformed line,
+// whereas this transport answers the line with an error and keeps reading.
 package mcpline
 
 import (
@@ -18,16 +19,16 @@ import (
 
 const maxLine = 16 << 20
 
-// batching are the versions of the protocol in which a line may hold a list of messages.
-var batching = []string{"2024-11-05", "2025-03-26"}
+// batchingVersions lists the versions of MCP in which a line may hold a list of messages.
+var batchingVersions = []string{"2024-11-05", "2025-03-26"}
 
 // New returns a transport that reads in until it ends. It closes neither in nor out.
 func New(in io.Reader, out io.Writer) mcp.Transport {
 	w := &writer{out: out}
-	return &mcp.IOTransport{Reader: io.NopCloser(&screen{in: bufio.NewReader(in), out: w}), Writer: w, MaxLineLength: -1}
+	return &mcp.IOTransport{Reader: io.NopCloser(&lineFilter{in: bufio.NewReader(in), out: w}), Writer: w, MaxLineLength: -1}
 }
 
-// writer keeps the lines of the SDK and of the screen apart.
+// writer serializes the writes of the SDK and of the lineFilter, so that their lines never mix.
 type writer struct {
 	mu  sync.Mutex
 	out io.Writer
@@ -41,15 +42,15 @@ func (w *writer) Write(p []byte) (int, error) {
 
 func (*writer) Close() error { return nil }
 
-// screen passes on only the lines that the SDK can read.
-type screen struct {
+// lineFilter passes on only the lines that the SDK can parse, and answers the other lines itself.
+type lineFilter struct {
 	in      *bufio.Reader
 	out     io.Writer
 	pending []byte
 	batches bool
 }
 
-func (s *screen) Read(p []byte) (int, error) {
+func (s *lineFilter) Read(p []byte) (int, error) {
 	for len(s.pending) == 0 {
 		line, err := s.readLine()
 		if len(line) == 0 && err != nil {
@@ -69,11 +70,12 @@ func (s *screen) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// readLine keeps little more than maxLine of a line.
-func (s *screen) readLine() (line []byte, err error) {
+// readLine reads a whole line, but discards what lies much beyond maxLine.
+func (s *lineFilter) readLine() (line []byte, err error) {
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
 		var part []byte
-		if part, err = s.in.ReadSlice('\n'); len(line) <= maxLine {
+		part, err = s.in.ReadSlice('\n')
+		if len(line) <= maxLine {
 			line = append(line, part...)
 		}
 	}
@@ -83,7 +85,7 @@ func (s *screen) readLine() (line []byte, err error) {
 	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), err
 }
 
-func (s *screen) check(line []byte) (code int, fault string) {
+func (s *lineFilter) check(line []byte) (code int, fault string) {
 	var batch []json.RawMessage
 	switch {
 	case len(line) == 0:
@@ -104,7 +106,7 @@ func (s *screen) check(line []byte) (code int, fault string) {
 		}
 		var hello mcp.InitializeParams
 		if r, ok := message.(*jsonrpc.Request); ok && r.Method == "initialize" && json.Unmarshal(r.Params, &hello) == nil {
-			s.batches = slices.Contains(batching, hello.ProtocolVersion)
+			s.batches = slices.Contains(batchingVersions, hello.ProtocolVersion)
 		}
 	}
 	return 0, ""

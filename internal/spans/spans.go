@@ -1,4 +1,5 @@
-// Package spans spells a list of numbers with its runs shortened, as in "1-40,43". A 0 is never part of a run.
+// Package spans writes a list of numbers with consecutive numbers shortened to a range, as in "1-40,43". Hosts write such lists
+// in the record, and servers read them. A 0 is never part of a range.
 package spans
 
 import (
@@ -7,10 +8,10 @@ import (
 	"strings"
 )
 
-// maxNumbers bounds what Parse returns. It is as many values as a model request may hold.
+// maxNumbers limits the length of Parse's result. It equals the most JSON values that a model request may hold.
 const maxNumbers = 1_000_000
 
-// Format spells numbers, in their order.
+// Format writes numbers as a list, keeping their order.
 func Format(numbers []int) string {
 	var list []string
 	for i := 0; i < len(numbers); i++ {
@@ -27,7 +28,7 @@ func Format(numbers []int) string {
 	return strings.Join(list, ",")
 }
 
-// Parse undoes Format. An item that it can't read, as at the end of a list that was clipped, gives a 0.
+// Parse is the inverse of Format. An item that it can't read, as at the end of a truncated list, gives a 0.
 func Parse(list string) (numbers []int) {
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
 		from, to, isRun := strings.Cut(item, "-")

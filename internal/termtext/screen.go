@@ -2,9 +2,9 @@ package termtext
 
 import "io"
 
-// Screen passes on the output of a program that draws on a terminal. It leaves out the control strings (OSC,
-// DCS, APC, PM and SOS), by which a program reaches past the screen: to the clipboard, the title or files.
-// Unlike the rest of this package it drops them, since spelling them out would spoil the drawing.
+// Screen filters the output of a program that draws on a terminal. It drops the control strings (OSC, DCS, APC, PM and SOS), with
+// which a program could reach the clipboard, the window's title or files. The rest of this package would escape them, but that
+// would spoil the drawing.
 type Screen struct {
 	w     io.Writer
 	state screenState
@@ -15,7 +15,7 @@ type screenState int
 const (
 	inText screenState = iota
 	afterEscape
-	afterC2 // the first byte of U+0080 to U+00BF, of which the first 32 are controls
+	afterC2 // 0xC2 starts U+0080 to U+00BF in UTF-8, and the first 32 of those are controls.
 	inString
 )
 
@@ -35,8 +35,8 @@ func (s *Screen) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// step writes an escape or a C2 only with the byte that follows it, so that nothing dropped can leave two
-// halves of a control side by side.
+// step appends to out whatever b lets through. ESC and 0xC2 are written only together with their next byte, so that dropping a
+// sequence can't join two leftover halves into a new control.
 func (s *Screen) step(out []byte, b byte) []byte {
 	was := s.state
 	s.state = inText
@@ -44,7 +44,7 @@ func (s *Screen) step(out []byte, b byte) []byte {
 	case b == escapeByte:
 		s.state = afterEscape
 	case was == inString:
-		// A line's end is no terminator, but a stray byte must not swallow all that follows.
+		// A newline is not a real terminator, but it ends the string here so that a stray byte can't hide all later output.
 		if b != bell && b != cancel && b != substitute && b != '\n' {
 			s.state = inString
 		}

@@ -1,6 +1,6 @@
-// Package termtext makes text from users and workers safe to print. What a terminal would obey, or
-// what would hide or reorder other text, is spelled out as an escape. It never drops anything: a
-// reader should see that a worker sent it.
+// Package termtext makes text from users and workers safe to print. It is used by the holdco command, by servers and by hosts.
+// Characters that a terminal would obey, or that would hide or reorder other text, are written as escapes such as \x1b. They are
+// not dropped, because a reader should see that a worker sent them.
 package termtext
 
 import (
@@ -12,10 +12,10 @@ import (
 	"unicode/utf8"
 )
 
-// Line returns s as one line, so that it can't pass for a row or a step of its own.
+// Line escapes s, including its line ends, so that s can't pass for several rows or steps.
 func Line(s string) string { return escape(s, "") }
 
-// Block is Line for text of several lines: it keeps line ends and tabs.
+// Block is like Line for text of several lines: it keeps line ends and tabs.
 func Block(s string) string { return escape(strings.ReplaceAll(s, "\r\n", "\n"), "\n\t") }
 
 func escape(s, keep string) string {
@@ -25,7 +25,7 @@ func escape(s, keep string) string {
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&out, `\x%02x`, s[0])
-		case active(r) && !strings.ContainsRune(keep, r):
+		case needsEscape(r) && !strings.ContainsRune(keep, r):
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		default:
 			out.WriteRune(r)
@@ -35,12 +35,12 @@ func escape(s, keep string) string {
 	return out.String()
 }
 
-// JSON returns a document with the same value as valid JSON in data. encoding/json escapes only
-// the controls below U+0020, and terminals obey more than those.
+// JSON escapes those characters in a JSON document, without changing its value. encoding/json escapes only the controls below
+// U+0020, and terminals obey more than those.
 func JSON(data []byte) []byte {
 	out := make([]byte, 0, len(data))
 	for _, r := range string(data) {
-		if r < ' ' || !active(r) {
+		if r < ' ' || !needsEscape(r) {
 			out = utf8.AppendRune(out, r)
 			continue
 		}
@@ -51,7 +51,7 @@ func JSON(data []byte) []byte {
 	return out
 }
 
-func active(r rune) bool {
+func needsEscape(r rune) bool {
 	// Persian, Indic scripts and emoji are spelled with the two joiners.
 	const nonJoiner, joiner = 0x200c, 0x200d
 	return r != nonJoiner && r != joiner && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp)

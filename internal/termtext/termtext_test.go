@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-func TestWhatIsSpelledOut(t *testing.T) {
+func TestWhatIsEscaped(t *testing.T) {
 	for _, c := range []struct{ in, line, block string }{
 		{"plain 'é' 日本 \\n", "plain 'é' 日本 \\n", ""},
 		{"👩\u200d💻 می\u200cخواهم \ufffd", "👩\u200d💻 می\u200cخواهم \ufffd", ""},

@@ -5,10 +5,10 @@ import (
 	"unicode/utf8"
 )
 
-// Writer is Block for a stream. What it writes does not depend on how the stream is cut into writes.
+// Writer applies Block to a stream. Its output does not depend on how the stream is cut into writes.
 type Writer struct {
 	w    io.Writer
-	held []byte // the start of a character, or a carriage return that a line feed may follow
+	held []byte // held is an incomplete character, or a carriage return that a line feed may follow.
 }
 
 // NewWriter returns a Writer that writes to w. Call Flush at the end.

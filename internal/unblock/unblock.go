@@ -1,5 +1,6 @@
-// Package unblock makes calls that wait on a pipe, a FIFO or a terminal end with a context. The call itself can't be
-// stopped, and is left behind, so this is for a process that is about to exit.
+// Package unblock lets a context cancel a call that waits on a pipe, a FIFO or a terminal. It runs in the holdco command on a
+// user's machine. The call itself can't be stopped and its goroutine is abandoned, so this is only for a process that is about to
+// exit.
 package unblock
 
 import (
@@ -8,7 +9,7 @@ import (
 	"os"
 )
 
-// Call returns what f does, or ctx's error if that comes first.
+// Call returns f's results, or ctx's error if ctx ends first.
 func Call[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	var value T
 	done := make(chan error, 1)
@@ -26,7 +27,7 @@ func Call[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	}
 }
 
-// Open opens a file that may be a FIFO. Neither the wait for a writer nor a read outlasts ctx.
+// Open opens a file that may be a FIFO. Both the wait for a writer and later reads end when ctx does.
 func Open(ctx context.Context, path string) (io.ReadCloser, error) {
 	f, err := Call(ctx, func() (*os.File, error) { return os.Open(path) })
 	if err != nil {

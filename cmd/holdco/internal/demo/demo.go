@@ -37,7 +37,7 @@ type Demo struct {
 	Firms           int
 	Scenario, Image string
 	Settings        node.Settings
-	// Stderr receives the firms' steps and other progress.
+	// Stderr receives the firms' steps and other progress, from several goroutines.
 	Stderr io.Writer
 	Log    *slog.Logger
 
@@ -96,7 +96,6 @@ func (d *Demo) checkFlags() (*image.Built, error) {
 // RunFirms starts the firms, prints their steps as they happen, and returns the firms once all have ended.
 func (d *Demo) RunFirms(ctx context.Context) ([]*api.Firm, error) {
 	firms, errs := make([]*api.Firm, d.Firms), make([]error, d.Firms)
-	out := &lockedWriter{w: d.Stderr}
 	var running sync.WaitGroup
 	for i := range firms {
 		firm, prefix := specfile.Demo(firmName), ""
@@ -112,7 +111,7 @@ func (d *Demo) RunFirms(ctx context.Context) ([]*api.Firm, error) {
 		}
 		running.Go(func() {
 			if _, errs[i] = d.Client.StartFirm(ctx, firm); errs[i] == nil {
-				firms[i], errs[i] = remote.FollowFirm(ctx, d.Client, firm.Name, out, prefix)
+				firms[i], errs[i] = remote.FollowFirm(ctx, d.Client, firm.Name, d.Stderr, prefix)
 			}
 		})
 	}
@@ -129,16 +128,4 @@ func (d *Demo) Close() error {
 		}
 	}
 	return errors.Join(err, os.RemoveAll(d.tempDir))
-}
-
-// lockedWriter lets several goroutines write whole lines.
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (l *lockedWriter) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(p)
 }

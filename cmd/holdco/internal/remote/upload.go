@@ -11,13 +11,14 @@ import (
 	"holdco/api"
 	"holdco/cmd/holdco/internal/console"
 	"holdco/internal/rpc"
+	"holdco/office/specfile"
 )
 
 // uploadRetryTimeout is how long an upload is retried while the cluster has no leader.
 const uploadRetryTimeout = 15 * time.Second
 
-// UploadFile stores a local file in the cluster as a blob.
-func UploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob, error) {
+// uploadFile stores a local file in the cluster as a blob.
+func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -36,6 +37,22 @@ func UploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob
 	return blob, nil
 }
 
+// UploadReferences uploads the reference files that the firm files name, each only once, and puts their blobs in the specs.
+func UploadReferences(ctx context.Context, client *api.Client, firms ...*specfile.Firm) (err error) {
+	uploaded := map[string]*api.Blob{}
+	for _, firm := range firms {
+		for i, path := range firm.References {
+			if uploaded[path] == nil {
+				if uploaded[path], err = uploadFile(ctx, client, path); err != nil {
+					return err
+				}
+			}
+			firm.Spec.References[i].Blob = uploaded[path]
+		}
+	}
+	return nil
+}
+
 // UploadImage stores a built image in the cluster under name.
 func UploadImage(ctx context.Context, client *api.Client, name string, built *image.Built, stderr io.Writer) (_ *api.Image, err error) {
 	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch, Programs: built.Programs}
@@ -43,7 +60,7 @@ func UploadImage(ctx context.Context, client *api.Client, name string, built *im
 		if info, err := os.Stat(path); err == nil {
 			console.Note(stderr, "Uploading the image's %s (%s)", info.Name(), console.ByteSize(info.Size()))
 		}
-		if *blob, err = UploadFile(ctx, client, path); err != nil {
+		if *blob, err = uploadFile(ctx, client, path); err != nil {
 			return nil, err
 		}
 	}

@@ -120,21 +120,21 @@ type noteBuffer struct {
 	cut  bool
 }
 
-func (r *noteBuffer) Write(p []byte) (int, error) {
-	n := min(len(p), maxNotes-len(r.text))
-	r.text, r.cut = append(r.text, p[:n]...), r.cut || n < len(p)
+func (b *noteBuffer) Write(p []byte) (int, error) {
+	n := min(len(p), maxNotes-len(b.text))
+	b.text, b.cut = append(b.text, p[:n]...), b.cut || n < len(p)
 	return len(p), nil
 }
 
-func (r *noteBuffer) String() string {
-	if r.cut {
-		return string(r.text) + "... and more"
+func (b *noteBuffer) String() string {
+	if b.cut {
+		return string(b.text) + "... and more"
 	}
-	return string(r.text)
+	return string(b.text)
 }
 
-func (r *noteBuffer) lines(prefix string) (all []string) {
-	for line := range strings.Lines(r.String()) {
+func (b *noteBuffer) lines(prefix string) (all []string) {
+	for line := range strings.Lines(b.String()) {
 		all = append(all, prefix+strings.TrimSuffix(line, "\n"))
 	}
 	return all

@@ -1,5 +1,5 @@
-// Package metricsserver serves a node's metrics and its health. It is apart from package node, which clients link, so that
-// they never link Prometheus.
+// Package metricsserver serves a node's metrics and health check. It runs on servers and hosts. It is separate from package node,
+// which API clients import, so that they don't link Prometheus.
 package metricsserver
 
 import (
@@ -11,16 +11,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// New returns a mux that serves /metrics and /healthz, and the registry behind the first.
-// sick says why the node is not healthy, or returns nil.
-func New(sick func() error) (*http.ServeMux, *prometheus.Registry) {
+// New returns a mux that serves /metrics and /healthz, and the registry that /metrics reads. checkHealth returns nil if the node
+// is healthy, and otherwise the reason.
+func New(checkHealth func() error) (*http.ServeMux, *prometheus.Registry) {
 	registry := prometheus.NewRegistry()
 	prometheus.WrapRegistererWithPrefix("holdco_", registry).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := sick(); err != nil {
+		if err := checkHealth(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
