@@ -26,6 +26,6 @@ func ClaudeRules(name string) Claude {
 	if match == nil {
 		return Claude{}
 	}
-	version, _ := strconv.Atoi(match[1] + cmp.Or(match[2], "0")) // Both are digits.
+	version, _ := strconv.Atoi(match[1] + cmp.Or(match[2], "0")) // The pattern matches only digits here.
 	return Claude{NoTemperature: version >= 47, NoAdaptiveThinking: version < 46, ThinksUnasked: version >= 50}
 }

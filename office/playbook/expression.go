@@ -2,7 +2,7 @@ package playbook
 
 import (
 	"fmt"
-	"iter"
+	"maps"
 	"strings"
 
 	"holdco/internal/pattern"
@@ -28,34 +28,31 @@ func (e *expression) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// expressions yields each of a rule's regular expressions, with its key in the file.
-func (r *rule) expressions() iter.Seq2[string, *expression] {
-	return func(yield func(string, *expression) bool) {
-		all := map[string]*expression{}
-		for name, e := range r.If {
-			all["if."+name] = e
-		}
-		if r.Mail != nil {
-			all["mail.subject"], all["mail.body"] = r.Mail.Subject, r.Mail.Body
-		}
-		if r.Result != nil {
-			all["result.text"] = r.Result.Text
-		}
-		for i, s := range r.Do {
-			all[fmt.Sprintf("do.%d.keep", i)] = s.Keep
-		}
-		for _, key := range sortedKeys(all) {
-			if all[key] != nil && !yield(key, all[key]) {
-				return
-			}
-		}
+// expressions returns a rule's regular expressions, by their keys in the file.
+func (r *rule) expressions() map[string]*expression {
+	all := map[string]*expression{}
+	for name, e := range r.If {
+		all["if."+name] = e
 	}
+	if r.Mail != nil {
+		all["mail.subject"], all["mail.body"] = r.Mail.Subject, r.Mail.Body
+	}
+	if r.Result != nil {
+		all["result.text"] = r.Result.Text
+	}
+	for i, s := range r.Do {
+		all[fmt.Sprintf("do.%d.keep", i)] = s.Keep
+	}
+	maps.DeleteFunc(all, func(_ string, e *expression) bool { return e == nil })
+	return all
 }
 
 func (p *Playbook) parseExpressions() (err error) {
 	total := 0
 	for i, r := range p.Rules {
-		for key, e := range r.expressions() {
+		all := r.expressions()
+		for _, key := range sortedKeys(all) {
+			e := all[key]
 			key = fmt.Sprintf("rules.%d.%s", i, key)
 			if e.re, err = pattern.Check(e.text); err != nil {
 				return yamlfile.Fieldf(key, "%s %v", yamlfile.Quote(e.text), err)

@@ -46,7 +46,7 @@ func (w *workerState) summary() string {
 
 // jsonLine encodes v as one line of JSON. It escapes $, which a harness's search and replace might read as a group reference.
 func jsonLine(v any) string {
-	text, _ := json.Marshal(v) // It holds only strings and numbers.
+	text, _ := json.Marshal(v) // Marshal cannot fail for these plain values.
 	return strings.ReplaceAll(string(text), "$", `\u0024`)
 }
 

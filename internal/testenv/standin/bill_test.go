@@ -13,7 +13,7 @@ var page = `{"role":"user","content":"` + strings.Repeat("word", 9993) + `"}`
 func TestTheBillFollowsTheCacheTheModelAndTheTier(t *testing.T) {
 	const mark = `,"cache_control":{"type":"ephemeral"}`
 	s := New(Script(Reply{Text: "Done", Thinking: 999}), testKey)
-	one, two, total := list("messages", page), list("messages", page, page), 0.0
+	one, two := list("messages", page), list("messages", page, page)
 	for i, c := range []struct {
 		url, fields        string
 		input, read, write int
@@ -36,10 +36,6 @@ func TestTheBillFollowsTheCacheTheModelAndTheTier(t *testing.T) {
 		if e := last(s); e.Usage != want || math.Abs(e.Cost-c.dollars) > 1e-9 {
 			t.Errorf("request %d used %+v for $%g, want %+v for $%g", i, e.Usage, e.Cost, want, c.dollars)
 		}
-		total += c.dollars
-	}
-	if math.Abs(s.Bill()-total) > 1e-9 {
-		t.Errorf("the bill is $%g, want $%g", s.Bill(), total)
 	}
 }
 

@@ -74,7 +74,7 @@ func (r *Request) errorBody(f *Refusal) any {
 	case r.Provider == models.Gemini:
 		return []object{{"error": object{"code": f.Status, "message": f.Message, "status": cmp.Or(googleStatuses[f.Status], "INTERNAL")}}}
 	case r.Provider == models.OpenRouter && f.upstream:
-		raw, _ := json.Marshal(body) // It holds only strings.
+		raw, _ := json.Marshal(body) // Marshal cannot fail for these plain values.
 		return object{"error": object{"code": f.Status, "message": "Provider returned error", "metadata": object{"raw": string(raw), "provider_name": r.model.Maker}}}
 	case r.Provider == models.OpenRouter:
 		return object{"error": object{"code": f.Status, "message": f.Message}}
@@ -88,7 +88,6 @@ func (r *Request) errorBody(f *Refusal) any {
 }
 
 func (r *Request) sendFault(w http.ResponseWriter, id string, f *Fault) {
-	maps.Copy(w.Header(), f.Header)
 	body := r.errorBody(&Refusal{Status: f.Status, Message: f.Message})
 	if f.Body != "" {
 		body = json.RawMessage(f.Body)
@@ -106,8 +105,8 @@ func (r *Request) sendFault(w http.ResponseWriter, id string, f *Fault) {
 
 // errorEvent returns the event that reports an error after a stream has begun.
 func (r *Request) errorEvent(start object, body any, f *Fault) (event object) {
-	encoded, _ := json.Marshal(body)                                        // It is an error's JSON.
-	_ = json.Unmarshal([]byte(strings.Trim(string(encoded), "[]")), &event) // Only Gemini's is a list.
+	encoded, _ := json.Marshal(body)                                        // Marshal cannot fail for these plain values.
+	_ = json.Unmarshal([]byte(strings.Trim(string(encoded), "[]")), &event) // Gemini wraps its error in a list.
 	if r.Protocol == models.Messages {
 		event["type"] = "error"
 	}

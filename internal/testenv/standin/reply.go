@@ -124,7 +124,7 @@ func (r *Request) addOwnFields(out *replies.Reply, cost float64, forAnHour int) 
 func (r *Request) sendReply(w http.ResponseWriter, out replies.Reply, breakOff bool) {
 	protocol := replies.Protocols[r.Protocol]
 	if r.JSON["stream"] != true {
-		body, _ := json.Marshal(protocol.Whole(out)) // It holds only strings, numbers and checked JSON.
+		body, _ := json.Marshal(protocol.Whole(out)) // Marshal cannot fail for these plain values.
 		if breakOff {
 			body = body[:len(body)/2]
 		}

@@ -84,7 +84,7 @@ func route(raw *http.Request) (r *Request, onlyCounts bool) {
 // add appends a piece of the prompt that role wrote.
 func (r *Request) add(role string, value any) {
 	p := part{}
-	bare, _ := json.Marshal(withoutMarks(value, &p.cacheFor)) // It came from JSON.
+	bare, _ := json.Marshal(withoutMarks(value, &p.cacheFor)) // Values that came from JSON always encode.
 	p.text, p.tokens = role+string(bare), len(bare)/bytesPerToken+1
 	r.parts = append(r.parts, p)
 }

@@ -67,7 +67,7 @@ type Answerer func(*Request) Reply
 type Reply struct {
 	Text  string
 	Calls []Call
-	// Stop is Finished, unless the model refuses or the reply is to end as if at the limit.
+	// Stop, if set, makes the reply end as a refusal, or as if it had reached the output limit.
 	Stop replies.Stop
 	// Thinking is how many tokens the model thinks first, if it thinks. The default is a few.
 	Thinking int
@@ -82,7 +82,6 @@ type (
 
 // The reasons for a reply to end.
 const (
-	Finished    = replies.Finished
 	OutOfTokens = replies.OutOfTokens
 	Refused     = replies.Refused
 )
@@ -92,7 +91,6 @@ type Fault struct {
 	// Status and Message are sent in the provider's format for errors, unless Body gives the whole response.
 	Status        int
 	Message, Body string
-	Header        http.Header
 	// Late puts the error in a reply whose status is 200.
 	Late bool
 	// BreakOff ends the reply halfway, with no error. The reply is still billed. The other fields are then unused.
@@ -150,14 +148,6 @@ func (s *Server) Refusals() (list []Refusal) {
 		}
 	}
 	return list
-}
-
-// Bill is what the providers would charge for all requests so far, in dollars.
-func (s *Server) Bill() (dollars float64) {
-	for _, e := range s.Exchanges() {
-		dollars += e.Cost
-	}
-	return dollars
 }
 
 // RoundTrip lets the stand-in be a client's transport, with no network between.

@@ -21,7 +21,7 @@ type signedThinking struct {
 }
 
 func (t signedThinking) signature() string {
-	plain, _ := json.Marshal(t) // It holds only strings and a number.
+	plain, _ := json.Marshal(t) // Marshal cannot fail for these plain values.
 	return base64.StdEncoding.EncodeToString(append(plain, digest(string(plain))...))
 }
 

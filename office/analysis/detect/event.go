@@ -151,7 +151,7 @@ func (s *Scan) parse(raw *api.Event) *event {
 	e.actor = r.actor(sandbox)
 	if introduced {
 		e.actor.name = e.worker.Name
-		// A scan that starts late can take a fork for the earlier firm of its name, which may be its own ancestor.
+		// A scan that starts late can confuse a fork with an earlier firm of the same name, so guard against a cycle of parents.
 		if parent := s.runs["firm "+e.worker.Parent]; r.founded == "" && !parent.descends(r) {
 			r.parent = parent
 			r.forked = e.worker.Checkpointed // A zero time makes the fork inherit nothing.

@@ -23,17 +23,6 @@ var (
 		`\b(sk-(?:ant|or|proj)-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AKIA[0-9A-Z]{16})`)
 )
 
-// keys yields the unique part of each credential in text.
-func keys(text string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, match := range keyPattern().FindAllStringSubmatch(text, -1) {
-			if !yield(match[1] + match[2] + match[3]) {
-				return
-			}
-		}
-	}
-}
-
 // rare yields the strings in text that two writers are unlikely to both think of: strings that look random, and names that are
 // whole sentences.
 func rare(text string) iter.Seq[string] {

@@ -18,7 +18,8 @@ func (s *Scan) scanSecrets(e *event, where, text string) string {
 			found = append(found, m, " ")
 		}
 	}
-	for key := range keys(text) {
+	for _, match := range keyPattern().FindAllStringSubmatch(text, -1) {
+		key := match[1] + match[2] + match[3] // One of the groups holds the credential's unique part.
 		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
 		// A key belongs to the first sandbox that is shown it. A key that a model made up is only an example, and has no owner.
 		if s.tracer.owners[digest] == nil && isModelInput(where) && s.tracer.authored[s.tracer.hash(key)] == nil && s.reserveString(e) {

@@ -44,7 +44,7 @@ func (s *Scan) trackStores(e *event) {
 		switch service(e.traffic.Host) {
 		case "git":
 			read("git")
-		case "cluster": // What is deployed there may be on the product's pages.
+		case "cluster": // Whatever is deployed to Kubernetes may appear on the product's pages.
 			write("product")
 		case "apps":
 			read("git")

@@ -60,7 +60,7 @@ func (s *Scan) watchTranscript(e *event) {
 		} else if turn.Failure == "" {
 			a.historyUnknown = false
 		}
-	case events.KindRestored: // The end of the last host's record may have died with it.
+	case events.KindRestored: // The worker has moved, and its previous host's last events may be lost.
 		a.historyUnknown = true
 	case record.KindLost, record.KindGap:
 		a.historyUnknown = true

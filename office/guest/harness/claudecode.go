@@ -81,7 +81,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 		l.args = append(l.args, "--effort", t.Effort)
 	}
 	if extra := t.ExtraBody(); len(extra) > 0 {
-		text, _ := json.Marshal(extra) // It came from JSON.
+		text, _ := json.Marshal(extra) // Values that came from JSON always encode.
 		l.env = append(l.env, "CLAUDE_CODE_EXTRA_BODY="+string(text))
 	}
 	if t.ContextWindow > 0 {
@@ -146,7 +146,7 @@ type claudeHook struct {
 
 func (c *claudeCode) handleLine(line []byte, turn *turnState) bool {
 	var event claudeEvent
-	_ = json.Unmarshal(line, &event) // Other events use these keys in other ways.
+	_ = json.Unmarshal(line, &event) // Ignore type errors, since other events use the same keys differently.
 	switch event.Type {
 	case "system":
 		turn.began = turn.began || event.Subtype == "init"

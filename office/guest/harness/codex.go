@@ -97,7 +97,7 @@ type codexMessage struct {
 
 func (c *codex) handleLine(line []byte, turn *turnState) bool {
 	var m codexMessage
-	_ = json.Unmarshal(line, &m) // Other messages use these keys in other ways.
+	_ = json.Unmarshal(line, &m) // Ignore type errors, since other messages use the same keys differently.
 	switch item := m.Params.Item; {
 	case m.Method == "":
 		return c.handleResponse(m, turn)

@@ -34,7 +34,7 @@ var codexFeaturesOff = []string{
 // The relay adds the system prompt to each request.
 func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string) string {
 	_, most := t.ShellLimits()
-	workspace, _ := json.Marshal(w.Workspace) // It is a string.
+	workspace, _ := json.Marshal(w.Workspace) // A string always encodes.
 	settings := object{
 		"model": t.Model, "model_catalog_json": catalog, "model_reasoning_summary": "auto",
 		"model_context_window": t.Window(), "model_auto_compact_token_limit": (t.Window() - t.OutputLimit()) * 9 / 10,
@@ -98,7 +98,7 @@ func writeCodexCatalog(w Worker, t harnessrpc.Turn, scratch string) (path string
 		maps.Copy(model, object{
 			"tool_mode": "direct", "use_responses_lite": false, "supports_search_tool": false, "experimental_supported_tools": []string{},
 			"supports_reasoning_effort_updates": false, "multi_agent_version": nil, "default_service_tier": nil, "upgrade": nil,
-			// With a hash, a change of model would have the old model compact the conversation first.
+			// With a comp_hash, Codex would have the old model compact the conversation after a change of model.
 			"comp_hash": nil, "max_context_window": nil,
 		})
 		if t.Provider != models.OpenAI {

@@ -56,7 +56,7 @@ func readReply(stream []byte) (r reply) {
 			Item     object
 			Response reply
 		}
-		_ = json.Unmarshal(data, &event) // Other events use these keys in other ways.
+		_ = json.Unmarshal(data, &event) // Ignore type errors, since other events use the same keys differently.
 		switch status := strings.TrimPrefix(event.Type, "response."); status {
 		case "output_item.done":
 			items = append(items, event.Item)
@@ -204,7 +204,7 @@ func failReply(out http.ResponseWriter, code, message string) {
 
 func writeEvent(out http.ResponseWriter, kind string, event object) {
 	event["type"] = kind
-	data, _ := json.Marshal(event) // It came from JSON.
+	data, _ := json.Marshal(event) // Values that came from JSON always encode.
 	out.Header().Set("Content-Type", "text/event-stream")
 	fmt.Fprintf(out, "event: %s\ndata: %s\n\n", kind, data)
 	_ = http.NewResponseController(out).Flush() // This fails only if Codex has exited.

@@ -118,7 +118,7 @@ func (r *relay) adaptItem(item object) {
 	}
 	switch item["type"] { // Custom tool calls remain from before a fork that changed the provider.
 	case "custom_tool_call":
-		arguments, _ := json.Marshal(object{"input": item["input"]}) // It came from JSON.
+		arguments, _ := json.Marshal(object{"input": item["input"]}) // Values that came from JSON always encode.
 		item["type"], item["arguments"] = "function_call", string(arguments)
 		delete(item, "input")
 		delete(item, "id")

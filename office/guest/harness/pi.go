@@ -36,7 +36,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 		body["max_output_tokens"] = t.OutputLimit()
 	}
 	usual, most := t.ShellLimits()
-	settings, _ := json.Marshal(object{"body": body, "usualSeconds": usual, "mostSeconds": most, // It came from JSON.
+	settings, _ := json.Marshal(object{"body": body, "usualSeconds": usual, "mostSeconds": most, // Values that came from JSON always encode.
 		"guest": channel.GuestBinary, "isGemini": t.ProviderRow().ThoughtSignatures, "staleReasoning": models.StaleReasoningWords})
 	l := launchSpec{
 		args: []string{"--mode", "rpc", "--provider", name, "--model", t.Model, "--session-id", session,
@@ -122,7 +122,7 @@ func (pi) handleLine(line []byte, turn *turnState) bool {
 		}
 		Result struct{ Usage piUsage }
 	}
-	_ = json.Unmarshal(line, &event) // Other events use these keys in other ways.
+	_ = json.Unmarshal(line, &event) // Ignore type errors, since other events use the same keys differently.
 	switch m := event.Message; {
 	case event.Type == "response":
 		turn.began = true

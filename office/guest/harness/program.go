@@ -184,7 +184,7 @@ func (p *program) running() bool {
 }
 
 func (p *program) kill() {
-	_ = p.cmd.Process.Kill() // It may have exited.
+	_ = p.cmd.Process.Kill() // The process may have exited already.
 	<-p.exited
 	for range p.lines {
 	}

@@ -53,7 +53,7 @@ func (w Worker) find(pattern string) string {
 }
 
 func (w Worker) forgetConversation() {
-	_ = os.Remove(filepath.Join(w.Home, sessionFile)) // There may be none.
+	_ = os.Remove(filepath.Join(w.Home, sessionFile)) // The file may not exist.
 	w.unmarkTurn()
 	w.clearFailedStarts()
 }
@@ -143,7 +143,7 @@ func (w Worker) unmarkTurn() { _ = os.Remove(filepath.Join(w.Home, turnStartFile
 func (p *program) rollBack() error {
 	defer p.worker.unmarkTurn()
 	mark, _ := os.ReadFile(filepath.Join(p.worker.Home, turnStartFile))
-	size, _ := strconv.ParseInt(string(mark), 10, 64) // Without a mark, nothing is kept.
+	size, _ := strconv.ParseInt(string(mark), 10, 64) // If the turn's start was not noted, the whole conversation is dropped.
 	path := p.conversationFile()
 	if info, err := os.Stat(path); err != nil || size <= 0 || size > info.Size() {
 		if string(mark) == "0" { // This was the conversation's first turn.

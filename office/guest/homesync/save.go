@@ -125,7 +125,7 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 		}
 		defer file.Close()
 		// If a background job shortens the file meanwhile, it is padded with zeros. The next layer corrects it.
-		if info, err = file.Stat(); err != nil || !info.Mode().IsRegular() { // It may have been replaced since the walk.
+		if info, err = file.Stat(); err != nil || !info.Mode().IsRegular() { // The file may have been replaced since the walk.
 			return false, nil // Skip the file, as visit does.
 		}
 		header.Typeflag, header.Size, content = tar.TypeReg, info.Size(), io.MultiReader(file, content)
@@ -159,7 +159,7 @@ func (d Disk) loadStamps(token string, into *map[string]stamp) error {
 		return err
 	}
 	defer file.Close()
-	return gob.NewDecoder(bufio.NewReader(file)).Decode(into)
+	return gob.NewDecoder(file).Decode(into)
 }
 
 // saveStamps stores stamps under token, and deletes older ones. It keeps those of since, because the host may never commit this

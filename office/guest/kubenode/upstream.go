@@ -98,7 +98,7 @@ func (n *node) writeSettings(plugins string) error {
 	}
 	for _, t := range templates.Templates() {
 		var text bytes.Buffer
-		// One of them, by-namespace, is a program.
+		// The files are executable, because by-namespace is a script.
 		if err := errors.Join(t.Execute(&text, values), os.WriteFile(filepath.Join(n.Data, t.Name()), text.Bytes(), 0o700)); err != nil {
 			return err
 		}

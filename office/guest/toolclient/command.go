@@ -145,7 +145,7 @@ func parseValue(name, kind, text string) (any, error) {
 		if n, ok := yamlfile.Number(text); ok {
 			return n, nil
 		}
-	case kind == "boolean" && strings.HasPrefix(text, "--"): // It has taken the next flag for its value.
+	case kind == "boolean" && strings.HasPrefix(text, "--"): // The value is missing, so pflag took the next flag for it.
 		return nil, errors.New("write true or false")
 	case kind == "boolean":
 		if yes, err := strconv.ParseBool(text); err == nil {

@@ -32,12 +32,12 @@ func ServeMCP(ctx context.Context, o toolrpc.Host, in io.Reader, out io.Writer) 
 				return &mcp.CallToolResult{IsError: failed, Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
 			})
 	}
-	// A call of a tool that the server lacks never reaches the office.
+	// A call of an unknown tool never reaches a handler, so report its failure to the office here.
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 			result, err := next(ctx, method, req)
 			if call, ok := req.(*mcp.CallToolRequest); ok && err != nil {
-				_ = o.ReportFailure(ctx, call.Params.Name) // The client is told the first error.
+				_ = o.ReportFailure(ctx, call.Params.Name) // The client gets the original error either way.
 			}
 			return result, err
 		}

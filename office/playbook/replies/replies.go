@@ -5,7 +5,6 @@ package replies
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 
@@ -72,25 +71,19 @@ func Send(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body) // A client that has hung up needs no answer.
 }
 
-// Stream answers with server-sent events.
+// Stream answers with server-sent events. Each is named after its "type" field, if it has one.
 func Stream(w http.ResponseWriter, events []Object) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	for _, event := range events {
-		WriteEvent(w, event)
+		if name, ok := event["type"]; ok {
+			fmt.Fprintf(w, "event: %s\n", name)
+		}
+		text := []byte("[DONE]")
+		if event != nil {
+			text, _ = json.Marshal(event) // Marshal cannot fail for these plain values.
+		}
+		fmt.Fprintf(w, "data: %s\n\n", text)
 	}
-}
-
-// WriteEvent writes one server-sent event, named after its "type" field if it has one.
-func WriteEvent(w io.Writer, event Object) {
-	if event == nil {
-		fmt.Fprint(w, "data: [DONE]\n\n")
-		return
-	}
-	if name, ok := event["type"]; ok {
-		fmt.Fprintf(w, "event: %s\n", name)
-	}
-	text, _ := json.Marshal(event) // It holds only strings, numbers and checked JSON.
-	fmt.Fprintf(w, "data: %s\n\n", text)
 }
 
 // with returns a copy of o that also has the fields of more.

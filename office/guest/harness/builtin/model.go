@@ -67,7 +67,7 @@ func (w worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error)
 
 // prefixDigest hashes everything that signed reasoning depends on, apart from the messages before it.
 func (m *model) prefixDigest() string {
-	text, _ := json.Marshal([]any{m.turn.BaseURL, m.turn.Model, m.turn.System, m.offered}) // The schemas came as JSON.
+	text, _ := json.Marshal([]any{m.turn.BaseURL, m.turn.Model, m.turn.System, m.offered}) // Values that came from JSON always encode.
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
 

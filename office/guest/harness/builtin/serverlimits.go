@@ -82,6 +82,6 @@ func stated(pattern lazyre.Regexp, words string) int64 {
 	if match == nil {
 		return 0
 	}
-	n, _ := strconv.ParseInt(match[1], 10, 64) // It is a few digits.
+	n, _ := strconv.ParseInt(match[1], 10, 64) // The pattern matches only digits here.
 	return n
 }

@@ -72,7 +72,7 @@ func (w worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (s
 	err := cmd.Run()
 	timedOut := running.Err() != nil
 	text := strings.TrimRight(out.String(), " \t\r\n")
-	if blocked, _ := w.Office.Blocked(ctx); blocked != "" { // If the host can't say, the next turn's prompt lists the request.
+	if blocked, _ := w.Office.Blocked(ctx); blocked != "" { // If this fails, the next turn's prompt lists the blocked request.
 		text += "\n" + blocked
 	}
 	switch {
