@@ -27,6 +27,7 @@ import (
 	"holdco/internal/pipe"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
+	"holdco/internal/watched"
 	"holdco/internal/wire"
 	"holdco/netguard"
 	"holdco/record"
@@ -87,7 +88,7 @@ type Agent struct {
 	describeNow chan struct{}
 	probeWith   chan *wire.Assignments
 
-	shortage     watched[shortage]
+	shortage     watched.Value[shortage]
 	checkingDisk sync.Mutex
 	// driversUntried is set while some drivers have not been probed, because the disk was full when the agent started.
 	driversUntried atomic.Bool

@@ -61,10 +61,10 @@ func (s shortage) reason(isolation string) string {
 // awaitDisk returns once the disk lets a sandbox with this isolation work. The returned context ends with ctx, or when the
 // sandbox must wait again.
 func (a *Agent) awaitDisk(ctx context.Context, isolation string) (context.Context, context.CancelFunc) {
-	_ = a.shortage.await(ctx, func(s shortage) bool { return s.reason(isolation) == "" }) // If ctx has ended, so has working.
+	_, _ = a.shortage.Await(ctx, func(s shortage) bool { return s.reason(isolation) == "" }) // If ctx has ended, so has working.
 	working, stop := context.WithCancel(ctx)
 	go func() {
-		_ = a.shortage.await(working, func(s shortage) bool { return s.reason(isolation) != "" })
+		_, _ = a.shortage.Await(working, func(s shortage) bool { return s.reason(isolation) != "" })
 		stop()
 	}()
 	return working, stop
@@ -74,7 +74,7 @@ func (a *Agent) watchDisk() {
 	for rpc.Sleep(a.ctx, diskCheckInterval) {
 		a.checkDisk()
 		a.mu.Lock()
-		if now, _ := a.shortage.load(); a.unsaved && now.all == "" {
+		if now, _ := a.shortage.Load(); a.unsaved && now.all == "" {
 			if err := a.saveFolder(); err != nil {
 				a.log.Error("this host's settings could not be saved, so its next start will have the old ones", "error", err)
 			}
@@ -100,12 +100,12 @@ func (a *Agent) checkDisk() {
 	a.checkingDisk.Lock()
 	defer a.checkingDisk.Unlock()
 	dir := a.config.Folder.Dir
-	was, _ := a.shortage.load()
+	was, _ := a.shortage.Load()
 	now := was.next(dir, diskroom.Of(dir), a.record.Trouble())
 	if now == was {
 		return
 	}
-	a.shortage.store(now)
+	a.shortage.Store(now)
 	wake(a.describeNow)
 	if now.all != was.all && now.all == "" {
 		a.log.Info("this host has room again, and its work goes on")
@@ -116,7 +116,7 @@ func (a *Agent) checkDisk() {
 
 // holdReason returns why work on this host is waiting, or "". It becomes the host's Holding field.
 func (a *Agent) holdReason() string {
-	now, _ := a.shortage.load()
+	now, _ := a.shortage.Load()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, sb := range a.sandboxes {
@@ -133,7 +133,7 @@ func (a *Agent) holdReason() string {
 // shortOfDisk measures the disk, and reports whether it is too full for this sandbox to run.
 func (sb *sandbox) shortOfDisk() bool {
 	sb.agent.checkDisk()
-	now, _ := sb.agent.shortage.load()
+	now, _ := sb.agent.shortage.Load()
 	return now.reason(sb.info.GetIsolation()) != ""
 }
 

@@ -36,12 +36,12 @@ func TestASessionEndsWhenTheDiskFillsAndWaitsForSpace(t *testing.T) {
 		var a Agent
 		working, stop := a.awaitDisk(t.Context(), "namespace")
 		defer stop()
-		a.shortage.store(shortage{vms: "low"})
+		a.shortage.Store(shortage{vms: "low"})
 		synctest.Wait()
 		if working.Err() != nil {
 			t.Fatal("a shortage for VMs stopped another sandbox")
 		}
-		a.shortage.store(shortage{all: "full"})
+		a.shortage.Store(shortage{all: "full"})
 		<-working.Done()
 		resumed := false
 		go func() {
@@ -53,7 +53,7 @@ func TestASessionEndsWhenTheDiskFillsAndWaitsForSpace(t *testing.T) {
 		if resumed {
 			t.Fatal("it did not wait")
 		}
-		a.shortage.store(shortage{})
+		a.shortage.Store(shortage{})
 		synctest.Wait()
 		if !resumed {
 			t.Error("it did not go on")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"holdco/agent/driver"
+	"holdco/internal/watched"
 	"holdco/internal/wire"
 )
 
@@ -17,7 +18,7 @@ type freezer struct {
 	// reported is the last assignment that report has handled.
 	reported *wire.Assignment
 	// running is true while the sandbox is known not to be frozen.
-	running watched[bool]
+	running watched.Value[bool]
 }
 
 // startFreezer starts a freezer that runs until ctx ends, and then leaves the sandbox as it is.
@@ -30,7 +31,7 @@ func (sb *sandbox) startFreezer(ctx context.Context, instance driver.Instance) *
 func (f *freezer) run(ctx context.Context) {
 	for warned := false; ctx.Err() == nil; {
 		leaseCtx, gained := f.sandbox.agent.lease.current()
-		short, shortageChanged := f.sandbox.agent.shortage.load()
+		short, shortageChanged := f.sandbox.agent.shortage.Load()
 		assignment := f.sandbox.assignment.Load()
 		var lapsed <-chan struct{}
 		if leaseCtx != nil {
@@ -64,7 +65,7 @@ func (f *freezer) set(ctx context.Context, frozen bool) error {
 		return nil
 	}
 	f.frozen = nil
-	f.running.store(false)
+	f.running.Store(false)
 	change := f.instance.Resume
 	if frozen {
 		change = f.instance.Pause
@@ -73,7 +74,7 @@ func (f *freezer) set(ctx context.Context, frozen bool) error {
 		return err
 	}
 	f.frozen = &frozen
-	f.running.store(!frozen)
+	f.running.Store(!frozen)
 	return nil
 }
 
@@ -98,7 +99,7 @@ func (f *freezer) report(assignment *wire.Assignment) {
 
 // setClock sets the guest's clock after a pause. With no session it does nothing, since a new session sets the clock itself.
 func (sb *sandbox) setClock() {
-	s, _ := sb.session.load()
+	s, _ := sb.session.Load()
 	if s == nil {
 		return
 	}

@@ -20,6 +20,7 @@ import (
 	"holdco/agent/gate"
 	"holdco/api"
 	"holdco/internal/rpc"
+	"holdco/internal/watched"
 	"holdco/internal/wire"
 	"holdco/netguard"
 	"holdco/record"
@@ -58,7 +59,7 @@ type sandbox struct {
 	gate      *gate.Gate // set with link
 	inSession bool
 
-	session watched[*session] // nil while the sandbox is cut off
+	session watched.Value[*session] // nil while the sandbox is cut off
 }
 
 func newSandbox(a *Agent, assignment *wire.Assignment) *sandbox {

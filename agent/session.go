@@ -69,7 +69,7 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 	}
 	reported, freezer := wire.Started(sb.info), sb.startFreezer(ctx, instance)
 	for failures := 0; ; {
-		if err := freezer.running.await(ctx, func(running bool) bool { return running }); err != nil {
+		if _, err := freezer.running.Await(ctx, func(running bool) bool { return running }); err != nil {
 			return err
 		}
 		lease, err := sb.agent.lease.wait(ctx)
@@ -167,13 +167,13 @@ func (sb *sandbox) setSession(s *session) {
 	sb.inSession = s != nil
 	sb.applyPolicy()
 	sb.policyMu.Unlock()
-	sb.session.store(s)
+	sb.session.Store(s)
 }
 
 // awaitSession returns the sandbox's current session, and waits for one if there is none.
 func (sb *sandbox) awaitSession(ctx context.Context) (*session, error) {
 	for {
-		s, changed := sb.session.load()
+		s, changed := sb.session.Load()
 		if s != nil {
 			return s, nil
 		}

@@ -68,7 +68,7 @@ func newServiceHost(t *testing.T) *serviceHost {
 		case <-ctx.Done():
 		}
 	}}}
-	sb.session.store(s)
+	sb.session.Store(s)
 	h.Agent = &Agent{ctx: t.Context(), servers: h.leader, sandboxes: map[string]*sandbox{h.leader.to.GetSandbox().Key(): sb}}
 	h.metrics = newMetrics(prometheus.NewRegistry(), h.Agent)
 	return h

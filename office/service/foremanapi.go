@@ -31,13 +31,13 @@ type callingSandbox struct {
 }
 
 // identifyCaller checks that the calling host holds the sandbox, and that the sandbox belongs to the named plugin.
-func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attendant string) (callingSandbox, error) {
+func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, plugin string) (callingSandbox, error) {
 	sandbox, err := server.HeldSandbox(ctx, view, p)
 	if err != nil {
 		return callingSandbox{}, err
 	}
-	if sandbox.GetWiring().GetAttendant() != attendant {
-		return callingSandbox{}, status.Errorf(codes.PermissionDenied, "%s is no %s sandbox", p.GetName(), attendant)
+	if sandbox.GetWiring().GetAttendant() != plugin {
+		return callingSandbox{}, status.Errorf(codes.PermissionDenied, "%s is no %s sandbox", p.GetName(), plugin)
 	}
 	name, worker := officerpc.SplitName(p.GetName())
 	return callingSandbox{firm{view, name}, worker, sandbox}, nil
@@ -45,8 +45,8 @@ func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, atte
 
 // activeCaller is like identifyCaller, but refuses a sandbox that is moving, has failed or is being deleted. A sandbox that is
 // being deleted may be left from an earlier firm of the same name.
-func activeCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attendant string) (callingSandbox, error) {
-	caller, err := identifyCaller(ctx, view, p, attendant)
+func activeCaller(ctx context.Context, view *fsm.View, p *wire.Placement, plugin string) (callingSandbox, error) {
+	caller, err := identifyCaller(ctx, view, p, plugin)
 	switch state := caller.sandbox.GetInfo().GetState(); state {
 	case wire.Deleting:
 		err = status.Error(codes.FailedPrecondition, "the firm has ended, or this worker has left it")
@@ -57,10 +57,10 @@ func activeCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attend
 }
 
 // changeAsCaller commits a change to the calling sandbox's firm, if activeCaller accepts the sandbox.
-func (a foremanAPI) changeAsCaller(ctx context.Context, p *wire.Placement, attendant string, reply proto.Message, write func(*draft, callingSandbox) error) error {
+func (a foremanAPI) changeAsCaller(ctx context.Context, p *wire.Placement, plugin string, reply proto.Message, write func(*draft, callingSandbox) error) error {
 	name, _ := officerpc.SplitName(p.GetName())
 	return a.change(ctx, name, reply, func(d *draft) error {
-		caller, err := activeCaller(ctx, d.view, p, attendant)
+		caller, err := activeCaller(ctx, d.view, p, plugin)
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 
 // relayRig acts as Codex on one side of a relay, and as the provider and the office on the other.
 type relayRig struct {
-	toolrpc.Office
+	toolrpc.Host
 	*relay
 	t *testing.T
 	// answers are the provider's next responses: event streams, or else error bodies. requests gets what the provider is sent.

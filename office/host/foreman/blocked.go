@@ -16,7 +16,7 @@ import (
 const (
 	// accessRequestTimeout is how long a refused connection waits for its access request to be filed. A later try files it too.
 	accessRequestTimeout = 3 * time.Second
-	// maxBlocked is how many blocked sites a worker is told of at once.
+	// maxBlocked is the most blocked connections that one notice to a worker lists.
 	maxBlocked = 10
 )
 

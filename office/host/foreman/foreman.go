@@ -5,9 +5,12 @@
 package foreman
 
 import (
+	"context"
+
 	"google.golang.org/grpc"
 
 	"holdco/agent"
+	"holdco/internal/channel"
 	"holdco/office/host/internal/plugin"
 	"holdco/office/host/kubegateway"
 	"holdco/office/internal/officerpc"
@@ -20,5 +23,12 @@ func Plugins(conn grpc.ClientConnInterface) map[string]agent.Plugin {
 		officerpc.WorkerPlugin: func(s agent.Sandbox) agent.Hooks { return workerHooks(plugin.NewBase(s, conn)) },
 		officerpc.GitPlugin:    func(s agent.Sandbox) agent.Hooks { return gitHooks(plugin.NewBase(s, conn)) },
 		officerpc.KubePlugin:   func(s agent.Sandbox) agent.Hooks { return kubegateway.Hooks(s, conn) },
+	}
+}
+
+// connectToProduction writes the files with which a worker's programs reach the firm's production, if its kind needs any.
+func (w *worker) connectToProduction(ctx context.Context, guest *channel.Client, brief *officerpc.Brief) {
+	if err := kubegateway.WriteKubeconfig(ctx, guest, brief.GetClusterUrl()); err != nil && plugin.SessionErr(ctx, guest) == nil {
+		w.Log.Warn("the worker's kubeconfig could not be written", "cause", err)
 	}
 }

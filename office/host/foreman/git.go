@@ -12,6 +12,7 @@ import (
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/rpc"
+	"holdco/internal/watched"
 	"holdco/office"
 	"holdco/office/host/gitserver"
 	"holdco/office/host/internal/plugin"
@@ -26,7 +27,7 @@ const maxOpenTries = 3
 // servers.
 type gitPlugin struct {
 	plugin.Base
-	git plugin.Latch[gitserver.Git]
+	git watched.Value[*gitserver.Git] // nil until the repository is open
 }
 
 func gitHooks(base plugin.Base) agent.Hooks {
@@ -39,8 +40,8 @@ func (g *gitPlugin) run(ctx context.Context, guest *channel.Client) {
 	for failures := 0; ; {
 		git, err := g.open(ctx, guest)
 		if err == nil {
-			g.git.Set(git)
-			defer g.git.Set(nil)
+			g.git.Store(git)
+			defer g.git.Store(nil)
 			break
 		}
 		if !rpc.Sleep(ctx, plugin.RetryInterval) {
@@ -85,7 +86,7 @@ func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitse
 // serve answers a worker's connection to git. The servers routed it here, so from names a sandbox of this firm.
 func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	defer conn.Close()
-	if git := g.git.Await(ctx); git != nil {
+	if git, err := g.git.Await(ctx, func(git *gitserver.Git) bool { return git != nil }); err == nil {
 		_, worker := officerpc.SplitName(from)
 		git.Serve(ctx, conn, worker)
 	}

@@ -60,7 +60,7 @@ func (r *replyCalls) awaitFailure(ctx context.Context) string {
 	running := slices.Clone(r.running)
 	r.mu.Unlock()
 	for _, answered := range running {
-		<-answered // Each call has a time limit, and ends with its session.
+		<-answered // This wait is bounded: each call has a timeout, and ends with its session.
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -41,7 +41,7 @@ type turnRunner struct {
 	processSettings string
 	// selfInflicted is whether the last turn failed because of the worker's own commands.
 	selfInflicted bool
-	// neverRan is whether the last turn's harness could not be started, which the worker or the host may have brought about.
+	// neverRan is whether the last turn's harness could not be started. Either the worker or the host may be the cause.
 	neverRan bool
 }
 

@@ -18,7 +18,6 @@ import (
 	"holdco/office/guestcmd"
 	"holdco/office/host/gitserver"
 	"holdco/office/host/internal/plugin"
-	"holdco/office/host/kubegateway"
 	"holdco/office/host/toolserver"
 	"holdco/office/internal/officerpc"
 )
@@ -72,9 +71,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	}) {
 		return
 	}
-	if err := kubegateway.WriteKubeconfig(ctx, guest, brief.GetClusterUrl()); err != nil && plugin.SessionErr(ctx, guest) == nil {
-		w.Log.Warn("the worker's kubeconfig could not be written", "cause", err)
-	}
+	w.connectToProduction(ctx, guest, brief)
 	saved, machine := brief.GetCheckpoint(), w.describeMachine(ctx, guest)
 	w.recordWorker(brief)
 	w.playbook.Store(newPlaybookServer(brief))

@@ -43,10 +43,10 @@ func plainSandbox(t *testing.T) *channel.Client {
 	host, guest := net.Pipe()
 	server := &channel.Server{Guest: plainGuest{dir: t.TempDir()}}
 	go server.Serve(guest) //nolint:errcheck // Connect fails if this does
-	box, err := channel.Connect(t.Context(), host)
+	client, err := channel.Connect(t.Context(), host)
 	must(t, err)
-	t.Cleanup(func() { box.Close() })
-	return box
+	t.Cleanup(func() { client.Close() })
+	return client
 }
 
 // released is a Release with its zip read.
@@ -162,9 +162,9 @@ func unzip(data []byte) (map[string]string, error) {
 // firm is a repository with its office.
 type firm struct {
 	*fakeOffice
-	t   *testing.T
-	box *channel.Client
-	git *Git
+	t     *testing.T
+	guest *channel.Client
+	git   *Git
 }
 
 func newFirm(t *testing.T) *firm {
@@ -172,11 +172,11 @@ func newFirm(t *testing.T) *firm {
 	return openFirm(t, plainSandbox(t), nil)
 }
 
-func openFirm(t *testing.T, box *channel.Client, restore io.Reader) *firm {
+func openFirm(t *testing.T, guest *channel.Client, restore io.Reader) *firm {
 	t.Helper()
-	f := &firm{fakeOffice: &fakeOffice{levels: map[string]string{}, releases: make(chan released, 100)}, t: t, box: box}
+	f := &firm{fakeOffice: &fakeOffice{levels: map[string]string{}, releases: make(chan released, 100)}, t: t, guest: guest}
 	var err error
-	f.git, err = Open(t.Context(), box, f.fakeOffice, SiteFolder, restore)
+	f.git, err = Open(t.Context(), guest, f.fakeOffice, SiteFolder, restore)
 	must(t, err)
 	return f
 }

@@ -29,7 +29,7 @@ const (
 
 var (
 	objectID = lazyre.New(`^[0-9a-f]{40}$`)
-	// The two patterns accept less than git does, so that git can find no update that they missed.
+	// These two patterns accept less than git does, so git can't find a ref update in a line where they found none.
 	updateLine  = lazyre.New(`^([0-9a-f]{40}) ([0-9a-f]{40}) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?$`)
 	shallowLine = lazyre.New(`^shallow [0-9a-f]{40}\n?$`)
 	noObject    = strings.Repeat("0", 40)

@@ -40,8 +40,8 @@ func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
 	if slices.Equal(order, recordedReleases(listed)) {
 		return listed, nil
 	}
-	for place, tag := range order {
-		refs = append(refs, ref{fmt.Sprintf("%s%d/%s", orderPrefix, place, tag.name), tag.id})
+	for i, tag := range order {
+		refs = append(refs, ref{fmt.Sprintf("%s%d/%s", orderPrefix, i, tag.name), tag.id})
 	}
 	return refs, g.repo.setRefs(ctx, refs)
 }

@@ -41,7 +41,7 @@ type repository struct{ guest *channel.Client }
 // ref is a git ref and the object that it names.
 type ref struct{ name, id string }
 
-// exitError is a program that ran and failed.
+// exitError is the error of a program that ran in the sandbox and failed.
 type exitError struct {
 	status int
 	said   string

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,12 +33,6 @@ var roles = map[string]map[string]string{
 // rights.
 func accountOf(worker, level string) string { return worker + "." + level }
 
-// tokenCache holds the accounts' tokens. The host sends them only to the API server.
-type tokenCache struct {
-	mu        sync.Mutex
-	byAccount map[string]token
-}
-
 type token struct {
 	text    string
 	renewAt time.Time
@@ -47,9 +40,9 @@ type token struct {
 
 // token returns a token for an account, and creates the account if need be.
 func (c *kubeNode) token(ctx context.Context, account string) (string, error) {
-	c.tokens.mu.Lock()
-	defer c.tokens.mu.Unlock()
-	held, known := c.tokens.byAccount[account]
+	c.tokensMu.Lock()
+	defer c.tokensMu.Unlock()
+	held, known := c.tokens[account]
 	if known && time.Now().Before(held.renewAt) {
 		return held.text, nil
 	}
@@ -64,8 +57,8 @@ func (c *kubeNode) token(ctx context.Context, account string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c.tokens.byAccount[account] = token{stringField(reply, "status", "token"), time.Now().Add(tokenLifetime / 2)}
-	return c.tokens.byAccount[account].text, nil
+	c.tokens[account] = token{stringField(reply, "status", "token"), time.Now().Add(tokenLifetime / 2)}
+	return c.tokens[account].text, nil
 }
 
 // createAccount creates an account and its RoleBindings, and returns once the API server enforces them.
@@ -122,15 +115,15 @@ func (c *kubeNode) syncAccounts(ctx context.Context, levels map[string]string) e
 }
 
 func (c *kubeNode) removeAccountsExcept(ctx context.Context, except []string) error {
-	c.tokens.mu.Lock()
-	defer c.tokens.mu.Unlock()
+	c.tokensMu.Lock()
+	defer c.tokensMu.Unlock()
 	present, err := c.list(ctx, accountsNamespace, []kind{serviceAccounts}, accountLabel)
 	for _, o := range present {
 		account := o.GetName()
 		if slices.Contains(except, account) {
 			continue
 		}
-		delete(c.tokens.byAccount, account)
+		delete(c.tokens, account)
 		for _, namespace := range []string{prod, dev} {
 			if err := remove(ctx, roleBindings.in(c.objects, namespace), account); err != nil {
 				return err

@@ -90,7 +90,7 @@ func (c *kubeNode) checkPodRuns(ctx context.Context) error {
 	}
 	if seen := podOf(pod); seen.GetState() != completed {
 		why := seen.GetReason()
-		// Only an event says why a pod's sandbox was not made.
+		// Only a Kubernetes Event says why the container runtime could not start a pod.
 		events, _ := c.list(ctx, prod, []kind{{"Event", "", "v1", "events"}}, "")
 		for _, event := range events {
 			if stringField(event, "type") == "Warning" {

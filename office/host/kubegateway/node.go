@@ -14,6 +14,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -56,8 +57,11 @@ type kubeNode struct {
 	objects   dynamic.Interface
 	anonymous *http.Transport
 
-	tokens tokenCache
-	site   siteState
+	// tokens holds each account's token. The host sends them only to the API server.
+	tokensMu sync.Mutex
+	tokens   map[string]token
+
+	site siteState
 	// company is the name on the placeholder page.
 	company string
 }
@@ -65,8 +69,7 @@ type kubeNode struct {
 // openNode starts the node unless it is running, and returns once its API answers. memory is the sandbox's memory in bytes. If
 // the node ends before ctx does, died is called with the node's log.
 func openNode(ctx context.Context, guest *channel.Client, memory int64, died func(error)) (*kubeNode, error) {
-	c := &kubeNode{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"})}
-	c.tokens.byAccount = map[string]token{}
+	c := &kubeNode{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"}), tokens: map[string]token{}}
 	var printed bytes.Buffer
 	var credentials guestcmd.KubeCredentials
 	if err := runKubeCommand(ctx, guest, nil, &spool.Limited{W: &printed, Left: maxLog}, guestcmd.KubeStart, fmt.Sprint(c.podMemory)); err != nil {

@@ -30,7 +30,7 @@ var (
 	roleBindings    = kind{"RoleBinding", "rbac.authorization.k8s.io", "v1", "rolebindings"}
 	accessReviews   = kind{"SubjectAccessReview", "authorization.k8s.io", "v1", "subjectaccessreviews"}
 
-	// workloadKinds has each owner before what it owns.
+	// workloadKinds lists the kinds that run pods. A kind comes before the kinds that it can own.
 	workloadKinds = []kind{
 		{"CronJob", "batch", "v1", "cronjobs"}, {"Job", "batch", "v1", "jobs"},
 		{"Deployment", "apps", "v1", "deployments"}, {"StatefulSet", "apps", "v1", "statefulsets"}, {"DaemonSet", "apps", "v1", "daemonsets"},
@@ -65,11 +65,11 @@ func describe(o *object) string { return fmt.Sprintf("%.63s %.253s", o.GetKind()
 
 // apply does a server-side apply. It uses kubectl's field manager, so that a worker's later `kubectl apply` meets no conflict.
 func apply(ctx context.Context, client dynamic.Interface, kinds []kind, o *object, dryRun ...string) error {
-	place := kindIndex(o, kinds)
-	if place < 0 {
+	i := kindIndex(o, kinds)
+	if i < 0 {
 		return fmt.Errorf("%s is of no kind that is known here", describe(o))
 	}
-	_, err := kinds[place].in(client, o.GetNamespace()).Apply(ctx, o.GetName(), o, meta.ApplyOptions{FieldManager: "kubectl", Force: true, DryRun: dryRun})
+	_, err := kinds[i].in(client, o.GetNamespace()).Apply(ctx, o.GetName(), o, meta.ApplyOptions{FieldManager: "kubectl", Force: true, DryRun: dryRun})
 	if err != nil {
 		return fmt.Errorf("%s: %w", describe(o), err)
 	}

@@ -19,6 +19,7 @@ import (
 	"holdco/agent"
 	"holdco/internal/channel"
 	"holdco/internal/pipe"
+	"holdco/internal/watched"
 	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
@@ -42,7 +43,7 @@ type kubePlugin struct {
 	orders     atomic.Pointer[officerpc.ClusterOrders]
 	// changed says that a worker has changed something since the last snapshot began.
 	changed atomic.Bool
-	node    plugin.Latch[kubeNode]
+	node    watched.Value[*kubeNode] // nil until the node is ready
 
 	mu sync.Mutex
 	// reported holds when each kind of use was last reported to the servers. lastChanger is the worker of the last reported
@@ -54,8 +55,14 @@ type kubePlugin struct {
 // Hooks starts the plugin for a firm's Kubernetes sandbox. conn leads to the servers.
 func Hooks(sandbox agent.Sandbox, conn grpc.ClientConnInterface) agent.Hooks {
 	p := &kubePlugin{Base: plugin.NewBase(sandbox, conn), kubeOffice: officerpc.NewClustersClient(conn), reported: map[apiUse]time.Time{}}
-	p.gateway = gateway{awaitNode: p.node.Await, onUse: p.recordUse, open: map[*connection]bool{}}
+	p.gateway = gateway{awaitNode: p.awaitNode, onUse: p.recordUse, open: map[*connection]bool{}}
 	return agent.Hooks{Run: p.run, Serve: p.serve, Configure: p.configure, Ask: p.requestAccess}
+}
+
+// awaitNode waits for the node to be ready, and returns nil if ctx ends first.
+func (p *kubePlugin) awaitNode(ctx context.Context) *kubeNode {
+	node, _ := p.node.Await(ctx, func(node *kubeNode) bool { return node != nil })
+	return node
 }
 
 func (p *kubePlugin) configure(encoded []byte) {
@@ -90,8 +97,8 @@ func (p *kubePlugin) run(ctx context.Context, guest *channel.Client) {
 	p.Record(record.Freeform("cluster", map[string]any{"ready": err == nil, "failure": state.Failure, "milliseconds": time.Since(began).Milliseconds()}))
 	if err == nil {
 		node.company = start.GetCompany()
-		p.node.Set(node)
-		defer p.node.Set(nil)
+		p.node.Store(node)
+		defer p.node.Store(nil)
 	}
 	p.Retry(ctx, "reporting on the cluster", func() error {
 		_, err := p.kubeOffice.ClusterUp(ctx, state)
@@ -156,7 +163,7 @@ func (p *kubePlugin) serve(ctx context.Context, service, from string, conn net.C
 		return
 	}
 	pipe.ServeHTTP(ctx, conn, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch node := p.node.Await(r.Context()); {
+		switch node := p.awaitNode(r.Context()); {
 		case node == nil:
 		case service == officerpc.AppsService:
 			node.serveSite(w, r)
@@ -206,7 +213,7 @@ func (p *kubePlugin) requestAccess(host string, port int) {
 	_, _ = p.kubeOffice.AskPods(ctx, &officerpc.Question{Sandbox: p.Placement, Host: plugin.UTF8(host), Port: int32(port)})
 }
 
-// WriteKubeconfig gives a worker a kubeconfig, which holds no credential.
+// WriteKubeconfig gives a worker a kubeconfig for url, which holds no credential. It does nothing if url is empty.
 func WriteKubeconfig(ctx context.Context, guest *channel.Client, url string) error {
 	if url == "" {
 		return nil

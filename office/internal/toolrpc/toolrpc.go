@@ -17,17 +17,13 @@ type Tool struct {
 	Schema      json.RawMessage `json:"schema"`
 }
 
-// Office lists and runs the office tools of one worker.
-type Office interface {
+// Host lists and runs the office tools of one worker. Its last two methods are for calls that the office does not run itself,
+// such as a harness's shell commands.
+type Host interface {
 	Tools(ctx context.Context) ([]Tool, error)
 	// Call returns the text to show to the worker. An error means that the office gave no answer, so the
 	// call may or may not have taken effect.
 	Call(ctx context.Context, name string, args json.RawMessage) (text string, refused bool, err error)
-}
-
-// Host is an Office with two more methods for calls that the office does not run itself, such as a harness's shell commands.
-type Host interface {
-	Office
 	// ReportFailure tells the host that a tool call in the model's current reply has failed. Until the model's next
 	// request, the host then refuses the calls that can't be undone, such as closing a task.
 	ReportFailure(ctx context.Context, tool string) error

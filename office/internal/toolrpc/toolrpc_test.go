@@ -1,4 +1,4 @@
-package toolclient
+package toolrpc_test
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"holdco/office/guest/toolclient"
 	"holdco/office/host/toolserver"
 	"holdco/office/internal/toolrpc"
 
@@ -44,7 +45,7 @@ func (echo) Call(_ context.Context, name string, args json.RawMessage) (string, 
 	return string(args), name == "refuse", nil
 }
 
-func serve(t *testing.T) Client {
+func serve(t *testing.T) toolclient.Client {
 	dir, err := os.MkdirTemp("", "office") // short, for a socket's path
 	if err != nil {
 		t.Fatal(err)
@@ -60,7 +61,7 @@ func serve(t *testing.T) Client {
 			t.Error(err)
 		}
 	})
-	return Client{Socket: l.Addr().String()}
+	return toolclient.Client{Socket: l.Addr().String()}
 }
 
 func TestCommand(t *testing.T) {
@@ -86,7 +87,7 @@ func TestCommand(t *testing.T) {
 		{"send_mail --lift --body why", 2, "write true or false"},
 	} {
 		var out strings.Builder
-		status := RunCommand(t.Context(), office, strings.Fields(c.line), &out, &out)
+		status := toolclient.RunCommand(t.Context(), office, strings.Fields(c.line), &out, &out)
 		if status != c.status || !strings.Contains(out.String(), c.want) || strings.Contains(out.String(), "secret cause") {
 			t.Errorf("office %s: status %d and %q, want %d and %q", c.line, status, &out, c.status, c.want)
 		}
@@ -96,7 +97,7 @@ func TestCommand(t *testing.T) {
 func TestMCP(t *testing.T) {
 	office := serve(t)
 	near, far := net.Pipe()
-	go ServeMCP(t.Context(), office, far, far) //nolint:errcheck // A failure shows at the client.
+	go toolclient.ServeMCP(t.Context(), office, far, far) //nolint:errcheck // A failure shows at the client.
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.IOTransport{Reader: near, Writer: near}, nil)
 	if err != nil {
 		t.Fatal(err)
