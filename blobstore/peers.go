@@ -3,7 +3,6 @@ package blobstore
 import (
 	"context"
 	"errors"
-	"io"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -11,6 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/chunks"
+	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
 
@@ -87,20 +87,15 @@ func (s *Store) fetchAllFrom(ctx context.Context, peer Peer) error {
 		if err != nil {
 			return err
 		}
-		for {
-			blob, err := list.Recv()
-			if errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
-			}
+		return rpc.Each(list.Recv, func(blob *api.Blob) error {
 			if _, here := s.Dir.Stored(blob.GetDigest()); here {
-				continue
+				return nil
 			}
 			// The peer may have lost or collected the blob since it listed it. Repair looks for the blob if it is still needed.
-			if err := s.fetchFrom(ctx, peer, blob); err != nil && status.Code(err) != codes.NotFound {
+			if err := s.fetchFrom(ctx, peer, blob); status.Code(err) != codes.NotFound {
 				return err
 			}
-		}
+			return nil
+		})
 	})
 }

@@ -1,6 +1,6 @@
-// Package fsm applies committed changes to in-memory tables, snapshots them and wakes those who
-// watch. It runs no rules, reads no clock and has no side effects: the leader decides, and the log
-// carries only the rows that result, so an old log replays the same after the rules change.
+// Package fsm is the state machine that Raft drives on every server. It applies committed changes to in-memory tables of rows,
+// takes snapshots, and wakes the goroutines that watch rows. It runs no rules, reads no clock and has no side effects. The leader
+// runs the rules and the log carries only the resulting rows, so an old log replays the same after the rules change.
 package fsm
 
 import (
@@ -21,27 +21,27 @@ import (
 // format is the version of log entries and snapshots.
 const format = 1
 
-// requestRetention is how long a request id is remembered, far above the time that any caller retries.
+// requestRetention is how long a request id is remembered. It is far longer than any caller keeps retrying.
 const requestRetention = 15 * time.Minute
 
 var (
 	// ErrConflict means that a row changed after the transaction read it. Nothing was applied.
 	ErrConflict = errors.New("a row changed since it was read")
-	// ErrRepeated means that the request id was applied before. View.Reply has its answer.
+	// ErrRepeated means that the request id was applied before. View.Reply returns the reply that it got.
 	ErrRepeated = errors.New("the request was already applied")
 )
 
 const requestGroup = "request/"
 
-// FSM is a raft.BatchingFSM.
+// FSM holds the cluster's state. It implements raft.BatchingFSM.
 type FSM struct {
 	state atomic.Pointer[state]
 
-	mu       sync.Mutex // makes a commit and the news of it one step
+	mu       sync.Mutex // makes a commit and the notification of its watchers one step
 	watchers watchers
 }
 
-// state is the rows as of a log entry.
+// state holds all rows as they are after the log entry at index.
 type state struct {
 	index uint64
 	table *table
@@ -54,11 +54,11 @@ func New() *FSM {
 	return f
 }
 
-// Apply applies one entry and returns nil, ErrConflict or ErrRepeated. It panics on an entry that
-// it can't read, since skipping one would leave this server with a state of its own.
+// Apply applies one entry and returns nil, ErrConflict or ErrRepeated. It panics on an entry that it can't read, because skipping
+// the entry would make this server's state differ from the others'.
 func (f *FSM) Apply(entry *raft.Log) any { return f.ApplyBatch([]*raft.Log{entry})[0] }
 
-// ApplyBatch is Apply for each of entries. Readers see the state after the last, and none between.
+// ApplyBatch is Apply for each of entries. Readers see only the state after the last entry.
 func (f *FSM) ApplyBatch(entries []*raft.Log) []any {
 	results, last := make([]any, len(entries)), f.state.Load()
 	next := &batch{state: state{last.index, last.table.clone()}}
@@ -71,12 +71,13 @@ func (f *FSM) ApplyBatch(entries []*raft.Log) []any {
 	return results
 }
 
-// batch is a state in the making.
+// batch is the next state, while entries are being applied to it.
 type batch struct {
 	state
-	// changed has rows both as they were and as they are, since their groups may differ.
+	// changed lists the rows whose watchers must be woken. A row that changed its group is listed in both its old and its new
+	// form.
 	changed []*Row
-	// oldest is the request that is next to be forgotten, once that has been looked up.
+	// oldest caches the oldest remembered request, or is nil if that has to be looked up.
 	oldest *Row
 }
 
@@ -112,7 +113,8 @@ func (b *batch) apply(entry *raft.Log) error {
 	}
 	found := make([]*Row, len(txn.GetChanges()))
 	for i, change := range txn.GetChanges() {
-		if found[i] = b.table.get(protoreflect.FullName(change.GetKind()), change.GetKey()); found[i].version() != change.GetVersion() {
+		found[i] = b.table.get(protoreflect.FullName(change.GetKind()), change.GetKey())
+		if found[i].version() != change.GetVersion() {
 			return ErrConflict
 		}
 	}
@@ -143,7 +145,7 @@ func (r *Row) version() uint64 {
 	return r.Version
 }
 
-// recordRequest forgets old request ids, which their groups keep in order of age, and stores this one.
+// recordRequest deletes the request ids that have expired, and stores the id of txn. The names of the ids' groups sort by age.
 func (b *batch) recordRequest(txn *wire.Txn) {
 	horizon := txn.GetTime().AsTime().Add(-requestRetention)
 	for {
@@ -174,7 +176,7 @@ func decode(stored *wire.Row, version uint64) (*Row, error) {
 	if err := proto.Unmarshal(stored.GetValue(), value); err != nil {
 		return nil, fmt.Errorf("reading %s %q: %w", kind, stored.GetKey(), err)
 	}
-	// The descriptor's copy of the kind is one that all rows share.
+	// Taking the kind from the descriptor lets all rows of a kind share one string.
 	return &Row{Kind: messageType.Descriptor().FullName(), Key: stored.GetKey(), Group: stored.GetGroup(), Version: version, Value: value}, nil
 }
 

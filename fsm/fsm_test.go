@@ -188,8 +188,8 @@ func TestAWatcherWakesForWhatItRead(t *testing.T) {
 	}
 }
 
-// The twin reads everything again. A watch must fire if and only if that finds other values, whether it began before
-// the change or after, and Follow must have named each row that differs.
+// The test compares watches with simply reading everything again. A watch must fire exactly when reading again finds other values,
+// whether the watch began before the change or after it. Follow must have reported each row that differs.
 func TestWatchesAgreeWithReadingAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		random, l := rand.New(rand.NewPCG(1, 0)), newLog(t)
@@ -240,7 +240,7 @@ func TestWatchesAgreeWithReadingAgain(t *testing.T) {
 			equal(t, followed[prefix], Get[*api.Name](l.View(), prefix))
 		}
 		equal(t, fired > 200 && fired < 1800, true)
-		equal(t, fmt.Sprint(len(l.watchers.byQuery), l.watchers.prefixes), "1 map[0:1]") // Follow's
+		equal(t, fmt.Sprint(len(l.watchers.byQuery), l.watchers.prefixes), "1 map[0:1]") // Only Follow's watch is left.
 	})
 }
 

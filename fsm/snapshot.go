@@ -12,7 +12,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// Snapshot captures the present state without holding up later entries.
+// Snapshot captures the current state. Later entries are applied while the snapshot is being written.
 func (f *FSM) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.View()}, nil }
 
 type snapshot struct{ view *View }
@@ -20,16 +20,17 @@ type snapshot struct{ view *View }
 func (snapshot) Release() {}
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if err := s.write(sink); err != nil {
+	if err := s.view.WriteSnapshot(sink); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	return sink.Close()
 }
 
-func (s snapshot) write(to io.Writer) error {
-	rows := s.view.All()
+// WriteSnapshot writes the view in the form that FSM.Restore reads.
+func (v *View) WriteSnapshot(to io.Writer) error {
+	rows := v.All()
 	w := bufio.NewWriter(to)
-	header := &wire.SnapshotHeader{Format: format, Index: s.view.Index, Rows: uint64(len(rows))}
+	header := &wire.SnapshotHeader{Format: format, Index: v.Index, Rows: uint64(len(rows))}
 	if _, err := protodelim.MarshalTo(w, header); err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func (s snapshot) write(to io.Writer) error {
 	return w.Flush()
 }
 
-// Restore replaces the state with a snapshot's, or leaves it alone if that can't be read whole.
+// Restore replaces the state with a snapshot's. If any part of the snapshot can't be read, the state stays as it was.
 func (f *FSM) Restore(from io.ReadCloser) error {
 	r := bufio.NewReader(from)
 	var header wire.SnapshotHeader

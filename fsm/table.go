@@ -15,19 +15,19 @@ import (
 type Row struct {
 	Kind    protoreflect.FullName
 	Key     string
-	Group   string // optional; gathers rows of any kind, to be listed and watched together
+	Group   string // optional; rows of any kind that share a group can be listed and watched together
 	Version uint64 // the index of the log entry that last wrote or claimed it
 	Value   proto.Message
 }
 
-// degree trades the depth of a tree against the size of the nodes that each write copies.
+// degree is the B-trees' degree. A higher one makes a tree shallower, but each write then copies larger nodes.
 const degree = 16
 
 type tree = btree.BTreeG[*Row]
 
-// table is the rows in two orders. Once others can read it, only its clones are written to.
+// table indexes the rows by key and by group. A table that readers can see is never written to. Writers use a clone.
 type table struct {
-	// byKey has a tree for each kind, in order of kind, so that a lookup pays nothing for rows of other kinds.
+	// byKey has one tree for each kind of row, sorted by kind, so that rows of other kinds don't slow a lookup.
 	byKey   []kindTree
 	byGroup *tree
 }
@@ -35,11 +35,11 @@ type table struct {
 type kindTree struct {
 	kind protoreflect.FullName
 	*tree
-	// shared is whether the tree is also another table's, and so has to be cloned before a write.
+	// shared is whether another table uses the same tree, which must then be cloned before a write.
 	shared bool
 }
 
-// cloning guards a tree's Clone, which may run beside reads but not beside another Clone.
+// cloning serializes calls to a tree's Clone, which may run concurrently with reads but not with another Clone.
 var cloning sync.Mutex
 
 func cloneTree(t *tree) *tree {
@@ -57,7 +57,7 @@ func newTable() *table {
 	})}
 }
 
-// clone copies no row: the two share each node until the clone writes to it.
+// clone returns a copy-on-write copy. The two tables share each node until the copy writes to it.
 func (t *table) clone() *table {
 	c := &table{byKey: slices.Clone(t.byKey), byGroup: cloneTree(t.byGroup)}
 	for i := range c.byKey {
@@ -87,7 +87,7 @@ func (t *table) get(kind protoreflect.FullName, key string) (row *Row) {
 	return row
 }
 
-// put returns the row that it replaced, or nil.
+// put stores a row, and returns the row that it replaced, or nil.
 func (t *table) put(row *Row) *Row {
 	old, _ := t.writable(row.Kind).ReplaceOrInsert(row)
 	if old != nil && old.Group != "" && old.Group != row.Group {
@@ -100,7 +100,8 @@ func (t *table) put(row *Row) *Row {
 }
 
 func (t *table) delete(row *Row) {
-	if t.writable(row.Kind).Delete(row); row.Group != "" {
+	t.writable(row.Kind).Delete(row)
+	if row.Group != "" {
 		t.byGroup.Delete(row)
 	}
 }
@@ -116,7 +117,7 @@ func (t *table) firstIn(prefix string) (first *Row) {
 	return first
 }
 
-// query is one way to read rows, and so to watch them.
+// query describes one read of rows. A watch is a list of queries.
 type query struct {
 	by   int
 	kind protoreflect.FullName

@@ -14,23 +14,23 @@ import (
 	"holdco/internal/wire"
 )
 
-// Tx drafts a log entry. Reads through it see its own writes; nothing else does until the entry is
-// committed. The entry applies only if no row that it writes has changed in the meantime.
+// Tx is a transaction, which builds one log entry. Reads through it see its own writes, and no other reader does until the entry
+// is committed. The entry applies only if no row that it writes has changed in the meantime.
 type Tx struct {
 	*View
-	// Now is the one time that everything in the entry happens at.
+	// Now is the time at which everything in the transaction happens.
 	Now     time.Time
 	before  *table
 	written map[Key]struct{}
 }
 
-// Begin starts a draft on the present state.
+// Begin starts a transaction on the current state.
 func (f *FSM) Begin(now time.Time) *Tx {
 	present := f.state.Load()
 	return &Tx{View: &View{Index: present.index, table: present.table}, Now: now, before: present.table}
 }
 
-// write notes a row for the entry, and returns the draft's own table.
+// write adds a row's key to the entry, and returns the transaction's private table.
 func (tx *Tx) write(kind protoreflect.FullName, key string) *table {
 	if tx.written == nil {
 		tx.table, tx.written = tx.before.clone(), map[Key]struct{}{}
@@ -39,27 +39,27 @@ func (tx *Tx) write(kind protoreflect.FullName, key string) *table {
 	return tx.table
 }
 
-// Put stores value, which must not be changed afterwards, under its type and key.
+// Put stores value under its type and key. The value must not be changed afterwards.
 func (tx *Tx) Put(key, group string, value proto.Message) {
 	kind := proto.MessageName(value)
 	tx.write(kind, key).put(&Row{Kind: kind, Key: key, Group: group, Value: value})
 }
 
-// Delete removes the row that has the type of like and this key, if there is one.
+// Delete removes the row that has this key and the same type as like, if there is such a row.
 func (tx *Tx) Delete(key string, like proto.Message) {
 	if row := tx.Row(proto.MessageName(like), key); row != nil {
 		tx.write(row.Kind, key).delete(row)
 	}
 }
 
-// Claim makes the entry conflict with any other that writes or claims a row, as a Put of its present value
-// would. But the entry does not carry the value, and those who watch the row sleep on.
+// Claim makes the transaction conflict with any other that writes or claims the same row, as a Put of the row's current value
+// would. But the log entry does not carry the value, and the row's watchers are not woken.
 func (tx *Tx) Claim(key string, like proto.Message) { tx.write(proto.MessageName(like), key) }
 
 // Empty reports whether nothing was written.
 func (tx *Tx) Empty() bool { return len(tx.written) == 0 }
 
-// Written yields the present value of each row that was put or claimed.
+// Written yields the current value of each row that was put or claimed.
 func (tx *Tx) Written() iter.Seq[proto.Message] {
 	return func(yield func(proto.Message) bool) {
 		for id := range tx.written {
@@ -70,8 +70,8 @@ func (tx *Tx) Written() iter.Seq[proto.Message] {
 	}
 }
 
-// Entry returns the log entry. With a request id, it is applied at most once and reply is kept for
-// whoever repeats the request.
+// Entry encodes the transaction as a log entry. An entry with a request id is applied at most once, and reply is stored for a
+// caller that repeats the request.
 func (tx *Tx) Entry(requestID string, reply []byte) ([]byte, error) {
 	txn := &wire.Txn{Format: format, RequestId: requestID, Time: timestamppb.New(tx.Now), Reply: reply}
 	for _, id := range slices.SortedFunc(maps.Keys(tx.written), func(a, b Key) int {

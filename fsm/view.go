@@ -9,27 +9,28 @@ import (
 	"holdco/internal/wire"
 )
 
-// View is the state at one moment. It remembers what was read through it, so that Wait can tell
-// when that is out of date, and is therefore for one goroutine at a time.
+// View is the state at one moment. It remembers what was read through it, so that Wait can tell when any of that has changed. It
+// is therefore not safe for concurrent use.
 type View struct {
-	// Index is that of the last log entry that changed the state.
+	// Index is the index of the last log entry that changed the state.
 	Index uint64
 	table *table
-	fsm   *FSM // nil in a draft, which can't be watched
+	fsm   *FSM // nil in a transaction, which can't be watched
 	read  []query
-	seen  map[query]struct{} // indexes read, once that is long
+	seen  map[query]struct{} // an index of read, built once that list is long
 }
 
-// View returns the present state.
+// View returns the current state.
 func (f *FSM) View() *View {
 	now := f.state.Load()
 	return &View{Index: now.index, table: now.table, fsm: f}
 }
 
-// Copy returns a view of the same state, through which nothing has been read.
+// Copy returns a view of the same state that has not read anything yet.
 func (v *View) Copy() *View { return &View{Index: v.Index, table: v.table, fsm: v.fsm} }
 
-// With returns a view, which can't be watched, of the same state and more rows. In a draft, it lasts until the next write.
+// With returns a view of the same state plus more rows. The result can't be watched. In a transaction, it is valid until the next
+// write.
 func (v *View) With(rows []*Row) *View {
 	more := &View{Index: v.Index, table: v.table.clone()}
 	for _, row := range rows {
@@ -43,7 +44,8 @@ func (v *View) trackRead(q query) {
 	if _, seen := v.seen[q]; seen || v.fsm == nil || slices.Contains(v.read[:min(len(v.read), short)], q) {
 		return
 	}
-	if v.read = append(v.read, q); len(v.read) > short {
+	v.read = append(v.read, q)
+	if len(v.read) > short {
 		if v.seen == nil {
 			v.seen = map[query]struct{}{}
 		}
@@ -73,7 +75,7 @@ func (v *View) find(q query) []*Row {
 	return v.table.find(q)
 }
 
-// Reply returns what an applied request was answered with.
+// Reply returns the stored reply to a request, and whether the request has been applied.
 func (v *View) Reply(requestID string) (reply []byte, applied bool) {
 	request := Get[*wire.Request](v, requestID)
 	return request.GetReply(), request != nil
@@ -92,7 +94,7 @@ func List[M proto.Message](v *View, prefix string) []M {
 	return Values[M](v.Rows(kindOf[M](), prefix))
 }
 
-// Values returns those values of rows that have type M.
+// Values returns the values of the rows that have type M.
 func Values[M proto.Message](rows []*Row) []M {
 	values := make([]M, 0, len(rows))
 	for _, row := range rows {

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// watchers finds those whom a changed row concerns, and no others: thousands of hosts each wait for rows
-// that are absent, and a watch on the nearest row that exists would wake them all at each commit.
+// watchers finds exactly the watches that a changed row affects. That matters because thousands of hosts each watch for rows that
+// don't exist yet. Watching the nearest existing node of a tree would wake all of them at every commit.
 type watchers struct {
 	byQuery map[query]map[*Watch]struct{}
 	// prefixes counts the watched prefixes of each length.
@@ -32,11 +32,14 @@ func (all *watchers) add(w *Watch) {
 func (all *watchers) remove(w *Watch) {
 	for _, q := range w.queries {
 		set := all.byQuery[q]
-		if delete(set, w); set == nil || len(set) > 0 {
+		delete(set, w)
+		if set == nil || len(set) > 0 {
 			continue
 		}
-		if delete(all.byQuery, q); q.by == byPrefix {
-			if all.prefixes[len(q.text)]--; all.prefixes[len(q.text)] == 0 {
+		delete(all.byQuery, q)
+		if q.by == byPrefix {
+			all.prefixes[len(q.text)]--
+			if all.prefixes[len(q.text)] == 0 {
 				delete(all.prefixes, len(q.text))
 			}
 		}
@@ -45,7 +48,7 @@ func (all *watchers) remove(w *Watch) {
 }
 
 func (all *watchers) notify(row *Row) {
-	tell := func(q query) {
+	wake := func(q query) {
 		for w := range all.byQuery[q] {
 			if w.rows != nil {
 				w.rows[Key{row.Kind, row.Key}] = struct{}{}
@@ -53,24 +56,24 @@ func (all *watchers) notify(row *Row) {
 			w.fire()
 		}
 	}
-	tell(query{byKey, row.Kind, row.Key})
-	tell(query{by: byGroup, text: row.Group})
-	tell(query{by: everything})
+	wake(query{byKey, row.Kind, row.Key})
+	wake(query{by: byGroup, text: row.Group})
+	wake(query{by: everything})
 	for length := range all.prefixes {
 		if length <= len(row.Key) {
-			tell(query{byPrefix, row.Kind, row.Key[:length]})
+			wake(query{byPrefix, row.Kind, row.Key[:length]})
 		}
 	}
 }
 
-// Watch tells when what a view has read is out of date.
+// Watch reports when the rows that a view has read have changed.
 type Watch struct {
 	fsm *FSM
-	// The FSM's mutex guards the rest.
+	// The FSM's mutex guards the remaining fields.
 	queries []query
 	fired   bool
 	changed chan struct{}
-	rows    map[Key]struct{} // for Follow
+	rows    map[Key]struct{} // the keys that have changed; only Follow sets this
 }
 
 func (w *Watch) fire() {
@@ -80,7 +83,7 @@ func (w *Watch) fire() {
 	}
 }
 
-// Watch watches what has been read through v so far, until Stop.
+// Watch starts watching everything that has been read through v so far. The caller must call Stop.
 func (v *View) Watch() *Watch {
 	f, w := v.fsm, &Watch{fsm: v.fsm, queries: v.read, changed: make(chan struct{})}
 	f.mu.Lock()
@@ -96,11 +99,11 @@ func (v *View) Watch() *Watch {
 	return w
 }
 
-// Changed is closed once a row that was read has been written, or one that would have been read has been added.
+// Changed returns a channel that is closed once a row that was read is written, or a row that a read would have found is added.
 func (w *Watch) Changed() <-chan struct{} { return w.changed }
 
-// IsCurrent reports whether the same reads would still find the same values, and as of which index.
-func (w *Watch) IsCurrent() (index uint64, holds bool) {
+// IsCurrent reports whether the same reads would still find the same values, and returns the current index.
+func (w *Watch) IsCurrent() (index uint64, current bool) {
 	w.fsm.mu.Lock()
 	defer w.fsm.mu.Unlock()
 	return w.fsm.state.Load().index, !w.fired
@@ -138,15 +141,15 @@ func (f *FSM) Until(ctx context.Context, done func(*View) (bool, error)) error {
 	}
 }
 
-// Key names a row.
+// Key identifies a row.
 type Key struct {
 	Kind protoreflect.FullName
 	Key  string
 }
 
-// Follow calls heard with the keys of all rows of some kinds, and from then on with the keys of those that have
-// been written or deleted since its last call, until ctx ends. It is for a loop that can't afford to read them all each time.
-func (f *FSM) Follow(ctx context.Context, kinds []proto.Message, heard func(*View, []Key)) {
+// Follow calls onChange with the keys of all rows of the given kinds. Until ctx ends, it then calls onChange with the keys of the
+// rows that have been written or deleted since the last call. It is for a loop that can't afford to read all rows each time.
+func (f *FSM) Follow(ctx context.Context, kinds []proto.Message, onChange func(*View, []Key)) {
 	w := &Watch{fsm: f, changed: make(chan struct{}), rows: map[Key]struct{}{}}
 	for _, kind := range kinds {
 		w.queries = append(w.queries, query{by: byPrefix, kind: proto.MessageName(kind)})
@@ -163,7 +166,7 @@ func (f *FSM) Follow(ctx context.Context, kinds []proto.Message, heard func(*Vie
 		}
 	}
 	for {
-		heard(view, keys)
+		onChange(view, keys)
 		select {
 		case <-w.changed:
 		case <-ctx.Done():

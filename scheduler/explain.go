@@ -11,8 +11,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// explain gives the cause and the fix for the option that came nearest to fitting. It quotes no
-// figure that moves, since every change of reason is a write to the log.
+// explain returns why a sandbox has to wait and how to fix that, based on the option that came nearest to fitting. The text has no
+// figure that changes over time, because every change of the text is a Raft write.
 func explain(nearest *option, sandbox *wire.Sandbox) string {
 	if nearest == nil {
 		return "the cluster has no hosts; make a token with `holdco token create --role agent` and run `holdco agent join TOKEN` on one"

@@ -11,7 +11,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// obstacle is why a sandbox can't go on a host. The higher, the nearer it came to fitting.
+// obstacle is the reason why a sandbox can't go on a host. A higher value means that the sandbox came nearer to fitting.
 type obstacle int
 
 const (
@@ -44,7 +44,7 @@ type option struct {
 
 func isolationOf(p *api.Profile) string { return cmp.Or(p.GetIsolation(), "vm") }
 
-// options yields at least one.
+// options yields an option for each of a host's drivers, or a single option if the host itself is the obstacle.
 func options(host *hostLoad, w *request) iter.Seq[option] {
 	return func(yield func(option) bool) {
 		if obstacle := hostObstacle(host, w); obstacle != none {
@@ -59,7 +59,7 @@ func options(host *hostLoad, w *request) iter.Seq[option] {
 	}
 }
 
-// hostObstacle finds an obstacle that holds whatever the driver.
+// hostObstacle returns the obstacle that applies to all of a host's drivers, or none.
 func hostObstacle(host *hostLoad, w *request) obstacle {
 	if host.GetState() == wire.Joining {
 		return hostJoining
@@ -107,13 +107,13 @@ func evaluate(host *hostLoad, driver *api.Driver, w *request) option {
 		o.obstacle = lowDisk
 	case need.plus(host.reserved).exceeds(capacity) != "":
 		o.obstacle = full
-	default: // The boundary asked for comes first, then a stronger one, then a weaker.
+	default: // The isolation that the profile asks for ranks first, then a stronger one, then a weaker one.
 		o.rank = rankOf(&o, w, drivertable.Mismatch(driver.GetIsolation(), isolationOf(profile)))
 	}
 	return o
 }
 
-// missingProgram names a program that a sandbox needs and a host is known to lack, or returns "".
+// missingProgram returns a program that a sandbox needs and a host is known to lack, or "".
 func missingProgram(host *api.Host, sandbox *wire.Sandbox) string {
 	for _, program := range sandbox.GetWiring().GetPrograms() {
 		lacks := host.GetLacksBuiltin()
@@ -134,7 +134,7 @@ func imageKind(sandbox *wire.Sandbox) string {
 	return "built"
 }
 
-// notEnforced lists those of a sandbox's demands that the driver would ignore.
+// notEnforced returns the demands that a driver would ignore.
 func notEnforced(driver *api.Driver, demands []string) (names []string) {
 	for _, name := range demands {
 		if !slices.Contains(driver.GetEnforces(), name) {
@@ -144,7 +144,7 @@ func notEnforced(driver *api.Driver, demands []string) (names []string) {
 	return names
 }
 
-// demands lists the limits and kinds of rule that a sandbox has.
+// demands lists the kinds of limit and rule that a sandbox has, and so that its driver must enforce.
 func demands(sandbox *wire.Sandbox) []string {
 	profile, wiring := sandbox.GetInfo().GetProfile(), sandbox.GetWiring()
 	rules := slices.Concat(profile.GetRules(), wiring.GetRules(), wiring.GetRoleRules())
@@ -166,7 +166,7 @@ func demands(sandbox *wire.Sandbox) []string {
 	return names
 }
 
-// amount counts CPUs in thousandths, so that sums are exact.
+// amount is a quantity of resources. It counts CPUs in thousandths, so that sums are exact.
 type amount struct{ milliCPUs, memory, disk int64 }
 
 func amountOf(r *api.Resources) amount {
@@ -183,7 +183,7 @@ func (a amount) plus(b amount) amount {
 	return amount{a.milliCPUs + b.milliCPUs, a.memory + b.memory, a.disk + b.disk}
 }
 
-// exceeds names the first resource of which a is more than b.
+// exceeds returns the name of the first resource of which a has more than b, or "".
 func (a amount) exceeds(b amount) string {
 	switch {
 	case a.memory > b.memory:
@@ -196,7 +196,8 @@ func (a amount) exceeds(b amount) string {
 	return ""
 }
 
-// What placement counts where a profile reserves nothing itself. CPU is shared. Only a VM keeps its files on the disk.
+// These are the reservations of a sandbox whose profile sets none. No CPU is reserved, since CPU is shared. Only a VM keeps its
+// files on the host's disk, so other sandboxes reserve little.
 const (
 	smallMemory = 32 << 20
 	smallDisk   = 64 << 20

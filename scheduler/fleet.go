@@ -8,31 +8,31 @@ import (
 	"holdco/internal/wire"
 )
 
-// Fleet is hosts, what is placed on them and what waits. It is told of each change, so that a placement
-// costs no pass over every host and sandbox.
+// Fleet holds the hosts, the sandboxes placed on them, and the sandboxes that wait. The caller tells it of each change, so that a
+// placement does not need a pass over every host and sandbox.
 type Fleet struct {
-	// byName has each host that exists or that a sandbox is on, and loads those that exist.
+	// byName has every host that exists or that still has a sandbox on it. loads has only the hosts that exist.
 	byName   map[string]*hostLoad
 	loads    []*hostLoad
 	placed   map[string]reservation
 	waiting  map[string]*request
 	arrivals int
-	// rankings has the last used first.
+	// rankings is a cache, with the most recently used ranking first.
 	rankings []*ranking
-	// settled is whether a plan would be empty.
+	// settled is whether nothing has changed since the last complete plan, so that a new plan would be empty.
 	settled bool
 }
 
-// hostLoad is a host with what is placed on it.
+// hostLoad is a host, with the totals of the sandboxes placed on it.
 type hostLoad struct {
-	*api.Host     // nil if there is no such host
-	index     int // in loads
+	*api.Host     // nil if the host has been removed
+	index     int // the host's position in Fleet.loads
 	reserved  amount
 	count     int
 	firms     map[string]int
 }
 
-// reservation is what one sandbox adds to a load.
+// reservation is what one sandbox adds to its host's load.
 type reservation struct {
 	host, firm string
 	amount     amount
@@ -42,12 +42,12 @@ func reservationOf(s *api.Sandbox, host, isolation string) reservation {
 	return reservation{host, s.GetFirm(), reserve(s.GetProfile(), isolation)}
 }
 
-// NewFleet returns one with no hosts.
+// NewFleet returns a fleet with no hosts.
 func NewFleet() *Fleet {
 	return &Fleet{byName: map[string]*hostLoad{}, placed: map[string]reservation{}, waiting: map[string]*request{}}
 }
 
-// fleetOf counts sandboxes where they are, and leaves out those that wait.
+// fleetOf returns a fleet with the placed sandboxes counted on their hosts. It leaves out the sandboxes that wait.
 func fleetOf(hosts []*api.Host, sandboxes []*wire.Sandbox) *Fleet {
 	f := NewFleet()
 	for _, host := range hosts {
@@ -61,7 +61,7 @@ func fleetOf(hosts []*api.Host, sandboxes []*wire.Sandbox) *Fleet {
 	return f
 }
 
-// placedReservation is zero for a sandbox that takes no room.
+// placedReservation returns a sandbox's reservation, which is zero if the sandbox has no host or has failed.
 func placedReservation(sandbox *wire.Sandbox) reservation {
 	if info := sandbox.GetInfo(); info.GetHost() != "" && info.GetState() != wire.Failed {
 		return reservationOf(info, info.GetHost(), info.GetIsolation())
@@ -76,7 +76,7 @@ func (f *Fleet) loadOf(name string) *hostLoad {
 	return f.byName[name]
 }
 
-// loadChanged takes in a change to a load.
+// loadChanged updates the rankings after a host or its load has changed. It forgets a removed host once that is empty.
 func (f *Fleet) loadChanged(name string, l *hostLoad) {
 	switch {
 	case l.Host != nil:
@@ -105,7 +105,8 @@ func (f *Fleet) SetHost(name string, host *api.Host) {
 
 // SetSandbox adds or changes a sandbox, or removes it if sandbox is nil.
 func (f *Fleet) SetSandbox(name string, sandbox *wire.Sandbox) {
-	if delete(f.waiting, name); sandbox.GetInfo().GetState() == wire.Waiting {
+	delete(f.waiting, name)
+	if sandbox.GetInfo().GetState() == wire.Waiting {
 		w := newRequest(sandbox)
 		f.arrivals++
 		w.arrival, f.waiting[name], f.settled = f.arrivals, w, false
@@ -114,24 +115,27 @@ func (f *Fleet) SetSandbox(name string, sandbox *wire.Sandbox) {
 	if was == is {
 		return
 	}
-	if delete(f.placed, name); was.host != "" {
+	delete(f.placed, name)
+	if was.host != "" {
 		f.addLoad(was, -1)
 	}
-	if f.settled = false; is.host != "" {
+	f.settled = false
+	if is.host != "" {
 		f.placed[name] = is
 		f.addLoad(is, 1)
 	}
 }
 
-// Waiting names the sandboxes that have no place.
+// Waiting returns the names of the sandboxes that have no host.
 func (f *Fleet) Waiting() []string { return slices.Collect(maps.Keys(f.waiting)) }
 
-// addLoad adds to a host's load, or with a sign of -1 takes from it.
+// addLoad adds a reservation to its host's load, or subtracts it if sign is -1.
 func (f *Fleet) addLoad(c reservation, sign int) {
 	l := f.loadOf(c.host)
 	l.reserved, l.count = l.reserved.plus(c.amount.times(int64(sign))), l.count+sign
 	if c.firm != "" {
-		if l.firms[c.firm] += sign; l.firms[c.firm] == 0 {
+		l.firms[c.firm] += sign
+		if l.firms[c.firm] == 0 {
 			delete(l.firms, c.firm)
 		}
 	}

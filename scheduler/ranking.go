@@ -9,10 +9,10 @@ import (
 	"holdco/internal/wire"
 )
 
-// maxRankings bounds the shapes of sandbox whose rankings are kept. Any other costs a pass over the hosts.
+// maxRankings bounds the cached rankings. A sandbox whose shape has no cached ranking costs a pass over all hosts.
 const maxRankings = 16
 
-// request is a sandbox that looks for a host.
+// request is a sandbox that needs a host.
 type request struct {
 	*wire.Sandbox
 	demands []string
@@ -21,7 +21,8 @@ type request struct {
 	arrival int
 }
 
-// shape is all of a sandbox that its options depend on, but for the labels that it asks of a host.
+// shape holds every property of a sandbox that placement depends on, except the host labels that it asks for. Sandboxes of the
+// same shape and labels share a ranking.
 type shape struct {
 	firm, isolation, placement, demands, image, arch, root string
 	lastHost, failedOn, programs                           string
@@ -42,15 +43,15 @@ func (w *request) sameShape(other *request) bool {
 	return w.shape == other.shape && maps.Equal(w.GetInfo().GetProfile().GetHostLabels(), other.GetInfo().GetProfile().GetHostLabels())
 }
 
-// ranking is a knockout between the hosts, for sandboxes of one shape. When a host changes, only its own
-// matches are played again.
+// ranking is a tournament tree that finds the best host for sandboxes of one shape. When a host changes, only the comparisons on
+// its path to the root are repeated.
 type ranking struct {
 	request *request
-	// best has each host's best option, in the order of the fleet's loads.
+	// best holds each host's best option, in the order of Fleet.loads.
 	best []option
-	// winners[i] has won between winners[2i] and winners[2i+1]. Its second half is the hosts themselves.
+	// winners[i] is the better of winners[2i] and winners[2i+1]. The second half of the slice holds the leaves, one for each host.
 	winners []*option
-	// stale lists the hosts that have changed, each of which has a nil among the winners.
+	// stale lists the hosts that have changed. Their leaves are nil until rank evaluates them again.
 	stale []int
 }
 
@@ -99,12 +100,13 @@ func (r *ranking) evaluateHost(host *hostLoad) {
 }
 
 func (r *ranking) updateWinner(i int) {
-	if r.winners[i] = r.winners[2*i]; better(r.winners[2*i+1], r.winners[i]) {
+	r.winners[i] = r.winners[2*i]
+	if better(r.winners[2*i+1], r.winners[i]) {
 		r.winners[i] = r.winners[2*i+1]
 	}
 }
 
-// first is nil if there are no hosts.
+// first returns the best option, or nil if there are no hosts.
 func (r *ranking) first() *option {
 	if len(r.best) == 0 {
 		return nil

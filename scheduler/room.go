@@ -7,10 +7,10 @@ import (
 	"holdco/internal/wire"
 )
 
-// Room is what a fleet has left, for asking whether sandboxes that don't exist yet would fit.
+// Room is a fleet's free capacity. It answers whether sandboxes that don't exist yet would fit.
 type Room struct{ fleet *Fleet }
 
-// NewRoom counts sandboxes where they are, and those that wait where they would go.
+// NewRoom counts each placed sandbox on its host, and each waiting sandbox on the host that it would get.
 func NewRoom(hosts []*api.Host, sandboxes []*wire.Sandbox) *Room {
 	r := &Room{fleetOf(hosts, sandboxes)}
 	for _, sandbox := range sandboxes {
@@ -21,7 +21,7 @@ func NewRoom(hosts []*api.Host, sandboxes []*wire.Sandbox) *Room {
 	return r
 }
 
-// Empty returns the room of the same hosts with no sandbox on them.
+// Empty returns the capacity of the same hosts with no sandboxes on them.
 func (r *Room) Empty() *Room {
 	hosts := make([]*api.Host, len(r.fleet.loads))
 	for i, host := range r.fleet.loads {
@@ -30,7 +30,7 @@ func (r *Room) Empty() *Room {
 	return NewRoom(hosts, nil)
 }
 
-// Hosts counts those that take sandboxes.
+// Hosts returns the number of hosts that can take sandboxes.
 func (r *Room) Hosts() (ready int) {
 	for _, host := range r.fleet.loads {
 		broken := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return d.GetFailure() != "" })
@@ -41,7 +41,7 @@ func (r *Room) Hosts() (ready int) {
 	return ready
 }
 
-// Reserves is what placement counts for sandboxes of these profiles.
+// Reserves returns the total resources that sandboxes with these profiles would reserve.
 func Reserves(profiles []*api.Profile) *api.Resources {
 	var all amount
 	for _, p := range profiles {
@@ -50,11 +50,11 @@ func Reserves(profiles []*api.Profile) *api.Resources {
 	return all.resources()
 }
 
-// Hold sets room aside for a sandbox, if there is any.
+// Hold reserves room for a sandbox, if there is room.
 func (r *Room) Hold(sandbox *wire.Sandbox) { r.fleet.place(newRequest(sandbox)) }
 
-// Take sets room aside for all of group, or else for none. Then it says how many would have fitted,
-// and why the next would not.
+// Take reserves room for all sandboxes of group, or for none of them. If they don't all fit, it returns how many would have, and
+// why the next would not.
 func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 	var taken []reservation
 	for i, sandbox := range group {
@@ -70,12 +70,12 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 	return len(group), ""
 }
 
-// WhyUnfit says why no host has a driver for a sandbox. It returns "" where waiting may help: for room, or for a host
-// that is down, joining, probing or of the right labels.
+// WhyUnfit returns the reason why no host has a driver that can run a sandbox. It returns "" if waiting may help: for free
+// capacity, for a host with the right labels, or for a host that is down, joining or still probing its drivers.
 func (r *Room) WhyUnfit(sandbox *wire.Sandbox) string {
 	w := newRequest(sandbox)
 	for _, host := range r.fleet.loads {
-		// Any driver may wait for room on the disk, but only one for VMs waits for an image.
+		// Any driver's probe may be waiting for disk space. Only a VM driver's probe waits for an image.
 		mayGainDriver := host.GetProbing() && (sandbox.GetImage() != nil || host.GetHolding() != "")
 		for o := range options(host, w) {
 			if o.obstacle < wrongLabels || o.obstacle > unenforced || mayGainDriver {

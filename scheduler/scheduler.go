@@ -1,5 +1,5 @@
-// Package scheduler decides where sandboxes go: hosts and waiting sandboxes in, a plan
-// out. It does no I/O, reads no clock, and never commits or starts anything.
+// Package scheduler decides which host each sandbox goes to, and runs on the leading server. It takes hosts and waiting sandboxes,
+// and returns a plan. It does no I/O, reads no clock, and never commits or starts anything.
 package scheduler
 
 import (
@@ -15,11 +15,11 @@ import (
 // Decision places one waiting sandbox, or says why it has to wait.
 type Decision struct {
 	Sandbox *wire.Sandbox
-	// Host is empty if no host fits; Reason then gives the cause and the fix.
+	// Host is empty if no host fits. Reason then gives the cause and the fix.
 	Host   string
 	Reason string
 	Driver *api.Driver
-	// Unenforced lists the limits that a lenient host goes ahead without.
+	// Unenforced lists the limits that the driver will ignore, which only a lenient driver may do.
 	Unenforced []string
 }
 
@@ -36,9 +36,9 @@ func Unenforced(driver *api.Driver, sandbox *wire.Sandbox) []string {
 	return notEnforced(driver, demands(sandbox))
 }
 
-// Plan decides on the waiting sandboxes, oldest first, and returns up to limit of the decisions that are news:
-// a place, or another reason to wait. One that fits nowhere does not hold up those behind it. The fleet
-// counts each where it is placed, until SetSandbox says otherwise.
+// Plan decides on the waiting sandboxes, oldest first. It returns up to limit decisions that change something: a placement, or a
+// new reason to wait. A sandbox that fits nowhere does not hold up the later ones. The fleet counts each placed sandbox on its
+// host until SetSandbox says otherwise.
 func (f *Fleet) Plan(limit int) (plan []Decision) {
 	if f.settled {
 		return nil
@@ -62,7 +62,7 @@ func (f *Fleet) Plan(limit int) (plan []Decision) {
 	return plan
 }
 
-// place finds a sandbox's host, and adds it to that host's load.
+// place chooses a sandbox's host, and adds the sandbox to that host's load.
 func (f *Fleet) place(w *request) Decision {
 	best := f.rank(w).first()
 	if best == nil || best.obstacle != none {
@@ -73,10 +73,8 @@ func (f *Fleet) place(w *request) Decision {
 	return d
 }
 
-// better puts first an option that fits, or else the one that came nearest. Of those that fit it prefers a host that
-// is not being drained, one where the sandbox has not failed to start, and what the profile asked for. To spread, it then
-// evens out the firm, so that a lost host takes few of its workers; to pack, it keeps the firm together. Next comes a
-// host that has the image, and last the emptiest host, or to pack, the fullest.
+// better reports whether option a is preferred to b. An option that fits beats one that doesn't. If neither fits, the one that
+// came nearer wins. If both fit, rankOf decides, then the host's name, and last any driver beats QEMU.
 func better(a, b *option) bool {
 	switch {
 	case a.obstacle != b.obstacle:
@@ -89,7 +87,12 @@ func better(a, b *option) bool {
 	return a.obstacle == none && drivertable.Preference(a.driver.GetName()) < drivertable.Preference(b.driver.GetName())
 }
 
-// rankOf is what better compares, for an option that fits.
+// rankOf returns the criteria for an option that fits, most important first. Lower is better.
+//
+// It prefers a host that is not being drained, then one where the sandbox has not failed to start. Next it prefers the isolation
+// that the profile asked for, fewer unenforced limits, and a driver that is not emulated. Then it spreads a firm evenly, so that a
+// lost host takes few of its workers. Next comes a host that has the image, and last the emptiest host. With `placement: pack`, it
+// keeps the firm together and prefers the fullest host.
 func rankOf(o *option, w *request, mismatch int) [8]int {
 	sign := 1
 	if w.GetInfo().GetProfile().GetPlacement() == "pack" {
@@ -101,8 +104,8 @@ func rankOf(o *option, w *request, mismatch int) [8]int {
 		sign * o.host.firms[w.GetInfo().GetFirm()], oneIf(lacksImage), sign * o.host.count}
 }
 
-func oneIf(fault bool) int {
-	if fault {
+func oneIf(condition bool) int {
+	if condition {
 		return 1
 	}
 	return 0

@@ -35,7 +35,7 @@ func with[T any](value T, change func(T)) T {
 	return value
 }
 
-// waiting takes the sandbox's firm from what comes before a dot in its name.
+// waiting returns a waiting sandbox. The part of its name before a dot is its firm.
 func waiting(name string, profile *api.Profile) *wire.Sandbox {
 	s := &wire.Sandbox{Info: &api.Sandbox{Name: name, State: wire.Waiting, Profile: profile}}
 	if firm, _, ok := strings.Cut(name, "."); ok {

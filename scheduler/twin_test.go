@@ -15,8 +15,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// naivePlace is placement with nothing kept between steps: for every host and driver it adds up all
-// sandboxes again, and of those that pass it takes the one whose rank sorts first.
+// naivePlace is a simple placement to compare Plan with. It keeps nothing between steps: for every host and driver it adds up all
+// sandboxes again, and it takes the fitting option whose rank sorts first.
 func naivePlace(hosts []*api.Host, all []*wire.Sandbox, s *wire.Sandbox) (best *api.Host, with *api.Driver) {
 	strength := map[string]int{"namespace": 1, "gvisor": 2, "vm": 3, "": 3}
 	p, bestRank := s.Info.Profile, ""
@@ -145,7 +145,7 @@ func TestPlanAgreesWithANaiveTwin(t *testing.T) {
 	}
 }
 
-// One fleet lives through many changes, and must place as a twin does that starts from nothing each time.
+// One fleet goes through many changes, and must always place as naivePlace does.
 func TestAFleetThatIsToldOfChangesAgreesWithTheTwin(t *testing.T) {
 	placed := 0
 	for seed := range uint64(60) {

@@ -15,7 +15,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// A host that is sent only differences, from a roster that is kept, must hold what a new leader would send it whole.
+// A host that gets only the changes, computed from the cache, must end up with the same assignments that a new leader would send.
 func TestCachedAssignmentsAgreeWithFreshOnes(t *testing.T) {
 	s := &Server{state: fsm.New(), identity: &pki.Identity{SealKey: make([]byte, 32)}}
 	random, kept, roll, sent := rand.New(rand.NewPCG(1, 0)), &term{ctx: t.Context()}, wire.AssignmentTracker{}, &assignmentSet{}

@@ -10,17 +10,17 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// fullDiskStore finds its disk full until the spare file is no larger than fitsAt.
+// fullDiskStore reports a full disk until the reserve file is no larger than fitsAt.
 type fullDiskStore struct {
 	*raft.InmemStore
-	spare  string
+	path   string
 	fitsAt int64
-	// sawReserve is that file's size at the last write.
+	// sawReserve is the reserve file's size at the last write.
 	sawReserve int64
 }
 
 func (c *fullDiskStore) StoreLogs(entries []*raft.Log) error {
-	info, err := os.Stat(c.spare)
+	info, err := os.Stat(c.path)
 	if err != nil {
 		return err
 	}
@@ -32,16 +32,16 @@ func (c *fullDiskStore) StoreLogs(entries []*raft.Log) error {
 
 func TestRaftGetsAsMuchOfTheDiskReserveAsItNeeds(t *testing.T) {
 	dir := t.TempDir()
-	cramped := &fullDiskStore{InmemStore: raft.NewInmemStore(), spare: filepath.Join(dir, "spare"), fitsAt: reserveSize - 3*reserveStep}
-	store := newReservingStore(cramped, dir, cramped.spare)
-	if err := store.StoreLog(&raft.Log{Index: 1}); err != nil || cramped.sawReserve != cramped.fitsAt {
-		t.Errorf("the write gave %v, with %d bytes left spare", err, cramped.sawReserve)
+	full := &fullDiskStore{InmemStore: raft.NewInmemStore(), path: filepath.Join(dir, "spare"), fitsAt: reserveSize - 3*reserveStep}
+	store := newReservingStore(full, dir, full.path)
+	if err := store.StoreLog(&raft.Log{Index: 1}); err != nil || full.sawReserve != full.fitsAt {
+		t.Errorf("the write gave %v, with %d bytes of reserve left", err, full.sawReserve)
 	}
-	if info, err := os.Stat(cramped.spare); err != nil || info.Size() != reserveSize {
-		t.Errorf("with room on the disk again, the spare file is %v (%v)", info, err)
+	if info, err := os.Stat(full.path); err != nil || info.Size() != reserveSize {
+		t.Errorf("with room on the disk again, the reserve file is %v (%v)", info, err)
 	}
-	cramped.fitsAt = -1
-	if err := store.StoreLog(&raft.Log{Index: 2}); !errors.Is(err, syscall.ENOSPC) || cramped.sawReserve != 0 {
-		t.Errorf("a write that never fits gave %v, with %d bytes left spare", err, cramped.sawReserve)
+	full.fitsAt = -1
+	if err := store.StoreLog(&raft.Log{Index: 2}); !errors.Is(err, syscall.ENOSPC) || full.sawReserve != 0 {
+		t.Errorf("a write that never fits gave %v, with %d bytes of reserve left", err, full.sawReserve)
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"holdco/internal/pipe"
 )
 
-// slowStore takes a while over each write, as a disk does.
+// slowStore delays each write, as a slow disk does.
 type slowStore struct {
 	*raft.InmemStore
 	delay time.Duration
@@ -39,7 +39,7 @@ func (s slowStore) SetUint64(key []byte, value uint64) error {
 	return s.InmemStore.SetUint64(key, value)
 }
 
-// pipeStream carries Raft's own transport, which answers heartbeats while the disk is busy, without a network.
+// pipeStream runs Raft's network transport over in-memory pipes. That transport answers heartbeats while the disk is busy.
 type pipeStream struct {
 	*pipe.Listener
 	all  map[raft.ServerAddress]*pipe.Listener
@@ -53,19 +53,19 @@ func (p pipeStream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn,
 	return near, nil
 }
 
-// raftTrio starts three nodes with a server's settings. Call it where time is simulated.
+// raftTrio starts three Raft nodes with a server's settings. Call it inside synctest, where time is simulated.
 func raftTrio(t *testing.T, delays [3]int) (nodes []*raft.Raft) {
-	var seats raft.Configuration
+	var members raft.Configuration
 	listeners := map[raft.ServerAddress]*pipe.Listener{}
 	for i := range 3 {
 		name := fmt.Sprint(i)
 		listeners[raft.ServerAddress(name)] = pipe.NewListener(advertisedAddr(name))
-		seats.Servers = append(seats.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
+		members.Servers = append(members.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
 	}
-	for i, raftPeer := range seats.Servers {
-		transport := raft.NewNetworkTransport(pipeStream{listeners[raftPeer.Address], listeners, t.Context()}, 3, raftIOTimeout, io.Discard)
+	for i, member := range members.Servers {
+		transport := raft.NewNetworkTransport(pipeStream{listeners[member.Address], listeners, t.Context()}, 3, raftIOTimeout, io.Discard)
 		config, store, snapshots := RaftConfig(fmt.Sprint(i), hclog.NewNullLogger()), raft.NewInmemStore(), raft.NewInmemSnapshotStore()
-		if err := raft.BootstrapCluster(config, store, store, snapshots, transport, seats); err != nil {
+		if err := raft.BootstrapCluster(config, store, store, snapshots, transport, members); err != nil {
 			t.Fatal(err)
 		}
 		slow := &timedStore{raftStore: slowStore{store, time.Duration(delays[i]) * time.Millisecond}}
@@ -78,9 +78,9 @@ func raftTrio(t *testing.T, delays [3]int) (nodes []*raft.Raft) {
 	}
 	t.Cleanup(func() {
 		for _, node := range nodes {
-			_ = node.Shutdown().Error() // which closes its transport, and never fails
+			_ = node.Shutdown().Error() // This closes the node's transport, and never fails.
 		}
-		time.Sleep(time.Minute) // for their calls to each other to time out
+		time.Sleep(time.Minute) // This lets the nodes' calls to each other time out.
 	})
 	return nodes
 }

@@ -12,17 +12,17 @@ import (
 	"holdco/internal/wire"
 )
 
-// watchedHost is one host, and a leader that reviews it four times a second.
+// watchedHost simulates one host, and a leader that reviews it four times a second.
 type watchedHost struct {
 	contacts
 	host *api.Host
 	now  time.Time
-	// renews is whether it asks for its lease, and portError what a probe finds.
+	// renews is whether the host renews its lease, and portError is the result of probing its port.
 	renews    bool
 	portError error
 }
 
-// after returns the kind of the host's fault.
+// after lets d pass, and returns the kind of the host's fault.
 func (w *watchedHost) after(d time.Duration) string {
 	for end := w.now.Add(d); w.now.Before(end); w.now = w.now.Add(reviewInterval) {
 		if w.renews {

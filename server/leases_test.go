@@ -25,10 +25,10 @@ func TestHostThatFallsBehindLosesItsLease(t *testing.T) {
 		grant            bool
 	}{
 		{1, 1, 1, true},
-		{4, 1, 2, true}, // the change came while it asked
+		{4, 1, 2, true}, // The change came while the host was asking.
 		{7, 2, 3, true},
-		{10, 2, 3, false}, // it has had a whole round to apply 3
-		{30, 3, 4, false}, // a lease that has ended takes the very latest
+		{10, 2, 3, false}, // The host has had a whole round to apply 3.
+		{30, 3, 4, false}, // Once a lease has ended, a new one needs the latest assignments.
 		{31, 4, 4, true},
 	} {
 		if got := l.renew("a", applied(step.applied), assigned(step.current), second(step.at)); got != step.grant {
@@ -53,7 +53,7 @@ func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
 		t.Errorf("it waits %s before the host applies the change, and %s after", left, after)
 	}
 
-	// The lease ends, the revocation returns, and then comes a renewal that read the state before it.
+	// The lease ends and the revocation returns. Then a renewal arrives that read the state from before the revocation.
 	if left, _ := l.waitTime("a", assigned(3), second(22)); left != 0 {
 		t.Errorf("it waits %s for a host with no lease", left)
 	}

@@ -249,8 +249,8 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // State returns this server's FSM, which may lag unless the server leads.
 func (s *Server) State() *fsm.FSM { return s.state }
 
-// TuneGC is for a process that is only a server, and whose operator has not set GOGC. Each collection
-// walks the whole state, which at Go's default pace takes a fifth of a busy leader's time.
+// TuneGC makes Go's garbage collector run less often, unless the operator has set GOGC. It is for a process that runs only
+// a server. Each collection walks the whole FSM, which by default takes a fifth of a busy leader's time.
 func TuneGC() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(300)

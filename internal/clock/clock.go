@@ -1,5 +1,6 @@
-// Package clock keeps the cluster's time on one node. That time starts from a leader's clock and then runs by the
-// kernel's count since boot, so setting a machine's clock does not move it. Every other node follows the leader.
+// Package clock keeps the cluster's time on one node, and runs on servers and in agents. That time starts from a leader's clock
+// and then advances by the kernel's time since boot, so setting a machine's clock does not move it. Every other node follows the
+// leader.
 package clock
 
 import (
@@ -10,14 +11,14 @@ import (
 )
 
 const (
-	// maxGradual is the largest difference from the machines' clocks that is closed gradually. A larger one is
-	// likely time that has really passed, as for a VM that was suspended overnight.
+	// maxGradual is the largest difference from the machines' clocks that is corrected gradually. A larger one is corrected at
+	// once, because that time has probably really passed, as for a VM that was suspended overnight.
 	maxGradual = time.Hour
-	// slewDivisor makes the cluster's time run a thousandth faster or slower meanwhile.
+	// slewDivisor makes the cluster's time run a thousandth faster or slower during a gradual correction.
 	slewDivisor = 1000
 )
 
-// Clock is safe for concurrent use. A nil Clock tells the machine's time.
+// Clock tells the cluster's time, and is safe for concurrent use. A nil Clock tells the machine's time.
 type Clock struct {
 	mu sync.Mutex
 	// boot is the cluster's time when the machine booted.
@@ -25,20 +26,21 @@ type Clock struct {
 	set  bool
 }
 
-// New returns a clock that starts from the machine's.
+// New returns a clock that starts at the machine's time.
 func New() *Clock {
 	machine, since := readMachine()
 	return &Clock{boot: machine.Add(-since)}
 }
 
-// sinceBoot goes on while the machine is suspended, which Go's monotonic clock does not.
+// sinceBoot returns the time since the machine booted. Unlike Go's monotonic clock, it keeps counting while the machine is
+// suspended.
 func sinceBoot() time.Duration {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // Linux has had it since 2.6.39.
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // Linux has had this clock since 2.6.39.
 	return time.Duration(now.Nano())
 }
 
-// readMachine reads the machine's clock and sinceBoot at one moment. It keeps the closest of a few tries, since the
+// readMachine reads the machine's clock and sinceBoot as close together as it can. It keeps the best of a few tries, because the
 // process may lose the CPU between two readings.
 func readMachine() (machine time.Time, since time.Duration) {
 	closest := time.Duration(-1)
@@ -51,7 +53,7 @@ func readMachine() (machine time.Time, since time.Duration) {
 	return machine, since
 }
 
-// Now returns the cluster's time. It has no monotonic reading, so compare it only with other times of the cluster's.
+// Now returns the cluster's time. The result has no monotonic reading, so compare it only with other cluster times.
 func (c *Clock) Now() time.Time {
 	if c == nil {
 		return time.Now()
@@ -76,8 +78,9 @@ func (c *Clock) IsSet() bool {
 	return c.set
 }
 
-// Follow takes another node's answer to a call that began at asked, by time.Now. The cluster's time is now between
-// told and that plus the call's length. The clock moves no further than into that range, so a slow call does no harm.
+// Follow adjusts the clock to told, which another node gave in answer to a call that began at asked (a time.Now). The true time is
+// now between told and told plus the call's duration. The clock moves only as far as the nearer end of that range, so a slow call
+// does no harm.
 func (c *Clock) Follow(told, asked time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,7 +92,8 @@ func (c *Clock) Follow(told, asked time.Time) {
 	}
 }
 
-// Lead makes this clock the cluster's. It goes on from last, a time that the cluster has had, if it is a little behind that.
+// Lead makes this clock the one that the cluster follows. last is a time that the cluster has already reached. If this clock is up
+// to maxGradual behind last, it jumps forward to last.
 func (c *Clock) Lead(last time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -99,8 +103,8 @@ func (c *Clock) Lead(last time.Time) {
 	}
 }
 
-// Steer moves a leader's clock toward the servers' machines, which are offset ahead of it. It was last steered
-// elapsed ago.
+// Steer moves a leader's clock toward the servers' machine clocks, which are ahead of it by offset. elapsed is the time since the
+// last call.
 func (c *Clock) Steer(offset, elapsed time.Duration) {
 	if offset.Abs() <= maxGradual {
 		offset = min(max(offset, -elapsed/slewDivisor), elapsed/slewDivisor)

@@ -1,5 +1,5 @@
-// Package gossip tells a node who else is there, through memberlist. What it says is a hint, good
-// for finding servers and for showing health; nothing is decided on it.
+// Package gossip tells servers and agents which other nodes are alive, using memberlist. Its answers are only hints, for finding
+// servers and for showing health. No decision depends on them.
 package gossip
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"holdco/internal/node"
 	"holdco/internal/pki"
+	"holdco/internal/rpc"
 )
 
 const (
@@ -24,13 +25,13 @@ const (
 	leaveTimeout   = 300 * time.Millisecond
 )
 
-// Pool is this node's part in the gossip.
+// Pool is this node's membership in the gossip.
 type Pool struct {
 	list *memberlist.Memberlist
 	log  *slog.Logger
 }
 
-// Start gossips, encrypted, on ports. address is where others reach this node's mTLS port.
+// Start starts encrypted gossip on ports. address is where other nodes reach this node's mTLS port.
 func Start(self pki.Peer, address string, key []byte, ports *node.Ports, logger *slog.Logger) (*Pool, error) {
 	advertise, err := net.ResolveTCPAddr("tcp", gossipAddress(address))
 	if err != nil {
@@ -39,7 +40,7 @@ func Start(self pki.Peer, address string, key []byte, ports *node.Ports, logger 
 	config := memberlist.DefaultLANConfig()
 	config.Name, config.SecretKey = self.String(), key
 	config.Transport = newTransport(ports, advertise)
-	config.DeadNodeReclaimTime = time.Nanosecond // a node that comes back may have a new address
+	config.DeadNodeReclaimTime = time.Nanosecond // A node that comes back may have a new address.
 	config.Logger = log.New(slog.NewLogLogger(logger.Handler(), slog.LevelDebug).Writer(), "", 0)
 	list, err := memberlist.Create(config)
 	if err != nil {
@@ -48,14 +49,14 @@ func Start(self pki.Peer, address string, key []byte, ports *node.Ports, logger 
 	return &Pool{list: list, log: logger}, nil
 }
 
-// gossipAddress turns the address of an mTLS port into that of the gossip beside it.
+// gossipAddress returns a node's gossip address, which is one port above its mTLS address.
 func gossipAddress(address string) string {
 	host, port, _ := net.SplitHostPort(address)
 	number, _ := strconv.Atoi(port)
 	return net.JoinHostPort(host, strconv.Itoa(number+1))
 }
 
-// KeepJoined keeps this node in touch with the servers that known returns, until ctx ends.
+// KeepJoined keeps joining the servers that known returns and that gossip has not heard from, until ctx ends.
 func (p *Pool) KeepJoined(ctx context.Context, known func() []string) {
 	for {
 		heard := p.Servers()
@@ -67,15 +68,13 @@ func (p *Pool) KeepJoined(ctx context.Context, known func() []string) {
 				p.log.Debug("no gossip with a server", "address", server, "error", err)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !rpc.Sleep(ctx, rejoinInterval) {
 			return
-		case <-time.After(rejoinInterval):
 		}
 	}
 }
 
-// Alive reports whether gossip has peer as alive.
+// Alive reports whether gossip considers peer to be alive.
 func (p *Pool) Alive(peer pki.Peer) bool {
 	return slices.ContainsFunc(p.list.Members(), func(m *memberlist.Node) bool { return m.Name == peer.String() })
 }
@@ -91,8 +90,8 @@ func (p *Pool) Servers() []string {
 	return servers
 }
 
-// Close says goodbye and stops.
+// Close tells the other nodes that this one is leaving, and stops.
 func (p *Pool) Close() error {
-	_ = p.list.Leave(leaveTimeout) // unheard, the others find out by probing
+	_ = p.list.Leave(leaveTimeout) // If the message is lost, the others find out by probing.
 	return p.list.Shutdown()
 }

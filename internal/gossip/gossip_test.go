@@ -49,7 +49,7 @@ func TestGossipIsEncrypted(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	const encryptedMessage = 10 // memberlist's mark
+	const encryptedMessage = 10 // memberlist's type byte for an encrypted message
 	heard := make([]byte, 4096)
 	if n, err := conn.Read(heard); err != nil || heard[0] != encryptedMessage || bytes.Contains(heard[:n], []byte("telling")) {
 		t.Errorf("it sent %q, with the error %v", heard[:n], err)

@@ -13,13 +13,13 @@ import (
 
 const (
 	maxPacket = 65536
-	// maxStream bounds what memberlist reads from a stream before it can tell whether the sender has the key. The
-	// state of a node takes about 150 bytes.
+	// maxStream bounds how much memberlist reads from a stream, since it reads before it can tell whether the sender has the key.
+	// The state of one node takes about 150 bytes.
 	maxStream = 2 << 20
 )
 
-// transport runs memberlist on sockets that are already bound. Its own transport binds them itself,
-// and reports a taken port as bare text.
+// transport runs memberlist on sockets that are already bound. memberlist's own transport binds them itself, and its error for a
+// port in use can't be recognized.
 type transport struct {
 	ports     *node.Ports
 	advertise *net.TCPAddr

@@ -1,5 +1,5 @@
-// Package join trades a token for a node's certificate. It trusts only the CA that the token pins,
-// and the node's key never leaves its data folder.
+// Package join runs on a new server or host, and exchanges a join token for the node's certificate. It trusts only the CA that the
+// token pins, and the node's private key never leaves its data folder.
 package join
 
 import (
@@ -21,7 +21,7 @@ import (
 // leaderTimeout is how long to wait for a cluster that has no leader.
 const leaderTimeout = 30 * time.Second
 
-// Parse reads a token and checks that it is one for joining as role.
+// Parse reads a token, and checks that it lets a node join with this role.
 func Parse(text, role string) (token.Token, error) {
 	t, err := token.Parse(text)
 	if err != nil {
@@ -33,8 +33,8 @@ func Parse(text, role string) (token.Token, error) {
 	return t, nil
 }
 
-// Cluster makes the folder's node a member. One that is a member of the token's cluster already
-// stays as it is, so a service can keep the same command line.
+// Cluster joins the folder's node to the token's cluster. It does nothing if the node is already a member, so a service can keep
+// the same command line across restarts.
 func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	if folder.Member() {
 		if folder.Identity.Pin() != t.CA {
@@ -48,7 +48,8 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	if _, err := rpc.Reach(ctx, t.Servers, config); err != nil {
 		return err
 	}
-	// The key is saved first. If the reply is lost, the same key asks again, and spends no more of the token.
+	// The key is saved first. If the reply is lost, the next try then has the same key, and does not spend another use of the
+	// token.
 	if folder.Identity == nil {
 		folder.Identity = pki.NewIdentity()
 	}

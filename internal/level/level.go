@@ -1,8 +1,9 @@
-// Package level says what the nodes of an earlier release can carry, for while they run beside this one.
+// Package level tells what nodes of an earlier release can handle, for as long as they run in a cluster with this release.
+// Servers, agents and the `holdco` command all use it.
 //
-// Each node reports the level of its release, and the first release, which reports none, has 0. Protobuf passes
-// over a field that it does not know, so such a node would take a new setting and ignore it in silence. This package
-// finds new fields by a list of those that the first release has, so that none can be forgotten.
+// Each node reports its release's level. The first release reports none, which counts as 0. Protobuf skips a field that it does
+// not know, so an older node would accept a new setting and silently ignore it. This package recognizes new fields by a list of
+// the fields that the first release has, so that no new field can be overlooked.
 package level
 
 import (
@@ -18,7 +19,7 @@ import (
 // Current is this release's level.
 const Current = 1
 
-// FirstRelease stands for the version of a node that tells none.
+// FirstRelease is the version that is shown for a node that reports none.
 const FirstRelease = "first"
 
 // firstList has a line for each of the first release's messages: its name, and the numbers of its fields.
@@ -40,13 +41,15 @@ func isNew(field protoreflect.FieldDescriptor) bool {
 	return strings.HasPrefix(string(owner), "holdco.") && !strings.Contains(firstMessages()[owner], " "+strconv.Itoa(int(field.Number()))+" ")
 }
 
-// NewField names a field that is set in m, at any depth, and that the first release lacks. It returns "" if there is none.
+// NewField returns the name of a field that is set in m, at any depth, and that the first release lacks. It returns "" if there is
+// none.
 func NewField(m proto.Message) string {
 	return findField(m.ProtoReflect(), func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool { return isNew(field) })
 }
 
-// Unstorable names what a server of the first release could not keep of a row, or returns "". It would panic at a
-// new kind of row, and delete a blob that only a new field refers to. Any other new field it keeps unread.
+// Unstorable returns the name of the part of a row that a server of the first release could not store safely, or "". Such a server
+// would panic on a new kind of row, and would delete a blob that only a new field refers to. It keeps any other new field without
+// reading it.
 func Unstorable(row proto.Message) string {
 	if _, known := firstMessages()[proto.MessageName(row)]; !known {
 		return string(proto.MessageName(row))
@@ -61,7 +64,7 @@ func Unstorable(row proto.Message) string {
 
 type fieldTest func(protoreflect.FieldDescriptor, protoreflect.Value) bool
 
-// findField names a field that is set in m, at any depth, and that passes the test.
+// findField returns the name of a field that is set in m, at any depth, and that passes the test.
 func findField(m protoreflect.Message, test fieldTest) (found string) {
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		if test(field, value) {
@@ -92,3 +95,8 @@ func findWithin(field protoreflect.FieldDescriptor, value protoreflect.Value, te
 	}
 	return found
 }
+
+// NoReport is the error text for a sweep's report while the leader runs the first release. That release would not notice the runs
+// during which the cluster was upgraded.
+const NoReport = "the leader runs an older release, and would score runs that met both releases; " +
+	"upgrade the servers that `holdco status` names, and ask for the report again"

@@ -1,5 +1,5 @@
-// Package node is what servers and agents have in common before they differ: a data folder, the
-// settings and identity kept in it, and ports. It speaks no protocol.
+// Package node has the parts that servers and agents share: the data folder, the settings and identity stored in it, and the
+// ports. The `holdco` command also reads a local node's folder, to connect to it.
 package node
 
 import (
@@ -21,13 +21,13 @@ import (
 )
 
 const (
-	// A data folder has firstFormat for as long as the first release could run on it.
+	// A data folder keeps firstFormat for as long as the first release could still run on it.
 	firstFormat = 1
 	format      = 2
 	stateFile   = "node.json"
 )
 
-// State is what a node keeps about itself.
+// State is the content of a data folder's node.json.
 type State struct {
 	Format   int           `json:"format"`
 	Role     string        `json:"role"`
@@ -35,16 +35,17 @@ type State struct {
 	Identity *pki.Identity `json:"identity"`
 	// Local is where a client on this machine reaches the node's mTLS port.
 	Local string `json:"local,omitempty"`
-	// Servers is where the servers were last known to be.
+	// Servers holds the last known addresses of the servers.
 	Servers []string `json:"servers,omitempty"`
 	// Bucket is the URL of the S3 bucket in which a server's cluster keeps its blobs, if it has one.
 	Bucket string `json:"bucket,omitempty"`
 	// RecordSeq and RecordHash are where the record of an earlier host of this name ended.
 	RecordSeq  uint64 `json:"record_seq,omitempty"`
 	RecordHash string `json:"record_hash,omitempty"`
-	// LastRun is the random id of the last agent that stopped in good order here. It lets the next go on in any place.
+	// LastRun is the random id of the last agent process that stopped cleanly in this folder. With it, the next agent can take
+	// over the host at once, even after a reboot or a move.
 	LastRun string `json:"last_run,omitempty"`
-	// Level is that of the release that an agent last ran, and LevelSince when it first did.
+	// Level is the level of the release that the agent last ran, and LevelSince is when it first ran that level.
 	Level      uint32    `json:"level,omitempty"`
 	LevelSince time.Time `json:"level_since,omitzero"`
 }
@@ -52,8 +53,8 @@ type State struct {
 // Member reports whether the node belongs to a cluster.
 func (s *State) Member() bool { return s.Identity != nil && s.Identity.Certificate != nil }
 
-// CertificateExpired reports whether an agent's certificate expired while it was away, so that it has to join again.
-// A server renews its own.
+// CertificateExpired reports whether an agent's certificate expired while the agent was stopped, so that it must join again. It is
+// always false for a server, which renews its own certificate.
 func (s *State) CertificateExpired() bool {
 	if !s.Member() || s.Role != pki.Agent {
 		return false
@@ -62,7 +63,7 @@ func (s *State) CertificateExpired() bool {
 	return time.Now().After(expiry)
 }
 
-// Read returns the state kept in a data folder, which is the zero State if there is none.
+// Read returns the state in a data folder, or the zero State if the folder has none.
 func Read(dir string) (State, error) {
 	path := filepath.Join(dir, stateFile)
 	var state State
@@ -84,19 +85,20 @@ func Read(dir string) (State, error) {
 	return state, nil
 }
 
-// Folder is a data folder that this process has to itself.
+// Folder is a data folder that this process has locked.
 type Folder struct {
 	State
 	Dir string
-	// Instance is the same for each process that opens this very folder until the machine restarts, and differs for any
-	// copy of it. The lock lets only one such process run, so one that has the Instance of another knows that it has ended.
+	// Instance identifies this copy of the folder during this boot of the machine. It is the same for each process that opens the
+	// folder, and differs for any copy. Only one such process can hold the lock, so a process with the same Instance as an earlier
+	// one knows that the earlier one has ended.
 	Instance string
 
 	lock   *flock.Flock
 	saving sync.Mutex
 }
 
-// Open makes the folder if need be, locks it, and checks that it is not another role's.
+// Open creates the folder if needed, locks it, and checks that it does not belong to a node of another role.
 func Open(dir, role string) (*Folder, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
@@ -147,12 +149,12 @@ func (f *Folder) MarkUpgraded() error {
 	return f.Save()
 }
 
-// Path joins elements to the folder.
+// Path returns the path of a file inside the folder.
 func (f *Folder) Path(elements ...string) string {
 	return filepath.Join(append([]string{f.Dir}, elements...)...)
 }
 
-// Save writes the state, all of it or none.
+// Save writes the state atomically.
 func (f *Folder) Save() error {
 	f.saving.Lock()
 	defer f.saving.Unlock()
@@ -166,7 +168,7 @@ func (f *Folder) Save() error {
 // Close unlocks the folder.
 func (f *Folder) Close() error { return f.lock.Close() }
 
-// DefaultDir is where "server", "agent" or "dev" keeps its data unless told otherwise.
+// DefaultDir returns the default data folder for a kind of process: "server", "agent" or "dev".
 func DefaultDir(kind string) string {
 	if os.Geteuid() == 0 {
 		return filepath.Join("/var/lib/holdco", kind)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// MaxHeaders bounds the headers of a request, which are read before it is known who sent them.
+// MaxHeaders bounds the headers of a request, because they are read before the sender is authenticated.
 const MaxHeaders = 128 << 10
 
 // ServeHTTP serves HTTP/1 and unencrypted HTTP/2 on listener until the server is closed.
@@ -19,6 +19,6 @@ func ServeHTTP(listener net.Listener, handler http.Handler, log *slog.Logger) *h
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	go server.Serve(listener) //nolint:errcheck // It only ends by being closed.
+	go server.Serve(listener) //nolint:errcheck // It returns only when it is closed.
 	return server
 }

@@ -13,8 +13,8 @@ import (
 	"holdco/internal/usageerror"
 )
 
-// Ports are a node's sockets. They are all bound before anything is stored or a token is spent, so
-// that a taken port costs nothing.
+// Ports holds a node's sockets. They are all bound before anything is stored or a token is spent, so that a port in use leaves
+// nothing to undo.
 type Ports struct {
 	TLS       net.Listener
 	GossipTCP net.Listener
@@ -25,10 +25,10 @@ type Ports struct {
 	secure bool
 }
 
-// pairTries bounds the search for two free ports in a row when --listen has port 0.
+// pairTries bounds the search for two consecutive free ports when --listen has port 0.
 const pairTries = 50
 
-// Bind binds the ports of s.
+// Bind binds the ports that the settings name.
 func Bind(s Settings) (_ *Ports, err error) {
 	p := &Ports{}
 	defer func() {
@@ -106,7 +106,7 @@ func bindError(flag, address string, err error) error {
 	return fmt.Errorf("%w; check %s", err, flag)
 }
 
-// Close closes every socket. Closing one twice does no harm.
+// Close closes every socket. It is safe to call twice.
 func (p *Ports) Close() {
 	for _, socket := range []io.Closer{p.TLS, p.GossipTCP, p.GossipUDP, p.HTTP, p.Site} {
 		if socket != nil {
@@ -115,10 +115,10 @@ func (p *Ports) Close() {
 	}
 }
 
-// Port is the port that l is bound to.
+// Port returns the port that l is bound to.
 func Port(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
 
-// Local is where this machine reaches l.
+// Local returns the address at which a client on this machine reaches l.
 func Local(l net.Listener) string {
 	if l.Addr().(*net.TCPAddr).IP.IsUnspecified() {
 		return net.JoinHostPort("127.0.0.1", strconv.Itoa(Port(l)))
@@ -126,12 +126,12 @@ func Local(l net.Listener) string {
 	return l.Addr().String()
 }
 
-// SecureHTTP puts TLS on the --http port.
+// SecureHTTP makes the --http port use TLS.
 func (p *Ports) SecureHTTP(certificate tls.Certificate) {
 	p.HTTP, p.secure = tls.NewListener(p.HTTP, &tls.Config{Certificates: []tls.Certificate{certificate}}), true
 }
 
-// HTTPURL is where this machine reaches the --http port.
+// HTTPURL returns the URL at which a client on this machine reaches the --http port.
 func (p *Ports) HTTPURL() string {
 	if p.secure {
 		return "https://" + Local(p.HTTP)
@@ -139,11 +139,12 @@ func (p *Ports) HTTPURL() string {
 	return "http://" + Local(p.HTTP)
 }
 
-// MetricsAddress is where others find the --http port of a node that advertises address. With TLS, it starts with https://.
+// MetricsAddress returns where other machines reach the --http port, given the node's advertised address. With TLS, it starts with
+// https://.
 func (p *Ports) MetricsAddress(address string) string {
 	where := p.HTTP.Addr().String()
 	if p.HTTP.Addr().(*net.TCPAddr).IP.IsUnspecified() {
-		host, _, _ := net.SplitHostPort(address) // Advertised made it
+		host, _, _ := net.SplitHostPort(address) // Advertised has checked the address.
 		where = net.JoinHostPort(host, strconv.Itoa(Port(p.HTTP)))
 	}
 	if p.secure {
@@ -152,8 +153,8 @@ func (p *Ports) MetricsAddress(address string) string {
 	return where
 }
 
-// Advertised is where other nodes reach the mTLS port: the --advertise setting, or the address
-// that the port is bound to, or guess, or else this machine's first address beyond loopback.
+// Advertised returns where other nodes reach the mTLS port. It uses the first of these that is usable: the --advertise setting,
+// the address that the port is bound to, guess, and this machine's first address other than loopback.
 func (p *Ports) Advertised(setting string, guess net.IP) (string, error) {
 	port := strconv.Itoa(Port(p.TLS))
 	if setting != "" {
@@ -176,7 +177,7 @@ func (p *Ports) Advertised(setting string, guess net.IP) (string, error) {
 }
 
 func firstAddress() net.IP {
-	addresses, _ := net.InterfaceAddrs() // with none to see, loopback is all there is
+	addresses, _ := net.InterfaceAddrs() // On an error, the result is loopback.
 	for _, address := range addresses {
 		if network, ok := address.(*net.IPNet); ok && network.IP.To4() != nil && network.IP.IsGlobalUnicast() {
 			return network.IP

@@ -1,22 +1,22 @@
 package node
 
 import (
-	"cmp"
 	"os"
+	"reflect"
 	"strings"
 
 	"holdco/internal/names"
 	"holdco/internal/pki"
 )
 
-// Settings are a node's flags. An empty one is not set.
+// Settings holds a node's flags. A field with its zero value is not set.
 type Settings struct {
 	Name      string `json:"name,omitempty"      yaml:"name"`
 	Listen    string `json:"listen,omitempty"    yaml:"listen"`
 	Advertise string `json:"advertise,omitempty" yaml:"advertise"`
 	HTTP      string `json:"http,omitempty"      yaml:"http"`
 
-	// For servers.
+	// These settings are for servers.
 	Site       string `json:"site,omitempty"        yaml:"site"`
 	SiteDomain string `json:"site_domain,omitempty" yaml:"site_domain"`
 	// With a certificate and its key, HTTP is served over TLS.
@@ -27,47 +27,34 @@ type Settings struct {
 	// CertificateTTL, like the sizes below, is kept as the user wrote it.
 	CertificateTTL string `json:"certificate_ttl,omitempty" yaml:"certificate_ttl"`
 
-	// For agents.
+	// These settings are for agents.
 	Driver string            `json:"driver,omitempty" yaml:"driver"`
 	Labels map[string]string `json:"labels,omitempty" yaml:"labels"`
 	// AllowPrivate lists the private ranges that rules may open.
 	AllowPrivate []string `json:"allow_private,omitempty" yaml:"allow_private"`
 	Proxy        string   `json:"proxy,omitempty"         yaml:"proxy"`
 	ProxyByName  *bool    `json:"proxy_by_name,omitempty" yaml:"proxy_by_name"`
-	// The part of the machine that is not for sandboxes.
+	// These set aside the part of the machine that sandboxes may not use.
 	ReserveCPUs   string `json:"reserve_cpus,omitempty" yaml:"reserve_cpus"`
 	ReserveMemory string `json:"reserve_memory,omitempty" yaml:"reserve_memory"`
 	ReserveDisk   string `json:"reserve_disk,omitempty" yaml:"reserve_disk"`
 	MinFreeDisk   string `json:"min_free_disk,omitempty" yaml:"min_free_disk"`
 }
 
-// Or fills what s leaves unset from other.
+// Or returns s, with each setting that s leaves unset taken from other.
 func (s Settings) Or(other Settings) Settings {
-	if s.Labels == nil {
-		s.Labels = other.Labels
+	merged := reflect.ValueOf(&s).Elem()
+	for i := range merged.NumField() {
+		if merged.Field(i).IsZero() {
+			merged.Field(i).Set(reflect.ValueOf(other).Field(i))
+		}
 	}
-	if s.AllowPrivate == nil {
-		s.AllowPrivate = other.AllowPrivate
-	}
-	if s.HTTPNames == nil {
-		s.HTTPNames = other.HTTPNames
-	}
-	return Settings{
-		HTTPCert: cmp.Or(s.HTTPCert, other.HTTPCert), HTTPKey: cmp.Or(s.HTTPKey, other.HTTPKey),
-		HTTPNames: s.HTTPNames, HTTPInsecure: cmp.Or(s.HTTPInsecure, other.HTTPInsecure),
-		Name: cmp.Or(s.Name, other.Name), Listen: cmp.Or(s.Listen, other.Listen),
-		Advertise: cmp.Or(s.Advertise, other.Advertise), HTTP: cmp.Or(s.HTTP, other.HTTP),
-		Site: cmp.Or(s.Site, other.Site), SiteDomain: cmp.Or(s.SiteDomain, other.SiteDomain),
-		Driver: cmp.Or(s.Driver, other.Driver), Labels: s.Labels, AllowPrivate: s.AllowPrivate, Proxy: cmp.Or(s.Proxy, other.Proxy),
-		CertificateTTL: cmp.Or(s.CertificateTTL, other.CertificateTTL), MinFreeDisk: cmp.Or(s.MinFreeDisk, other.MinFreeDisk),
-		ReserveCPUs: cmp.Or(s.ReserveCPUs, other.ReserveCPUs), ReserveMemory: cmp.Or(s.ReserveMemory, other.ReserveMemory),
-		ReserveDisk: cmp.Or(s.ReserveDisk, other.ReserveDisk), ProxyByName: cmp.Or(s.ProxyByName, other.ProxyByName),
-	}
+	return s
 }
 
-// Defaults are chosen so that a server and an agent can share a machine.
+// Defaults returns a role's default settings. The ports differ by role, so that a server and an agent can share a machine.
 func Defaults(role string) Settings {
-	host, _ := os.Hostname() // without one, the role serves as the name
+	host, _ := os.Hostname() // On an error, the role is used as the name.
 	short, _, _ := strings.Cut(host, ".")
 	name := names.From(short, role)
 	if role == pki.Server {

@@ -13,14 +13,14 @@ const (
 	acceptBackoff    = 50 * time.Millisecond
 )
 
-// Accept serves TLS on listener until it is closed, and calls handle, on a goroutine of its own,
-// with each connection whose handshake completes.
+// Accept serves TLS on listener until it is closed. For each connection whose handshake completes, it calls handle on a new
+// goroutine.
 func Accept(listener net.Listener, config *tls.Config, handle func(*tls.Conn)) {
 	for {
 		raw, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil { // out of descriptors, for one; that passes
+		} else if err != nil { // The error is temporary, such as running out of file descriptors.
 			time.Sleep(acceptBackoff)
 			continue
 		}

@@ -1,5 +1,6 @@
-// Package pki is the cluster's certificate authority and the TLS that rests on it. A peer is known
-// by the role and name in its certificate, never by its address. The package touches no files.
+// Package pki has the cluster's certificate authority, which runs on servers, and the TLS settings that servers, agents and
+// clients use with it. A peer is identified by the role and name in its certificate, never by its address. The package touches no
+// files.
 package pki
 
 import (
@@ -15,7 +16,7 @@ import (
 	"time"
 )
 
-// The roles that a certificate can have.
+// These are the roles that a certificate can have.
 const (
 	Server = "server"
 	Agent  = "agent"
@@ -29,7 +30,7 @@ const (
 	backdate = 24 * time.Hour
 )
 
-// Peer is who a certificate says its holder is.
+// Peer is the role and the name in a node's certificate.
 type Peer struct{ Role, Name string }
 
 func (p Peer) String() string { return p.Role + "/" + p.Name }
@@ -42,26 +43,26 @@ func peerOf(cert *x509.Certificate) Peer {
 	return Peer{Role: cert.Subject.OrganizationalUnit[0], Name: cert.Subject.CommonName}
 }
 
-// Identity is a node's keys and certificates, the latter in DER.
+// Identity holds a node's keys, and its certificates in DER.
 type Identity struct {
 	Key         ed25519.PrivateKey `json:"key"`
 	Certificate []byte             `json:"certificate,omitempty"`
 	CA          []byte             `json:"ca,omitempty"`
 	GossipKey   []byte             `json:"gossip_key,omitempty"`
-	// Only servers hold these two. SealKey encrypts secrets, and is what keeps them out of the log.
+	// Only servers hold these two keys. SealKey encrypts secrets, so that Raft's log never holds their values.
 	CAKey   ed25519.PrivateKey `json:"ca_key,omitempty"`
 	SealKey []byte             `json:"seal_key,omitempty"`
 
-	// renewing guards Certificate against the handshakes that read it.
+	// renewing guards Certificate, which handshakes read while Renew may replace it.
 	renewing sync.RWMutex
 }
 
-// NewIdentity returns a key with no certificate yet.
+// NewIdentity returns an identity with a new key and no certificate yet.
 func NewIdentity() *Identity {
 	return &Identity{Key: ed25519.NewKeyFromSeed(randomKey())}
 }
 
-// randomKey has the size of an Ed25519 seed and of an AES-256 key.
+// randomKey returns 32 random bytes, which is the size of both an Ed25519 seed and an AES-256 key.
 func randomKey() []byte {
 	b := make([]byte, 32)
 	rand.Read(b)
@@ -87,10 +88,10 @@ func template(subject pkix.Name, lifetime time.Duration) *x509.Certificate {
 	return &x509.Certificate{Subject: subject, NotBefore: now.Add(-backdate), NotAfter: now.Add(lifetime), BasicConstraintsValid: true}
 }
 
-// PublicKey returns the key that Issue certifies.
+// PublicKey returns the node's public key, in the form that Issue takes.
 func (id *Identity) PublicKey() []byte { return id.Key.Public().(ed25519.PublicKey) }
 
-// Issue certifies that an Ed25519 public key is peer's. Only a server's identity can.
+// Issue returns a certificate for peer's Ed25519 public key. It needs the CA's key, which only servers have.
 func (id *Identity) Issue(peer Peer, publicKey []byte, lifetime time.Duration) ([]byte, error) {
 	if len(id.CAKey) != ed25519.PrivateKeySize {
 		return nil, errors.New("this node does not hold the CA's key; only a server can issue certificates")
@@ -108,10 +109,10 @@ func (id *Identity) Issue(peer Peer, publicKey []byte, lifetime time.Duration) (
 	return x509.CreateCertificate(rand.Reader, leaf, ca, ed25519.PublicKey(publicKey), id.CAKey)
 }
 
-// Pin is the hash of the CA's certificate, as tokens carry it.
+// Pin returns the hash of the CA's certificate, as tokens carry it.
 func (id *Identity) Pin() [sha256.Size]byte { return sha256.Sum256(id.CA) }
 
-// ClusterID names the cluster after its CA.
+// ClusterID returns the cluster's id, which is derived from its CA.
 func (id *Identity) ClusterID() string {
 	pin := id.Pin()
 	return hex.EncodeToString(pin[:8])

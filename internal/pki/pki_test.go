@@ -35,7 +35,7 @@ func member(t *testing.T, server *Identity, peer Peer) *Identity {
 	return id
 }
 
-// serve answers each connection with who its caller is, and over which protocol.
+// serve answers each connection with the caller's identity and the negotiated protocol.
 func serve(t *testing.T, id *Identity) string {
 	t.Helper()
 	config, err := id.ServerTLS(GRPC, Raft)
@@ -68,7 +68,7 @@ func TestWhoGetsThrough(t *testing.T) {
 	server, other := cluster(t), cluster(t)
 	agent, anyServer := member(t, server, Peer{Agent, "a"}), Peer{Role: Server}
 
-	// The CA's certificate is public, so anyone can put it behind a leaf of their own.
+	// The CA's certificate is public, so anyone can append it to a leaf that another CA signed.
 	forged := member(t, other, Peer{Server, "s1"})
 	forged.CA = server.CA
 	stolen := NewIdentity()

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// RenewalTimes returns when the node's certificate should be renewed, and when it expires. Both are in the
-// past for one that can't be read.
+// RenewalTimes returns when the node's certificate should be renewed, and when it expires. Both are in the past if the certificate
+// can't be read.
 func (id *Identity) RenewalTimes() (renew, expiry time.Time) {
 	id.renewing.RLock()
 	defer id.renewing.RUnlock()
@@ -22,24 +22,24 @@ func (id *Identity) RenewalTimes() (renew, expiry time.Time) {
 	return issued.Add(leaf.NotAfter.Sub(issued) / 3), leaf.NotAfter
 }
 
-// Renew puts a new certificate for the same key in use.
+// Renew starts using a new certificate for the same key.
 func (id *Identity) Renew(certificate []byte) {
 	id.renewing.Lock()
 	defer id.renewing.Unlock()
 	id.Certificate = certificate
 }
 
-// Fingerprint names a public key, and so a node, through all of its certificates.
+// Fingerprint returns the hash of a public key. It identifies a node across renewals of its certificate.
 func Fingerprint(publicKey []byte) string {
 	sum := sha256.Sum256(publicKey)
 	return hex.EncodeToString(sum[:])
 }
 
-// CallerKey is the fingerprint of whoever opened a connection to ServerTLS, or "" if it showed no certificate.
+// CallerKey returns the key fingerprint of the client of a ServerTLS connection, or "" if the client sent no certificate.
 func CallerKey(state tls.ConnectionState) string {
 	if len(state.VerifiedChains) == 0 {
 		return ""
 	}
-	key, _ := state.VerifiedChains[0][0].PublicKey.(ed25519.PublicKey) // the CA certifies no other kind
+	key, _ := state.VerifiedChains[0][0].PublicKey.(ed25519.PublicKey) // The CA certifies no other kind of key.
 	return Fingerprint(key)
 }

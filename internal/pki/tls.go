@@ -8,25 +8,25 @@ import (
 	"fmt"
 )
 
-// The protocols of a node's mTLS port, as ALPN names them. The digit is the protocol's version.
+// These are the ALPN names of the protocols on a node's mTLS port. The digit after the slash is the protocol's version.
 const (
 	GRPC   = "h2"
 	Raft   = "holdco-raft/2"
 	Tunnel = "holdco-tunnel/1"
-	// FirstRaft differs from Raft only in that the first release speaks it.
+	// FirstRaft is the same protocol as Raft, under the only name that the first release knows.
 	FirstRaft = "holdco-raft/1"
 )
 
 // ErrOtherCluster means that the peer's certificate is from another CA.
 var ErrOtherCluster = errors.New("it belongs to another cluster")
 
-// Pinned returns the settings of a client that has no certificate and trusts the CA with this hash.
-// The peer must have want's role, and its name too if that is set.
+// Pinned returns the TLS settings for a client that has no certificate, and trusts only the CA with the hash pin. The peer must
+// have want's role, and also want's name if that is set.
 func Pinned(pin [sha256.Size]byte, want Peer, protocol string) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
 		NextProtos: []string{protocol},
-		// The usual check is by host name against the system's roots; VerifyConnection replaces it.
+		// The standard check is by host name against the system's roots. VerifyConnection replaces it.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			chain := state.PeerCertificates
@@ -46,22 +46,22 @@ func Pinned(pin [sha256.Size]byte, want Peer, protocol string) *tls.Config {
 	}
 }
 
-// certificate is asked for at each handshake, so that a renewal needs no restart.
+// certificate returns the node's current certificate. Each handshake calls it, so a renewal needs no restart.
 func (id *Identity) certificate() (*tls.Certificate, error) {
 	id.renewing.RLock()
 	defer id.renewing.RUnlock()
 	return &tls.Certificate{Certificate: [][]byte{id.Certificate, id.CA}, PrivateKey: id.Key}, nil
 }
 
-// ClientTLS returns the settings for calling want as this node.
+// ClientTLS returns the TLS settings for this node to call the node want.
 func (id *Identity) ClientTLS(want Peer, protocol string) *tls.Config {
 	config := Pinned(id.Pin(), want, protocol)
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return id.certificate() }
 	return config
 }
 
-// ServerTLS returns the settings for this node's port. A caller may come without a certificate, as
-// those with a token do, so each protocol must check Caller.
+// ServerTLS returns the TLS settings for this node's port. Callers that use a token have no certificate, so each protocol must
+// check Caller itself.
 func (id *Identity) ServerTLS(protocols ...string) (*tls.Config, error) {
 	ca, err := x509.ParseCertificate(id.CA)
 	if err != nil {
@@ -78,7 +78,7 @@ func (id *Identity) ServerTLS(protocols ...string) (*tls.Config, error) {
 	}, nil
 }
 
-// Caller is who opened a connection to ServerTLS, or the zero Peer if it showed no certificate.
+// Caller returns the client of a ServerTLS connection, or the zero Peer if the client sent no certificate.
 func Caller(state tls.ConnectionState) Peer {
 	if len(state.VerifiedChains) == 0 {
 		return Peer{}

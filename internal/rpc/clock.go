@@ -2,8 +2,8 @@ package rpc
 
 import "time"
 
-// ClockAhead returns how far this machine's clock is ahead of the cluster's time, at the least. A server has just told
-// that time, in a call that began at asked.
+// ClockAhead returns the least amount by which this machine's clock is ahead of the cluster's time. It is negative if the clock is
+// behind. told is the time that a server has just given, in a call that began at asked.
 func ClockAhead(told, asked time.Time) time.Duration {
 	if ahead := asked.Sub(told); ahead > 0 {
 		return ahead

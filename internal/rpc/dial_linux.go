@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// minUnansweredTries is how many tries show that a peer is away, and not that a packet was lost.
+// minUnansweredTries is how many retransmissions or probes in a row show that a peer is gone, and not just that a packet was lost.
 const minUnansweredTries = 3
 
-// unansweredFor returns how long a socket's peer has been silent, or 0 unless it has had several tries to answer.
+// unansweredFor returns how long a socket's peer has been silent. It returns 0 until minUnansweredTries have gone unanswered.
 func unansweredFor(socket *net.TCPConn) (time.Duration, error) {
 	raw, err := socket.SyscallConn()
 	if err != nil {

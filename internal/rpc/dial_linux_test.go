@@ -27,12 +27,12 @@ func connected(t *testing.T, silence time.Duration) (near net.Conn, far *net.TCP
 	return near, far
 }
 
-// deafen has the kernel drop every packet for a socket, as a dead link would, until the result is called.
+// deafen makes the kernel drop every packet for a socket, as a dead link would, until the returned function is called.
 func deafen(t *testing.T, socket *net.TCPConn) (mend func()) {
 	control := func(change func(fd int) error) {
 		raw, err := socket.SyscallConn()
 		if err == nil {
-			_ = raw.Control(func(fd uintptr) { err = change(int(fd)) }) // the socket is open
+			_ = raw.Control(func(fd uintptr) { err = change(int(fd)) }) // This fails only for a closed socket.
 		}
 		if err != nil {
 			t.Fatal(err)
@@ -52,7 +52,7 @@ func TestASlowReaderKeepsItsConnection(t *testing.T) {
 	near, far := connected(t, time.Second)
 	go func() {
 		time.Sleep(5 * time.Second)
-		_, _ = io.CopyN(io.Discard, far, size) // the writer sees any failure
+		_, _ = io.CopyN(io.Discard, far, size) // The writer notices any failure.
 	}()
 	if _, err := near.Write(make([]byte, size)); err != nil {
 		t.Error(err)

@@ -8,5 +8,5 @@ import (
 	"time"
 )
 
-// unansweredFor leaves it to gRPC's pings, which take longer. Only clients run here.
+// unansweredFor is not supported outside Linux, where only clients run. They rely on gRPC's pings, which take longer.
 func unansweredFor(*net.TCPConn) (time.Duration, error) { return 0, errors.ErrUnsupported }

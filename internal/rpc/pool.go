@@ -6,7 +6,7 @@ import (
 	"holdco/internal/pki"
 )
 
-// Pool keeps one connection to each node that is called by name.
+// Pool keeps one connection to each node, for calls that must go to a particular node.
 type Pool struct {
 	identity *pki.Identity
 
@@ -14,12 +14,12 @@ type Pool struct {
 	conns map[pki.Peer]*Conn
 }
 
-// NewPool returns a Pool that calls as identity.
+// NewPool returns a Pool whose connections authenticate as identity.
 func NewPool(identity *pki.Identity) *Pool {
 	return &Pool{identity: identity, conns: map[pki.Peer]*Conn{}}
 }
 
-// Get returns the connection to peer, which is now at address.
+// Get returns the connection to peer, and points it at address.
 func (p *Pool) Get(peer pki.Peer, address string) (*Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -14,9 +14,8 @@ import (
 
 const reachTimeout = 10 * time.Second
 
-// Reach finds a server that answers and proves itself, and returns this machine's address on the
-// way to it. gRPC flattens the cause of a failed connection into text, so callers that want to tell
-// a person what is wrong come here first.
+// Reach finds a server that answers with a valid certificate, and returns the local IP address of the connection to it. Call it
+// before Dial to give a person a useful error, because gRPC reduces the cause of a failed connection to text.
 func Reach(ctx context.Context, servers []string, config *tls.Config) (net.IP, error) {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()

@@ -7,17 +7,17 @@ import (
 	"google.golang.org/grpc"
 )
 
-// Relay passes a stream that this node serves on to one that it opened, and the answers back. It
-// returns the far end's status. The caller must end the far stream's context afterwards.
+// Relay forwards the messages of near, a stream that this node serves, to far, a stream that it opened, and forwards the replies
+// back. It returns far's status. The caller must cancel far's context afterwards.
 func Relay(near grpc.ServerStream, far grpc.ClientStream, newInput, newOutput func() any) error {
 	go func() {
 		for {
 			message := newInput()
 			if err := near.RecvMsg(message); err != nil {
-				// Any other failure ends near's context, and far with it. It must not pass for
-				// the end of the input, or half an upload would be stored as a whole one.
+				// Any other error ends near's context, and so far's too. It must not look like the end of the input, or half an
+				// upload would be stored as a complete one.
 				if errors.Is(err, io.EOF) {
-					_ = far.CloseSend() // a failure shows in RecvMsg
+					_ = far.CloseSend() // A failure shows in far.RecvMsg.
 				}
 				return
 			}

@@ -1,5 +1,6 @@
-// Package rpc connects to a cluster's servers over gRPC. It spreads calls over them and repeats a
-// call that met no leader, under one request id so that it applies once. It knows no service.
+// Package rpc has the gRPC plumbing that servers, agents and API clients share. A connection spreads calls over a cluster's
+// servers, and retries a call that found no leader under the same request id, so that the call applies only once. The package
+// knows no particular service.
 package rpc
 
 import (
@@ -24,56 +25,59 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Metadata keys.
+// These are the keys of gRPC metadata.
 const (
 	RequestIDKey = "holdco-request-id"
-	// BehindKey ends a list of events, with the hosts whose latest may be missing from it.
+	// BehindKey is a trailer of ListEvents. It names the hosts whose latest events may be missing from the list.
 	BehindKey = "holdco-hosts-behind"
-	// TimeKey heads the reply to GetCaller with the cluster's time, in RFC 3339.
+	// TimeKey is a header of the reply to GetCaller. It holds the cluster's time, in RFC 3339.
 	TimeKey = "holdco-time"
-	// InstanceKey tells the copies of a node's data folder apart. An agent adds the ids of its run and of the last, after commas.
+	// InstanceKey identifies the copy of a node's data folder that is calling. An agent appends the ids of its current and its
+	// previous process, separated by commas.
 	InstanceKey = "holdco-instance"
 )
 
-// EveryServer is how many calls in a row reach all of five servers, if some take a moment to be connected.
+// EveryServer is how many calls in a row it takes to reach each of five servers, allowing for some that are slow to connect.
 const EveryServer = 8
 
 // MaxMessage bounds one message in either direction.
 const MaxMessage = 16 << 20
 
 const (
-	// pingInterval is how long a quiet connection goes untested.
+	// pingInterval is how long a connection may be idle before it is pinged.
 	pingInterval = 10 * time.Second
-	// serverSilenceTimeout is how long a server's kernel may fail to answer before its calls go to another.
+	// serverSilenceTimeout is how long a server's kernel may fail to answer before calls go to another server.
 	serverSilenceTimeout = 1500 * time.Millisecond
-	// streamSilenceTimeout is that time for a person's stream, which can't go to another, and may be crossing Wi-Fi.
+	// streamSilenceTimeout replaces serverSilenceTimeout while a user's stream is open. Such a stream can't move to another
+	// server, and may be running over Wi-Fi.
 	streamSilenceTimeout = 30 * time.Second
 )
 
 // Options says how to connect.
 type Options struct {
-	TLS   *tls.Config // nil for none
+	TLS   *tls.Config // nil for no TLS
 	Token string
-	// RetryTimeout is how long a unary call is repeated while the cluster is unavailable.
+	// RetryTimeout is how long a unary call is retried while the cluster is unavailable.
 	RetryTimeout time.Duration
 	// Instance is a node's value for InstanceKey.
 	Instance string
-	// KeepStreams is for people's programs, which can't take up a stream that has broken. Nodes can.
+	// KeepStreams makes open streams use streamSilenceTimeout. It is for users' programs, which can't resume a broken stream as
+	// nodes do.
 	KeepStreams bool
 }
 
-// Conn is a connection to whichever servers answer.
+// Conn is a connection to whichever of a cluster's servers answer.
 type Conn struct {
 	*grpc.ClientConn
 	resolver *manual.Resolver
-	// keptStreams counts the open streams that are worth waiting for a silent server.
+	// keptStreams counts the open streams, if Options.KeepStreams is set.
 	keptStreams atomic.Int32
 
 	mu      sync.Mutex
 	servers []string
 }
 
-// Dial returns at once; the first call connects.
+// Dial returns a connection to servers without waiting. The first call connects.
 func Dial(servers []string, o Options) (*Conn, error) {
 	c := &Conn{resolver: manual.NewBuilderWithScheme("holdco"), servers: servers}
 	c.resolver.InitialState(resolverState(servers))
@@ -126,7 +130,7 @@ func resolverState(servers []string) resolver.State {
 	return s
 }
 
-// SetServers replaces the addresses that are called, and reports whether they differ.
+// SetServers replaces the servers' addresses, and reports whether they changed.
 func (c *Conn) SetServers(servers []string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -153,14 +157,14 @@ func (h headers) GetRequestMetadata(context.Context, ...string) (map[string]stri
 	return md, nil
 }
 
-func retryInterceptor(patience time.Duration) grpc.UnaryClientInterceptor {
+func retryInterceptor(timeout time.Duration) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		if patience == 0 {
+		if timeout == 0 {
 			return invoke(ctx, method, request, reply, conn, opts...)
 		}
 		ctx = metadata.AppendToOutgoingContext(ctx, RequestIDKey, rand.Text())
 		for tries := 1; ; tries++ {
-			err := Retry(ctx, patience, func() error { return invoke(ctx, method, request, reply, conn, opts...) })
+			err := Retry(ctx, timeout, func() error { return invoke(ctx, method, request, reply, conn, opts...) })
 			// During an upgrade, the next server may know a method that this one doesn't.
 			if status.Code(err) != codes.Unimplemented || tries == EveryServer || !Sleep(ctx, 20*time.Millisecond) {
 				return err
@@ -169,9 +173,8 @@ func retryInterceptor(patience time.Duration) grpc.UnaryClientInterceptor {
 	}
 }
 
-// Retry calls try until it returns something other than Unavailable, for at most patience after
-// the first failure.
-func Retry(ctx context.Context, patience time.Duration, try func() error) error {
+// Retry calls try until it returns something other than Unavailable, for at most timeout after the first failure.
+func Retry(ctx context.Context, timeout time.Duration, try func() error) error {
 	var firstFailure time.Time
 	for {
 		err := try()
@@ -181,9 +184,9 @@ func Retry(ctx context.Context, patience time.Duration, try func() error) error 
 		if firstFailure.IsZero() {
 			firstFailure = time.Now()
 		}
-		// The pauses stay short for as long as an election takes.
+		// The pauses grow slowly, so that they stay short for as long as an election takes.
 		waited := time.Since(firstFailure)
-		if waited > patience || !Sleep(ctx, min(20*time.Millisecond+waited/16, 250*time.Millisecond)) {
+		if waited > timeout || !Sleep(ctx, min(20*time.Millisecond+waited/16, 250*time.Millisecond)) {
 			return err
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"holdco/internal/pki"
 )
 
-// NewServer returns a gRPC server for connections whose TLS handshake is already done, as it is on a
-// port that other protocols share.
+// NewServer returns a gRPC server for connections whose TLS handshake is already done, because the port is shared with other
+// protocols.
 func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(options,
 		grpc.Creds(establishedTLS{}),
@@ -28,7 +28,7 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	)...)
 }
 
-// Caller is the node that made a call, with its key's fingerprint. Both are zero if it showed no certificate.
+// Caller returns the node that made a call, and its key's fingerprint. Both are empty if the caller sent no certificate.
 func Caller(ctx context.Context) (node pki.Peer, key string) {
 	if p, ok := peer.FromContext(ctx); ok {
 		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {

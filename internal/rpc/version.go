@@ -11,19 +11,19 @@ import (
 	"holdco/internal/level"
 )
 
-// VersionKey is the header with the version of the protocol that a call needs. A call without it needs the first.
+// VersionKey is the header that gives the protocol version which a call needs. A call without it needs version 1.
 const VersionKey = "holdco-protocol"
 
 // Version is the newest version of the protocol.
 const Version = "2"
 
-// SupportsVersion reports whether this release can take a call with that header.
+// SupportsVersion reports whether this release can serve a call that has this value of VersionKey.
 func SupportsVersion(header string) bool {
 	version, _, _ := strings.Cut(header, ",")
 	return version == "" || version == "1" || version == Version
 }
 
-// NewField names a field of a request to the public API that the first release would ignore, or returns "".
+// NewField returns the name of a field that the first release would ignore in a request to the public API, or "".
 func NewField(method string, request any) string {
 	message, ok := request.(proto.Message)
 	if !ok || !strings.HasPrefix(method, "/holdco.v1.") {
@@ -32,8 +32,8 @@ func NewField(method string, request any) string {
 	return level.NewField(message)
 }
 
-// addVersionHeader has a server of the first release refuse a call with a field that it would ignore. Its refusal quotes
-// the header, which therefore names the field.
+// addVersionHeader makes a server of the first release refuse a call that has a field which it would ignore. The refusal quotes
+// the header, so the header also names the field.
 func addVersionHeader(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	if field := NewField(method, request); field != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, VersionKey, Version+", for "+field)

@@ -1,6 +1,6 @@
-// Package token reads and writes the text of join tokens and API tokens. A token carries all that
-// its holder needs: where the servers are, which CA to trust, and a secret. It decides nothing;
-// the role in the text only makes errors clear, and servers go by what they stored.
+// Package token encodes and parses join tokens and API tokens, for servers, joining nodes and clients. A token carries all that
+// its holder needs: the servers' addresses, the CA to trust, and a secret. The role in a token's text only serves to make errors
+// clear. Servers trust only the role that they have stored.
 package token
 
 import (
@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-const prefix = "holdco1" // the digit is the format's version
+const prefix = "holdco1" // The digit is the format's version.
 
 // secretSize is the length of a token's secret.
 const secretSize = 24
@@ -31,7 +31,8 @@ var (
 	errDamaged  = errors.New("the token is damaged, most likely cut short when it was copied; copy it again as one line")
 )
 
-// Encode returns the token's text. It has a checksum so that a bad copy is told from a wrong token.
+// Encode returns the token's text. The text has a checksum, so that a badly copied token gets a different error from an unknown
+// one.
 func (t Token) Encode() string {
 	body := append(append(t.CA[:], t.Secret[:]...), strings.Join(t.Servers, ",")...)
 	body = binary.BigEndian.AppendUint32(body, checksum(t.Role, body))
@@ -66,11 +67,11 @@ func Parse(text string) (Token, error) {
 	return t, nil
 }
 
-// ID is what a token with this secret is stored under. The secret itself is never stored.
+// ID returns the key under which a token with this secret is stored. The secret itself is never stored.
 func ID(secret []byte) string {
 	sum := sha256.Sum256(secret)
 	return hex.EncodeToString(sum[:])
 }
 
-// ShortID is how much of a token's ID names it to people.
+// ShortID is how many characters of a token's ID are shown to users.
 const ShortID = 12

@@ -9,7 +9,7 @@ import (
 
 func sample(servers ...string) Token {
 	t := Token{Role: "agent", Servers: append([]string{}, servers...)}
-	copy(t.CA[:], strings.Repeat("\xff", len(t.CA))) // encodes to underscores, like the separator
+	copy(t.CA[:], strings.Repeat("\xff", len(t.CA))) // These bytes encode to underscores, like the separator.
 	copy(t.Secret[:], "a secret of 24 bytes....")
 	return t
 }

@@ -2,8 +2,8 @@ package wire
 
 import "strings"
 
-// FirmLabel is what a host is told is a sandbox's firm, and so what it writes in that sandbox's events. The id rides
-// with the name, so that an agent of any release keeps apart the events of two firms of one name.
+// FirmLabel joins a firm's name and id. A host is given the label as a sandbox's firm, and writes it in the sandbox's events. So
+// even an agent that knows nothing of ids keeps apart the events of two firms with the same name.
 func FirmLabel(name, id string) string {
 	if id == "" {
 		return name

@@ -6,13 +6,13 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// This file bounds the memory that decoding takes.
+// This file bounds the memory that decoding a message can take.
 
-// MaxItems bounds the messages and the entries of lists in a request or an event. Its size doesn't bound its cost, since an
-// empty message takes two bytes to send and hundreds to hold.
+// MaxItems bounds the number of nested messages and list entries in a request or an event. A limit on bytes is not enough, because
+// an empty message takes two bytes to send and hundreds to hold in memory.
 const MaxItems = 250_000
 
-// TooManyItems reports whether data, which encodes a message of like's type, has more than MaxItems.
+// TooManyItems reports whether data, an encoded message of the same type as like, has more than MaxItems.
 func TooManyItems(data []byte, like proto.Message) bool {
 	return len(data) > MaxItems && countItems(data, like.ProtoReflect().Descriptor(), 0) > MaxItems
 }

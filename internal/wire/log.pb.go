@@ -28,11 +28,11 @@ type Txn struct {
 	Format uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// If set, a later Txn with the same id is not applied.
 	RequestId string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The leader's clock, since the FSM reads none.
+	// The time by the leader's clock, because the FSM never reads a clock.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
-	// Each carries the version that it expects to find, 0 for no row.
+	// Each row carries the version that it expects to replace, or 0 if it expects no row.
 	Changes []*Row `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
-	// What a repeat of the request is answered with.
+	// The reply for a caller that repeats the request.
 	Reply         []byte `protobuf:"bytes,5,opt,name=reply,proto3" json:"reply,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -112,7 +112,7 @@ type Row struct {
 	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
 	Value   []byte `protobuf:"bytes,5,opt,name=value,proto3" json:"value,omitempty"`
 	Deleted bool   `protobuf:"varint,6,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	// The row keeps its value, and only its version moves.
+	// If set, the row keeps its value and only gets a new version.
 	Claimed       bool `protobuf:"varint,7,opt,name=claimed,proto3" json:"claimed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -197,7 +197,7 @@ func (x *Row) GetClaimed() bool {
 	return false
 }
 
-// SnapshotHeader opens a snapshot. That many length-delimited Rows follow.
+// SnapshotHeader starts a snapshot. It is followed by `rows` length-delimited Row messages.
 type SnapshotHeader struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
@@ -258,7 +258,7 @@ func (x *SnapshotHeader) GetRows() uint64 {
 	return 0
 }
 
-// Shelved is rows that have left the FSM for a blob.
+// Shelved is the content of an archive: rows that were moved from the FSM to a blob.
 type Shelved struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
@@ -311,7 +311,7 @@ func (x *Shelved) GetRows() []*Row {
 	return nil
 }
 
-// Request remembers that a request was applied.
+// Request is the row that remembers that a request was applied. Its key is the request id.
 type Request struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`

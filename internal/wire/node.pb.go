@@ -29,11 +29,11 @@ type JoinRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Role  string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// Ed25519.
+	// The node's Ed25519 public key.
 	PublicKey []byte `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	Secret    []byte `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
 	Level     uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
-	// By that key, of the fields above. The first release sends none.
+	// The node's signature of its role, its name and the secret. The first release sends none.
 	Signature     []byte `protobuf:"bytes,20,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -117,7 +117,7 @@ type JoinResponse struct {
 	Ca          []byte                 `protobuf:"bytes,2,opt,name=ca,proto3" json:"ca,omitempty"`
 	GossipKey   []byte                 `protobuf:"bytes,3,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
 	Servers     []string               `protobuf:"bytes,4,rep,name=servers,proto3" json:"servers,omitempty"`
-	// For servers only.
+	// The next three fields are sent only to servers.
 	CaKey   []byte `protobuf:"bytes,5,opt,name=ca_key,json=caKey,proto3" json:"ca_key,omitempty"`
 	SealKey []byte `protobuf:"bytes,6,opt,name=seal_key,json=sealKey,proto3" json:"seal_key,omitempty"`
 	Bucket  string `protobuf:"bytes,7,opt,name=bucket,proto3" json:"bucket,omitempty"`
@@ -216,7 +216,7 @@ func (x *JoinResponse) GetRecord() *RecordHead {
 type AnnounceRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	// The last log entry that the server holds.
+	// The index of the last Raft entry that the server holds.
 	Index         uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Http          string `protobuf:"bytes,3,opt,name=http,proto3" json:"http,omitempty"`
 	Level         uint32 `protobuf:"varint,4,opt,name=level,proto3" json:"level,omitempty"`
@@ -290,15 +290,15 @@ func (x *AnnounceRequest) GetInstance() string {
 	return ""
 }
 
-// ServerState is what a running server says of itself.
+// ServerState is a running server's report on itself.
 type ServerState struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Release  string                 `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
 	Level    uint32                 `protobuf:"varint,2,opt,name=level,proto3" json:"level,omitempty"`
 	CaughtUp bool                   `protobuf:"varint,3,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
-	// Tells this copy of its data folder from any other.
+	// Identifies this copy of the server's data folder.
 	Instance string `protobuf:"bytes,4,opt,name=instance,proto3" json:"instance,omitempty"`
-	// Each server's address, as this one has it.
+	// The address of each server in this server's Raft configuration, by name.
 	Seats         map[string]string `protobuf:"bytes,5,rep,name=seats,proto3" json:"seats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Problem       string            `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -377,10 +377,10 @@ func (x *ServerState) GetProblem() string {
 	return ""
 }
 
-// RecordFork says that a host's data folder is a copy whose record has parted from the servers'.
+// RecordFork says that a host's record has diverged from the servers' copy, because its data folder was restored from a copy.
 type RecordFork struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The last event that both have.
+	// The sequence number of the last event that both have.
 	Shared        uint64      `protobuf:"varint,1,opt,name=shared,proto3" json:"shared,omitempty"`
 	Head          *RecordHead `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -475,16 +475,16 @@ func (x *AnnounceResponse) GetVoter() bool {
 	return false
 }
 
-// Assignments is all that a host should be running. Each after the first on a stream leaves out the sandboxes that are as they were.
+// Assignments lists the sandboxes that a host should be running. After a stream's first message, unchanged sandboxes are left out.
 type Assignments struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Index     uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
 	Sandboxes []*Assignment          `protobuf:"bytes,2,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
-	// An image that VM drivers can prove themselves with.
+	// An image that the host can test its VM drivers with.
 	ProbeImage *api.Image `protobuf:"bytes,3,opt,name=probe_image,json=probeImage,proto3" json:"probe_image,omitempty"`
-	// Of all but the index.
+	// A hash of the host's whole assignments, apart from the index.
 	Digest []byte `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
-	// The names of those that were in the stream's earlier messages, and are no longer the host's.
+	// The names of the sandboxes that were in the stream's earlier messages, and are no longer assigned to the host.
 	Dropped       []string `protobuf:"bytes,5,rep,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -668,7 +668,8 @@ func (x *Layer) GetRules() []*api.Rule {
 	return nil
 }
 
-// Events holds encoded holdco.v1.Event messages, since the chain hashes them as the host wrote them.
+// Events holds encoded holdco.v1.Event messages. They stay encoded, because the chain's hashes cover the exact bytes that the host
+// wrote.
 type Events struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Events        [][]byte               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
@@ -861,7 +862,7 @@ func (x *RenewRequest) GetClockOffset() *durationpb.Duration {
 
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// From when the host asked. Zero if the host must first apply newer assignments.
+	// The lease's length, counted from when the host asked. Zero if the host must first apply newer assignments.
 	Term        *durationpb.Duration `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
 	Servers     []string             `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
 	Certificate []byte               `protobuf:"bytes,3,opt,name=certificate,proto3" json:"certificate,omitempty"`
@@ -933,9 +934,9 @@ type ClockReading struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The cluster's time, as this server has it.
 	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	// How far its machine's clock is ahead of that.
+	// How far the server's machine clock is ahead of `time`.
 	Offset *durationpb.Duration `protobuf:"bytes,2,opt,name=offset,proto3" json:"offset,omitempty"`
-	// Whether it has led or followed a leader since it started. Until then, time is only its machine's.
+	// Whether the server has led or followed a leader since it started. Until then, `time` is only its machine's time.
 	Set           bool `protobuf:"varint,3,opt,name=set,proto3" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -992,7 +993,7 @@ func (x *ClockReading) GetSet() bool {
 	return false
 }
 
-// Placement names a sandbox as one host holds it.
+// Placement identifies one run of a sandbox on a host. The epoch rises each time that the sandbox is placed again.
 type Placement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1056,12 +1057,12 @@ func (x *Placement) GetEpoch() uint64 {
 type ReportRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *Placement             `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// running, paused, failed or gone.
+	// One of starting, running, paused, failed and gone.
 	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// With failed: whether a trial sandbox has failed too, so that the host is at fault and not this sandbox.
+	// For a failure: whether a trial sandbox has failed too, which shows that the host is at fault and not this sandbox.
 	HostFault bool `protobuf:"varint,70,opt,name=host_fault,json=hostFault,proto3" json:"host_fault,omitempty"`
-	// With failed: whether it ended itself, or ran out of its own memory, and so was not ended by anything on its host.
+	// For a failure: whether the sandbox ended itself or ran out of its own memory, and so was not ended by its host.
 	FromInside    bool `protobuf:"varint,110,opt,name=from_inside,json=fromInside,proto3" json:"from_inside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1132,7 +1133,7 @@ func (x *ReportRequest) GetFromInside() bool {
 	return false
 }
 
-// Tunnel opens a tunnel. TunnelReply answers it, and then bytes flow.
+// Tunnel is the first message on a tunnel. The other host answers with a TunnelReply, and then raw bytes flow.
 type Tunnel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	From          *Placement             `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
@@ -1232,7 +1233,7 @@ func (x *TunnelReply) GetRefusal() string {
 type AdmitRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tunnel *Tunnel                `protobuf:"bytes,1,opt,name=tunnel,proto3" json:"tunnel,omitempty"`
-	// The name, and the key's fingerprint, in the certificate that the tunnel came with.
+	// The name and the key fingerprint in the certificate of the host that opened the tunnel.
 	FromHost      string `protobuf:"bytes,2,opt,name=from_host,json=fromHost,proto3" json:"from_host,omitempty"`
 	FromKey       string `protobuf:"bytes,3,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -37,23 +37,23 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Nodes is what servers and agents ask of the leader.
+// Nodes has the calls that servers and agents make to the leader.
 type NodesClient interface {
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
-	// Announce gives a server its seat in Raft, at its present address.
+	// Announce adds the calling server to Raft's configuration, or updates its address there.
 	Announce(ctx context.Context, in *AnnounceRequest, opts ...grpc.CallOption) (*AnnounceResponse, error)
 	Register(ctx context.Context, in *api.Host, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Watch(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Assignments], error)
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*Lease, error)
-	// Leave says that the host has stopped using its lease, so that its folder may go on at once in another place.
+	// Leave says that the agent has stopped using its lease, so that the next agent with its data folder may take over at once.
 	Leave(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// AddEvents extends the calling host's record. Events that are there already are skipped.
-	// If the servers have other events under the same numbers, the error's details hold a RecordFork.
+	// AddEvents extends the calling host's record, and skips the events that are already stored. If the servers have other events
+	// under the same sequence numbers, the error's details hold a RecordFork.
 	AddEvents(ctx context.Context, in *Events, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Locate tells the host of a sandbox where one of its routes ends.
+	// Locate tells a sandbox's host where one of the sandbox's routes leads.
 	Locate(ctx context.Context, in *Tunnel, opts ...grpc.CallOption) (*Destination, error)
-	// Admit tells the host at that end whether to take the tunnel.
+	// Admit tells the host at the far end of a tunnel whether to accept it.
 	Admit(ctx context.Context, in *AdmitRequest, opts ...grpc.CallOption) (*Destination, error)
 }
 
@@ -178,23 +178,23 @@ func (c *nodesClient) Admit(ctx context.Context, in *AdmitRequest, opts ...grpc.
 // All implementations must embed UnimplementedNodesServer
 // for forward compatibility.
 //
-// Nodes is what servers and agents ask of the leader.
+// Nodes has the calls that servers and agents make to the leader.
 type NodesServer interface {
 	Join(context.Context, *JoinRequest) (*JoinResponse, error)
-	// Announce gives a server its seat in Raft, at its present address.
+	// Announce adds the calling server to Raft's configuration, or updates its address there.
 	Announce(context.Context, *AnnounceRequest) (*AnnounceResponse, error)
 	Register(context.Context, *api.Host) (*emptypb.Empty, error)
 	Watch(*emptypb.Empty, grpc.ServerStreamingServer[Assignments]) error
 	Renew(context.Context, *RenewRequest) (*Lease, error)
-	// Leave says that the host has stopped using its lease, so that its folder may go on at once in another place.
+	// Leave says that the agent has stopped using its lease, so that the next agent with its data folder may take over at once.
 	Leave(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	Report(context.Context, *ReportRequest) (*emptypb.Empty, error)
-	// AddEvents extends the calling host's record. Events that are there already are skipped.
-	// If the servers have other events under the same numbers, the error's details hold a RecordFork.
+	// AddEvents extends the calling host's record, and skips the events that are already stored. If the servers have other events
+	// under the same sequence numbers, the error's details hold a RecordFork.
 	AddEvents(context.Context, *Events) (*emptypb.Empty, error)
-	// Locate tells the host of a sandbox where one of its routes ends.
+	// Locate tells a sandbox's host where one of the sandbox's routes leads.
 	Locate(context.Context, *Tunnel) (*Destination, error)
-	// Admit tells the host at that end whether to take the tunnel.
+	// Admit tells the host at the far end of a tunnel whether to accept it.
 	Admit(context.Context, *AdmitRequest) (*Destination, error)
 	mustEmbedUnimplementedNodesServer()
 }
@@ -497,7 +497,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Replica is what servers ask of each other. It is never forwarded to the leader.
+// Replica has the calls that servers make to each other. They are never forwarded to the leader.
 type ReplicaClient interface {
 	Store(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[api.Chunk, api.Blob], error)
 	Fetch(ctx context.Context, in *api.Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Chunk], error)
@@ -600,7 +600,7 @@ func (c *replicaClient) Describe(ctx context.Context, in *emptypb.Empty, opts ..
 // All implementations must embed UnimplementedReplicaServer
 // for forward compatibility.
 //
-// Replica is what servers ask of each other. It is never forwarded to the leader.
+// Replica has the calls that servers make to each other. They are never forwarded to the leader.
 type ReplicaServer interface {
 	Store(grpc.ClientStreamingServer[api.Chunk, api.Blob]) error
 	Fetch(*api.Blob, grpc.ServerStreamingServer[api.Chunk]) error
@@ -790,11 +790,11 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Hosts is what the leader asks of an agent.
+// Hosts has the calls that the leader makes to an agent.
 type HostsClient interface {
-	// Flush returns once the record so far is with the servers.
+	// Flush returns once the servers have all of the host's events so far.
 	Flush(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Exec's first message, and GetUsage, name the sandbox by the Key of its placement.
+	// Exec's first message, and GetUsage's request, name the sandbox by its Placement.Key.
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput], error)
 	GetUsage(ctx context.Context, in *api.Name, opts ...grpc.CallOption) (*api.Usage, error)
 }
@@ -844,11 +844,11 @@ func (c *hostsClient) GetUsage(ctx context.Context, in *api.Name, opts ...grpc.C
 // All implementations must embed UnimplementedHostsServer
 // for forward compatibility.
 //
-// Hosts is what the leader asks of an agent.
+// Hosts has the calls that the leader makes to an agent.
 type HostsServer interface {
-	// Flush returns once the record so far is with the servers.
+	// Flush returns once the servers have all of the host's events so far.
 	Flush(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
-	// Exec's first message, and GetUsage, name the sandbox by the Key of its placement.
+	// Exec's first message, and GetUsage's request, name the sandbox by its Placement.Key.
 	Exec(grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]) error
 	GetUsage(context.Context, *api.Name) (*api.Usage, error)
 	mustEmbedUnimplementedHostsServer()

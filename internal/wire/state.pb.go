@@ -23,15 +23,16 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Member reserves a node's name for its key. Its key in the FSM is ROLE/NAME.
+// Member is the row that reserves a node's name for its public key. Its key in the FSM is ROLE/NAME.
 type Member struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	PublicKey []byte                 `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	// Where a server serves /metrics.
 	Http string `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
-	// The copy of an agent's data folder that may hold its lease, or the run that handed it on. Empty if none has asked.
+	// The instance id of the copy of an agent's data folder that may hold the lease. After a clean stop, it is the id of the agent
+	// process that left. Empty if no agent has registered.
 	Instance string `protobuf:"bytes,150,opt,name=instance,proto3" json:"instance,omitempty"`
-	// The id of the token that it last joined with, and when. They tell a repeat of that join from a new one.
+	// The id of the token that the node last joined with, and when it did. These tell a repeat of that join from a new join.
 	Token         string                 `protobuf:"bytes,20,opt,name=token,proto3" json:"token,omitempty"`
 	JoinedAt      *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -103,7 +104,7 @@ func (x *Member) GetJoinedAt() *timestamppb.Timestamp {
 	return nil
 }
 
-// ClusterLevel is the level that every server has reached. Without the row, that is 0.
+// ClusterLevel is the level that every server has reached. If the row is absent, the level is 0.
 type ClusterLevel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Level         uint32                 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
@@ -193,7 +194,8 @@ func (x *Ban) GetNode() string {
 	return ""
 }
 
-// Shelf refers to a blob that holds a Shelved message. The blobs that those rows refer to are kept too.
+// Shelf refers to an archive, which is a blob that holds a Shelved message. The collector also keeps the blobs that the archived
+// rows refer to.
 type Shelf struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Blob          *api.Blob              `protobuf:"bytes,1,opt,name=blob,proto3" json:"blob,omitempty"`
@@ -248,7 +250,7 @@ type Token struct {
 	Firm      string                 `protobuf:"bytes,5,opt,name=firm,proto3" json:"firm,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	Revoked   bool                   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
-	// Whether it is sure to be revoked when its firm is deleted. A server of the first release leaves it be.
+	// Whether the token is sure to be revoked when its firm is deleted. A leader of the first release would not revoke it.
 	EndsWithFirm  bool `protobuf:"varint,20,opt,name=ends_with_firm,json=endsWithFirm,proto3" json:"ends_with_firm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -396,23 +398,23 @@ func (x *Secret) GetSealed() []byte {
 type Sandbox struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Info  *api.Sandbox           `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
-	// Fixed at creation, so that building the name again changes no sandbox. Unset for "host".
+	// The image as it was when the sandbox was created, so that rebuilding the image changes no sandbox. Unset for `image: host`.
 	Image  *api.Image `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
 	Wiring *Wiring    `protobuf:"bytes,3,opt,name=wiring,proto3" json:"wiring,omitempty"`
-	// How often it has died with no long life between, and when it last did.
+	// How often the sandbox has died without a long run in between, and when it last died.
 	Deaths int32                  `protobuf:"varint,4,opt,name=deaths,proto3" json:"deaths,omitempty"`
 	DiedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=died_at,json=diedAt,proto3" json:"died_at,omitempty"`
-	// Whether it is to be paused. Its state follows when its host has done so.
+	// Whether the sandbox should be paused. Its state changes once its host has paused or resumed it.
 	Pause bool `protobuf:"varint,9,opt,name=pause,proto3" json:"pause,omitempty"`
-	// The hosts on which it has failed to start since it last ran. Any other host is preferred.
+	// The hosts on which the sandbox has failed to start since it last ran. The scheduler prefers any other host.
 	FailedOn []string `protobuf:"bytes,70,rep,name=failed_on,json=failedOn,proto3" json:"failed_on,omitempty"`
-	// The host that it was last on, which takes it back during a drain if no other can.
+	// The sandbox's previous host. That host takes the sandbox back, even while it is being drained, if no other host can.
 	LastHost string `protobuf:"bytes,71,opt,name=last_host,json=lastHost,proto3" json:"last_host,omitempty"`
-	// Whether its latest replacement was a host's doing, and not its own or its owner's.
+	// Whether a host was to blame for the sandbox's latest replacement, and not the sandbox or its owner.
 	Displaced bool `protobuf:"varint,72,opt,name=displaced,proto3" json:"displaced,omitempty"`
-	// As in the ReportRequest of its latest failure.
+	// The from_inside of the ReportRequest for the sandbox's latest failure.
 	EndedFromInside bool `protobuf:"varint,110,opt,name=ended_from_inside,json=endedFromInside,proto3" json:"ended_from_inside,omitempty"`
-	// Whether it should leave its host, and another has room for it.
+	// Whether the sandbox should leave its host, and another host has room for it.
 	CanMove       bool `protobuf:"varint,73,opt,name=can_move,json=canMove,proto3" json:"can_move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -525,10 +527,10 @@ func (x *Sandbox) GetCanMove() bool {
 	return false
 }
 
-// Wiring is what a sandbox's owner gives it beyond a profile, and may change while it runs.
+// Wiring is what a sandbox's owner, such as the office, gives it beyond its profile. It may change while the sandbox runs.
 type Wiring struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Which of the agent's plug-ins looks after it.
+	// The name of the plugin that the agent runs beside the sandbox.
 	Attendant string      `protobuf:"bytes,1,opt,name=attendant,proto3" json:"attendant,omitempty"`
 	Rules     []*api.Rule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
 	RoleRules []*api.Rule `protobuf:"bytes,3,rep,name=role_rules,json=roleRules,proto3" json:"role_rules,omitempty"`
@@ -536,24 +538,24 @@ type Wiring struct {
 	Ask     bool         `protobuf:"varint,4,opt,name=ask,proto3" json:"ask,omitempty"`
 	Routes  []*Route     `protobuf:"bytes,5,rep,name=routes,proto3" json:"routes,omitempty"`
 	Secrets []*SecretUse `protobuf:"bytes,6,rep,name=secrets,proto3" json:"secrets,omitempty"`
-	// The hosts that are model APIs.
+	// The host names that are model APIs.
 	Models []string `protobuf:"bytes,7,rep,name=models,proto3" json:"models,omitempty"`
-	// Which of the operator's role rules apply.
+	// The role whose rules, in the operator's role layer, apply to the sandbox.
 	Role string `protobuf:"bytes,8,opt,name=role,proto3" json:"role,omitempty"`
-	// The sentence that ends a refusal which a new rule could lift.
+	// A sentence that is added to a refusal which a new rule could lift, to say how to ask for that rule.
 	HowToAsk string `protobuf:"bytes,9,opt,name=how_to_ask,json=howToAsk,proto3" json:"how_to_ask,omitempty"`
-	// Whether its owner can rebuild it on an empty disk, so that it may be started again anywhere.
+	// Whether the owner can rebuild the sandbox on an empty disk, so that it may be started again on any host.
 	Movable    bool         `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
 	Exceptions []*Exception `protobuf:"bytes,11,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
-	// For its attendant. The engine only passes it on.
+	// Instructions for the sandbox's plugin. The engine passes them on without reading them.
 	Orders []byte `protobuf:"bytes,50,opt,name=orders,proto3" json:"orders,omitempty"`
-	// They follow the operator's in the final layer.
+	// These rules follow the operator's rules in the final layer.
 	FinalRules []*api.Rule `protobuf:"bytes,60,rep,name=final_rules,json=finalRules,proto3" json:"final_rules,omitempty"`
-	// The one model that the sandbox may run, if it is held to one. Its host is among models too.
+	// The only model that the sandbox may use, if it is limited to one. The model's host name is also in `models`.
 	OwnModel *OwnModel `protobuf:"bytes,100,opt,name=own_model,json=ownModel,proto3" json:"own_model,omitempty"`
-	// The least level of a host that may run it.
+	// The lowest release level that a host must have to run the sandbox.
 	Level uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
-	// What its host must have: holdco-builtin, and with `image: host` any of the noted programs.
+	// The programs that the sandbox's host must have: holdco-builtin, and with `image: host` any of wire.NotedPrograms.
 	Programs      []string `protobuf:"bytes,70,rep,name=programs,proto3" json:"programs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -704,13 +706,13 @@ func (x *Wiring) GetPrograms() []string {
 // OwnModel is a worker's model, as its role sets it.
 type OwnModel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The URL that the protocol's paths follow.
+	// The base URL, to which the protocol's paths are appended.
 	Root     string `protobuf:"bytes,1,opt,name=root,proto3" json:"root,omitempty"`
 	Protocol string `protobuf:"bytes,2,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	Name     string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// The JSON object that OpenRouter takes as `provider`. Empty for any other provider.
 	Routing string `protobuf:"bytes,4,opt,name=routing,proto3" json:"routing,omitempty"`
-	// The servers of the firm's other roles that take no key, as HOST:PORT.
+	// The model servers of the firm's other roles that need no API key, as HOST:PORT.
 	OtherServers  []string `protobuf:"bytes,5,rep,name=other_servers,json=otherServers,proto3" json:"other_servers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -781,10 +783,10 @@ func (x *OwnModel) GetOtherServers() []string {
 	return nil
 }
 
-// Exception answers a final rule that asks. It goes just ahead of that rule, and lapses with it.
+// Exception is the answer to a final rule whose action is ask. It is inserted just before that rule, and ends when that rule does.
 type Exception struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The rule's id.
+	// The id of the rule that asks.
 	To            string    `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
 	Rule          *api.Rule `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -835,7 +837,7 @@ func (x *Exception) GetRule() *api.Rule {
 	return nil
 }
 
-// Route leads a name to a service of a sandbox's attendant, wherever that sandbox is.
+// Route maps a host name and port to a service of a sandbox's plugin, on whichever host that sandbox is.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -907,7 +909,7 @@ func (x *Route) GetService() string {
 type SecretUse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The variable that holds its placeholder in the guest.
+	// The environment variable that holds the secret's placeholder in the guest.
 	Env           string `protobuf:"bytes,2,opt,name=env,proto3" json:"env,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -957,26 +959,26 @@ func (x *SecretUse) GetEnv() string {
 	return ""
 }
 
-// Segment is a stretch of one host's record. It has one of blob, event and shelf.
+// Segment is a range of consecutive events in one host's record. Exactly one of blob, event and shelf is set.
 type Segment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
 	First uint64                 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
-	// An Events message.
+	// A blob that holds an Events message.
 	Blob *api.Blob `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
-	// What its events are about. A shelf that is about too many to list is broad instead.
+	// The firms and sandboxes that the events are about. If there are too many to list, `broad` is set instead.
 	Firms     []string               `protobuf:"bytes,4,rep,name=firms,proto3" json:"firms,omitempty"`
 	Sandboxes []string               `protobuf:"bytes,5,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	Broad     bool                   `protobuf:"varint,6,opt,name=broad,proto3" json:"broad,omitempty"`
 	Last      uint64                 `protobuf:"varint,7,opt,name=last,proto3" json:"last,omitempty"`
 	Earliest  *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=earliest,proto3" json:"earliest,omitempty"`
 	Latest    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=latest,proto3" json:"latest,omitempty"`
-	// An encoded event of the servers' own, committed with the change that it tells of.
+	// One encoded event of the servers' own chain, which was committed together with the change that it describes.
 	Event []byte `protobuf:"bytes,10,opt,name=event,proto3" json:"event,omitempty"`
-	// The segments of the level below.
+	// An archive of segments of the level below.
 	Shelf *Shelf `protobuf:"bytes,11,opt,name=shelf,proto3" json:"shelf,omitempty"`
 	Level int32  `protobuf:"varint,12,opt,name=level,proto3" json:"level,omitempty"`
-	// Whether the events just before it never reached the servers.
+	// Whether the events just before this segment never reached the servers.
 	AfterGap      bool `protobuf:"varint,13,opt,name=after_gap,json=afterGap,proto3" json:"after_gap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1108,9 +1110,10 @@ type RecordHead struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Hash  string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
-	// Set by a recovery, which has started the host's workers again, until the host's next events. A gap before those is expected.
+	// Set by a recovery of the cluster, until the host's next events arrive. The recovery has already restarted the host's workers,
+	// so a gap before those events needs no further action.
 	Recovered bool `protobuf:"varint,3,opt,name=recovered,proto3" json:"recovered,omitempty"`
-	// Whether its last event is the one with which an agent stops, so that the host holds no others.
+	// Whether the last event is the one with which an agent stops cleanly, so that the host has no unshipped events.
 	Closed        bool `protobuf:"varint,4,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,5 +1,5 @@
-// Package wire holds the messages that nodes store and send each other. None is part of the public
-// API; all outlive a release, so a field's number is never used again.
+// Package wire holds the messages that servers store, and that servers and agents send each other. They are not part of the public
+// API. They do outlive a release, so a field's number is never reused.
 package wire
 
 import (
@@ -9,32 +9,32 @@ import (
 	"holdco/internal/models"
 )
 
-// A sandbox's states, in the order that it can pass through them.
+// These are a sandbox's states, in the order that it can pass through them.
 const (
 	Waiting  = "waiting"
 	Starting = "starting"
 	Running  = "running"
-	// Paused leads back to Running too.
+	// A Paused sandbox can also go back to Running.
 	Paused = "paused"
-	// Moving is the way back to Waiting, and so to a new epoch, from a host that may still be running it.
+	// Moving means that the sandbox's host may still be running it. Once that has ended, it is Waiting for a new host.
 	Moving   = "moving"
 	Failed   = "failed"
 	Deleting = "deleting"
-	// Gone is only ever reported: the row is deleted on hearing it.
+	// Gone is reported by a host but never stored. The server then deletes or requeues the sandbox's row.
 	Gone = "gone"
 )
 
-// A host's states.
+// These are a host's states.
 const (
 	Joining = "joining"
 	Ready   = "ready"
 	Down    = "down"
-	// Removing is a host that is locked out, until its lease is sure to have ended.
+	// Removing means that the host is banned, and its lease may not have ended yet.
 	Removing = "removing"
-	// Draining is how a ready host is shown while it is being emptied. It is never stored.
+	// Draining is shown for a ready host that is being emptied. It is never stored.
 	Draining = "draining"
-	// Silent, Unreachable and Holding are kinds of a ready host's fault, and Broken is for a driver's failure. They too are
-	// only shown as states.
+	// Silent, Unreachable and Holding are the kinds of fault that a ready host can have. Holding means that its work waits for
+	// disk space. Broken means that one of its drivers has failed. These four are shown as states, but never stored as one.
 	Silent      = "silent"
 	Unreachable = "unreachable"
 	Holding     = "holding"
@@ -44,23 +44,23 @@ const (
 // HostImage is the image that stands for the host's own programs.
 const HostImage = "host"
 
-// PlacementOf names s as its present host holds it.
+// PlacementOf returns a sandbox's current placement.
 func PlacementOf(s *api.Sandbox) *Placement {
 	return &Placement{Name: s.GetName(), Id: s.GetId(), Epoch: s.GetEpoch()}
 }
 
-// Key tells a placement from every other, of this sandbox too.
+// Key returns a string that is unique to this placement, even among the placements of the same sandbox.
 func (p *Placement) Key() string { return fmt.Sprintf("%s-%d", p.GetId(), p.GetEpoch()) }
 
-// Leaving reports whether a sandbox's host is to destroy it.
+// Leaving reports whether a sandbox's host must destroy it.
 func Leaving(s *api.Sandbox) bool { return s.GetState() == Moving || s.GetState() == Deleting }
 
-// Started reports whether a sandbox has come up on its host, and is meant to be there still.
+// Started reports whether a sandbox has come up on its host, and is meant to stay there.
 func Started(s *api.Sandbox) bool { return s.GetState() == Running || s.GetState() == Paused }
 
 // Builtin is the program that a host gives to a firm's sandboxes, whatever their image.
 const Builtin = "holdco-builtin"
 
-// NotedPrograms are those of which images and hosts say whether they have them. With sh among them, a list
-// is empty only where nobody looked.
+// NotedPrograms are the programs that images and hosts report having. The list includes sh, so an empty report means that nobody
+// checked.
 var NotedPrograms = append([]string{"sh", "git"}, models.Programs()...)

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// AssignmentTracker is what one stream of Assignments has said so far, by sandbox.
+// AssignmentTracker holds the current assignment of each sandbox, by name, as one stream of Assignments has reported them.
 type AssignmentTracker map[string]*Assignment
 
-// Complete adds to the stream's next message the sandboxes that it leaves out, and returns it.
+// Complete takes the stream's next message, and returns it with the unchanged sandboxes added back.
 func (r AssignmentTracker) Complete(next *Assignments) *Assignments {
 	for _, name := range next.GetDropped() {
 		delete(r, name)
