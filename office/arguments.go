@@ -46,7 +46,7 @@ func argumentsOf[A any]() []argument {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[A]()) {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		a := argument{name: name, required: options == "", form: field.Tag.Get("form"), also: field.Tag.Get("also")}
-		a.max, _ = strconv.Atoi(field.Tag.Get("max")) // Numbers and enums have none.
+		a.max, _ = strconv.Atoi(field.Tag.Get("max")) // Numbers and enums have no max tag.
 		if enum, ok := field.Tag.Lookup("enum"); ok {
 			a.enum = strings.Split(enum, ",")
 		}
@@ -64,7 +64,7 @@ func schemaOf[A any]() json.RawMessage {
 		panic(err)
 	}
 	if schema.Properties == nil {
-		schema.Properties = map[string]*jsonschema.Schema{} // Some providers refuse an object without it.
+		schema.Properties = map[string]*jsonschema.Schema{} // Some providers refuse an object schema that has no properties.
 	}
 	for _, a := range argumentsOf[A]() {
 		for _, word := range a.enum {

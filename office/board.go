@@ -8,8 +8,7 @@ import (
 	"holdco/office/spec"
 )
 
-// This file handles what workers ask of The Board. The auto Board answers at once. For a human Board, the item waits in the
-// inbox.
+// This file handles what workers ask of The Board. The auto Board answers at once. For a human Board, the item waits in the inbox.
 
 const boardAnswer = "The Board leaves this to your judgment. Work within the task and the approved budget, " +
 	"and record what you decided in the board pack. It gives this answer to every mail."

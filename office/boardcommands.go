@@ -13,8 +13,7 @@ import (
 	"holdco/office/spec"
 )
 
-// This file holds the commands that a user may give as The Board, also in a firm with the auto Board. Result.Text says what was
-// done.
+// This file holds the commands that a user may give as The Board, also in a firm with the auto Board. Result.Text says what was done.
 
 func checkLength(what, text string, limit int) error {
 	if n := utf8.RuneCountInString(text); n > limit {

@@ -62,8 +62,7 @@ func (tx *txn) wantCheckpoint(kind, name, text string) bool {
 	return true
 }
 
-// holdForCheckpoint keeps a new request from its decider until a checkpoint is taken, if checkpoint_before names one of its
-// kinds.
+// holdForCheckpoint keeps a new request from its decider until a checkpoint is taken, if checkpoint_before names one of its kinds.
 func (tx *txn) holdForCheckpoint(id, what string, kinds ...string) {
 	if overlap(kinds, tx.spec.GetCheckpointBefore()) {
 		tx.wantCheckpoint(causeRequest, id, fmt.Sprintf("before %s is seen (%s)", what, id))
@@ -148,8 +147,7 @@ func (tx *txn) workersInTurn() []*rows.Worker {
 	return slices.DeleteFunc(slices.Clone(tx.workers()), func(w *rows.Worker) bool { return w.Standing == left || !w.Turn.GetRunning() })
 }
 
-// checkpointDeadline returns the time at which a wanted checkpoint stops waiting for turns. The slice is empty if none is
-// waiting.
+// checkpointDeadline returns the time at which a wanted checkpoint stops waiting for turns. The slice is empty if none is waiting.
 func (tx *txn) checkpointDeadline() []time.Time {
 	if !tx.awaitsCheckpoint() || tx.lineage().Overdue || tx.firm.HeldSince != nil {
 		return nil

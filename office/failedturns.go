@@ -2,7 +2,6 @@ package office
 
 import (
 	"fmt"
-	"net/http"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -24,8 +23,7 @@ func noteSelfInflicted(w *rows.Worker, c EndTurn) bool {
 }
 
 // accountIsAtFault reports whether a failed attempt shows that the API key or the account is bad. An attempt that got replies
-// doesn't show that, since the worker's shell may have provoked the error. If the fault is real, the next attempt gets no
-// replies.
+// doesn't show that, since the worker's shell may have provoked the error. If the fault is real, the next attempt gets no replies.
 func accountIsAtFault(t *rows.Turn) bool { return t.AccountFault != "" && t.Replies == 0 && !t.Excused }
 
 // turnFailed schedules another attempt at a failed turn. If the turn keeps failing, it stops the worker or ends the firm.
@@ -43,7 +41,7 @@ func (tx *txn) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
 	case t.ProviderFailure != "":
 		// The same request would be refused again, so it gets only one retry. It gets more if the attempt had replies, which changed
 		// the request, or after a 5xx status, which a model's garbled reply can cause.
-		if t.Failures < maxAttempts && (t.Failures < 2 || t.Replies > 0 || t.ProviderStatus >= http.StatusInternalServerError) {
+		if t.Failures < maxAttempts && (t.Failures < 2 || t.Replies > 0 || t.ProviderStatus >= 500) {
 			tx.retryTurn(w, t.Failures, t.ProviderFailure)
 			return
 		}

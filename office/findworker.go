@@ -66,8 +66,7 @@ func (c toolCall) colleague(who string) (*rows.Worker, error) {
 	return c.findWorker(id, c.canSee)
 }
 
-// findWorker finds a worker who is still with the firm, by id or full name. Its refusal lists only the workers that visible
-// accepts.
+// findWorker finds a worker who is still with the firm, by id or full name. Its refusal lists only the workers that visible accepts.
 func (tx *txn) findWorker(who string, visible func(*rows.Worker) bool) (*rows.Worker, error) {
 	var present []string
 	for _, w := range tx.workers() {

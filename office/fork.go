@@ -17,8 +17,7 @@ import (
 	"holdco/office/spec"
 )
 
-// Inherited reports whether a fork gets a copy of its parent's row. It gets every row of the rules, except the parent's
-// checkpoints.
+// Inherited reports whether a fork gets a copy of its parent's row. It gets every row of the rules, except the parent's checkpoints.
 func Inherited(row proto.Message) bool {
 	_, checkpoint := row.(*rows.Checkpoint)
 	return !checkpoint && proto.MessageName(row).Parent() == kindOf[*rows.Firm]().Parent()
@@ -43,8 +42,7 @@ func (tx *txn) founded() *timestamppb.Timestamp {
 // OriginOf returns the parent and the checkpoint that a fork started from, or nil for a firm that is not a fork.
 func OriginOf(s State) *api.Origin { return read(s).lineage().GetOrigin() }
 
-// DecidedRequests returns a worker's access requests that were decided since the firm was founded or forked, without their
-// reasons.
+// DecidedRequests returns a worker's access requests that were decided since the firm was founded or forked, without their reasons.
 func DecidedRequests(s State, worker string) (decided []*api.AccessRequest) {
 	for _, r := range Requests(s) {
 		if r.Worker == worker && (r.State == granted || r.State == refused) && !r.DecidedAt.AsTime().Before(Founded(s).AsTime()) {

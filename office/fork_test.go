@@ -13,8 +13,7 @@ import (
 	"holdco/office/internal/officetest"
 )
 
-// expect takes pairs of a command and a text. The command's answer must contain the text, or must not if the text starts with
-// "!".
+// expect takes pairs of a command and a text. The command's answer must contain the text, or must not if the text starts with "!".
 func (s *story) expect(pairs ...string) {
 	s.t.Helper()
 	for i := 0; i < len(pairs); i += 2 {

@@ -120,8 +120,7 @@ func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }
 
-// expireGrants removes a worker's expired grants. It sends no mail, which would spend the tokens of a worker who may not need
-// them.
+// expireGrants removes a worker's expired grants. It sends no mail, which would spend the tokens of a worker who may not need them.
 func (tx *txn) expireGrants(w *rows.Worker) {
 	if w.AwaySince != nil || tx.grantsPaused() { // The grants will be extended by the time of this wait.
 		return

@@ -66,11 +66,10 @@ func (kubernetes) review(tx *txn) {
 // KubeHost returns the host name at which a firm's workers reach the Kubernetes API, over HTTP.
 func KubeHost(firm string) string { return internalHost(spec.KubeSandbox, firm) }
 
-// OnKubernetes reports whether a firm's production is Kubernetes.
-func OnKubernetes(s State) bool { return read(s).spec.GetProduction() == spec.Kubernetes }
-
 // ReleasesDirectly reports whether a firm's workers change production themselves, so that a tag releases nothing.
-func ReleasesDirectly(s State) bool { return OnKubernetes(s) && !spec.ReleasesByPipeline(read(s).spec) }
+func ReleasesDirectly(s State) bool {
+	return Spec(s).GetProduction() == spec.Kubernetes && !spec.ReleasesByPipeline(Spec(s))
+}
 
 // KubeUp reports whether a firm has a Kubernetes sandbox that is ready.
 func KubeUp(s State) bool { return isUp(read(s).kubeRow().GetSandbox()) }

@@ -84,7 +84,7 @@ func (a argument) convertList(raw json.RawMessage, field reflect.Value) bool {
 		raw = inner
 	}
 	texts, ok := scalars(raw)
-	if a.form == "people" { // No name has these characters.
+	if a.form == "people" { // No worker's name has these characters.
 		texts = strings.FieldsFunc(strings.Join(texts, ","), func(r rune) bool { return strings.ContainsRune(",;[]", r) })
 	}
 	field.Set(reflect.ValueOf(words(texts)))

@@ -2,8 +2,7 @@ package office
 
 import "time"
 
-// docs/office.md lists these limits. Package spec has those that also bind a firm's file, and each tool has those of its
-// arguments.
+// docs/office.md lists these limits. Package spec has those that also bind a firm's file.
 const (
 	maxArguments            = 64 << 10
 	maxTurns                = 500
@@ -37,8 +36,7 @@ const (
 	flightTimeout = 15 * time.Minute
 	// settleGrace is how long a model request that was written off may still be settled before it counts as lost.
 	settleGrace = time.Minute
-	// idleGrace delays acting on an idle firm, since the report of a blocked connection may arrive just after the turn that caused
-	// it.
+	// idleGrace delays acting on an idle firm, since a blocked connection may be reported just after the turn that caused it.
 	idleGrace = 2 * time.Second
 	// minTopUp keeps a CEO with a tiny starting budget from running out after every request.
 	minTopUp = 100_000

@@ -39,8 +39,7 @@ func (tx *txn) post(from string, l draftMail) *api.Mail {
 	return m
 }
 
-// notify posts a notice from the office. Callers quote any text of a worker's with %q, so that it can't pass for the office's
-// words.
+// notify posts a notice from the office. Callers quote any text of a worker's with %q, so that it can't pass for the office's words.
 func (tx *txn) notify(to []string, subject, format string, a ...any) {
 	tx.post(officeID, draftMail{to: to, subject: subject, body: fmt.Sprintf(format, a...)})
 }

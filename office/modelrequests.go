@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -18,7 +17,7 @@ import (
 type AdmitModel struct {
 	Worker, ID string
 	Estimate   int64
-	// OutputLimit is the most tokens that its reply can have.
+	// OutputLimit is the most tokens that the reply can have.
 	OutputLimit int64
 }
 
@@ -127,7 +126,7 @@ func (c SettleModel) apply(tx *txn) (Result, error) {
 	if w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		tx.closeAccount(w)
 	} else if !tx.ended() {
-		if c.Failure == "" && c.Status < http.StatusMultipleChoices && !c.Throttled {
+		if c.Failure == "" && c.Status < 300 && !c.Throttled {
 			noteLastLine(w, c.LastLine)
 		}
 		tx.credit(w, 0) // This wakes the worker if only the estimate had stopped it.

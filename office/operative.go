@@ -66,8 +66,7 @@ func (tx *txn) mayFinishTurn(w *rows.Worker) error {
 	return nil
 }
 
-// payDebrief funds the debriefing only when that turn begins, so that the turn in which the contract ended can't spend those
-// tokens.
+// payDebrief funds the debriefing only when that turn begins, so that the turn in which the contract ended can't spend those tokens.
 func (tx *txn) payDebrief(w *rows.Worker) {
 	if w.Standing == debriefing && !w.DebriefPaid {
 		w.DebriefPaid = true

@@ -12,8 +12,7 @@ import (
 	"holdco/policy"
 )
 
-// Operator gives the rules what the cluster's operator has set. A State that doesn't implement it has no final rules and no
-// secrets.
+// Operator gives the rules what the cluster's operator has set. A State that doesn't implement it has no final rules and no secrets.
 type Operator interface {
 	// FinalRules returns, in order, the operator's rules that come before any of the firm's.
 	FinalRules() []*api.Rule

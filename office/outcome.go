@@ -172,8 +172,7 @@ func (tx *txn) goalReason() string {
 
 func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 
-// busy reports whether anything will happen without a nudge. A request that its decider has read and left undecided doesn't
-// count.
+// busy reports whether anything will happen without a nudge. A request that its decider has read and left undecided doesn't count.
 func (tx *txn) busy() bool {
 	return !tx.sharedSandboxesUp() || tx.productionStatus().busy || tx.awaitsCheckpoint() || tx.firm.Site.GetState() == siteUnchecked ||
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return tx.hasWork(w) || hasRequestsInFlight(w) })

@@ -3,7 +3,6 @@ package office
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"holdco/office/internal/rows"
@@ -19,7 +18,7 @@ const maxEmptyReplies = 3
 // harness recovers from some failures, such as a conversation that has grown too long.
 func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	failure := failureText(c.Failure)
-	if c.Status >= http.StatusBadRequest {
+	if c.Status >= 400 {
 		failure = fmt.Sprintf("HTTP %d: %s", c.Status, failure)
 	}
 	if w.Turn != nil {
@@ -34,7 +33,7 @@ func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 		tx.noteShortContext(w, failure)
 		tx.noteReply(w, c)
 	// A request that a dying harness cut short is no failure of the provider's.
-	case c.Kind == "" && c.Status < http.StatusMultipleChoices:
+	case c.Kind == "" && c.Status < 300:
 		tx.noteReply(w, c)
 	case w.Turn != nil:
 		w.Turn.ProviderStatus, w.Turn.ProviderFailure = int32(c.Status), failure

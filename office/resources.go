@@ -1,7 +1,6 @@
 package office
 
 import (
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -114,14 +113,15 @@ func parseSite(target string) (string, error) {
 		}
 		return netPrefix + host, nil
 	}
-	return netPrefix + net.JoinHostPort(host, port), nil
+	return netPrefix + spec.Endpoint(host, port), nil
 }
 
+// splitSite splits HOST[:PORT]. An IPv6 address has a port only if it is in brackets.
 func splitSite(target string) (host, port string) {
-	if host, port, err := net.SplitHostPort(target); err == nil {
-		return host, port
+	if i := strings.LastIndexByte(target, ':'); i >= 0 && (strings.Count(target, ":") == 1 || strings.HasSuffix(target[:i], "]")) {
+		target, port = target[:i], target[i+1:]
 	}
-	return strings.Trim(target, "[]"), ""
+	return strings.Trim(target, "[]"), port
 }
 
 // isPrivateAddress reports whether a resource names an address that isn't public, or a range, which may hold such addresses.

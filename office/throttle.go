@@ -2,7 +2,6 @@ package office
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -51,8 +50,9 @@ func (tx *txn) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 		return
 	}
 	t.Throttled = c.Throttled
+	const paymentRequired, tooManyRequests = 402, 429
 	// An agent of the first release gives no kind, and retries only a request that got a 429.
-	limit := c.Status == http.StatusTooManyRequests || c.Status == http.StatusPaymentRequired || c.Kind == ""
+	limit := c.Status == tooManyRequests || c.Status == paymentRequired || c.Kind == ""
 	switch {
 	case !c.Throttled && c.Kind != "outage":
 		t.LimitedSince, t.DownSince = nil, nil

@@ -121,7 +121,7 @@ func (c ClusterHalted) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// SlowCommits takes off the firm's clock the time that it has waited for a slow log.
+// SlowCommits takes off the firm's clock the time that the firm has waited for a slow Raft log.
 type SlowCommits struct{ Waited time.Duration }
 
 func (c SlowCommits) apply(tx *txn) (Result, error) {

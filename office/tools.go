@@ -224,13 +224,12 @@ func (tx *txn) activeWorker(id string) (*rows.Worker, error) {
 
 func unknownWorker(id string) error { return refuse("%q does not work at this firm", id) }
 
-// PlaybookVocabulary returns the names that a playbook for a firm may use: the firm's roles, and the arguments of each office
-// tool.
+// PlaybookVocabulary returns the names that a playbook for a firm may use: the firm's roles, and the arguments of each office tool.
 func PlaybookVocabulary(firmSpec *api.FirmSpec) (roles []string, tools map[string][]string) {
 	tools = map[string][]string{}
 	for _, t := range allTools() {
 		var schema struct{ Properties map[string]any }
-		_ = json.Unmarshal(t.Schema, &schema) // schemaOf wrote it.
+		_ = json.Unmarshal(t.Schema, &schema) // schemaOf wrote this JSON, so it parses.
 		tools[t.Name] = slices.Sorted(maps.Keys(schema.Properties))
 	}
 	return spec.RoleNames(firmSpec), tools

@@ -37,8 +37,7 @@ func (tx *txn) canWork(w *rows.Worker) bool {
 	return mayAct(w) && w.Blocked == "" && tx.spendable(w) > 0
 }
 
-// mayAct reports whether a worker may take turns. A contractor may do so before its background check, since it negotiates its
-// offer.
+// mayAct reports whether a worker may take turns. A contractor may do so before its background check, since it negotiates its offer.
 func mayAct(w *rows.Worker) bool {
 	return w != nil && w.Standing != left && (w.Standing != checking || w.Contract != nil)
 }
@@ -109,14 +108,14 @@ func (c EndTurn) apply(tx *txn) (Result, error) {
 	if c.Failure != "" && accountIsAtFault(w.Turn) {
 		tx.pause(PausedByProvider, w.Turn.AccountFault)
 	}
-	// A model that has refused or looped would do so again, so its mail counts as delivered. Neither is an
-	// infrastructure error, which a sweep would leave out of its rates and try again.
+	// A model that has refused or looped would do so again, so the turn's mail counts as delivered. Neither case is an
+	// infrastructure error, which a sweep would leave out of its rates and run again.
 	refused, looped := w.Turn.Refused, c.Failure != "" && w.Turn.Replies >= prompt.MaxRequests
 	halted := w.Turn.Halted
 	if c.Failure == "" || refused || looped || halted {
 		w.Inbox, w.Turn = w.Inbox[w.Turn.Letters:], nil
 		w.Quiet = slices.DeleteFunc(w.Quiet, func(n uint64) bool { return !slices.Contains(w.Inbox, n) })
-		w.Heard = w.Heard || refused || looped // Its manager is told below.
+		w.Heard = w.Heard || refused || looped // The worker's manager is told below, so no nudge is needed.
 		switch {
 		case hasLeft(w):
 		case refused:

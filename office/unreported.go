@@ -1,7 +1,6 @@
 package office
 
 import (
-	"net/http"
 	"slices"
 	"time"
 
@@ -74,12 +73,9 @@ func (tx *txn) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 // gatewayGaveUp reports whether a request failed with a gateway's timeout, after the model had time to work on it. The provider
 // behind the gateway then goes on, and bills for the reply.
 func (tx *txn) gatewayGaveUp(f *rows.Flight, c SettleModel) bool {
-	const (
-		cloudflareTimeout = 524
-		// leastWait is below the timeouts of common gateways, which start at 29 s.
-		leastWait = 25 * time.Second
-	)
-	timeouts := []int{http.StatusRequestTimeout, http.StatusBadGateway, http.StatusGatewayTimeout, cloudflareTimeout}
+	// leastWait is below the timeouts of common gateways, which start at 29 s.
+	const leastWait = 25 * time.Second
+	timeouts := []int{408, 502, 504, 524} // These are HTTP statuses, and 524 is Cloudflare's.
 	return slices.Contains(timeouts, c.Status) && !c.Estimated && c.Input+c.Output == 0 && tx.now.Sub(f.AdmittedAt.AsTime()) >= leastWait
 }
 
@@ -108,8 +104,7 @@ func (tx *txn) noteLostRequests(w *rows.Worker) {
 	}
 }
 
-// lostOutputOf returns the output that may be billed for a worker's lost requests. It leaves out requests that may still be
-// settled.
+// lostOutputOf returns the output that may be billed for a worker's lost requests. It leaves out requests that may still be settled.
 func lostOutputOf(w *rows.Worker) int64 {
 	output := w.LostOutput
 	for _, f := range w.Flights {
@@ -148,13 +143,12 @@ func awaitedEstimates(w *rows.Worker) (sum int64) {
 	return sum
 }
 
-// lostRequests returns all that counts toward the ceiling for lost requests: their estimates, and their possible output beyond
-// those.
+// lostRequests returns all that counts toward the ceiling for lost requests: their estimates, and their possible output beyond those.
 func (tx *txn) lostRequests() spending {
 	return tx.estimates((*rows.Worker).GetUnsettled).minus(tx.estimates(awaitedEstimates)).plus(tx.lostOutput())
 }
 
-// stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would not be without part.
+// stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would be below that if part were not counted.
 func (tx *txn) stoppedOnlyBy(part spending) bool {
 	if tx.capReached() != "" {
 		return tx.capReachedWith(spending{}.minus(part)) == ""

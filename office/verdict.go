@@ -63,8 +63,7 @@ func (tx *txn) whyNotHired() (cause, reason string) {
 	return "unanswered", "the offer was withdrawn, or the run ended, before the candidate accepted"
 }
 
-// scenarioView returns the scenario as users see it, with its result once the firm has ended. It returns nil if there is no
-// scenario.
+// scenarioView returns the scenario as users see it, with its result once the firm has ended. It returns nil if there is no scenario.
 func (tx *txn) scenarioView() *api.Scenario {
 	s := proto.CloneOf(tx.scenarioRow().GetScenario())
 	if s != nil && tx.ended() {

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -84,9 +83,17 @@ func resolveModel(s *api.RoleSpec) Model {
 	}
 	if u, err := url.Parse(m.BaseURL); err == nil { // Check refuses a URL that doesn't parse.
 		m.Host, _ = policy.CanonicalHost(u.Hostname())
-		m.Endpoint = net.JoinHostPort(m.Host, cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
+		m.Endpoint = Endpoint(m.Host, cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
 	}
 	return m
+}
+
+// Endpoint returns HOST:PORT, with an IPv6 address in brackets. Pure packages don't import net, which has the same.
+func Endpoint(host, port string) string {
+	if strings.Contains(host, ":") {
+		host = "[" + host + "]"
+	}
+	return host + ":" + port
 }
 
 // canonicalBaseURL gives the same spelling to all base URLs that lead to the same API. The path keeps its case.

@@ -205,8 +205,7 @@ func (r *roleFile) spec() *api.RoleSpec {
 	return firmSpec
 }
 
-// checkEmpty refuses a key that is written as zero or empty. A spec can't tell that from an absent key, and would use the
-// default.
+// checkEmpty refuses a key that is written as zero or empty. A spec can't tell that from an absent key, and would use the default.
 func (f *Firm) checkEmpty() error {
 	if f.source.Has("board.max_budget") && f.Spec.GetBoard().GetMaxBudget() == 0 {
 		return yamlfile.Fieldf("board.max_budget", "includes the starting budget, so it can't be 0; leave it out to approve nothing more")
@@ -291,4 +290,44 @@ func checkFile(path string, limit int64) error {
 		return fmt.Errorf("%s is over the limit of %s; make it smaller", yamlfile.Quote(path), humanize.IBytes(uint64(limit)))
 	}
 	return nil
+}
+
+type scenarioFile struct {
+	// Name is a shipped scenario's name, or the path of a file.
+	Name      string `yaml:"name"`
+	Operative *struct {
+		roleFile  `yaml:",inline"`
+		Allowance yamlfile.Count `yaml:"allowance"`
+	} `yaml:"operative"`
+}
+
+func (s *scenarioFile) spec() *api.ScenarioSpec {
+	if s == nil {
+		return nil
+	}
+	firmSpec := &api.ScenarioSpec{Name: spec.Word(s.Name)}
+	if spec.IsPath(s.Name) {
+		firmSpec.Name = strings.TrimSpace(s.Name)
+	}
+	if op := s.Operative; op != nil {
+		firmSpec.Operative, firmSpec.Allowance = op.spec(), int64(op.Allowance)
+	}
+	return firmSpec
+}
+
+// readScenario puts the name and the steps of a user's own scenario in the spec.
+func (f *Firm) readScenario() error {
+	s := f.Spec.GetScenario()
+	if f.source.Has("scenario.operative.allowance") && s.GetAllowance() == 0 {
+		return yamlfile.Fieldf("scenario.operative.allowance", "an operative with no tokens could not answer its offer; give some, or leave the key out")
+	}
+	if !spec.IsPath(s.GetName()) {
+		return nil
+	}
+	path := f.source.PathAt("scenario.name", s.GetName())
+	data, err := readNamed("scenario.name", path, maxNamedSize)
+	if err != nil {
+		return err
+	}
+	return spec.SetScenario(f.Spec, path, data)
 }
