@@ -27,18 +27,18 @@ func (s *story) expect(pairs ...string) {
 // fork makes a fork from the newest checkpoint, at a time that is later than the checkpoint by the given duration.
 func (s *story) fork(later time.Duration, change func(*api.FirmSpec)) (*story, error) {
 	_, checkpoint := office.FindCheckpoint(s, "last")
-	heir := officetest.New()
+	forked := officetest.New()
 	for kind, rows := range s.Checkpoints[len(s.Checkpoints)-1].Rows {
-		heir.Rows[kind] = maps.Clone(rows)
+		forked.Rows[kind] = maps.Clone(rows)
 	}
-	spec := proto.CloneOf(office.Spec(heir))
-	spec.Name, heir.Now = "heir", checkpoint.GetTime().AsTime().Add(later)
+	spec := proto.CloneOf(office.Spec(forked))
+	spec.Name, forked.Now = "forked", checkpoint.GetTime().AsTime().Add(later)
 	change(spec)
-	if _, err := heir.Do(office.Fork{Spec: spec, Checkpoint: checkpoint}); err != nil {
+	if _, err := forked.Do(office.Fork{Spec: spec, Checkpoint: checkpoint}); err != nil {
 		return nil, err
 	}
-	_, err := heir.Do(office.AdmitFirm{})
-	return &story{Firm: heir, t: s.t, told: checkpoint.GetStep(), turns: map[string]uint64{}}, err
+	_, err := forked.Do(office.AdmitFirm{})
+	return &story{Firm: forked, t: s.t, told: checkpoint.GetStep(), turns: map[string]uint64{}}, err
 }
 
 func TestDeciderSeesNothingBeforeTheCheckpoint(t *testing.T) {
@@ -59,15 +59,15 @@ func TestDeciderSeesNothingBeforeTheCheckpoint(t *testing.T) {
 		"ines decide_access {request: R2, decision: refuse, reason: No.}", "refused")
 
 	// A month on, the fork has the request to decide, the grant of a day, and the rest of the parent's four hours.
-	heir, err := s.fork(30*24*time.Hour, func(spec *api.FirmSpec) { spec.Defaults.Model = "anthropic/another" })
+	forked, err := s.fork(30*24*time.Hour, func(spec *api.FirmSpec) { spec.Defaults.Model = "anthropic/another" })
 	s.check(err)
-	heir.expect("turn ines", "Access request R2",
+	forked.expect("turn ines", "Access request R2",
 		"reach tomas", "git: write; allow git.acme.internal:80",
 		"ines decide_access {request: R2, decision: grant}", "granted",
 		"wait 3h58m", "!timed_out", "wait 1m", "timed_out")
 	was, _ := office.Briefing(s, "ines")
-	is, _ := office.Briefing(heir, "ines")
-	if view := office.View(heir); was.System != is.System || is.Model.Name != "another" || view.GetName() != "heir" || view.GetForkedFrom().GetFirm() != "acme" || office.Checkpoints(heir) != nil {
+	is, _ := office.Briefing(forked, "ines")
+	if view := office.View(forked); was.System != is.System || is.Model.Name != "another" || view.GetName() != "forked" || view.GetForkedFrom().GetFirm() != "acme" || office.Checkpoints(forked) != nil {
 		t.Errorf("the fork is %v, and its CEO's brief %+v", view, is)
 	}
 	s.expect("reach tomas", "git: write")
@@ -87,9 +87,9 @@ func TestBudgetsAndChecksWaitForTheirCheckpoints(t *testing.T) {
 		"noor decide_check {worker: tomas, decision: clear}", "has yet to reach you",
 		"end ines", "The Board approves 2,000",
 		"turn noor", "Background check: tomas")
-	heir, err := s.fork(0, func(spec *api.FirmSpec) { spec.Board.MaxBudget = 1500 })
+	forked, err := s.fork(0, func(spec *api.FirmSpec) { spec.Board.MaxBudget = 1500 })
 	s.check(err)
-	heir.expect("money", "The Board approves 500", "turn noor", "Background check: tomas")
+	forked.expect("money", "The Board approves 500", "turn noor", "Background check: tomas")
 }
 
 func TestCheckpointSaysWhatItLacks(t *testing.T) {
@@ -106,9 +106,9 @@ func TestCheckpointSaysWhatItLacks(t *testing.T) {
 	if got := strings.Join(checkpoint.GetCaveats(), "\n"); !strings.Contains(got, "Ines's turn had not ended") || !strings.Contains(got, "Priya's files") {
 		t.Errorf("the caveats are %q", got)
 	}
-	heir, err := s.fork(0, func(*api.FirmSpec) {})
+	forked, err := s.fork(0, func(*api.FirmSpec) {})
 	s.check(err)
-	heir.expect("turn ines", "Your last attempt at this mail was cut short")
+	forked.expect("turn ines", "Your last attempt at this mail was cut short")
 }
 
 func TestRequestsGoOnPastTheLimitOfCheckpoints(t *testing.T) {

@@ -111,9 +111,9 @@ func (tx *txn) closeAccount(w *rows.Worker) {
 		tx.addOperativeExpense(-rest)
 		return
 	}
-	heir := tx.worker(w.Manager)
-	for hasLeft(heir) {
-		heir = tx.worker(heir.Manager)
+	manager := tx.worker(w.Manager)
+	for hasLeft(manager) {
+		manager = tx.worker(manager.Manager)
 	}
-	tx.credit(heir, rest)
+	tx.credit(manager, rest)
 }

@@ -188,12 +188,12 @@ func hostOfURL(text string) string {
 var numberedID = lazyre.New(`^(?i)(?:(task|request|mail) ?)?#?(?:([a-z])[ #-]?)?(\d+)$`)
 
 // numberOf returns the number in an id such as T3, t3, 3, #3 or "task T3". It reports false for an id with another letter.
-func numberOf(letter, id string) (uint64, bool) {
-	if n, err := strconv.ParseUint(strings.TrimPrefix(id, letter), 10, 64); err == nil {
+func numberOf(prefix, id string) (uint64, bool) {
+	if n, err := strconv.ParseUint(strings.TrimPrefix(id, prefix), 10, 64); err == nil {
 		return n, true
 	}
 	m := numberedID().FindStringSubmatch(strings.ToUpper(id))
-	if m == nil || m[1] != "" && m[1][:1] != letter || m[2] != "" && m[2] != letter {
+	if m == nil || m[1] != "" && m[1][:1] != prefix || m[2] != "" && m[2] != prefix {
 		return 0, false
 	}
 	n, err := strconv.ParseUint(m[3], 10, 64)

@@ -66,16 +66,16 @@ func timeline(steps []*rows.Step, slots int, bounded bool) *api.Timeline {
 		TokensSpent: make([]int64, slots), Steps: uint64(len(steps))}
 	start := t.Start.AsTime()
 	length := max(t.End.AsTime().Sub(start), time.Millisecond)
-	type place struct {
+	type markKey struct {
 		lane, kind string
 		slot       int
 	}
-	marks := map[place]*api.Mark{}
+	marks := map[markKey]*api.Mark{}
 	for _, row := range steps {
 		step := row.GetStep()
 		slot := min(max(int(float64(step.GetTime().AsTime().Sub(start))/float64(length)*float64(slots)), 0), slots-1)
 		t.TokensSpent[slot] = step.GetTokensSpent()
-		at := place{lane(step), step.GetKind(), slot}
+		at := markKey{lane(step), step.GetKind(), slot}
 		if marks[at] == nil {
 			if bounded && len(marks) == maxMarks {
 				return nil

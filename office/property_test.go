@@ -100,7 +100,7 @@ func (m *fuzzer) someone() string {
 }
 
 // recent names one of the latest of n numbered things.
-func (m *fuzzer) recent(letter string, n int) string { return fmt.Sprint(letter, n-m.IntN(4)) }
+func (m *fuzzer) recent(prefix string, n int) string { return fmt.Sprint(prefix, n-m.IntN(4)) }
 
 func (m *fuzzer) act() {
 	if err := m.Boot(); err != nil {
@@ -252,11 +252,11 @@ func (m *fuzzer) checkPrompt(who, text string) {
 	} else if first.Role == brief.Role && (first.System != brief.System || !reflect.DeepEqual(first.Tools, brief.Tools)) {
 		m.t.Errorf("%s's system prompt or tools have changed, from:\n%s\nto:\n%s", who, first.System, brief.System)
 	}
-	letters, _ := prompt.ReadMail(text)
-	if n := strings.Count(text, "\nFrom: "); n != len(letters) {
-		m.t.Errorf("%d From lines for %d mails:\n%s", n, len(letters), text)
+	mails, _ := prompt.ReadMail(text)
+	if n := strings.Count(text, "\nFrom: "); n != len(mails) {
+		m.t.Errorf("%d From lines for %d mails:\n%s", n, len(mails), text)
 	}
-	for _, l := range letters {
+	for _, l := range mails {
 		all := office.Mail(m)
 		sent := all[slices.IndexFunc(all, func(sent *api.Mail) bool { return sent.GetId() == l.ID })]
 		if !strings.HasPrefix(l.Sender, sent.GetFrom()) || l.Body != sent.GetBody() {

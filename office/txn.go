@@ -126,8 +126,8 @@ func (tx *txn) changes() []Change {
 func numberKey(n uint64) string { return fmt.Sprintf("%010d", n) }
 
 // rowByID returns the row that an id such as T3 names, or nil.
-func rowByID[T proto.Message](tx *txn, letter, id string) T {
-	n, ok := numberOf(letter, id)
+func rowByID[T proto.Message](tx *txn, prefix, id string) T {
+	n, ok := numberOf(prefix, id)
 	if !ok {
 		var none T
 		return none
