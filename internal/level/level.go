@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
@@ -44,7 +46,7 @@ func isNew(field protoreflect.FieldDescriptor) bool {
 // NewField returns the name of a field that is set in m, at any depth, and that the first release lacks. It returns "" if there is
 // none.
 func NewField(m proto.Message) string {
-	return findField(m.ProtoReflect(), func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool { return isNew(field) })
+	return findNewField(m, func(protoreflect.FieldDescriptor) bool { return true })
 }
 
 // Unstorable returns the name of the part of a row that a server of the first release could not store safely, or "". Such a server
@@ -54,45 +56,23 @@ func Unstorable(row proto.Message) string {
 	if _, known := firstMessages()[proto.MessageName(row)]; !known {
 		return string(proto.MessageName(row))
 	}
-	isDigest := func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
-		return field.FullName() == "holdco.v1.Blob.digest"
-	}
-	return findField(row.ProtoReflect(), func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		return isNew(field) && findWithin(field, value, isDigest) != ""
-	})
+	return findNewField(row, func(field protoreflect.FieldDescriptor) bool { return field.FullName() == "holdco.v1.Blob.digest" })
 }
 
-type fieldTest func(protoreflect.FieldDescriptor, protoreflect.Value) bool
-
-// findField returns the name of a field that is set in m, at any depth, and that passes the test.
-func findField(m protoreflect.Message, test fieldTest) (found string) {
-	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		if test(field, value) {
-			found = string(field.Name())
-		} else {
-			found = findWithin(field, value, test)
+// findNewField returns the name of a new field that is set in m, and that is or contains a field which passes the test.
+func findNewField(m proto.Message, test func(protoreflect.FieldDescriptor) bool) (found string) {
+	_ = protorange.Range(m.ProtoReflect(), func(at protopath.Values) error { // Range returns nil for Terminate.
+		if field := at.Path.Index(-1).FieldDescriptor(); field == nil || !test(field) {
+			return nil
 		}
-		return found == ""
+		for _, step := range at.Path {
+			if field := step.FieldDescriptor(); field != nil && isNew(field) {
+				found = string(field.Name())
+				return protorange.Terminate
+			}
+		}
+		return nil
 	})
-	return found
-}
-
-// findWithin is findField for the messages that a field holds.
-func findWithin(field protoreflect.FieldDescriptor, value protoreflect.Value, test fieldTest) (found string) {
-	switch {
-	case field.Message() == nil, field.IsMap() && field.MapValue().Message() == nil:
-	case field.IsMap():
-		value.Map().Range(func(_ protoreflect.MapKey, item protoreflect.Value) bool {
-			found = findField(item.Message(), test)
-			return found == ""
-		})
-	case field.IsList():
-		for i := 0; i < value.List().Len() && found == ""; i++ {
-			found = findField(value.List().Get(i).Message(), test)
-		}
-	default:
-		found = findField(value.Message(), test)
-	}
 	return found
 }
 
