@@ -65,7 +65,7 @@ func (r *recorder) waitForRateLimit(ctx context.Context) bool { return r.recordR
 // count adds d to the metrics, and returns the details of its event.
 func (r *recorder) count(d policy.Decision, about record.Traffic) record.Traffic {
 	r.metrics.decisions.WithLabelValues(about.EventKind, d.Action).Inc()
-	about.Decision = &record.Decision{Action: d.Action, Rule: d.Rule, Layer: d.Layer, Reason: d.Reason}
+	about.Decision = new(record.Decision(d))
 	about.MapStrings(func(text string) string { return clip(text, maxRecordedText) })
 	return about
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"holdco/internal/models"
 	"holdco/office/internal/rows"
 )
 
@@ -25,11 +26,11 @@ func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 		w.Turn.AccountFault = accountFault(c.Kind, tx.roleOf(w).Model.Host, failure)
 	}
 	switch {
-	case c.Kind == "blocked":
+	case c.Kind == models.Blocked:
 		tx.blockForProvider(w, "its provider has blocked it. "+failure)
-	case c.Kind == "refusal":
+	case c.Kind == models.Refusal:
 		tx.noteRefusal(w, failure)
-	case c.Kind == "short_context":
+	case c.Kind == models.ShortContext:
 		tx.noteShortContext(w, failure)
 		tx.noteReply(w, c)
 	// A request that a dying harness cut short is no failure of the provider's.
@@ -45,9 +46,9 @@ func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 // only if accountIsAtFault agrees, because a worker's shell can get the same answers by sending a wrong key or a huge request.
 func accountFault(kind, host, failure string) string {
 	switch kind {
-	case "bad_key":
+	case models.BadKey:
 		return fmt.Sprintf("%s refused the key; store a good one with `holdco secret set`. %s", host, failure)
-	case "no_credit":
+	case models.NoCredit:
 		return fmt.Sprintf("the account at %s is out of credit; add some. %s", host, failure)
 	}
 	return ""

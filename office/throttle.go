@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"holdco/internal/models"
 	"holdco/office/internal/rows"
 )
 
@@ -54,7 +55,7 @@ func (tx *txn) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 	// An agent of the first release gives no kind, and retries only a request that got a 429.
 	limit := c.Status == tooManyRequests || c.Status == paymentRequired || c.Kind == ""
 	switch {
-	case !c.Throttled && c.Kind != "outage":
+	case !c.Throttled && c.Kind != models.Outage:
 		t.LimitedSince, t.DownSince = nil, nil
 	case limit:
 		t.DownSince = nil

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/sha256"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"holdco/api"
+	"holdco/internal/pki"
 	"holdco/internal/wire"
 )
 
@@ -17,17 +17,7 @@ func derive(sealKey []byte, purpose string, size int) ([]byte, error) {
 	return hkdf.Key(sha256.New, sealKey, nil, purpose, size)
 }
 
-func sealer(sealKey []byte) (cipher.AEAD, error) {
-	key, err := derive(sealKey, "seal", 32)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
+func sealer(sealKey []byte) (cipher.AEAD, error) { return pki.NewAEAD(sealKey, "seal") }
 
 // additionalData binds an encrypted value to its secret's name and hosts, so that editing the log can't send the value to another
 // host.

@@ -2,11 +2,7 @@ package ui
 
 import (
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"net/http"
@@ -36,18 +32,6 @@ var localPath = regexp.MustCompile(`^/[a-z][\w./?&=%+~:,'()-]*$`)
 type session struct {
 	token string
 	ends  time.Time
-}
-
-func newSealer(secret []byte) (cipher.AEAD, error) {
-	key, err := hkdf.Key(sha256.New, secret, nil, "holdco session 1", 32)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
 }
 
 // cookie returns the session cookie. Its name includes the port, because browsers share cookies between ports, and `holdco demo`

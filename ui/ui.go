@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"holdco/api"
+	"holdco/internal/pki"
 )
 
 // Config is what the UI needs from its server.
@@ -42,7 +43,7 @@ type UI struct {
 
 // New returns a UI.
 func New(config Config) (*UI, error) {
-	sealer, err := newSealer(config.Secret)
+	sealer, err := pki.NewAEAD(config.Secret, "holdco session 1")
 	if err != nil {
 		return nil, err
 	}
