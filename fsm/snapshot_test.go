@@ -74,7 +74,8 @@ func TestASnapshotAndTheRestOfTheLogGiveTheSameState(t *testing.T) {
 					next[key] = value
 				}
 			}
-			if results = append(results, l.append(tx, fmt.Sprint(random.IntN(30)))); results[i] == nil {
+			results = append(results, l.append(tx, fmt.Sprint(random.IntN(30))))
+			if results[i] == nil {
 				model = next
 			}
 		}

@@ -44,7 +44,8 @@ func encodeFlat(detail Detail) (data []byte, ok bool) {
 	}
 	data, value, ok := make([]byte, 0, 512), make([]byte, 0, 128), true
 	eachField(reflect.Indirect(reflect.ValueOf(detail)), func(key string, v reflect.Value) {
-		switch v = reflect.Indirect(v); {
+		v = reflect.Indirect(v)
+		switch {
 		case v.Kind() == reflect.String && len(data)+v.Len() <= maxFlat && utf8.ValidString(v.String()):
 			value = appendField(value[:0], valueString, v.String())
 		case v.CanInt():

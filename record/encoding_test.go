@@ -35,7 +35,8 @@ func TestDecodeHeaderAgreesWithAFullDecode(t *testing.T) {
 		want := &api.Event{}
 		unreadable := proto.Unmarshal(damaged, want)
 		got, err := decodeHeader(damaged)
-		if got.Detail, want.Detail = nil, nil; (err == nil) != (unreadable == nil) || err == nil && !proto.Equal(got, want) {
+		got.Detail, want.Detail = nil, nil
+		if (err == nil) != (unreadable == nil) || err == nil && !proto.Equal(got, want) {
 			t.Fatalf("%x gave %v, %v; want %v, %v", damaged, got, err, want, unreadable)
 		}
 	}

@@ -155,7 +155,8 @@ func TestAFleetThatIsToldOfChangesAgreesWithTheTwin(t *testing.T) {
 		for round := range int64(30) {
 			newHosts, _ := randomFleet(r)
 			for _, h := range newHosts[:min(len(newHosts), r.IntN(3))] {
-				if hosts[h.Name] = h; r.IntN(8) == 0 {
+				hosts[h.Name] = h
+				if r.IntN(8) == 0 {
 					delete(hosts, h.Name)
 				}
 				f.SetHost(h.Name, hosts[h.Name])
@@ -164,7 +165,8 @@ func TestAFleetThatIsToldOfChangesAgreesWithTheTwin(t *testing.T) {
 				s := proto.CloneOf(pick(r, shapes...))
 				name := fmt.Sprint(s.Info.Firm, r.IntN(8))
 				s.Info.Name, s.Info.CreatedAt = name, &timestamppb.Timestamp{Seconds: round, Nanos: int32(i)}
-				if sandboxes[name] = s; r.IntN(4) == 0 {
+				sandboxes[name] = s
+				if r.IntN(4) == 0 {
 					delete(sandboxes, name)
 				}
 				f.SetSandbox(name, sandboxes[name])

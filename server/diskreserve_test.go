@@ -24,7 +24,8 @@ func (c *fullDiskStore) StoreLogs(entries []*raft.Log) error {
 	if err != nil {
 		return err
 	}
-	if c.sawReserve = info.Size(); c.sawReserve > c.fitsAt {
+	c.sawReserve = info.Size()
+	if c.sawReserve > c.fitsAt {
 		return &os.PathError{Op: "write", Path: "log.db", Err: syscall.ENOSPC}
 	}
 	return c.InmemStore.StoreLogs(entries)
