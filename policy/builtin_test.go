@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"holdco/policy"
+	"holdco/policy/profilefile"
 )
 
 func TestGuard(t *testing.T) {
@@ -16,11 +17,11 @@ func TestGuard(t *testing.T) {
 	if err := os.WriteFile(file, []byte("extends: [builtin:guard, builtin:guard]\nrules: {action: allow, exec: dropdb, args: ^scratch$}"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	profile, err := policy.LoadProfile(file)
+	profile, err := profilefile.Load(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want := 1 + strings.Count(policy.GuardText, "- id:"); len(profile.GetRules()) != want {
+	if want := 1 + strings.Count(profilefile.GuardText, "- id:"); len(profile.GetRules()) != want {
 		t.Errorf("there are %d rules, want %d", len(profile.GetRules()), want)
 	}
 	p, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: profile.GetRules()}}, policy.Options{})

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
@@ -25,10 +24,6 @@ func Capabilities(p *api.Profile) []uintptr {
 		}
 	}
 	return numbers
-}
-
-func capabilityName(spelled string) string {
-	return strings.TrimPrefix(strings.ToUpper(spelled), "CAP_")
 }
 
 func checkCapabilities(p *api.Profile) error {

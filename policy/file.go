@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
-	"holdco/internal/yamlfile"
 )
 
 // RuleFile is a rule as it is written in a YAML file.
@@ -51,51 +50,4 @@ func (f RuleFile) Rule() *api.Rule {
 		r.ExpiresAt = timestamppb.New(*f.ExpiresAt)
 	}
 	return Tidy(r)
-}
-
-type resourcesFile struct {
-	CPUs   float64       `yaml:"cpus"`
-	Memory yamlfile.Size `yaml:"memory"`
-	Disk   yamlfile.Size `yaml:"disk"`
-}
-
-type profileFile struct {
-	Name         string            `yaml:"name"`
-	Extends      []string          `yaml:"extends"`
-	Image        string            `yaml:"image"`
-	Isolation    string            `yaml:"isolation"`
-	Limits       resourcesFile     `yaml:",inline"`
-	Pids         yamlfile.Count    `yaml:"pids"`
-	Reserve      *resourcesFile    `yaml:"reserve"`
-	Permit       []string          `yaml:"permit"`
-	Capabilities []string          `yaml:"capabilities"`
-	HostLabels   map[string]string `yaml:"host_labels"`
-	Placement    string            `yaml:"placement"`
-	Models       []string          `yaml:"models"`
-	Rules        []RuleFile        `yaml:"rules"`
-}
-
-// profile returns the file's own settings, unchecked and without those of the profiles that it extends.
-func (in *profileFile) profile() *api.Profile {
-	p := &api.Profile{
-		Name: in.Name, Image: in.Image, Isolation: strings.ToLower(in.Isolation), Pids: int64(in.Pids),
-		Cpus: in.Limits.CPUs, Memory: int64(in.Limits.Memory), Disk: int64(in.Limits.Disk),
-		HostLabels: in.HostLabels, Placement: strings.ToLower(in.Placement),
-	}
-	if r := in.Reserve; r != nil {
-		p.Reserve = &api.Resources{Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk)}
-	}
-	for _, permit := range in.Permit {
-		p.Permit = append(p.Permit, strings.ToLower(permit))
-	}
-	for _, name := range in.Capabilities {
-		p.Capabilities = append(p.Capabilities, capabilityName(name))
-	}
-	for _, model := range in.Models {
-		p.Models = append(p.Models, strings.ToLower(strings.TrimSpace(model)))
-	}
-	for _, r := range in.Rules {
-		p.Rules = append(p.Rules, r.Rule())
-	}
-	return p
 }

@@ -10,6 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/policy"
+	"holdco/policy/profilefile"
 )
 
 func compiled(rules ...*api.Rule) *policy.Policy {
@@ -53,7 +54,7 @@ func TestWhatIsTooLongToCheckIsDenied(t *testing.T) {
 }
 
 func TestTheGuardChecksALongCommandLine(t *testing.T) {
-	guard := compiled(must(policy.LoadProfile(policy.Guard)).GetRules()...)
+	guard := compiled(must(profilefile.Load(profilefile.Guard)).GetRules()...)
 	files := slices.Repeat([]string{"build/object-file.o"}, 50_000) // 1 MB
 	if d := guard.Exec("/bin/rm", files, epoch); d.Action != policy.Allow {
 		t.Errorf("rm gets %v", d)
@@ -82,7 +83,7 @@ func TestExtendedProfilesHaveALimitTogether(t *testing.T) {
 	load := func(bases string) error {
 		top := filepath.Join(dir, "top")
 		must(0, os.WriteFile(top, []byte("extends: "+bases), 0o644))
-		_, err := policy.LoadProfile(top)
+		_, err := profilefile.Load(top)
 		return err
 	}
 	if err := load("[0, ./0, 0, 1, 0]"); err != nil {

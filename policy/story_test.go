@@ -18,6 +18,7 @@ import (
 	"holdco/api"
 	"holdco/internal/yamlfile"
 	"holdco/policy"
+	"holdco/policy/profilefile"
 )
 
 var update = flag.Bool("update", false, "write what the policy answers into the stories")
@@ -119,7 +120,7 @@ func (s *story) addRule(layer, text string) string {
 }
 
 func (s *story) load(name string) string {
-	p, err := policy.LoadProfile(filepath.Join(s.dir, name))
+	p, err := profilefile.Load(filepath.Join(s.dir, name))
 	if err != nil {
 		return "refused: " + err.Error()
 	}

@@ -10,7 +10,7 @@ import (
 
 	"holdco/cmd/holdco/internal/hook"
 	"holdco/cmd/holdco/internal/interrupt"
-	"holdco/policy"
+	"holdco/policy/profilefile"
 )
 
 const (
@@ -25,7 +25,7 @@ func hookCommand() *cobra.Command {
 		Use:   "hook [FILE]",
 		Short: "Hold Claude Code's shell to a profile's exec rules, as a PreToolUse hook",
 		Long: `Read a PreToolUse call of Claude Code from standard input, and hold its shell
-line to the exec rules of FILE, or of ` + policy.Guard + `. It needs no cluster.
+line to the exec rules of FILE, or of ` + profilefile.Guard + `. It needs no cluster.
 
 The exit status is 0 to let the call through, and 2 to stop it. Every failure
 stops it: a bad profile, bad input, or a line that can't be worked out.`,
@@ -35,7 +35,7 @@ stops it: a bad profile, bad input, or a line that can't be worked out.`,
 			defer cancel()
 			interrupt.ExpectCleanup() // After a signal too, the exit status must be hookBlocks.
 			verdict := make(chan error, 1)
-			go func() { verdict <- hook.Check(cmd.InOrStdin(), append(args, policy.Guard)[0]) }()
+			go func() { verdict <- hook.Check(cmd.InOrStdin(), append(args, profilefile.Guard)[0]) }()
 			select {
 			case err := <-verdict:
 				if err != nil {
@@ -50,8 +50,8 @@ stops it: a bad profile, bad input, or a line that can't be worked out.`,
 }
 
 func guardCommand() *cobra.Command {
-	return command("guard", "Print "+policy.Guard+", the profile against destructive commands",
+	return command("guard", "Print "+profilefile.Guard+", the profile against destructive commands",
 		func(cmd *cobra.Command, _ []string) error {
-			return show(cmd, map[string]string{"name": policy.Guard, "file": policy.GuardText}, func(w io.Writer) { fmt.Fprint(w, policy.GuardText) })
+			return show(cmd, map[string]string{"name": profilefile.Guard, "file": profilefile.GuardText}, func(w io.Writer) { fmt.Fprint(w, profilefile.GuardText) })
 		})
 }

@@ -14,6 +14,7 @@ import (
 
 	"holdco/internal/usageerror"
 	"holdco/policy"
+	"holdco/policy/profilefile"
 )
 
 // policyQuery holds the flags of `policy check`, which describe the action to decide on.
@@ -56,7 +57,7 @@ The exit status is 0 whatever the decision is.`,
 				}
 				ranges = append(ranges, prefix)
 			}
-			profile, err := policy.LoadProfile(args[0])
+			profile, err := profilefile.Load(args[0])
 			if err != nil {
 				return err
 			}

@@ -17,7 +17,7 @@ import (
 	"holdco/internal/names"
 	"holdco/internal/usageerror"
 	"holdco/internal/wire"
-	"holdco/policy"
+	"holdco/policy/profilefile"
 )
 
 func profileCommand() *cobra.Command {
@@ -37,7 +37,7 @@ that they were made from.`,
 }
 
 func applyProfile(cmd *cobra.Command, args []string) error {
-	profile, err := policy.LoadProfile(args[0])
+	profile, err := profilefile.Load(args[0])
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func showProfiles(cmd *cobra.Command, reply *api.ListProfilesResponse) error {
 // findProfile loads the profile that --profile names: the file of that name, or else the cluster's stored profile.
 func findProfile(cmd *cobra.Command, value string) (*api.Profile, error) {
 	if info, err := os.Stat(value); err == nil && !info.IsDir() || names.Check("profile", value) != nil {
-		return policy.LoadProfile(value)
+		return profilefile.Load(value)
 	}
 	client, err := target(cmd).Connect(cmd.Context())
 	if err != nil {

@@ -20,6 +20,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office/spec"
 	"holdco/policy"
+	"holdco/policy/profilefile"
 )
 
 // maxNamedSize limits a file of a scenario or of prices.
@@ -111,7 +112,7 @@ func LoadFirm(path string) (*Firm, error) {
 // firmBase is a parsed firm file, from which each cell of a sweep is made. It caches the profiles and prices that the cells name.
 type firmBase struct {
 	document *yamlfile.Document
-	profiles policy.Files
+	profiles profilefile.Files
 	prices   map[string]map[string]*api.Price // by path
 }
 

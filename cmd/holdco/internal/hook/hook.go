@@ -16,6 +16,7 @@ import (
 
 	"holdco/internal/pattern"
 	"holdco/policy"
+	"holdco/policy/profilefile"
 	"holdco/policy/shellline"
 )
 
@@ -24,7 +25,7 @@ const maxInput = 16 << 20
 // Check reads a PreToolUse call from input, and returns an error if the call must be stopped. The error never quotes an
 // argument of the command, which may hold a secret from an expanded variable.
 func Check(input io.Reader, profileFile string) error {
-	profile, err := policy.LoadProfile(profileFile)
+	profile, err := profilefile.Load(profileFile)
 	if err != nil {
 		return err
 	}

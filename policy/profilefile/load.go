@@ -1,4 +1,4 @@
-package policy
+package profilefile
 
 import (
 	"cmp"
@@ -11,17 +11,18 @@ import (
 	"holdco/api"
 	"holdco/internal/names"
 	"holdco/internal/yamlfile"
+	"holdco/policy"
 )
 
 const (
 	maxProfileFiles = 64
-	// maxFilesWeight limits the total yamlfile weight of the profiles that one command reads. It leaves room for maxRules rules.
+	// maxFilesWeight limits the total yamlfile weight of the profiles that one command reads. It leaves room for as many rules as a policy may have.
 	maxFilesWeight = 16 << 20
 )
 
-// LoadProfile reads and checks a profile, along with the profiles that it extends. The rules of those bases follow its own, and
+// Load reads and checks a profile, along with the profiles that it extends. The rules of those bases follow its own, and
 // the bases fill in the settings that it omits. A setting that no file gives stays zero. Errors are *yamlfile.Error.
-func LoadProfile(path string) (*api.Profile, error) {
+func Load(path string) (*api.Profile, error) {
 	l := loader{files: &Files{}}
 	top, err := l.files.read(path)
 	if err != nil {
@@ -44,7 +45,7 @@ func LoadProfile(path string) (*api.Profile, error) {
 		}
 	}
 	if len(l.done) > 1 {
-		if err := CheckProfile(p); err != nil {
+		if err := policy.CheckProfile(p); err != nil {
 			return nil, top.file.Errorf("extends", "with what it extends: %v", err)
 		}
 	}
@@ -113,11 +114,11 @@ func (files *Files) read(path string) (*loaded, error) {
 		return nil, err
 	}
 	f := &loaded{path: path, extends: in.Extends, file: file, profile: in.profile()}
-	if err := CheckProfile(f.profile); err != nil {
+	if err := policy.CheckProfile(f.profile); err != nil {
 		return nil, file.Locate(err)
 	}
 	files.all = append(files.all, f)
-	files.weight += file.Weight() + ParseCost(f.profile.Rules)
+	files.weight += file.Weight() + policy.ParseCost(f.profile.Rules)
 	if files.weight > maxFilesWeight && len(files.all) > 1 {
 		return nil, file.Errorf("rules", "with this file, the profiles that are extended are over the limit of %d MiB, counting each use of an alias; extend fewer", maxFilesWeight>>20)
 	}
