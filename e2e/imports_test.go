@@ -1,85 +1,201 @@
 package e2e
 
 import (
+	"encoding/json"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
 
-var engine = []string{"policy", "scheduler", "fsm", "server", "netguard", "agent"}
+// This file holds the rules of docs/architecture.md on what each folder may import, and on which packages are pure.
 
-// mayImport lists what each top folder may import, besides itself, api and internal.
-var mayImport = map[string][]string{
-	"api": {}, "bench": {}, "policy": {}, "scheduler": {}, "fsm": {}, "guest": {}, "deploy": {}, "e2e": {}, "internal": {}, "ui": {},
-	"server":   {"fsm", "scheduler", "policy"},
-	"netguard": {"policy"},
-	"agent":    {"policy", "netguard", "deploy"},
-	"office":   engine,
-	"cmd":      append([]string{"office", "guest", "ui"}, engine...),
+// mayImport says which folders each folder may import, besides itself, api and internal. A package belongs to the longest of
+// these paths that it is in, so "office" means the rules alone, and not office/service.
+var mayImport = map[string]string{
+	"api": "", "internal": "", "deploy": "", "bench": "", "e2e": "", "ui": "",
+	"policy": "", "scheduler": "", "fsm": "", "record": "", "blobstore": "", "guest": "",
+
+	"policy/profilefile": "policy",
+	"server":             "fsm scheduler policy record blobstore",
+	"netguard":           "policy record",
+	"agent":              "policy netguard record blobstore deploy",
+
+	// What several sides of the office share.
+	"office/spec":     "policy office/internal",
+	"office":          "policy office/spec office/internal",
+	"office/internal": "record",
+	"office/guestcmd": "",
+	"office/site":     "",
+	"office/playbook": "office/internal",
+	"office/specfile": "policy policy/profilefile office office/spec office/playbook",
+
+	// The office's sides. None imports another, except that servers and users' machines both analyse runs.
+	"office/service": "policy scheduler fsm record server office office/spec office/specfile office/internal office/site office/playbook " +
+		"office/service/sweep office/analysis",
+	"office/service/sweep": "office office/spec office/internal office/analysis",
+	"office/host":          "record netguard agent office office/spec office/internal office/guestcmd office/site office/playbook",
+	"office/guest":         "office/internal office/guestcmd",
+	"office/analysis":      "record office office/spec office/internal office/service/sweep",
+	"office/client":        "office office/internal",
+
+	// The programs that run in a sandbox import only the parts of the agent that set a sandbox up from inside.
+	"cmd/holdco-guest":   "guest agent office/guest office/guestcmd",
+	"cmd/holdco-builtin": "office/guest office/guestcmd",
+	"cmd/holdco": "policy policy/profilefile scheduler record blobstore server netguard agent ui office office/spec office/specfile " +
+		"office/guestcmd office/service office/service/sweep office/host office/analysis office/client",
+
+	"internal/testenv": anything, "office/testenv": anything,
 }
 
-// narrower holds the packages whose rule is not their top folder's.
-var narrower = map[string][]string{
-	"office": {"policy"},
-	// It is for tests alone, and boots the image that agents do.
-	"internal/testenv/kvmhost": {"agent"},
+const anything = "*"
+
+// pure packages take all that they know as arguments. They read no clock, do no I/O and use no randomness of their own.
+var pure = []string{
+	"policy", "policy/shellline", "scheduler", "office", "office/spec", "office/service/sweep", "office/analysis/detect", "office/analysis/score",
+	"office/internal/prompt", "office/internal/rows", "office/internal/events",
+	"internal/models", "internal/drivertable", "internal/names", "internal/paging", "internal/pattern", "internal/level", "internal/wire",
 }
 
-// pure packages take all that they know as arguments.
-var pure = []string{"policy", "scheduler", "office", "office/analysis/detect", "office/analysis/score", "office/service/sweep"}
+// partlyPure packages have types and functions that a pure package needs, beside functions that impureCall matches.
+var partlyPure = []string{"api", "record", "internal/yamlfile", "internal/lazyre", "office/internal/officerpc"}
 
-var inputAndOutput = []string{"os", "os/exec", "syscall", "crypto/rand", "math/rand", "math/rand/v2", "log", "log/slog", "google.golang.org/grpc"}
+var (
+	impureImport = regexp.MustCompile(`^(os|os/.*|net|net/http|syscall|log|log/slog|crypto/rand|math/rand.*|golang.org/x/sys/.*|google.golang.org/grpc)$`)
+	impureCall   = regexp.MustCompile(`^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|timestamppb\.Now|context\.With(Timeout|Deadline).*|` +
+		`fmt\.(Print|Scan).*|filepath\.(Abs|Glob|Walk.*|EvalSymlinks)|yamlfile\.(Load|Read|SameAs)|api\.(Dial|Upload|Download)|record\.Open.*|officerpc\.Inspect|.*\.New.*Client)$`)
+)
 
-// testOnly packages are never linked into a program.
-var testOnly = []string{"holdco/internal/testenv/need", "holdco/internal/testenv/testbin", "holdco/internal/testenv/kvmhost", "holdco/office/internal/officetest", "holdco/internal/testenv/standin"}
+type goPackage struct {
+	ImportPath, Dir        string
+	GoFiles, Imports, Deps []string
+}
 
-func goList(t *testing.T, args ...string) []string {
-	cmd := exec.Command("go", append([]string{"list"}, args...)...)
+// goPackages returns the module's packages, by their paths in it.
+func goPackages(t *testing.T) map[string]goPackage {
+	cmd := exec.Command("go", "list", "-json=ImportPath,Dir,GoFiles,Imports,Deps", "./...")
 	cmd.Dir, cmd.Stderr = "..", t.Output()
 	out, err := cmd.Output()
 	check(t, err)
-	return strings.Split(strings.TrimSpace(string(out)), "\n")
+	packages := map[string]goPackage{}
+	for in := json.NewDecoder(strings.NewReader(string(out))); in.More(); {
+		var p goPackage
+		check(t, in.Decode(&p))
+		packages[strings.TrimPrefix(p.ImportPath, "holdco/")] = p
+	}
+	return packages
 }
 
-func TestImportRules(t *testing.T) {
-	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
-		imports := strings.Fields(line)
-		name := strings.TrimPrefix(imports[0], "holdco/")
-		top, _, _ := strings.Cut(name, "/")
-		allowed, known := mayImport[top]
-		if !known {
-			t.Errorf("%s has no import rule; add one, and a row to docs/architecture.md", top)
+// ownImports returns the packages of this module that p imports.
+func (p goPackage) ownImports() (own []string) {
+	for _, imported := range p.Imports {
+		if name, ok := strings.CutPrefix(imported, "holdco/"); ok {
+			own = append(own, name)
 		}
-		if own, ok := narrower[name]; ok {
-			allowed = own
+	}
+	return own
+}
+
+// folderOf returns the key of mayImport that a package belongs to, or "." if there is none.
+func folderOf(name string) string {
+	for _, known := mayImport[name]; !known && name != "."; _, known = mayImport[name] {
+		name = path.Dir(name)
+	}
+	return name
+}
+
+func TestEachFolderKeepsToItsImports(t *testing.T) {
+	users := map[string]int{}
+	packages := goPackages(t)
+	for name, p := range packages {
+		folder := folderOf(name)
+		if folder == "." || folder == "office" && name != "office" {
+			t.Errorf("%s has no import rule; add one here, and a row to docs/architecture.md", name)
 		}
-		for _, imported := range imports[1:] {
-			path, ours := strings.CutPrefix(imported, "holdco/")
-			folder, _, _ := strings.Cut(path, "/")
-			switch {
-			case ours && !slices.Contains(append([]string{top, "api", "internal"}, allowed...), folder),
-				ours && name == "office" && folder == top && !strings.HasPrefix(path, "office/internal/"),
-				slices.Contains(pure, name) && slices.Contains(inputAndOutput, imported):
+		allowed := append(strings.Fields(mayImport[folder]), folder, "api", "internal")
+		for _, imported := range p.ownImports() {
+			users[imported]++
+			if !slices.Contains(allowed, folderOf(imported)) && mayImport[folder] != anything && !isTestRig(name) {
 				t.Errorf("%s imports %s", name, imported)
 			}
 		}
 	}
+	for name := range packages {
+		if folderOf(name) == "internal" && users[name] < 2 {
+			t.Errorf("%s has %d users; move it under its user, or delete it", name, users[name])
+		}
+	}
 }
 
-// builtinOnly packages are large, and would slow each start of a sandbox and of the CLI.
-var builtinOnly = []string{"holdco/office/guest/harness/builtin", "github.com/anthropics/anthropic-sdk-go", "github.com/openai/openai-go"}
+func TestPurePackagesReadNoClockAndDoNoIO(t *testing.T) {
+	packages := goPackages(t)
+	for _, name := range pure {
+		p, exists := packages[name]
+		if !exists {
+			t.Errorf("there is no package %s", name)
+		}
+		for _, imported := range p.ownImports() {
+			if !slices.Contains(pure, imported) && !slices.Contains(partlyPure, imported) {
+				t.Errorf("%s imports %s, which is not pure", name, imported)
+			}
+		}
+		for _, file := range p.GoFiles {
+			for _, use := range impureUses(t, filepath.Join(p.Dir, file), nil) {
+				t.Errorf("%s/%s uses %s", name, file, use)
+			}
+		}
+	}
+	const impure = `package p; import ("os"; "time"); var a, b = time.Now, time.Second`
+	if found := impureUses(t, "example.go", impure); !slices.Equal(found, []string{"os", "time.Now"}) {
+		t.Errorf("in a file that is not pure, the check finds %q", found)
+	}
+}
+
+// impureUses lists a file's impure imports and calls. It skips generated files, which hold gRPC clients that nothing pure calls.
+func impureUses(t *testing.T, filename string, source any) (uses []string) {
+	file, err := parser.ParseFile(token.NewFileSet(), filename, source, parser.ParseComments)
+	check(t, err)
+	if ast.IsGenerated(file) {
+		return nil
+	}
+	for node := range ast.Preorder(file) {
+		switch node := node.(type) {
+		case *ast.ImportSpec:
+			if imported := strings.Trim(node.Path.Value, `"`); impureImport.MatchString(imported) {
+				uses = append(uses, imported)
+			}
+		case *ast.SelectorExpr:
+			if owner, ok := node.X.(*ast.Ident); ok && impureCall.MatchString(owner.Name+"."+node.Sel.Name) {
+				uses = append(uses, owner.Name+"."+node.Sel.Name)
+			}
+		}
+	}
+	return uses
+}
+
+func isTestRig(name string) bool {
+	return strings.Contains(name, "/testenv/") || strings.HasSuffix(name, "/drivertest") || strings.HasSuffix(name, "/officetest")
+}
 
 func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
-	hostOnly := []string{"holdco/server", "holdco/agent", "holdco/netguard", "holdco/office/service"}
-	for program, banned := range map[string][]string{
-		"./cmd/holdco":         testOnly,
-		"./cmd/holdco-guest":   slices.Concat(hostOnly, testOnly),
-		"./cmd/holdco-builtin": slices.Concat(hostOnly, testOnly),
+	// The providers' SDKs are large, and would slow each start of a sandbox and of the holdco command.
+	const sdks = `holdco/office/guest/harness/builtin|github.com/anthropics/|github.com/openai/`
+	const outsideSandboxes = `holdco/(server|agent|netguard)$|holdco/office/(service|host)`
+	packages := goPackages(t)
+	for program, banned := range map[string]string{
+		"cmd/holdco":         sdks + `|holdco/guest|holdco/office/guest/`,
+		"cmd/holdco-guest":   sdks + "|" + outsideSandboxes,
+		"cmd/holdco-builtin": outsideSandboxes,
 	} {
-		for _, linked := range goList(t, "-deps", program) {
-			large := slices.ContainsFunc(builtinOnly, func(prefix string) bool { return strings.HasPrefix(linked, prefix) })
-			if slices.Contains(banned, linked) || large && program != "./cmd/holdco-builtin" {
+		isBanned := regexp.MustCompile("^(" + banned + ")").MatchString
+		for _, linked := range packages[program].Deps {
+			if isBanned(linked) || isTestRig(linked) {
 				t.Errorf("%s links %s", program, linked)
 			}
 		}
