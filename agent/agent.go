@@ -81,30 +81,26 @@ type Agent struct {
 	images  *imageCache
 	plugins map[string]Plugin
 	metrics *metrics
-	lease   *lease
+	lease   lease
 	// renewNow wakes the loop that renews the lease.
 	renewNow chan struct{}
-	// describeNow wakes the loop that describes the host, and probeWith gives finishProbing the latest assignments.
+	// describeNow wakes the loop that describes the host.
 	describeNow chan struct{}
-	probeWith   chan *wire.Assignments
+	// inForce holds the assignments that this host has applied. It is nil until the first arrive.
+	inForce watched.Value[*wire.Assignments]
 
 	shortage     watched.Value[shortage]
 	checkingDisk sync.Mutex
 	// driversUntried is set while some drivers have not been probed, because the disk was full when the agent started.
 	driversUntried atomic.Bool
 
-	registering sync.Mutex
-	shipping    sync.Mutex
-	unreachable unreachableHosts
-
-	// checkingHealth guards healthChecked, which holds the time at which each driver's last health check began.
+	registering    sync.Mutex
+	shipping       sync.Mutex
 	checkingHealth sync.Mutex
-	healthChecked  map[string]time.Time
+	unreachable    unreachableHosts
 
-	mu        sync.Mutex
-	sandboxes map[string]*sandbox // by the Key of their placement
-	// inForce identifies the assignments that this host has applied. It is nil until the first arrive.
-	inForce         *wire.RenewRequest
+	mu              sync.Mutex
+	sandboxes       map[string]*sandbox // by the Key of their placement
 	serverAddresses []string
 	restartWatch    context.CancelFunc
 	unsaved         bool // A full disk kept the folder's state from being saved.
@@ -119,9 +115,8 @@ type Agent struct {
 func Start(config Config) (_ *Agent, err error) {
 	folder := config.Folder
 	a := &Agent{
-		config: config, name: folder.Settings.Name, runID: rand.Text(), log: config.Log, clock: clock.New(), lease: newLease(), serverAddresses: folder.Servers,
-		renewNow: make(chan struct{}, 1), describeNow: make(chan struct{}, 1), restartWatch: func() {}, healthChecked: map[string]time.Time{},
-		probeWith: make(chan *wire.Assignments, 1), sandboxes: map[string]*sandbox{},
+		config: config, name: folder.Settings.Name, runID: rand.Text(), log: config.Log, clock: clock.New(), serverAddresses: folder.Servers,
+		renewNow: make(chan struct{}, 1), describeNow: make(chan struct{}, 1), restartWatch: func() {}, sandboxes: map[string]*sandbox{},
 	}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
 	defer func() {
@@ -135,7 +130,7 @@ func Start(config Config) (_ *Agent, err error) {
 		}
 	}
 	a.loops.Go(func() { a.gossip.KeepJoined(a.ctx, a.knownServers) })
-	a.driversUntried.Store(config.Drivers.anyWaitsForDisk())
+	a.driversUntried.Store(len(config.Drivers.matching(driverState.waitsForDisk)) > 0)
 	a.checkDisk()
 	a.loops.Go(a.watchDisk)
 	a.loops.Go(a.followAssignments)

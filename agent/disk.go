@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -117,9 +115,7 @@ func (a *Agent) checkDisk() {
 // holdReason returns why work on this host is waiting, or "". It becomes the host's Holding field.
 func (a *Agent) holdReason() string {
 	now, _ := a.shortage.Load()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, sb := range a.sandboxes {
+	for _, sb := range a.allSandboxes() {
 		if reason := now.reason(sb.info.GetIsolation()); reason != "" {
 			return reason
 		}
@@ -139,10 +135,7 @@ func (sb *sandbox) shortOfDisk() bool {
 
 // vmHeadroom returns the free space that the host needs so that any one VM can fill its own disk without making the others wait.
 func (a *Agent) vmHeadroom(disk diskroom.Room) (needed int64) {
-	a.mu.Lock()
-	sandboxes := slices.Collect(maps.Values(a.sandboxes))
-	a.mu.Unlock()
-	for _, sb := range sandboxes {
+	for _, sb := range a.allSandboxes() {
 		var file unix.Stat_t
 		if unix.Stat(filepath.Join(sb.dir, microvm.DiskFile), &file) == nil {
 			const blockSize = 512

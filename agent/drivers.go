@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -24,44 +25,73 @@ type Drivers struct {
 	all map[string]driver.Driver
 	// disk measures the disk on which the drivers keep their files.
 	disk func() diskroom.Room
-	// used marks the drivers that had run sandboxes in the agent's folder before the agent started.
-	used map[string]bool
 
-	mu       sync.Mutex
-	offered  map[string]*api.Driver
-	problems map[string]error
-	// unproved marks the VM drivers that passed every check that needs no image, and have yet to boot a VM.
-	unproved map[string]bool
-	// proven holds the image with which each driver last started a sandbox.
-	proven map[string]*api.Image
+	mu     sync.Mutex
+	states map[string]driverState
+}
+
+// driverState is what the agent has learnt about one driver.
+type driverState struct {
+	// used is whether the driver had run sandboxes in the agent's folder before the agent started.
+	used bool
+	// offered is the report of a probe that passed, and is never modified. Until there is one, problem says why.
+	offered *api.Driver
+	problem error
+	// needsImage marks a VM driver that passed every check that needs no image, and has yet to boot a VM.
+	needsImage bool
+	// proven is the image with which the driver last started a sandbox.
+	proven *api.Image
+	// healthChecked is when the last health check began. failure says why an offered driver can't start sandboxes, if it can't.
+	healthChecked time.Time
+	failure       string
+}
+
+func (s driverState) waitsForDisk() bool { return errors.Is(s.problem, errDiskFull) }
+
+func (ds *Drivers) state(name string) driverState {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	return ds.states[name]
+}
+
+func (ds *Drivers) update(name string, change func(*driverState)) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	state := ds.states[name]
+	change(&state)
+	ds.states[name] = state
+}
+
+// matching returns the sorted names of the drivers whose state passes a test.
+func (ds *Drivers) matching(test func(driverState) bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(ds.all)), func(name string) bool { return !test(ds.state(name)) })
 }
 
 // Probe probes the driver named only, or all of them if only is empty. It fails, with the cause and the fix, if no driver
 // could ever run a sandbox here. It does not fail while the disk of the agent's folder, dir, is full, or if a driver has
 // sandboxes there: the agent must start in order to adopt those, and probes again later.
 func Probe(ctx context.Context, all []driver.Driver, only, dir string) (*Drivers, error) {
-	ds := &Drivers{all: map[string]driver.Driver{}, offered: map[string]*api.Driver{}, problems: map[string]error{}, unproved: map[string]bool{},
-		proven: map[string]*api.Image{}, disk: func() diskroom.Room { return diskroom.Of(dir) }}
-	ds.used = map[string]bool{}
+	ds := &Drivers{all: map[string]driver.Driver{}, states: map[string]driverState{}, disk: func() diskroom.Room { return diskroom.Of(dir) }}
 	hasSandboxes := false
 	var probes sync.WaitGroup
 	for _, d := range all {
 		ds.all[d.Name()] = d
 		if only == "" || only == d.Name() {
 			sandboxes, err := os.ReadDir(filepath.Join(dir, sandboxesDir, d.Name()))
-			ds.used[d.Name()] = err == nil
+			ds.update(d.Name(), func(s *driverState) { s.used = err == nil })
 			hasSandboxes = hasSandboxes || len(sandboxes) > 0
 			probes.Go(func() { ds.probe(ctx, d, nil) })
 		}
 	}
 	probes.Wait()
-	if len(ds.offered)+len(ds.unproved) > 0 || hasSandboxes || ds.anyWaitsForDisk() || ctx.Err() != nil {
+	promising := ds.matching(func(s driverState) bool { return s.offered != nil || s.needsImage || s.waitsForDisk() })
+	if len(promising) > 0 || hasSandboxes || ctx.Err() != nil {
 		return ds, ctx.Err()
 	}
 	var causes []string
 	told := map[string]bool{}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(ds.problems))) {
-		if cause := ds.problems[name].Error(); !told[cause] {
+	for _, name := range slices.Backward(ds.matching(func(s driverState) bool { return s.problem != nil })) {
+		if cause := ds.state(name).problem.Error(); !told[cause] {
 			causes, told[cause] = append(causes, name+": "+cause), true
 		}
 	}
@@ -85,99 +115,43 @@ func (ds *Drivers) hasDiskSpace(bootsVM bool) bool {
 	return disk.Free >= recordFloor(disk) && (!bootsVM || disk.Free >= vmFloor(disk))
 }
 
-func (ds *Drivers) problem(name string) error {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	return ds.problems[name]
-}
-
-func (ds *Drivers) waitsForDisk(name string) bool { return errors.Is(ds.problem(name), errDiskFull) }
-
-func (ds *Drivers) anyWaitsForDisk() bool {
-	return slices.ContainsFunc(ds.unsettled(), ds.waitsForDisk)
-}
-
+// note stores the result of a probe.
 func (ds *Drivers) note(name string, report *api.Driver, err error) {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	if err == nil {
-		ds.offered[name] = report
-		delete(ds.problems, name)
-		delete(ds.unproved, name)
-		return
-	}
-	ds.problems[name] = err
-	if errors.Is(err, driver.ErrNeedsImage) {
-		ds.unproved[name] = true
-	}
+	ds.update(name, func(s *driverState) {
+		s.problem = err
+		if err == nil {
+			s.offered, s.needsImage = report, false
+		} else if errors.Is(err, driver.ErrNeedsImage) {
+			s.needsImage = true
+		}
+	})
 }
 
 // Report returns the drivers that work, and why each of the others that was tried does not.
 func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(ds.offered)) {
-		offered = append(offered, proto.CloneOf(ds.offered[name]))
-	}
 	problems = map[string]string{}
-	for name, err := range ds.problems {
-		problems[name] = strings.ToValidUTF8(err.Error(), "")
+	for _, name := range slices.Sorted(maps.Keys(ds.all)) {
+		if s := ds.state(name); s.problem != nil {
+			problems[name] = strings.ToValidUTF8(s.problem.Error(), "")
+		} else if report := proto.CloneOf(s.offered); report != nil {
+			report.Failure = s.failure
+			offered = append(offered, report)
+		}
 	}
 	return offered, problems
 }
 
-// report returns what a driver offers, or nil if the driver is not offered.
-func (ds *Drivers) report(name string) *api.Driver {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	return proto.CloneOf(ds.offered[name])
-}
-
-// setFailure records why an offered driver can't start sandboxes. An empty failure means that it can again.
-func (ds *Drivers) setFailure(name, failure string) {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	ds.offered[name].Failure = failure
-}
-
-func (ds *Drivers) prove(name string, image *api.Image) {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	ds.proven[name] = image
-}
-
-func (ds *Drivers) provenImage(name string) *api.Image {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	return ds.proven[name]
-}
-
-func (ds *Drivers) needsImage(name string) bool {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	return ds.unproved[name]
-}
-
 // unsettled lists the drivers that are not offered, but still may be. Firecracker comes before qemu, so that a host with
 // both never offers qemu alone.
-func (ds *Drivers) unsettled() (names []string) {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(ds.problems)) {
-		if ds.unproved[name] || ds.used[name] || errors.Is(ds.problems[name], errDiskFull) {
-			names = append(names, name)
-		}
-	}
-	return names
+func (ds *Drivers) unsettled() []string {
+	return ds.matching(func(s driverState) bool { return s.problem != nil && (s.needsImage || s.used || s.waitsForDisk()) })
 }
 
 // probing reports whether any driver is waiting for an image or for disk space, or is booting its first VM.
 func (ds *Drivers) probing() bool {
-	ds.mu.Lock()
-	defer ds.mu.Unlock()
-	return slices.ContainsFunc(slices.Collect(maps.Values(ds.problems)), func(err error) bool {
-		return errors.Is(err, driver.ErrNeedsImage) || errors.Is(err, errProbing) || errors.Is(err, errDiskFull)
-	})
+	return len(ds.matching(func(s driverState) bool {
+		return errors.Is(s.problem, driver.ErrNeedsImage) || errors.Is(s.problem, errProbing) || s.waitsForDisk()
+	})) > 0
 }
 
 // onDisk maps the folder of each sandbox on this host to its driver, whether or not that driver is offered.

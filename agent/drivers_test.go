@@ -73,9 +73,9 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 		a := &Agent{
 			config: Config{Drivers: drivers, Folder: &node.Folder{Dir: t.TempDir()}, Ports: ports},
 			ctx:    t.Context(), log: slog.New(slog.NewTextHandler(log, nil)), servers: fakeServers{},
-			images: must(openImageCache(t.TempDir(), server)), probeWith: make(chan *wire.Assignments, 1),
+			images: must(openImageCache(t.TempDir(), server)),
 		}
-		a.probeWith <- &wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}}
+		a.inForce.Store(&wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}})
 		go a.finishProbing()
 
 		time.Sleep(4 * callTimeout)
@@ -128,9 +128,9 @@ func TestAVMProbeThatFailsOnAFullDiskIsRetriedOnceThereIsSpace(t *testing.T) {
 		a := &Agent{
 			config: Config{Drivers: drivers, Folder: &node.Folder{Dir: t.TempDir()}, Ports: ports},
 			ctx:    t.Context(), log: slog.New(slog.DiscardHandler), servers: fakeServers{},
-			images: must(openImageCache(t.TempDir(), server)), probeWith: make(chan *wire.Assignments, 1),
+			images: must(openImageCache(t.TempDir(), server)),
 		}
-		a.probeWith <- &wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}}
+		a.inForce.Store(&wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}})
 		go a.finishProbing()
 
 		time.Sleep(time.Hour)

@@ -21,22 +21,12 @@ type freezer struct {
 	running watched.Value[bool]
 }
 
-// startFreezer starts a freezer that runs until ctx ends, and then leaves the sandbox as it is.
-func (sb *sandbox) startFreezer(ctx context.Context, instance driver.Instance) *freezer {
-	f := &freezer{sandbox: sb, instance: instance}
-	sb.agent.loops.Go(func() { f.run(ctx) })
-	return f
-}
-
+// run returns once ctx ends, and leaves the sandbox as it is.
 func (f *freezer) run(ctx context.Context) {
 	for warned := false; ctx.Err() == nil; {
-		leaseCtx, gained := f.sandbox.agent.lease.current()
+		leaseCtx, leaseChanged := f.sandbox.agent.lease.current()
 		short, shortageChanged := f.sandbox.agent.shortage.Load()
 		assignment := f.sandbox.assignment.Load()
-		var lapsed <-chan struct{}
-		if leaseCtx != nil {
-			lapsed = leaseCtx.Done()
-		}
 		var retry <-chan time.Time
 		err := f.set(ctx, leaseCtx == nil || short.reason(f.sandbox.info.GetIsolation()) != "" || assignment.GetSandbox().GetPause())
 		switch {
@@ -52,8 +42,7 @@ func (f *freezer) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-f.sandbox.reassigned:
-		case <-lapsed:
-		case <-gained:
+		case <-leaseChanged:
 		case <-shortageChanged:
 		case <-retry:
 		}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"holdco/agent/driver"
-	"holdco/api"
 	"holdco/internal/clip"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
@@ -29,32 +28,29 @@ func (a *Agent) driverBroken(ctx context.Context, name string) bool {
 	// Run one check at a time. Its result also serves all the starts that failed before it began.
 	a.checkingHealth.Lock()
 	defer a.checkingHealth.Unlock()
-	report := ds.report(name)
-	if report == nil || a.healthChecked[name].After(failedAt) {
-		return report.GetFailure() != ""
+	state := ds.state(name)
+	if state.offered == nil || state.failure != "" || state.healthChecked.After(failedAt) {
+		return state.failure != ""
 	}
-	if report.GetFailure() != "" {
-		return true
-	}
-	a.healthChecked[name] = time.Now()
-	err := a.checkHealth(ctx, report)
+	ds.update(name, func(s *driverState) { s.healthChecked = time.Now() })
+	err := a.checkHealth(ctx, name)
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
 	a.log.Error("this host can't start sandboxes, and takes none until it can", "driver", name, "cause", err)
 	cause := clip.New(maxFailureLength)
 	fmt.Fprint(cause, err)
-	ds.setFailure(name, cause.String())
+	ds.update(name, func(s *driverState) { s.failure = cause.String() })
 	_ = a.register(ctx) // syncDescription tries again.
-	a.loops.Go(func() { a.awaitRepair(report) })
+	a.loops.Go(func() { a.awaitRepair(name) })
 	return true
 }
 
-func (a *Agent) awaitRepair(report *api.Driver) {
+func (a *Agent) awaitRepair(name string) {
 	for rpc.Sleep(a.ctx, reprobeInterval) {
-		if a.checkHealth(a.ctx, report) == nil {
-			a.log.Info("this host can start sandboxes again", "driver", report.GetName())
-			a.config.Drivers.setFailure(report.GetName(), "")
+		if a.checkHealth(a.ctx, name) == nil {
+			a.log.Info("this host can start sandboxes again", "driver", name)
+			a.config.Drivers.update(name, func(s *driverState) { s.failure = "" })
 			wake(a.describeNow)
 			return
 		}
@@ -62,8 +58,7 @@ func (a *Agent) awaitRepair(report *api.Driver) {
 }
 
 // checkHealth returns what keeps a driver from starting sandboxes on this host, or nil if it finds nothing.
-func (a *Agent) checkHealth(ctx context.Context, report *api.Driver) error {
-	name := report.GetName()
+func (a *Agent) checkHealth(ctx context.Context, name string) error {
 	for _, dir := range []string{a.config.Folder.Path(sandboxesDir, name), a.config.Folder.Path("images")} {
 		if err := checkWritable(dir); err != nil {
 			return fmt.Errorf("%w; give the agent room and the right to write in %s", err, dir)
@@ -75,9 +70,9 @@ func (a *Agent) checkHealth(ctx context.Context, report *api.Driver) error {
 		}
 	}
 	var files *driver.Image
-	if !slices.Contains(report.GetImages(), wire.HostImage) {
+	if state := a.config.Drivers.state(name); !slices.Contains(state.offered.GetImages(), wire.HostImage) {
 		var err error
-		if files, err = a.images.fetch(ctx, a.config.Drivers.provenImage(name), func(string) {}); err != nil {
+		if files, err = a.images.fetch(ctx, state.proven, func(string) {}); err != nil {
 			return nil //nolint:nilerr // The image may have been removed, and then there is nothing to try.
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -81,13 +82,12 @@ func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(
 	for _, blob := range filesOf(image) {
 		total += blob.GetSize()
 	}
-	var told time.Time
+	sometimes := rate.Sometimes{Interval: progressInterval}
 	progress = skipRepeats(progress) // A download that keeps failing reports the same progress each time.
 	arrived := func(size int64) {
-		if time.Since(told) >= progressInterval {
+		sometimes.Do(func() {
 			progress(fmt.Sprintf("fetching the image %s: %d%% of %s", image.GetName(), 100*(before+size)/max(total, 1), humanize.IBytes(uint64(total))))
-			told = time.Now()
-		}
+		})
 	}
 	var paths []string
 	for _, blob := range filesOf(image) {
@@ -210,24 +210,21 @@ func (a *Agent) collectImages() {
 		if err != nil {
 			continue
 		}
-		listed := map[string]bool{}
-		for _, image := range stored.GetImages() {
-			for _, blob := range filesOf(image) {
-				listed[blob.GetDigest()] = true
-			}
+		var inUse []*api.Image
+		for _, sb := range a.allSandboxes() {
+			inUse = append(inUse, sb.assignment.Load().GetSandbox().GetImage())
 		}
-		if err := a.images.collect(time.Now(), a.imagesInUse(), func(digest string) bool { return listed[digest] && !host.GetLowDisk() }); err != nil {
+		listed := digestsOf(stored.GetImages())
+		if err := a.images.collect(time.Now(), digestsOf(inUse), func(digest string) bool { return listed[digest] && !host.GetLowDisk() }); err != nil {
 			a.log.Warn("unused images could not be removed", "error", err)
 		}
 	}
 }
 
-func (a *Agent) imagesInUse() map[string]bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+func digestsOf(images []*api.Image) map[string]bool {
 	digests := map[string]bool{}
-	for _, sb := range a.sandboxes {
-		for _, blob := range filesOf(sb.assignment.Load().GetSandbox().GetImage()) {
+	for _, image := range images {
+		for _, blob := range filesOf(image) {
 			digests[blob.GetDigest()] = true
 		}
 	}

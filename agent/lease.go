@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"holdco/internal/watched"
 	"holdco/internal/wire"
 )
 
@@ -24,15 +25,12 @@ const (
 // lapses.
 type lease struct {
 	mu     sync.Mutex
-	ctx    context.Context // nil while the lease is not held
+	ctx    watched.Value[context.Context] // nil while the lease is not held
 	cancel context.CancelFunc
 	timer  *time.Timer
 	ends   time.Time
 	length time.Duration // of the last lease that the servers granted
-	gained chan struct{}
 }
-
-func newLease() *lease { return &lease{gained: make(chan struct{})} }
 
 // renewInterval is a fifth of the lease's length, so that several renewals in a row can fail before the lease lapses.
 func (l *lease) renewInterval() time.Duration {
@@ -52,29 +50,29 @@ func (l *lease) extend(asked time.Time, length time.Duration) {
 		return
 	}
 	l.ends, l.length = ends, length
-	if l.ctx != nil {
+	if ctx, _ := l.ctx.Load(); ctx != nil {
 		l.timer.Reset(time.Until(ends))
 		return
 	}
-	l.ctx, l.cancel = context.WithCancel(context.Background())
-	l.timer = time.AfterFunc(time.Until(ends), func() { l.held() })
-	close(l.gained)
-	l.gained = make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
+	l.cancel, l.timer = cancel, time.AfterFunc(time.Until(ends), func() { l.held() })
+	l.ctx.Store(ctx)
 }
 
 func (l *lease) endIfDue() {
-	if l.ctx != nil && !time.Now().Before(l.ends) {
+	if ctx, _ := l.ctx.Load(); ctx != nil && !time.Now().Before(l.ends) {
 		l.timer.Stop()
 		l.cancel()
-		l.ctx = nil
+		l.ctx.Store(nil)
 	}
 }
 
-func (l *lease) current() (leaseCtx context.Context, gained <-chan struct{}) {
+// current returns the lease's context or nil, and a channel that is closed when the lease is next gained or lost.
+func (l *lease) current() (leaseCtx context.Context, changed <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.endIfDue()
-	return l.ctx, l.gained
+	return l.ctx.Load()
 }
 
 func (l *lease) held() bool {
@@ -85,12 +83,12 @@ func (l *lease) held() bool {
 // wait blocks until the lease is held, and returns a context that ends when the lease lapses.
 func (l *lease) wait(ctx context.Context) (context.Context, error) {
 	for {
-		leaseCtx, gained := l.current()
+		leaseCtx, changed := l.current()
 		if leaseCtx != nil {
 			return leaseCtx, nil
 		}
 		select {
-		case <-gained:
+		case <-changed:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -142,8 +140,10 @@ func (a *Agent) renewLease() {
 func (a *Agent) askForLease() error {
 	ctx, cancel := context.WithTimeout(a.ctx, defaultRenewInterval)
 	defer cancel()
+	inForce, _ := a.inForce.Load()
+	request := &wire.RenewRequest{Applied: inForce.GetIndex(), Digest: inForce.GetDigest()}
 	a.mu.Lock()
-	request, rewatch := &wire.RenewRequest{Applied: a.inForce.GetApplied(), Digest: a.inForce.GetDigest()}, a.restartWatch
+	rewatch := a.restartWatch
 	a.mu.Unlock()
 	due, _ := a.config.Folder.Identity.RenewalTimes()
 	request.WantCertificate, request.ClockOffset = a.clock.Now().After(due), durationpb.New(a.clock.Offset())
@@ -214,4 +214,31 @@ func (a *Agent) knownServers() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.serverAddresses
+}
+
+// firstTimeTimeout is how long a starting agent waits for the cluster's time. After that, its first events get the
+// machine's time.
+const firstTimeTimeout = 500 * time.Millisecond
+
+// learnTime asks for the cluster's time, unless the agent already has it. Each renewal of the lease then updates it.
+func (a *Agent) learnTime(ctx context.Context) {
+	if !a.clock.IsSet() {
+		asked := time.Now()
+		reply, _ := a.servers.Renew(ctx, &wire.RenewRequest{}) // An empty request is granted no lease.
+		a.followTime(reply, asked)
+	}
+}
+
+func (a *Agent) learnTimeAtStart() error {
+	ctx, cancel := context.WithTimeout(a.ctx, firstTimeTimeout)
+	defer cancel()
+	a.learnTime(ctx)
+	return nil
+}
+
+// followTime sets the agent's clock from a reply. A leader of the first release sends no time, and then nothing changes.
+func (a *Agent) followTime(reply *wire.Lease, asked time.Time) {
+	if told := reply.GetTime(); told != nil {
+		a.clock.Follow(told.AsTime(), asked)
+	}
 }

@@ -8,7 +8,7 @@ import (
 
 func TestLeaseLapsesUnlessExtended(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLease()
+		var l lease
 		if l.extend(time.Now(), -time.Second); l.held() {
 			t.Fatal("a reply that came after its term gave a lease")
 		}

@@ -19,9 +19,7 @@ func newMetrics(registry prometheus.Registerer, a *Agent) *metrics {
 		return 0
 	})
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "holdco_agent_sandboxes", Help: "Sandboxes assigned to this host."}, func() float64 {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		return float64(len(a.sandboxes))
+		return float64(len(a.allSandboxes()))
 	})
 	m := &metrics{
 		starts: with.NewHistogramVec(prometheus.HistogramOpts{

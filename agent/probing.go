@@ -8,7 +8,6 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/api"
-	"holdco/internal/wire"
 )
 
 // This file keeps probing the drivers whose first probe, before the agent started, was not conclusive. Such a driver needs
@@ -40,12 +39,13 @@ func (a *Agent) finishProbing() {
 		last[name] = &lastProbe{}
 	}
 	progress := skipRepeats(func(line string) { a.log.Info(line) })
-	var assignments *wire.Assignments
+	assignments, changed := a.inForce.Load()
 	for len(ds.unsettled()) > 0 {
 		select {
 		case <-a.ctx.Done():
 			return
-		case assignments = <-a.probeWith:
+		case <-changed:
+			assignments, changed = a.inForce.Load()
 		case <-time.After(driverReviewInterval):
 		}
 		// Wait for the first assignments. destroyOrphans runs then, and would mistake a probe's sandbox for a leftover.
@@ -54,14 +54,14 @@ func (a *Agent) finishProbing() {
 		}
 		if !ds.hasDiskSpace(false) {
 			for _, name := range ds.unsettled() {
-				if assignments.GetProbeImage() != nil && errors.Is(ds.problem(name), driver.ErrNeedsImage) {
+				if assignments.GetProbeImage() != nil && errors.Is(ds.state(name).problem, driver.ErrNeedsImage) {
 					ds.note(name, nil, errDiskFull)
 				}
 			}
 			continue
 		}
 		for _, name := range ds.unsettled() {
-			if !ds.needsImage(name) && (ds.waitsForDisk(name) || time.Since(last[name].ended) >= reprobeInterval) {
+			if s := ds.state(name); !s.needsImage && (s.waitsForDisk() || time.Since(last[name].ended) >= reprobeInterval) {
 				ds.probe(a.ctx, ds.all[name], nil)
 				a.afterProbe(name, last[name])
 			}
@@ -70,7 +70,7 @@ func (a *Agent) finishProbing() {
 			wake(a.describeNow)
 		}
 		for _, name := range ds.unsettled() {
-			if image := assignments.GetProbeImage(); image != nil && ds.needsImage(name) && ds.bootDue(name, image, last[name]) {
+			if image := assignments.GetProbeImage(); image != nil && ds.state(name).needsImage && ds.bootDue(name, image, last[name]) {
 				if !proto.Equal(image, last[name].image) {
 					last[name] = &lastProbe{image: image}
 				}
@@ -86,10 +86,10 @@ func (ds *Drivers) bootDue(name string, image *api.Image, last *lastProbe) bool 
 	switch {
 	case !proto.Equal(image, last.image):
 		return true
-	case ds.waitsForDisk(name):
+	case ds.state(name).waitsForDisk():
 		return ds.hasDiskSpace(true)
 	}
-	return (!last.fetched || ds.used[name]) && time.Since(last.ended) >= rebootInterval
+	return (!last.fetched || ds.state(name).used) && time.Since(last.ended) >= rebootInterval
 }
 
 func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)) (fetched bool) {
@@ -101,7 +101,7 @@ func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)
 		ds.note(name, nil, err)
 		return false
 	}
-	ds.prove(name, image) // This is used only if the probe succeeds.
+	ds.update(name, func(s *driverState) { s.proven = image }) // This is used only if the probe succeeds.
 	ds.probe(a.ctx, ds.all[name], files)
 	return true
 }
@@ -110,7 +110,7 @@ func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)
 func (a *Agent) afterProbe(name string, last *lastProbe) {
 	last.ended = time.Now()
 	_ = a.register(a.ctx) // syncDescription tries again.
-	problem := a.config.Drivers.problem(name)
+	problem := a.config.Drivers.state(name).problem
 	if problem != nil && !errors.Is(problem, driver.ErrNeedsImage) && !last.warned && a.ctx.Err() == nil {
 		last.warned = true
 		a.log.Warn("a driver does not work on this host", "driver", name, "cause", problem)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,7 +69,7 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 		assigned[wire.PlacementOf(assignment.GetSandbox().GetInfo()).Key()] = assignment
 	}
 	a.mu.Lock()
-	if a.inForce == nil {
+	if previous, _ := a.inForce.Load(); previous == nil {
 		a.destroyOrphans(assigned)
 	}
 	var changes []func()
@@ -76,7 +78,7 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 	}
 	for key, assignment := range assigned {
 		if a.sandboxes[key] == nil {
-			sb := newSandbox(a, assignment)
+			sb := newSandbox(a, key, assignment)
 			a.sandboxes[key] = sb
 			a.loops.Go(func() {
 				sb.run()
@@ -92,15 +94,14 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 	for _, change := range changes {
 		change()
 	}
-	a.mu.Lock()
-	a.inForce = &wire.RenewRequest{Applied: assignments.GetIndex(), Digest: assignments.GetDigest()}
-	a.mu.Unlock()
+	a.inForce.Store(assignments)
 	wake(a.renewNow)
-	select {
-	case <-a.probeWith:
-	default:
-	}
-	a.probeWith <- assignments
+}
+
+func (a *Agent) allSandboxes() []*sandbox {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Collect(maps.Values(a.sandboxes))
 }
 
 // findSandbox returns the sandbox whose placement has this Key, or nil.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,6 @@ type sandbox struct {
 	agent *Agent
 	// info is from the first assignment. Later assignments change only its state.
 	info       *api.Sandbox
-	key        string // the Key of its placement
 	dir        string
 	log        *slog.Logger
 	hooks      Hooks
@@ -62,11 +62,10 @@ type sandbox struct {
 	session watched.Value[*session] // nil while the sandbox is cut off
 }
 
-func newSandbox(a *Agent, assignment *wire.Assignment) *sandbox {
+func newSandbox(a *Agent, key string, assignment *wire.Assignment) *sandbox {
 	info := assignment.GetSandbox().GetInfo()
-	key := wire.PlacementOf(info).Key()
 	sb := &sandbox{
-		agent: a, info: info, key: key, log: a.log.With("sandbox", info.GetName()),
+		agent: a, info: info, log: a.log.With("sandbox", info.GetName()),
 		reassigned: make(chan struct{}, 1),
 		dir:        a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
 	}
@@ -115,8 +114,8 @@ func (sb *sandbox) run() {
 				FromInside: errors.Is(err, driver.ErrEndedInside)})
 		}
 	}
-	for ctx.Err() == nil {
-		err := sb.destroy(ctx)
+	for d := sb.agent.config.Drivers.all[sb.info.GetDriver()]; d != nil && ctx.Err() == nil; {
+		err := d.Destroy(ctx, sb.dir)
 		if err == nil || ctx.Err() != nil {
 			break
 		}
@@ -138,13 +137,6 @@ func (sb *sandbox) hostAtFault(failure error) bool {
 	return errors.Is(failure, errEndedUnseen) || sb.shortOfDisk() || !sb.connected && sb.agent.driverBroken(sb.wanted, sb.info.GetDriver())
 }
 
-func (sb *sandbox) destroy(ctx context.Context) error {
-	if d := sb.agent.config.Drivers.all[sb.info.GetDriver()]; d != nil {
-		return d.Destroy(ctx, sb.dir)
-	}
-	return nil
-}
-
 // supervise runs the sandbox until it is no longer wanted, or fails. It then returns the cause of any failure.
 func (sb *sandbox) supervise() error {
 	instance, err := sb.adoptOrStart(sb.wanted)
@@ -152,20 +144,8 @@ func (sb *sandbox) supervise() error {
 		return err
 	}
 	defer instance.Close()
-	ctx, cancel := context.WithCancel(sb.wanted)
-	defer cancel()
-	go func() {
-		select {
-		case <-instance.Done():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	err = sb.runSessions(ctx, instance)
-	if ended := instance.Err(); ended != nil {
-		return ended
-	}
-	return err
+	err = sb.runSessions(sb.wanted, instance)
+	return cmp.Or(instance.Err(), err)
 }
 
 // adoptOrStart adopts the sandbox that an earlier agent started, or starts it.

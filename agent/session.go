@@ -32,12 +32,20 @@ type session struct {
 	guest *channel.Client
 }
 
-// runSessions attaches the sandbox to netguard, and runs a session whenever the host has a lease and disk space, until ctx ends.
+// runSessions attaches the sandbox to netguard, and runs a session whenever the host has a lease and disk space. It returns
+// once ctx or the sandbox ends.
 func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer func() {
 		err = cmp.Or(context.Cause(ctx), err)
 		fail(nil)
+	}()
+	go func() {
+		select {
+		case <-instance.Done():
+			fail(instance.Err())
+		case <-ctx.Done():
+		}
 	}()
 	if name := sb.assignment.Load().GetSandbox().GetWiring().GetAttendant(); name != "" {
 		plugin := sb.agent.plugins[name]
@@ -56,7 +64,7 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 	if err != nil {
 		return fmt.Errorf("its network could not be reached: %w", err)
 	}
-	link := sb.agent.guard.Attach(sb.meter.count(tcp), dns, netguard.Hooks{Record: sb.addEvent, Route: sb.route, Ask: sb.hooks.Ask, Meter: sb.hooks.Meter})
+	link := sb.agent.guard.Attach(countingListener{tcp, &sb.meter.connections}, dns, netguard.Hooks{Record: sb.addEvent, Route: sb.route, Ask: sb.hooks.Ask, Meter: sb.hooks.Meter})
 	defer link.Close()
 	go rejects.Serve(link)
 	sb.policyMu.Lock()
@@ -67,7 +75,8 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 	if sb.shortOfDisk() {
 		sb.recordWait()
 	}
-	reported, freezer := wire.Started(sb.info), sb.startFreezer(ctx, instance)
+	reported, freezer := wire.Started(sb.info), &freezer{sandbox: sb, instance: instance}
+	sb.agent.loops.Go(func() { freezer.run(ctx) })
 	for failures := 0; ; {
 		if _, err := freezer.running.Await(ctx, func(running bool) bool { return running }); err != nil {
 			return err
@@ -115,7 +124,7 @@ func (sb *sandbox) runSession(ctx, lease context.Context, instance driver.Instan
 	if !*reported {
 		*reported = true
 		if !sb.startedAt.IsZero() {
-			sb.agent.config.Drivers.prove(sb.info.GetDriver(), sb.assignment.Load().GetSandbox().GetImage())
+			sb.agent.config.Drivers.update(sb.info.GetDriver(), func(s *driverState) { s.proven = sb.assignment.Load().GetSandbox().GetImage() })
 			sb.agent.metrics.starts.WithLabelValues(sb.info.GetDriver()).Observe(time.Since(sb.startedAt).Seconds())
 		}
 		// Report in the background, since cutting the sandbox off below must never wait for the servers.

@@ -28,11 +28,7 @@ func (a *Agent) shipRecord() {
 			return
 		case <-a.record.Added():
 		}
-		for {
-			err := a.ship(a.ctx)
-			if err == nil {
-				break
-			}
+		for err := a.ship(a.ctx); err != nil; err = a.ship(a.ctx) {
 			toldElsewhere := diskroom.Full(err) || slices.Contains([]codes.Code{codes.Unavailable, codes.PermissionDenied, codes.AlreadyExists}, status.Code(err))
 			if !toldElsewhere && a.ctx.Err() == nil {
 				a.log.Error("the record could not be shipped; it stays on this host", "cause", status.Convert(err).Message())

@@ -14,6 +14,7 @@ import (
 	"holdco/agent/driver"
 	"holdco/api"
 	"holdco/internal/channel"
+	"holdco/internal/unblock"
 	"holdco/internal/wire"
 	"holdco/netguard"
 	"holdco/netguard/capture"
@@ -76,13 +77,6 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 	rejects, _ = instance.Rejects(ctx)
 	sb.agent.loops.Go(func() { end(sb.runSessions(ctx, instance)) })
 	defer func() { end(nil); sb.agent.loops.Wait() }()
-	go func() {
-		select {
-		case <-instance.Done():
-			end(instance.Err())
-		case <-ctx.Done():
-		}
-	}()
 
 	s, err := sb.awaitSession(ctx)
 	if err == nil {
@@ -101,28 +95,17 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 // outlast it.
 func runUnblocked(ctx context.Context, guest *channel.Client, command channel.Command) (int, error) {
 	const grace = 200 * time.Millisecond
-	var status int
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		status, err = guest.Run(ctx, command)
-		done <- err
-	}()
-	abandoned := make(chan struct{})
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { close(abandoned) }) })()
-	select {
-	case err := <-done:
-		return status, err
-	case <-abandoned:
-		return 0, context.Cause(ctx)
-	}
+	waiting, abandon := context.WithCancel(context.Background())
+	defer abandon()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, abandon) })()
+	return unblock.Call(waiting, func() (int, error) { return guest.Run(ctx, command) })
 }
 
 // newSandbox makes a sandbox on a minimal Agent, with just enough to enforce a policy. It has no servers, so its lease
 // never lapses.
 func (t Throwaway) newSandbox(ctx context.Context, dir string) (*sandbox, error) {
 	const century = 100 * 365 * 24 * time.Hour
-	a := &Agent{log: t.Log, lease: newLease(), ctx: ctx}
+	a := &Agent{log: t.Log, ctx: ctx}
 	var err error
 	if a.ca, err = netguard.NewCA(); err != nil {
 		return nil, err

@@ -34,9 +34,6 @@ type meter struct {
 	err    error
 }
 
-// count returns l, counting the connections that it accepts.
-func (m *meter) count(l net.Listener) net.Listener { return countingListener{l, &m.connections} }
-
 type countingListener struct {
 	net.Listener
 	accepted *atomic.Uint64
@@ -84,10 +81,7 @@ func (sb *sandbox) askUsage() (channel.Usage, error) {
 
 // programsStarted returns how many programs the exec gate has allowed, or nil if the sandbox's driver has no gate.
 func (sb *sandbox) programsStarted() *uint64 {
-	offered, _ := sb.agent.config.Drivers.Report()
-	gated := slices.ContainsFunc(offered, func(d *api.Driver) bool {
-		return d.GetName() == sb.info.GetDriver() && slices.Contains(d.GetEnforces(), "exec")
-	})
+	gated := slices.Contains(sb.agent.config.Drivers.state(sb.info.GetDriver()).offered.GetEnforces(), "exec")
 	sb.policyMu.Lock()
 	defer sb.policyMu.Unlock()
 	if !gated || sb.gate == nil {

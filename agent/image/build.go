@@ -55,10 +55,7 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 	if err != nil {
 		return nil, err
 	}
-	if err := publish(work, dir, manifest{Version: formatVersion, KernelVersion: version, Arch: runtime.GOARCH, Programs: programs}); err != nil {
-		return nil, err
-	}
-	return Open(dir)
+	return publish(work, dir, manifest{Version: formatVersion, KernelVersion: version, Arch: runtime.GOARCH, Programs: programs})
 }
 
 const workFolder = ".building"
@@ -139,28 +136,29 @@ func checkHost() error {
 	return nil
 }
 
-// publish moves a finished image into dir. The manifest goes last, so that a half-filled folder is never taken for an image.
-func publish(work, dir string, m manifest) error {
+// publish moves a finished image into dir, and opens it. The manifest goes last, so that a half-filled folder is never
+// taken for an image.
+func publish(work, dir string, m manifest) (*Built, error) {
 	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := os.WriteFile(filepath.Join(work, manifestFile), append(text, '\n'), 0o644); err != nil {
-		return err
+		return nil, err
 	}
 	if err := os.RemoveAll(filepath.Join(dir, manifestFile)); err != nil {
-		return err
+		return nil, err
 	}
 	for _, name := range []string{rootFile, kernelFile, modulesFile, manifestFile} {
 		// Ignore the umask, since a VMM reads these files as another user.
 		if err := os.Chmod(filepath.Join(work, name), 0o644); err != nil {
-			return err
+			return nil, err
 		}
 		if err := os.Rename(filepath.Join(work, name), filepath.Join(dir, name)); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return Open(dir)
 }
 
 // pack makes a SquashFS from the tar that write produces, and returns which of wire.NotedPrograms it holds. It uses LZ4

@@ -134,20 +134,16 @@ func (r reader) flattenPacked(img v1.Image, most int64) (*rootfs.Tree, error) {
 		packed += min(max(layer.Size, 0), rootfs.MaxBytes)
 	}
 	fmt.Fprintf(r.progress, "It has %d layers, of %s in all\n", len(m.Layers), humanize.IBytes(uint64(packed)))
-	return r.flatten(img, rootfs.LimitsFor(min(packed, most)), func(layer v1.Layer) (io.ReadCloser, v1.Hash, error) {
-		digest, err := layer.Digest()
-		if err != nil {
-			return nil, digest, err
-		}
-		content, err := layer.Compressed()
-		return content, digest, err
-	})
+	return r.flatten(img, rootfs.LimitsFor(min(packed, most)), layerForm{v1.Layer.Compressed, v1.Layer.Digest})
 }
 
-// openLayer returns a layer's bytes, and the digest that they must have.
-type openLayer func(v1.Layer) (io.ReadCloser, v1.Hash, error)
+// layerForm reads a layer's bytes in one form, compressed or not, and the digest that those bytes must have.
+type layerForm struct {
+	open   func(v1.Layer) (io.ReadCloser, error)
+	digest func(v1.Layer) (v1.Hash, error)
+}
 
-func (r reader) flatten(img v1.Image, limits rootfs.Limits, open openLayer) (_ *rootfs.Tree, err error) {
+func (r reader) flatten(img v1.Image, limits rootfs.Limits, form layerForm) (_ *rootfs.Tree, err error) {
 	config, err := img.ConfigFile()
 	if err != nil {
 		return nil, err
@@ -167,7 +163,7 @@ func (r reader) flatten(img v1.Image, limits rootfs.Limits, open openLayer) (_ *
 	}
 	for i, layer := range layers {
 		label := fmt.Sprintf("Layer %d of %d", i+1, len(layers))
-		if err := r.addLayer(tree, layer, open, label); err != nil {
+		if err := r.addLayer(tree, layer, form, label); err != nil {
 			return nil, errors.Join(fmt.Errorf("layer %d: %w", i+1, err), tree.Close())
 		}
 	}
@@ -177,8 +173,12 @@ func (r reader) flatten(img v1.Image, limits rootfs.Limits, open openLayer) (_ *
 	return tree, nil
 }
 
-func (r reader) addLayer(tree *rootfs.Tree, layer v1.Layer, open openLayer, label string) error {
-	content, want, err := open(layer)
+func (r reader) addLayer(tree *rootfs.Tree, layer v1.Layer, form layerForm, label string) error {
+	want, err := form.digest(layer)
+	if err != nil {
+		return err
+	}
+	content, err := form.open(layer)
 	if err != nil {
 		return err
 	}
