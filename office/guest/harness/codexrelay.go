@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,8 +35,8 @@ type relay struct {
 	rejected []string
 	// notes holds, by call id, text to append to that call's result in every request.
 	notes map[string]string
-	// offered has the names of the tools in the last request.
-	offered map[string]bool
+	// offered has the tools of the last request.
+	offered []object
 
 	mu           sync.Mutex
 	requestsLeft int
@@ -107,54 +108,42 @@ func (r *relay) serve(out http.ResponseWriter, in *http.Request) {
 		return
 	}
 	r.adapt(in.Context(), request)
-	answer, err := r.post(in.Context(), request)
-	for err == nil && answer.rejectsRequest() && r.dropRejected(request, answer.body) {
-		answer, err = r.post(in.Context(), request)
+	status, body, err := r.post(in.Context(), request)
+	for err == nil && slices.Contains(rejections, status) && r.dropRejected(request, body) {
+		status, body, err = r.post(in.Context(), request)
 	}
 	switch {
 	case err != nil:
 		failReply(out, "", err.Error())
-	case answer.status == http.StatusOK:
-		r.deliver(in.Context(), out, readReply(answer.body))
-	case answer.rejectsRequest() && models.SaysTooLong(string(answer.body)):
+	case status == http.StatusOK:
+		r.deliver(in.Context(), out, readReply(body))
+	case slices.Contains(rejections, status) && models.SaysTooLong(string(body)):
 		r.record(func(o *replyStats) { o.tooLong = true })
-		failReply(out, tooLongCode, string(answer.body))
+		failReply(out, tooLongCode, string(body))
 	default:
 		// Send the error as a failed reply, because for some HTTP statuses Codex replaces the provider's message.
-		failReply(out, "", fmt.Sprintf("HTTP %d: %s", answer.status, answer.body))
+		failReply(out, "", fmt.Sprintf("HTTP %d: %s", status, body))
 	}
 }
 
-type providerResponse struct {
-	status int
-	body   []byte
-}
-
-// rejectsRequest reports whether the provider has rejected the request's content, so that a changed request might work.
-func (a providerResponse) rejectsRequest() bool {
-	switch a.status {
-	case http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return true
-	}
-	return false
-}
+// rejections are the statuses with which a provider rejects a request's content, so that a changed request might work.
+var rejections = []int{http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}
 
 // post sends a request to the provider. It has no timeout and no retries, since netguard provides both.
-func (r *relay) post(ctx context.Context, request object) (providerResponse, error) {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return providerResponse{}, err
+func (r *relay) post(ctx context.Context, request object) (status int, body []byte, err error) {
+	if body, err = json.Marshal(request); err != nil {
+		return 0, nil, err
 	}
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, r.turn.ClientURL()+"/responses", bytes.NewReader(body))
 	if err != nil {
-		return providerResponse{}, err
+		return 0, nil, err
 	}
 	post.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "Authorization": {"Bearer " + r.worker.Key(r.turn)}}
 	response, err := r.worker.Client.Do(post)
 	if err != nil {
-		return providerResponse{}, err
+		return 0, nil, err
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxLine))
-	return providerResponse{response.StatusCode, body}, err
+	return response.StatusCode, body, err
 }

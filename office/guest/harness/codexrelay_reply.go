@@ -146,13 +146,14 @@ func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item o
 		Cmd     string
 		Shell   json.RawMessage
 	}
-	wellFormed := r.offered[name] && json.Unmarshal([]byte(cmp.Or(arguments, "{}")), &asked) == nil
+	offered := slices.ContainsFunc(r.offered, func(tool object) bool { return text(tool["name"]) == name })
+	wellFormed := offered && json.Unmarshal([]byte(cmp.Or(arguments, "{}")), &asked) == nil
 	yield := cmp.Or(time.Duration(min(asked.Yield, 1e9)*float64(time.Millisecond)), codexUsualYield)
 	var wait time.Duration
 	switch tool, isOffice := strings.CutPrefix(name, officePrefix); {
 	case isOffice:
 		item["name"], item["namespace"] = tool, officeNamespace
-		wait, wellFormed = officeTimeoutSeconds*time.Second, r.offered[name] && (arguments == "" || IsJSONObject(arguments))
+		wait, wellFormed = officeTimeoutSeconds*time.Second, offered && (arguments == "" || IsJSONObject(arguments))
 	case name == "exec_command":
 		wait = min(yield, codexMostYield)
 		if rest, opens := strings.CutPrefix(arguments, "{"); opens && r.hasBash && asked.Cmd != "" && asked.Shell == nil {

@@ -81,11 +81,7 @@ func (r *relay) flattenTools(request object) {
 			tools = append(tools, tool)
 		}
 	}
-	r.offered = map[string]bool{}
-	for _, tool := range tools {
-		r.offered[text(tool["name"])] = true
-	}
-	request["tools"] = tools
+	request["tools"], r.offered = tools, tools
 	if len(tools) == 0 { // A request for a summary has no tools.
 		delete(request, "tools")
 		delete(request, "tool_choice")

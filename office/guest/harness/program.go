@@ -99,52 +99,44 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 		return nil, fmt.Errorf("the sandbox has no program %s; use an image that has, as that of `holdco image build office` does", p.name)
 	}
 	if p.conversationIsGarbled() {
-		w.loseConversation()
+		w.forgetConversation(true)
 	}
-	session := cmp.Or(w.session(), uuid.NewString())
+	session := cmp.Or(w.sessionIn(sessionFile), uuid.NewString())
 	l, err := p.launch(w, t, session)
 	if err != nil {
 		return nil, fmt.Errorf("set up %s: %w", p.name, err)
 	}
-	files := map[string]any{sessionFile: session, systemFile: t.System}
-	maps.Copy(files, l.files)
-	err = p.execute(l, files)
 	if l.release != nil {
 		go func() {
-			if err == nil {
-				<-p.exited
-			}
+			<-p.exited
 			l.release()
 		}()
 	}
-	if err != nil {
+	files := map[string]any{sessionFile: session, systemFile: t.System}
+	maps.Copy(files, l.files)
+	if err := p.spawn(l, files); err != nil {
+		close(p.exited)
 		return nil, fmt.Errorf("start %s: %w", p.name, err)
 	}
 	return p, nil
 }
 
-func (p *program) execute(l launchSpec, files map[string]any) error {
+// spawn writes files, and starts the process.
+func (p *program) spawn(l launchSpec, files map[string]any) error {
 	for name, content := range files {
 		if err := p.worker.WriteFile(name, content); err != nil {
 			return err
 		}
 	}
-	p.cmd = exec.Command(p.name, l.args...)
-	p.cmd.Dir, p.cmd.Stderr, p.cmd.WaitDelay = p.worker.Workspace, p.stderr, outputWaitDelay
-	p.cmd.Env = append(append(os.Environ(), p.worker.Env...), l.env...)
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return p.spawn()
-}
-
-// spawn starts the process. It makes its own pipe for the output, because cmd.StdoutPipe closes when the program exits, which
-// could lose the last lines.
-func (p *program) spawn() error {
-	out, stdout, err := os.Pipe()
+	out, stdout, err := os.Pipe() // cmd.StdoutPipe closes when the program exits, which could lose the last lines.
 	if err != nil {
 		return err
 	}
 	defer stdout.Close()
-	p.cmd.Stdout = stdout
+	p.cmd = exec.Command(p.name, l.args...)
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = p.worker.Workspace, stdout, p.stderr, outputWaitDelay
+	p.cmd.Env = slices.Concat(os.Environ(), p.worker.Env, l.env)
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if p.in, err = p.cmd.StdinPipe(); err == nil {
 		err = p.cmd.Start()
 	}

@@ -4,12 +4,18 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
+	"syscall"
 
 	"holdco/internal/models"
 	"holdco/office/guestcmd"
@@ -29,7 +35,7 @@ func (w Worker) Report(r harnessrpc.Report) {
 	}
 }
 
-// ReportCall reports the start of a tool call.
+// ReportCall tells the host that a tool call starts.
 func (w Worker) ReportCall(id, name string, input json.RawMessage) {
 	w.Report(harnessrpc.Report{Call: &harnessrpc.Call{ID: prompt.Clip(id, 128), Name: prompt.Clip(name, 128), Input: prompt.Clip(string(input), maxCallInput)}})
 }
@@ -46,8 +52,12 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		defer reporting.Unlock()
 		_ = reports.Encode(r) // If the host has stopped reading, it is about to end this process.
 	}
-	tag := newProcessTag(w.Scratch)
-	w.Env = append(w.Env, tag.envVar())
+	tag, tagPath := rand.Text(), filepath.Join(w.Scratch, tagFile)
+	if last, err := os.ReadFile(tagPath); err == nil { // The previous harness died during a turn.
+		killTagged(string(last))
+		_ = os.Remove(tagPath)
+	}
+	w.Env = append(w.Env, tagVariable+"="+tag)
 	var proc *program
 	defer func() { proc.stop() }()
 	lines := bufio.NewScanner(in)
@@ -58,7 +68,7 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			return fmt.Errorf("the input is not a turn in JSON: %w", err)
 		}
 		w.adjustReserve()
-		tag.beginTurn()
+		_ = os.WriteFile(tagPath, []byte(tag), 0o600) // If this fails, as on a full disk, the turn still runs.
 		var end harnessrpc.End
 		var err error
 		switch {
@@ -77,9 +87,9 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		_, end.Crashed = errors.AsType[crash](err)
 		if end.Crashed {
 			proc.kill()
-			tag.killAll()
+			killTagged(tag)
 		}
-		tag.endTurn()
+		_ = os.Remove(tagPath)
 		if err != nil {
 			if ctx.Err() != nil {
 				err = fmt.Errorf("the harness was stopped: %w", context.Cause(ctx))
@@ -89,4 +99,26 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		w.Report(harnessrpc.Report{End: &end})
 	}
 	return lines.Err()
+}
+
+// fatalSignals make a Go program exit as if it had a bug. Serve catches them, so that a worker who sends one is not mistaken for a
+// bug in the harness. A real fault still panics.
+var fatalSignals = []os.Signal{syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGSYS}
+
+// errSignalled is wrapped in the error of a program that was ended by a signal.
+var errSignalled = errors.New("signal")
+
+// causedByWorker reports whether a turn failed in a way that the model's own commands can cause: by a signal, by using up the
+// sandbox's disk or processes, or by damaging the harness's files.
+func (w Worker) causedByWorker(ctx context.Context, failure error) bool {
+	causes := []error{errSignalled, syscall.ENOSPC, syscall.EAGAIN, syscall.EACCES, syscall.EISDIR, syscall.ENOTDIR, syscall.EEXIST, syscall.ELOOP}
+	crashed, isCrash := errors.AsType[crash](failure)
+	// An external program reports a failed write only as text, or by crashing.
+	if !w.hasRoom(1) && (isCrash || strings.Contains(strings.ToLower(failure.Error()), syscall.ENOSPC.Error())) {
+		return true
+	}
+	if isCrash {
+		failure = crashed.error
+	}
+	return ctx.Err() != nil || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(failure, cause) })
 }

@@ -31,12 +31,22 @@ const (
 	lostNote = "Your earlier conversation could not be loaded, so this is a new one. Your files and show_firm say where things stand.\n\n"
 )
 
-// session returns the id of the current conversation, or "" if none has been started.
-func (w Worker) session() string { return w.sessionIn(sessionFile) }
+// read returns the text of a file in the worker's home, or "" if it can't be read.
+func (w Worker) read(name string) string {
+	data, _ := os.ReadFile(filepath.Join(w.Home, name))
+	return string(data)
+}
 
+// remove deletes files from the worker's home. They need not exist.
+func (w Worker) remove(names ...string) {
+	for _, name := range names {
+		_ = os.Remove(filepath.Join(w.Home, name))
+	}
+}
+
+// sessionIn returns the conversation's id that a file holds, or "" if it holds none.
 func (w Worker) sessionIn(file string) string {
-	stored, _ := os.ReadFile(filepath.Join(w.Home, file))
-	id, err := uuid.ParseBytes(stored)
+	id, err := uuid.Parse(w.read(file))
 	if err != nil {
 		return ""
 	}
@@ -52,16 +62,12 @@ func (w Worker) find(pattern string) string {
 	return found[0]
 }
 
-func (w Worker) forgetConversation() {
-	_ = os.Remove(filepath.Join(w.Home, sessionFile)) // The file may not exist.
-	w.unmarkTurn()
-	w.clearFailedStarts()
-}
-
-// loseConversation forgets the conversation, and has the next prompt tell the worker so.
-func (w Worker) loseConversation() {
-	w.forgetConversation()
-	_ = w.WriteFile(lostFile, "") // The disk may be full.
+// forgetConversation makes the next start begin a new conversation. If tell is true, the next prompt tells the worker so.
+func (w Worker) forgetConversation(tell bool) {
+	w.remove(sessionFile, turnStartFile, failedStartsFile)
+	if tell {
+		_ = w.WriteFile(lostFile, "") // The disk may be full.
+	}
 }
 
 // conversationIsGarbled reports whether the conversation's file doesn't even start with JSON, as when the worker's shell has
@@ -85,43 +91,26 @@ func (p *program) noteFailedStart() bool {
 	current, lost := filepath.Join(w.Home, sessionFile), filepath.Join(w.Home, lostFile)
 	if w.sessionIn(lostFile) != "" {
 		_ = os.Rename(lost, current) // If this fails, the worker is told of the loss.
-		w.unmarkTurn()
+		w.remove(turnStartFile)
 		return false
 	}
-	if w.countFailedStart() < maxFailedStarts {
+	count, _ := strconv.Atoi(w.read(failedStartsFile)) // A missing file counts as 0.
+	// If the count can't be written, the disk is the likelier cause.
+	if w.WriteFile(failedStartsFile, strconv.Itoa(count+1)) != nil || count+1 < maxFailedStarts {
 		return false
 	}
-	w.clearFailedStarts()
-	w.unmarkTurn()
+	w.remove(failedStartsFile, turnStartFile)
 	return p.conversationFile() != "" && os.Rename(current, lost) == nil
 }
 
 // conversationFile returns the path of the current conversation's file, or "" if there is none.
 func (p *program) conversationFile() string {
-	session := p.worker.session()
+	session := p.worker.sessionIn(sessionFile)
 	if session == "" {
 		return ""
 	}
 	return p.worker.find(p.conversationGlob(session))
 }
-
-// noteBegun clears the record of failures, once a program has accepted its first prompt.
-func (w Worker) noteBegun() {
-	w.clearFailedStarts()
-	_ = os.Remove(filepath.Join(w.Home, lostFile)) // The file seldom exists.
-}
-
-// countFailedStart increments the count and returns it. On a full disk it returns 0, since the disk is then the likelier cause.
-func (w Worker) countFailedStart() int {
-	stored, _ := os.ReadFile(filepath.Join(w.Home, failedStartsFile))
-	count, _ := strconv.Atoi(string(stored)) // A missing file counts as 0.
-	if w.WriteFile(failedStartsFile, strconv.Itoa(count+1)) != nil {
-		return 0
-	}
-	return count + 1
-}
-
-func (w Worker) clearFailedStarts() { _ = os.Remove(filepath.Join(w.Home, failedStartsFile)) }
 
 // markTurn notes where the current turn starts in the conversation's file. If that fails, as on a full disk, a refusal in this
 // turn loses the whole conversation.
@@ -136,21 +125,15 @@ func (p *program) markTurn() {
 	_ = p.worker.WriteFile(turnStartFile, fmt.Sprint(size))
 }
 
-func (w Worker) unmarkTurn() { _ = os.Remove(filepath.Join(w.Home, turnStartFile)) }
-
 // rollBack removes the current turn from the conversation. A provider that has refused a turn would refuse every later request
 // that includes it. The program must have stopped.
 func (p *program) rollBack() error {
-	defer p.worker.unmarkTurn()
-	mark, _ := os.ReadFile(filepath.Join(p.worker.Home, turnStartFile))
-	size, _ := strconv.ParseInt(string(mark), 10, 64) // If the turn's start was not noted, the whole conversation is dropped.
+	defer p.worker.remove(turnStartFile)
+	mark := p.worker.read(turnStartFile)
+	size, _ := strconv.ParseInt(mark, 10, 64) // If the turn's start was not noted, the whole conversation is dropped.
 	path := p.conversationFile()
 	if info, err := os.Stat(path); err != nil || size <= 0 || size > info.Size() {
-		if string(mark) == "0" { // This was the conversation's first turn.
-			p.worker.forgetConversation()
-		} else {
-			p.worker.loseConversation()
-		}
+		p.worker.forgetConversation(mark != "0") // If this was the conversation's first turn, nothing else is lost.
 		return nil
 	}
 	if err := os.Truncate(path, size); err != nil {

@@ -40,15 +40,15 @@ func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
 	if err := p.rollBack(); err != nil {
 		t.Fatal(err)
 	}
-	if kept, _ := os.ReadFile(w.find(file)); string(kept) != "one\n" || w.session() != session {
-		t.Errorf("the conversation %q holds %q", w.session(), kept)
+	if kept, _ := os.ReadFile(w.find(file)); string(kept) != "one\n" || w.sessionIn(sessionFile) != session {
+		t.Errorf("the conversation %q holds %q", w.sessionIn(sessionFile), kept)
 	}
 
 	write(file, "")
 	p.markTurn()
 	write(file, "a first turn, which was refused\n")
-	if err := p.rollBack(); err != nil || w.session() != "" {
-		t.Errorf("with nothing to keep, the conversation is %q (%v)", w.session(), err)
+	if err := p.rollBack(); err != nil || w.sessionIn(sessionFile) != "" {
+		t.Errorf("with nothing to keep, the conversation is %q (%v)", w.sessionIn(sessionFile), err)
 	}
 }
 
@@ -83,7 +83,7 @@ func TestAConversationIsGivenUpOnlyIfItStopsTheProgram(t *testing.T) {
 		_, err = p.runTurn(t.Context(), turn)
 		return err
 	}
-	file := func() string { return w.find((&claudeCode{}).conversationGlob(w.session())) }
+	file := func() string { return w.find((&claudeCode{}).conversationGlob(w.sessionIn(sessionFile))) }
 	conversation := func() string {
 		text, err := os.ReadFile(file())
 		check(err)

@@ -75,7 +75,7 @@ func (p *program) runTurn(ctx context.Context, t harnessrpc.Turn) (harnessrpc.To
 			text, cuts = promptAfterCut, cuts+1
 		default:
 			if turn.failure == nil {
-				p.worker.unmarkTurn()
+				p.worker.remove(turnStartFile)
 			}
 			return turn.tokens, turn.failure
 		}
@@ -92,7 +92,7 @@ func (p *program) exchange(text string, turn *turnState) bool {
 		ended := p.handleLine(line, turn)
 		if turn.began && !p.hasBegun {
 			p.hasBegun = true
-			p.worker.noteBegun()
+			p.worker.remove(failedStartsFile, lostFile)
 		}
 		if ended {
 			return p.hasBegun

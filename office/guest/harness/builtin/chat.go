@@ -114,7 +114,7 @@ func (p chat) send(ctx context.Context, m *model, steps []step) (step, error) {
 	service := openai.NewChatCompletionService(openAIOptions(m, func(body string) string { return "data: " + body + "\n\n" })...)
 	stream := service.NewStreaming(ctx, p.request(m, steps))
 	defer stream.Close()
-	var completion chatAccumulator
+	completion := chatAccumulator{callAt: map[int]*streamedCall{}}
 	var err error
 	for err == nil && stream.Next() {
 		err = completion.add(stream.Current().RawJSON())
@@ -146,15 +146,21 @@ func (chat) read(s *step) error {
 }
 
 func (chat) write(s step) any {
-	message := object{"role": "assistant", "content": s.text}
-	var calls []object
+	message := chatMessage{Role: "assistant", Content: s.text}
 	for _, c := range s.Calls {
-		calls = append(calls, chatCall(c.ID, c.Name, string(c.args)))
-	}
-	if calls != nil {
-		message["tool_calls"] = calls
+		message.ToolCalls = append(message.ToolCalls, chatCall(c.ID, c.Name, string(c.args)))
 	}
 	return message
+}
+
+// chatMessage is an assistant's message as a step's Reply stores it. Replies are compared as text, so the fields' order matters.
+type chatMessage struct {
+	Content          string   `json:"content"`
+	Reasoning        string   `json:"reasoning,omitempty"`
+	ReasoningContent string   `json:"reasoning_content,omitempty"`
+	ReasoningDetails []object `json:"reasoning_details,omitempty"`
+	Role             string   `json:"role"`
+	ToolCalls        []object `json:"tool_calls,omitempty"`
 }
 
 func chatCall(id, name, arguments string) object {

@@ -14,8 +14,10 @@ import (
 // that other servers need back, and it sums token counts that they send as running totals.
 type chatAccumulator struct {
 	content, reasoning, reasoningContent strings.Builder
-	details                              []*reasoningDetail
-	calls                                []*streamedCall
+	// details are OpenRouter's reasoning_details. lastDetail collects the newest one's text or summary, which comes in pieces.
+	details    []object
+	lastDetail strings.Builder
+	calls      []*streamedCall
 	// callAt holds the newest call for each index. Gemini gives all of its calls the same index.
 	callAt  map[int]*streamedCall
 	finish  string
@@ -27,12 +29,6 @@ type streamedCall struct {
 	id, name  string
 	arguments strings.Builder
 	extra     json.RawMessage
-}
-
-// reasoningDetail is one of OpenRouter's reasoning_details, whose text or summary comes in pieces.
-type reasoningDetail struct {
-	fields object
-	text   strings.Builder
 }
 
 // chatDelta is an assistant's message, or a piece of one.
@@ -122,9 +118,6 @@ func (a *chatAccumulator) addDelta(delta chatDelta) {
 	for _, piece := range delta.ReasoningDetails {
 		a.addDetail(piece)
 	}
-	if a.callAt == nil {
-		a.callAt = map[int]*streamedCall{}
-	}
 	for _, piece := range delta.ToolCalls {
 		c := a.callAt[piece.Index]
 		if c == nil || piece.Function.Name != "" && c.name != "" && (piece.ID != c.id && piece.ID != "" || harness.IsJSONObject(c.arguments.String()) && piece.Function.Arguments != "") {
@@ -145,31 +138,23 @@ var detailText = map[string]string{"reasoning.text": "text", "reasoning.summary"
 func (a *chatAccumulator) addDetail(piece object) {
 	kind, _ := piece["type"].(string)
 	last := len(a.details) - 1
-	if detailText[kind] == "" || last < 0 || a.details[last].fields["type"] != kind || fmt.Sprint(a.details[last].fields["index"]) != fmt.Sprint(piece["index"]) {
-		a.details = append(a.details, &reasoningDetail{fields: object{}})
+	if detailText[kind] == "" || last < 0 || a.details[last]["type"] != kind || fmt.Sprint(a.details[last]["index"]) != fmt.Sprint(piece["index"]) {
+		a.details = append(a.details, object{})
+		a.lastDetail.Reset()
 	}
 	detail := a.details[len(a.details)-1]
 	for key, value := range piece {
 		if text, _ := value.(string); key == detailText[kind] {
-			detail.text.WriteString(text)
-			detail.fields[key] = detail.text.String()
+			a.lastDetail.WriteString(text)
+			detail[key] = a.lastDetail.String()
 		} else if value != nil && value != "" {
-			detail.fields[key] = value
+			detail[key] = value
 		}
 	}
 }
 
-func (a *chatAccumulator) message() object {
-	message := object{"role": "assistant", "content": a.content.String()}
-	for key, text := range map[string]string{"reasoning": a.reasoning.String(), "reasoning_content": a.reasoningContent.String()} {
-		if text != "" {
-			message[key] = text
-		}
-	}
-	var details, calls []object
-	for _, detail := range a.details {
-		details = append(details, detail.fields)
-	}
+func (a *chatAccumulator) message() chatMessage {
+	var calls []object
 	for _, c := range a.calls {
 		whole := chatCall(c.id, c.name, cmp.Or(c.arguments.String(), "{}"))
 		if c.extra != nil {
@@ -177,10 +162,6 @@ func (a *chatAccumulator) message() object {
 		}
 		calls = append(calls, whole)
 	}
-	for key, list := range map[string][]object{"reasoning_details": details, "tool_calls": calls} {
-		if list != nil {
-			message[key] = list
-		}
-	}
-	return message
+	return chatMessage{Role: "assistant", Content: a.content.String(), ToolCalls: calls,
+		Reasoning: a.reasoning.String(), ReasoningContent: a.reasoningContent.String(), ReasoningDetails: a.details}
 }

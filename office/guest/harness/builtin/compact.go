@@ -12,19 +12,12 @@ import (
 // bytesPerToken is deliberately low, so that estimates of tokens err on the high side.
 const bytesPerToken = 3
 
-func sizeOf(steps []step) (bytes int) {
-	for _, s := range steps {
-		bytes += s.size()
-	}
-	return bytes
-}
-
 // isLong reports whether the next request would leave too little room for a reply and one more round of results. It reports false
 // for a conversation that is little more than the turn's prompt, since a summary would not shorten it.
 func (c *conversation) isLong(m *model) bool {
-	limit, size := (m.effectiveTurn().Window()-m.outputLimit())*4/5, sizeOf(c.Steps)
+	limit, size := (m.effectiveTurn().Window()-m.outputLimit())*4/5, sizeOf(c.Steps...)
 	used := c.Counted + int64(max(0, size-c.CountedBytes))/bytesPerToken
-	return used > limit && int64(size-c.Steps[c.current].size())/bytesPerToken > limit/4 && !strings.HasPrefix(c.Steps[len(c.Steps)-1].Prompt, prompt.SummaryHeading)
+	return used > limit && int64(size-sizeOf(c.Steps[c.current]))/bytesPerToken > limit/4 && !strings.HasPrefix(c.Steps[len(c.Steps)-1].Prompt, prompt.SummaryHeading)
 }
 
 // compact replaces the conversation with the turn's prompt and a summary that the model writes. The request for the summary starts
@@ -46,11 +39,11 @@ func (c *conversation) compact(ctx context.Context, m *model) error {
 // trim shortens the conversation when no summary can be had. It drops the older half, except for this turn's prompt and the newest
 // step, and reports whether the conversation got shorter.
 func (c *conversation) trim(m *model) bool {
-	before := sizeOf(c.Steps)
+	before := sizeOf(c.Steps...)
 	first := 0
 	for size := before; size > before/2 && first < len(c.Steps)-1; first++ {
 		if first != c.current {
-			size -= c.Steps[first].size()
+			size -= sizeOf(c.Steps[first])
 		}
 	}
 	head := []step{{Prompt: droppedNote}}
@@ -62,5 +55,5 @@ func (c *conversation) trim(m *model) bool {
 	}
 	c.Steps, c.Counted, c.CountedBytes = slices.Concat(head, c.Steps[first:]), 0, 0
 	c.dropReasoning(m)
-	return sizeOf(c.Steps) < before
+	return sizeOf(c.Steps...) < before
 }

@@ -1,12 +1,14 @@
 package builtin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"holdco/internal/diskroom"
 	"holdco/office/internal/harnessrpc"
@@ -97,7 +99,7 @@ func (c *conversation) rewrite(from, to protocol) (changed bool, err error) {
 		}
 		changed = changed || string(s.Reply) != before
 	}
-	c.CountedBytes = min(c.CountedBytes, sizeOf(c.Steps))
+	c.CountedBytes = min(c.CountedBytes, sizeOf(c.Steps...))
 	return changed, nil
 }
 
@@ -126,7 +128,7 @@ func (c *conversation) begin(turn int, prompt string) {
 func (c *conversation) add(reply step) {
 	c.Refused = false
 	if n := reply.tokens; n != (harnessrpc.Tokens{}) {
-		c.Counted, c.CountedBytes = n.Input+n.CacheWrite+n.CacheRead+n.Output, sizeOf(c.Steps)+len(reply.Reply)
+		c.Counted, c.CountedBytes = n.Input+n.CacheWrite+n.CacheRead+n.Output, sizeOf(c.Steps...)+len(reply.Reply)
 	}
 	if reply.Reply != nil { // Providers refuse to be sent an empty reply, even their own.
 		c.Steps = append(c.Steps, reply)
@@ -144,4 +146,61 @@ func (c *conversation) rollBack() {
 	}
 	c.Steps = append(c.Steps[:c.current], step{Prompt: refusedNote})
 	c.Refused, c.Counted, c.CountedBytes = true, 0, 0
+}
+
+// step is a prompt, or a reply with the results of its calls.
+type step struct {
+	Prompt string `json:"prompt,omitempty"`
+	// Reply is in the protocol's own form, since a model must get its signed reasoning back unchanged.
+	Reply json.RawMessage `json:"reply,omitempty"`
+	Calls []call          `json:"calls,omitempty"`
+
+	// text is read from Reply.
+	text string
+	// These are set only on a reply that has just arrived. cut says that it reached the output limit.
+	cut    bool
+	tokens harnessrpc.Tokens
+}
+
+type call struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	Result string `json:"result"`
+	Failed bool   `json:"failed,omitempty"`
+
+	// args is read from the step's Reply. garbled says that the arguments which the model sent could not be parsed.
+	args    json.RawMessage
+	garbled bool
+}
+
+func sizeOf(steps ...step) (bytes int) {
+	for _, s := range steps {
+		bytes += len(s.Prompt) + len(s.Reply)
+		for _, c := range s.Calls {
+			bytes += len(c.Result)
+		}
+	}
+	return bytes
+}
+
+// setContent stores the text and calls that a protocol has parsed from Reply. It keeps what else is known of the calls.
+func (s *step) setContent(text string, calls []call) {
+	for i := range min(len(calls), len(s.Calls)) {
+		calls[i].Result, calls[i].Failed, calls[i].garbled = s.Calls[i].Result, s.Calls[i].Failed, s.Calls[i].garbled
+	}
+	s.text, s.Calls = strings.TrimSpace(text), calls
+}
+
+// rewrite rebuilds Reply from the text and the calls, in a form that any provider accepts. The model's reasoning is lost.
+func (s *step) rewrite(p protocol) (err error) {
+	for i := range s.Calls {
+		c := &s.Calls[i]
+		c.ID, c.Name = validName(c.ID), validName(c.Name)
+		c.repairArguments()
+	}
+	if len(s.Calls) == 0 {
+		s.text = cmp.Or(s.text, "(no reply)")
+	}
+	s.Reply, err = json.Marshal(p.write(*s))
+	return err
 }

@@ -22,17 +22,12 @@ func (w worker) localTool(t harnessrpc.Turn, name string) toolFunc {
 	if !t.Shell {
 		return nil
 	}
-	switch name {
-	case shellName:
-		return withArguments(func(ctx context.Context, a shellArgs) (string, error) { return w.shell(ctx, t, a) })
-	case readName:
-		return withArguments(w.readFile)
-	case writeName:
-		return withArguments(w.writeFile)
-	case editName:
-		return withArguments(w.editFile)
-	}
-	return nil
+	return map[string]toolFunc{
+		shellName: withArguments(func(ctx context.Context, a shellArgs) (string, error) { return w.shell(ctx, t, a) }),
+		readName:  withArguments(w.readFile),
+		writeName: withArguments(w.writeFile),
+		editName:  withArguments(w.editFile),
+	}[name]
 }
 
 func withArguments[A any](run func(context.Context, A) (string, error)) toolFunc {

@@ -98,13 +98,11 @@ func (p messages) send(ctx context.Context, m *model, steps []step) (step, error
 	}
 	reply.cut = slices.Contains([]anthropic.StopReason{anthropic.StopReasonMaxTokens, anthropic.StopReasonModelContextWindowExceeded}, message.StopReason)
 
-	blocks, calls := []json.RawMessage{}, 0
+	blocks := []json.RawMessage{}
 	for i, block := range message.Content {
 		if block.Type == "tool_use" {
-			if input := inputs[int64(i)]; input != nil && !json.Valid([]byte(input.String())) {
-				reply.garbled = append(reply.garbled, calls)
-			}
-			calls++
+			input := inputs[int64(i)]
+			reply.Calls = append(reply.Calls, call{garbled: input != nil && !json.Valid([]byte(input.String()))})
 		}
 		if block.Type != "text" || strings.TrimSpace(block.Text) != "" { // Anthropic rejects a blank text block.
 			blocks = append(blocks, json.RawMessage(block.RawJSON()))

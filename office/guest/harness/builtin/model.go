@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -8,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office/guest/harness"
 	"holdco/office/internal/harnessrpc"
+	"holdco/office/internal/prompt"
 	"holdco/office/internal/toolrpc"
 )
 
@@ -25,6 +28,7 @@ type object = map[string]any
 // protocol is a client for one of models.Protocols.
 type protocol interface {
 	// send streams the reply to a conversation, and returns it with Reply, cut and tokens set. Its tokens count even with an error.
+	// If Reply can't show which calls are garbled, Calls does.
 	send(ctx context.Context, m *model, steps []step) (step, error)
 	// read fills in a step's text and its calls' ids, names and arguments from its Reply.
 	read(s *step) error
@@ -82,7 +86,7 @@ func (m *model) ask(ctx context.Context, conv *conversation, more ...step) (step
 		}
 		rejection, isHTTP := errors.AsType[*httpError](err)
 		switch {
-		case !isHTTP || !rejection.isAboutRequest():
+		case !isHTTP || !slices.Contains(rejections, rejection.status):
 			return step{}, err
 		case m.learnFrom(rejection.body):
 		case models.SaysStaleReasoning(rejection.body) && conv.dropReasoning(m):
@@ -127,7 +131,6 @@ func (m *model) makeReplayable(reply *step, earlier []step) error {
 		if taken[c.ID] {
 			c.ID = "call_" + rand.Text()
 		}
-		c.garbled = slices.Contains(reply.garbled, i)
 		taken[c.ID] = true
 	}
 	if rewrite {
@@ -147,4 +150,49 @@ func (c *call) repairArguments() {
 		c.garbled = c.garbled || strings.TrimSpace(string(c.args)) != ""
 		c.args = json.RawMessage("{}")
 	}
+}
+
+const (
+	maxReplyBytes = 32 << 20
+	maxExcerpt    = 1000
+)
+
+// httpError is an error response from a model's server. It keeps the whole body, since a server that speaks another maker's
+// protocol seldom follows that maker's format for errors.
+type httpError struct {
+	status int
+	body   string
+}
+
+func (e *httpError) Error() string {
+	return fmt.Sprintf("the model's API answered HTTP %d: %s", e.status, prompt.Clip(prompt.Line(e.body), maxExcerpt))
+}
+
+// rejections are the statuses after which a changed request might succeed. Gateways pass on some such errors with the status 500.
+var rejections = []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusInternalServerError}
+
+// transport is the HTTP client that the SDKs are given. It sets no time limit, because netguard gives up on a silent provider.
+type transport struct {
+	client *http.Client
+	// asEvents turns the reply of a server that doesn't stream into the events of one that does. The body is on one line.
+	asEvents func(body string) string
+}
+
+func (t transport) Do(request *http.Request) (*http.Response, error) {
+	response, err := t.client.Do(request)
+	if err != nil || response.StatusCode == http.StatusOK && strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream") {
+		return response, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errCutOff, err)
+	}
+	var line bytes.Buffer
+	var failure struct{ Error any }
+	if response.StatusCode != http.StatusOK || json.Compact(&line, body) != nil || json.Unmarshal(body, &failure) != nil || failure.Error != nil {
+		return nil, &httpError{response.StatusCode, string(body)}
+	}
+	response.Body = io.NopCloser(strings.NewReader(t.asEvents(line.String())))
+	return response, nil
 }

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"holdco/office/internal/harnessrpc"
-
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/param"
 	"github.com/openai/openai-go/v3/responses"
 	"github.com/openai/openai-go/v3/shared"
+
+	"holdco/office/internal/harnessrpc"
 )
 
 // responsesAPI is OpenAI's Responses API. A step's Reply is the list of a response's output items.
