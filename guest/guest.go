@@ -55,9 +55,9 @@ type Init struct {
 	prepared     *storeSizes // from Prepare until the first Setup
 }
 
-// New prepares the sandbox's files and opens the host socket. From then on Init reaps every child of this process, so no
-// other code may wait for one.
-func New(c Config) (*Init, error) {
+// serve prepares the sandbox's files, opens the host socket, and then answers the channels of the listener that listen returns.
+// It returns only if it fails. Init reaps every child of this process, so no other code may wait for one.
+func serve(c Config, listen func() (net.Listener, error)) error {
 	c.Writable, c.Roots = cmp.Or(c.Writable, "/"), cmp.Or(c.Roots, bundlePath)
 	// Commands may run as init's user, and so may signal it. The kernel shields process 1 only from signals that have no
 	// handler, and Go installs handlers. So catch them all: commands would inherit ignored signals, but not caught ones.
@@ -65,26 +65,25 @@ func New(c Config) (*Init, error) {
 	in := &Init{config: c}
 	in.server.Guest = in
 	if err := in.createSystemFiles(); err != nil {
-		return nil, fmt.Errorf("preparing the sandbox's files: %w", err)
+		return fmt.Errorf("preparing the sandbox's files: %w", err)
 	}
 	socket, err := in.listenForHost()
 	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", channel.HostSocket, err)
+		return fmt.Errorf("opening %s: %w", channel.HostSocket, err)
 	}
+	defer socket.Close()
 	starter := newStarter(c.Refused)
 	if in.children, err = newChildren(starter); err == nil && starter.listener >= 0 {
 		err = serveGate(starter.listener, &in.server.Gate, in.children)
 	}
 	if err != nil {
-		socket.Close()
-		return nil, err
+		return err
 	}
 	go accept(socket, in.server.Forward)
-	return in, nil
-}
-
-// Serve answers each channel that arrives on l, until l is closed.
-func (in *Init) Serve(l net.Listener) error {
+	l, err := listen()
+	if err != nil {
+		return err
+	}
 	accept(l, func(conn net.Conn) {
 		if err := in.server.Serve(conn); err != nil {
 			fmt.Fprintln(os.Stderr, "init: a channel did not open:", err)
@@ -95,12 +94,12 @@ func (in *Init) Serve(l net.Listener) error {
 
 // accept serves l until it is closed. It retries after other errors, since a command can use up memory or descriptors for a
 // while.
-func accept(l net.Listener, serve func(net.Conn)) {
+func accept(l net.Listener, handle func(net.Conn)) {
 	for {
 		conn, err := l.Accept()
 		switch {
 		case err == nil:
-			go serve(conn)
+			go handle(conn)
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:

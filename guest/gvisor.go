@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,17 +15,9 @@ import (
 	"holdco/internal/channel"
 )
 
-// Scratch describes the writable folders of a sandbox on gVisor.
-type Scratch struct {
-	Folders []string
-	// Size is in bytes, for all of them together. Zero asks for no limit.
-	Size int64
-	Exec bool
-}
-
 // ServeGVisor is the init of a gVisor sandbox, and runs as its root user. Channels arrive over standard input, which is a
 // trunk (see channel.ListenTrunk). It returns only if it fails.
-func ServeGVisor(scratch Scratch, pids int64, permitRoot bool) error {
+func ServeGVisor(o channel.GVisorOptions) error {
 	// runsc makes its mount points writable by everyone.
 	for _, top := range []string{"/dev", "/etc", "/run"} {
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
@@ -34,10 +27,10 @@ func ServeGVisor(scratch Scratch, pids int64, permitRoot bool) error {
 			return nil
 		})
 	}
-	if err := scratch.mount(); err != nil {
+	if err := mountScratch(o); err != nil {
 		return fmt.Errorf("mounting the writable folders: %w", err)
 	}
-	limits := map[int]int64{unix.RLIMIT_NPROC: pids, unix.RLIMIT_NOFILE: 16384}
+	limits := map[int]int64{unix.RLIMIT_NPROC: o.Pids, unix.RLIMIT_NOFILE: 16384}
 	for resource, most := range limits {
 		var now unix.Rlimit
 		if err := unix.Getrlimit(resource, &now); err == nil && most > 0 {
@@ -54,33 +47,26 @@ func ServeGVisor(scratch Scratch, pids int64, permitRoot bool) error {
 		}
 	}
 	config := Config{Roots: channel.HostRoots}
-	if !permitRoot {
+	if !o.Root {
 		config.NoRoot = errRootNotPermitted
 	}
-	in, err := New(config)
-	if err != nil {
-		return err
-	}
-	l, err := channel.ListenTrunk(os.Stdin)
-	if err != nil {
-		return err
-	}
-	return in.Serve(l)
+	return serve(config, func() (net.Listener, error) { return channel.ListenTrunk(os.Stdin) })
 }
 
-func (s Scratch) mount() error {
+// mountScratch mounts the writable folders, which share one tmpfs.
+func mountScratch(o channel.GVisorOptions) error {
 	const shared = "/run/scratch"
 	flags, options := uintptr(unix.MS_NOSUID|unix.MS_NODEV), "mode=700"
-	if !s.Exec {
+	if !o.Exec {
 		flags |= unix.MS_NOEXEC
 	}
-	if s.Size > 0 {
-		options += fmt.Sprint(",size=", s.Size)
+	if o.Disk > 0 {
+		options += fmt.Sprint(",size=", o.Disk)
 	}
 	if err := errors.Join(os.Mkdir(shared, 0o700), unix.Mount("scratch", shared, "tmpfs", flags, options)); err != nil {
 		return err
 	}
-	for i, folder := range s.Folders {
+	for i, folder := range o.Folders {
 		part := filepath.Join(shared, strconv.Itoa(i))
 		if err := errors.Join(os.Mkdir(part, 0o700), unix.Chmod(part, 0o1777), unix.Mount(part, folder, "", unix.MS_BIND, "")); err != nil {
 			return fmt.Errorf("%s: %w", folder, err)

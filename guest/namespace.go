@@ -43,11 +43,7 @@ func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr, containers bool) er
 	} else if users, _ := os.ReadFile("/proc/self/uid_map"); bytes.Count(users, []byte("\n")) < 2 {
 		config.NoRoot = errOneUser
 	}
-	in, err := New(config)
-	if err != nil {
-		return err
-	}
-	return in.Serve(l)
+	return serve(config, func() (net.Listener, error) { return l, nil })
 }
 
 // clearInheritableCaps empties the inheritable capabilities of every thread, and with them the ambient ones.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
+	"holdco/internal/pipe"
 )
 
 // pipes holds both ends of a command's standard input, output and error.
@@ -84,16 +85,14 @@ func passOutput(to io.Writer, from *os.File) {
 	if _, err := io.Copy(to, from); !errors.Is(err, os.ErrDeadlineExceeded) {
 		return
 	}
-	raw, err := from.SyscallConn()
-	if err != nil {
-		return
-	}
-	_ = raw.Control(func(fd uintptr) {
-		held, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+	_ = pipe.Control(from, func(fd int) error {
+		held, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
 		buf := make([]byte, held)
-		if n, _ := unix.Read(int(fd), buf); n > 0 {
-			_, _ = to.Write(buf[:n])
+		n, err := unix.Read(fd, buf)
+		if n > 0 {
+			_, err = to.Write(buf[:n])
 		}
+		return err
 	})
 }
 

@@ -48,7 +48,8 @@ func newStarter(refused []uint32) *starter {
 	go work()
 	s.do(func() {
 		s.view = fmt.Sprintf("/proc/self/task/%d/root", unix.Gettid())
-		if !readsMemory() {
+		// The gate needs process_vm_readv, to read the arguments of an exec.
+		if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); err != nil {
 			return
 		}
 		// Without the first flag, which needs Linux 5.19, a signal to a command that waits at the gate would fail its exec.
@@ -60,12 +61,6 @@ func newStarter(refused []uint32) *starter {
 		}
 	})
 	return s
-}
-
-// readsMemory reports whether process_vm_readv works here. The gate needs it to read the arguments of an exec.
-func readsMemory() bool {
-	_, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0)
-	return err == nil
 }
 
 // do runs job on the starter's thread, and waits for it.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
+	"holdco/internal/pipe"
 )
 
 // terminal is a pseudoterminal. Init uses the master, ours, and the command uses the slave, theirs.
@@ -22,7 +23,7 @@ func openTerminal(user int, size channel.Size) (*terminal, error) {
 	}
 	t := &terminal{ours: ours}
 	var number uint32
-	err = t.control(func(fd int) (err error) {
+	err = pipe.Control(t.ours, func(fd int) (err error) {
 		if number, err = unix.IoctlGetUint32(fd, unix.TIOCGPTN); err != nil {
 			return err
 		}
@@ -41,17 +42,8 @@ func openTerminal(user int, size channel.Size) (*terminal, error) {
 	return t, nil
 }
 
-// control calls use with the master's descriptor. File.Fd would switch that to blocking mode.
-func (t *terminal) control(use func(fd int) error) (failure error) {
-	raw, err := t.ours.SyscallConn()
-	if err == nil {
-		err = raw.Control(func(fd uintptr) { failure = use(int(fd)) })
-	}
-	return errors.Join(err, failure)
-}
-
 func (t *terminal) resize(size channel.Size) error {
-	return t.control(func(fd int) error {
+	return pipe.Control(t.ours, func(fd int) error {
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: size.Columns, Row: size.Rows})
 	})
 }
@@ -107,7 +99,7 @@ func (t *terminal) copyInput(from io.Reader) {
 func (t *terminal) drain(to io.Writer) {
 	const mostHeld = 128 << 10
 	buf := make([]byte, 4096)
-	_ = t.control(func(fd int) error {
+	_ = pipe.Control(t.ours, func(fd int) error {
 		for passed := 0; passed < mostHeld; {
 			n, err := unix.Read(fd, buf)
 			if n <= 0 {

@@ -3,9 +3,12 @@ package guest
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"time"
 
+	"github.com/mdlayher/vsock"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -29,7 +32,7 @@ func ServeVM(o vmboot.Options) error {
 			return err
 		}
 	}
-	if err := configureNetwork(); err != nil {
+	if err := guestnet.Configure(new(netlink.Handle), "eth0"); err != nil {
 		return err
 	}
 	// The kernel starts init with a hard limit of 4096, which a compiler or a server soon reaches.
@@ -46,23 +49,15 @@ func ServeVM(o vmboot.Options) error {
 	if err != nil {
 		return fmt.Errorf("limiting commands: %w", err)
 	}
-	config := Config{Cgroup: cgroup, SetClock: true}
-	if !o.Root {
-		config.NoRoot = errRootNotPermitted
-	}
-	in, err := New(config)
-	if err != nil {
-		return err
-	}
 	listen := listenVsock
 	if o.Serial {
 		listen = listenSerial
 	}
-	l, err := listen()
-	if err != nil {
-		return err
+	config := Config{Cgroup: cgroup, SetClock: true}
+	if !o.Root {
+		config.NoRoot = errRootNotPermitted
 	}
-	return in.Serve(l)
+	return serve(config, listen)
 }
 
 const maxOpenFiles = 1 << 16
@@ -115,12 +110,43 @@ func commandCgroup(o vmboot.Options) (*os.File, error) {
 	return os.Open(dir)
 }
 
-// configureNetwork gives the VM's network card its address and route.
-func configureNetwork() error {
-	h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+func listenVsock() (net.Listener, error) {
+	l, err := vsock.ListenContextID(unix.VMADDR_CID_ANY, channel.VsockPort, nil)
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("listening on vsock: %w", err)
 	}
-	defer h.Close()
-	return guestnet.Configure(h, "eth0")
+	return hostOnly{l}, nil
+}
+
+// hostOnly drops vsock connections from inside the VM, through which a command could pose as the host.
+type hostOnly struct{ net.Listener }
+
+func (l hostOnly) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if peer, ok := conn.RemoteAddr().(*vsock.Addr); ok && peer.ContextID == vsock.Host {
+			return conn, nil
+		}
+		conn.Close()
+	}
+}
+
+// listenSerial accepts channels on the VM's virtio serial port, which only root can open. The port appears shortly after
+// its module loads.
+func listenSerial() (net.Listener, error) {
+	if _, err := os.Stat("/sys/class/virtio-ports"); err != nil {
+		return nil, errors.New("this image's kernel has not loaded virtio_console, which QEMU's channel needs; build the image again")
+	}
+	for range 6000 {
+		if ports, _ := filepath.Glob("/dev/vport*p1"); len(ports) > 0 {
+			if port, err := os.OpenFile(ports[0], os.O_RDWR, 0); err == nil {
+				return channel.ListenTrunk(port)
+			}
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil, fmt.Errorf("the channel's serial port: %w", os.ErrNotExist)
 }

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -67,16 +66,10 @@ func (in *Init) Wake(now time.Time, seed []byte) error {
 	if err == nil {
 		err = unix.IoctlSetInt(int(random.Fd()), unix.RNDRESEEDCRNG, 0)
 	}
-	if err != nil {
-		return fmt.Errorf("reseeding: %w", err)
-	}
-	return nil
+	return os.NewSyscallError("reseeding", err)
 }
 
 func setClock(now time.Time) error {
 	spec := unix.NsecToTimespec(now.UnixNano())
-	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &spec); err != nil {
-		return fmt.Errorf("setting the clock: %w", err)
-	}
-	return nil
+	return os.NewSyscallError("setting the clock", unix.ClockSettime(unix.CLOCK_REALTIME, &spec))
 }

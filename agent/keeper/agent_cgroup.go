@@ -82,18 +82,14 @@ func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 
 func newCgroupName() string { return cgroupPrefix + strings.ToLower(rand.Text()[:16]) }
 
-// addFreezer returns the sandbox's version 2 cgroup, and adds one to the plan if needed. It returns "" if the host has none.
-func (p cgroupPlan) addFreezer(parents map[string]cgroupParent) string {
-	parent, ok := parents[freezer]
-	if !ok {
-		return ""
-	}
+// below returns the sandbox's cgroup below parent, and adds one to the plan if it has none there.
+func (p cgroupPlan) below(parent string) string {
 	for dir := range p {
-		if filepath.Dir(dir) == parent.dir {
+		if filepath.Dir(dir) == parent {
 			return dir
 		}
 	}
-	dir := filepath.Join(parent.dir, newCgroupName())
+	dir := filepath.Join(parent, newCgroupName())
 	p[dir] = nil
 	return dir
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/moby/sys/mountinfo"
 )
@@ -44,10 +43,7 @@ func CheckContainers() error {
 // withRange returns an owner whose user is the first of containerIDs consecutive users.
 func (o owner) withRange() (owner, error) {
 	first := firstRandomID + containerIDs*rand.IntN(randomIDCount/containerIDs)
-	whole := func(ranges []syscall.SysProcIDMap) bool {
-		return slices.ContainsFunc(ranges, func(r syscall.SysProcIDMap) bool { return first >= r.HostID && first+containerIDs <= r.HostID+r.Size })
-	}
-	if !o.Drawn || !whole(o.keeperUIDs) || !whole(o.keeperGIDs) {
+	if !o.Drawn || !o.maps(first, containerIDs) {
 		return o, errors.New("containers need a range of 65,536 users, which this agent does not have; " +
 			"run it as root outside any user namespace, or use `isolation: vm`")
 	}
@@ -98,9 +94,7 @@ func (cfg *config) planContainers(plan cgroupPlan) (err error) {
 	parents, err := containerParents()
 	cfg.Hierarchies = slices.Sorted(maps.Keys(parents))
 	for _, parent := range parents {
-		if !slices.ContainsFunc(plan.dirs(), func(dir string) bool { return filepath.Dir(dir) == parent }) {
-			plan[filepath.Join(parent, newCgroupName())] = nil
-		}
+		plan.below(parent)
 	}
 	return err
 }

@@ -56,7 +56,7 @@ func Adopt(ctx context.Context, dir string) (*Handle, error) {
 
 func openHandle(dir string, keeper identity) (*Handle, error) {
 	p, err := keeper.find()
-	if err == nil && !p.running() {
+	if err == nil && hasExited(p.fd) {
 		p.close()
 		err = driver.ErrGone
 	}
@@ -69,7 +69,7 @@ func openHandle(dir string, keeper identity) (*Handle, error) {
 	go func() {
 		if p.await() {
 			p.close()
-			h.err = exitError(dir, "the sandbox has ended")
+			h.err = errors.New("the sandbox has ended" + exitDetails(dir))
 			if _, err := os.Stat(filepath.Join(dir, insideFile)); err == nil {
 				h.err = fmt.Errorf("%w%s", driver.ErrEndedInside, exitDetails(dir))
 			}

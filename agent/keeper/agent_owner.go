@@ -61,12 +61,12 @@ func chooseOwner() (owner, error) {
 func pickOwner(uid, gid int, hostRoot bool, uids, gids []syscall.SysProcIDMap) (owner, error) {
 	if uid == 0 {
 		for _, id := range []int{firstRandomID + 2*rand.IntN(randomIDCount/2) + 1, nobody} {
-			if !covers(uids, id) || !covers(gids, id) {
-				continue
-			}
 			// The keeper's namespace maps every user, so that the keeper can reach whatever files the caller can.
 			o := owner{UID: id, GID: id, Drawn: true, keeperUIDs: uids, keeperGIDs: gids}
-			if covers(uids, id-1) && covers(gids, id-1) {
+			if !o.maps(id, 1) {
+				continue
+			}
+			if o.maps(id-1, 1) {
 				o.Spare = id - 1
 			}
 			return o, nil
@@ -94,8 +94,10 @@ func sameIDs(table string) []syscall.SysProcIDMap {
 	return ranges
 }
 
-func covers(ranges []syscall.SysProcIDMap, id int) bool {
-	return slices.ContainsFunc(ranges, func(r syscall.SysProcIDMap) bool { return id >= r.HostID && id-r.HostID < r.Size })
+// maps reports whether the keeper's namespace has count consecutive ids from first on, both as users and as groups.
+func (o owner) maps(first, count int) bool {
+	covers := func(r syscall.SysProcIDMap) bool { return first >= r.HostID && first+count <= r.HostID+r.Size }
+	return slices.ContainsFunc(o.keeperUIDs, covers) && slices.ContainsFunc(o.keeperGIDs, covers)
 }
 
 // copyDevices makes a device node for the jail's user for each device that not everyone may open, and leaves the host's

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
+	"holdco/internal/pipe"
 )
 
 // RelayCommand is the command of holdco-guest that runs RelayMain. Its first argument is "0" or "3": the descriptor on
@@ -36,7 +37,7 @@ func relay(args []string) error {
 	if err := errors.Join(err, inherited.Close()); err != nil {
 		return err
 	}
-	trunk, far, err := socketPair()
+	trunk, far, err := pipe.ForChild()
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,9 @@
 // The keeper never interprets what the jailed program sends, and never maps the host's root user into a jail.
 package keeper
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+)
 
 // The commands of holdco-guest that run Main and JailMain.
 const (
@@ -122,3 +124,40 @@ const (
 	// Folder is an empty folder.
 	Folder
 )
+
+// The keeper's files, relative to Spec.Dir.
+const (
+	ownDir        = "keeper"
+	stateFile     = "keeper/state.json"
+	outcomeFile   = "keeper/outcome"      // the keeper's own standard error
+	insideFile    = "keeper/ended-inside" // exists if the jail ended itself or ran out of its own memory
+	logFile       = "keeper/log"
+	socketsSocket = "keeper/sockets.sock"
+	pauseSocket   = "keeper/pause.sock"
+	stageDir      = "keeper/stage"
+)
+
+// devicesFD is the keeper's descriptor for the folder that copyDevices made.
+const devicesFD = 3
+
+// config is what the agent sends to a keeper, and the keeper to its jail, as JSON on standard input. The field names are
+// the keys.
+type config struct {
+	Spec
+	Owner   owner
+	Cgroups []string
+	// Enforced lists the limits that the host can enforce. See Enforces.
+	Enforced []string
+	// Freezer is the member of Cgroups that can pause the jail, or "".
+	Freezer string
+	// Joined lists the cgroups that the jail starts in. Hierarchies lists the cgroup hierarchies that a jail with
+	// Containers mounts.
+	Joined, Hierarchies []string
+	// TaskLists is how many "tasks" files of version 1 cgroups the jail inherits, from tasksFD on.
+	TaskLists int
+	// Copied maps a Device's Source to the name of its copy in the folder devicesFD.
+	Copied map[string]string
+}
+
+// tasksFD is the first descriptor through which the jail joins its version 1 cgroups.
+const tasksFD = RootFD + 1

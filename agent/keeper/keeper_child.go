@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"holdco/internal/pipe"
 )
 
 // jail is the keeper's only child process. It runs JailMain, which then execs the jailed program.
@@ -26,7 +28,7 @@ type jail struct {
 
 // forkJail starts JailMain in new namespaces. The child does nothing until release is called.
 func (cfg *config) forkJail(root *os.File) (*jail, error) {
-	conn, far, err := socketPair()
+	conn, far, err := pipe.ForChild()
 	if err != nil {
 		return nil, err
 	}

@@ -131,11 +131,8 @@ func kilobytes(table []byte, key string) int64 {
 }
 
 func field(text []byte, index int) string {
-	for word := range bytes.FieldsSeq(text) {
-		if index == 0 {
-			return string(word)
-		}
-		index--
+	if words := bytes.Fields(text); index < len(words) {
+		return string(words[index])
 	}
 	return ""
 }

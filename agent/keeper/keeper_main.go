@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"holdco/internal/pipe"
 	"holdco/netguard/capture"
 )
 
@@ -101,17 +103,41 @@ func (cfg *config) buildSandbox() (*jail, error) {
 	if err := j.release(cfg); err != nil {
 		return nil, err
 	}
-	pauses, err := cfg.listen(pauseSocket)
-	if err != nil {
+	if err := cfg.serve(pauseSocket, cfg.pauseHandler()); err != nil {
 		return nil, err
 	}
-	go cfg.servePauses(pauses)
-	l, err := cfg.listen(socketsSocket)
+	return j, cfg.serve(socketsSocket, func(conn *net.UnixConn) {
+		rights := unix.UnixRights(descriptor(sockets.TCP), descriptor(sockets.DNS), descriptor(sockets.Rejects))
+		_, _, _ = conn.WriteMsgUnix([]byte{stateVersion}, rights, nil) // If this fails, the agent sees the connection close.
+	})
+}
+
+// descriptor returns a socket's number. That is safe only because the socket is never closed.
+func descriptor(c syscall.Conn) int {
+	number := -1
+	_ = pipe.Control(c, func(fd int) error { number = fd; return nil })
+	return number
+}
+
+// serve answers the connections to a socket below Dir, one at a time and in the order of their arrival. Only the agent's user
+// can reach the socket's folder.
+func (cfg *config) serve(name string, answer func(*net.UnixConn)) error {
+	l, err := cfg.listen(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	go serveSockets(l, sockets)
-	return j, nil
+	go func() {
+		for {
+			conn, err := l.AcceptUnix()
+			if err != nil {
+				time.Sleep(100 * time.Millisecond) // The host is short of memory or descriptors.
+				continue
+			}
+			answer(conn)
+			conn.Close()
+		}
+	}()
+	return nil
 }
 
 // listen listens on a socket below Dir. It binds through /proc/self/fd, because a socket's path must be short.
@@ -129,25 +155,70 @@ func (cfg *config) listen(name string) (*net.UnixListener, error) {
 	return l, nil
 }
 
-// serveSockets sends netguard's sockets to everyone who connects. Only the agent's user can reach the listener's folder.
-func serveSockets(l *net.UnixListener, sockets *capture.Sockets) {
-	for {
-		conn, err := l.AcceptUnix()
-		if err != nil {
-			time.Sleep(100 * time.Millisecond) // The host is short of memory or descriptors.
-			continue
+// The protocol of pauseSocket: the agent sends askPause or askResume, and the keeper answers with done or with an error's text.
+const (
+	askPause  = 'P'
+	askResume = 'R'
+	done      = "done"
+)
+
+// pauseTimeout bounds the wait for processes that are in a system call. Such a process stops before it runs any more of its
+// own code.
+const pauseTimeout = 2 * time.Second
+
+// pauseHandler returns the function that answers one request on pauseSocket.
+func (cfg *config) pauseHandler() func(*net.UnixConn) {
+	paused := false
+	return func(conn *net.UnixConn) {
+		what := make([]byte, 1)
+		_ = conn.SetDeadline(time.Now().Add(time.Minute)) // never fails on an open socket
+		_, err := conn.Read(what)
+		if pause := what[0] == askPause; err == nil && (paused || pause) {
+			if err = cfg.freeze(pause); err == nil {
+				paused = pause
+			}
 		}
-		// If this fails, the agent sees the connection close.
-		_, _, _ = conn.WriteMsgUnix([]byte{stateVersion}, unix.UnixRights(descriptor(sockets.TCP), descriptor(sockets.DNS), descriptor(sockets.Rejects)), nil)
-		conn.Close()
+		answer := done
+		if err != nil {
+			answer = err.Error()
+		}
+		_, _ = io.WriteString(conn, answer) // If this fails, the agent sees the connection close.
 	}
 }
 
-// descriptor returns a socket's number. That is safe only because the socket is never closed.
-func descriptor(c syscall.Conn) int {
-	number := -1
-	if raw, err := c.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { number = int(fd) })
+// freeze pauses or resumes the sandbox. It prefers the version 2 cgroup freezer, which no process can see or undo, and falls back
+// to signals. It avoids the version 1 freezer, whose processes can't be killed, so a paused sandbox would outlast its keeper.
+func (cfg *config) freeze(on bool) error {
+	var err error
+	settled := allStopped
+	switch {
+	case cfg.Freezer != "":
+		err = writeControl(cfg.Freezer, "cgroup.freeze", map[bool]string{false: "0", true: "1"}[on])
+		settled = func() bool {
+			events, _ := os.ReadFile(filepath.Join(cfg.Freezer, "cgroup.events")) // If this fails, pauseTimeout ends the wait.
+			return bytes.Contains(events, []byte("frozen 1"))
+		}
+	// For process 1 of a PID namespace, the pid -1 means every other process in the namespace.
+	case on:
+		err = unix.Kill(-1, unix.SIGSTOP)
+	default:
+		err = unix.Kill(-1, unix.SIGCONT)
 	}
-	return number
+	for began := time.Now(); on && err == nil && !settled() && time.Since(began) < pauseTimeout; {
+		time.Sleep(2 * time.Millisecond)
+	}
+	return err
+}
+
+// allStopped reports whether no thread of the sandbox is running or sleeping.
+func allStopped() bool {
+	proc := os.DirFS("/proc")
+	for _, pid := range numbered(proc, ".") {
+		for _, thread := range numbered(proc, pid+"/task") {
+			if state := field(statOf(proc, pid+"/task/"+thread), statState); state == "R" || state == "S" {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -111,19 +111,17 @@ func (cfg *config) addEntry(e Entry, name string) error {
 		if err := cfg.makeDirs(e.Source); err != nil {
 			return err
 		}
-		return cfg.bind(e, target)
 	case Device:
 		if copied, ok := cfg.Copied[e.Source]; ok {
 			e.Source = filepath.Join(stagedDevices, copied)
 		}
-		return cfg.bind(e, target)
 	case View:
 		return cfg.mountView(e, target, name)
 	case Bind:
-		return cfg.bind(e, target)
 	default:
 		return cfg.makeDirs(target)
 	}
+	return cfg.bind(e, target)
 }
 
 // makeDirs is like os.MkdirAll, and gives each new folder to the jail's user.

@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -23,11 +22,9 @@ const (
 // that the program can still run.
 func keepLog(path string, from io.Reader) {
 	for {
-		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		f, _ := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // If this fails, so do the nil file's methods.
 		n, _ := io.CopyN(bestEffort{f}, from, logHalf)
-		if err == nil {
-			f.Close()
-		}
+		f.Close()
 		if n < logHalf {
 			return
 		}
@@ -77,5 +74,3 @@ func exitDetails(dir string) string {
 	}
 	return words
 }
-
-func exitError(dir, what string) error { return errors.New(what + exitDetails(dir)) }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -61,4 +62,36 @@ func main() {
 	fmt.Fprintf(os.Stderr, "usage: holdco-guest %s\nHoldco runs this program itself; the one for people is holdco.\n",
 		strings.Join(slices.Sorted(maps.Keys(commands)), " | "))
 	os.Exit(2)
+}
+
+// The commands below are process 1 inside a sandbox. Each returns only if it fails.
+
+func namespaceInit(args []string) int {
+	var rootCaps []uintptr
+	if slices.Contains(args, namespace.RootArg) {
+		rootCaps = keeper.RootCaps
+	}
+	err := guest.ServeJailed(keeper.ChannelFD, keeper.RootFD, rootCaps, slices.Contains(args, namespace.ContainersArg))
+	fmt.Fprintln(os.Stderr, "init:", err)
+	return 1
+}
+
+func gvisorInit(args []string) int {
+	var o channel.GVisorOptions
+	if os.Getpid() != 1 || json.Unmarshal([]byte(strings.Join(args, "")), &o) != nil {
+		fmt.Fprintln(os.Stderr, "this command runs only as the init of a sandbox")
+		return 2
+	}
+	fmt.Fprintln(os.Stderr, "init:", guest.ServeGVisor(o))
+	return 1
+}
+
+func vmInit(args []string) int {
+	options, err := vmboot.ParseOptions(args)
+	if err == nil {
+		err = guest.ServeVM(options)
+	}
+	fmt.Fprintln(os.Stderr, "init:", err)
+	vmboot.Halt()
+	return 1
 }

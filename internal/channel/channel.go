@@ -44,6 +44,15 @@ const InitThreads = 16
 // VsockPort is where a VM's init listens for the channel.
 const VsockPort = 1024
 
+// GVisorOptions is what the host tells the init of a gVisor sandbox about its profile, as an argument in JSON.
+type GVisorOptions struct {
+	Root, Exec bool
+	// Disk is in bytes. Zero asks for no limit.
+	Disk, Pids int64
+	// Folders lists the writable folders, which share the Disk limit.
+	Folders []string
+}
+
 // Setup is a sandbox's host name, environment and trusted certificate. Each Setup replaces the one before.
 type Setup struct {
 	Hostname string

@@ -161,7 +161,7 @@ func (s *CommandSpec) command(stdin io.Reader, stdout, stderr io.Writer) Command
 	return Command{Args: s.Args, Env: s.Env, Dir: s.Dir, Root: s.Root, Helper: s.Helper, Stdin: stdin, Stdout: stdout, Stderr: stderr}
 }
 
-// input is a command's Stdin. It reports io.EOF only if the host report that the input was complete.
+// input is a command's Stdin. It reports io.EOF only if the host said that the input was complete.
 type input struct {
 	ctx    context.Context
 	frames *framer

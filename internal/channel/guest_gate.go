@@ -3,7 +3,7 @@ package channel
 import (
 	"context"
 	"net"
-	"sync"
+	"sync/atomic"
 )
 
 // GateServer is the guest's end of the exec gate. Its zero value tells each host that the gate is not supported.
@@ -11,16 +11,15 @@ type GateServer struct {
 	// Supported says that init asks about every program start. Set it before serving.
 	Supported bool
 
-	mu      sync.Mutex
-	newest  *gateStream   // nil until a host has asked for a gate
-	changed chan struct{} // closed when newest is replaced
+	newest atomic.Pointer[gateStream] // nil until a host has asked for a gate
 }
 
 // gateStream is the gate of one channel. busy is held while a question is waiting for its answer.
 type gateStream struct {
-	stream net.Conn
-	frames *framer
-	busy   chan struct{}
+	stream   net.Conn
+	frames   *framer
+	busy     chan struct{}
+	replaced chan struct{} // closed when a newer gate has taken this one's place
 }
 
 // serve makes stream the current gate, and returns once a newer gate has replaced it.
@@ -28,28 +27,21 @@ func (g *GateServer) serve(stream net.Conn, frames *framer) error {
 	if !g.Supported {
 		return frames.write(frameGateOpen, []byte{0})
 	}
-	gate, replaced := &gateStream{stream, frames, make(chan struct{}, 1)}, make(chan struct{})
+	gate := &gateStream{stream, frames, make(chan struct{}, 1), make(chan struct{})}
 	gate.busy <- struct{}{}
-	g.mu.Lock()
-	if g.newest != nil {
+	if old := g.newest.Swap(gate); old != nil {
 		// Otherwise a question to a host that vanished without closing its connection would wait forever.
-		abortStream(g.newest.stream)
-		close(g.changed)
+		abortStream(old.stream)
+		close(old.replaced)
 	}
-	g.newest, g.changed = gate, replaced
-	g.mu.Unlock()
 	err := frames.write(frameGateOpen, []byte{1})
 	<-gate.busy
-	<-replaced
+	<-gate.replaced
 	return err
 }
 
 // Armed reports whether a host has ever asked for a gate. Until one has, Ask allows everything.
-func (g *GateServer) Armed() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.newest != nil
-}
+func (g *GateServer) Armed() bool { return g.newest.Load() != nil }
 
 // Ask returns the reason why the host denies a start, or "". If no host is connected, it waits for one until ctx ends.
 func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error) {
@@ -61,20 +53,18 @@ func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error
 		return "", err
 	}
 	for {
-		g.mu.Lock()
-		gate, changed := g.newest, g.changed
-		g.mu.Unlock()
+		gate := g.newest.Load()
 		answer := make(chan string, 1)
 		select {
 		case gate.busy <- struct{}{}:
 			go gate.ask(encoded, answer)
-		case <-changed:
+		case <-gate.replaced:
 		case <-ctx.Done():
 		}
 		select {
 		case denial := <-answer:
 			return denial, nil
-		case <-changed:
+		case <-gate.replaced:
 		case <-ctx.Done():
 			return "", ctx.Err()
 		}

@@ -3,31 +3,53 @@
 package pipe
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"os"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
 // Pair returns the two ends of a socket pair. Unlike net.Pipe, it is buffered and can be half-closed.
 func Pair() (a, b net.Conn, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	a, far, err := ForChild()
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	first, second := os.NewFile(uintptr(fds[0]), "pipe"), os.NewFile(uintptr(fds[1]), "pipe")
-	defer first.Close()
-	defer second.Close()
-	if a, err = net.FileConn(first); err != nil {
 		return nil, nil, err
 	}
-	if b, err = net.FileConn(second); err != nil {
+	defer far.Close()
+	if b, err = net.FileConn(far); err != nil {
 		a.Close()
 		return nil, nil, err
 	}
 	return a, b, nil
+}
+
+// ForChild is Pair with the far end as a file, which a child process can inherit.
+func ForChild() (conn net.Conn, far *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	near, far := os.NewFile(uintptr(fds[0]), "pipe"), os.NewFile(uintptr(fds[1]), "pipe")
+	defer near.Close()
+	if conn, err = net.FileConn(near); err != nil {
+		far.Close()
+		return nil, nil, err
+	}
+	return conn, far, nil
+}
+
+// Control calls use with the descriptor of a file or socket, and returns its error. File.Fd would switch the descriptor to
+// blocking mode, and would not stop a concurrent Close.
+func Control(c syscall.Conn, use func(fd int) error) (failure error) {
+	raw, err := c.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { failure = use(int(fd)) })
+	}
+	return cmp.Or(err, failure)
 }
 
 // Join copies between a and b in both directions, and passes on each half-close. It then closes both, and returns how many bytes

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
@@ -87,4 +90,68 @@ func (u unbuffered) ReadByte() (byte, error) {
 	var b [1]byte
 	_, err := io.ReadFull(u, b[:])
 	return b[0], err
+}
+
+const probeTimeout = 4 * time.Second
+
+// Probe returns nil if the agent that config names answers at address.
+func Probe(ctx context.Context, config *tls.Config, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := dial(ctx, config, address)
+	if err == nil {
+		conn.Close()
+	}
+	return err
+}
+
+// Cause describes an error of Probe, without the addresses and ports that differ from one try to the next.
+func Cause(err error) string {
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		return "no answer"
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
+	}
+	return strings.ToValidUTF8(err.Error(), "?")
+}
+
+// Counted wraps a tunnel to count its bytes. The first Close calls ended with the totals.
+func Counted(tunnel *tls.Conn, ended func(sent, received int64)) net.Conn {
+	return &counted{Conn: tunnel, ended: ended}
+}
+
+type counted struct {
+	*tls.Conn
+	sent, received atomic.Int64
+	ended          func(sent, received int64)
+	once           sync.Once
+}
+
+func (c *counted) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.received.Add(int64(n))
+	return n, err
+}
+
+func (c *counted) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.sent.Add(int64(n))
+	return n, err
+}
+
+// CloseWrite half closes the tunnel. If the TLS alert for that can't be sent, it closes the whole tunnel.
+func (c *counted) CloseWrite() error {
+	err := c.Conn.CloseWrite()
+	if err != nil {
+		c.NetConn().Close()
+	}
+	return err
+}
+
+// Close sends no TLS close alert, so that the peer can't mistake a tunnel that was cut for one that finished. A change of
+// policy that closes tunnels also need not wait for the other host to read that alert.
+func (c *counted) Close() error {
+	defer c.once.Do(func() { c.ended(c.sent.Load(), c.received.Load()) })
+	return c.NetConn().Close()
 }

@@ -130,10 +130,7 @@ func bindSelf(path string) error {
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		return err
 	}
-	if err := unix.Mount(Init, path, "", unix.MS_BIND, ""); err != nil {
-		return fmt.Errorf("binding init to %s: %w", path, err)
-	}
-	return nil
+	return os.NewSyscallError("binding init to "+path, unix.Mount(Init, path, "", unix.MS_BIND, ""))
 }
 
 // MountProgramDisk mounts the disk from MakeProgramDisk at dir, read-only.

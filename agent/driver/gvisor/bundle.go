@@ -19,7 +19,7 @@ var initCaps = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL
 
 // makeBundle turns the entries that a sandbox is to see into the entries of runsc's jail and an OCI configuration. gVisor
 // has its own /dev and /proc, and keeps everything that the sandbox writes in its own memory.
-func makeBundle(seen []keeper.Entry, o Options) (root []keeper.Entry, config object) {
+func makeBundle(seen []keeper.Entry, o channel.GVisorOptions) (root []keeper.Entry, config object) {
 	folder := func(path string) { root = append(root, keeper.Entry{Kind: keeper.Folder, Path: rootFolder + path}) }
 	var mounts []object
 	for _, path := range []string{"/etc", "/run"} {
@@ -43,7 +43,7 @@ func makeBundle(seen []keeper.Entry, o Options) (root []keeper.Entry, config obj
 	for _, path := range append([]string{"/proc", "/sys"}, o.Folders...) {
 		folder(path)
 	}
-	options, _ := json.Marshal(o) // Options has only plain fields, so this can't fail.
+	options, _ := json.Marshal(o) // The options have only plain fields, so this can't fail.
 	self := []object{{"containerID": 0, "hostID": 0, "size": 1}}
 	return root, object{
 		"ociVersion": "1.0.0", "hostname": "sandbox", "root": object{"path": rootFolder}, "mounts": mounts,

@@ -117,20 +117,11 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	return handle, nil
 }
 
-// InitCommand is the command of holdco-guest that is init in a gVisor sandbox. Its one argument is Options, in JSON.
+// InitCommand is the command of holdco-guest that is init in a gVisor sandbox. Its one argument is channel.GVisorOptions.
 const InitCommand = "gvisor-init"
 
-// Options is what the host tells init about the sandbox's profile.
-type Options struct {
-	Root, Exec bool
-	// Disk is in bytes.
-	Disk, Pids int64
-	// Folders lists the writable folders, which share the Disk limit.
-	Folders []string
-}
-
-func optionsFor(p *api.Profile) Options {
-	o := Options{Root: slices.Contains(p.GetPermit(), "root"), Exec: slices.Contains(p.GetPermit(), "workspace-exec"), Disk: p.GetDisk(), Pids: cmp.Or(p.GetPids(), defaultPids)}
+func optionsFor(p *api.Profile) channel.GVisorOptions {
+	o := channel.GVisorOptions{Root: slices.Contains(p.GetPermit(), "root"), Exec: slices.Contains(p.GetPermit(), "workspace-exec"), Disk: p.GetDisk(), Pids: cmp.Or(p.GetPids(), defaultPids)}
 	// Files are kept in memory, and a gVisor sandbox dies if it runs out of memory. So files may take at most half.
 	if most := p.GetMemory() / 2; most > 0 && (o.Disk == 0 || o.Disk > most) {
 		o.Disk = most

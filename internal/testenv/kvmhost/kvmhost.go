@@ -47,22 +47,19 @@ func Inside() bool { return os.Getenv(insideEnv) != "" }
 // other than code. It has one CPU, loopback is up, /tmp is on a disk, and cgroups are version 2.
 func Enter(t *testing.T) bool {
 	t.Helper()
-	return enter(t, testbin.Holdco, testbin.Builtin)
+	if !Inside() {
+		boot(t, t.Name(), testbin.Holdco, testbin.Builtin)
+	}
+	return Inside()
 }
 
 // EnterWithGuest is Enter for a test that runs sandboxes but not holdco, and so need not build it.
 func EnterWithGuest(t *testing.T) bool {
 	t.Helper()
-	return enter(t, testbin.Builtin)
-}
-
-func enter(t *testing.T, more ...func(testing.TB) string) bool {
-	t.Helper()
-	if Inside() {
-		return true
+	if !Inside() {
+		boot(t, t.Name(), testbin.Builtin)
 	}
-	boot(t, t.Name(), more...)
-	return false
+	return Inside()
 }
 
 // Output runs another test of this package in the emulated host, and returns what it printed. The programs of the

@@ -5,6 +5,7 @@ package testbin
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,30 +20,29 @@ import (
 // Env names a folder of programs that are already built, for where there is no Go toolchain.
 const Env = "HOLDCO_TEST_BIN"
 
+// firstCommit is the first release.
+const firstCommit = "8b7bed9"
+
 var (
-	guest   = sync.OnceValues(func() (string, error) { return build("holdco-guest") })
-	builtin = sync.OnceValues(func() (string, error) { return build("holdco-builtin") })
-	holdco  = sync.OnceValues(func() (string, error) { return build("holdco") })
-	// The linker must let package wrongclock reach into the runtime.
-	wrongClock = sync.OnceValues(func() (string, error) {
-		return buildAs("holdco-wrongclock", "holdco", "-tags=wrongclock", "-ldflags=-s -w -checklinkname=0")
-	})
 	// Taken early, because a test may change its folder or its environment.
 	startDir, _ = os.Getwd()
 	startEnv    = os.Environ()
 	prebuilt    = os.Getenv(Env)
+
+	builtMu sync.Mutex
+	built   = map[string]string{} // from the name of each program that this process has built to its path
 )
 
 // Guest returns the path of holdco-guest.
 func Guest(t testing.TB) string {
 	t.Helper()
-	return must(t, guest)
+	return build(t, "holdco-guest", "holdco-guest", "-ldflags=-s -w")
 }
 
 // Builtin returns the path of holdco-builtin.
 func Builtin(t testing.TB) string {
 	t.Helper()
-	return must(t, builtin)
+	return build(t, "holdco-builtin", "holdco-builtin", "-ldflags=-s -w")
 }
 
 // Holdco returns the path of holdco, which has the other two beside it.
@@ -50,7 +50,7 @@ func Holdco(t testing.TB) string {
 	t.Helper()
 	Guest(t)
 	Builtin(t)
-	return must(t, holdco)
+	return build(t, "holdco", "holdco", "-ldflags=-s -w")
 }
 
 // WrongClock is Holdco with a wall clock that is ahead by the seconds in the file that HOLDCO_TEST_CLOCK_SHIFT names,
@@ -58,70 +58,93 @@ func Holdco(t testing.TB) string {
 func WrongClock(t testing.TB) string {
 	t.Helper()
 	Holdco(t)
-	return must(t, wrongClock)
+	// The linker must let package wrongclock reach into the runtime.
+	return build(t, "holdco-wrongclock", "holdco", "-tags=wrongclock", "-ldflags=-s -w -checklinkname=0")
 }
 
-func must(t testing.TB, get func() (string, error)) string {
+// build builds a command under the given name, once for each process. It uses one folder per user and checkout: a test process
+// has no moment at which to remove a folder of its own, and go build links nothing if what it finds there is current.
+func build(t testing.TB, name, command string, flags ...string) string {
 	t.Helper()
-	path, err := get()
-	if err != nil {
-		t.Fatal(err)
+	if prebuilt != "" {
+		_, err := os.Stat(filepath.Join(prebuilt, name))
+		check(t, err)
+		return filepath.Join(prebuilt, name)
 	}
+	builtMu.Lock()
+	defer builtMu.Unlock()
+	if path, ok := built[name]; ok {
+		return path
+	}
+	path := cachePath(t, fmt.Sprintf("%.8x/%s", sha256.Sum256([]byte(Go(t, "env", "GOMOD"))), name))
+	defer Lock(t, path).Close()
+	Go(t, slices.Concat([]string{"build"}, flags, []string{"-o", path + ".next", "holdco/cmd/" + command})...)
+	// Swap the program in at once, since the tests of another package may be running it.
+	check(t, os.RemoveAll(path+".link"))
+	check(t, os.Link(path+".next", path+".link"))
+	check(t, os.Rename(path+".link", path))
+	built[name] = path
 	return path
 }
 
-func build(name string) (string, error) { return buildAs(name, name, "-ldflags=-s -w") }
+// FirstRelease returns the path of the first release's holdco, which has its holdco-guest beside it. It builds them from the
+// repository's history, and keeps them, since that commit never changes.
+func FirstRelease(t testing.TB) string {
+	t.Helper()
+	dir := cachePath(t, firstCommit)
+	defer Lock(t, dir).Close()
+	path := filepath.Join(dir, "bin", "holdco")
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
+	check(t, os.MkdirAll(dir, 0o755))
+	source, err := os.MkdirTemp(dir, "source")
+	check(t, err)
+	defer os.RemoveAll(source)
+	archive := filepath.Join(source, "source.tar")
+	for _, line := range [][]string{{"git", "-C", ModuleRoot(t), "archive", "-o", archive, firstCommit}, {"tar", "-xf", archive, "-C", source}} {
+		if out, err := exec.Command(line[0], line[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("can't get commit %s (%v: %s); in a shallow clone, run `git fetch --unshallow`", firstCommit, err, out)
+		}
+	}
+	Go(t, "build", "-C", source, "-buildvcs=false", "-ldflags=-s -w", "-o", "built/", "./cmd/holdco", "./cmd/holdco-guest")
+	check(t, os.Rename(filepath.Join(source, "built"), filepath.Dir(path)))
+	return path
+}
 
-// buildAs uses one folder per user and checkout. A test process has no moment at which to remove a folder
-// of its own, and go build links nothing if what it finds there is current.
-func buildAs(name, command string, flags ...string) (string, error) {
-	if prebuilt != "" {
-		path := filepath.Join(prebuilt, name)
-		_, err := os.Stat(path)
-		return path, err
-	}
-	where, err := goTool("env", "GOCACHE", "GOMOD")
-	if err != nil {
-		return "", err
-	}
-	cache, module, _ := strings.Cut(where, "\n")
-	dir := filepath.Join(filepath.Dir(cache), "holdco-testbin", fmt.Sprintf("%.8x", sha256.Sum256([]byte(module))))
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, name)
+// cachePath returns a path beside Go's build cache.
+func cachePath(t testing.TB, name string) string {
+	return filepath.Join(filepath.Dir(strings.TrimSpace(Go(t, "env", "GOCACHE"))), "holdco-testbin", name)
+}
+
+// ModuleRoot returns the folder of go.mod.
+func ModuleRoot(t testing.TB) string { return filepath.Dir(strings.TrimSpace(Go(t, "env", "GOMOD"))) }
+
+// Lock makes the parent folder of path, and keeps other tests from building path until the lock is closed.
+func Lock(t testing.TB, path string) io.Closer {
+	t.Helper()
+	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	lock := flock.New(path + ".lock")
-	if err := lock.Lock(); err != nil {
-		return "", err
-	}
-	defer lock.Close()
-	if _, err := goTool(slices.Concat([]string{"build"}, flags, []string{"-o", path + ".next", "holdco/cmd/" + command})...); err != nil {
-		return "", err
-	}
-	return path, publish(path+".next", path)
+	check(t, lock.Lock())
+	return lock
 }
 
-// publish swaps the program in at once, since the tests of another package may be running it.
-func publish(built, path string) error {
-	link := path + ".link"
-	if err := os.RemoveAll(link); err != nil {
-		return err
-	}
-	if err := os.Link(built, link); err != nil {
-		return err
-	}
-	return os.Rename(link, path)
-}
-
-func goTool(args ...string) (string, error) {
+// Go runs the go command, with cgo off, and returns its output.
+func Go(t testing.TB, args ...string) string {
+	t.Helper()
 	var stderr strings.Builder
 	cmd := exec.Command("go", args...)
-	cmd.Dir, cmd.Stderr = startDir, &stderr
-	cmd.Env = append([]string{}, startEnv...)
-	cmd.Env = append(cmd.Env, "CGO_ENABLED=0")
+	cmd.Dir, cmd.Env, cmd.Stderr = startDir, append(slices.Clone(startEnv), "CGO_ENABLED=0"), &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("go %s: %w\n%s", strings.Join(args, " "), err, &stderr)
+		t.Fatalf("go %s: %v\n%s", strings.Join(args, " "), err, &stderr)
 	}
-	return string(out), nil
+	return string(out)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
