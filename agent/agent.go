@@ -251,3 +251,14 @@ func wake(c chan struct{}) {
 	default:
 	}
 }
+
+// sleep waits for d, or until wakeUp is ready. It reports false if the agent has stopped.
+func (a *Agent) sleep(d time.Duration, wakeUp <-chan struct{}) bool {
+	select {
+	case <-a.ctx.Done():
+		return false
+	case <-wakeUp:
+	case <-time.After(d):
+	}
+	return true
+}

@@ -83,13 +83,7 @@ func (a *Agent) register(ctx context.Context) error {
 // syncDescription registers the host again whenever its description changes, as with its free disk or cached images.
 func (a *Agent) syncDescription() {
 	var last *api.Host
-	for {
-		select {
-		case <-a.ctx.Done():
-			return
-		case <-a.describeNow:
-		case <-time.After(describeInterval):
-		}
+	for a.sleep(describeInterval, a.describeNow) {
 		host, err := a.describe()
 		if err != nil || proto.Equal(host, last) || a.register(a.ctx) != nil {
 			continue

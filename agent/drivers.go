@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -154,17 +156,19 @@ func (ds *Drivers) probing() bool {
 	})) > 0
 }
 
-// onDisk maps the folder of each sandbox on this host to its driver, whether or not that driver is offered.
-func (ds *Drivers) onDisk(folder *node.Folder) (map[string]driver.Driver, error) {
-	found := map[string]driver.Driver{}
+// onDisk maps each folder PARENT/DRIVER/PREFIX* in the data folder to its driver, whether or not that driver is offered.
+func (ds *Drivers) onDisk(folder *node.Folder, parent, prefix string) (found map[string]driver.Driver, failure error) {
+	found = map[string]driver.Driver{}
 	for name, d := range ds.all {
-		dirs, err := sandboxDirs(folder.Path(sandboxesDir, name))
-		if err != nil {
-			return found, err
+		entries, err := os.ReadDir(folder.Path(parent, name))
+		if !errors.Is(err, fs.ErrNotExist) {
+			failure = cmp.Or(failure, err)
 		}
-		for _, dir := range dirs {
-			found[dir] = d
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), prefix) {
+				found[folder.Path(parent, name, entry.Name())] = d
+			}
 		}
 	}
-	return found, nil
+	return found, failure
 }

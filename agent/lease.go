@@ -106,13 +106,7 @@ func (l *lease) stop() {
 // tells the leader so, and a revocation waits for that.
 func (a *Agent) renewLease() {
 	warned := false
-	for {
-		select {
-		case <-a.ctx.Done():
-			return
-		case <-a.renewNow:
-		case <-time.After(a.lease.renewInterval()):
-		}
+	for a.sleep(a.lease.renewInterval(), a.renewNow) {
 		err := a.askForLease()
 		switch held := a.lease.held(); {
 		case status.Code(err) == codes.PermissionDenied:
@@ -176,24 +170,22 @@ func firstAnswer(ctx context.Context, ask func() (*wire.Lease, error)) (*wire.Le
 		err   error
 	}
 	answers := make(chan answer, 1)
-	for {
-		if ctx.Err() == nil {
-			go func() {
-				lease, err := ask()
-				select {
-				case answers <- answer{lease, err}:
-				default:
-				}
-			}()
-		}
+	for ctx.Err() == nil {
+		go func() {
+			lease, err := ask()
+			select {
+			case answers <- answer{lease, err}:
+			default:
+			}
+		}()
 		select {
 		case first := <-answers:
 			return first.lease, first.err
 		case <-ctx.Done():
-			return nil, ctx.Err()
 		case <-time.After(hedgeInterval):
 		}
 	}
+	return nil, ctx.Err()
 }
 
 // saveLeaseDetails saves the servers' addresses and any renewed certificate, for the agent's next start.

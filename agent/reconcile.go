@@ -3,12 +3,9 @@ package agent
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -113,19 +110,13 @@ func (a *Agent) findSandbox(key string) *sandbox {
 
 // destroyOrphans destroys the sandboxes that were deleted while no agent ran.
 func (a *Agent) destroyOrphans(assigned map[string]*wire.Assignment) {
-	found, err := a.config.Drivers.onDisk(a.config.Folder)
+	found, err := a.config.Drivers.onDisk(a.config.Folder, sandboxesDir, "")
 	if err != nil {
 		a.log.Error("can't look for leftover sandboxes", "error", err)
 	}
 	// An agent that was killed during a probe has left the probe's folder. None of this agent's own probes is running now.
-	for name, d := range a.config.Drivers.all {
-		probes, _ := sandboxDirs(a.config.Folder.Path("drivers", name)) // The driver's probe reports a folder that can't be used.
-		for _, dir := range probes {
-			if strings.HasPrefix(filepath.Base(dir), "probe-") {
-				found[dir] = d
-			}
-		}
-	}
+	probes, _ := a.config.Drivers.onDisk(a.config.Folder, "drivers", "probe-") // A driver's probe reports a folder that can't be used.
+	maps.Copy(found, probes)
 	for dir, d := range found {
 		if assigned[filepath.Base(dir)] == nil {
 			a.loops.Go(func() {
@@ -139,21 +130,9 @@ func (a *Agent) destroyOrphans(assigned map[string]*wire.Assignment) {
 
 // DestroyAll destroys every sandbox in the folder of an agent that is not running.
 func DestroyAll(ctx context.Context, folder *node.Folder, drivers *Drivers) error {
-	found, err := drivers.onDisk(folder)
+	found, err := drivers.onDisk(folder, sandboxesDir, "")
 	for dir, d := range found {
 		err = errors.Join(err, d.Destroy(ctx, dir))
 	}
 	return err
-}
-
-func sandboxDirs(parent string) ([]string, error) {
-	entries, err := os.ReadDir(parent)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var dirs []string
-	for _, entry := range entries {
-		dirs = append(dirs, filepath.Join(parent, entry.Name()))
-	}
-	return dirs, err
 }

@@ -44,9 +44,9 @@ type sandbox struct {
 	startedAt time.Time
 	// connected is whether the sandbox's init has ever answered this agent.
 	connected bool
-	// recordOverride receives the events of a Throwaway, which has no record.
-	recordOverride func(record.Detail)
-	meter          meter
+	// addEvent adds an event about the sandbox to the record.
+	addEvent func(record.Detail)
+	meter    meter
 
 	// wanted ends when the sandbox is to be destroyed, and listed ends when the servers no longer list it. Both also end
 	// when the agent stops.
@@ -67,6 +67,7 @@ func newSandbox(a *Agent, key string, assignment *wire.Assignment) *sandbox {
 	sb := &sandbox{
 		agent: a, info: info, log: a.log.With("sandbox", info.GetName()),
 		reassigned: make(chan struct{}, 1),
+		addEvent:   func(detail record.Detail) { a.record.Append(info.GetFirm(), info.GetName(), detail) },
 		dir:        a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
 	}
 	sb.meter.since = a.clock.Now()
@@ -93,14 +94,6 @@ func (sb *sandbox) assign(assignment *wire.Assignment) {
 	}
 	sb.applyPolicy()
 	wake(sb.reassigned)
-}
-
-func (sb *sandbox) addEvent(detail record.Detail) {
-	if sb.recordOverride != nil {
-		sb.recordOverride(detail)
-		return
-	}
-	sb.agent.record.Append(sb.info.GetFirm(), sb.info.GetName(), detail)
 }
 
 // run starts the sandbox, supervises it and destroys it. If the agent stops first, run leaves the sandbox in place.

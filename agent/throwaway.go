@@ -116,7 +116,7 @@ func (t Throwaway) newSandbox(ctx context.Context, dir string) (*sandbox, error)
 	a.lease.extend(time.Now(), century)
 	// The state Running keeps runSession from reporting to servers.
 	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile, Unenforced: t.Unenforced}
-	sb := &sandbox{agent: a, info: info, dir: dir, log: t.Log, recordOverride: t.Record, wanted: ctx, listed: ctx}
+	sb := &sandbox{agent: a, info: info, dir: dir, log: t.Log, addEvent: t.Record, wanted: ctx, listed: ctx}
 	sb.assignment.Store(&wire.Assignment{Sandbox: &wire.Sandbox{Info: info}, Layers: t.Layers})
 	return sb, nil
 }

@@ -16,12 +16,14 @@ func (b Bench) withBuiltin(t *testing.T) *Bench {
 }
 
 // playTurn sends the harness a turn for holdco-builtin that is larger than a pipe's buffer, and whose last field has the
-// wrong type.
-func (sb *Sandbox) playTurn(t *testing.T) string {
+// wrong type. It checks that the output holds says.
+func (sb *Sandbox) playTurn(t *testing.T, says string) {
 	t.Helper()
 	input := `{"harness": "builtin", "prompt": "` + strings.Repeat("x", 200<<10) + `", "number": "one"}` + "\n"
 	_, out := sb.Exec(t, channel.Command{Args: []string{channel.GuestBinary, "harness"}, Helper: true, Stdin: strings.NewReader(input)})
-	return out
+	if !strings.Contains(out, says) {
+		t.Errorf("the harness says %q", out)
+	}
 }
 
 // readToItsEnd is part of holdco-builtin's error for that last field, and so shows that it received the whole turn.
@@ -29,30 +31,22 @@ const readToItsEnd = "Turn.number"
 
 func builtin(t *testing.T, b *Bench) {
 	sb := b.withBuiltin(t).Start(t, &api.Profile{})
-	if out := sb.playTurn(t); !strings.Contains(out, readToItsEnd) {
-		t.Errorf("the harness says %q", out)
-	}
+	sb.playTurn(t, readToItsEnd)
 	sb.Refuses(t, "touch "+channel.BuiltinBinary, "")
 	sb.Refuses(t, "rm -f "+channel.BuiltinBinary, "")
 }
 
 func builtinIsMissed(t *testing.T, sb *Sandbox) {
-	if out := sb.playTurn(t); !strings.Contains(out, "lacks holdco-builtin") {
-		t.Errorf("the harness says %q", out)
-	}
+	sb.playTurn(t, "lacks holdco-builtin")
 }
 
 // builtinUnderExecRules needs a sandbox that has holdco-builtin.
 func builtinUnderExecRules(t *testing.T, sb *ruledSandbox) {
 	sb.setRules(t, &api.Rule{Action: "deny", Exec: "*"})
-	if out := sb.playTurn(t); !strings.Contains(out, readToItsEnd) {
-		t.Errorf("the harness says %q", out)
-	}
+	sb.playTurn(t, readToItsEnd)
 	sb.setRules(t, &api.Rule{Action: "deny", Exec: "holdco-builtin"})
 	for _, line := range []string{channel.BuiltinBinary, "exec " + channel.BuiltinBinary, `echo '{"harness": "builtin"}' | holdco-guest harness`} {
 		sb.Refuses(t, line, "denied by policy")
 	}
-	if status, out := sb.Exec(t, channel.Command{Args: []string{channel.BuiltinBinary}, Helper: true}); status != 126 {
-		t.Errorf("as a command it gave %d and %q", status, out)
-	}
+	sb.exits(t, channel.Command{Args: []string{channel.BuiltinBinary}, Helper: true}, 126, "")
 }

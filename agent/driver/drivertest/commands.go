@@ -3,7 +3,6 @@ package drivertest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -11,50 +10,29 @@ import (
 	"sync"
 	"testing"
 
+	"holdco/api"
 	"holdco/internal/channel"
 )
 
-var commandCases = []sandboxCase{
-	{"Statuses", statuses},
-	{"Streams", streams},
-	{"Identity", identity},
-	{"NormalUser", normalUser},
-	{"NoRootUnlessPermitted", noRootUnlessPermitted},
-	{"ManyCommands", manyCommands},
-	{"BackgroundChild", backgroundChild},
-	{"Cancellation", cancellation},
-	{"LostChannel", lostChannel},
-	{"InitOutlastsSignals", initOutlastsSignals},
-	{"Git", git},
-}
-
 func statuses(t *testing.T, sb *Sandbox) {
 	sb.Sh(t, "echo text > plain")
-	for _, c := range []struct {
-		cmd    channel.Command
-		status int
-		says   string
-	}{
-		{shell("exit 42"), 42, ""},
-		{shell("kill -TERM $$"), 143, ""},
-		{channel.Command{Args: []string{"no-such-program"}}, 127, "no-such-program"},
-		{channel.Command{Args: []string{"./no-such-file"}}, 127, "no-such-file"},
-		{channel.Command{Args: []string{"./plain"}}, 126, "permission denied"},
-		{channel.Command{Args: []string{"true"}, Env: []string{"PATH=/nowhere"}}, 127, "PATH"},
-		{channel.Command{Args: []string{"true"}, Dir: "nowhere"}, 126, "/workspace/nowhere"},
-		{channel.Command{Args: []string{"echo", "a\x00b"}}, 126, "invalid argument"},
-		{channel.Command{Args: []string{"pwd"}, Dir: "/tmp"}, 0, "/tmp"},
-		{channel.Command{Args: []string{"printf", "%s", "\xff $x"}}, 0, "\xff $x"},
-	} {
-		if status, out := sb.Exec(t, c.cmd); status != c.status || !strings.Contains(out, c.says) {
-			t.Errorf("%q gave %d and %q, want %d and %q", c.cmd.Args, status, out, c.status, c.says)
-		}
-	}
+	sb.exits(t, shell("exit 42"), 42, "")
+	sb.exits(t, shell("kill -TERM $$"), 143, "")
+	sb.exits(t, channel.Command{Args: []string{"no-such-program"}}, 127, "no-such-program")
+	sb.exits(t, channel.Command{Args: []string{"./no-such-file"}}, 127, "no-such-file")
+	sb.exits(t, channel.Command{Args: []string{"./plain"}}, 126, "permission denied")
+	sb.exits(t, channel.Command{Args: []string{"true"}, Env: []string{"PATH=/nowhere"}}, 127, "PATH")
+	sb.exits(t, channel.Command{Args: []string{"true"}, Dir: "nowhere"}, 126, "/workspace/nowhere")
+	sb.exits(t, channel.Command{Args: []string{"echo", "a\x00b"}}, 126, "invalid argument")
+	sb.exits(t, channel.Command{Args: []string{"pwd"}, Dir: "/tmp"}, 0, "/tmp")
+	sb.exits(t, channel.Command{Args: []string{"printf", "%s", "\xff $x"}}, 0, "\xff $x")
 }
+
+func endlessInput() io.Reader { return rand.NewChaCha8([32]byte{1}) }
 
 func randomBytes(size int) []byte {
 	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{1}).Read(data) // never fails
+	_, _ = endlessInput().Read(data) // never fails
 	return data
 }
 
@@ -69,9 +47,7 @@ func streams(t *testing.T, sb *Sandbox) {
 	}
 	silent, _ := io.Pipe()
 	defer silent.Close()
-	if status, _ := sb.Exec(t, channel.Command{Args: []string{"true"}, Stdin: silent}); status != 0 {
-		t.Errorf("a command that leaves its input unread gave status %d", status)
-	}
+	sb.exits(t, channel.Command{Args: []string{"true"}, Stdin: silent}, 0, "") // It must not wait for input that it never reads.
 }
 
 func identity(t *testing.T, sb *Sandbox) {
@@ -146,19 +122,14 @@ func (f firstLine) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-type zeros struct{}
-
-func (zeros) Read(p []byte) (int, error) { clear(p); return len(p), nil }
-
 func cancellation(t *testing.T, sb *Sandbox) {
 	ctx, cancel := context.WithCancel(sb.Context(t))
 	defer cancel()
 	var child string
 	cmd := shell("trap '' TERM; sleep 9999 & echo $!; wait")
-	cmd.Stdin, cmd.Stdout = zeros{}, firstLine(func(pid string) { child = pid; cancel() })
-	if _, err := sb.Client.Run(ctx, cmd); !errors.Is(err, context.Canceled) {
-		t.Fatalf("got %v, want the context's error", err)
-	}
+	cmd.Stdin, cmd.Stdout = endlessInput(), firstLine(func(pid string) { child = pid; cancel() })
+	_, err := sb.Client.Run(ctx, cmd)
+	wantError(t, "a cancelled command", err, context.Canceled)
 	sb.awaitExit(t, child)
 }
 
@@ -167,9 +138,8 @@ func lostChannel(t *testing.T, sb *Sandbox) {
 	var child string
 	cmd := shell("sleep 9999 & echo $!; wait")
 	cmd.Stdout = firstLine(func(pid string) { child = pid; second.Close() })
-	if _, err := second.Run(sb.Context(t), cmd); !errors.Is(err, channel.ErrLost) {
-		t.Fatalf("got %v, want ErrLost", err)
-	}
+	_, err := second.Run(sb.Context(t), cmd)
+	wantError(t, "a command on a closed channel", err, channel.ErrLost)
 	sb.awaitExit(t, child)
 }
 
@@ -187,4 +157,52 @@ func git(t *testing.T, sb *Sandbox) {
 	sb.Expect(t, `set -e; git init -q --bare origin; git clone -q origin work 2>/dev/null; cd work; echo hi > f; git add f
 		git -c user.name=A -c user.email=a@example.com commit -qm first; git push -q origin HEAD:refs/heads/next
 		git -C ../origin log --format=%s next`, "first")
+}
+
+// refusesRoot checks that a command which asks for root does not run at all, and that the error has the fix.
+func (sb *Sandbox) refusesRoot(t *testing.T, fix string) {
+	t.Helper()
+	cmd := shell("touch /workspace/ran")
+	cmd.Root = true
+	if _, err := sb.Client.Run(sb.Context(t), cmd); err == nil || !strings.Contains(err.Error(), fix) {
+		t.Errorf("asking for root gave %v, want an error with %q", err, fix)
+	}
+	sb.Sh(t, "test ! -e ran")
+}
+
+func noRootUnlessPermitted(t *testing.T, sb *Sandbox) { sb.refusesRoot(t, "`permit`") }
+
+func root(t *testing.T, b *Bench, declared bool) {
+	sb := b.Start(t, &api.Profile{Permit: []string{"root"}})
+	normalUser(t, sb)
+	if !declared {
+		sb.refusesRoot(t, "run the host's agent as root")
+		return
+	}
+	su := sb.AsRoot()
+	su.Expect(t, "echo $(id -u) $(id -G) $(id -un) $USER $HOME $(pwd) > /dev/stdout", "0 0 root root /root /workspace")
+
+	console := script("echo $(id -un) $(find $(tty) -printf %u) > $(tty)")
+	console.Root, console.Terminal = true, &channel.Size{Columns: 80, Rows: 24}
+	sb.startJob(t, sb.Client, console).await("root root\r\n")
+
+	pid := sb.Sh(t, "umask 077; echo mine > ~/private; sleep 9999 & echo $!")
+	su.Expect(t, "cat "+channel.Home+"/private && kill "+pid, "mine")
+	sb.awaitExit(t, pid)
+
+	su.Sh(t, "echo secret > ~/private; echo given > gift; chmod 600 gift; chown worker gift")
+	sb.Refuses(t, "cat "+channel.RootHome+"/private", "permission denied")
+	sb.Expect(t, "cat gift", "given")
+
+	ctx, cancel := context.WithCancel(b.Context(t))
+	defer cancel()
+	cmd := shell("sleep 9999 & echo $!; wait")
+	cmd.Root, cmd.Stdout = true, firstLine(func(child string) {
+		pid = child
+		sb.Refuses(t, "kill "+pid, "not permitted")
+		cancel()
+	})
+	_, err := sb.Client.Run(ctx, cmd)
+	wantError(t, "a cancelled command", err, context.Canceled)
+	sb.awaitExit(t, pid)
 }

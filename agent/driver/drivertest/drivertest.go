@@ -8,6 +8,7 @@ package drivertest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,17 +47,16 @@ func Run(t *testing.T, s Subject) {
 	t.Run("Sandbox", func(t *testing.T) {
 		sb := b.Start(t, &api.Profile{Permit: []string{"workspace-exec"}})
 		sb.InstallHelper(t)
-		for _, c := range slices.Concat(commandCases, jobCases, fileCases, linkCases) {
+		for _, c := range sandboxCases {
 			t.Run(c.name, func(t *testing.T) { c.run(t, sb) })
 		}
-		t.Run("BuiltinIsMissed", func(t *testing.T) { builtinIsMissed(t, sb) })
 	})
 	t.Run("Builtin", func(t *testing.T) { builtin(t, b) })
 	t.Run("Root", func(t *testing.T) { root(t, b, slices.Contains(report.GetEnforces(), "root")) })
 	for _, c := range lifecycleCases {
 		t.Run(c.name, func(t *testing.T) { c.run(t, b) })
 	}
-	for _, c := range slices.Concat(limitCases, ruleCases) {
+	for _, c := range enforcementCases {
 		t.Run("Enforces/"+c.name, func(t *testing.T) {
 			if !slices.Contains(report.GetEnforces(), c.name) {
 				t.Skip("the driver declares that it can't enforce this here")
@@ -66,14 +66,58 @@ func Run(t *testing.T, s Subject) {
 	}
 }
 
-type sandboxCase struct {
-	name string
-	run  func(*testing.T, *Sandbox)
+// sandboxCases share one sandbox, and run in this order.
+var sandboxCases = []testCase[*Sandbox]{
+	{"Statuses", statuses},
+	{"Streams", streams},
+	{"Identity", identity},
+	{"NormalUser", normalUser},
+	{"NoRootUnlessPermitted", noRootUnlessPermitted},
+	{"ManyCommands", manyCommands},
+	{"BackgroundChild", backgroundChild},
+	{"Cancellation", cancellation},
+	{"LostChannel", lostChannel},
+	{"InitOutlastsSignals", initOutlastsSignals},
+	{"Git", git},
+	{"JobOutlivesItsChannel", jobOutlivesItsChannel},
+	{"JobEndsWithoutItsOwner", jobEndsWithoutItsOwner},
+	{"Terminal", terminal},
+	{"Copy", copyTree},
+	{"Usage", usage},
+	{"Files", files},
+	{"FileErrors", fileErrors},
+	{"BrokenWrite", brokenWrite},
+	{"HostSocket", hostSocket},
+	{"Capture", capture},
+	{"NothingElseLeaves", nothingElseLeaves},
+	{"NameAndCertificate", nameAndCertificate},
+	{"BuiltinIsMissed", builtinIsMissed},
 }
 
-type benchCase struct {
+var lifecycleCases = []testCase[*Bench]{
+	{"Destroy", destroy},
+	{"Pause", pause},
+	{"Apart", isolated},
+	{"CancelledStart", cancelledStart},
+	{"AdoptAfterKill", adoptAfterKill},
+	{"Tied", tied},
+}
+
+// enforcementCases have the names that api.Driver.Enforces uses. The case of a limit takes only a few times that limit, so
+// that a driver that fails to enforce it does the host no harm.
+var enforcementCases = []testCase[*Bench]{
+	{"disk", diskLimit},
+	{"memory", memoryLimit},
+	{"pids", pidsLimit},
+	{"cpus", cpuLimit},
+	{"exec", execRules},
+	{"fs", fileRules},
+	{"capabilities", capabilities},
+}
+
+type testCase[T any] struct {
 	name string
-	run  func(*testing.T, *Bench)
+	run  func(*testing.T, T)
 }
 
 // Bench starts sandboxes for the suite, and for a driver's own tests.
@@ -119,5 +163,12 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, what string, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("%s gave the error %v, want %v", what, got, want)
 	}
 }

@@ -3,7 +3,6 @@ package drivertest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -14,14 +13,6 @@ import (
 	"holdco/internal/backlog"
 	"holdco/internal/channel"
 )
-
-var jobCases = []sandboxCase{
-	{"JobOutlivesItsChannel", jobOutlivesItsChannel},
-	{"JobEndsWithoutItsOwner", jobEndsWithoutItsOwner},
-	{"Terminal", terminal},
-	{"Copy", copyTree},
-	{"Usage", usage},
-}
 
 // jobClient attaches to a job as the API's client does, and collects its output.
 type jobClient struct {
@@ -91,13 +82,11 @@ func (c *jobClient) finish() int {
 func (c *jobClient) stop() {
 	c.t.Helper()
 	c.send(channel.JobInput{Stop: true})
-	for {
-		if _, err := c.job.Receive(); errors.Is(err, io.EOF) {
-			return
-		} else if err != nil {
-			c.t.Fatal(err)
-		}
+	var err error
+	for err == nil {
+		_, err = c.job.Receive()
 	}
+	wantError(c.t, "a stopped job", err, io.EOF)
 }
 
 func jobOutlivesItsChannel(t *testing.T, sb *Sandbox) {

@@ -3,27 +3,19 @@ package drivertest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"holdco/agent/driver"
 	"holdco/api"
 )
-
-var lifecycleCases = []benchCase{
-	{"Destroy", destroy},
-	{"Pause", pause},
-	{"Apart", isolated},
-	{"CancelledStart", cancelledStart},
-	{"AdoptAfterKill", adoptAfterKill},
-	{"Tied", tied},
-}
 
 // processes lists the command lines on the host that hold text.
 func processes(text string) []string {
@@ -40,9 +32,8 @@ func processes(text string) []string {
 // nothingLeft checks that a sandbox's folder and mounts are gone, and that no command line holds its folder or any of marks.
 func nothingLeft(t *testing.T, dir string, marks ...string) {
 	t.Helper()
-	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("the folder is still there: %v", err)
-	}
+	_, err := os.Lstat(dir)
+	wantError(t, "looking for the sandbox's folder", err, fs.ErrNotExist)
 	for _, mark := range append(marks, dir) {
 		if found := processes(mark); len(found) > 0 {
 			t.Errorf("processes are left: %v", found)
@@ -86,9 +77,8 @@ func destroy(t *testing.T, b *Bench) {
 	}
 	b.destroyNow(t, sb.Dir)
 	for _, dir := range []string{sb.Dir, t.TempDir()} {
-		if _, err := b.Driver.Adopt(b.Context(t), dir); !errors.Is(err, driver.ErrGone) {
-			t.Errorf("Adopt gave %v, want ErrGone", err)
-		}
+		_, err := b.Driver.Adopt(b.Context(t), dir)
+		wantError(t, "Adopt", err, driver.ErrGone)
 	}
 }
 
@@ -108,8 +98,49 @@ func cancelledStart(t *testing.T, b *Bench) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	dir := b.NewDir(t)
-	if _, err := b.Driver.Start(ctx, b.spec(dir, &api.Profile{})); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v, want the context's error", err)
-	}
+	_, err := b.Driver.Start(ctx, b.spec(dir, &api.Profile{}))
+	wantError(t, "Start", err, context.Canceled)
 	nothingLeft(t, dir)
+}
+
+// pause pauses a sandbox through one handle and resumes it through another, as happens across an agent's restart.
+func pause(t *testing.T, b *Bench) {
+	const pausedFor = 2 * time.Second
+	sb := b.Start(t, &api.Profile{})
+	must(t, sb.Instance.Resume(b.Context(t)))
+	sb.Sh(t, "(while :; do date +%s%3N; sleep 0.1; done > ticks) & while [ ! -s ticks ]; do sleep 0.1; done")
+	for range 2 {
+		must(t, sb.Instance.Pause(b.Context(t)))
+	}
+	ctx, cancel := context.WithTimeout(b.Context(t), pausedFor)
+	defer cancel()
+	_, err := sb.Client.Run(ctx, shell(":"))
+	wantError(t, "a command in a paused sandbox", err, context.DeadlineExceeded)
+	next, err := b.Driver.Adopt(b.Context(t), sb.Dir)
+	must(t, err)
+	defer next.Close()
+	must(t, next.Resume(b.Context(t)))
+
+	// The checks below hold however slow the host is.
+	var last, longest int64
+	for _, tick := range strings.Fields(sb.Sh(t, "n=$(wc -l < ticks); until [ $(wc -l < ticks) -gt $((n+1)) ]; do sleep 0.1; done; cat ticks")) {
+		now, err := strconv.ParseInt(tick, 10, 64)
+		must(t, err)
+		if last != 0 {
+			longest = max(longest, now-last)
+		}
+		last = now
+	}
+	if longest < pausedFor.Milliseconds()*9/10 {
+		t.Errorf("a background loop stood still for %d ms at most, in a pause of %s", longest, pausedFor)
+	}
+	before := time.Now()
+	must(t, sb.Client.Wake(b.Context(t)))
+	if now, _ := strconv.ParseInt(sb.Sh(t, "date +%s"), 10, 64); now < before.Unix()-1 || now > time.Now().Unix()+1 {
+		t.Errorf("the sandbox's clock says %s at %s", time.Unix(now, 0), time.Now())
+	}
+
+	must(t, next.Pause(b.Context(t)))
+	b.destroyNow(t, sb.Dir)
+	nothingLeft(t, sb.Dir)
 }

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -20,13 +21,6 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/guestnet"
 )
-
-var linkCases = []sandboxCase{
-	{"HostSocket", hostSocket},
-	{"Capture", capture},
-	{"NothingElseLeaves", nothingElseLeaves},
-	{"NameAndCertificate", nameAndCertificate},
-}
 
 const sayCommand = HelperPath + " say "
 
@@ -170,4 +164,32 @@ func nameAndCertificate(t *testing.T, sb *Sandbox) {
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})
 	must(t, sb.Client.Setup(sb.Context(t), channel.Setup{CA: ca}))
 	sb.Expect(t, list, ref)
+}
+
+// The test binary becomes a small network client when it is run as `HelperPath say NETWORK ADDRESS TEXT`,
+// since not every host has one. It sends the text and prints the first answer.
+func init() {
+	if len(os.Args) != 5 || os.Args[0] != HelperPath || os.Args[1] != "say" {
+		return
+	}
+	if err := say(os.Args[2], os.Args[3], os.Args[4]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func say(network, address, text string) error {
+	conn, err := net.Dial(network, address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err := io.WriteString(conn, text); err != nil {
+		return err
+	}
+	answer := make([]byte, 512)
+	n, err := conn.Read(answer)
+	fmt.Printf("%s", answer[:n])
+	return err
 }

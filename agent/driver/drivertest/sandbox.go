@@ -92,6 +92,14 @@ func (sb *Sandbox) Exec(t *testing.T, cmd channel.Command) (int, string) {
 	return status, strings.TrimSpace(out.String())
 }
 
+// exits checks a command's status, and that its output holds says.
+func (sb *Sandbox) exits(t *testing.T, cmd channel.Command, status int, says string) {
+	t.Helper()
+	if got, out := sb.Exec(t, cmd); got != status || !strings.Contains(out, says) {
+		t.Errorf("%q gave %d and %q, want %d and %q", cmd.Args, got, out, status, says)
+	}
+}
+
 // Try is Exec for a line of shell.
 func (sb *Sandbox) Try(t *testing.T, script string) (int, string) {
 	t.Helper()

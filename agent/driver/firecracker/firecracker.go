@@ -8,9 +8,9 @@ package firecracker
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,6 +19,7 @@ import (
 	"holdco/agent/driver"
 	"holdco/agent/driver/microvm"
 	"holdco/agent/keeper"
+	"holdco/api"
 )
 
 // Name is the driver's name.
@@ -49,7 +50,39 @@ func New(c driver.Config) driver.Driver {
 
 func (d *firecracker) Name() string { return Name }
 
-// Start returns once the guest's init has answered.
+// Probe implements driver.Driver. It boots a VM, because on some hosts /dev/kvm opens and creates VMs in which no kernel runs.
+func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error) {
+	program, err := findVMM(ctx)
+	if err == nil {
+		err = program.checkVersion(ctx)
+	}
+	if err == nil {
+		err = errors.Join(microvm.CheckKVM(), microvm.CheckHost())
+	}
+	if err == nil {
+		err = d.ProbeJail(ctx, func(dir string) (keeper.Spec, error) { return program.Jail(dir, microvm.Machine{}) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	if img == nil {
+		return microvm.Report(Name), driver.ErrNeedsImage
+	}
+	if program.libraries != nil {
+		d.Config.Log.Warn("this firecracker lacks the seccomp filters of a release, and runs under a coarser one; "+
+			installAdvice, "path", program.path)
+	}
+	if err := d.ProbeVM(ctx, img, program, d.probeTimeout); errors.Is(err, microvm.ErrNoAnswer) {
+		return nil, fmt.Errorf("this host's KVM did not boot a kernel; use bare metal, or a cloud machine with "+
+			"nested virtualization, or choose another driver: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("booting a trial VM: %w", err)
+	}
+	return microvm.Report(Name), nil
+}
+
+// Start returns once the guest's init has answered. It restores the VM from a template if it can, and otherwise boots it. If
+// a template fails and a boot works, this process does not try that template again.
 func (d *firecracker) Start(ctx context.Context, s driver.Spec) (driver.Instance, error) {
 	if s.Image == nil {
 		return nil, driver.ErrNeedsImage
@@ -58,34 +91,39 @@ func (d *firecracker) Start(ctx context.Context, s driver.Spec) (driver.Instance
 	if err != nil {
 		return nil, err
 	}
-	return d.start(ctx, s, program)
-}
-
-// Boot implements microvm.VMM.
-func (vmm) Boot(ctx context.Context, vm *keeper.Handle, dir string, m microvm.Machine) error {
-	return launch(ctx, vm, dir, calls(m), http.MethodPut, call{"/actions", object{"action_type": "InstanceStart"}})
-}
-
-// launch makes the setup calls to a new VMM, and then the call that lets its guest run.
-func launch(ctx context.Context, vm *keeper.Handle, dir string, setup []call, method string, start call) error {
-	api, err := dialAPI(ctx, vm)
+	m, err := microvm.MachineFor(s)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer api.Close()
-	for _, call := range setup {
-		if err := put(ctx, api, call); err != nil {
-			return err
+	files := []string{program.path, d.Config.Guest, s.Image.Kernel, s.Image.Modules, s.Image.Root}
+	if s.Builtin != "" {
+		drive, err := d.BuiltinDrive(ctx, s.Builtin)
+		if err != nil {
+			return nil, err
 		}
+		files = append(files, drive)
 	}
-	// The VMM has made both its sockets, and its seccomp filter won't let it undo this. So a VMM that its guest has
-	// taken over can't fill the host's disk with new files.
-	if err := os.Chmod(filepath.Join(dir, socketFolder), 0o500); err != nil {
-		return err
+	key, err := templateKey(m, files...)
+	if _, failed := d.failedTemplates.Load(key); err != nil || failed || m.Memory > maxTemplateMemory {
+		return d.Host.Start(ctx, s, program)
 	}
-	return send(ctx, api, method, start)
+	template := filepath.Join(d.Config.Dir, templatesFolder, key)
+	vm, cause := d.restore(ctx, s, restorer{program, template})
+	if cause == nil || ctx.Err() != nil {
+		return vm, cause
+	}
+	if vm, err = d.Host.Start(ctx, s, program); err == nil {
+		d.failedTemplates.Store(key, nil)
+		d.Config.Log.Warn("a VM could not start from a snapshot, so those like it will boot cold", "cause", errors.Join(cause, os.RemoveAll(template)))
+	}
+	return vm, err
 }
 
-func dialAPI(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
-	return microvm.Redial(ctx, vm.Done(), func() (net.Conn, error) { return vm.Dial(ctx, apiSocket) })
+func (d *firecracker) restore(ctx context.Context, s driver.Spec, from restorer) (driver.Instance, error) {
+	if err := d.ensureTemplate(ctx, s, from); err != nil {
+		return nil, fmt.Errorf("making a template: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.probeTimeout)
+	defer cancel()
+	return d.Host.Start(ctx, s, from)
 }

@@ -1,9 +1,14 @@
 package firecracker
 
 import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"holdco/agent/driver/microvm"
+	"holdco/agent/keeper"
 	"holdco/netguard/capture"
 )
 
@@ -56,4 +61,29 @@ func calls(m microvm.Machine) []call {
 func hideFeature(leaf string, bit int) object {
 	bitmap := "0b" + strings.Repeat("x", 31-bit) + "0" + strings.Repeat("x", bit)
 	return object{"leaf": leaf, "subleaf": "0x0", "flags": 0, "modifiers": []object{{"register": "ecx", "bitmap": bitmap}}}
+}
+
+// Boot implements microvm.VMM.
+func (vmm) Boot(ctx context.Context, vm *keeper.Handle, dir string, m microvm.Machine) error {
+	return launch(ctx, vm, dir, calls(m), http.MethodPut, call{"/actions", object{"action_type": "InstanceStart"}})
+}
+
+// launch makes the setup calls to a new VMM, and then the call that lets its guest run.
+func launch(ctx context.Context, vm *keeper.Handle, dir string, setup []call, method string, start call) error {
+	api, err := dialAPI(ctx, vm)
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	for _, call := range setup {
+		if err := put(ctx, api, call); err != nil {
+			return err
+		}
+	}
+	// The VMM has made both its sockets, and its seccomp filter won't let it undo this. So a VMM that its guest has
+	// taken over can't fill the host's disk with new files.
+	if err := os.Chmod(filepath.Join(dir, socketFolder), 0o500); err != nil {
+		return err
+	}
+	return send(ctx, api, method, start)
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,46 +25,6 @@ const (
 	maxTemplateMemory = 4 << 30
 	snapshotTimeout   = 10 * time.Minute
 )
-
-// start restores the VM from a template if it can, and otherwise boots it. If a template fails and a boot works, this
-// process does not try that template again.
-func (d *firecracker) start(ctx context.Context, s driver.Spec, program vmm) (driver.Instance, error) {
-	m, err := microvm.MachineFor(s)
-	if err != nil {
-		return nil, err
-	}
-	files := []string{program.path, d.Config.Guest, s.Image.Kernel, s.Image.Modules, s.Image.Root}
-	if s.Builtin != "" {
-		drive, err := d.BuiltinDrive(ctx, s.Builtin)
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, drive)
-	}
-	key, err := templateKey(m, files...)
-	if _, failed := d.failedTemplates.Load(key); err != nil || failed || m.Memory > maxTemplateMemory {
-		return d.Host.Start(ctx, s, program)
-	}
-	template := filepath.Join(d.Config.Dir, templatesFolder, key)
-	vm, cause := d.restore(ctx, s, restorer{program, template})
-	if cause == nil || ctx.Err() != nil {
-		return vm, cause
-	}
-	if vm, err = d.Host.Start(ctx, s, program); err == nil {
-		d.failedTemplates.Store(key, nil)
-		d.Config.Log.Warn("a VM could not start from a snapshot, so those like it will boot cold", "cause", errors.Join(cause, os.RemoveAll(template)))
-	}
-	return vm, err
-}
-
-func (d *firecracker) restore(ctx context.Context, s driver.Spec, from restorer) (driver.Instance, error) {
-	if err := d.ensureTemplate(ctx, s, from); err != nil {
-		return nil, fmt.Errorf("making a template: %w", err)
-	}
-	ctx, cancel := context.WithTimeout(ctx, d.probeTimeout)
-	defer cancel()
-	return d.Host.Start(ctx, s, from)
-}
 
 // templateKey hashes everything that a snapshot depends on. The host's boot id stands for its processor and kernel, and
 // also ensures that no template is used after a crash that may have truncated its files.
@@ -131,4 +92,66 @@ func evict(parent string, keep int) error {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(parent, old.Name())))
 	}
 	return err
+}
+
+// The files of a snapshot, besides its disk. In a jail they are in the root folder.
+const (
+	memoryFile = "memory"
+	stateFile  = "state"
+)
+
+// saver is the VMM that boots a template's VM, in a jail where it can write a snapshot. No sandbox ever runs under a saver.
+type saver struct{ vmm }
+
+func (v saver) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
+	spec, err := v.vmm.Jail(dir, m)
+	spec.Limits.FileSize = m.Memory
+	for _, name := range []string{memoryFile, stateFile} {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+		spec.Root = append(spec.Root, keeper.Entry{Path: "/" + name, Source: filepath.Join(dir, name), Writable: true})
+	}
+	return spec, err
+}
+
+// save pauses a saver's VM and snapshots it. It copies the snapshot to new files, so that no VMM has ever had those open.
+func save(ctx context.Context, vm *keeper.Handle, dir, to string) error {
+	api, err := dialAPI(ctx, vm)
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	if err := send(ctx, api, http.MethodPatch, call{"/vm", object{"state": "Paused"}}); err != nil {
+		return err
+	}
+	if err := put(ctx, api, call{"/snapshot/create", object{"snapshot_type": "Full", "snapshot_path": "/" + stateFile, "mem_file_path": "/" + memoryFile}}); err != nil {
+		return err
+	}
+	for _, name := range []string{memoryFile, stateFile, microvm.DiskFile} {
+		if err := microvm.CopySparse(filepath.Join(to, name), filepath.Join(dir, name), 0o444); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restorer starts a VM from the snapshot in template. The VMM maps the memory privately, from a read-only mount.
+type restorer struct {
+	vmm
+	template string
+}
+
+func (v restorer) Disk() string { return filepath.Join(v.template, microvm.DiskFile) }
+
+func (v restorer) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
+	spec, err := v.vmm.Jail(dir, m)
+	for _, name := range []string{memoryFile, stateFile} {
+		spec.Root = append(spec.Root, keeper.Entry{Path: "/" + name, Source: filepath.Join(v.template, name)})
+	}
+	return spec, err
+}
+
+// Boot loads the snapshot. It overrides no path, since the disks, the tap and the sockets have the same names in every jail.
+func (restorer) Boot(ctx context.Context, vm *keeper.Handle, dir string, _ microvm.Machine) error {
+	load := object{"snapshot_path": "/" + stateFile, "mem_backend": object{"backend_type": "File", "backend_path": "/" + memoryFile}}
+	return launch(ctx, vm, dir, []call{consoleLimit, {"/snapshot/load", load}}, http.MethodPatch, call{"/vm", object{"state": "Resumed"}})
 }

@@ -41,6 +41,13 @@ type VMM interface {
 	Boot(ctx context.Context, vm *keeper.Handle, dir string, m Machine) error
 }
 
+// Restorer is a VMM that restores its VM from a snapshot instead of booting it.
+type Restorer interface {
+	VMM
+	// Disk is the private disk as it was when the snapshot was made. Each VM gets a copy.
+	Disk() string
+}
+
 // Host starts, adopts and destroys the VMs of one driver.
 type Host struct {
 	keeper.Base
@@ -48,7 +55,8 @@ type Host struct {
 	Dial   Dialer
 }
 
-// Start starts a VM, and returns once its init has answered, set the clock and reseeded the random generator.
+// Start starts a VM, and returns once its init has answered, set the clock and reseeded the random generator. The
+// spec must have an image.
 func (h Host) Start(ctx context.Context, s driver.Spec, vmm VMM) (driver.Instance, error) {
 	vm, err := h.start(ctx, s, vmm, func(client *channel.Client) error { return client.Wake(ctx) })
 	if err != nil {
@@ -59,9 +67,6 @@ func (h Host) Start(ctx context.Context, s driver.Spec, vmm VMM) (driver.Instanc
 
 // start boots a VM, and calls use with the first channel to its init.
 func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*channel.Client) error) (_ *instance, err error) {
-	if s.Image == nil {
-		return nil, driver.ErrNeedsImage
-	}
 	m, err := MachineFor(s)
 	if err != nil {
 		return nil, err

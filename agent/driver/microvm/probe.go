@@ -106,3 +106,17 @@ func (h Host) ProbeVM(ctx context.Context, img *driver.Image, vmm VMM, limit tim
 		return vm.Close()
 	})
 }
+
+// WithTemplate boots a VM to be snapshotted, calls use with it, and destroys it. The VM gets no identity and runs no command.
+func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func(vm *keeper.Handle, dir string) error) error {
+	h.Config.Tied = true
+	return h.inTempFolder(ctx, func(dir string) error {
+		s.Dir = dir
+		vm, err := h.start(ctx, s, vmm, func(client *channel.Client) error { return client.Prepare(ctx) })
+		if err != nil {
+			return err
+		}
+		defer vm.Close()
+		return use(vm.Handle, dir)
+	})
+}

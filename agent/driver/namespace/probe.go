@@ -56,11 +56,7 @@ func ProbeSandbox(ctx context.Context, d driver.Driver, parent string, limit tim
 	if err != nil {
 		return false, fmt.Errorf("making a trial sandbox's folder: %w; choose a data folder that this user can write", err)
 	}
-	gated, err = try(ctx, d, dir)
-	return gated, errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir))
-}
-
-func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err error) {
+	defer func() { err = errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir)) }()
 	sb, err := d.Start(ctx, driver.Spec{Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
 	if err != nil {
 		return false, err

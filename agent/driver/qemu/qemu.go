@@ -7,13 +7,20 @@ package qemu
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"holdco/agent/driver"
 	"holdco/agent/driver/microvm"
 	"holdco/agent/keeper"
+	"holdco/api"
 )
 
 // Name is the driver's name.
@@ -50,4 +57,93 @@ func (d *qemu) Start(ctx context.Context, s driver.Spec) (driver.Instance, error
 
 func dialGuest(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 	return vm.Dial(ctx, keeper.ChannelSocket)
+}
+
+const (
+	probeTimeout = 3 * time.Minute
+	// kvmGrace is how much later than the emulated VM the KVM one may boot, for KVM still to be chosen.
+	kvmGrace = time.Second
+	// kvmResultFile holds the host's boot id, and whether KVM worked during that boot.
+	kvmResultFile = "kvm"
+)
+
+// Probe boots a VM, and reports whether it had to be emulated.
+func (d *qemu) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error) {
+	program, err := findVMM(ctx, d.Config.Guest)
+	if err == nil {
+		err = microvm.CheckHost()
+	}
+	if err == nil {
+		err = d.ProbeJail(ctx, func(dir string) (keeper.Spec, error) { return program.bareJail(dir, "-S", "-machine", "none") })
+	}
+	if err != nil {
+		return nil, err
+	}
+	report := microvm.Report(Name)
+	if img == nil {
+		report.Emulated = microvm.CheckKVM() != nil
+		return report, driver.ErrNeedsImage
+	}
+	var booted bool
+	if program.kvm, booted, err = d.chooseKVM(ctx, program, img); err == nil && !booted {
+		err = d.ProbeVM(ctx, img, program, probeTimeout)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("booting a trial VM: %w", err)
+	}
+	report.Emulated = !program.kvm
+	if report.Emulated {
+		d.Config.Log.Warn("QEMU has no KVM that works here, so its VMs are emulated, and slow")
+	}
+	return report, nil
+}
+
+// chooseKVM finds out whether KVM works, and remembers that until the host restarts. booted says that it had to boot img.
+func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (kvm, booted bool, err error) {
+	if microvm.CheckKVM() != nil {
+		return false, false, nil
+	}
+	d.choosing.Lock()
+	defer d.choosing.Unlock()
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return false, false, err
+	}
+	path := filepath.Join(d.Config.Dir, kvmResultFile)
+	known, _ := os.ReadFile(path) // If the file is missing, the VMs are booted.
+	if verdict, ok := strings.CutPrefix(string(known), string(boot)); ok {
+		if kvm, err := strconv.ParseBool(verdict); err == nil {
+			return kvm, false, nil
+		}
+	}
+	kvm, err = race(ctx, func(ctx context.Context, kvm bool) error {
+		contender := program
+		contender.kvm = kvm
+		return d.ProbeVM(ctx, img, contender, probeTimeout)
+	})
+	if err != nil {
+		return false, false, err
+	}
+	return kvm, true, os.WriteFile(path, strconv.AppendBool(boot, kvm), 0o600)
+}
+
+// race boots one VM with KVM and one without, at the same time. A broken KVM may hang without any error, and no timeout
+// suits both an idle host and a busy one. But a KVM that is slower than emulation is useless in any case.
+func race(ctx context.Context, boot func(ctx context.Context, kvm bool) error) (kvm bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	emulated := make(chan error, 1)
+	go func() {
+		err := boot(ctx, false)
+		if err == nil {
+			time.AfterFunc(kvmGrace, cancel)
+		}
+		emulated <- err
+	}()
+	if boot(ctx, true) != nil {
+		return false, <-emulated
+	}
+	cancel()
+	<-emulated
+	return true, nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -20,11 +21,57 @@ import (
 	"holdco/record"
 )
 
-// ruleCases have the names that api.Driver.Enforces uses.
-var ruleCases = []benchCase{
-	{"exec", execRules},
-	{"fs", fileRules},
-	{"capabilities", capabilities},
+func diskLimit(t *testing.T, b *Bench) {
+	sb := b.Start(t, &api.Profile{Disk: 32 << 20})
+	sb.Sh(t, "head -c 12M /dev/zero > ~/part")
+	sb.Refuses(t, "head -c 24M /dev/zero > rest", "no space left")
+	sb.Expect(t, "rm rest ~/part; echo room > again; cat again", "room")
+}
+
+func memoryLimit(t *testing.T, b *Bench) {
+	sb := b.Start(t, &api.Profile{Memory: 192 << 20})
+	const hog = "dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs="
+	sb.Sh(t, hog+"16M")
+	if b.subject.OwnKernel {
+		if status, err := sb.Client.Run(b.Context(t), shell(hog+"400M")); status == 0 && err == nil {
+			t.Error("a command took twice the sandbox's memory")
+		}
+		return
+	}
+	sb.Refuses(t, hog+"400M", "")
+	sb.Expect(t, "echo alive", "alive")
+}
+
+func pidsLimit(t *testing.T, b *Bench) {
+	const limit = 24
+	sb := b.Start(t, &api.Profile{Pids: limit})
+	// The shell gives up at the first process that it can't start.
+	out := sb.Sh(t, `(i=0; while [ $i -lt 100 ]; do sleep 9999 & i=$((i+1)); echo $i > count; done) 2>/dev/null
+		read started < count; echo $started`)
+	if started, err := strconv.Atoi(out); err != nil || started < limit-4 || started > limit+16 {
+		t.Errorf("%q processes started under a limit of %d", out, limit)
+	}
+	sb.Sh(t, "kill -KILL -1")
+	sb.Expect(t, "echo alive", "alive")
+}
+
+// cpuLimit checks only an upper bound on CPU use, which holds however busy the host is. A VM's own accounting can't show
+// the limit, since it counts throttled time as used.
+func cpuLimit(t *testing.T, b *Bench) {
+	if b.subject.OwnKernel {
+		t.Skip("only the host can show this, so the driver tests it")
+	}
+	if b.subject.Image != nil {
+		b.Start(t, &api.Profile{Cpus: 1}).Expect(t, "nproc", "1")
+		return
+	}
+	sb := b.Start(t, &api.Profile{Cpus: 0.1})
+	out := sb.Sh(t, `read from _ < /proc/uptime; (while :; do :; done) & sleep 1
+		ticks=$(cut -d' ' -f14 /proc/$!/stat); read to _ < /proc/uptime; kill $!; echo $ticks $from $to`)
+	var ticks, from, to float64
+	if _, err := fmt.Sscan(out, &ticks, &from, &to); err != nil || ticks/100 > 0.2*(to-from) {
+		t.Errorf("a loop used %v s in %.2f s under a limit of 0.1 CPUs (%q)", ticks/100, to-from, out)
+	}
 }
 
 // ruledSandbox is a sandbox with a gate that enforces its profile's rules.
@@ -89,15 +136,11 @@ func execRules(t *testing.T, b *Bench) {
 			"./deploy", "./inner", "./interpreted", sayCommand + "unix /nowhere x",
 			"touch -c $(seq 1 20000) forbidden",
 		} {
-			if status, out := sb.Try(t, line); status != 126 || !strings.Contains(out, "denied by policy") {
-				t.Errorf("%s\nended with status %d and %q", line, status, out)
-			}
+			sb.exits(t, shell(line), 126, "denied by policy")
 		}
 		sb.Refuses(t, "./unreadable", "")
 		for _, args := range [][]string{{"touch", "forbidden"}, {"./second", "forbidden"}, {"./deploy"}, {"./interpreted"}, {HelperPath, "say"}} {
-			if status, out := sb.Exec(t, channel.Command{Args: args, Helper: true}); status != 126 || !strings.Contains(out, "denied by policy") {
-				t.Errorf("%q ended with status %d and %q", args, status, out)
-			}
+			sb.exits(t, channel.Command{Args: args, Helper: true}, 126, "denied by policy")
 		}
 		sb.Expect(t, "test ! -e forbidden && touch allowed && ./link too && ls allowed too", "allowed\ntoo")
 	})
@@ -113,9 +156,7 @@ func execRules(t *testing.T, b *Bench) {
 
 	t.Run("OrdinaryFailures", func(t *testing.T) {
 		for line, want := range map[string]int{"./missing": 127, "no-such-program": 127, "./allowed": 126, "/tmp": 126, "/proc/self/exe -c 'exit 9'": 9} {
-			if status, out := sb.Try(t, line); status != want {
-				t.Errorf("%s ended with status %d and %q, want %d", line, status, out, want)
-			}
+			sb.exits(t, shell(line), want, "")
 		}
 		sb.Expect(t, "for i in $(seq 10); do (true & exec env echo $i) & done | wc -l", "10")
 	})
@@ -128,9 +169,7 @@ func execRules(t *testing.T, b *Bench) {
 		if err := errors.Join(sb.Client.WriteFile(ctx, "note", 0o644, strings.NewReader("kept")), sb.Client.ReadFile(ctx, "note", 9, &got)); err != nil || got.String() != "kept" {
 			t.Errorf("moving a file gave %q and %v", &got, err)
 		}
-		if status, out := sb.Exec(t, channel.Command{Args: []string{channel.GuestBinary, channel.ReadCommand, "note"}}); status != 126 {
-			t.Errorf("a helper that was run as a command gave %d and %q", status, out)
-		}
+		sb.exits(t, channel.Command{Args: []string{channel.GuestBinary, channel.ReadCommand, "note"}}, 126, "") // The same helper, run as a command.
 	})
 
 	t.Run("Builtin", func(t *testing.T) {
@@ -181,11 +220,8 @@ func fileRules(t *testing.T, b *Bench) {
 		sb.Refuses(t, "mv reference moved", "busy")
 		sb.Expect(t, "echo a > reference/out/a; echo b > ~/.aws/b; cat reference/out/a ~/.aws/b", "a\nb")
 		ctx := sb.Context(t)
-		for _, err := range []error{sb.Client.ReadFile(ctx, "/etc/passwd", 1<<20, &bytes.Buffer{}), sb.Client.WriteFile(ctx, "reference/a", 0o644, strings.NewReader("a"))} {
-			if !errors.Is(err, fs.ErrPermission) {
-				t.Errorf("moving a file gave %v, want a refusal", err)
-			}
-		}
+		wantError(t, "reading a hidden file", sb.Client.ReadFile(ctx, "/etc/passwd", 1<<20, io.Discard), fs.ErrPermission)
+		wantError(t, "writing in a read-only folder", sb.Client.WriteFile(ctx, "reference/a", 0o644, strings.NewReader("a")), fs.ErrPermission)
 	}
 	check()
 	// File rules are fixed at the first channel, so a later channel with other rules changes nothing.

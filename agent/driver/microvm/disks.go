@@ -1,15 +1,18 @@
 package microvm
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
 	"holdco/internal/vmboot"
@@ -49,4 +52,43 @@ func (h Host) BuiltinDrive(ctx context.Context, program string) (string, error) 
 		return "", fmt.Errorf("making the drive of %s: %w", program, err)
 	}
 	return drive, os.Rename(drive+".new", drive)
+}
+
+// CopySparse copies a file to a new one, and leaves holes where the source has zeros.
+func CopySparse(to, from string, mode os.FileMode) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	info, err := in.Stat()
+	if err != nil {
+		return err
+	}
+	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	return errors.Join(copyData(out, in), out.Truncate(info.Size()), out.Chmod(mode), out.Close())
+}
+
+func copyData(out, in *os.File) error {
+	block, zeros := make([]byte, 64<<10), make([]byte, 64<<10)
+	for at := int64(0); ; at += int64(len(block)) {
+		var err error
+		if at, err = in.Seek(at, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		n, err := in.ReadAt(block, at)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if !bytes.Equal(block[:n], zeros[:n]) {
+			if _, err := out.WriteAt(block[:n], at); err != nil {
+				return err
+			}
+		}
+	}
 }
