@@ -99,11 +99,10 @@ type Agent struct {
 	checkingHealth sync.Mutex
 	unreachable    unreachableHosts
 
-	mu              sync.Mutex
-	sandboxes       map[string]*sandbox // by the Key of their placement
-	serverAddresses []string
-	restartWatch    context.CancelFunc
-	unsaved         bool // A full disk kept the folder's state from being saved.
+	mu           sync.Mutex          // also guards config.Folder.Servers
+	sandboxes    map[string]*sandbox // by the Key of their placement
+	restartWatch context.CancelFunc
+	unsaved      bool // A full disk kept the folder's state from being saved.
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -115,7 +114,7 @@ type Agent struct {
 func Start(config Config) (_ *Agent, err error) {
 	folder := config.Folder
 	a := &Agent{
-		config: config, name: folder.Settings.Name, runID: rand.Text(), log: config.Log, clock: clock.New(), serverAddresses: folder.Servers,
+		config: config, name: folder.Settings.Name, runID: rand.Text(), log: config.Log, clock: clock.New(),
 		renewNow: make(chan struct{}, 1), describeNow: make(chan struct{}, 1), restartWatch: func() {}, sandboxes: map[string]*sandbox{},
 	}
 	a.ctx, a.cancel = context.WithCancel(context.Background())
@@ -144,7 +143,7 @@ func Start(config Config) (_ *Agent, err error) {
 
 func (a *Agent) connect() (err error) {
 	identity := a.config.Folder.Identity
-	a.conn, err = rpc.Dial(a.serverAddresses, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: callTimeout,
+	a.conn, err = rpc.Dial(a.knownServers(), rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: callTimeout,
 		Instance: strings.Join([]string{a.config.Folder.Instance, a.runID, a.config.Folder.LastRun}, ",")})
 	if err != nil {
 		return err

@@ -194,18 +194,18 @@ func (a *Agent) saveLeaseDetails(lease *wire.Lease) error {
 	defer a.mu.Unlock()
 	if renewed := lease.GetCertificate(); renewed != nil {
 		a.config.Folder.Identity.Renew(renewed)
-	} else if slices.Equal(a.serverAddresses, lease.GetServers()) {
+	} else if slices.Equal(a.config.Folder.Servers, lease.GetServers()) {
 		return nil
 	}
-	a.serverAddresses, a.config.Folder.Servers = lease.GetServers(), lease.GetServers()
-	a.conn.SetServers(a.serverAddresses)
+	a.config.Folder.Servers = lease.GetServers()
+	a.conn.SetServers(a.config.Folder.Servers)
 	return a.saveFolder()
 }
 
 func (a *Agent) knownServers() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.serverAddresses
+	return a.config.Folder.Servers
 }
 
 // firstTimeTimeout is how long a starting agent waits for the cluster's time. After that, its first events get the

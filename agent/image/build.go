@@ -23,7 +23,7 @@ import (
 )
 
 // Build makes an image in dir from one of Recipes. The folder may be missing or empty, or hold an older
-// image, which is replaced only once the new one is whole. Progress may be nil.
+// image, which is replaced only once the new one is whole.
 func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built, error) {
 	r, err := loadRecipe(recipe)
 	if err != nil {
@@ -31,9 +31,6 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 	}
 	if err := errors.Join(checkTarget(dir), checkHost(), r.checkInstallers()); err != nil {
 		return nil, err
-	}
-	if progress == nil {
-		progress = io.Discard
 	}
 	work, release, err := lockFolder(dir)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"encoding/binary"
+	"io"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -105,18 +106,18 @@ func TestShippedRecipesLoad(t *testing.T) {
 func TestBuildRefusesBeforeItWrites(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	missing := filepath.Join(t.TempDir(), "new")
-	_, err := Build(t.Context(), "../debian", missing, nil)
+	_, err := Build(t.Context(), "../debian", missing, io.Discard)
 	wantError(t, err, "no image recipe", "choose from: debian")
-	_, err = Build(t.Context(), "debian", missing, nil)
+	_, err = Build(t.Context(), "debian", missing, io.Discard)
 	wantError(t, err, "mmdebstrap", "apt-get install")
 	if _, err := os.Stat(missing); err == nil {
 		t.Error("a refused build made its folder")
 	}
 
 	own := folder(t, map[string]string{manifestFile: "", kernelFile: "my notes"})
-	_, err = Build(t.Context(), "debian", own, nil)
+	_, err = Build(t.Context(), "debian", own, io.Discard)
 	wantError(t, err, "is not an image", "new or empty folder")
-	_, err = Build(t.Context(), "debian", filepath.Join(own, kernelFile), nil)
+	_, err = Build(t.Context(), "debian", filepath.Join(own, kernelFile), io.Discard)
 	wantError(t, err, "new or empty folder")
 }
 
@@ -127,7 +128,7 @@ func TestFailedBuildLeavesAllAsItWas(t *testing.T) {
 	}
 	t.Setenv("PATH", tools)
 	dir := folder(t, nil)
-	_, err := Build(t.Context(), "debian", dir, nil)
+	_, err := Build(t.Context(), "debian", dir, io.Discard)
 	wantError(t, err, "E: no mirror", "A build needs a Debian mirror")
 	_, err = Open(dir)
 	check(t, err)
@@ -136,7 +137,7 @@ func TestFailedBuildLeavesAllAsItWas(t *testing.T) {
 	}
 	empty := t.TempDir()
 	for _, output := range []string{empty, filepath.Join(empty, "new", "image")} {
-		_, err = Build(t.Context(), "debian", output, nil)
+		_, err = Build(t.Context(), "debian", output, io.Discard)
 		wantError(t, err, "E: no mirror")
 		if entries, err := os.ReadDir(empty); err != nil || len(entries) > 0 {
 			t.Errorf("a failed build in %s left %v, %v", output, entries, err)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -114,7 +115,7 @@ func Image(t testing.TB) string {
 		need.Tool(t, "mmdebstrap")
 		need.Tool(t, "tar2sqfs")
 		t.Log("building the debian image in", dir)
-		_, err = image.Build(t.Context(), "debian", dir, nil)
+		_, err = image.Build(t.Context(), "debian", dir, io.Discard)
 		check(t, err)
 	}
 	return dir
