@@ -92,12 +92,6 @@ func (p process) writeStderr(line string) {
 
 func ownFD(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-func (p process) read(address uint64, into []byte) (int, error) {
-	local := unix.Iovec{Base: &into[0]}
-	local.SetLen(len(into))
-	return unix.ProcessVMReadv(int(p), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}, 0)
-}
-
 // memory reads another process's memory, and caches one page at a time.
 type memory struct {
 	of     process
@@ -109,7 +103,7 @@ type memory struct {
 // from returns the rest of the page that holds address.
 func (m *memory) from(address uint64) ([]byte, error) {
 	if base := address &^ (page - 1); !m.loaded || base != m.base {
-		_, err := m.of.read(base, m.data[:])
+		_, err := unix.ProcessVMReadv(int(m.of), []unix.Iovec{{Base: &m.data[0], Len: page}}, []unix.RemoteIovec{{Base: uintptr(base), Len: page}}, 0)
 		m.loaded, m.base = err == nil, base
 		if err != nil {
 			return nil, err

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
+	"holdco/internal/sockfilter"
 )
 
 var errOneUser = errors.New("this sandbox has no root, because its host has only one user to give it; " +
@@ -35,7 +36,7 @@ func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr, containers bool) er
 		return err
 	}
 	prestartThreads()
-	config := Config{RootCaps: rootCaps, Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots, Refused: channel.InitCalls}
+	config := Config{RootCaps: rootCaps, Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots, Refused: sockfilter.InitCalls}
 	if containers {
 		config.RootCaps, config.Refused = nil, nil
 	} else if len(rootCaps) == 0 {

@@ -237,34 +237,25 @@ func (h *Handle) MemoryKills() int64 {
 }
 
 // Pause stops every process of the sandbox until Resume is called, on this or any other Handle. It may be repeated.
-func (h *Handle) Pause(ctx context.Context) error {
-	if err := h.ask(ctx, askPause); err != nil {
-		return fmt.Errorf("pausing the sandbox: %w", err)
-	}
-	return nil
-}
+func (h *Handle) Pause(ctx context.Context) error { return h.ask(ctx, askPause, "pausing") }
 
 // Resume undoes Pause. It does nothing to a sandbox that is not paused.
-func (h *Handle) Resume(ctx context.Context) error {
-	if err := h.ask(ctx, askResume); err != nil {
-		return fmt.Errorf("resuming the sandbox: %w", err)
-	}
-	return nil
-}
+func (h *Handle) Resume(ctx context.Context) error { return h.ask(ctx, askResume, "resuming") }
 
-func (h *Handle) ask(ctx context.Context, what byte) error {
+func (h *Handle) ask(ctx context.Context, what byte, doing string) error {
+	failed := func(errs ...error) error { return fmt.Errorf("%s the sandbox: %w", doing, errors.Join(errs...)) }
 	conn, err := h.Dial(ctx, pauseSocket)
 	if err != nil {
-		return err
+		return failed(err)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	if _, err := conn.Write([]byte{what}); err != nil {
-		return errors.Join(ctx.Err(), err)
+		return failed(ctx.Err(), err)
 	}
 	answer, err := io.ReadAll(io.LimitReader(conn, shownBytes))
 	if string(answer) != done {
-		return errors.Join(ctx.Err(), err, fmt.Errorf("its keeper says %q", answer))
+		return failed(ctx.Err(), err, fmt.Errorf("its keeper says %q", answer))
 	}
 	return nil
 }

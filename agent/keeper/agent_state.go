@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -190,4 +191,39 @@ func hasExited(pidfd int) bool {
 			return n > 0
 		}
 	}
+}
+
+// readLog returns the end of what keepLog wrote.
+func readLog(dir string) string {
+	path := filepath.Join(dir, logFile)
+	return readEnd(path+".old", path)
+}
+
+// readEnd returns the end of the files that exist, joined, as plain text.
+func readEnd(paths ...string) string {
+	var all []byte
+	for _, path := range paths {
+		data, _ := os.ReadFile(path)
+		all = append(all, data...)
+	}
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if r == '\n' || unicode.IsPrint(r) {
+			return r
+		} else if r == '\t' {
+			return ' '
+		}
+		return -1
+	}, string(all[max(0, len(all)-shownBytes):])))
+}
+
+// exitDetails returns the keeper's error and the end of the program's output, as a suffix for an error message.
+func exitDetails(dir string) string {
+	var words string
+	if outcome := readEnd(filepath.Join(dir, outcomeFile)); outcome != "" {
+		words = ": " + outcome
+	}
+	if log := readLog(dir); log != "" {
+		words += "; the end of its output:\n" + log
+	}
+	return words
 }

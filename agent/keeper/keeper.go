@@ -137,6 +137,9 @@ const (
 	stageDir      = "keeper/stage"
 )
 
+// shownBytes is how much of the end of a log goes into an error.
+const shownBytes = 4 << 10
+
 // devicesFD is the keeper's descriptor for the folder that copyDevices made.
 const devicesFD = 3
 

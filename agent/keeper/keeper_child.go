@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -166,3 +167,32 @@ func (cfg *config) forkIntoCgroups(program string, args []string, attr *syscall.
 }
 
 const cannotJoin = "putting the sandbox under its limits"
+
+const (
+	// logHalf is the size of each of the log's two files.
+	logHalf = 64 << 10
+	// logPause is a wait after each full file, so that a flood of output costs the host little and slows only the program.
+	logPause = 50 * time.Millisecond
+)
+
+// keepLog writes the program's output to a rotating log. It keeps reading if the disk is full, so
+// that the program can still run.
+func keepLog(path string, from io.Reader) {
+	for {
+		f, _ := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // If this fails, so do the nil file's methods.
+		n, _ := io.CopyN(bestEffort{f}, from, logHalf)
+		f.Close()
+		if n < logHalf {
+			return
+		}
+		_ = os.Rename(path, path+".old")
+		time.Sleep(logPause)
+	}
+}
+
+type bestEffort struct{ file *os.File }
+
+func (w bestEffort) Write(p []byte) (int, error) {
+	_, _ = w.file.Write(p)
+	return len(p), nil
+}

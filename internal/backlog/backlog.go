@@ -137,7 +137,11 @@ func (b *Backlog) Next(ctx context.Context, offset uint64) (tag Tag, data []byte
 		case offset == b.end:
 			return false
 		default:
-			tag, data = b.at(offset - b.start)
+			i, skip := 0, offset-b.start
+			for ; skip >= uint64(len(b.pieces[i].data)); i++ {
+				skip -= uint64(len(b.pieces[i].data))
+			}
+			tag, data = b.pieces[i].tag, b.pieces[i].data[skip:]
 		}
 		return true
 	})
@@ -145,14 +149,6 @@ func (b *Backlog) Next(ctx context.Context, offset uint64) (tag Tag, data []byte
 		return 0, nil, ended
 	}
 	return tag, data, err
-}
-
-func (b *Backlog) at(skip uint64) (Tag, []byte) {
-	i := 0
-	for ; skip >= uint64(len(b.pieces[i].data)); i++ {
-		skip -= uint64(len(b.pieces[i].data))
-	}
-	return b.pieces[i].tag, b.pieces[i].data[skip:]
 }
 
 // Release discards the bytes before offset.

@@ -51,10 +51,8 @@ func Unpack(r io.Reader, dest, name string, o Options) (err error) {
 		beside = target // The target may be a mount point, or the only writable folder.
 	}
 	stage, err := os.MkdirTemp(beside, ".holdco-cp-")
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("can't write in %q: %w", beside, failure.Err)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return fmt.Errorf("can't write in %q: %w", beside, errors.Unwrap(err)) // The error's own path is the random name.
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(stage)) }()
 	root, err := os.OpenRoot(stage)

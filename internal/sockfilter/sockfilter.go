@@ -64,3 +64,9 @@ func Install(filter []unix.SockFilter, flags uintptr) (uintptr, unix.Errno) {
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	return fd, errno
 }
+
+// InitCalls are the system calls that init needs for exec and file rules in a sandbox that shares the host's kernel. The
+// host's seccomp filter allows them, and init adds a second filter that refuses them to every command.
+var InitCalls = []uint32{
+	unix.SYS_PROCESS_VM_READV, unix.SYS_UNSHARE, unix.SYS_MOUNT, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR,
+}

@@ -117,8 +117,17 @@ func MakeProgramDisk(ctx context.Context, path, program, name string) error {
 		return err
 	}
 	defer os.RemoveAll(seed)
-	size, err := copyProgram(filepath.Join(seed, name), program)
+	in, size, err := openProgram(program)
 	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := os.Create(filepath.Join(seed, name))
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyN(out, in, size)
+	if err := errors.Join(err, out.Chmod(0o755), out.Close()); err != nil {
 		return err
 	}
 	// The inode tables take a 32nd of a disk.
@@ -126,18 +135,4 @@ func MakeProgramDisk(ctx context.Context, path, program, name string) error {
 		return err
 	}
 	return os.Chmod(path, 0o444)
-}
-
-func copyProgram(to, from string) (size int64, err error) {
-	in, size, err := openProgram(from)
-	if err != nil {
-		return 0, err
-	}
-	defer in.Close()
-	out, err := os.Create(to)
-	if err != nil {
-		return 0, err
-	}
-	size, err = io.CopyN(out, in, size)
-	return size, errors.Join(err, out.Chmod(0o755), out.Close())
 }

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"holdco/internal/channel"
 	"holdco/internal/sockfilter"
 )
 
@@ -44,7 +43,7 @@ func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	on(unix.SYS_SOCKETPAIR, slices.Concat(argument(0), when(unix.AF_UNIX, allow), only(fail(unix.EAFNOSUPPORT)))...)
 	// Allow only a query of the personality, and setting the default one.
 	on(unix.SYS_PERSONALITY, slices.Concat(argument(0), when(0xffffffff, allow), when(0, allow), only(deny))...)
-	return slices.Concat(program, sockfilter.WhenAny(slices.Concat(allowedCalls, archCalls, channel.InitCalls), allow),
+	return slices.Concat(program, sockfilter.WhenAny(slices.Concat(allowedCalls, archCalls, sockfilter.InitCalls), allow),
 		sockfilter.WhenAny(refusedCalls, deny), only(fail(unix.ENOSYS)))
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"holdco/agent/driver/drivertest"
 	"holdco/api"
-	"holdco/internal/channel"
 	"holdco/internal/sockfilter"
 )
 
@@ -82,7 +81,7 @@ func TestFilter(t *testing.T) {
 func TestEachCallIsAsListedAndListedOnce(t *testing.T) {
 	byArgument := []uint32{unix.SYS_IOCTL, unix.SYS_CLONE, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_PERSONALITY}
 	seen := map[uint32]bool{}
-	for _, call := range slices.Concat(byArgument, allowedCalls, archCalls, refusedCalls, channel.InitCalls) {
+	for _, call := range slices.Concat(byArgument, allowedCalls, archCalls, refusedCalls, sockfilter.InitCalls) {
 		if seen[call] {
 			t.Errorf("call %d is listed twice", call)
 		}
@@ -104,7 +103,7 @@ func TestEachCallIsAsListedAndListedOnce(t *testing.T) {
 // TestFilterIsInForce makes harmless calls in a real sandbox. Without the filter, each would give a different result.
 func TestFilterIsInForce(t *testing.T) {
 	if os.Args[0] == drivertest.HelperPath {
-		for _, call := range channel.InitCalls {
+		for _, call := range sockfilter.InitCalls {
 			// Without the filter, none of these would give EPERM, except for the mount calls, which need a capability.
 			if _, _, errno := unix.Syscall6(uintptr(call), 0, 0, 0, 0, 0, 0); errno != unix.EPERM {
 				t.Fatalf("init's call %d gave a command %v", call, errno)
