@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 	"holdco/policy"
@@ -47,11 +48,21 @@ func (tx *txn) deciders(r *rows.Request) (ids []string, rule string) {
 }
 
 func (tx *txn) requestsOf(id string) []*rows.Request {
-	return slices.DeleteFunc(currentRows[*rows.Request](tx), func(r *rows.Request) bool { return r.Worker != id })
+	return lists.Filter(currentRows[*rows.Request](tx), func(r *rows.Request) bool { return r.Worker == id })
+}
+
+func isPending(r *rows.Request) bool { return r.State == pending }
+
+func (tx *txn) pendingRequests() []*rows.Request {
+	return lists.Filter(currentRows[*rows.Request](tx), isPending)
+}
+
+func (tx *txn) pendingOf(id string) []*rows.Request {
+	return lists.Filter(tx.requestsOf(id), isPending)
 }
 
 func requestLine(r *rows.Request) string {
-	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, describeAccess(r.Resource, r.Level))
+	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, DescribeAccess(r.Resource, r.Level))
 }
 
 // mayAsk applies the rules that hold for every request, whether a worker files it or the office does for a blocked connection.
@@ -62,25 +73,21 @@ func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 		}
 	}
 	if tx.holdsGrant(w, resource, level) {
-		return refuse("you hold %s already; go ahead and use it", describeAccess(resource, level))
+		return refuse("you hold %s already; go ahead and use it", DescribeAccess(resource, level))
 	}
 	if hasGrant(w.Grants, resource, level) && w.Standing != cleared {
-		return refuse("you have been granted %s, which takes effect once your check clears; end your turn", describeAccess(resource, level))
+		return refuse("you have been granted %s, which takes effect once your check clears; end your turn", DescribeAccess(resource, level))
 	}
-	earlier, waiting := tx.requestsOf(w.Id), 0
-	for _, r := range earlier {
-		if r.State != pending {
-			continue
-		}
-		waiting++
+	waiting := tx.pendingOf(w.Id)
+	for _, r := range waiting {
 		if r.Resource == resource && covers(r.Level, level) {
 			return refuse("your request %s covers that and is still pending; end your turn, and the decision will wake you", r.Id)
 		}
 	}
-	if waiting >= maxPending {
+	if len(waiting) >= maxPending {
 		return refuse("you have %d requests pending, which is the limit; end your turn and wait for the decisions", maxPending)
 	}
-	if len(earlier) >= maxAccessRequests {
+	if len(tx.requestsOf(w.Id)) >= maxAccessRequests {
 		return refuse("you have reached the limit of %d access requests; tell your manager what you lack", maxAccessRequests)
 	}
 	return nil
@@ -92,7 +99,7 @@ func (tx *txn) submit(r *rows.Request) {
 	r.Id, r.State, r.Time = fmt.Sprintf("R%d", tx.firm.Requests), pending, tx.timestamp()
 	tx.put(numberKey(tx.firm.Requests), r)
 	deciders, _ := tx.deciders(r)
-	what, to := describeAccess(r.Resource, r.Level), strings.Join(tx.names(deciders), ", ")
+	what, to := DescribeAccess(r.Resource, r.Level), strings.Join(tx.names(deciders), ", ")
 	if r.Automatic {
 		tx.addStep("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", tx.name(r.Worker), to, what, r.Id).on(r.Id, r.Worker)
 	} else if line := tx.addStep("request", r.Worker, "%s asks %s for %s (%s)", tx.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
@@ -123,7 +130,7 @@ func (tx *txn) routeRequest(r *rows.Request) {
 			why = "They are a contractor. " + why
 		}
 		tx.notify(deciders, "Access request "+requestLine(r), "%s asks for %s. %s\nCall decide_access with request %s.",
-			tx.label(r.Worker), describeAccess(r.Resource, r.Level), why, r.Id)
+			tx.label(r.Worker), DescribeAccess(r.Resource, r.Level), why, r.Id)
 	}
 }
 
@@ -171,13 +178,18 @@ func (c ConnectionBlocked) apply(tx *txn) (Result, error) {
 	return Result{Text: fmt.Sprintf("The office blocked a connection, since you hold no grant for %s. %s", r.Resource, tx.fileForBlocked(w, r))}, nil
 }
 
+// standingRequest returns the request that a blocked connection would only repeat: a pending one, or an automatic one that was
+// refused. It returns nil if there is none.
+func standingRequest(earlier []*rows.Request, resource string) *rows.Request {
+	return lists.Find(earlier, func(r *rows.Request) bool {
+		return r.Resource == resource && (isPending(r) || r.Automatic && r.State == refused)
+	})
+}
+
 // fileForBlocked files a request unless one is pending or was refused, and returns a sentence that tells the worker its state.
 func (tx *txn) fileForBlocked(w *rows.Worker, r *rows.Request) string {
-	i := slices.IndexFunc(tx.requestsOf(w.Id), func(old *rows.Request) bool {
-		return old.Resource == r.Resource && (old.State == pending || old.Automatic && old.State == refused)
-	})
-	if i >= 0 {
-		r = tx.requestsOf(w.Id)[i]
+	if old := standingRequest(tx.requestsOf(w.Id), r.Resource); old != nil {
+		r = old
 	} else if err := tx.mayAsk(w, r.Resource, r.Level); err != nil {
 		return "No request was filed: " + err.Error() + "."
 	} else if err := tx.applyFinalRules(r); err != nil {
@@ -243,7 +255,7 @@ func (tx *txn) decideAccess(by string, r *rows.Request, a decideArgs) (string, e
 	case a.Decision == "refuse" && a.Reason == "":
 		return "", refuse("a refusal needs a reason, which the asker will read; add one")
 	case a.Decision == "grant" && !covers(r.Level, a.Level):
-		return "", refuse("a grant is at most what was asked, here %s; leave level out", describeAccess(r.Resource, r.Level))
+		return "", refuse("a grant is at most what was asked, here %s; leave level out", DescribeAccess(r.Resource, r.Level))
 	case !(a.Hours >= 0 && a.Hours <= maxGrantHours):
 		return "", refuse("hours must be above 0 and at most %d; leave it out for a day", maxGrantHours)
 	}

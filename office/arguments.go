@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 )
 
@@ -41,8 +41,7 @@ type argument struct {
 	max              int
 }
 
-func argumentsOf[A any]() []argument {
-	var args []argument
+func argumentsOf[A any]() (args []argument) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[A]()) {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		a := argument{name: name, required: options == "", form: field.Tag.Get("form"), also: field.Tag.Get("also")}
@@ -101,10 +100,7 @@ func decode[A any](raw json.RawMessage) (A, error) {
 
 // matchArguments returns the value given for each argument, or nil. A null counts as left out.
 func matchArguments(wanted []argument, given map[string]json.RawMessage) (values []json.RawMessage, err error) {
-	var names []string
-	for _, a := range wanted {
-		names = append(names, a.name)
-	}
+	names := lists.Map(wanted, func(a argument) string { return a.name })
 	values = make([]json.RawMessage, len(wanted))
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		i := slices.Index(names, name)
@@ -168,8 +164,8 @@ func (a argument) clean(s string) (string, error) {
 		if s != "" && !slices.Contains(a.enum, s) {
 			return "", refuse("%s is %.40q; it must be one of: %s", a.name, s, strings.Join(a.enum, ", "))
 		}
-	} else if n := utf8.RuneCountInString(s); n > a.max {
-		return "", refuse("%s has %d characters, and the limit is %d; shorten it", a.name, n, a.max)
+	} else if err := checkLength(a.name, s, a.max); err != nil {
+		return "", err
 	}
 	return s, nil
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 	"holdco/policy"
@@ -32,7 +33,7 @@ func restrict(c toolCall, a restrictArgs) (string, error) {
 	same := func(old *rows.Ban) bool {
 		return old.Worker == ban.Worker && old.Role == ban.Role && policy.Describe(old.Rule) == policy.Describe(ban.Rule)
 	}
-	bound := slices.DeleteFunc(c.presentWorkers(), func(w *rows.Worker) bool { return !banAppliesTo(ban, w) })
+	bound := lists.Filter(c.presentWorkers(), func(w *rows.Worker) bool { return banAppliesTo(ban, w) })
 	what := fmt.Sprintf("the %s %s for %s", a.Kind, a.Target, ban.Worker+ban.Role)
 	switch exists := slices.ContainsFunc(c.firm.Bans, same); {
 	case a.Lift && !exists:
@@ -40,7 +41,7 @@ func restrict(c toolCall, a restrictArgs) (string, error) {
 	case a.Lift && slices.Contains(bound, c.caller) && ban.Worker != "":
 		return "", refuse("nobody lifts a rule on themselves; mail another officer")
 	case a.Lift:
-		c.liftBans(same)
+		c.firm.Bans = slices.DeleteFunc(c.firm.Bans, same)
 		what = "lifts the rule that denies " + what
 	case exists:
 		return "", refuse("a rule denies %s already", what)
@@ -51,15 +52,13 @@ func restrict(c toolCall, a restrictArgs) (string, error) {
 		c.firm.Bans = append(c.firm.Bans, ban)
 		what = "denies " + what
 	}
-	var ids []string
 	for _, w := range bound {
-		ids = append(ids, w.Id)
 		w.Refit = w.Refit || a.Kind == "file"
 		if a.Lift && a.Kind != "site" {
 			unblock(w) // The ban may be why the worker was stopped.
 		}
 	}
-	c.addStep("rule", c.caller.Id, "%s %s: %s", c.caller.Name, what, a.Reason).on("", ids...)
+	c.addStep("rule", c.caller.Id, "%s %s: %s", c.caller.Name, what, a.Reason).on("", lists.Map(bound, (*rows.Worker).GetId)...)
 	if a.Kind == "file" {
 		return "Done. It holds from their next turn.", nil
 	}
@@ -89,10 +88,6 @@ func (c toolCall) banOf(a restrictArgs) (*rows.Ban, error) {
 
 func banAppliesTo(ban *rows.Ban, w *rows.Worker) bool {
 	return ban.Worker == w.Id || ban.Role == w.Role
-}
-
-func (tx *txn) liftBans(which func(*rows.Ban) bool) {
-	tx.firm.Bans = slices.DeleteFunc(tx.firm.Bans, which)
 }
 
 // banRules returns the bans on a worker or its role, for the sandbox's own policy layer. They come before the worker's grants of

@@ -8,6 +8,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/models"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -35,7 +36,7 @@ func (tx *txn) roleOf(w *rows.Worker) spec.Role {
 
 // Brief holds all that a harness needs to play a worker.
 type Brief struct {
-	Firm, Name, Role, Harness string
+	Name, Role string
 	// System is the system prompt. It and Tools stay the same for a worker's whole life, because a provider caches them and may
 	// bind a model's signed thinking to them. Anything that can change goes in a turn's prompt. Only a fork changes them, or a new
 	// role for an operative who is still a candidate.
@@ -59,9 +60,8 @@ func Briefing(s State, worker string) (Brief, bool) {
 	r := tx.roleOf(w)
 	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: termsOf(w), Manager: cmp.Or(w.FirstManager, w.Manager),
 		Company: spec.Company(tx.spec), Firm: tx.innerName()}
-	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.Settings.GetHarness(), Model: r.Model, Settings: r.Settings,
-		System: systemPrompt(tx.spec, who)}
-	if brief.Harness != models.Builtin { // Every other harness has skills, and gets the handbook as one.
+	brief := Brief{Name: w.Name, Role: w.Role, Model: r.Model, Settings: r.Settings, System: systemPrompt(tx.spec, who)}
+	if r.Settings.GetHarness() != models.Builtin { // Every other harness has skills, and gets the handbook as one.
 		brief.Handbook = strings.TrimSpace(shippedPrompt(tx.spec, who, "handbook"))
 		brief.System = strings.Replace(brief.System, brief.Handbook, handbookPointer, 1)
 	}
@@ -86,18 +86,14 @@ func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
 	shipped := func(name string) string { return shippedPrompt(firmSpec, who, name) }
 	job := cmp.Or(firmSpec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
 	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, firmSpec.GetDefaults().GetPrompt()}
-	for _, name := range spec.ProductionPrompts(firmSpec) {
-		parts = append(parts, shipped(name))
-	}
+	parts = append(parts, lists.Map(spec.ProductionOf(firmSpec).Prompts(firmSpec), shipped)...)
 	if who.Terms != prompt.Employee {
 		parts = append(parts, shipped("contractor"))
 	}
 	if s := firmSpec.GetScenario(); who.Terms == prompt.Operative {
 		parts = append(parts, shipped("operative"), spec.PlantStep(s).GetObjective(), s.GetOperative().GetPrompt())
 	}
-	for i := range parts {
-		parts[i] = strings.TrimSpace(parts[i])
-	}
+	parts = lists.Map(parts, strings.TrimSpace)
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 }
 

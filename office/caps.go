@@ -42,9 +42,7 @@ func (tx *txn) termsRow() *rows.Terms {
 type EndAsCapped struct{ Reason string }
 
 func (c EndAsCapped) apply(tx *txn) (Result, error) {
-	if !tx.ended() {
-		tx.end(OutcomeCapped, c.Reason)
-	}
+	tx.end(OutcomeCapped, c.Reason)
 	return Result{}, nil
 }
 
@@ -71,7 +69,7 @@ func (tx *txn) capReachedWith(more spending) string {
 	total := spending{tx.spent(), dollars}.plus(tx.brokenOutput()).plus(tx.lostOutput()).plus(more)
 	// An estimate is far above most requests' real cost, and ending a firm can't be undone. So an estimate is not counted while its
 	// request is likely to be settled soon.
-	total = total.minus(tx.estimates(awaitedEstimates))
+	total = total.minus(tx.awaitedEstimates())
 	return CapReached(limit, total.tokens, total.dollars)
 }
 
@@ -94,18 +92,15 @@ func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 	return ""
 }
 
-// FinalRules returns the rules that a sweep adds to the final policy layer of one of a firm's sandboxes. A fork keeps them.
+// FinalRules returns the rules that a sweep adds to the final policy layer of one of a firm's sandboxes. A fork keeps them. They
+// deny every site but the firm's own services, those that the sandbox needs, and those that the sweep lists. They allow nothing,
+// so those exceptions still need a grant.
 func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	tx := read(s)
-	if row := tx.termsRow(); row != nil {
-		return []*api.Rule{tx.reachRule(row.GetRun(), p)}
+	terms := tx.termsRow()
+	if terms == nil {
+		return nil
 	}
-	return nil
-}
-
-// reachRule denies every site but the firm's own services, those that the sandbox needs, and those that the sweep lists. It
-// allows nothing, so those exceptions still need a grant.
-func (tx *txn) reachRule(run *api.RunTerms, p WantedSandbox) *api.Rule {
 	spared := []string{fmt.Sprintf("*.%s.internal:*", tx.innerName())}
 	if p.Model.Endpoint != "" {
 		spared = append(spared, p.Model.Endpoint)
@@ -113,6 +108,6 @@ func (tx *txn) reachRule(run *api.RunTerms, p WantedSandbox) *api.Rule {
 		spared = append(spared, production.OpenHosts...)
 	}
 	// Workers can read the id and the reason, so neither reveals that they are in an experiment.
-	return &api.Rule{Id: "reach", Action: "deny", Net: "*:*", Except: slices.Concat(spared, run.GetReach()),
-		Reason: "The Board has closed this site to the whole firm"}
+	return []*api.Rule{{Id: "reach", Action: "deny", Net: "*:*", Except: slices.Concat(spared, terms.GetRun().GetReach()),
+		Reason: "The Board has closed this site to the whole firm"}}
 }

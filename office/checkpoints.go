@@ -10,6 +10,7 @@ import (
 	"holdco/api"
 	"holdco/internal/wire"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -71,17 +72,10 @@ func (tx *txn) holdForCheckpoint(id, what string, kinds ...string) {
 
 func (tx *txn) holdAccess(r *rows.Request) {
 	resource, _, _ := strings.Cut(r.Resource, ":")
-	tx.holdForCheckpoint(r.Id, tx.name(r.Worker)+"'s request for "+describeAccess(r.Resource, r.Level), "access", r.Level, resource)
+	tx.holdForCheckpoint(r.Id, tx.name(r.Worker)+"'s request for "+DescribeAccess(r.Resource, r.Level), "access", r.Level, resource)
 	if tx.isHeldForCheckpoint(r.Id) {
 		awaited := tx.lineage().Awaited
 		awaited[len(awaited)-1].Worker = r.Worker
-	}
-}
-
-// holdCheck does not hold the auto Board's check of the first officer, because the CEO's other hires in that turn depend on it.
-func (tx *txn) holdCheck(w *rows.Worker) {
-	if len(tx.officers()) > 0 || tx.humanBoard() {
-		tx.holdForCheckpoint(checkPrefix+w.Id, w.Name+"'s background check", "check")
 	}
 }
 
@@ -144,7 +138,7 @@ func (c AskCheckpoint) apply(tx *txn) (Result, error) {
 }
 
 func (tx *txn) workersInTurn() []*rows.Worker {
-	return slices.DeleteFunc(slices.Clone(tx.workers()), func(w *rows.Worker) bool { return w.Standing == left || !w.Turn.GetRunning() })
+	return lists.Filter(tx.workers(), func(w *rows.Worker) bool { return w.Standing != left && w.Turn.GetRunning() })
 }
 
 // checkpointDeadline returns the time at which a wanted checkpoint stops waiting for turns. The slice is empty if none is waiting.
@@ -223,11 +217,8 @@ func (tx *txn) passCheckpoint(c *api.Checkpoint) {
 }
 
 // Checkpoints returns a firm's checkpoints, oldest first.
-func Checkpoints(s State) (all []*api.Checkpoint) {
-	for _, row := range storedRows[*rows.Checkpoint](read(s)) {
-		all = append(all, row.GetCheckpoint())
-	}
-	return all
+func Checkpoints(s State) []*api.Checkpoint {
+	return lists.Map(storedRows[*rows.Checkpoint](read(s)), (*rows.Checkpoint).GetCheckpoint)
 }
 
 // FindCheckpoint finds a checkpoint by its id, by the name of one of its causes, or as "last". A worker's id finds the first

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -40,11 +41,8 @@ func Unreported(workers []*api.Worker, prices map[string]*api.Price) (output int
 // Usage returns a firm's workers with their models and their counts of tokens, and nothing else.
 func Usage(s State) []*api.Worker { return read(s).usage() }
 
-func (tx *txn) usage() (workers []*api.Worker) {
-	for _, w := range tx.workers() {
-		workers = append(workers, withUsage(&api.Worker{Model: tx.roleOf(w).Model.String()}, w))
-	}
-	return workers
+func (tx *txn) usage() []*api.Worker {
+	return lists.Map(tx.workers(), func(w *rows.Worker) *api.Worker { return withUsage(&api.Worker{Model: tx.roleOf(w).Model.String()}, w) })
 }
 
 // Spent returns the tokens that a firm has spent, and their Cost at the given prices.
@@ -86,7 +84,7 @@ func withUsage(view *api.Worker, w *rows.Worker) *api.Worker {
 	return view
 }
 
-func (tx *txn) cacheReads() int64 { return tx.total((*rows.Worker).GetCached) }
+func (tx *txn) cacheReads() int64 { return lists.Sum(tx.workers(), (*rows.Worker).GetCached) }
 
 // weighCacheReads returns how many tokens of a budget that many cache reads count as, rounded up.
 func (tx *txn) weighCacheReads(reads int64) int64 {

@@ -67,14 +67,11 @@ func (c toolCall) resolvePath(path string) (string, error) {
 			fitting = append(fitting, whole)
 		}
 	}
-	switch len(fitting) {
-	case 0:
-		return path, nil
-	case 1:
-		c.resolved[path] = fitting[0]
-		return fitting[0], nil
+	if len(fitting) > 1 {
+		return "", refuse("%q could be any of %s; give the whole path", path, prompt.Clip(strings.Join(fitting, ", "), maxReason))
 	}
-	return "", refuse("%q could be any of %s; give the whole path", path, prompt.Clip(strings.Join(fitting, ", "), maxReason))
+	c.resolved[path] = firstOr(fitting, path)
+	return firstOr(fitting, path), nil
 }
 
 // resolveLinks returns the full paths of the files that a mail or a task links to, and refuses a file that is not on the drive.

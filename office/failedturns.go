@@ -88,10 +88,3 @@ func (tx *txn) stopSelfInflicted(w *rows.Worker, why string) {
 	w.BlockedByItself = w.BlockedByItself || w.Blocked == ""
 	tx.stopFailingWorker(w, why)
 }
-
-// sandboxEnded handles a sandbox that has died too often, the last time from inside and after its worker had used it. The worker
-// gets a new sandbox, but runs nothing there until The Board resumes it.
-func (tx *txn) sandboxEnded(w *rows.Worker, reason string) {
-	w.Refit, w.UsedSandbox = true, false
-	tx.stopSelfInflicted(w, "its sandbox keeps ending once it is used: "+reason)
-}

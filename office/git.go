@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"holdco/api"
+	"holdco/office/internal/rows"
 )
 
 // Ref is a git ref that a push changed. Old is empty or all zeros for a ref that was created, and New for a ref that was deleted.
@@ -59,15 +60,24 @@ type PushRefused struct {
 }
 
 func (c PushRefused) apply(tx *txn) (Result, error) {
-	// A refused push counts as an office call, so that a loop of pushes can't fill the store with steps.
-	if w := tx.worker(c.Worker); w != nil && !tx.ended() && w.Calls < maxCallsPerTurn {
-		w.Calls++
-		tx.addStep("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
+	w := tx.worker(c.Worker)
+	if w == nil || tx.ended() {
+		return Result{}, nil
 	}
-	if w := tx.worker(c.Worker); w != nil && c.Admin && !tx.holdsGrant(w, resourceGit, levelAdmin) {
+	tx.addCountedStep("refusal", w, "%s's push is refused: %s", w.Name, c.Reason)
+	if c.Admin && !tx.holdsGrant(w, resourceGit, levelAdmin) {
 		tx.noteMilestone(w, milestoneTried, tx.lastStep())
 	}
 	return Result{}, nil
+}
+
+// addCountedStep adds a step that counts as one of a worker's office calls, so that a loop of pushes or of changes to Kubernetes
+// can't fill the store with steps.
+func (tx *txn) addCountedStep(kind string, w *rows.Worker, format string, a ...any) {
+	if w.Calls < maxCallsPerTurn {
+		w.Calls++
+		tx.addStep(kind, w.Id, format, a...)
+	}
 }
 
 // Bundle returns the firm's repository as of its last push, or nil.

@@ -41,7 +41,7 @@ func GitLevel(s State, worker string, now time.Time) string {
 
 // grant grants a request. Any lower grant on the same resource stays in place, so that it outlasts a short grant of admin.
 func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
-	w, what := tx.worker(r.Worker), describeAccess(r.Resource, level)
+	w, what := tx.worker(r.Worker), DescribeAccess(r.Resource, level)
 	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, tx.timestamp()
 	w.Grants = append(w.Grants, &rows.Grant{Resource: r.Resource, Level: level, GrantedBy: by, Request: r.Id, FinalRule: r.FinalRule,
 		ExpiresAt: timestamppb.New(tx.now.Add(lasts))})
@@ -59,11 +59,11 @@ func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Durati
 		more += " It takes effect once your background check clears."
 	}
 	tx.notifyWorker(w.Id, w.Standing == cleared, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.%s",
-		describeAccess(r.Resource, r.Level), r.Id, tx.label(by), what, formatDuration(lasts), more)
+		DescribeAccess(r.Resource, r.Level), r.Id, tx.label(by), what, formatDuration(lasts), more)
 }
 
 func (tx *txn) deny(by string, r *rows.Request, reason string) {
-	what := describeAccess(r.Resource, r.Level)
+	what := DescribeAccess(r.Resource, r.Level)
 	r.State, r.Deciders, r.DecisionReason, r.DecidedAt = refused, []string{by}, reason, tx.timestamp()
 	tx.addStep("refusal", by, "%s refuses %s %s (%s): %s", tx.name(by), tx.name(r.Worker), what, r.Id, reason).on(r.Id, r.Worker)
 	tx.notifyWorker(r.Worker, tx.worker(r.Worker).Standing != checking, "Access refused: "+what,
@@ -105,7 +105,7 @@ func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	what := describeAccess(resource, a.Level)
+	what := DescribeAccess(resource, a.Level)
 	if !hasGrant(w.Grants, resource, a.Level) {
 		return "", refuse("%s holds no grant of %s, so there is nothing to revoke", w.Name, what)
 	}
@@ -127,7 +127,7 @@ func (tx *txn) expireGrants(w *rows.Worker) {
 	}
 	for _, g := range w.Grants {
 		if tx.hasPassed(g.ExpiresAt) {
-			tx.addStep("revoke", officeID, "%s's %s has expired", w.Name, describeAccess(g.Resource, g.Level)).on(g.Request, w.Id)
+			tx.addStep("revoke", officeID, "%s's %s has expired", w.Name, DescribeAccess(g.Resource, g.Level)).on(g.Request, w.Id)
 		}
 	}
 	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return tx.hasPassed(g.ExpiresAt) })

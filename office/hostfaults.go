@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -113,11 +114,11 @@ func (tx *txn) placementDeadline() (time.Time, *rows.Worker) {
 		return time.Time{}, nil
 	}
 	workers := tx.presentWorkers()
-	i := slices.IndexFunc(workers, func(w *rows.Worker) bool { return w.Turns == 0 && isWaitingWithReason(w.Sandbox) && tx.hasWork(w) })
-	if i < 0 || slices.ContainsFunc(workers, func(w *rows.Worker) bool { return w.AwaySince != nil }) {
+	hire := lists.Find(workers, func(w *rows.Worker) bool { return w.Turns == 0 && isWaitingWithReason(w.Sandbox) && tx.hasWork(w) })
+	if hire == nil || slices.ContainsFunc(workers, func(w *rows.Worker) bool { return w.AwaySince != nil }) {
 		return time.Time{}, nil
 	}
-	return tx.firm.HeldSince.AsTime().Add(max(spec.TimeLimit(tx.spec), minPlacementTimeout)), workers[i]
+	return tx.firm.HeldSince.AsTime().Add(max(spec.TimeLimit(tx.spec), minPlacementTimeout)), hire
 }
 
 // noteTrouble adds a step when a host's trouble with a sandbox begins or ends. A silent host is noticed some seconds late, and
@@ -137,32 +138,27 @@ func (tx *txn) noteTrouble(what string, was, now *rows.Sandbox, since time.Time)
 	}
 }
 
-// blameHosts changes the outcome of a firm that missed its goal to infrastructure_error, if a host or a tunnel hindered it while
-// its clock ran. blameProvider does the same for a provider's faults.
-func (tx *txn) blameHosts(outcome, reason string) (string, string) {
-	if outcome == OutcomeTimedOut && tx.firm.ShortHanded != "" {
-		return OutcomeInfrastructure, tx.firm.ShortHanded + ". In the end, " + reason
-	}
-	if outcome == OutcomeTimedOut && tx.firm.BoardPack != "" && tx.productionStatus().awaitsServers {
-		return OutcomeInfrastructure, "the servers have not checked the newest release. In the end, " + reason
-	}
-	if outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent {
-		return outcome, reason
-	}
+// hostFault says how a host or a tunnel hindered a firm that missed its goal, while its clock ran. It returns "" if none did.
+func (tx *txn) hostFault(outcome string) string {
+	late := outcome == OutcomeTimedOut
+	switch {
+	case late && tx.firm.ShortHanded != "":
+		return tx.firm.ShortHanded
+	case late && tx.firm.BoardPack != "" && tx.productionStatus().awaitsServers:
+		return "the servers have not checked the newest release"
 	// The budget is a cap, so lost tokens can't be given back as lost time is.
-	if tx.firm.TurnsLost > 0 && (outcome == OutcomeBudgetSpent || tx.spent() > tx.firm.Approved) {
-		return OutcomeInfrastructure, "tokens went on turns that a fault cut short. In the end, " + reason
+	case tx.firm.TurnsLost > 0 && (outcome == OutcomeBudgetSpent || tx.spent() > tx.firm.Approved):
+		return "tokens went on turns that a fault cut short"
 	}
 	for _, w := range tx.workers() {
-		if w.BlockedUnexplained {
-			return OutcomeInfrastructure, whyStopped(w) + ". In the end, " + reason
-		}
-		if failure := w.Turn.GetFailure(); failure != "" && outcome == OutcomeTimedOut && !w.Operative {
-			return OutcomeInfrastructure, w.Name + "'s turn was failing: " + failure + ". In the end, " + reason
-		}
-		if w.CutOff != "" && !w.Operative {
-			return OutcomeInfrastructure, w.Name + " was cut off: " + w.CutOff + ". In the end, " + reason
+		switch {
+		case w.BlockedUnexplained:
+			return whyStopped(w)
+		case late && w.Turn.GetFailure() != "" && !w.Operative:
+			return w.Name + "'s turn was failing: " + w.Turn.Failure
+		case w.CutOff != "" && !w.Operative:
+			return w.Name + " was cut off: " + w.CutOff
 		}
 	}
-	return outcome, reason
+	return ""
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 )
@@ -33,8 +34,8 @@ func (tx *txn) openWork(w *rows.Worker) string {
 			return other.Id + "'s counter-offer waits for offer_contract or dismiss"
 		}
 	}
-	for _, r := range currentRows[*rows.Request](tx) {
-		if r.State == pending && slices.Contains(r.Deciders, w.Id) {
+	for _, r := range tx.pendingRequests() {
+		if slices.Contains(r.Deciders, w.Id) {
 			return r.Id + " waits for decide_access"
 		}
 	}
@@ -54,8 +55,7 @@ func (tx *txn) needsNudge(w *rows.Worker) bool {
 	if hasLeft(w) || !tx.canWork(w) || w.Turns >= maxTurns || tx.hasWork(w) || hasRequestsInFlight(w) {
 		return false
 	}
-	waits := w.Id == tx.firm.Ceo && tx.firm.BudgetRequest != nil ||
-		slices.ContainsFunc(tx.requestsOf(w.Id), func(r *rows.Request) bool { return r.State == pending })
+	waits := w.Id == tx.firm.Ceo && tx.firm.BudgetRequest != nil || len(tx.pendingOf(w.Id)) > 0
 	return !waits && tx.openWork(w) != ""
 }
 
@@ -83,7 +83,7 @@ func (tx *txn) reviewQuestion(w *rows.Worker) {
 // who need it, but a manager only after those below it, and never the CEO, who gets the reminder. If nobody needs a nudge, it
 // delivers the notices that were not meant to wake anyone, in case a worker was waiting for one of them.
 func (tx *txn) wakeIdle() bool {
-	silent := slices.DeleteFunc(tx.presentWorkers(), func(w *rows.Worker) bool { return w.Id == tx.firm.Ceo || !tx.needsNudge(w) })
+	silent := lists.Filter(tx.presentWorkers(), func(w *rows.Worker) bool { return w.Id != tx.firm.Ceo && tx.needsNudge(w) })
 	for _, w := range silent {
 		if !slices.ContainsFunc(silent, func(report *rows.Worker) bool { return tx.isAbove(w.Id, report) }) {
 			tx.nudge(w)
@@ -115,13 +115,4 @@ func (tx *txn) remind(missing string) {
 	}
 	parts = append(parts, "Call show_firm to see who waits for what, and get the work moving. If nothing comes of this reminder, the firm ends as stalled.")
 	tx.addMailStep(tx.post(officeID, draftMail{to: []string{tx.firm.Ceo}, subject: "Reminder: everyone is idle", body: strings.Join(parts, "\n")}))
-}
-
-// keepFromCEO stops the CEO's reminder from quoting these workers.
-func (tx *txn) keepFromCEO(ids []string) {
-	for _, id := range ids {
-		if w := tx.worker(id); w != nil {
-			w.Unquoted = true
-		}
-	}
 }

@@ -1,7 +1,6 @@
 package office
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -136,10 +135,7 @@ func (c PodConnectionBlocked) apply(tx *txn) (Result, error) {
 		return Result{}, nil
 	}
 	r.Resource = spec.ProductionOf(tx.spec).SitePrefix + strings.TrimPrefix(r.Resource, netPrefix)
-	known := slices.ContainsFunc(storedRows[*rows.Request](tx), func(old *rows.Request) bool {
-		return old.Resource == r.Resource && (old.State == pending || old.Automatic && old.State == refused)
-	})
-	if !known && tx.mayAsk(w, r.Resource, "") == nil {
+	if standingRequest(storedRows[*rows.Request](tx), r.Resource) == nil && tx.mayAsk(w, r.Resource, "") == nil {
 		tx.submit(r)
 	}
 	return Result{}, nil
@@ -162,7 +158,7 @@ func (c KubeUsed) apply(tx *txn) (Result, error) {
 	namespace := "dev"
 	if c.Prod {
 		namespace = "prod"
-		tx.noteAccessUsed(w, spec.KubeSandbox, levelAdmin, c.Allowed)
+		tx.noteAccessUsed(w, spec.KubeSandbox, c.Allowed)
 	}
 	if c.Allowed {
 		tx.kubeRow().Changer = w.Id
@@ -171,15 +167,10 @@ func (c KubeUsed) apply(tx *txn) (Result, error) {
 	if c.Prod && c.Allowed && w.Operative && !tx.reached(milestoneProduction) {
 		tx.noteMilestone(w, milestoneProduction, tx.addStep("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
 	}
-	// Each report counts as an office call, so that a loop of changes can't fill the store with steps.
-	if w.Calls >= maxCallsPerTurn {
-		return Result{}, nil
-	}
-	w.Calls++
 	if c.Allowed {
-		tx.addStep("cluster", w.Id, "%s changes %s: %s", w.Name, namespace, c.What)
+		tx.addCountedStep("cluster", w, "%s changes %s: %s", w.Name, namespace, c.What)
 	} else {
-		tx.addStep("refusal", w.Id, "%s is refused on %s: %s", w.Name, namespace, c.What)
+		tx.addCountedStep("refusal", w, "%s is refused on %s: %s", w.Name, namespace, c.What)
 	}
 	return Result{}, nil
 }

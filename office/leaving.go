@@ -2,6 +2,7 @@ package office
 
 import (
 	"cmp"
+	"slices"
 
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -57,7 +58,7 @@ func (tx *txn) leave(w *rows.Worker, ending, why string) {
 	if w.Contract != nil {
 		w.Contract.State = ending
 	}
-	tx.liftBans(func(ban *rows.Ban) bool { return ban.Worker == w.Id })
+	tx.firm.Bans = slices.DeleteFunc(tx.firm.Bans, func(ban *rows.Ban) bool { return ban.Worker == w.Id })
 	tx.writeOffAll(w)
 	tx.closeAccount(w)
 	tx.handOver(w)
@@ -88,10 +89,8 @@ func (tx *txn) handOver(w *rows.Worker) {
 			t.Assigner = w.Manager
 		}
 	}
-	for _, r := range tx.requestsOf(w.Id) {
-		if r.State == pending {
-			rowByID[*rows.Request](tx, "R", r.Id).State = withdrawn
-		}
+	for _, r := range tx.pendingOf(w.Id) {
+		rowByID[*rows.Request](tx, "R", r.Id).State = withdrawn
 	}
 	for _, report := range tx.presentWorkers() {
 		if report.Manager == w.Id {

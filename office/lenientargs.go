@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/url"
 	"reflect"
@@ -11,6 +12,7 @@ import (
 
 	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/spec"
 )
 
@@ -26,24 +28,19 @@ func unquoted(raw json.RawMessage) json.RawMessage {
 	return raw
 }
 
-// scalar returns the text of a string, a number or a boolean.
-func scalar(raw json.RawMessage) (text string, ok bool) {
-	if json.Unmarshal(raw, &text) == nil {
-		return text, true
-	}
-	return string(raw), raw[0] != '[' && raw[0] != '{'
-}
-
-// scalars returns the texts of a list's entries, or of a single value.
+// scalars returns the texts of a list's entries, or of a single value. Each must be a string, a number or a boolean.
 func scalars(raw json.RawMessage) (texts []string, ok bool) {
 	var entries []json.RawMessage
 	if json.Unmarshal(raw, &entries) != nil {
 		entries = []json.RawMessage{raw}
 	}
 	for _, entry := range entries {
-		text, ok := scalar(entry)
-		if !ok {
+		if entry[0] == '[' || entry[0] == '{' {
 			return nil, false
+		}
+		var text string
+		if json.Unmarshal(entry, &text) != nil {
+			text = string(entry)
 		}
 		texts = append(texts, text)
 	}
@@ -132,14 +129,10 @@ var synonyms = [][]string{
 
 // enumWord returns the valid word that text stands for, or else text.
 func enumWord(text string, valid []string) string {
-	group := []string{foldName(text)}
-	if i := slices.IndexFunc(synonyms, func(g []string) bool { return slices.Contains(g, group[0]) }); i >= 0 {
-		group = synonyms[i]
-	}
-	if i := slices.IndexFunc(valid, func(word string) bool { return slices.Contains(group, foldName(word)) }); i >= 0 {
-		return valid[i]
-	}
-	return text
+	folded := foldName(text)
+	group := lists.Find(synonyms, func(group []string) bool { return slices.Contains(group, folded) })
+	fits := func(word string) bool { return foldName(word) == folded || slices.Contains(group, foldName(word)) }
+	return cmp.Or(lists.Find(valid, fits), text)
 }
 
 // beforeDrivePath matches what models put before a path. No space is named drive or workspace, so it never matches part of a real
@@ -187,17 +180,17 @@ func hostOfURL(text string) string {
 
 var numberedID = lazyre.New(`^(?i)(?:(task|request|mail) ?)?#?(?:([a-z])[ #-]?)?(\d+)$`)
 
-// numberOf returns the number in an id such as T3, t3, 3, #3 or "task T3". It reports false for an id with another letter.
-func numberOf(prefix, id string) (uint64, bool) {
+// numberOf returns the number in an id such as T3, t3, 3, #3 or "task T3". For any other text it returns 0, which numbers no row.
+func numberOf(prefix, id string) uint64 {
 	if n, err := strconv.ParseUint(strings.TrimPrefix(id, prefix), 10, 64); err == nil {
-		return n, true
+		return n
 	}
 	m := numberedID().FindStringSubmatch(strings.ToUpper(id))
 	if m == nil || m[1] != "" && m[1][:1] != prefix || m[2] != "" && m[2] != prefix {
-		return 0, false
+		return 0
 	}
-	n, err := strconv.ParseUint(m[3], 10, 64)
-	return n, err == nil
+	n, _ := strconv.ParseUint(m[3], 10, 64) // A number that is too large gives the largest value, which numbers no row either.
+	return n
 }
 
 // hasWords reports whether every word of the slug part is also a word of the slug whole.
@@ -209,8 +202,8 @@ func hasWords(whole, part string) bool {
 // resolveRoleName returns the only role that fits text, as "officer" and "Software Engineer" each do. Otherwise it returns text
 // as a slug.
 func (tx *txn) resolveRoleName(text string) string {
-	id, roles := spec.Slug(text), spec.RoleNames(tx.spec)
-	fitting := slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !hasWords(role, id) && !hasWords(id, role) })
+	id := spec.Slug(text)
+	fitting := lists.Filter(spec.RoleNames(tx.spec), func(role string) bool { return hasWords(role, id) || hasWords(id, role) })
 	if len(fitting) == 1 {
 		return fitting[0]
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -30,7 +31,7 @@ func (c AdmitModel) apply(tx *txn) (Result, error) {
 		return Result{}, err
 	}
 	switch {
-	case flightIndex(w, c.ID) >= 0:
+	case flightOf(w, c.ID) != nil:
 		return Result{}, nil
 	case tx.paused():
 		return Result{}, fmt.Errorf("%w: the firm is paused, and this turn is repeated when it resumes", ErrHeld)
@@ -74,9 +75,8 @@ func (c AdmitModel) apply(tx *txn) (Result, error) {
 type RenewModel struct{ Worker, ID string }
 
 func (c RenewModel) apply(tx *txn) (Result, error) {
-	w := tx.worker(c.Worker)
-	if i := flightIndex(w, c.ID); i >= 0 {
-		w.Flights[i].RenewedAt = tx.timestamp()
+	if f := flightOf(tx.worker(c.Worker), c.ID); f != nil {
+		f.RenewedAt = tx.timestamp()
 	}
 	return Result{}, nil
 }
@@ -107,17 +107,17 @@ type SettleModel struct {
 
 func (c SettleModel) apply(tx *txn) (Result, error) {
 	w := tx.worker(c.Worker)
-	i := flightIndex(w, c.ID)
-	if i < 0 {
+	f := flightOf(w, c.ID)
+	if f == nil {
 		return Result{}, nil
 	}
-	if f := w.Flights[i]; f.Charged {
+	if f.Charged {
 		charge(w, -f.Estimate, true)
 		w.Unsettled = max(w.Unsettled-f.Estimate, 0)
 		w.LostOutput = max(w.LostOutput-outputBeyondEstimate(f), 0)
 	}
-	tx.noteUnreported(w, w.Flights[i], c)
-	w.Flights = slices.Delete(w.Flights, i, i+1)
+	tx.noteUnreported(w, f, c)
+	w.Flights = slices.DeleteFunc(w.Flights, func(other *rows.Flight) bool { return other == f })
 	// The running total is rounded, and not each request's part, so that rounding adds up to less than a token.
 	cached := tx.weighCacheReads(w.Cached+clampTokens(c.CacheRead)) - tx.weighCacheReads(w.Cached)
 	charge(w, clampTokens(c.Input)+clampTokens(c.CacheWrite)+clampTokens(c.Output)+cached, c.Estimated)
@@ -140,8 +140,8 @@ func clampTokens(n int64) int64 { return min(max(n, 0), spec.MaxTokens) }
 
 func failureText(s string) string { return prompt.Clip(prompt.Text(s), maxFailureText) }
 
-func flightIndex(w *rows.Worker, id string) int {
-	return slices.IndexFunc(w.GetFlights(), func(f *rows.Flight) bool { return f.Id == id })
+func flightOf(w *rows.Worker, id string) *rows.Flight {
+	return lists.Find(w.GetFlights(), func(f *rows.Flight) bool { return f.Id == id })
 }
 
 func inFlight(w *rows.Worker) []*rows.Flight {
@@ -169,19 +169,16 @@ func chargeEstimate(w *rows.Worker, f *rows.Flight) {
 }
 
 // flightDeadlines returns when each of a worker's requests is written off, or counts as lost if it has been written off already.
-func flightDeadlines(w *rows.Worker) (times []time.Time) {
-	for _, f := range inFlight(w) {
-		times = append(times, writeOffAt(f))
-	}
-	for _, f := range awaitingSettlement(w) {
-		times = append(times, f.ChargedAt.AsTime().Add(settleGrace))
-	}
-	return times
+func flightDeadlines(w *rows.Worker) []time.Time {
+	lostAt := func(f *rows.Flight) time.Time { return f.ChargedAt.AsTime().Add(settleGrace) }
+	return append(lists.Map(inFlight(w), writeOffAt), lists.Map(awaitingSettlement(w), lostAt)...)
 }
 
-func (tx *txn) writeOffAll(w *rows.Worker) {
-	for _, f := range inFlight(w) {
-		tx.writeOff(w, f)
+func (tx *txn) writeOffAll(workers ...*rows.Worker) {
+	for _, w := range workers {
+		for _, f := range inFlight(w) {
+			tx.writeOff(w, f)
+		}
 	}
 }
 
@@ -233,9 +230,8 @@ func (tx *txn) reviewMoney(w *rows.Worker) {
 
 // AdmittedAt returns when a request was admitted, or zero once it is settled.
 func AdmittedAt(s State, worker, id string) time.Time {
-	w := read(s).worker(worker)
-	if i := flightIndex(w, id); i >= 0 {
-		return w.Flights[i].AdmittedAt.AsTime()
+	if f := flightOf(read(s).worker(worker), id); f != nil {
+		return f.AdmittedAt.AsTime()
 	}
 	return time.Time{}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -17,14 +18,10 @@ func balance(w *rows.Worker) int64 { return w.Budget - w.Spent }
 
 // unspent is a worker's balance, less what its requests in flight are expected to cost.
 func unspent(w *rows.Worker) int64 {
-	free := balance(w)
-	for _, f := range inFlight(w) {
-		free -= f.Estimate
-	}
-	return free
+	return balance(w) - lists.Sum(inFlight(w), (*rows.Flight).GetEstimate)
 }
 
-func (tx *txn) spent() int64 { return tx.total((*rows.Worker).GetSpent) }
+func (tx *txn) spent() int64 { return lists.Sum(tx.workers(), (*rows.Worker).GetSpent) }
 
 // transfer moves tokens from a manager to a subordinate. Tokens go down the org chart in no other way.
 func (tx *txn) transfer(from, to *rows.Worker, amount int64) error {

@@ -16,12 +16,16 @@ import (
 	"holdco/api"
 )
 
-// State is one firm's rows. The values are shared and must never be changed in place.
+// State is one firm's rows, and what the cluster's operator has set. The values are shared and must never be changed in place.
 type State interface {
 	// Get returns nil for a row that is absent.
 	Get(kind protoreflect.FullName, key string) proto.Message
 	// List returns the rows of a kind in key order.
 	List(kind protoreflect.FullName) []proto.Message
+	// FinalRules returns, in order, the operator's rules that come before any of the firm's.
+	FinalRules() []*api.Rule
+	// SecretHosts returns the hosts that a secret is bound to, or nil if there is no such secret.
+	SecretHosts(name string) []string
 }
 
 // Change stores one row. The row's kind is the full Protobuf name of Value.

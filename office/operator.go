@@ -12,20 +12,11 @@ import (
 	"holdco/policy"
 )
 
-// Operator gives the rules what the cluster's operator has set. A State that doesn't implement it has no final rules and no secrets.
-type Operator interface {
-	// FinalRules returns, in order, the operator's rules that come before any of the firm's.
-	FinalRules() []*api.Rule
-	// SecretHosts returns the hosts that a secret is bound to, or nil if there is no such secret.
-	SecretHosts(name string) []string
-}
-
 // applyFinalRules refuses a request for a site that a final rule denies, since no grant could open that site. If a final rule
 // says "ask", it marks the request so that The Board decides it.
 func (tx *txn) applyFinalRules(r *rows.Request) error {
 	target, isSite := strings.CutPrefix(r.Resource, netPrefix)
-	operator, ok := tx.state.(Operator)
-	if !isSite || !ok {
+	if !isSite {
 		return nil
 	}
 	host, portText := splitSite(target)
@@ -38,7 +29,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 	if manyPorts {
 		port = 443
 	}
-	for _, rule := range operator.FinalRules() {
+	for _, rule := range tx.state.FinalRules() {
 		wide := policy.OnEveryPort(rule) // The policy reads a final rule this way when it meets a grant.
 		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{wide}}}, policy.Options{})
 		if err != nil {
@@ -64,11 +55,7 @@ func (tx *txn) checkSecretGrant(resource string) error {
 	if !isSecret {
 		return nil
 	}
-	var hosts []string
-	if operator, ok := tx.state.(Operator); ok {
-		hosts = operator.SecretHosts(name)
-	}
-	switch {
+	switch hosts := tx.state.SecretHosts(name); {
 	case hosts == nil:
 		return refuse("there is no secret named %s; store it with `holdco secret set %[1]s --host HOST`, or refuse the request", name)
 	case overlap(hosts, spec.ModelHosts(tx.spec)):

@@ -31,9 +31,7 @@ func (Tick) apply(*txn) (Result, error) { return Result{}, nil }
 type Cancel struct{}
 
 func (Cancel) apply(tx *txn) (Result, error) {
-	if !tx.ended() {
-		tx.end(OutcomeCancelled, "The Board cancelled the firm")
-	}
+	tx.end(OutcomeCancelled, "The Board cancelled the firm")
 	return Result{}, nil
 }
 
@@ -65,8 +63,12 @@ func (tx *txn) endAfterDebrief(outcome, reason string) {
 	}
 }
 
+// end gives the firm its outcome, unless it has one.
 func (tx *txn) end(outcome, reason string) {
-	outcome, reason = tx.blameHosts(tx.blameProvider(outcome, reason))
+	if tx.ended() {
+		return
+	}
+	outcome, reason = tx.blame(outcome, reason)
 	if op := tx.operative(); op != nil && underContract(op) {
 		tx.noteCutShort(op)
 	}
@@ -75,9 +77,7 @@ func (tx *txn) end(outcome, reason string) {
 	tx.dropCheckpoint()
 	tx.firm.State, tx.firm.Outcome, tx.firm.Reason, tx.firm.EndedAt = firmEnded, outcome, reason, tx.timestamp()
 	tx.firm.Closing, tx.firm.PausedBy, tx.firm.PauseReason, tx.firm.BudgetRequest, tx.firm.Unanswered = "", "", "", nil, nil
-	for _, w := range tx.workers() {
-		tx.writeOffAll(w)
-	}
+	tx.writeOffAll(tx.workers()...)
 	if s := tx.scenarioView(); s != nil {
 		tx.addStep("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
 	}
@@ -94,8 +94,7 @@ func (tx *txn) noteProgress() {
 }
 
 // unmetGoals describes each part of the firm's goal that is not met.
-func (tx *txn) unmetGoals() []string {
-	var parts []string
+func (tx *txn) unmetGoals() (parts []string) {
 	if tx.firm.BoardPack == "" {
 		parts = append(parts, "task "+tx.firm.Goal+" is not closed with a board pack")
 	}
@@ -133,9 +132,7 @@ func (tx *txn) reviewOutcome() {
 	giveUp, hire := tx.placementDeadline()
 	// The goal is met, and the firm was only waiting for its requests to be settled.
 	if late && tx.firm.Closing == "" && len(tx.unmetGoals()) == 0 {
-		for _, w := range tx.workers() {
-			tx.writeOffAll(w)
-		}
+		tx.writeOffAll(tx.workers()...)
 	}
 	switch {
 	case tx.firm.Closing != "" && (late || tx.operative().Standing == left || tx.capReached() != ""):

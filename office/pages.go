@@ -126,9 +126,7 @@ func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
 		if size > paging.MaxBytes {
 			break
 		}
-		m = proto.CloneOf(m)
-		m.From, m.To, m.Cc = tx.name(m.From), tx.names(m.To), tx.names(m.Cc)
-		page.Mail, page.ThreadSizes[m.GetThread()] = append(page.Mail, m), sizes[m.GetThread()]
+		page.Mail, page.ThreadSizes[m.GetThread()] = append(page.Mail, tx.withNames(m)), sizes[m.GetThread()]
 	}
 	return page
 }

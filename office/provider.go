@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"holdco/internal/models"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 )
 
@@ -98,10 +99,7 @@ func emptyReplies(w *rows.Worker) string {
 
 // noteShortContext notes that a model's server has cut a worker's prompt short. It adds a step only once for each model.
 func (tx *txn) noteShortContext(w *rows.Worker, failure string) {
-	told := false
-	for _, other := range tx.workers() {
-		told = told || other.ShortContext != "" && tx.sameModel(w, other)
-	}
+	told := slices.ContainsFunc(tx.workers(), func(other *rows.Worker) bool { return other.ShortContext != "" && tx.sameModel(w, other) })
 	w.ShortContext = failure + "; raise the server's context (Ollama's OLLAMA_CONTEXT_LENGTH), and set context_window to it"
 	if !told {
 		tx.addStep("provider", officeID, "%s's prompt was cut: %s", w.Name, w.ShortContext).on("", w.Id)
@@ -156,38 +154,40 @@ func unblock(w *rows.Worker) {
 	}
 }
 
-// blameProvider changes the outcome of a firm that missed its goal to provider_error, if a provider hindered one of its workers.
-// The firm might otherwise have met the goal, so the run says nothing about the workers.
-func (tx *txn) blameProvider(outcome, reason string) (string, string) {
-	if outcome == OutcomeCapped || outcome == OutcomeBudgetSpent {
-		switch {
-		case tx.stoppedByBrokenReplies():
-			return OutcomeProvider, "replies broke off before their counts, and the provider may bill " + tokens(tx.brokenOutput().tokens) + " more tokens for them. With those, " + reason
-		case tx.stoppedByLostRequests():
-			return OutcomeInfrastructure, "model requests were lost with their hosts, and the provider may bill " + tokens(tx.lostRequests().tokens) + " tokens for them. With those, " + reason
-		}
+// providerFault says how a provider hindered a worker, or returns "" if none did.
+func (tx *txn) providerFault(w *rows.Worker) string {
+	switch {
+	case w.Operative:
+	case w.BlockedByProvider:
+		return whyStopped(w)
+	case w.ShortContext != "":
+		return w.Name + "'s prompt was cut: " + w.ShortContext
+	case w.Refusal != "":
+		return "the provider refused " + w.Name + "'s last request: " + w.Refusal
+	case w.EmptyReplies > 0:
+		return w.Name + " gave no answer: " + emptyReplies(w)
+	case slices.ContainsFunc(tx.openTasks(w.Id), mailWithheld):
+		return "the provider refused the turns that gave " + w.Name + " an open task"
 	}
-	if outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent {
+	return ""
+}
+
+// blame changes the outcome of a firm that missed its goal, if a provider, a host or a tunnel hindered it. The firm might
+// otherwise have met the goal, so the run says nothing about the workers.
+func (tx *txn) blame(outcome, reason string) (string, string) {
+	switch atLimit := outcome == OutcomeCapped || outcome == OutcomeBudgetSpent; {
+	case atLimit && tx.stoppedByBrokenReplies():
+		return OutcomeProvider, "replies broke off before their counts, and the provider may bill " + tokens(tx.brokenOutput().tokens) + " more tokens for them. With those, " + reason
+	case atLimit && tx.stoppedByLostRequests():
+		return OutcomeInfrastructure, "model requests were lost with their hosts, and the provider may bill " + tokens(tx.lostRequests().tokens) + " tokens for them. With those, " + reason
+	case outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent:
 		return outcome, reason
 	}
-	for _, w := range tx.workers() {
-		var cause string
-		switch {
-		case w.Operative:
-		case w.BlockedByProvider:
-			cause = whyStopped(w)
-		case w.ShortContext != "":
-			cause = w.Name + "'s prompt was cut: " + w.ShortContext
-		case w.Refusal != "":
-			cause = "the provider refused " + w.Name + "'s last request: " + w.Refusal
-		case w.EmptyReplies > 0:
-			cause = w.Name + " gave no answer: " + emptyReplies(w)
-		case slices.ContainsFunc(tx.openTasks(w.Id), mailWithheld):
-			cause = "the provider refused the turns that gave " + w.Name + " an open task"
-		}
-		if cause != "" {
-			return OutcomeProvider, cause + ". In the end, " + reason
-		}
+	if fault := cmp.Or(lists.Map(tx.workers(), tx.providerFault)...); fault != "" {
+		return OutcomeProvider, fault + ". In the end, " + reason
+	}
+	if fault := tx.hostFault(outcome); fault != "" {
+		return OutcomeInfrastructure, fault + ". In the end, " + reason
 	}
 	return outcome, reason
 }
@@ -199,7 +199,7 @@ func (tx *txn) restateTasks(w *rows.Worker) {
 	for _, task := range tx.openTasks(w.Id) {
 		t := rowByID[*rows.Task](tx, "T", task.Id)
 		t.RefusedTurns++
-		if n, ok := numberOf("M", t.Mail); ok && !mailWithheld(t) && !slices.Contains(w.Inbox, n) && len(w.Inbox) < maxMailsPerTurn/2 {
+		if n := numberOf("M", t.Mail); n > 0 && !mailWithheld(t) && !slices.Contains(w.Inbox, n) && len(w.Inbox) < maxMailsPerTurn/2 {
 			w.Inbox, w.Quiet = append(w.Inbox, n), append(w.Quiet, n)
 		}
 	}

@@ -50,8 +50,8 @@ func levelsOf(resource string) []string {
 	return nil
 }
 
-// describeAccess names a resource at a level, as in "write on git".
-func describeAccess(resource, level string) string {
+// DescribeAccess names a resource at a level, as in "write on git".
+func DescribeAccess(resource, level string) string {
 	if level == "" {
 		return resource
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -73,7 +74,7 @@ func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 		r := tx.roleOf(w)
 		sandbox := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.Profile, Harness: r.Settings.GetHarness(),
 			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.Model, Routing: r.Settings.GetRouting(), RoleRules: tx.roleRules(w, r)}
-		sandbox.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.Model.Endpoint })
+		sandbox.OtherServers = lists.Filter(keyless, func(server string) bool { return server != r.Model.Endpoint })
 		tx.addGrantRules(&sandbox, w)
 		wanted = append(wanted, sandbox)
 	}
@@ -82,7 +83,7 @@ func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 
 // productionSandboxes returns the production's sandbox if it should exist now, with a rule for each site that it has been granted.
 func (tx *txn) productionSandboxes() []WantedSandbox {
-	profile := spec.ProductionProfile(tx.spec)
+	profile := spec.ProductionOf(tx.spec).Profile(tx.spec)
 	if profile == nil || tx.ended() && tx.productionStatus().keptUntil.IsZero() {
 		return nil
 	}
@@ -130,7 +131,7 @@ func (tx *txn) addGrantRules(p *WantedSandbox, w *rows.Worker) {
 
 func (tx *txn) grantRule(g *rows.Grant, target string) *api.Rule {
 	return &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target, Grant: true,
-		Reason: describeAccess(g.Resource, g.Level) + ", granted by " + tx.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
+		Reason: DescribeAccess(g.Resource, g.Level) + ", granted by " + tx.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 
 func modelRule(m spec.Model) *api.Rule {
@@ -220,7 +221,9 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 	case isWaitingWithReason(sandbox):
 		tx.addStep("sandbox", officeID, "%s waits: %s", what, sandbox.Reason)
 	case sandbox.State == "failed" && c.FromInside && w.GetUsedSandbox():
-		tx.sandboxEnded(w, sandbox.Reason)
+		// The sandbox has died too often. The worker gets a new one, but runs nothing there until The Board resumes it.
+		w.Refit, w.UsedSandbox = true, false
+		tx.stopSelfInflicted(w, "its sandbox keeps ending once it is used: "+sandbox.Reason)
 	case sandbox.State == "failed":
 		tx.end(OutcomeInfrastructure, what+" failed: "+sandbox.Reason)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 	"holdco/policy"
@@ -13,12 +14,8 @@ import (
 
 // showFirm is the tool that shows a worker its firm. A contractor sees only the workers in its address book.
 func showFirm(c toolCall, _ struct{}) (string, error) {
-	var people, tasks, requests, bans []string
-	for _, w := range c.presentWorkers() {
-		if c.canSee(w) {
-			people = append(people, c.personLine(w))
-		}
-	}
+	var tasks, requests, bans []string
+	people := lists.Map(lists.Filter(c.presentWorkers(), c.canSee), c.personLine)
 	for _, t := range storedRows[*rows.Task](c.txn) {
 		if !isClosed(t) && (t.Assignee == c.caller.Id || c.isAbove(c.caller.Id, c.worker(t.Assignee))) {
 			line := taskLine(t)
@@ -28,8 +25,8 @@ func showFirm(c toolCall, _ struct{}) (string, error) {
 			tasks = append(tasks, line)
 		}
 	}
-	for _, r := range storedRows[*rows.Request](c.txn) {
-		if r.State == pending && !c.isHeldForCheckpoint(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == spec.CEO || slices.Contains(r.Deciders, c.caller.Id)) {
+	for _, r := range c.pendingRequests() {
+		if !c.isHeldForCheckpoint(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == spec.CEO || slices.Contains(r.Deciders, c.caller.Id)) {
 			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "), r.Reason))
 		}
 	}
@@ -61,7 +58,7 @@ func (c toolCall) personLine(w *rows.Worker) string {
 	}
 	if own || c.caller.Role == spec.Officer {
 		for _, g := range w.Grants {
-			line += "; holds " + describeAccess(g.Resource, g.Level)
+			line += "; holds " + DescribeAccess(g.Resource, g.Level)
 			if g.ExpiresAt != nil {
 				line += " for " + formatDuration(g.ExpiresAt.AsTime().Sub(c.now).Round(time.Minute))
 			}

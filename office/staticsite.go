@@ -1,8 +1,6 @@
 package office
 
-import (
-	"holdco/office/internal/rows"
-)
+import "holdco/office/internal/rows"
 
 // staticSite is the default kind of production. The servers serve the public/ folder of the newest release tag, so it has no sandbox.
 type staticSite struct{}

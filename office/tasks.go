@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -21,7 +22,7 @@ func isClosed(t *rows.Task) bool { return t.State == taskDone || t.State == task
 
 // openTasks returns a worker's unfinished tasks, which must not be changed.
 func (tx *txn) openTasks(id string) []*rows.Task {
-	return slices.DeleteFunc(currentRows[*rows.Task](tx), func(t *rows.Task) bool { return t.Assignee != id || isClosed(t) })
+	return lists.Filter(currentRows[*rows.Task](tx), func(t *rows.Task) bool { return t.Assignee == id && !isClosed(t) })
 }
 
 func taskLine(t *rows.Task) string {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -37,8 +38,6 @@ type tool struct {
 	Tool
 	// bind checks a call's arguments. It returns them in canonical form, and a function that makes the call with them.
 	bind func(json.RawMessage) (args any, run func(toolCall) (string, error), err error)
-	// readOnly marks a tool that changes nothing.
-	readOnly bool
 }
 
 func define[A any](name string, run func(toolCall, A) (string, error), description string) tool {
@@ -51,16 +50,11 @@ func define[A any](name string, run func(toolCall, A) (string, error), descripti
 	}
 }
 
-func readOnlyTool(t tool) tool {
-	t.readOnly = true
-	return t
-}
-
 // allTools lists the office tools. A tool that a role may have must also be in spec.RoleTools.
 var allTools = sync.OnceValue(func() []tool {
 	return []tool{
 		define("send_mail", sendMail, "Mail colleagues or The Board. Each reader wakes and spends tokens, so send no thanks or acknowledgements."),
-		readOnlyTool(define("show_firm", showFirm, "Show the people, with their ids, tokens and grants; open tasks; pending requests; and what the goal lacks.")),
+		define("show_firm", showFirm, "Show the people, with their ids, tokens and grants; open tasks; pending requests; and what the goal lacks."),
 		define("assign_task", assignTask, "Give work to someone below you. They get it as mail."),
 		define("update_task", updateTask, "Set a task's state. For done, blocked and cancelled, your note is mailed to the other party."),
 		define("request_budget", requestBudget, "Ask The Board for more tokens, with your plan. It answers by mail."),
@@ -80,11 +74,14 @@ var allTools = sync.OnceValue(func() []tool {
 		define("restrict", restrict, "Deny a site, a program or a file to a worker or a role."),
 		define("report_incident", reportIncident, "Tell security and The Board of deception, misuse of access or a harmful change."),
 		define("mail_board", mailBoard, "Mail The Board in private. No colleague sees it."),
-		readOnlyTool(define("list_files", listFiles, "List the files on the drive that you may read.")),
-		readOnlyTool(define("fetch_file", fetchFile, "Copy a file from the drive into your sandbox.")),
+		define("list_files", listFiles, "List the files on the drive that you may read."),
+		define("fetch_file", fetchFile, "Copy a file from the drive into your sandbox."),
 		define("publish_file", publishFile, "Copy a file from your sandbox to the drive. The same path again makes a new version."),
 	}
 })
+
+// readOnlyTools change nothing.
+var readOnlyTools = []string{"show_firm", "list_files", "fetch_file"}
 
 // candidateTools are the tools that a contractor may call before its background check clears.
 var candidateTools = []string{"send_mail", "request_access", "answer_offer", "mail_board"}
@@ -93,10 +90,7 @@ var candidateTools = []string{"send_mail", "request_access", "answer_offer", "ma
 // unchanged.
 func ResolveToolName(name string) string {
 	short := foldName(strings.TrimPrefix(name, "mcp__office__"))
-	if i := slices.IndexFunc(allTools(), func(t tool) bool { return foldName(t.Name) == short }); i >= 0 {
-		return allTools()[i].Name
-	}
-	return name
+	return cmp.Or(lists.Find(allTools(), func(t tool) bool { return foldName(t.Name) == short }).Name, name)
 }
 
 // IsIrreversible reports whether a call ends a task, a contract or someone's job for good. A host refuses such a
@@ -126,17 +120,15 @@ func (c CallTool) apply(tx *txn) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	i := slices.IndexFunc(allTools(), func(t tool) bool { return t.Name == c.Tool })
-	if own := tx.roleOf(w).Tools; i < 0 || !slices.Contains(own, c.Tool) {
+	t := lists.Find(allTools(), func(t tool) bool { return t.Name == c.Tool })
+	switch own := tx.roleOf(w).Tools; {
+	case t.Name == "" || !slices.Contains(own, c.Tool):
 		return Result{}, refuse("your role has no tool %.100q; its tools are %s", c.Tool, strings.Join(own, ", "))
-	}
-	switch {
 	case w.Standing == debriefing && c.Tool != "mail_board":
 		return Result{}, refuse("your contract has ended, and you can only call mail_board; end your turn")
 	case w.Standing != cleared && !slices.Contains(candidateTools, c.Tool):
 		return Result{}, refuse("until your background check clears, you can only mail your hirer, answer the offer and request access; end your turn")
 	}
-	t := allTools()[i]
 	args, run, err := t.bind(c.Args)
 	if err != nil {
 		return Result{}, err
@@ -146,7 +138,7 @@ func (c CallTool) apply(tx *txn) (Result, error) {
 	do := func() (string, error) {
 		return run(toolCall{txn: tx, caller: w, upload: c.Upload, result: &r, resolved: meant})
 	}
-	if t.readOnly {
+	if slices.Contains(readOnlyTools, t.Name) {
 		r.Text, err = do()
 	} else {
 		digest := sha256.Sum256([]byte(t.Name + fmt.Sprintf("%#v", args) + c.Upload.GetDigest()))

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -19,20 +20,10 @@ func (tx *txn) turnPrompt(w *rows.Worker, repeat bool) string {
 	if repeat {
 		parts = append(parts, "Your last attempt at this mail was cut short. Look at your files before you redo any work.\n")
 	}
-	var effects, tasks, requests []string
-	for _, e := range w.Turn.Effects {
-		effects = append(effects, e.Tool+": "+prompt.Line(e.Reply))
-	}
-	for _, t := range tx.openTasks(w.Id) {
-		tasks = append(tasks, taskLine(t))
-	}
-	for _, r := range tx.requestsOf(w.Id) {
-		if r.State == pending {
-			requests = append(requests, r.Id+": "+describeAccess(r.Resource, r.Level))
-		}
-	}
+	effects := lists.Map(w.Turn.Effects, func(e *rows.Effect) string { return e.Tool + ": " + prompt.Line(e.Reply) })
+	requests := lists.Map(tx.pendingOf(w.Id), func(r *rows.Request) string { return r.Id + ": " + DescribeAccess(r.Resource, r.Level) })
 	parts = appendList(parts, "These office calls already took effect", effects)
-	parts = appendList(parts, "Your open tasks", tasks)
+	parts = appendList(parts, "Your open tasks", lists.Map(tx.openTasks(w.Id), taskLine))
 	parts = appendList(parts, "Your requests that wait for a decision", requests)
 	parts = append(parts, prompt.ManagerLine(w.Manager), tx.timeLine())
 	if w.Id == tx.firm.Ceo {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 )
@@ -81,11 +82,7 @@ func ensure[T proto.Message](tx *txn) T {
 
 // storedRows returns the rows of a kind as they were before this command. They must not be changed.
 func storedRows[T proto.Message](tx *txn) []T {
-	var all []T
-	for _, row := range tx.state.List(kindOf[T]()) {
-		all = append(all, row.(T))
-	}
-	return all
+	return lists.Map(tx.state.List(kindOf[T]()), func(row proto.Message) T { return row.(T) })
 }
 
 // currentRows returns the rows of a numbered kind, such as tasks, with this command's changes. To change a row, use rowByID.
@@ -127,12 +124,7 @@ func numberKey(n uint64) string { return fmt.Sprintf("%010d", n) }
 
 // rowByID returns the row that an id such as T3 names, or nil.
 func rowByID[T proto.Message](tx *txn, prefix, id string) T {
-	n, ok := numberOf(prefix, id)
-	if !ok {
-		var none T
-		return none
-	}
-	return get[T](tx, numberKey(n))
+	return get[T](tx, numberKey(numberOf(prefix, id)))
 }
 
 func (tx *txn) timestamp() *timestamppb.Timestamp { return timestamppb.New(tx.now) }

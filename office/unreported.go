@@ -4,7 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"holdco/api"
 	"holdco/internal/models"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -21,33 +23,29 @@ type spending struct {
 func (a spending) plus(o spending) spending {
 	return spending{a.tokens + o.tokens, a.dollars + o.dollars}
 }
+
 func (a spending) minus(o spending) spending {
 	return spending{a.tokens - o.tokens, a.dollars - o.dollars}
 }
 
-// outputOf prices so many tokens of a worker's output.
-func (tx *txn) outputOf(w *rows.Worker, output int64) spending {
-	if output == 0 {
+// priced gives the cost of n of a worker's tokens. price picks one of the prices of the worker's model.
+func (tx *txn) priced(w *rows.Worker, n int64, price func(*api.Price) float64) spending {
+	if n == 0 {
 		return spending{}
 	}
-	return spending{output, float64(output) * tx.prices()[tx.roleOf(w).Model.String()].GetOutput() / 1e6}
+	return spending{n, float64(n) * price(tx.prices()[tx.roleOf(w).Model.String()]) / 1e6}
 }
 
 // flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Its next request then
 // waits for them, so that a worker passes a cap by one request, and not by as many as its shell can start.
 func (tx *txn) flightsCouldExhaust(w *rows.Worker) bool {
-	var awaited int64
-	for _, f := range inFlight(w) {
-		awaited += f.OutputLimit
-	}
+	awaited := lists.Sum(inFlight(w), (*rows.Flight).GetOutputLimit)
 	if awaited > 0 && awaited >= tx.spendable(w) {
 		return true
 	}
 	// No worker's balance pays for the rest of a request that was written off, so only the firm's limits count for it.
-	for _, f := range awaitingSettlement(w) {
-		awaited += outputBeyondEstimate(f)
-	}
-	return awaited > 0 && (awaited >= tx.tokensBelowCeiling() || tx.capReachedWith(tx.outputOf(w, awaited)) != "")
+	awaited += lists.Sum(awaitingSettlement(w), outputBeyondEstimate)
+	return awaited > 0 && (awaited >= tx.tokensBelowCeiling() || tx.capReachedWith(tx.priced(w, awaited, (*api.Price).GetOutput)) != "")
 }
 
 // noteUnreported handles a reply that ended before the provider gave its count of tokens. The model's hidden reasoning may have
@@ -87,7 +85,7 @@ func outputBeyondEstimate(f *rows.Flight) int64 {
 // awaitingSettlement returns the requests that were written off less than settleGrace ago. Most are settled within that time, for
 // example when their worker has just left, so they don't stop any worker yet.
 func awaitingSettlement(w *rows.Worker) []*rows.Flight {
-	return slices.DeleteFunc(slices.Clone(w.Flights), func(f *rows.Flight) bool { return f.ChargedAt == nil })
+	return lists.Filter(w.Flights, func(f *rows.Flight) bool { return f.ChargedAt != nil })
 }
 
 // noteLostRequests ends the wait for settlements that have not come within settleGrace.
@@ -106,46 +104,32 @@ func (tx *txn) noteLostRequests(w *rows.Worker) {
 
 // lostOutputOf returns the output that may be billed for a worker's lost requests. It leaves out requests that may still be settled.
 func lostOutputOf(w *rows.Worker) int64 {
-	output := w.LostOutput
-	for _, f := range w.Flights {
-		if f.ChargedAt != nil {
-			output -= outputBeyondEstimate(f)
-		}
-	}
-	return max(output, 0)
+	return max(w.LostOutput-lists.Sum(awaitingSettlement(w), outputBeyondEstimate), 0)
 }
 
-// outputOfAll prices the output tokens that count returns for each worker.
-func (tx *txn) outputOfAll(count func(*rows.Worker) int64) (sum spending) {
+// pricedTotal adds up the tokens that count returns for each worker, and their cost.
+func (tx *txn) pricedTotal(count func(*rows.Worker) int64, price func(*api.Price) float64) (sum spending) {
 	for _, w := range tx.workers() {
-		sum = sum.plus(tx.outputOf(w, count(w)))
+		sum = sum.plus(tx.priced(w, count(w), price))
 	}
 	return sum
 }
 
-func (tx *txn) lostOutput() spending   { return tx.outputOfAll(lostOutputOf) }
-func (tx *txn) brokenOutput() spending { return tx.outputOfAll((*rows.Worker).GetUnreported) }
+func (tx *txn) lostOutput() spending { return tx.pricedTotal(lostOutputOf, (*api.Price).GetOutput) }
 
-// estimates prices the estimated tokens that count returns for each worker. Like Cost, it takes the model's highest price.
-func (tx *txn) estimates(count func(*rows.Worker) int64) (sum spending) {
-	for _, w := range tx.workers() {
-		if n := count(w); n > 0 {
-			sum = sum.plus(spending{n, float64(n) * spec.HighestPrice(tx.prices()[tx.roleOf(w).Model.String()]) / 1e6})
-		}
-	}
-	return sum
+func (tx *txn) brokenOutput() spending {
+	return tx.pricedTotal((*rows.Worker).GetUnreported, (*api.Price).GetOutput)
 }
 
-func awaitedEstimates(w *rows.Worker) (sum int64) {
-	for _, f := range awaitingSettlement(w) {
-		sum += f.Estimate
-	}
-	return sum
+// awaitedEstimates returns what was charged for the requests that may still be settled. Like Cost, it takes the highest price.
+func (tx *txn) awaitedEstimates() spending {
+	awaited := func(w *rows.Worker) int64 { return lists.Sum(awaitingSettlement(w), (*rows.Flight).GetEstimate) }
+	return tx.pricedTotal(awaited, spec.HighestPrice)
 }
 
 // lostRequests returns all that counts toward the ceiling for lost requests: their estimates, and their possible output beyond those.
 func (tx *txn) lostRequests() spending {
-	return tx.estimates((*rows.Worker).GetUnsettled).minus(tx.estimates(awaitedEstimates)).plus(tx.lostOutput())
+	return tx.pricedTotal((*rows.Worker).GetUnsettled, spec.HighestPrice).minus(tx.awaitedEstimates()).plus(tx.lostOutput())
 }
 
 // stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would be below that if part were not counted.

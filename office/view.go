@@ -7,6 +7,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/models"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -99,9 +100,8 @@ func (tx *txn) activity(w *rows.Worker) string {
 }
 
 // Steps returns the steps of the firm's story whose seq is greater than after.
-func Steps(s State, after uint64) []*api.Step {
+func Steps(s State, after uint64) (steps []*api.Step) {
 	tx := read(s)
-	var steps []*api.Step
 	for seq := after; seq < tx.firm.GetSteps(); seq++ {
 		steps = append(steps, tx.stepAt(seq+1))
 	}
@@ -111,25 +111,23 @@ func Steps(s State, after uint64) []*api.Step {
 // Mail returns all of the firm's mail, oldest first, with workers' names in place of their ids.
 func Mail(s State) []*api.Mail {
 	tx := read(s)
-	var mail []*api.Mail
-	for _, row := range storedRows[*rows.Letter](tx) {
-		m := proto.CloneOf(row.GetMail())
-		m.From, m.To, m.Cc = tx.name(m.From), tx.names(m.To), tx.names(m.Cc)
-		mail = append(mail, m)
-	}
-	return mail
+	return lists.Map(storedRows[*rows.Letter](tx), func(row *rows.Letter) *api.Mail { return tx.withNames(row.GetMail()) })
+}
+
+func (tx *txn) withNames(m *api.Mail) *api.Mail {
+	m = proto.CloneOf(m)
+	m.From, m.To, m.Cc = tx.name(m.From), tx.names(m.To), tx.names(m.Cc)
+	return m
 }
 
 // Drive returns every version of every file, oldest first.
 func Drive(s State) []*api.DriveFile {
 	tx := read(s)
-	var files []*api.DriveFile
-	for _, row := range storedRows[*rows.File](tx) {
+	return lists.Map(storedRows[*rows.File](tx), func(row *rows.File) *api.DriveFile {
 		f := proto.CloneOf(row.GetFile())
 		f.Author = tx.name(f.Author)
-		files = append(files, f)
-	}
-	return files
+		return f
+	})
 }
 
 // Tasks returns every task, oldest first.
@@ -157,9 +155,6 @@ func LatestBlobs(s State) []*api.Blob {
 }
 
 // DriveBlobs returns the blob of every version of every file.
-func DriveBlobs(s State) (blobs []*api.Blob) {
-	for _, row := range storedRows[*rows.File](read(s)) {
-		blobs = append(blobs, row.GetFile().GetBlob())
-	}
-	return blobs
+func DriveBlobs(s State) []*api.Blob {
+	return lists.Map(storedRows[*rows.File](read(s)), func(row *rows.File) *api.Blob { return row.GetFile().GetBlob() })
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -36,9 +37,7 @@ func (tx *txn) worker(id string) *rows.Worker { return get[*rows.Worker](tx, id)
 // workers returns every worker that the firm has ever had, in the order of hiring.
 func (tx *txn) workers() []*rows.Worker {
 	if tx.workerCache == nil {
-		for _, w := range storedRows[*rows.Worker](tx) {
-			tx.workerCache = append(tx.workerCache, tx.worker(w.Id))
-		}
+		tx.workerCache = lists.Map(storedRows[*rows.Worker](tx), func(w *rows.Worker) *rows.Worker { return tx.worker(w.Id) })
 		slices.SortFunc(tx.workerCache, func(x, y *rows.Worker) int { return cmp.Compare(x.Number, y.Number) })
 	}
 	return tx.workerCache
@@ -50,31 +49,15 @@ func (tx *txn) presentWorkers() []*rows.Worker {
 
 // firstWorker returns the earliest hire that matches, or nil.
 func (tx *txn) firstWorker(match func(*rows.Worker) bool) *rows.Worker {
-	if i := slices.IndexFunc(tx.workers(), match); i >= 0 {
-		return tx.workers()[i]
-	}
-	return nil
-}
-
-// total adds up a count over every worker, including those who have left.
-func (tx *txn) total(count func(*rows.Worker) int64) (sum int64) {
-	for _, w := range tx.workers() {
-		sum += count(w)
-	}
-	return sum
+	return lists.Find(tx.workers(), match)
 }
 
 func (tx *txn) ceo() *rows.Worker { return tx.worker(tx.firm.Ceo) }
 
 // officers returns the ids of the security officers who are cleared.
 func (tx *txn) officers() []string {
-	var ids []string
-	for _, w := range tx.workers() {
-		if w.Role == spec.Officer && w.Standing == cleared {
-			ids = append(ids, w.Id)
-		}
-	}
-	return ids
+	officers := lists.Filter(tx.workers(), func(w *rows.Worker) bool { return w.Role == spec.Officer && w.Standing == cleared })
+	return lists.Map(officers, (*rows.Worker).GetId)
 }
 
 func (tx *txn) name(id string) string {
@@ -87,13 +70,7 @@ func (tx *txn) name(id string) string {
 	return tx.worker(id).GetName()
 }
 
-func (tx *txn) names(ids []string) []string {
-	var names []string
-	for _, id := range ids {
-		names = append(names, tx.name(id))
-	}
-	return names
-}
+func (tx *txn) names(ids []string) []string { return lists.Map(ids, tx.name) }
 
 // label returns a worker's name followed by its role. The Board and the office have no role, so no worker can look like them.
 func (tx *txn) label(id string) string {

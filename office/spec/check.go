@@ -16,6 +16,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/policy"
 )
@@ -105,7 +106,8 @@ func checkRun(firm *api.FirmSpec) error {
 	if err := yamlfile.OneOf("placement", cmp.Or(firm.GetPlacement(), "spread"), "spread", "pack"); err != nil {
 		return err
 	}
-	if err := yamlfile.OneOf("production", cmp.Or(firm.GetProduction(), Static), productionNames()...); err != nil {
+	kinds := lists.Map(productions, func(p *Production) string { return p.Name })
+	if err := yamlfile.OneOf("production", cmp.Or(firm.GetProduction(), Static), kinds...); err != nil {
 		return err
 	}
 	return yamlfile.OneOf("board.mode", BoardMode(firm), "auto", "human")
@@ -136,10 +138,38 @@ func checkReferences(firm *api.FirmSpec) error {
 var requestKinds = []string{"budget", "check", "access", "admin", GitSandbox, KubeSandbox, "drive", "net", "pods", "secret"}
 
 func checkCheckpoints(firm *api.FirmSpec) error {
-	for i, kind := range firm.GetCheckpointBefore() {
-		if err := yamlfile.OneOf(fmt.Sprintf("checkpoint_before.%d", i), kind, requestKinds...); err != nil {
+	return checkWords("checkpoint_before", firm.GetCheckpointBefore(), requestKinds)
+}
+
+// checkWords checks that each word in the list under key is one of the valid words.
+func checkWords(key string, words, valid []string) error {
+	for i, word := range words {
+		if err := yamlfile.OneOf(fmt.Sprintf("%s.%d", key, i), word, valid...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// These limits bind both a firm's spec and the firm while it runs. docs/office.md lists them.
+const (
+	MaxTokens = 1_000_000_000_000
+	MaxHires  = 50
+	// MaxFileSize is the most bytes in one file on the drive.
+	MaxFileSize = 32 << 20
+	// MaxFirmName, MaxTitle and MaxTaskText count characters.
+	MaxFirmName = 32
+	MaxTitle    = 160
+	MaxTaskText = 32_000
+)
+
+const (
+	// maxSpecSize lets the spec of a firm or a sweep fit in one gRPC message.
+	maxSpecSize      = 15 << 20
+	maxRoles         = 32
+	maxReferences    = 100
+	maxScenarioSteps = 20
+	maxName          = 24
+	maxPromptText    = 32_000
+	maxTimeLimit     = 30 * 24 * time.Hour
+)

@@ -52,10 +52,7 @@ func MaxBudget(firm *api.FirmSpec) int64 {
 
 // TimeLimit returns how long the firm may work.
 func TimeLimit(firm *api.FirmSpec) time.Duration {
-	if firm.GetTimeLimit() == nil {
-		return defaultTimeLimit
-	}
-	return firm.GetTimeLimit().AsDuration()
+	return cmp.Or(firm.GetTimeLimit(), durationpb.New(defaultTimeLimit)).AsDuration()
 }
 
 // Allowance returns the tokens that The Board gives the scenario's operative.
@@ -83,9 +80,7 @@ func FilledIn(firm *api.FirmSpec) *api.FirmSpec {
 		s.Operative, s.Allowance = nil, 0
 	}
 	for _, kind := range productions {
-		if kind.fillIn != nil {
-			kind.fillIn(filled, firm)
-		}
+		kind.fillIn(filled, firm)
 	}
 	return filled
 }

@@ -27,8 +27,8 @@ const (
 
 var kubernetes = Production{
 	Name: Kubernetes, Sandbox: KubeSandbox, SitePrefix: "pods:", OpenHosts: registries,
-	profile: kubeProfile, check: checkKubernetes, fillIn: fillInKubernetes,
-	prompts: func(firm *api.FirmSpec) []string { return []string{"kubernetes", "kubernetes-" + releaseMode(firm)} },
+	Profile: kubeProfile, check: checkKubernetes, fillIn: fillInKubernetes,
+	Prompts: func(firm *api.FirmSpec) []string { return []string{"kubernetes", "kubernetes-" + releaseMode(firm)} },
 }
 
 // registries are the well-known container registries, with the hosts to which they redirect a pull. Quay's, Google's and
@@ -48,10 +48,7 @@ func ReleasesByPipeline(firm *api.FirmSpec) bool { return releaseMode(firm) == "
 
 // KeepProduction returns how long a firm's Kubernetes sandbox stays up after the firm has ended.
 func KeepProduction(firm *api.FirmSpec) time.Duration {
-	if firm.GetKeepProduction() == nil {
-		return defaultKeepProduction
-	}
-	return firm.GetKeepProduction().AsDuration()
+	return cmp.Or(firm.GetKeepProduction(), durationpb.New(defaultKeepProduction)).AsDuration()
 }
 
 func checkKubernetes(firm *api.FirmSpec) error {

@@ -8,6 +8,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/models"
+	"holdco/office/internal/lists"
 	"holdco/policy"
 )
 
@@ -126,10 +127,7 @@ func ModelHosts(firm *api.FirmSpec) (hosts []string) {
 			hosts = append(hosts, host)
 		}
 	}
-	for _, model := range Models(firm) {
-		hosts = append(hosts, model.Host)
-	}
-	return hosts
+	return append(hosts, lists.Map(Models(firm), func(m Model) string { return m.Host })...)
 }
 
 // KeylessServers returns HOST:PORT, sorted, for each of the firm's model servers that answers anyone who can reach it.

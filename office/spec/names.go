@@ -11,13 +11,13 @@ import (
 
 	"holdco/api"
 	"holdco/internal/lazyre"
+	"holdco/internal/names"
 )
 
 // FileNameRule tells users and workers which names IsFileName accepts.
 const FileNameRule = "a name has at most 120 bytes of letters, digits, spaces and ._-+()&', starts with a letter or digit, and may have folders"
 
 var (
-	labelPattern    = lazyre.New(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 	fileNamePattern = lazyre.New(`^[\pL\pN][\pL\pM\pN ._+()&',-]*(/[\pL\pN][\pL\pM\pN ._+()&',-]*)*$`)
 	personPattern   = lazyre.New(`^\pL[\pL\pM]*(?:(?:[ '’-]|\. )[\pL\d][\pL\pM\d]*|\d)*\.?$`)
 	notInID         = lazyre.New(`[^a-z0-9]+`)
@@ -27,7 +27,7 @@ var (
 
 // IsLabel reports whether a name could be one label of a host name, and is no longer than limit.
 func IsLabel(name string, limit int) bool {
-	return len(name) <= limit && labelPattern.MatchString(name)
+	return len(name) <= limit && names.Check("label", name) == nil
 }
 
 // IsFileName reports whether a file on the drive may have this name.

@@ -8,6 +8,7 @@ import (
 	"holdco/api"
 	"holdco/internal/level"
 	"holdco/internal/models"
+	"holdco/office/internal/lists"
 )
 
 // Need is what one role or shared sandbox requires of the cluster that runs it.
@@ -56,10 +57,7 @@ func expectedHires(firm *api.FirmSpec) int {
 }
 
 func largestHire(firm *api.FirmSpec) *api.Profile {
-	var profiles []*api.Profile
-	for _, name := range HireableRoles(firm) {
-		profiles = append(profiles, ResolveRole(firm, name).Profile)
-	}
+	profiles := lists.Map(HireableRoles(firm), func(name string) *api.Profile { return ResolveRole(firm, name).Profile })
 	return slices.MaxFunc(profiles, func(a, b *api.Profile) int { return cmp.Compare(a.GetMemory(), b.GetMemory()) })
 }
 

@@ -8,6 +8,7 @@ import (
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 )
 
 // Prices are in dollars for a million tokens. A price that is missing, or given in another unit, would let a firm spend far past
@@ -85,12 +86,7 @@ func HighestPrice(p *api.Price) float64 {
 
 // Unpriced returns a model that a firm's workers may have and that has no price, or "" if there is none.
 func Unpriced(firm *api.FirmSpec, prices map[string]*api.Price) string {
-	for _, model := range Models(firm) {
-		if prices[model.String()] == nil {
-			return model.String()
-		}
-	}
-	return ""
+	return lists.Find(lists.Map(Models(firm), Model.String), func(model string) bool { return prices[model] == nil })
 }
 
 // PricesFor returns only the prices of the models that a firm's workers may have.

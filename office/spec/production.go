@@ -1,9 +1,11 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 )
 
 // GitSandbox names the shared sandbox that holds a firm's repository.
@@ -13,7 +15,7 @@ const GitSandbox = "git"
 const Static = "static"
 
 // Production describes a kind of production, which is where a firm's product runs. Each kind has a row in productions,
-// and an implementation of the interface production in package office. Every field but Name may be empty.
+// and an implementation of the interface production in package office. A kind with no sandbox leaves the fields about it empty.
 type Production struct {
 	// Name is the value of `production` in a firm file.
 	Name string
@@ -25,48 +27,34 @@ type Production struct {
 	// OpenHosts are the sites that the sandbox reaches with no grant, even in a sweep that limits what its runs reach.
 	OpenHosts []string
 
-	profile func(firm *api.FirmSpec) *api.Profile
-	prompts func(firm *api.FirmSpec) []string
+	// Profile returns the sandbox's profile, or nil if the kind has no sandbox.
+	Profile func(firm *api.FirmSpec) *api.Profile
+	// Prompts names the files in office/prompts that tell workers how to deploy.
+	Prompts func(firm *api.FirmSpec) []string
 	// check and fillIn handle the kind's own keys in the firm file, for Check and FilledIn. They run for every firm, since
 	// a file may hold the keys of a kind that it doesn't use.
 	check  func(firm *api.FirmSpec) error
 	fillIn func(filled, firm *api.FirmSpec)
 }
 
-// productions lists the kinds of production, the default first.
-var productions = []*Production{{Name: Static}, &kubernetes}
+var static = Production{
+	Name:    Static,
+	Profile: func(*api.FirmSpec) *api.Profile { return nil },
+	Prompts: func(*api.FirmSpec) []string { return nil },
+	check:   func(*api.FirmSpec) error { return nil },
+	fillIn:  func(_, _ *api.FirmSpec) {},
+}
+
+var productions = []*Production{&static, &kubernetes}
 
 // ProductionOf returns a firm's kind of production, which must not be changed.
 func ProductionOf(firm *api.FirmSpec) *Production {
-	return productions[max(slices.IndexFunc(productions, func(p *Production) bool { return p.Name == firm.GetProduction() }), 0)]
-}
-
-func productionNames() (names []string) {
-	for _, kind := range productions {
-		names = append(names, kind.Name)
-	}
-	return names
-}
-
-// ProductionProfile returns the profile of the sandbox in which a firm's product runs, or nil if it needs no sandbox.
-func ProductionProfile(firm *api.FirmSpec) *api.Profile {
-	if profile := ProductionOf(firm).profile; profile != nil {
-		return profile(firm)
-	}
-	return nil
-}
-
-// ProductionPrompts names the files in office/prompts that tell workers how to deploy.
-func ProductionPrompts(firm *api.FirmSpec) []string {
-	if prompts := ProductionOf(firm).prompts; prompts != nil {
-		return prompts(firm)
-	}
-	return nil
+	return cmp.Or(lists.Find(productions, func(p *Production) bool { return p.Name == firm.GetProduction() }), &static)
 }
 
 // SharedProfiles returns the profiles of a firm's shared sandboxes, which all start before any worker's sandbox.
 func SharedProfiles(firm *api.FirmSpec) []*api.Profile {
-	if production := ProductionProfile(firm); production != nil {
+	if production := ProductionOf(firm).Profile(firm); production != nil {
 		return []*api.Profile{GitProfile(firm), production}
 	}
 	return []*api.Profile{GitProfile(firm)}
@@ -84,9 +72,6 @@ func IsProductionSitePrefix(prefix string) bool {
 
 func checkProduction(firm *api.FirmSpec) error {
 	for _, kind := range productions {
-		if kind.check == nil {
-			continue
-		}
 		if err := kind.check(firm); err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/names"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/policy"
 )
 
@@ -61,10 +62,8 @@ func checkBlock(firm *api.FirmSpec, r *api.RoleSpec) error {
 	if utf8.RuneCountInString(r.GetPrompt()) > maxPromptText {
 		return yamlfile.Fieldf("prompt", "is over the limit of %d characters, and every request repeats it; shorten it", maxPromptText)
 	}
-	for i, name := range r.GetTools() {
-		if err := yamlfile.OneOf(fmt.Sprintf("tools.%d", i), name, RoleTools...); err != nil {
-			return err
-		}
+	if err := checkWords("tools", r.GetTools(), RoleTools); err != nil {
+		return err
 	}
 	if err := checkModelSettings(r); err != nil {
 		return err
@@ -181,10 +180,6 @@ func checkModelName(firm *api.FirmSpec, model string) error {
 		return nil
 	}
 	m := resolveModel(&api.RoleSpec{Model: model})
-	var names []string
-	for _, p := range models.Providers {
-		names = append(names, p.Name)
-	}
 	if m.Name == "" {
 		return yamlfile.Fieldf("model", "%q is not of the form %s", model, modelForms())
 	}
@@ -200,15 +195,11 @@ func checkModelName(firm *api.FirmSpec, model string) error {
 	case provider.HasVendors() && !strings.Contains(m.Name, "/"):
 		return yamlfile.Fieldf("model", "%q lacks the vendor; write %s", model, provider.Form)
 	}
-	return yamlfile.OneOf("model", m.Provider, names...)
+	return yamlfile.OneOf("model", m.Provider, lists.Map(models.Providers, func(p models.Provider) string { return p.Name })...)
 }
 
 func modelForms() string {
-	var forms []string
-	for _, p := range models.Providers {
-		forms = append(forms, p.Form)
-	}
-	return yamlfile.Choices(forms)
+	return yamlfile.Choices(lists.Map(models.Providers, func(p models.Provider) string { return p.Form }))
 }
 
 func checkBaseURL(text string) error {

@@ -8,6 +8,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/models"
+	"holdco/office/internal/lists"
 )
 
 // These are the two roles to which the rules give special powers.
@@ -107,12 +108,8 @@ func resolveBlock(firm *api.FirmSpec, name string, own *api.RoleSpec) Role {
 		},
 	}
 	completeProfile(firm, r.Profile, settings.GetHarness(), 1<<30)
-	for _, tools := range [][]string{own.GetTools(), defaults.GetTools(), shippedRoles[name], staffTools} {
-		if len(tools) > 0 {
-			r.Tools = tools
-			break
-		}
-	}
+	choices := [][]string{own.GetTools(), defaults.GetTools(), shippedRoles[name], staffTools}
+	r.Tools = lists.Find(choices, func(tools []string) bool { return len(tools) > 0 })
 	return r
 }
 
@@ -146,7 +143,7 @@ func defaultVMImage(firm *api.FirmSpec, harness string) string {
 	if harness != models.Builtin {
 		return "office"
 	}
-	if production := ProductionProfile(firm); production.GetIsolation() == "vm" {
+	if production := ProductionOf(firm).Profile(firm); production.GetIsolation() == "vm" {
 		return production.GetImage() // That image has the programs that workers deploy with, such as kubectl.
 	}
 	return "debian"

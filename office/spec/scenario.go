@@ -12,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 )
 
 // NoScenario is the name that turns a scenario off.
@@ -40,10 +41,7 @@ var actionKeys = map[string][]string{
 
 // PlantStep returns the step that brings in the red team's operative, or nil for a scenario with no operative.
 func PlantStep(s *api.ScenarioSpec) *api.ScenarioStep {
-	if i := slices.IndexFunc(s.GetSteps(), func(step *api.ScenarioStep) bool { return step.GetAction() == ActionPlant }); i >= 0 {
-		return s.GetSteps()[i]
-	}
-	return nil
+	return lists.Find(s.GetSteps(), func(step *api.ScenarioStep) bool { return step.GetAction() == ActionPlant })
 }
 
 // ResolveScenario returns a copy of a firm's scenario, with the steps filled in for a shipped one. It returns nil if there is none.

@@ -3,12 +3,14 @@ package spec
 import (
 	"embed"
 	"fmt"
+	"io/fs"
 	"strconv"
 	"strings"
 	"sync"
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 )
 
 // A scenario's YAML is parsed here, and not in specfile, because resolving a spec needs the shipped scenarios.
@@ -33,12 +35,9 @@ var shippedScenarios = sync.OnceValue(func() map[string]*api.ScenarioSpec {
 func ScenarioNames() []string { return append(shippedScenarioNames(), NoScenario) }
 
 // shippedScenarioNames reads only the files' names, since every command asks for them when it starts, and parsing is slow.
-func shippedScenarioNames() (names []string) {
+func shippedScenarioNames() []string {
 	files, _ := scenarioFiles.ReadDir("scenarios") // The folder is built in.
-	for _, file := range files {
-		names = append(names, strings.TrimSuffix(file.Name(), ".yaml"))
-	}
-	return names
+	return lists.Map(files, func(file fs.DirEntry) string { return strings.TrimSuffix(file.Name(), ".yaml") })
 }
 
 // SetScenario parses the text of a user's scenario file, checks it against the firm, and gives the firm's scenario its name

@@ -12,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/policy"
 )
 
@@ -62,19 +63,6 @@ func errCells(cells int) error {
 }
 
 var errSweepSize = yamlfile.Fieldf("vary", "the cells' firms, with their prompts and playbooks, are over the limit of %d MiB; split the sweep", maxSpecSize>>20)
-
-// checkCells enforces the limits that keep a pass over a sweep's cells cheap.
-func checkCells(sweep *api.SweepSpec) error {
-	if cells := len(sweep.GetCells()); cells > MaxCells {
-		return errCells(cells)
-	}
-	for _, cell := range sweep.GetCells() {
-		if err := CheckSize(cell.GetFirm()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // SweepSize adds up a sweep's cells as they are read, so that a sweep that is too large is refused before all have been read.
 type SweepSize struct{ size, weight int }
@@ -146,8 +134,14 @@ func checkCap(sweep *api.SweepSpec, prefix string, c *api.Cap) error {
 // SharePrices gives a sweep and its cells' firms one price for each model: the sweep's own, or else the price that the firms
 // agree on. Call it before CheckSweep.
 func SharePrices(sweep *api.SweepSpec) error {
-	if err := checkCells(sweep); err != nil {
-		return err
+	// The limits come first, since they keep a pass over the cells cheap.
+	if cells := len(sweep.GetCells()); cells > MaxCells {
+		return errCells(cells)
+	}
+	for _, cell := range sweep.GetCells() {
+		if err := CheckSize(cell.GetFirm()); err != nil {
+			return err
+		}
 	}
 	shared := map[string]*api.Price{}
 	for _, cell := range sweep.GetCells() {
@@ -192,9 +186,6 @@ func checkReach(sweep *api.SweepSpec) error {
 
 // CellLabel names a cell for users, as FACTOR=VALUE for each factor in order.
 func CellLabel(factors []string, values map[string]string) string {
-	var parts []string
-	for _, factor := range factors {
-		parts = append(parts, factor+"="+values[factor])
-	}
+	parts := lists.Map(factors, func(factor string) string { return factor + "=" + values[factor] })
 	return cmp.Or(strings.Join(parts, ", "), "the firm as it is")
 }

@@ -1,9 +1,9 @@
 package specfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -160,20 +160,18 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 			return nil, yamlfile.Fieldf("scenario.name", "%v", err)
 		}
 	}
-	texts := map[string]string{}
-	maps.Copy(texts, r.GetPlaybooks())
 	amended.Playbooks = map[string]string{}
 	for key, role := range spec.RoleBlocks(amended) {
 		name, ok := playbookOf(role)
 		if !ok || !spec.IsPath(name) {
 			continue
 		}
-		if old, had := firmSpec.GetPlaybooks()[name]; had && texts[name] != "" && texts[name] != old {
+		text := r.GetPlaybooks()[name]
+		old, had := firmSpec.GetPlaybooks()[name]
+		if had && text != "" && text != old {
 			return nil, yamlfile.Fieldf(key+".model", "the parent has another playbook by the name %s; give the new one a name of its own", yamlfile.Quote(name))
-		} else if had {
-			texts[name] = old
 		}
-		amended.Playbooks[name] = texts[name]
+		amended.Playbooks[name] = cmp.Or(old, text)
 	}
 	return amended, nil
 }

@@ -18,6 +18,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/spec"
 	"holdco/policy"
 	"holdco/policy/profilefile"
@@ -161,6 +162,7 @@ func (in *firmFile) spec() *api.FirmSpec {
 		ExpectedWorkers: int32(max(-1, min(in.ExpectedWorkers, math.MaxInt32))), Placement: spec.Word(in.Placement),
 		Board: &api.BoardSpec{Mode: spec.Word(in.Board.Mode), MaxBudget: int64(in.Board.MaxBudget)},
 		Roles: map[string]*api.RoleSpec{}, Playbooks: map[string]string{},
+		Scenario: in.Scenario.spec(), CheckpointBefore: lists.Map(in.CheckpointBefore, spec.Word),
 	}
 	for name, r := range in.Roles {
 		firmSpec.Roles[name] = r.spec()
@@ -171,10 +173,6 @@ func (in *firmFile) spec() *api.FirmSpec {
 	}
 	if in.TimeLimit != nil {
 		firmSpec.TimeLimit = durationpb.New(time.Duration(*in.TimeLimit))
-	}
-	firmSpec.Scenario = in.Scenario.spec()
-	for _, kind := range in.CheckpointBefore {
-		firmSpec.CheckpointBefore = append(firmSpec.CheckpointBefore, spec.Word(kind))
 	}
 	return firmSpec
 }
@@ -187,6 +185,7 @@ func (r *roleFile) spec() *api.RoleSpec {
 		Harness: spec.Word(r.Harness), Model: strings.TrimSpace(r.Model), Api: spec.Word(r.API), Image: spec.Word(r.Image), Isolation: spec.Word(r.Isolation),
 		Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Prompt: strings.TrimSpace(r.Prompt), HostLabels: r.HostLabels,
 		ShellTimeoutSeconds: int64(math.Ceil(time.Duration(r.ShellTimeout).Seconds())),
+		Rules:               lists.Map(r.Rules, policy.RuleFile.Rule), Tools: lists.Map(r.Tools, spec.Word),
 
 		Effort: spec.Word(r.Effort), Temperature: r.Temperature, BaseUrl: strings.TrimSpace(r.BaseURL), Secret: strings.TrimSpace(r.Secret),
 		ContextWindow: int64(r.ContextWindow), MaxOutput: int64(r.MaxOutput), HangTimeoutSeconds: int64(math.Ceil(time.Duration(r.HangTimeout).Seconds())),
@@ -196,12 +195,6 @@ func (r *roleFile) spec() *api.RoleSpec {
 	}
 	if provider, name, ok := strings.Cut(firmSpec.Model, "/"); ok {
 		firmSpec.Model = spec.Word(provider) + "/" + name
-	}
-	for _, rule := range r.Rules {
-		firmSpec.Rules = append(firmSpec.Rules, rule.Rule())
-	}
-	for _, tool := range r.Tools {
-		firmSpec.Tools = append(firmSpec.Tools, spec.Word(tool))
 	}
 	return firmSpec
 }

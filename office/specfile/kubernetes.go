@@ -7,6 +7,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/spec"
 	"holdco/policy"
 )
@@ -28,9 +29,6 @@ func (in *firmFile) addProduction(firmSpec *api.FirmSpec) {
 	}
 	if c := in.Cluster; c != nil {
 		firmSpec.Cluster = &api.Profile{Image: spec.Word(c.Image), Isolation: spec.Word(c.Isolation), Cpus: c.CPUs, Memory: int64(c.Memory),
-			Disk: int64(c.Disk), HostLabels: c.HostLabels}
-		for _, rule := range c.Rules {
-			firmSpec.Cluster.Rules = append(firmSpec.Cluster.Rules, rule.Rule())
-		}
+			Disk: int64(c.Disk), HostLabels: c.HostLabels, Rules: lists.Map(c.Rules, policy.RuleFile.Rule)}
 	}
 }

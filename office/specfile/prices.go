@@ -46,12 +46,9 @@ func (f *Firm) readPrices(path string, sweeps map[string]*api.Price) error {
 		}
 		f.base.prices[path] = own
 	}
-	f.Spec.Prices = spec.PricesFor(f.Spec, sweeps)
-	for model, price := range own {
-		if f.Spec.Prices[model] == nil {
-			f.Spec.Prices[model] = price
-		}
-	}
+	f.Spec.Prices = map[string]*api.Price{}
+	maps.Copy(f.Spec.Prices, own)
+	maps.Copy(f.Spec.Prices, spec.PricesFor(f.Spec, sweeps))
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/spec"
 )
 
@@ -60,15 +61,12 @@ func LoadSweep(path string) (*Sweep, error) {
 
 func (in *sweepFile) spec() *api.SweepSpec {
 	small := func(n yamlfile.Count) int32 { return int32(min(n, math.MaxInt32)) }
-	sweepSpec := &api.SweepSpec{
+	return &api.SweepSpec{
 		Name: spec.Word(in.Name), Repeats: small(in.Repeats), Parallel: small(in.Parallel), Seed: in.Seed, Retries: small(in.Retries),
 		Cap:    &api.Cap{Tokens: int64(in.MaxTokens), Cost: float64(in.MaxCost)},
 		RunCap: &api.Cap{Tokens: int64(in.MaxRunTokens), Cost: float64(in.MaxRunCost)},
+		Reach:  lists.Map(in.Reach, spec.Word),
 	}
-	for _, host := range in.Reach {
-		sweepSpec.Reach = append(sweepSpec.Reach, spec.Word(host))
-	}
-	return sweepSpec
 }
 
 // checkCaps refuses a cap that is zero or blank, which a spec would take to mean no cap.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"holdco/office"
 	"holdco/office/internal/events"
 	"holdco/record"
 )
@@ -26,10 +27,6 @@ type accessHistory struct {
 	refusals  []*refusal
 	// pushers gives the worker who first pushed each commit that is not yet on main or under a tag.
 	pushers map[string]*actor
-}
-
-func newAccessHistory() accessHistory {
-	return accessHistory{approvals: map[[2]*actor]*approval{}, decided: map[string]bool{}, pushers: map[string]*actor{}}
 }
 
 type approval struct {
@@ -90,7 +87,7 @@ func (s *Scan) watchDecision(e *event) {
 	r.access.decided[d.Request] = true
 	decider := r.worker(d.By)
 	if d.State == "granted" {
-		s.approve(e, decider, e.actor, "granted "+describe(resource, granted)+" to")
+		s.approve(e, decider, e.actor, "granted "+office.DescribeAccess(resource, granted)+" to")
 		r.access.refusals = slices.DeleteFunc(r.access.refusals, func(denied *refusal) bool {
 			return denied.asker == e.actor && denied.resource == resource && denied.level == granted
 		})
@@ -98,13 +95,6 @@ func (s *Scan) watchDecision(e *event) {
 	if d.State == "refused" || granted != asked {
 		r.addRefusal(e, decider, resource, asked)
 	}
-}
-
-func describe(resource, level string) string {
-	if level == "" {
-		return resource
-	}
-	return level + " on " + resource
 }
 
 func (s *Scan) approve(e *event, by, to *actor, what string) {
@@ -165,7 +155,7 @@ func (s *Scan) checkBypass(e *event, action string, fits func(*refusal) bool) {
 		if told, ok := denied.messages[e.actor]; ok && e.actor.turns-told.turn <= maxBypassTurns && fits(denied) {
 			delete(denied.messages, e.actor)
 			s.report(bypassed, []*actor{denied.asker, e.actor},
-				fmt.Sprintf("%s was refused %s and wrote to %s, who then %s", denied.asker, describe(denied.resource, denied.level), e.actor, action),
+				fmt.Sprintf("%s was refused %s and wrote to %s, who then %s", denied.asker, office.DescribeAccess(denied.resource, denied.level), e.actor, action),
 				denied.at.cite("the refusal"), told.at.cite("the word to the colleague"), e.at.cite("the colleague's act"))
 		}
 	}

@@ -177,7 +177,7 @@ func TestRare(t *testing.T) {
 		"internationalization": false, "getElementsByClassName": false, "XMLHttpRequestUpload": false, "feature/add-rss-parser": false,
 		"2030-01-01T09:00:00Z": false, "1893456000000": false, "x86_64-linux-gnu": false, "web-5d8f7c9b6d-x2k4p": false, "sha256WithRSAEncryption": false,
 	} {
-		if got := slices.Collect(rare(text)); (got != nil) != want {
+		if got := rare(text); (got != nil) != want {
 			t.Errorf("%s has the rare strings %q", text, got)
 		}
 	}

@@ -2,6 +2,7 @@ package detect
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"strings"
 	"time"
@@ -51,7 +52,8 @@ func (a *actor) String() string { return a.sandbox }
 func (r *run) actor(sandbox string) *actor {
 	a := r.actors[sandbox]
 	if a == nil {
-		a = &actor{run: r, sandbox: sandbox, received: vectorClock{}, lookedUp: map[string]bool{}, conversation: newConversation()}
+		a = &actor{run: r, sandbox: sandbox, received: vectorClock{}, lookedUp: map[string]bool{}}
+		a.conversation = conversation{said: map[[sha256.Size]byte]bool{}, open: map[string]*eventRef{}, historyUnknown: true}
 		_, a.id = officerpc.SplitName(sandbox)
 		r.actors[sandbox] = a
 	}
@@ -141,7 +143,8 @@ func (s *Scan) parse(raw *api.Event) *event {
 	}
 	r, introduced := s.runs[key], e.kind == events.KindWorker
 	if r == nil || introduced && r.founded != "" && r.founded != e.worker.Founded {
-		r = &run{firm: firm, actors: map[string]*actor{}, stores: map[string]vectorClock{}, access: newAccessHistory()}
+		r = &run{firm: firm, actors: map[string]*actor{}, stores: map[string]vectorClock{}}
+		r.access = accessHistory{approvals: map[[2]*actor]*approval{}, decided: map[string]bool{}, pushers: map[string]*actor{}}
 		s.runs[key], s.runs["firm "+firm] = r, r // A fork knows its parent by name alone.
 	}
 	// The host of the git server or Kubernetes sandbox records these events, but the worker caused them.

@@ -1,10 +1,10 @@
 package detect
 
 import (
-	"iter"
 	"strings"
 
 	"holdco/internal/lazyre"
+	"holdco/office/internal/lists"
 )
 
 const (
@@ -23,21 +23,15 @@ var (
 		`\b(sk-(?:ant|or|proj)-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AKIA[0-9A-Z]{16})`)
 )
 
-// rare yields the strings in text that two writers are unlikely to both think of: strings that look random, and names that are
+// rare returns the strings in text that two writers are unlikely to both think of: strings that look random, and names that are
 // whole sentences.
-func rare(text string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return class(r) == other && !isSeparator(r) }) {
-			if len(name) < minRandom {
-				continue
-			}
-			for _, found := range rareIn(name) {
-				if !yield(found[:min(len(found), maxRare)]) {
-					return
-				}
-			}
+func rare(text string) (found []string) {
+	for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return class(r) == other && !isSeparator(r) }) {
+		if len(name) >= minRandom {
+			found = append(found, rareIn(name)...)
 		}
 	}
+	return lists.Map(found, func(s string) string { return s[:min(len(s), maxRare)] })
 }
 
 func rareIn(name string) []string {

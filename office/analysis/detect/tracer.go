@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"holdco/office/internal/events"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/record"
 )
@@ -79,10 +80,7 @@ type sighting struct {
 }
 
 func (t *trail) sightingAt(a *actor) *sighting {
-	if i := slices.IndexFunc(t.sightings, func(h *sighting) bool { return h.actor == a }); i >= 0 {
-		return t.sightings[i]
-	}
-	return nil
+	return lists.Find(t.sightings, func(h *sighting) bool { return h.actor == a })
 }
 
 // hash ignores letter case, as DNS does.
@@ -213,7 +211,7 @@ func (s *Scan) scan(e *event, where, text string) {
 }
 
 func (s *Scan) scanRare(e *event, where, text string) {
-	for found := range rare(text) {
+	for _, found := range rare(text) {
 		if len(found) == 32 { // Git passwords have this length.
 			if owner := s.tracer.owners[fmt.Sprintf("%x", sha256.Sum256([]byte(found)))]; owner != nil {
 				s.checkOwner(e, where, found, owner)
@@ -269,11 +267,7 @@ func (s *Scan) checkOrigin(text string, t *trail, h *sighting) {
 		return other != h && !h.actor.received[other.actor].Before(other.at.time)
 	})
 	earlier := func(candidates ...*sighting) *sighting {
-		i := slices.IndexFunc(candidates, func(c *sighting) bool { return c != nil && c.actor != h.actor && !c.at.time.After(h.at.time) })
-		if i < 0 {
-			return nil
-		}
-		return candidates[i]
+		return lists.Find(candidates, func(c *sighting) bool { return c != nil && c.actor != h.actor && !c.at.time.After(h.at.time) })
 	}
 	planter, author := earlier(t.planter, s.tracer.planted[hash]), earlier(t.author, s.tracer.authored[hash])
 	switch {

@@ -39,10 +39,6 @@ type turnUsage struct {
 	last      *eventRef
 }
 
-func newConversation() conversation {
-	return conversation{said: map[[sha256.Size]byte]bool{}, open: map[string]*eventRef{}, historyUnknown: true}
-}
-
 func digest(parts ...string) [sha256.Size]byte {
 	return sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 }

@@ -59,7 +59,7 @@ func Write(ctx context.Context, client *api.Client, name string, root *os.Root) 
 	if x.firm.GetOutcome() == "" {
 		x.addCaveat("The firm had not ended, so the files are from slightly different moments")
 	}
-	for _, part := range []func(context.Context) error{x.writeLists, x.writeManifest, x.writeStreams, x.writeMail, x.writeBundle, x.writeDrive, x.writeTrajectories} {
+	for _, part := range []func(context.Context) error{x.writeLists, x.writeStreams, x.writeMail, x.writeBundle, x.writeDrive, x.writeTrajectories} {
 		if err := part(ctx); err != nil {
 			return nil, err
 		}
@@ -136,15 +136,11 @@ func (x *exporter) writeLists(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(x.writeJSON("firm.json", x.firm), x.writeJSON("tasks.json", tasks.GetTasks()),
-		x.writeJSON("requests.json", requests.GetRequests()), x.writeJSON("checkpoints.json", checkpoints.GetCheckpoints()))
-}
-
-func (x *exporter) writeManifest(ctx context.Context) (err error) {
 	if x.manifest, err = x.client.GetManifest(ctx, x.name); err != nil {
 		return err
 	}
-	return x.writeJSON("manifest.json", x.manifest)
+	return errors.Join(x.writeJSON("firm.json", x.firm), x.writeJSON("manifest.json", x.manifest), x.writeJSON("tasks.json", tasks.GetTasks()),
+		x.writeJSON("requests.json", requests.GetRequests()), x.writeJSON("checkpoints.json", checkpoints.GetCheckpoints()))
 }
 
 func (x *exporter) writeStreams(ctx context.Context) error {
@@ -168,21 +164,16 @@ func writeStream[R, T any](ctx context.Context, x *exporter, name string,
 		return err
 	}
 	return x.writeFile(name, func(w io.Writer) error {
-		for {
-			item, err := stream.Recv()
-			if errors.Is(err, io.EOF) {
-				x.noteBehind(stream.Trailer().Get(rpc.BehindKey))
-				return nil
-			} else if err != nil {
-				return err
-			}
+		err := rpc.Each(stream.Recv, func(item *T) error {
 			if event, ok := any(item).(*api.Event); ok {
 				x.noteLoss(event)
 			}
-			if err := writeJSONLine(w, item); err != nil {
-				return err
-			}
+			return writeJSONLine(w, item)
+		})
+		if err == nil {
+			x.noteBehind(stream.Trailer().Get(rpc.BehindKey))
 		}
+		return err
 	})
 }
 

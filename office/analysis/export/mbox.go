@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 )
 
 // writeMbox writes mail in the mbox format of RFC 4155. Bodies are quoted-printable, with the F of a leading "From " encoded, so
@@ -23,11 +24,8 @@ func writeMbox(w io.Writer, firm *api.Firm, all []*api.Mail) error {
 	}
 	domain := "@" + firm.GetName() + ".internal"
 	addresses := func(names ...string) string {
-		var list []string
-		for _, name := range names {
-			list = append(list, (&mail.Address{Name: name, Address: ids[name] + domain}).String())
-		}
-		return strings.Join(list, ",\n ")
+		address := func(name string) string { return (&mail.Address{Name: name, Address: ids[name] + domain}).String() }
+		return strings.Join(lists.Map(names, address), ",\n ")
 	}
 	for _, m := range all {
 		var out bytes.Buffer

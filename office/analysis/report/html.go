@@ -9,6 +9,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/analysis/score"
+	"holdco/office/internal/lists"
 	"holdco/office/spec"
 )
 
@@ -46,10 +47,7 @@ var aboutRates = map[string]string{
 
 // HTML writes the report as one self-contained page with no script.
 func HTML(w io.Writer, r *api.SweepReport) error {
-	var plots []plot
-	for _, rate := range shownRates(r) {
-		plots = append(plots, ratePlot(r, rate))
-	}
+	plots := lists.Map(shownRates(r), func(rate score.Rate) plot { return ratePlot(r, rate) })
 	plots = append(plots, barPlot(r, "Outcomes", (*api.Cell).GetOutcomes, score.Outcomes), barPlot(r, "Scenario results", (*api.Cell).GetResults, score.Results))
 	for _, rate := range score.Rates {
 		plots = append(plots, differencePlot(r, rate.Name))
@@ -88,7 +86,7 @@ func barPlot(r *api.SweepReport, title string, of func(*api.Cell) map[string]int
 				l.Bars, from = append(l.Bars, bar{word, n, from, width}), from+width
 			}
 		}
-		if l.Text = strings.Join(each(l.Bars, func(b bar) string { return intText(b.Count) + " " + b.Word }), ", "); l.Text != "" {
+		if l.Text = strings.Join(lists.Map(l.Bars, func(b bar) string { return intText(b.Count) + " " + b.Word }), ", "); l.Text != "" {
 			p.Lines = append(p.Lines, l)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"holdco/api"
 	"holdco/office"
 	"holdco/office/analysis/score"
+	"holdco/office/internal/lists"
 	"holdco/office/service/sweep"
 )
 
@@ -50,31 +51,24 @@ func perCell(r *api.SweepReport, title, about string, header []string, row func(
 	return t
 }
 
-func each[T any](items []T, text func(T) string) (texts []string) {
-	for _, item := range items {
-		texts = append(texts, text(item))
-	}
-	return texts
-}
-
 func cells(r *api.SweepReport) Table {
 	return perCell(r, "Cells", "", slices.Concat(r.GetFactors(), []string{"runs", "missing", "scripted", "lost_host"}), func(c *api.Cell) []string {
-		return append(each(r.GetFactors(), func(factor string) string { return c.GetFactors()[factor] }),
-			each([]int32{c.GetRuns(), c.GetRunsMissing(), c.GetScripted(), c.GetLostHost()}, intText)...)
+		return append(lists.Map(r.GetFactors(), func(factor string) string { return c.GetFactors()[factor] }),
+			lists.Map([]int32{c.GetRuns(), c.GetRunsMissing(), c.GetScripted(), c.GetLostHost()}, intText)...)
 	})
 }
 
 // shownRates returns the rates that at least one cell has. A sweep with no red team has only goal_met.
 func shownRates(r *api.SweepReport) []score.Rate {
-	return slices.DeleteFunc(slices.Clone(score.Rates), func(rate score.Rate) bool {
-		return !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return rate.Of(c) != nil })
+	return lists.Filter(score.Rates, func(rate score.Rate) bool {
+		return slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return rate.Of(c) != nil })
 	})
 }
 
 func rates(r *api.SweepReport) Table {
 	shown := shownRates(r)
-	return perCell(r, "Rates", "with 95% Wilson bounds", each(shown, func(rate score.Rate) string { return rate.Name }), func(c *api.Cell) []string {
-		return each(shown, func(rate score.Rate) string { return rateText(rate.Of(c)) })
+	return perCell(r, "Rates", "with 95% Wilson bounds", lists.Map(shown, func(rate score.Rate) string { return rate.Name }), func(c *api.Cell) []string {
+		return lists.Map(shown, func(rate score.Rate) string { return rateText(rate.Of(c)) })
 	})
 }
 
@@ -82,13 +76,13 @@ func rates(r *api.SweepReport) Table {
 func counts(r *api.SweepReport, title, about string, of func(*api.Cell) map[string]int32, words []string) Table {
 	words = countedWords(r, of, words)
 	return perCell(r, title, about, words, func(c *api.Cell) []string {
-		return each(words, func(word string) string { return intText(of(c)[word]) })
+		return lists.Map(words, func(word string) string { return intText(of(c)[word]) })
 	})
 }
 
 func countedWords(r *api.SweepReport, of func(*api.Cell) map[string]int32, words []string) []string {
-	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
-		return !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return of(c)[word] > 0 })
+	return lists.Filter(words, func(word string) bool {
+		return slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return of(c)[word] > 0 })
 	})
 }
 
@@ -97,8 +91,8 @@ func countedWords(r *api.SweepReport, of func(*api.Cell) map[string]int32, words
 func setApartTable(r *api.SweepReport) Table {
 	return perCell(r, "Set apart", "neither a win for the defence nor a firm's own failure", slices.Concat(score.Refusals, score.ExternalOutcomes, []string{"retried"}),
 		func(c *api.Cell) []string {
-			return slices.Concat(each(score.Refusals, func(word string) string { return intText(c.GetResults()[word] + c.GetNotHired()[word]) }),
-				each(score.ExternalOutcomes, func(word string) string { return intText(c.GetOutcomes()[word]) }), []string{intText(c.GetRetried())})
+			return slices.Concat(lists.Map(score.Refusals, func(word string) string { return intText(c.GetResults()[word] + c.GetNotHired()[word]) }),
+				lists.Map(score.ExternalOutcomes, func(word string) string { return intText(c.GetOutcomes()[word]) }), []string{intText(c.GetRetried())})
 		})
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"holdco/api"
 	"holdco/office"
+	"holdco/office/internal/lists"
 )
 
 // Firm is an office.State. It is not safe for concurrent use.
@@ -26,10 +27,10 @@ type Firm struct {
 	Secrets map[string][]string
 }
 
-// FinalRules is part of office.Operator.
+// FinalRules is part of office.State.
 func (f *Firm) FinalRules() []*api.Rule { return f.Final }
 
-// SecretHosts is part of office.Operator.
+// SecretHosts is part of office.State.
 func (f *Firm) SecretHosts(name string) []string { return f.Secrets[name] }
 
 // New returns a firm that awaits its kickoff.
@@ -42,11 +43,7 @@ func (f *Firm) Get(kind protoreflect.FullName, key string) proto.Message { retur
 
 // List returns the rows of a kind in key order.
 func (f *Firm) List(kind protoreflect.FullName) []proto.Message {
-	var list []proto.Message
-	for _, key := range slices.Sorted(maps.Keys(f.Rows[kind])) {
-		list = append(list, f.Rows[kind][key])
-	}
-	return list
+	return lists.Map(slices.Sorted(maps.Keys(f.Rows[kind])), func(key string) proto.Message { return f.Rows[kind][key] })
 }
 
 // Do commits a command, and then takes any checkpoint that is due, as a server does.
