@@ -102,19 +102,19 @@ func (b *Bucket) holds(ctx context.Context, digest string) (bool, error) {
 	return fmt.Sprintf("%s%x", algorithm, hash.Sum(nil)) == digest, b.explain(err)
 }
 
-// each visits every blob, with the time that it was stored.
-func (b *Bucket) each(ctx context.Context, visit func(digest string, stored time.Time) error) error {
+// prune deletes each blob that keep turns down, given the time that it was stored. It calls removed after each deletion.
+func (b *Bucket) prune(ctx context.Context, keep func(digest string, stored time.Time) bool, removed func()) error {
 	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}) {
 		if object.Err != nil {
 			return b.explain(object.Err)
 		}
-		if err := visit(algorithm+strings.TrimPrefix(object.Key, b.prefix), object.LastModified); err != nil {
-			return err
+		if keep(algorithm+strings.TrimPrefix(object.Key, b.prefix), object.LastModified) {
+			continue
 		}
+		if err := b.client.RemoveObject(ctx, b.name, object.Key, minio.RemoveObjectOptions{}); err != nil {
+			return b.explain(err)
+		}
+		removed()
 	}
 	return nil
-}
-
-func (b *Bucket) remove(ctx context.Context, digest string) error {
-	return b.explain(b.client.RemoveObject(ctx, b.name, b.key(digest), minio.RemoveObjectOptions{}))
 }

@@ -97,10 +97,7 @@ func (d *Dir) Put(r io.Reader, want string) (*api.Blob, error) {
 	case want != "" && want != blob.GetDigest():
 		return nil, ErrCorrupt
 	}
-	path, err := d.Path(blob.GetDigest())
-	if err != nil {
-		return nil, err
-	}
+	path, _ := d.Path(blob.GetDigest()) // A digest that was just computed is valid.
 	// The folder's mode keeps other users out. The file itself must be readable by a VM's monitor, which runs as another user.
 	if err := errors.Join(file.Chmod(0o444), file.Sync()); err != nil {
 		return nil, err

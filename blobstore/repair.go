@@ -95,14 +95,7 @@ func (s *Store) Collect(ctx context.Context, needed map[string]*api.Blob, asOf t
 	if err != nil || s.Bucket == nil || !s.IsLeader() {
 		return err
 	}
-	return s.Bucket.each(ctx, func(digest string, stored time.Time) error {
-		if needed[digest] != nil || asOf.Sub(stored) < gracePeriod || fresh(digest) {
-			return nil
-		}
-		if err := s.Bucket.remove(ctx, digest); err != nil {
-			return err
-		}
-		countRemoved()
-		return nil
-	})
+	return s.Bucket.prune(ctx, func(digest string, stored time.Time) bool {
+		return needed[digest] != nil || asOf.Sub(stored) < gracePeriod || fresh(digest)
+	}, countRemoved)
 }

@@ -8,19 +8,19 @@ import (
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
 
 	"holdco/internal/wire"
 )
 
 // Snapshot captures the current state. Later entries are applied while the snapshot is being written.
-func (f *FSM) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.View()}, nil }
+func (f *FSM) Snapshot() (raft.FSMSnapshot, error) { return f.View(), nil }
 
-type snapshot struct{ view *View }
+// Release and Persist make a view a raft.FSMSnapshot.
+func (*View) Release() {}
 
-func (snapshot) Release() {}
-
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if err := s.view.WriteSnapshot(sink); err != nil {
+func (v *View) Persist(sink raft.SnapshotSink) error {
+	if err := v.WriteSnapshot(sink); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	return sink.Close()
@@ -70,4 +70,38 @@ func (f *FSM) Restore(from io.ReadCloser) error {
 	}
 	f.commit(b)
 	return nil
+}
+
+// Pack encodes rows as an archive, to be stored in a blob outside the FSM.
+func Pack(rows []*Row) ([]byte, error) {
+	archive := &wire.Shelved{Format: format}
+	for _, row := range rows {
+		stored, err := encode(row)
+		if err != nil {
+			return nil, err
+		}
+		archive.Rows = append(archive.Rows, stored)
+	}
+	return proto.MarshalOptions{Deterministic: true}.Marshal(archive)
+}
+
+// Unpack returns a view that holds only the rows of an archive from Pack.
+func Unpack(data []byte) (*View, error) {
+	var archive wire.Shelved
+	if err := proto.Unmarshal(data, &archive); err != nil {
+		return nil, err
+	}
+	if err := checkFormat(archive.GetFormat()); err != nil {
+		return nil, err
+	}
+	f, b := New(), &batch{state: state{table: newTable()}}
+	for _, stored := range archive.GetRows() {
+		row, err := decode(stored, stored.GetVersion())
+		if err != nil {
+			return nil, err
+		}
+		b.put(row)
+	}
+	f.commit(b)
+	return f.View(), nil
 }

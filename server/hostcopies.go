@@ -42,12 +42,12 @@ func setInstance(tx *fsm.Tx, peer pki.Peer, instance string) {
 	}
 }
 
-// holdHost makes the caller's copy the holder of its host, and fails if another copy holds the host.
-func holdHost(tx *fsm.Tx, c call) error {
+// holdHost stores holder, which is one of the caller's ids, as the holder of its host. It fails if another copy holds the host.
+func holdHost(tx *fsm.Tx, c call, holder string) error {
 	if err := checkInstance(tx.View, c); err != nil {
 		return err
 	}
-	setInstance(tx, c.peer, c.instance)
+	setInstance(tx, c.peer, holder)
 	return nil
 }
 
@@ -56,7 +56,7 @@ func holdHost(tx *fsm.Tx, c call) error {
 func takeHost(tx *fsm.Tx, c call, address string) error {
 	host := fsm.Get[*api.Host](tx.View, c.peer.Name)
 	if checkInstance(tx.View, c) == nil || host != nil && host.GetState() != wire.Down {
-		return holdHost(tx, c)
+		return holdHost(tx, c, c.instance)
 	}
 	for _, sandbox := range sandboxesOn(tx.View, c.peer.Name) {
 		if live(sandbox.GetInfo()) && address != host.GetAddress() {
@@ -73,11 +73,5 @@ func takeHost(tx *fsm.Tx, c call, address string) error {
 // its LastRun. A copy of the folder that was made earlier lacks that id.
 func (n nodes) Leave(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
 	c := callOf(ctx)
-	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
-		if err := checkInstance(tx.View, c); err != nil {
-			return err
-		}
-		setInstance(tx, c.peer, c.run)
-		return nil
-	})
+	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error { return holdHost(tx, c, c.run) })
 }

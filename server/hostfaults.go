@@ -73,9 +73,7 @@ func (s *Server) storeFaults(ctx context.Context, hosts []*api.Host, faults map[
 			if f, ok := faults[seen.GetName()]; ok {
 				stored = &api.HostFault{Kind: f.kind, Reason: f.reason, Since: timestamppb.New(tx.Now.Add(-f.age))}
 			}
-			if host := fsm.Get[*api.Host](tx.View, seen.GetName()); host != nil {
-				editHost(tx, host, func(host *api.Host) { host.Fault = stored })
-			}
+			editHost(tx, seen.GetName(), func(host *api.Host) { host.Fault = stored })
 		}
 		return nil
 	})

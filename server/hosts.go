@@ -41,10 +41,7 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 		}
 		host.Fault, host.ClockOffset, host.DrainObstacle, host.RefusedCopy = old.GetFault(), nil, "", ""
 		host.Draining = old.GetDraining()
-		if host.GetState() == wire.Removing {
-			return nil
-		}
-		if !proto.Equal(host, old) {
+		if host.GetState() != wire.Removing && !proto.Equal(host, old) {
 			tx.Put(host.GetName(), "", host)
 		}
 		return nil
@@ -69,28 +66,28 @@ func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, er
 	c.term.contacts.granted(c.peer.Name, r.GetClockOffset(), time.Now())
 	reply.Term = durationpb.New(c.term.leases.length)
 	return reply, n.Update(ctx, func(tx *fsm.Tx) error {
-		if err := holdHost(tx, c); err != nil {
+		if err := holdHost(tx, c, c.instance); err != nil {
 			return err
 		}
 		if host := fsm.Get[*api.Host](tx.View, c.peer.Name); host.GetState() == wire.Joining || host.GetState() == wire.Down {
-			editHost(tx, host, func(host *api.Host) { host.State = wire.Ready })
+			editHost(tx, c.peer.Name, func(host *api.Host) { host.State = wire.Ready })
 		}
 		return nil
 	})
 }
 
-func editHost(tx *fsm.Tx, host *api.Host, change func(*api.Host)) {
-	host = proto.CloneOf(host)
-	change(host)
-	tx.Put(host.GetName(), "", host)
+// editHost changes a host's row, if the host exists.
+func editHost(tx *fsm.Tx, name string, change func(*api.Host)) {
+	if host := proto.CloneOf(fsm.Get[*api.Host](tx.View, name)); host != nil {
+		change(host)
+		tx.Put(name, "", host)
+	}
 }
 
 func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Host, error) {
 	err := e.Update(ctx, func(tx *fsm.Tx) error {
-		host, err := find[*api.Host](tx.View, "host", r.GetName())
-		if err == nil {
-			editHost(tx, host, func(host *api.Host) { host.Draining = !r.GetUndo() })
-		}
+		editHost(tx, r.GetName(), func(host *api.Host) { host.Draining = !r.GetUndo() })
+		_, err := find[*api.Host](tx.View, "host", r.GetName())
 		return err
 	})
 	for _, host := range e.hostsForUsers(ctx) {

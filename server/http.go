@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
+	"net/http/httputil"
 	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -149,4 +151,30 @@ func (m jsonMarshaler) Marshal(value any) ([]byte, error) {
 		return json.Marshal(map[string]string{"error": v.GetMessage(), "code": strings.ToLower(code.Code(v.GetCode()).String())})
 	}
 	return apijson.Marshal(value)
+}
+
+// grpcProxy forwards gRPC calls from the --http port to this server's own mTLS port, without a client certificate. gRPC's own HTTP
+// handler is not used, because it would buffer a body of any length from any caller.
+func (s *Server) grpcProxy() http.Handler {
+	transport := &http.Transport{TLSClientConfig: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Protocols: new(http.Protocols)}
+	transport.Protocols.SetHTTP2(true)
+	s.onClose(func() error { transport.CloseIdleConnections(); return nil })
+	return &httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host = "https", node.Local(s.config.Ports.TLS)
+		},
+		ModifyResponse: statusAsTrailer,
+	}
+}
+
+// statusAsTrailer repairs a gRPC reply that has no message. gRPC sends such a reply as headers that also end the stream. The proxy
+// sends the headers and the end separately, so the status has to move to the trailer.
+func statusAsTrailer(answer *http.Response) error {
+	if answer.Header.Get("Grpc-Status") != "" {
+		answer.Trailer = answer.Header
+		answer.Header = http.Header{"Content-Type": answer.Trailer["Content-Type"]}
+		answer.Trailer.Del("Content-Type")
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -13,9 +14,12 @@ import (
 	"holdco/fsm"
 	"holdco/internal/names"
 	"holdco/internal/pki"
+	"holdco/internal/rpc"
 	"holdco/internal/token"
 	"holdco/internal/wire"
 )
+
+// This file gives nodes their certificates, when they join and when they renew them.
 
 // Join spends one use of a token, and gives the new node a certificate and the cluster's keys.
 func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinResponse, error) {
@@ -28,7 +32,7 @@ func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinRespons
 		if err := n.admitNode(tx, peer, r); err != nil {
 			return err
 		}
-		if certificate, err = n.issue(peer, r.GetPublicKey()); err != nil {
+		if certificate, err = n.identity.Issue(peer, r.GetPublicKey(), n.config.CertificateLife); err != nil {
 			return invalid(err)
 		}
 		return nil
@@ -81,7 +85,7 @@ func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error
 // the certificate in that reply has expired, the member must spend another use.
 func (s *Server) repeatsJoin(tx *fsm.Tx, member *wire.Member, r *wire.JoinRequest) bool {
 	return r.Signed() && bytes.Equal(member.GetPublicKey(), r.GetPublicKey()) && member.GetToken() == token.ID(r.GetSecret()) &&
-		tx.Now.Sub(member.GetJoinedAt().AsTime()) < s.certificateLife()
+		tx.Now.Sub(member.GetJoinedAt().AsTime()) < s.config.CertificateLife
 }
 
 // checkNameAndKeyFree refuses a name or a key that belongs to another member. An agent whose certificate has expired may join
@@ -103,4 +107,35 @@ func (s *Server) checkNameAndKeyFree(view *fsm.View, peer pki.Peer, r *wire.Join
 			"start that one from its own --data-dir, or first run `holdco %[1]s remove %[2]s`", kind, peer.Name)
 	}
 	return nil
+}
+
+// reissue renews a node's certificate, for the key that the node joined with.
+func (s *Server) reissue(peer pki.Peer) ([]byte, error) {
+	return s.identity.Issue(peer, fsm.Get[*wire.Member](s.state.View(), peer.String()).GetPublicKey(), s.config.CertificateLife)
+}
+
+// renewOwnCertificate issues this server a new certificate. It needs no leader, so a cluster whose certificates expired while it
+// was off can still start.
+func (s *Server) renewOwnCertificate() error {
+	certificate, err := s.identity.Issue(pki.Peer{Role: pki.Server, Name: s.name}, s.identity.PublicKey(), s.config.CertificateLife)
+	if err != nil {
+		return err
+	}
+	s.identity.Renew(certificate)
+	return s.config.Folder.Save()
+}
+
+func (s *Server) runCertificateRenewal() {
+	for {
+		due, _ := s.identity.RenewalTimes()
+		if !rpc.Sleep(s.runCtx, min(max(time.Until(due), time.Second), time.Hour)) {
+			return
+		}
+		if time.Now().Before(due) {
+			continue
+		}
+		if err := s.renewOwnCertificate(); err != nil {
+			s.log.Warn("the renewed certificate could not be saved", "error", err)
+		}
+	}
 }

@@ -138,18 +138,17 @@ func (t *term) verify(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	select {
-	case err := <-answer:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return awaitResult(ctx, answer)
 }
 
 // await waits for a Raft future, or until ctx ends. Some futures never resolve once Raft has shut down.
 func await(ctx context.Context, future interface{ Error() error }) error {
 	result := make(chan error, 1)
 	go func() { result <- future.Error() }()
+	return awaitResult(ctx, result)
+}
+
+func awaitResult(ctx context.Context, result <-chan error) error {
 	select {
 	case err := <-result:
 		return err

@@ -94,9 +94,7 @@ func handleDeath(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 
 // markHostDown gives up on a host that has had no lease for downAfter. Its sandboxes that can't move wait for it to return.
 func markHostDown(tx *fsm.Tx, name string, downAfter time.Duration) error {
-	if host := fsm.Get[*api.Host](tx.View, name); host != nil {
-		editHost(tx, host, func(host *api.Host) { host.State = wire.Down })
-	}
+	editHost(tx, name, func(host *api.Host) { host.State = wire.Down })
 	return abandonSandboxes(tx, name, "host_down", fmt.Sprintf("host %s had no lease for %s", name, downAfter), false)
 }
 

@@ -5,14 +5,18 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"golang.org/x/time/rate"
 
 	"holdco/internal/node"
 	"holdco/internal/pipe"
@@ -113,8 +117,6 @@ func (s *Server) enterRaft() error {
 	if servers := s.raftServers(); len(servers) == 1 {
 		former := append(slices.Clone(s.config.Folder.Servers), string(servers[0].Address))
 		s.loops.Go(func() { s.watchFormerAddresses(former) })
-	}
-	if len(s.raftServers()) == 1 {
 		lookForLeader(s.raft) // A sole server elects itself at once.
 	}
 	s.loops.Go(func() { s.transport.forwardCalls(s.runCtx, s.raft.AppliedIndex) })
@@ -168,3 +170,27 @@ type advertisedAddr string
 
 func (advertisedAddr) Network() string  { return "tcp" }
 func (a advertisedAddr) String() string { return string(a) }
+
+// raftLog forwards Raft's log messages to slog. Errors become warnings, each at most once a minute, because Raft repeats them many
+// times a second while a server is unreachable. Other messages are logged at the debug level.
+type raftLog struct {
+	log *slog.Logger
+	// runCtx ends before Raft is stopped. Raft logs errors while it stops, and those are not warned about.
+	runCtx   context.Context
+	limiters sync.Map // maps a message to its *rate.Sometimes
+}
+
+func newRaftLog(runCtx context.Context, log *slog.Logger) hclog.Logger {
+	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
+	logger.RegisterSink(&raftLog{log: log, runCtx: runCtx})
+	return logger
+}
+
+func (l *raftLog) Accept(_ string, level hclog.Level, message string, args ...any) {
+	if level >= hclog.Error && l.runCtx.Err() == nil {
+		limiter, _ := l.limiters.LoadOrStore(message, &rate.Sometimes{Interval: time.Minute})
+		limiter.(*rate.Sometimes).Do(func() { l.log.Warn("raft: "+message, args...) })
+	} else if level >= hclog.Info {
+		l.log.Debug("raft: "+message, args...)
+	}
+}

@@ -39,7 +39,7 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 	if err := errors.Join(err, logs.Close()); err != nil {
 		return nil, err
 	}
-	err = applyOffline(state, func(tx *fsm.Tx) error {
+	err = writeSoleServerSnapshot(folder, address, state, func(tx *fsm.Tx) error {
 		prefix := pki.Server + "/"
 		for _, row := range tx.Rows(proto.MessageName(&wire.Member{}), prefix) {
 			if other := strings.TrimPrefix(row.Key, prefix); other != name {
@@ -58,9 +58,6 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 		}
 		return addEvent(tx, nil, record.Freeform("cluster_recovered", map[string]any{"server": name}))
 	})
-	if err == nil {
-		err = writeSoleServerSnapshot(folder, address, state)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -88,9 +85,12 @@ func applyOffline(state *fsm.FSM, draft func(*fsm.Tx) error) error {
 	return err
 }
 
-// writeSoleServerSnapshot writes state as the newest snapshot of a folder whose log is empty. The snapshot's configuration has
-// only the folder's own server.
-func writeSoleServerSnapshot(folder *node.Folder, address string, state *fsm.FSM) error {
+// writeSoleServerSnapshot applies draft to state, and writes the result as the newest snapshot of a folder whose log is empty. The
+// snapshot's configuration has only the folder's own server.
+func writeSoleServerSnapshot(folder *node.Folder, address string, state *fsm.FSM, draft func(*fsm.Tx) error) error {
+	if err := applyOffline(state, draft); err != nil {
+		return err
+	}
 	logs, snapshots, err := openRaftStores(folder, hclog.NewNullLogger())
 	if err != nil {
 		return err
@@ -110,8 +110,5 @@ func writeSoleServerSnapshot(folder *node.Folder, address string, state *fsm.FSM
 	if err != nil {
 		return err
 	}
-	if err := view.WriteSnapshot(sink); err != nil {
-		return errors.Join(err, sink.Cancel())
-	}
-	return sink.Close()
+	return view.Persist(sink)
 }

@@ -128,7 +128,7 @@ func (e engine) RemoveHost(ctx context.Context, r *api.RemoveHostRequest) (*empt
 		if len(held) == 0 || host.GetState() == wire.Down {
 			return deleteHost(tx, peer.Name)
 		}
-		editHost(tx, host, func(host *api.Host) { host.State = wire.Removing })
+		editHost(tx, peer.Name, func(host *api.Host) { host.State = wire.Removing })
 		return nil
 	})
 	if err != nil {

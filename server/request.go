@@ -3,9 +3,11 @@ package server
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"time"
 
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
@@ -13,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"holdco/api"
 	"holdco/internal/wire"
 )
 
@@ -89,4 +92,77 @@ func readSmallFrame(frames frameReader) ([]byte, error) {
 	content, err := frames.Read(int(size))
 	defer content.Free()
 	return content.Materialize(), err
+}
+
+// jsonDecoder reads a request as the gateway does. It also keeps one fact that protojson loses: whether a firm's cache_read_weight
+// was written as 0, or left out to get the default.
+type jsonDecoder struct {
+	*json.Decoder
+	messages *runtime.JSONPb
+}
+
+func (d jsonDecoder) Decode(into any) error {
+	var body json.RawMessage
+	if err := d.Decoder.Decode(&body); err != nil {
+		return err
+	}
+	if tooManyJSONItems(body) {
+		return errors.New(status.Convert(errTooManyItems).Message())
+	}
+	if err := d.messages.Unmarshal(body, into); err != nil {
+		return err
+	}
+	switch request := into.(type) {
+	case *api.FirmSpec:
+		var written writtenWeight
+		if err := json.Unmarshal(body, &written); err != nil {
+			return err
+		}
+		written.keepZero(request)
+	case *api.RunSweepRequest:
+		var written struct {
+			Sweep struct {
+				Cells []struct{ Firm writtenWeight }
+			}
+		}
+		if err := json.Unmarshal(body, &written); err != nil {
+			return err
+		}
+		for i, cell := range written.Sweep.Cells {
+			cell.Firm.keepZero(request.GetSweep().GetCells()[i].GetFirm())
+		}
+	}
+	return nil
+}
+
+// tooManyJSONItems applies wire.MaxItems roughly to valid JSON. It can't tell a map's entries from a message's fields, so it
+// allows several values for each item. The gRPC call that follows makes the exact count.
+func tooManyJSONItems(body []byte) bool {
+	const valuesPerItem = 4
+	objects, values, quoted := 0, 0, false
+	for i := 0; i < len(body); i++ {
+		switch c := body[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == '{' || c == '['):
+			objects++
+		case !quoted && c == ',':
+			values++
+		}
+	}
+	return objects > wire.MaxItems || values > valuesPerItem*wire.MaxItems
+}
+
+// writtenWeight reads cache_read_weight in both of the spellings that protojson accepts.
+type writtenWeight struct {
+	Snake any `json:"cache_read_weight"`
+	Camel any `json:"cacheReadWeight"`
+}
+
+func (w writtenWeight) keepZero(spec *api.FirmSpec) {
+	if (w.Snake != nil || w.Camel != nil) && spec.GetCacheReadWeight() == 0 {
+		spec.FreeCacheReads = true
+	}
 }

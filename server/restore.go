@@ -58,7 +58,7 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 	if err := restoreBlobs(ctx, folder, identity, archive, state.View()); err != nil {
 		return err
 	}
-	err = applyOffline(state, func(tx *fsm.Tx) error {
+	err = writeSoleServerSnapshot(folder, address, state, func(tx *fsm.Tx) error {
 		for _, host := range fsm.List[*api.Host](tx.View, "") {
 			if err := deleteHost(tx, host.GetName()); err != nil {
 				return err
@@ -76,9 +76,6 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 		}
 		return addEvent(tx, nil, record.Freeform("backup_restored", map[string]any{"cluster": m.Cluster, "saved_at": m.Time.Format(time.RFC3339)}))
 	})
-	if err == nil {
-		err = writeSoleServerSnapshot(folder, address, state)
-	}
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -130,6 +131,7 @@ type Server struct {
 // Start starts a server, which takes calls from then on. Call Ready to wait until it is a voter in the cluster.
 func Start(config Config) (_ *Server, err error) {
 	folder := config.Folder
+	config.CertificateLife = cmp.Or(config.CertificateLife, pki.Lifetime)
 	s := &Server{
 		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log, started: time.Now(),
 		clock: clock.New(), state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),

@@ -17,15 +17,15 @@ import (
 
 // NewServer returns a gRPC server for connections whose TLS handshake is already done, because the port is shared with other
 // protocols.
-func NewServer(options ...grpc.ServerOption) *grpc.Server {
-	return grpc.NewServer(append(options,
-		grpc.Creds(establishedTLS{}),
+func NewServer() *grpc.Server {
+	return grpc.NewServer(
+		grpc.Creds(establishedTLS{credentials.NewTLS(nil)}),
 		grpc.MaxRecvMsgSize(MaxMessage),
 		grpc.MaxHeaderListSize(node.MaxHeaders),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: streamSilenceTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval / 2, PermitWithoutStream: true}),
-	)...)
+	)
 }
 
 // Caller returns the node that made a call, and its key's fingerprint. Both are empty if the caller sent no certificate.
@@ -38,7 +38,10 @@ func Caller(ctx context.Context) (node pki.Peer, key string) {
 	return pki.Peer{}, ""
 }
 
-type establishedTLS struct{}
+// establishedTLS is gRPC's TLS without the server's handshake.
+type establishedTLS struct {
+	credentials.TransportCredentials
+}
 
 func (establishedTLS) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	secure, ok := conn.(*tls.Conn)
@@ -47,13 +50,3 @@ func (establishedTLS) ServerHandshake(conn net.Conn) (net.Conn, credentials.Auth
 	}
 	return conn, credentials.TLSInfo{State: secure.ConnectionState()}, nil
 }
-
-func (establishedTLS) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return nil, nil, errors.ErrUnsupported
-}
-
-func (establishedTLS) Info() credentials.ProtocolInfo {
-	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
-}
-func (h establishedTLS) Clone() credentials.TransportCredentials { return h }
-func (establishedTLS) OverrideServerName(string) error           { return nil }

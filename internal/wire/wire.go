@@ -3,7 +3,11 @@
 package wire
 
 import (
+	"crypto/ed25519"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"holdco/api"
 	"holdco/internal/models"
@@ -64,3 +68,49 @@ const Builtin = "holdco-builtin"
 // NotedPrograms are the programs that images and hosts report having. The list includes sh, so an empty report means that nobody
 // checked.
 var NotedPrograms = append([]string{"sh", "git"}, models.Programs()...)
+
+// FirmLabel joins a firm's name and id. A host is given the label as a sandbox's firm, and writes it in the sandbox's events. So
+// even an agent that knows nothing of ids keeps apart the events of two firms with the same name.
+func FirmLabel(name, id string) string {
+	if id == "" {
+		return name
+	}
+	return name + "@" + id
+}
+
+// SplitFirmLabel undoes FirmLabel.
+func SplitFirmLabel(label string) (name, id string) {
+	name, id, _ = strings.Cut(label, "@")
+	return name, id
+}
+
+// AssignmentTracker holds the current assignment of each sandbox, by name, as one stream of Assignments has reported them.
+type AssignmentTracker map[string]*Assignment
+
+// Complete takes the stream's next message, and returns it with the unchanged sandboxes added back.
+func (r AssignmentTracker) Complete(next *Assignments) *Assignments {
+	for _, name := range next.GetDropped() {
+		delete(r, name)
+	}
+	for _, a := range next.GetSandboxes() {
+		r[a.GetSandbox().GetInfo().GetName()] = a
+	}
+	next.Sandboxes, next.Dropped = slices.Collect(maps.Values(r)), nil
+	return next
+}
+
+// Sign sets the request's public key, and adds a signature which proves that the sender holds the private key.
+func (r *JoinRequest) Sign(key ed25519.PrivateKey) {
+	r.PublicKey = key.Public().(ed25519.PublicKey)
+	r.Signature = ed25519.Sign(key, r.signedText())
+}
+
+// Signed reports whether the request was made by the holder of its public key.
+func (r *JoinRequest) Signed() bool {
+	return len(r.GetPublicKey()) == ed25519.PublicKeySize && ed25519.Verify(r.GetPublicKey(), r.signedText(), r.GetSignature())
+}
+
+// signedText includes the token's secret, so that a signature is not valid with another token, or in another cluster.
+func (r *JoinRequest) signedText() []byte {
+	return fmt.Appendf(nil, "holdco join 1\n%q %q %x", r.GetRole(), r.GetName(), r.GetSecret())
+}

@@ -7,6 +7,22 @@ import (
 	"google.golang.org/grpc"
 )
 
+// Each calls visit for every message of a stream, given the stream's Recv method. It returns nil at the end of the
+// stream, or when visit returns io.EOF to stop early.
+func Each[T any](recv func() (T, error), visit func(T) error) error {
+	for {
+		message, err := recv()
+		if err == nil {
+			err = visit(message)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
 // Relay forwards the messages of near, a stream that this node serves, to far, a stream that it opened, and forwards the replies
 // back. It returns far's status. The caller must cancel far's context afterwards.
 func Relay(near grpc.ServerStream, far grpc.ClientStream, newInput, newOutput func() any) error {
