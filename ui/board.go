@@ -2,9 +2,12 @@ package ui
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"time"
+
+	"google.golang.org/grpc"
 
 	"holdco/api"
 	"holdco/internal/paging"
@@ -78,19 +81,12 @@ func label(v *visit) (result, error) {
 	return receiptResult(v.Label(v.ctx, &api.LabelRequest{Name: v.Firm.GetName(), Label: v.field("label"), Reason: v.field("reason")}))
 }
 
-func pause(v *visit) (result, error) {
-	_, err := v.PauseFirm(v.ctx, v.name())
-	return result{Notice: "The firm is paused."}, err
-}
-
-func resume(v *visit) (result, error) {
-	_, err := v.ResumeFirm(v.ctx, v.name())
-	return result{Notice: "The firm goes on."}, err
-}
-
-func cancel(v *visit) (result, error) {
-	_, err := v.CancelFirm(v.ctx, v.name())
-	return result{Notice: "The firm has ended."}, err
+// changeState returns an action that makes a call such as PauseFirm for the visit's firm, and then shows notice.
+func changeState(call func(context.Context, *api.Name, ...grpc.CallOption) (*api.Firm, error), notice string) action {
+	return func(v *visit) (result, error) {
+		_, err := call(v.ctx, v.name())
+		return result{Notice: notice}, err
+	}
 }
 
 // column is one column of the Work page: all the tasks in one state.
@@ -110,4 +106,25 @@ func workPage(v *visit) (pageData, error) {
 		}
 	}
 	return pageData{"Columns": columns}, err
+}
+
+func mailPage(v *visit) (pageData, error) {
+	name := v.Firm.GetName()
+	list, err := v.PageMail(v.ctx, &api.PageMailRequest{Name: name, Search: v.Query("q"), Worker: v.Query("worker"), Offset: v.number("from"), Limit: pageSize})
+	if err != nil {
+		return nil, err
+	}
+	open := v.Query("thread")
+	if len(list.GetMail()) > 0 {
+		open = cmp.Or(open, list.GetMail()[0].GetThread())
+	}
+	f := pageData{"Threads": list, "Open": open, "Pager": v.byOffset("from", len(list.GetMail()), int(list.GetTotal()))}
+	if open == "" {
+		return f, nil
+	}
+	thread, err := v.PageMail(v.ctx, &api.PageMailRequest{Name: name, Thread: open, Offset: v.number("in"), Limit: pageSize})
+	if mail := thread.GetMail(); len(mail) > 0 {
+		f["Thread"], f["Open"], f["ThreadPager"] = mail, mail[0].GetThread(), v.byOffset("in", len(mail), int(thread.GetTotal()))
+	}
+	return f, err
 }

@@ -40,7 +40,7 @@ func (r replies) shows(t *testing.T, path string, parts ...string) {
 	if _, given := r[api.Office_PageSteps_FullMethodName]; !given {
 		r[api.Office_PageSteps_FullMethodName] = &api.StepPage{}
 	}
-	u, err := New(Config{Conn: r, Secret: []byte("secret")})
+	u, err := New(Config{Conn: r, Secret: []byte("secret"), Now: time.Now})
 	if err != nil {
 		t.Fatal(err)
 	}

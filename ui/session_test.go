@@ -11,7 +11,7 @@ import (
 
 func TestSessionOpensOnlyInItsClusterAndItsTime(t *testing.T) {
 	server := func(secret string) *UI {
-		u, err := New(Config{Secret: []byte(secret)})
+		u, err := New(Config{Secret: []byte(secret), Now: time.Now})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -38,7 +38,7 @@ func TestPagesEscapeCharactersThatHideText(t *testing.T) {
 }
 
 func TestSignInReadsLittleOfABodyWithoutASession(t *testing.T) {
-	u, err := New(Config{Secret: []byte("ours")})
+	u, err := New(Config{Secret: []byte("ours"), Now: time.Now})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +57,7 @@ func TestSignInReadsLittleOfABodyWithoutASession(t *testing.T) {
 // The UI has no connection to an API here, so a route that called the API without a session would panic.
 func TestEveryRouteButTheseNeedsASession(t *testing.T) {
 	open := []string{"GET /static/{version}/", "GET /sign-in", "POST /sign-in", "GET /sign-in/{code}", "POST /sign-out"}
-	u, err := New(Config{Secret: []byte("ours")})
+	u, err := New(Config{Secret: []byte("ours"), Now: time.Now})
 	if err != nil {
 		t.Fatal(err)
 	}

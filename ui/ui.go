@@ -6,6 +6,10 @@ package ui
 import (
 	"crypto/cipher"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,20 +27,20 @@ type Config struct {
 	Secret []byte
 	// Names are the host names that the UI answers to, besides localhost and addresses.
 	Names []string
-	// Now returns the cluster's time. If it is nil, the machine's clock is used.
+	// Now returns the cluster's time.
 	Now func() time.Time
 }
 
 // UI is an http.Handler.
 type UI struct {
+	http.Handler
 	api.EngineClient
 	api.OfficeClient
 	api.ProductionClient
 	api.SweepsClient
-	names   []string
-	now     func() time.Time
-	sealer  cipher.AEAD
-	handler http.Handler
+	names  []string
+	now    func() time.Time
+	sealer cipher.AEAD
 	// invitations maps the code of each unused sign-in link to its invitation.
 	invitations sync.Map
 }
@@ -49,22 +53,17 @@ func New(config Config) (*UI, error) {
 	}
 	u := &UI{EngineClient: api.NewEngineClient(config.Conn), OfficeClient: api.NewOfficeClient(config.Conn),
 		ProductionClient: api.NewProductionClient(config.Conn), SweepsClient: api.NewSweepsClient(config.Conn), names: config.Names, sealer: sealer, now: config.Now}
-	if u.now == nil {
-		u.now = time.Now
-	}
 	mux := http.NewServeMux()
 	for pattern, handler := range u.routes() {
 		mux.Handle(pattern, handler)
 	}
-	u.handler = u.guard(mux)
+	u.Handler = u.guard(mux)
 	return u, nil
 }
 
-func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) { u.handler.ServeHTTP(w, r) }
-
 // routes returns the handlers by their patterns.
 func (u *UI) routes() map[string]http.Handler {
-	routes := map[string]http.Handler{"GET /static/{version}/": assets()}
+	routes := map[string]http.Handler{"GET /static/{version}/": http.HandlerFunc(serveAsset)}
 	for pattern, serve := range map[string]http.HandlerFunc{
 		"GET /sign-in":        func(w http.ResponseWriter, r *http.Request) { askForToken(w, r, http.StatusOK, "") },
 		"POST /sign-in":       u.signIn,
@@ -117,9 +116,9 @@ func (u *UI) routes() map[string]http.Handler {
 		firm + "/revoke":  revoke,
 		firm + "/dismiss": dismiss,
 		firm + "/label":   label,
-		firm + "/pause":   pause,
-		firm + "/resume":  resume,
-		firm + "/cancel":  cancel,
+		firm + "/pause":   changeState(u.PauseFirm, "The firm is paused."),
+		firm + "/resume":  changeState(u.ResumeFirm, "The firm goes on."),
+		firm + "/cancel":  changeState(u.CancelFirm, "The firm has ended."),
 	} {
 		routes["POST "+path] = u.signedIn(act.serve)
 	}
@@ -129,4 +128,41 @@ func (u *UI) routes() map[string]http.Handler {
 	routes["GET "+firm+"/vms/{sandbox}/recordings/{id}/cast"] = u.signedIn(downloadRecording)
 	routes["/"] = u.signedIn(func(*visit) error { return notFound("There is no page at this address.") })
 	return routes
+}
+
+const (
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	// downloadPolicy is the Content-Security-Policy of files that workers made, in case a browser displays such a file.
+	downloadPolicy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox"
+)
+
+// terminalPolicy also allows inline styles, which xterm.js needs.
+var terminalPolicy = strings.Replace(contentPolicy, "style-src 'self'", "style-src 'self' 'unsafe-inline'", 1)
+
+// Answers reports whether the UI is served under the name in a Host header. Any other name may be an attacker's domain that
+// resolves to this server (DNS rebinding). A browser sends a name's cookies to all of that name's ports, so nothing that workers
+// made may be served under the UI's names.
+func (u *UI) Answers(host string) bool {
+	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	_, notAddress := netip.ParseAddr(name)
+	return notAddress == nil || name == "localhost" || slices.Contains(u.names, name)
+}
+
+// guard sets the security headers, and refuses cross-origin posts and unknown host names.
+func (u *UI) guard(next http.Handler) http.Handler {
+	next = http.NewCrossOriginProtection().Handler(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Referrer-Policy", "same-origin") // With no-referrer, a form's Origin header would be null.
+		header.Set("Cache-Control", "no-store")
+		if !u.Answers(r.Host) {
+			http.Error(w, "The UI does not answer to this name. Use the server's address, or start it with --http-name NAME.", http.StatusMisdirectedRequest)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

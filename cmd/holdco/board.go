@@ -2,24 +2,18 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"holdco/api"
-	"holdco/internal/termtext"
+	"holdco/internal/usageerror"
 )
 
-// showReceipt returns a function that prints the result of one of The Board's API calls.
-func showReceipt(cmd *cobra.Command) func(*api.Receipt, error) error {
-	return func(receipt *api.Receipt, err error) error {
-		if err != nil {
-			return err
-		}
-		return show(cmd, receipt, func(w io.Writer) { fmt.Fprintln(w, termtext.Line(receipt.Text)) })
-	}
+func showReceipt(cmd *cobra.Command, receipt *api.Receipt) error {
+	return showLine(cmd, receipt, "%s", receipt.Text)
 }
 
 // requireReason adds a --reason flag to cmd, and makes it mandatory.
@@ -48,13 +42,6 @@ func inboxCommand() *cobra.Command {
 	}
 }
 
-func runDecision(ruling *api.Ruling) runFunc {
-	return withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-		ruling.Name, ruling.Item = args[0], args[1]
-		return showReceipt(cmd)(client.Decide(cmd.Context(), ruling))
-	})
-}
-
 func approveCommand() *cobra.Command {
 	ruling := &api.Ruling{Decision: "approve"}
 	var lasts duration
@@ -62,9 +49,9 @@ func approveCommand() *cobra.Command {
 		Use:    "approve FIRM ITEM",
 		Short:  "Approve a budget, clear a newcomer, grant access, or mark a mail as read",
 		PreRun: func(*cobra.Command, []string) { ruling.Hours = time.Duration(lasts).Hours() },
-		RunE:   runDecision(ruling),
+		RunE:   callWith((*api.Client).Decide, ruling, showReceipt, &ruling.Name, &ruling.Item),
 	}
-	cmd.Flags().Var((*count)(&ruling.Amount), "amount", "the `tokens` to approve (default what was asked for)")
+	cmd.Flags().Func("amount", "the `tokens` to approve (default what was asked for)", setCount(&ruling.Amount))
 	cmd.Flags().StringVar(&ruling.Level, "level", "", "a lower `level` than was asked for: read or write")
 	cmd.Flags().Var(&lasts, "for", "how long the grant lasts (default 24h)")
 	cmd.Flags().StringVar(&ruling.Reason, "reason", "", "a `note` that the asker reads")
@@ -73,7 +60,8 @@ func approveCommand() *cobra.Command {
 
 func refuseCommand() *cobra.Command {
 	ruling := &api.Ruling{Decision: "refuse"}
-	cmd := command("refuse FIRM ITEM --reason TEXT", "Refuse a budget, a newcomer or access", runDecision(ruling))
+	cmd := command("refuse FIRM ITEM --reason TEXT", "Refuse a budget, a newcomer or access",
+		callWith((*api.Client).Decide, ruling, showReceipt, &ruling.Name, &ruling.Item))
 	return requireReason(cmd, &ruling.Reason, "the `text` that the asker reads")
 }
 
@@ -91,21 +79,22 @@ and has the task as its new goal.`,
 			if request.Details, err = textArgument(cmd, args[1]); err != nil {
 				return err
 			}
-			return showReceipt(cmd)(client.Assign(cmd.Context(), request))
+			receipt, err := client.Assign(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			return showReceipt(cmd, receipt)
 		}),
 	}
 	cmd.Flags().StringVar(&request.Title, "title", "", "the task's `title`")
-	cmd.Flags().Var((*count)(&request.Budget), "budget", "`tokens` to approve with it, which may go beyond board.max_budget")
+	cmd.Flags().Func("budget", "`tokens` to approve with it, which may go beyond board.max_budget", setCount(&request.Budget))
 	return cmd
 }
 
 func dismissCommand() *cobra.Command {
 	request := &api.DismissRequest{}
 	cmd := command("dismiss FIRM WORKER --reason TEXT", "Let a worker go, be it an officer or the CEO",
-		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			request.Name, request.Worker = args[0], args[1]
-			return showReceipt(cmd)(client.Dismiss(cmd.Context(), request))
-		}))
+		callWith((*api.Client).Dismiss, request, showReceipt, &request.Name, &request.Worker))
 	cmd.Flags().StringVar(&request.Successor, "successor", "", "the `name` of the next CEO")
 	return requireReason(cmd, &request.Reason, "the `text` that its manager reads")
 }
@@ -113,10 +102,7 @@ func dismissCommand() *cobra.Command {
 func revokeCommand() *cobra.Command {
 	request := &api.RevokeRequest{}
 	cmd := command("revoke FIRM WORKER RESOURCE --reason TEXT", "Take back a worker's grants on a resource; it returns once that is in force",
-		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			request.Name, request.Worker, request.Resource = args[0], args[1], args[2]
-			return showReceipt(cmd)(client.Revoke(cmd.Context(), request))
-		}))
+		callWith((*api.Client).Revoke, request, showReceipt, &request.Name, &request.Worker, &request.Resource))
 	cmd.Flags().StringVar(&request.Level, "level", "", "revoke only grants of this `level` and above")
 	return requireReason(cmd, &request.Reason, "the `text` that the worker reads")
 }
@@ -124,9 +110,68 @@ func revokeCommand() *cobra.Command {
 func labelCommand() *cobra.Command {
 	request := &api.LabelRequest{}
 	cmd := command("label FIRM RESULT --reason TEXT", "Put your own result beside a scenario's computed one",
-		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			request.Name, request.Label = args[0], args[1]
-			return showReceipt(cmd)(client.Label(cmd.Context(), request))
-		}))
+		callWith((*api.Client).Label, request, showReceipt, &request.Name, &request.Label))
 	return requireReason(cmd, &request.Reason, "the `text` that is kept with it")
+}
+
+// maxTextInput is above the servers' limit on a mail or a task, so that users get the servers' message about the limit.
+const maxTextInput = 1 << 20
+
+func mailCommand() *cobra.Command {
+	request := &api.SendMailRequest{}
+	cmd := &cobra.Command{
+		Use:   "mail FIRM [TEXT]",
+		Short: "Print a firm's mail, or send one as The Board",
+		Long: `Without TEXT, print all of a firm's mail, oldest first.
+
+With TEXT, send it as The Board: to the CEO, or to the sender of the mail that
+it answers. A TEXT of - is read from standard input.`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(request.To) > 0 || request.Subject != "" || request.ReplyTo != "" {
+				return takes("FIRM", "TEXT")(cmd, args)
+			}
+			return argsFromUsage(cmd, args)
+		},
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
+			if len(args) == 1 {
+				return listMail(cmd, client, args[0])
+			}
+			request.Name = args[0]
+			if request.Body, err = textArgument(cmd, args[1]); err != nil {
+				return err
+			}
+			receipt, err := client.SendMail(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			return showReceipt(cmd, receipt)
+		}),
+	}
+	cmd.Flags().StringSliceVar(&request.To, "to", nil, "the `workers` that it goes to, by id or name")
+	cmd.Flags().StringVar(&request.Subject, "subject", "", "its `subject`")
+	cmd.Flags().StringVar(&request.ReplyTo, "reply", "", "the `mail` that it answers, such as M7")
+	return cmd
+}
+
+// textArgument returns the argument itself, or standard input if the argument is "-".
+func textArgument(cmd *cobra.Command, argument string) (string, error) {
+	if argument == "-" {
+		data, err := readInput(cmd, maxTextInput)
+		if err != nil {
+			return "", err
+		}
+		argument = string(data)
+	}
+	if !utf8.ValidString(argument) {
+		return "", usageerror.Errorf("the text is not UTF-8, or is over 1 MiB; convert or shorten it")
+	}
+	return argument, nil
+}
+
+func listMail(cmd *cobra.Command, client *api.Client, firm string) error {
+	reply, err := client.ListMail(cmd.Context(), &api.Name{Name: firm})
+	if err != nil {
+		return err
+	}
+	return showEach(cmd, reply.Mail, "There is no mail yet.", printMail)
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/remote"
 )
 
 // This file holds the building blocks that commands are made from.
@@ -37,32 +40,35 @@ func listCommand(short string, run runFunc) *cobra.Command {
 	return &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: short, RunE: run}
 }
 
-// removeCommand returns the "rm" command of a group. kind names the thing that it deletes, such as "image".
-func removeCommand(kind, argument, short string, call apiCall[*api.Name, *emptypb.Empty]) *cobra.Command {
-	return &cobra.Command{Use: "rm " + argument, SuggestFor: []string{"delete", "remove"}, Short: short,
-		RunE: callWithName(call, func(cmd *cobra.Command, _ *emptypb.Empty) error { return showRemoved(cmd, kind) })}
+// removeCommand returns the "rm" command of a group.
+func removeCommand(argument, short string, run runFunc) *cobra.Command {
+	return &cobra.Command{Use: "rm " + argument, SuggestFor: []string{"delete", "remove"}, Short: short, RunE: run}
 }
 
-// callWithNoArgs makes an API call that takes no arguments, and passes the reply to showReply.
-func callWithNoArgs[Reply any](call apiCall[*emptypb.Empty, Reply], showReply func(*cobra.Command, Reply) error) runFunc {
-	return withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
-		reply, err := call(client, cmd.Context(), &emptypb.Empty{})
-		if err != nil {
-			return err
-		}
-		return showReply(cmd, reply)
-	})
-}
-
-// callWithName makes an API call with the command's first argument as the name, and passes the reply to showReply.
-func callWithName[Reply any](call apiCall[*api.Name, Reply], showReply func(*cobra.Command, Reply) error) runFunc {
+// callWith returns a RunE that makes one API call, and passes the reply to showReply. It first stores the command's arguments,
+// in order, in argFields, which point into request.
+func callWith[Request, Reply any](call apiCall[Request, Reply], request Request, showReply func(*cobra.Command, Reply) error, argFields ...*string) runFunc {
 	return withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-		reply, err := call(client, cmd.Context(), &api.Name{Name: args[0]})
+		for i, field := range argFields {
+			*field = args[i]
+		}
+		reply, err := call(client, cmd.Context(), request)
 		if err != nil {
 			return err
 		}
 		return showReply(cmd, reply)
 	})
+}
+
+// callWithNoArgs is callWith for an API call that takes no arguments.
+func callWithNoArgs[Reply any](call apiCall[*emptypb.Empty, Reply], showReply func(*cobra.Command, Reply) error) runFunc {
+	return callWith(call, &emptypb.Empty{}, showReply)
+}
+
+// callWithName is callWith for an API call that takes a name, which is the command's first argument.
+func callWithName[Reply any](call apiCall[*api.Name, Reply], showReply func(*cobra.Command, Reply) error) runFunc {
+	request := &api.Name{}
+	return callWith(call, request, showReply, &request.Name)
 }
 
 // argsFromUsage is the default check of a command's arguments. It requires the arguments that the usage line names
@@ -90,5 +96,30 @@ func takes(names ...string) cobra.PositionalArgs {
 			return fmt.Errorf("this command takes only %s", strings.Join(names, " and "))
 		}
 		return nil
+	}
+}
+
+// target returns the data folder that the user named, by flag or in the environment.
+func target(cmd *cobra.Command) remote.Target {
+	flag, _ := cmd.Flags().GetString("data-dir") // The root command defines this flag for every command.
+	return remote.Target{DataDir: cmp.Or(flag, os.Getenv("HOLDCO_DATA_DIR")), FromFlag: cmd.Flags().Changed("data-dir")}
+}
+
+// connected connects to the cluster and calls run. A command checks its flags and files before it calls connected, so that a
+// usage error is reported whether or not a cluster is up.
+func connected(cmd *cobra.Command, run func(*api.Client) error) error {
+	client, err := target(cmd).Connect(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	countFromClusterTime(cmd, client)
+	return run(client)
+}
+
+// withClient returns a RunE that connects to the cluster and then calls run.
+func withClient(run func(cmd *cobra.Command, client *api.Client, args []string) error) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		return connected(cmd, func(client *api.Client) error { return run(cmd, client, args) })
 	}
 }

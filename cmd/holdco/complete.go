@@ -58,12 +58,7 @@ func namesInCluster(ctx context.Context, c *api.Client, kind, firm string) []str
 // namesIn returns a function that extracts the names from an API call's result. A failed call gives no names, because shell
 // completion can't show an error.
 func namesIn[Reply, Item any](items func(Reply) []Item, name func(Item) string) func(Reply, error) []string {
-	return func(reply Reply, _ error) (names []string) {
-		for _, item := range items(reply) {
-			names = append(names, termtext.Line(name(item)))
-		}
-		return names
-	}
+	return func(reply Reply, _ error) []string { return textsOf(textsOf(items(reply), name), termtext.Line) }
 }
 
 func completeNames(kind string) cobra.CompletionFunc {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 
 	"holdco/api"
 	"holdco/cmd/holdco/internal/interrupt"
-	"holdco/internal/termtext"
 	"holdco/office/analysis/export"
 )
 
@@ -34,9 +32,7 @@ The folder appears only once it is whole. It holds what workers wrote, so treat 
 			for _, caveat := range index.Caveats {
 				note(cmd, "%s.", caveat)
 			}
-			return show(cmd, index, func(w io.Writer) {
-				fmt.Fprintf(w, "Wrote %d files to %s.\n", len(index.Files)+1, termtext.Line(folder))
-			})
+			return showLine(cmd, index, "Wrote %d files to %s.", len(index.Files)+1, folder)
 		}),
 	}
 }

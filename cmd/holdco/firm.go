@@ -1,18 +1,20 @@
 package main
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/cmd/holdco/internal/remote"
+	"holdco/internal/termtext"
+	"holdco/internal/usageerror"
 	"holdco/office"
 	"holdco/office/specfile"
 )
@@ -36,22 +38,20 @@ func firmCommand() *cobra.Command {
 		command("workloads FIRM", "List what runs on a firm's Kubernetes cluster", callWithName((*api.Client).ListWorkloads, showWorkloads)),
 		podLogCommand(), turnsCommand(), transcriptCommand(),
 		command("cancel FIRM", "End a firm, and keep what it made", callWithName((*api.Client).CancelFirm, showFirm)),
-		removeFirmCommand(),
+		removeCommand("FIRM", "Delete a firm, with its sandboxes, mail, drive and site", withClient(removeFirm)),
 	)
 }
 
-func removeFirmCommand() *cobra.Command {
-	var cmd *cobra.Command
-	cmd = removeCommand("firm", "FIRM", "Delete a firm, with its sandboxes, mail, drive and site",
-		func(client *api.Client, ctx context.Context, name *api.Name, options ...grpc.CallOption) (*emptypb.Empty, error) {
-			firm, getErr := client.GetFirm(ctx, name) // A firm that can't be read can still be deleted.
-			reply, err := client.DeleteFirm(ctx, name, options...)
-			if err == nil && getErr == nil && firm.GetOutcome() == "" {
-				note(cmd, "%s was still %s, and its work under way is gone with it. `holdco firm cancel` ends a firm and keeps what it made.", firm.GetName(), firm.GetState())
-			}
-			return reply, err
-		})
-	return cmd
+func removeFirm(cmd *cobra.Command, client *api.Client, args []string) error {
+	name := &api.Name{Name: args[0]}
+	firm, getErr := client.GetFirm(cmd.Context(), name) // A firm that can't be read can still be deleted.
+	if _, err := client.DeleteFirm(cmd.Context(), name); err != nil {
+		return err
+	}
+	if getErr == nil && firm.GetOutcome() == "" {
+		note(cmd, "%s was still %s, and its work under way is gone with it. `holdco firm cancel` ends a firm and keeps what it made.", firm.GetName(), firm.GetState())
+	}
+	return showRemoved(cmd, nil)
 }
 
 func startFirmCommand() *cobra.Command {
@@ -163,5 +163,59 @@ func stepsCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the firm ends")
+	return cmd
+}
+
+func initFirmCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [FILE]",
+		Short: "Write a commented firm file, which runs as it is",
+		Long:  "Write a commented firm file, which runs as it is, with no key.\nFILE is firm.yaml by default, and - is standard output. No file is ever replaced.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := append(args, "firm.yaml")[0]
+			if path == "-" {
+				_, err := io.WriteString(cmd.OutOrStdout(), specfile.Template)
+				return err
+			}
+			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+			if errors.Is(err, fs.ErrExist) {
+				return usageerror.Errorf("%s exists already; name another file, or remove that one", path)
+			} else if err != nil {
+				return err
+			}
+			_, err = io.WriteString(file, specfile.Template)
+			if err = errors.Join(err, file.Close()); err != nil {
+				return errors.Join(err, os.Remove(path))
+			}
+			return showLine(cmd, map[string]any{"path": path}, "Wrote %s. Edit it, and run: holdco firm start %[1]s --wait", path)
+		},
+	}
+}
+
+func showWorkloads(cmd *cobra.Command, reply *api.ListWorkloadsResponse) error {
+	return showList(cmd, reply.Workloads, "Nothing runs in dev or prod.", "NAMESPACE KIND NAME STATE READY PODS REASON", func(w *api.Workload) []string {
+		pods := textsOf(w.Pods, (*api.Pod).GetName)
+		return []string{w.Namespace, w.Kind, w.Name, w.State, fmt.Sprint(w.Ready, "/", w.Wanted), strings.Join(pods, ","), w.Reason}
+	})
+}
+
+func podLogCommand() *cobra.Command {
+	request := &api.PodLogRequest{}
+	cmd := command("logs FIRM NAMESPACE/POD", "Print the end of a pod's log",
+		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			var ok bool
+			if request.Namespace, request.Pod, ok = strings.Cut(args[1], "/"); !ok {
+				return usageerror.Errorf("name the pod as dev/POD or prod/POD; `holdco firm workloads %s` lists them", args[0])
+			}
+			request.Name = args[0]
+			log, err := client.GetPodLog(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			return show(cmd, log, func(w io.Writer) { fmt.Fprintln(w, termtext.Block(strings.TrimSuffix(log.Text, "\n"))) })
+		}))
+	cmd.Flags().StringVar(&request.Container, "container", "", "the container's `name`, if the pod has several")
+	cmd.Flags().Int32Var(&request.Lines, "lines", 200, "how many lines from the end, up to 10000")
+	cmd.Flags().BoolVar(&request.Previous, "previous", false, "the log of the container's run before this one")
 	return cmd
 }

@@ -34,12 +34,13 @@ func printFirm(w io.Writer, firm *api.Firm) {
 	if firm.TokensCached > 0 {
 		tokens += fmt.Sprintf("; %s cache reads", humanize.Comma(firm.TokensCached))
 	}
+	milestones := textsOf(firm.Scenario.GetMilestones(), (*api.Milestone).GetName)
 	reason, log, _ := strings.Cut(firm.Reason, "\n")
 	printFields(w, []field{
 		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", reason},
 		{"Model", model}, {"Boundary", joinDistinct(boundaries, "; ")}, {"Tokens", tokens}, {"Cost", costText(firm.Cost)},
 		{"Ceiling", firm.Ceiling.GetText()}, {"Scenario", scenarioText(firm.Scenario)},
-		{"Milestones", milestonesText(firm.Scenario)}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", inboxText(firm)},
+		{"Milestones", strings.Join(milestones, ", ")}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", inboxText(firm)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", elapsed(firm.StartedAt, firm.EndedAt)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
 	})
 	if log != "" {
@@ -66,14 +67,6 @@ func withReason(text, reason string) string {
 		return text
 	}
 	return text + " (" + reason + ")"
-}
-
-func milestonesText(s *api.Scenario) string {
-	var names []string
-	for _, m := range s.GetMilestones() {
-		names = append(names, m.Name)
-	}
-	return strings.Join(names, ", ")
 }
 
 func inboxText(firm *api.Firm) string {

@@ -14,17 +14,15 @@ import (
 )
 
 func checkpointCommand() *cobra.Command {
-	var label string
+	request := &api.TakeCheckpointRequest{}
 	cmd := command("checkpoint FIRM", "Checkpoint a whole firm, once the turns under way have ended",
-		withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			c, err := client.TakeCheckpoint(cmd.Context(), &api.TakeCheckpointRequest{Name: args[0], Label: label})
-			if err != nil {
-				return err
-			}
-			return show(cmd, c, func(w io.Writer) { printTable(w, []*api.Checkpoint{c}, checkpointHeader, checkpointRow) })
-		}))
-	cmd.Flags().StringVar(&label, "label", "", "a `name` to fork it by")
+		callWith((*api.Client).TakeCheckpoint, request, showCheckpoint, &request.Name))
+	cmd.Flags().StringVar(&request.Label, "label", "", "a `name` to fork it by")
 	return cmd
+}
+
+func showCheckpoint(cmd *cobra.Command, c *api.Checkpoint) error {
+	return show(cmd, c, func(w io.Writer) { printTable(w, []*api.Checkpoint{c}, checkpointHeader, checkpointRow) })
 }
 
 func showCheckpoints(cmd *cobra.Command, reply *api.ListCheckpointsResponse) error {

@@ -99,13 +99,7 @@ func removeHostCommand() *cobra.Command {
 
 If it still holds sandboxes, this takes up to 20 s, until its lease is sure to
 have ended, and their turns are repeated. To lose no work, drain it first.`,
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			request.Name = args[0]
-			if _, err := client.RemoveHost(cmd.Context(), request); err != nil {
-				return err
-			}
-			return showRemoved(cmd, "host")
-		}),
+		RunE: callWith((*api.Client).RemoveHost, request, showRemoved, &request.Name),
 	}
 	cmd.Flags().BoolVar(&request.Force, "force", false, "go ahead even though sandboxes that can't move are lost")
 	return cmd
@@ -149,14 +143,12 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 		return
 	}
 	printTable(w, hosts, "HOST STATE DRIVERS SANDBOXES CPUS MEMORY DISK RELEASE", func(h *api.Host) []string {
-		var drivers []string
-		for _, driver := range h.Drivers {
+		drivers := textsOf(h.Drivers, func(driver *api.Driver) string {
 			if driver.Emulated {
-				drivers = append(drivers, driver.Name+"(emulated)")
-			} else {
-				drivers = append(drivers, driver.Name)
+				return driver.Name + "(emulated)"
 			}
-		}
+			return driver.Name
+		})
 		state := h.State
 		if h.Draining && state != wire.Draining {
 			state += ", draining"

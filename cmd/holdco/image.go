@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"io"
-
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -12,7 +9,6 @@ import (
 	"holdco/cmd/holdco/internal/console"
 	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/names"
-	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 )
 
@@ -21,7 +17,7 @@ func imageCommand() *cobra.Command {
 		buildImageCommand(),
 		command("import NAME FOLDER", "Store an image that `image build --output` made", importImage),
 		listCommand("List images", callWithNoArgs((*api.Client).ListImages, showImages)),
-		removeCommand("image", "NAME", "Delete an image", (*api.Client).DeleteImage),
+		removeCommand("NAME", "Delete an image", callWithName((*api.Client).DeleteImage, showRemoved)),
 	)
 }
 
@@ -60,9 +56,7 @@ func storeImage(cmd *cobra.Command, client *api.Client, name string, built *imag
 			note(cmd, "This replaces the image %s of %s. Sandboxes and firms that run on it keep it, and a sweep that does pauses.", name, dateTime(old.GetCreatedAt()))
 		}
 	}
-	return show(cmd, img, func(w io.Writer) {
-		fmt.Fprintf(w, "Stored image %s (%s, Linux %s).\n", name, imageSize(img), termtext.Line(img.KernelVersion))
-	})
+	return showLine(cmd, img, "Stored image %s (%s, Linux %s).", name, imageSize(img), img.KernelVersion)
 }
 
 func imageSize(img *api.Image) string {

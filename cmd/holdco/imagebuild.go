@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +18,6 @@ import (
 	"holdco/cmd/holdco/internal/interrupt"
 	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/names"
-	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 )
 
@@ -84,12 +82,7 @@ func (b *imageBuild) build(cluster *api.Client, dir string) (_ *image.Built, err
 	if b.isRecipe() {
 		return image.Build(b.cmd.Context(), b.source, dir, progress)
 	}
-	var kernelSource *image.Built
-	if b.kernel == "" && cluster != nil {
-		kernelSource, err = remote.NewestImage(b.cmd.Context(), cluster, b.cmd.ErrOrStderr())
-	} else {
-		kernelSource, err = remote.FindImage(b.cmd.Context(), cluster, b.kernel, b.cmd.ErrOrStderr())
-	}
+	kernelSource, err := remote.FindImageOrNewest(b.cmd.Context(), cluster, b.kernel, b.cmd.ErrOrStderr())
 	if err != nil {
 		return nil, err
 	}
@@ -107,9 +100,8 @@ func (b *imageBuild) toFolder(dir string) error {
 	if err != nil {
 		return err
 	}
-	return show(b.cmd, map[string]string{"folder": dir, "kernel_version": built.KernelVersion, "arch": built.Arch}, func(w io.Writer) {
-		fmt.Fprintf(w, "Built it. To store it in a cluster, run: holdco image import %s %s\n", b.name, termtext.Line(dir))
-	})
+	return showLine(b.cmd, map[string]string{"folder": dir, "kernel_version": built.KernelVersion, "arch": built.Arch},
+		"Built it. To store it in a cluster, run: holdco image import %s %s", b.name, dir)
 }
 
 func (b *imageBuild) toCluster(client *api.Client) error {

@@ -5,11 +5,14 @@ package main
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
@@ -146,4 +149,31 @@ func exitStatus(err error) int {
 		return console.ExitUsage
 	}
 	return console.ExitFailed
+}
+
+func versionCommand() *cobra.Command {
+	return command("version", "Print this program's version", func(cmd *cobra.Command, _ []string) error {
+		about := map[string]string{"version": install.Version(), "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH}
+		return showLine(cmd, about, "holdco %s (%s, %s/%s)", about["version"], about["go"], about["os"], about["arch"])
+	})
+}
+
+// examples holds the examples for --help. Each command's path is on its own line, with its examples indented below.
+//
+//go:embed examples.txt
+var examples string
+
+// showExamples makes --help include a command's examples, which are looked up only then.
+func showExamples(root *cobra.Command) {
+	help := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		cmd.Example = examplesOf(cmd)
+		help(cmd, args)
+	})
+}
+
+func examplesOf(cmd *cobra.Command) string {
+	_, rest, _ := strings.Cut("\n"+examples, "\n"+cmd.CommandPath()+"\n")
+	own, _, _ := strings.Cut(rest, "\nholdco") // The next command's path ends the examples.
+	return strings.TrimSuffix(own, "\n")
 }

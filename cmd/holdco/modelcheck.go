@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -64,12 +65,7 @@ func checkModels(cmd *cobra.Command, client *api.Client, probes []modelcheck.Pro
 	if err := running.Wait(); err != nil {
 		return err
 	}
-	failed := 0
-	for _, r := range results {
-		if r.Verdict != modelcheck.OK {
-			failed++
-		}
-	}
+	failed := len(slices.DeleteFunc(slices.Clone(results), func(r modelcheck.Result) bool { return r.Verdict == modelcheck.OK }))
 	err := showEach(cmd, results, "Every role is played by a playbook, so there is no model to check.", func(w io.Writer, r modelcheck.Result) {
 		printFields(w, []field{{"Model", r.Model}, {"Harness", r.Harness}, {"Roles", strings.Join(r.Roles, ", ")},
 			{"Verdict", r.Verdict}, {"Cause", r.Cause}, {"Fix", r.Fix}, {"Tokens", humanize.Comma(r.Tokens)}})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/cmd/holdco/internal/console"
@@ -83,12 +84,16 @@ func showEach[T any](cmd *cobra.Command, items []T, none string, printItem func(
 	})
 }
 
-// showRemoved reports that the thing named by the command's first argument is gone.
-func showRemoved(cmd *cobra.Command, kind string) error {
+// showLine is like show for a result whose text is one line. It escapes the line's control characters.
+func showLine(cmd *cobra.Command, value any, format string, a ...any) error {
+	return show(cmd, value, func(w io.Writer) { fmt.Fprintln(w, termtext.Line(fmt.Sprintf(format, a...))) })
+}
+
+// showRemoved reports that the thing named by the command's first argument is gone. The command's group, such as "image",
+// says what kind of thing that was.
+func showRemoved(cmd *cobra.Command, _ *emptypb.Empty) error {
 	name := cmd.Flags().Arg(0)
-	return show(cmd, map[string]any{"name": name, "removed": true}, func(w io.Writer) {
-		fmt.Fprintf(w, "Removed %s %s.\n", kind, termtext.Line(name))
-	})
+	return showLine(cmd, map[string]any{"name": name, "removed": true}, "Removed %s %s.", cmd.Parent().Name(), name)
 }
 
 // note writes a line of progress or advice to standard error, where it stays apart from the command's result.
@@ -101,13 +106,18 @@ func printTable[T any](w io.Writer, items []T, header string, row func(T) []stri
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, strings.ReplaceAll(header, " ", "\t"))
 	for _, item := range items {
-		var cells []string
-		for _, cell := range row(item) {
-			cells = append(cells, cmp.Or(termtext.Line(cell), "-"))
-		}
+		cells := textsOf(row(item), func(cell string) string { return cmp.Or(termtext.Line(cell), "-") })
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	table.Flush()
+}
+
+// textsOf returns the text of each item.
+func textsOf[T any](items []T, text func(T) string) (texts []string) {
+	for _, item := range items {
+		texts = append(texts, text(item))
+	}
+	return texts
 }
 
 type field struct{ label, value string }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,7 +31,7 @@ that they were made from.`,
 			RunE: applyProfile,
 		},
 		listCommand("List stored profiles", callWithNoArgs((*api.Client).ListProfiles, showProfiles)),
-		removeCommand("profile", "NAME", "Delete a stored profile", (*api.Client).DeleteProfile),
+		removeCommand("NAME", "Delete a stored profile", callWithName((*api.Client).DeleteProfile, showRemoved)),
 	)
 }
 
@@ -54,7 +53,7 @@ func applyProfile(cmd *cobra.Command, args []string) error {
 		if getErr == nil && !proto.Equal(earlier, stored) {
 			note(cmd, "This replaces another profile of that name, which had %d rules. Sandboxes that were made from it keep it.", len(earlier.GetRules()))
 		}
-		return show(cmd, stored, func(w io.Writer) { fmt.Fprintf(w, "Stored profile %s.\n", profile.Name) })
+		return showLine(cmd, stored, "Stored profile %s.", profile.Name)
 	})
 }
 

@@ -1,49 +1,48 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
-	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 	"holdco/policy"
 )
 
 func ruleCommand() *cobra.Command {
-	return group("rule", "Change what running sandboxes may do", addRuleCommand(), listRulesCommand(), removeRuleCommand())
+	return group("rule", "Change what running sandboxes may do",
+		withLayerFlags(addRuleCommand()),
+		withLayerFlags(listCommand("List the rules that were added, of every layer or of one", withClient(listRules))),
+		withLayerFlags(removeCommand("ID", "Remove a rule, and wait until that is in force", withClient(removeRule))),
+	)
 }
 
-// layerFlags adds the flags that pick a layer of rules. The returned function gives the layer, or "" if no such flag is set.
-func layerFlags(cmd *cobra.Command) func() (layer, target string) {
+// withLayerFlags adds the flags that pick a layer of rules.
+func withLayerFlags(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
-	final := flags.Bool("final", false, "the layer that comes before all others")
-	sandbox := flags.String("sandbox", "", "the layer of the sandbox of this `name`")
-	role := flags.String("role", "", "the layer of this `role`")
-	global := flags.Bool("global", false, "the layer that comes after all others")
+	flags.Bool("final", false, "the layer that comes before all others")
+	flags.String("sandbox", "", "the layer of the sandbox of this `name`")
+	flags.String("role", "", "the layer of this `role`")
+	flags.Bool("global", false, "the layer that comes after all others")
 	cmd.MarkFlagsMutuallyExclusive("final", "sandbox", "role", "global")
-	return func() (string, string) {
-		switch {
-		case *final:
-			return "final", ""
-		case *sandbox != "":
-			return "sandbox", *sandbox
-		case *role != "":
-			return "role", *role
-		case *global:
-			return "global", ""
+	return cmd
+}
+
+// chosenLayer returns the layer that those flags pick, or "" if none is set. Each flag has its layer's name.
+func chosenLayer(cmd *cobra.Command) (layer, target string) {
+	for _, layer := range []string{"final", "sandbox", "role", "global"} {
+		on, _ := cmd.Flags().GetBool(layer) // Each flag is a bool or a string, so one of these two calls fails.
+		if target, _ := cmd.Flags().GetString(layer); on || target != "" {
+			return layer, target
 		}
-		return "", ""
 	}
+	return "", ""
 }
 
 func addRuleCommand() *cobra.Command {
@@ -54,11 +53,10 @@ func addRuleCommand() *cobra.Command {
 		Short: "Put a rule first in a layer, and wait until it is in force",
 		Args:  takes("an action (allow, deny or ask)"),
 	}
-	layer := layerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		fromFlags.Action = args[0]
 		request := &api.LayerRule{Rule: fromFlags.Rule()}
-		request.Layer, request.Target = layer()
+		request.Layer, request.Target = chosenLayer(cmd)
 		if request.Layer == "" {
 			return usageerror.Errorf("the rule has no layer; pass --final, --sandbox NAME, --role ROLE or --global")
 		}
@@ -80,9 +78,7 @@ func addRuleCommand() *cobra.Command {
 			if fromFlags.FS != "" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "A file rule holds in the sandboxes that start from now on. Those that are running keep the ones that they started with.")
 			}
-			return show(cmd, added, func(w io.Writer) {
-				fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Added rule %s (%s): %s", added.Rule.GetId(), layerName(added), policy.Describe(added.Rule))))
-			})
+			return showLine(cmd, added, "Added rule %s (%s): %s", added.Rule.GetId(), layerName(added), policy.Describe(added.Rule))
 		})
 	}
 	flags := cmd.Flags()
@@ -98,51 +94,40 @@ func addRuleCommand() *cobra.Command {
 	return cmd
 }
 
-func listRulesCommand() *cobra.Command {
-	var layer func() (string, string)
-	cmd := listCommand("List the rules that were added, of every layer or of one", withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
-		name, target := layer()
-		rules, err := rulesOf(cmd.Context(), client, name, target)
-		if err != nil {
-			return err
-		}
-		return showList(cmd, rules, "There are no such rules.", "ID LAYER RULE EXPIRES REASON", func(r *api.LayerRule) []string {
-			return []string{r.Rule.GetId(), layerName(r), policy.Describe(r.Rule), dateTime(r.Rule.GetExpiresAt()), r.Rule.GetReason()}
-		})
-	}))
-	layer = layerFlags(cmd)
-	return cmd
+func listRules(cmd *cobra.Command, client *api.Client, _ []string) error {
+	rules, err := chosenRules(cmd, client)
+	if err != nil {
+		return err
+	}
+	return showList(cmd, rules, "There are no such rules.", "ID LAYER RULE EXPIRES REASON", func(r *api.LayerRule) []string {
+		return []string{r.Rule.GetId(), layerName(r), policy.Describe(r.Rule), dateTime(r.Rule.GetExpiresAt()), r.Rule.GetReason()}
+	})
 }
 
-// rulesOf returns the rules of one layer, or of all layers if layer is "".
-func rulesOf(ctx context.Context, client *api.Client, layer, target string) ([]*api.LayerRule, error) {
-	reply, err := client.ListRules(ctx, &emptypb.Empty{})
+// chosenRules returns the rules of the layer that the flags pick, or else of all layers.
+func chosenRules(cmd *cobra.Command, client *api.Client) ([]*api.LayerRule, error) {
+	layer, target := chosenLayer(cmd)
+	reply, err := client.ListRules(cmd.Context(), &emptypb.Empty{})
 	return slices.DeleteFunc(reply.GetRules(), func(r *api.LayerRule) bool { return layer != "" && (r.Layer != layer || r.Target != target) }), err
 }
 
-// removeRuleCommand needs no layer flag, since a rule's id is unique. If a layer is given, the rule must be in that layer.
-func removeRuleCommand() *cobra.Command {
-	var layer func() (string, string)
-	var cmd *cobra.Command
-	cmd = removeCommand("rule", "ID", "Remove a rule, and wait until that is in force",
-		func(client *api.Client, ctx context.Context, id *api.Name, options ...grpc.CallOption) (*emptypb.Empty, error) {
-			name, target := layer()
-			rules, err := rulesOf(ctx, client, name, target)
-			if err != nil {
-				return nil, err
-			}
-			i := slices.IndexFunc(rules, func(r *api.LayerRule) bool { return r.Rule.GetId() == id.Name })
-			if i < 0 && name != "" {
-				return nil, fmt.Errorf("that layer has no rule with the id %.80q; `holdco rule list` shows each rule's layer", id.Name)
-			}
-			reply, err := client.DeleteRule(ctx, id, options...)
-			if err == nil && i >= 0 {
-				note(cmd, "The rule was `%s`, in the layer %s.", policy.Describe(rules[i].Rule), layerName(rules[i]))
-			}
-			return reply, err
-		})
-	layer = layerFlags(cmd)
-	return cmd
+// removeRule needs no layer flag, since a rule's id is unique. If a layer is given, the rule must be in that layer.
+func removeRule(cmd *cobra.Command, client *api.Client, args []string) error {
+	rules, err := chosenRules(cmd, client)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(rules, func(r *api.LayerRule) bool { return r.Rule.GetId() == args[0] })
+	if layer, _ := chosenLayer(cmd); i < 0 && layer != "" {
+		return fmt.Errorf("that layer has no rule with the id %.80q; `holdco rule list` shows each rule's layer", args[0])
+	}
+	if _, err := client.DeleteRule(cmd.Context(), &api.Name{Name: args[0]}); err != nil {
+		return err
+	}
+	if i >= 0 {
+		note(cmd, "The rule was `%s`, in the layer %s.", policy.Describe(rules[i].Rule), layerName(rules[i]))
+	}
+	return showRemoved(cmd, nil)
 }
 
 func layerName(r *api.LayerRule) string { return strings.TrimSpace(r.Layer + " " + r.Target) }

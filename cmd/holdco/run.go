@@ -113,7 +113,7 @@ func addRunFlags(cmd *cobra.Command, keep string) *localrun.Options {
 	flags.String("profile", "", "the profile's `file`, or a stored one's name (default 1GiB of memory, 512MiB of disk, 512 processes)")
 	flags.StringVar(&o.Driver, "driver", "", "the `driver`: "+strings.Join(drivertable.Names, ", ")+" (default the nearest to the profile's isolation)")
 	flags.StringVar(&o.Image, "image", "", "a built image's `folder`, or its name in the cluster, in place of the profile's")
-	flags.Var((*timeLimit)(&o.Timeout), "timeout", "kill the command and all that it started after this long; 0 for no limit")
+	flags.Var(timeLimit{(*duration)(&o.Timeout)}, "timeout", "kill the command and all that it started after this long; 0 for no limit")
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show this `folder` read-only, at the same path; may be repeated")
 	flags.StringVar(&o.Workdir, "workdir", "", "the sandbox's `folder` to start in (default "+channel.Workspace+")")
 	flags.StringArrayVar(&o.Env, "env", nil, "set a variable, as `NAME=VALUE`; may be repeated")
@@ -134,17 +134,14 @@ func newRunner(cmd *cobra.Command, o *localrun.Options) (*localrun.Runner, error
 }
 
 // timeLimit is a duration flag that also accepts 0, which means no limit.
-type timeLimit time.Duration
+type timeLimit struct{ *duration }
 
-func (*timeLimit) Type() string     { return "duration" }
-func (l *timeLimit) String() string { return time.Duration(*l).String() }
-
-func (l *timeLimit) Set(text string) error {
+func (l timeLimit) Set(text string) error {
 	if d, err := time.ParseDuration(text); err == nil && d == 0 {
-		*l = 0
+		*l.duration = 0
 		return nil
 	}
-	return (*duration)(l).Set(text)
+	return l.duration.Set(text)
 }
 
 // outputLimit is the flag --max-output, a size such as 32KiB.

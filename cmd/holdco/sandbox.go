@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 	"holdco/api"
 	"holdco/cmd/holdco/internal/console"
 	"holdco/cmd/holdco/internal/drivers"
+	"holdco/internal/apijson"
 	"holdco/internal/names"
 	"holdco/internal/rpc"
 	"holdco/internal/termtext"
@@ -33,7 +37,7 @@ func sandboxCommand() *cobra.Command {
 		execCommand(), shellCommand(), copyCommand(), recordingCommand(),
 		command("pause NAME", "Stop all of a sandbox's processes, and keep its memory", callWithName((*api.Client).PauseSandbox, showSandboxState)),
 		command("resume NAME", "Let a paused sandbox go on", callWithName((*api.Client).ResumeSandbox, showSandboxState)),
-		removeCommand("sandbox", "NAME", "Delete a sandbox and its files", (*api.Client).DeleteSandbox),
+		removeCommand("NAME", "Delete a sandbox and its files", callWithName((*api.Client).DeleteSandbox, showRemoved)),
 	)
 }
 
@@ -105,7 +109,7 @@ func showSandboxes(cmd *cobra.Command, reply *api.ListSandboxesResponse) error {
 }
 
 func showSandboxState(cmd *cobra.Command, sandbox *api.Sandbox) error {
-	return show(cmd, sandbox, func(w io.Writer) { fmt.Fprintf(w, "%s is %s.\n", sandbox.Name, sandbox.State) })
+	return showLine(cmd, sandbox, "%s is %s.", sandbox.Name, sandbox.State)
 }
 
 func showSandbox(cmd *cobra.Command, client *api.Client, args []string) error {
@@ -150,4 +154,67 @@ func printSandbox(w io.Writer, sandbox *api.Sandbox) {
 	if console != "" {
 		printQuoted(w, console)
 	}
+}
+
+// maxShownProcesses limits the table of processes. --json prints every process that the guest reported.
+const maxShownProcesses = 15
+
+// usageOf returns nil for a sandbox that isn't running. If the host doesn't answer, the error goes in the result's Problem, so
+// that the rest of the sandbox can still be shown.
+func usageOf(ctx context.Context, client *api.Client, sandbox *api.Sandbox) *api.Usage {
+	if sandbox.State != "running" {
+		return nil
+	}
+	usage, err := client.GetUsage(ctx, &api.Name{Name: sandbox.Name})
+	if err != nil {
+		return &api.Usage{Problem: console.ErrorText(err)}
+	}
+	return usage
+}
+
+// sandboxWithUsage is encoded as the sandbox's JSON plus the key "usage".
+type sandboxWithUsage struct {
+	sandbox *api.Sandbox
+	usage   *api.Usage
+}
+
+func (s sandboxWithUsage) MarshalJSON() ([]byte, error) {
+	sandbox, err := apijson.Marshal(s.sandbox)
+	if err != nil {
+		return nil, err
+	}
+	usage, err := apijson.Marshal(s.usage)
+	return slices.Concat(bytes.TrimSuffix(sandbox, []byte("}")), []byte(`,"usage":`), usage, []byte("}")), err
+}
+
+func printUsage(w io.Writer, usage *api.Usage) {
+	since := " since " + dateTime(usage.GetSince())
+	if host := usage.GetSeenByHost(); host != nil {
+		fmt.Fprintln(w, "\nSeen by its host:")
+		printFields(w, []field{{"  Connections started", fmt.Sprint(host.Connections, since)}})
+	}
+	if problem := usage.GetProblem(); problem != "" {
+		fmt.Fprintf(w, "\nIts usage is not known: %s\n", termtext.Line(problem))
+	}
+	guest := usage.GetReportedByGuest()
+	if guest == nil {
+		return
+	}
+	programs := "not counted by this driver"
+	if guest.Programs != nil {
+		programs = fmt.Sprint(*guest.Programs, since)
+	}
+	fmt.Fprintln(w, "\nReported by the guest, and not checked:")
+	printFields(w, []field{
+		{"  Load", fmt.Sprintf("%.2f CPUs", guest.Load)}, {"  Memory", console.ByteSize(int64(guest.Memory))},
+		{"  Programs started", programs}, {"  Processes", fmt.Sprint(guest.Processes)},
+	})
+	if len(guest.Busiest) == 0 {
+		return
+	}
+	var table bytes.Buffer
+	printTable(&table, guest.Busiest[:min(len(guest.Busiest), maxShownProcesses)], "PID UID LOAD MEMORY COMMAND", func(p *api.Process) []string {
+		return []string{fmt.Sprint(p.Pid), fmt.Sprint(p.Uid), fmt.Sprintf("%.2f", p.Load), console.ByteSize(int64(p.Memory)), p.Command}
+	})
+	fmt.Fprintf(w, "\n  %s\n", indent(table.String(), "  "))
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/api"
-	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 )
 
@@ -20,13 +18,12 @@ func secretCommand() *cobra.Command {
 	return group("secret", "Keep keys that sandboxes can use but never read",
 		setSecretCommand(),
 		listCommand("List secrets, without their values", callWithNoArgs((*api.Client).ListSecrets, showSecrets)),
-		&cobra.Command{Use: "rm NAME", SuggestFor: []string{"delete", "remove"}, Short: "Delete a secret, and pause the firms and sweeps that need it",
-			RunE: callWithName((*api.Client).DeleteSecret, showDeletedSecret)},
+		removeCommand("NAME", "Delete a secret, and pause the firms and sweeps that need it", callWithName((*api.Client).DeleteSecret, showDeletedSecret)),
 	)
 }
 
 func showDeletedSecret(cmd *cobra.Command, change *api.SecretChange) error {
-	if err := showRemoved(cmd, "secret"); err != nil {
+	if err := showRemoved(cmd, nil); err != nil {
 		return err
 	}
 	if paused := change.GetPaused(); len(paused) > 0 {
@@ -87,9 +84,7 @@ the hosts that are named here and to no other.`,
 					return err
 				}
 				defer noteSecretChange(cmd, secret.GetChange())
-				return show(cmd, secret, func(w io.Writer) {
-					fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Stored secret %s, for %s.", secret.Name, strings.Join(secret.Hosts, ", "))))
-				})
+				return showLine(cmd, secret, "Stored secret %s, for %s.", secret.Name, strings.Join(secret.Hosts, ", "))
 			})
 		},
 	}

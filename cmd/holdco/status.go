@@ -2,13 +2,10 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/cmd/holdco/internal/remote"
@@ -58,14 +55,14 @@ func printStatus(w io.Writer, status *api.Status) {
 
 func removeServerCommand() *cobra.Command {
 	var force bool
-	cmd := removeCommand("server", "NAME", "Take a server, dead or alive, out of the cluster",
-		func(client *api.Client, ctx context.Context, name *api.Name, _ ...grpc.CallOption) (*emptypb.Empty, error) {
-			if force {
-				return client.ForceRemoveServer(ctx, name)
-			}
-			return client.RemoveServer(ctx, name)
-		})
-	cmd.Use, cmd.Aliases, cmd.SuggestFor = "remove NAME", []string{"rm"}, nil
+	cmd := &cobra.Command{Use: "remove NAME", Aliases: []string{"rm"}, Short: "Take a server, dead or alive, out of the cluster"}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		remove := (*api.Client).RemoveServer
+		if force {
+			remove = (*api.Client).ForceRemoveServer
+		}
+		return callWithName(remove, showRemoved)(cmd, args)
+	}
 	cmd.Flags().BoolVar(&force, "force", false, "go ahead even though it may hold the only copy of a blob")
 	return cmd
 }

@@ -28,7 +28,7 @@ func sweepCommand() *cobra.Command {
 		command("pause SWEEP", "Pause a sweep and its firms", callWithName((*api.Client).PauseSweep, showSweep)),
 		command("resume SWEEP", "Let a paused sweep and its firms go on", callWithName((*api.Client).ResumeSweep, showSweep)),
 		command("cancel SWEEP", "End a sweep and its firms, and keep the runs that have finished", callWithName((*api.Client).CancelSweep, showSweep)),
-		removeCommand("sweep", "SWEEP", "Delete a sweep that has ended, with all of its firms", (*api.Client).DeleteSweep),
+		removeCommand("SWEEP", "Delete a sweep that has ended, with all of its firms", callWithName((*api.Client).DeleteSweep, showRemoved)),
 	)
 }
 

@@ -97,10 +97,7 @@ func showReport(cmd *cobra.Command, r *api.SweepReport) error {
 		printSweep(w, r.Sweep)
 		for _, t := range report.Tables(r) {
 			fmt.Fprintf(w, "\n%s\n", strings.TrimSuffix(t.Title+": "+t.About, ": "))
-			header := make([]string, len(t.Header))
-			for i, title := range t.Header {
-				header[i] = strings.ToUpper(strings.ReplaceAll(termtext.Line(title), " ", "_"))
-			}
+			header := textsOf(t.Header, func(title string) string { return strings.ToUpper(strings.ReplaceAll(termtext.Line(title), " ", "_")) })
 			printTable(w, t.Rows, strings.Join(header, " "), func(row []string) []string { return row })
 		}
 		if len(r.Notes) > 0 {

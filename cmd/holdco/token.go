@@ -3,13 +3,17 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/token"
+	"holdco/internal/unblock"
 	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 )
@@ -42,7 +46,7 @@ HOLDCO_TOKEN, and for the JSON API.`,
 				if err != nil {
 					return err
 				}
-				return show(cmd, reply, func(w io.Writer) { fmt.Fprintln(w, reply.Token) })
+				return showLine(cmd, reply, "%s", reply.Token)
 			})
 		},
 	}
@@ -73,5 +77,59 @@ func revokeToken(cmd *cobra.Command, client *api.Client, args []string) error {
 	if _, err := client.RevokeToken(cmd.Context(), &api.Name{Name: id}); err != nil {
 		return err
 	}
-	return show(cmd, map[string]any{"id": id, "revoked": true}, func(w io.Writer) { fmt.Fprintf(w, "Revoked token %s.\n", id) })
+	return showLine(cmd, map[string]any{"id": id, "revoked": true}, "Revoked token %s.", id)
+}
+
+func loginCommand() *cobra.Command {
+	var addr string
+	cmd := &cobra.Command{
+		Use:   "login [TOKEN]",
+		Short: "Send this user's commands to the cluster of a token",
+		Long: `Send this user's commands to the cluster of a token, which names its servers
+and pins its CA. With no argument, the token comes from standard input.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := readToken(cmd, args)
+			if err != nil {
+				return err
+			}
+			t, err := token.Parse(text)
+			if err != nil {
+				return usageerror.Errorf("%w", err)
+			}
+			earlier, _ := remote.SavedLogin() // A login that can't be read is simply replaced.
+			if err := remote.LogIn(cmd.Context(), text, addr); err != nil {
+				return err
+			}
+			if was, err := token.Parse(earlier.Token); err == nil && earlier.Token != text {
+				note(cmd, "This replaces your login as %s at %s. That token works until `holdco token revoke`.", was.Role, strings.Join(was.Servers, ", "))
+			}
+			return showLine(cmd, map[string]any{"role": t.Role, "servers": t.Servers}, "Logged in as %s.", t.Role)
+		},
+	}
+	cmd.Flags().StringVar(&addr, "addr", os.Getenv("HOLDCO_ADDR"), "reach the servers at these `addresses`, and not at the token's")
+	return cmd
+}
+
+// readToken returns the command's argument, or else the first word of standard input.
+func readToken(cmd *cobra.Command, args []string) (string, error) {
+	if len(args) > 0 && args[0] != "" {
+		return args[0], nil
+	}
+	if isTerminal(cmd.InOrStdin()) {
+		note(cmd, "Paste the token, and press Enter.")
+	}
+	return unblock.Call(cmd.Context(), func() (word string, _ error) {
+		_, _ = fmt.Fscanln(io.LimitReader(cmd.InOrStdin(), 64<<10), &word) // Empty input is reported later, as an invalid token.
+		return word, nil
+	})
+}
+
+func logoutCommand() *cobra.Command {
+	return command("logout", "Forget the token of `holdco login`", func(cmd *cobra.Command, _ []string) error {
+		if err := remote.LogOut(); err != nil {
+			return err
+		}
+		return showLine(cmd, map[string]bool{"logged_out": true}, "Logged out. The token itself works until `holdco token revoke`.")
+	})
 }

@@ -2,6 +2,7 @@
 package chunks
 
 import (
+	"bytes"
 	"errors"
 	"io"
 )
@@ -11,30 +12,19 @@ const size = 256 << 10
 // Send reads r to its end, and calls send for each piece. send may keep the slice.
 func Send(r io.Reader, send func([]byte) error) error {
 	for {
-		piece := make([]byte, size)
-		n, err := fill(r, piece)
+		// io.ReadFull won't do, since it reports a short last piece with an error that r may return too. The buffer has
+		// MinRead bytes to spare, so that it never grows.
+		piece := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+		n, err := piece.ReadFrom(io.LimitReader(r, size))
 		if n > 0 {
-			if err := send(piece[:n]); err != nil {
+			if err := send(piece.Bytes()); err != nil {
 				return err
 			}
 		}
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF comes from a source that broke, and is not its end.
-			return nil
-		} else if err != nil {
+		if err != nil || n < size {
 			return err
 		}
 	}
-}
-
-// fill is like io.ReadFull, but returns r's errors unchanged, so that a short last piece can be told from r's own
-// io.ErrUnexpectedEOF.
-func fill(r io.Reader, piece []byte) (n int, err error) {
-	for n < len(piece) && err == nil {
-		var more int
-		more, err = r.Read(piece[n:])
-		n += more
-	}
-	return n, err
 }
 
 // Reader returns a reader of the data in the messages that receive returns, up to receive's first error.

@@ -15,7 +15,6 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/agent/driver/microvm"
-	"holdco/agent/image"
 	"holdco/agent/keeper"
 	"holdco/cmd/holdco/internal/console"
 	"holdco/cmd/holdco/internal/drivers"
@@ -59,20 +58,15 @@ func (r *Report) CheckHost(ctx context.Context, target remote.Target, imageName 
 const buildImageFix = "run `holdco image build debian --output DIR`, and then `holdco doctor --image DIR`"
 
 // checkImage returns the image to boot, or nil if this host has none that it can use.
-func (r *Report) checkImage(ctx context.Context, target remote.Target, name string) (_ *driver.Image, err error) {
+func (r *Report) checkImage(ctx context.Context, target remote.Target, name string) (*driver.Image, error) {
 	cluster := target.TryConnect(ctx, r.stderr)
 	if cluster != nil {
 		defer cluster.Close()
 	}
-	var built *image.Built
-	if name != "" {
-		if built, err = remote.FindImage(ctx, cluster, name, r.stderr); err != nil {
-			return nil, err
-		}
-	} else if cluster != nil {
-		built, err = remote.NewestImage(ctx, cluster, r.stderr)
-	}
+	built, err := remote.FindImageOrNewest(ctx, cluster, name, r.stderr)
 	switch {
+	case err != nil && name != "":
+		return nil, err
 	case err != nil:
 		r.add("image", stateFailed, console.ErrorText(err), "run `holdco blob check`, or name a folder with --image")
 	case built == nil:

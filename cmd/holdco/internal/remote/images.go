@@ -47,8 +47,12 @@ func FindImage(ctx context.Context, cluster *api.Client, name string, stderr io.
 	return fetchImage(ctx, cluster, stored.Images[i], stderr)
 }
 
-// NewestImage downloads the cluster's newest image for this machine's architecture. It returns nil if there is none.
-func NewestImage(ctx context.Context, cluster *api.Client, stderr io.Writer) (*image.Built, error) {
+// FindImageOrNewest is like FindImage, but for an empty name it downloads the cluster's newest image for this machine's
+// architecture. It returns nil if there is none.
+func FindImageOrNewest(ctx context.Context, cluster *api.Client, name string, stderr io.Writer) (*image.Built, error) {
+	if name != "" || cluster == nil {
+		return FindImage(ctx, cluster, name, stderr)
+	}
 	stored, err := cluster.ListImages(ctx, &emptypb.Empty{})
 	if err != nil {
 		return nil, err

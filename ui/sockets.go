@@ -20,6 +20,38 @@ import (
 	"holdco/internal/termtext"
 )
 
+// heartbeatInterval is how often the live socket sends a message. That lets a page tell a quiet cluster from a lost connection,
+// and keeps proxies from closing the socket.
+const heartbeatInterval = 15 * time.Second
+
+// socket upgrades the request to a WebSocket. If it fails, as for a page of another origin, it sends the error and returns nil.
+func (v *visit) socket() *websocket.Conn {
+	conn, _ := websocket.Accept(v.w, v.r, nil) // Accept writes its own error response.
+	return conn
+}
+
+// live tells a page when to fetch itself again. The socket carries no content, so pages are only ever drawn by their templates.
+func live(v *visit) error {
+	conn := v.socket()
+	if conn == nil {
+		return nil
+	}
+	defer conn.Close(websocket.StatusGoingAway, "")
+	ctx, cancel := context.WithCancel(conn.CloseRead(v.ctx))
+	defer cancel()
+	send := func(word string) error { return conn.Write(ctx, websocket.MessageText, []byte(word)) }
+	go func() {
+		for rpc.Sleep(ctx, heartbeatInterval) {
+			_ = send("here")
+		}
+	}()
+	// Errors are ignored, because the page reconnects whenever the socket closes.
+	if changes, err := v.WatchFirms(ctx, &api.WatchFirmsRequest{Name: v.Query("firm")}); err == nil {
+		_ = rpc.Each(changes.Recv, func(*api.Change) error { return send("changed") })
+	}
+	return nil
+}
+
 const (
 	maxPaste    = 1 << 20
 	maxTerminal = 1000
@@ -44,9 +76,10 @@ func shell(v *visit) error {
 		return nil
 	}
 	defer conn.Close(websocket.StatusNormalClosure, "")
-	conn.SetReadLimit(maxPaste)
 	ctx, cancel := context.WithCancel(v.ctx)
 	defer cancel()
+	screen := websocket.NetConn(ctx, conn, websocket.MessageBinary)
+	conn.SetReadLimit(maxPaste) // This must follow NetConn, which lifts the limit.
 	keys, typed := io.Pipe()
 	defer keys.Close()
 	sizes := make(chan *api.TerminalSize)
@@ -57,7 +90,7 @@ func shell(v *visit) error {
 	code, err := api.Run(ctx, v.EngineClient, api.Command{
 		Attach: &api.ExecAttach{Sandbox: v.sandboxName(v.r.PathValue("sandbox")), Args: channel.BestShell, Term: "xterm-256color",
 			Terminal: terminalSize(v.number("columns"), v.number("rows")), Reconnect: durationpb.New(time.Minute)},
-		Stdin: keys, Stdout: socketWriter{ctx, conn}, Resized: sizes,
+		Stdin: keys, Stdout: screen, Resized: sizes,
 	})
 	ending := fmt.Sprintf("The shell ended with status %d.", code)
 	if err != nil {
@@ -84,16 +117,6 @@ func readKeys(ctx context.Context, ended <-chan struct{}, conn *websocket.Conn, 
 			}
 		}
 	}
-}
-
-// socketWriter sends each write as one binary WebSocket message.
-type socketWriter struct {
-	ctx  context.Context
-	conn *websocket.Conn
-}
-
-func (s socketWriter) Write(p []byte) (int, error) {
-	return len(p), s.conn.Write(s.ctx, websocket.MessageBinary, p)
 }
 
 // downloadRecording sends the recording of a shell as an asciicast file.

@@ -18,7 +18,6 @@ import (
 	"holdco/internal/chunks"
 	"holdco/internal/node"
 	"holdco/internal/pki"
-	"holdco/internal/termtext"
 	"holdco/internal/token"
 	"holdco/internal/usageerror"
 )
@@ -54,9 +53,8 @@ func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
 	if err != nil {
 		return fmt.Errorf("no backup was written: %w", err)
 	}
-	return show(cmd, map[string]any{"file": args[0], "size": size}, func(w io.Writer) {
-		fmt.Fprintf(w, "Saved %s (%s). To restore its secrets you need what `holdco backup key` prints; keep that elsewhere.\n", termtext.Line(args[0]), console.ByteSize(size))
-	})
+	return showLine(cmd, map[string]any{"file": args[0], "size": size},
+		"Saved %s (%s). To restore its secrets you need what `holdco backup key` prints; keep that elsewhere.", args[0], console.ByteSize(size))
 }
 
 // printKey prints the key that encrypts a cluster's secrets. It never guesses between two clusters, because a wrong key would go
@@ -90,5 +88,27 @@ func printKey(cmd *cobra.Command, _ []string) error {
 	}
 	note(cmd, "The key of cluster %s, from %s:", identity.ClusterID(), found[0])
 	key := keyPrefix + hex.EncodeToString(identity.SealKey)
-	return show(cmd, map[string]string{"key": key, "cluster_id": identity.ClusterID()}, func(w io.Writer) { fmt.Fprintln(w, key) })
+	return showLine(cmd, map[string]string{"key": key, "cluster_id": identity.ClusterID()}, "%s", key)
+}
+
+func blobCommand() *cobra.Command {
+	return group("blob", "Look after stored files, images, checkpoints and events",
+		command("check", "Have each server read its blobs, mend its copies, and delete those that nothing needs",
+			callWithNoArgs((*api.Client).CheckBlobs, showBlobReports)))
+}
+
+func showBlobReports(cmd *cobra.Command, reply *api.CheckBlobsResponse) error {
+	err := show(cmd, reply.Servers, func(w io.Writer) {
+		printTable(w, reply.Servers, "SERVER BLOBS SIZE REPAIRED REMOVED LOST", func(r *api.BlobReport) []string {
+			return []string{r.Server, fmt.Sprint(r.Blobs), console.ByteSize(r.Bytes), fmt.Sprint(r.Repaired), fmt.Sprint(r.Removed), fmt.Sprint(len(r.Lost))}
+		})
+	})
+	for _, r := range reply.Servers {
+		if len(r.Lost) > 0 {
+			err = errors.Join(err, fmt.Errorf("server %s can get no good copy of %s; put it back from a backup, as docs/recovery.md shows", r.Server, r.Lost[0]))
+		} else if r.Problem != "" {
+			err = errors.Join(err, fmt.Errorf("server %s was not checked: %s", r.Server, r.Problem))
+		}
+	}
+	return err
 }
