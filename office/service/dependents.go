@@ -92,7 +92,7 @@ func secretsChangeState(row *officerpc.Sweep, missing string) bool {
 // syncSweepSecrets pauses a sweep that lacks a secret, and resumes it once it has them all. Its firms then follow its state.
 func (s *service) syncSweepSecrets(ctx context.Context, name string, plan *officerpc.Plan) error {
 	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) error {
+		return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) {
 			switch missing := sw.missingSecret(plan, tx.Now); {
 			case !secretsChangeState(row, missing):
 			case missing == "":
@@ -101,7 +101,6 @@ func (s *service) syncSweepSecrets(ctx context.Context, name string, plan *offic
 				setSweepState(row, sweep.Paused, missing+" (it then goes on by itself)")
 				row.AwaitsSecret = true
 			}
-			return nil
 		})
 	})
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -124,7 +125,13 @@ func (o officeAPI) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, erro
 
 // awaitEnforced returns once the hosts of a firm's sandboxes enforce every rule that has been committed.
 func (s *service) awaitEnforced(ctx context.Context, name string) error {
-	return s.engine.Enforced(ctx, firm{s.newView(), name}.hosts())
+	var hosts []string
+	for _, sandbox := range (firm{s.newView(), name}).sandboxes() {
+		if host := sandbox.GetInfo().GetHost(); host != "" && !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return s.engine.Enforced(ctx, hosts)
 }
 
 func (f firm) isNamed(name string) bool { return name == f.name }
@@ -136,12 +143,10 @@ func (o officeAPI) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty,
 		if err := d.checkExists(); err != nil {
 			return err
 		}
-		if err := d.checkNotInSweep(); err != nil {
-			return err
+		if sweep := d.summary().GetSweep(); sweep != "" { // Deleting one run would change the sweep's results and leave no trace.
+			return preconditionError("%s is a run of the sweep %s, which keeps every attempt; `holdco sweep rm %[2]s` deletes them all", d.name, sweep)
 		}
-		for _, row := range d.view.Group(d.group()) {
-			d.tx.Delete(row.Key, row.Value)
-		}
+		deleteRows(d.tx, d.view.Group(d.group()))
 		server.RevokeFirmTokens(d.tx, d.isNamed)
 		deleteOperatorRules(d.tx, d.isNamed)
 		return nil
@@ -153,4 +158,79 @@ func (o officeAPI) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty,
 		f := firm{view, r.GetName()}
 		return len(f.sandboxes()) == 0 || f.head() != nil, nil
 	})
+}
+
+func (o officeAPI) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
+	f, err := o.findFirm(ctx, o.newView(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &api.ListInboxResponse{Items: office.Inbox(f)}, nil
+}
+
+func (o officeAPI) Decide(ctx context.Context, r *api.Ruling) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Decide{Ruling: r})
+}
+
+func (o officeAPI) SendMail(ctx context.Context, r *api.SendMailRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.BoardMail{SendMailRequest: r})
+}
+
+func (o officeAPI) Assign(ctx context.Context, r *api.AssignRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Assign{AssignRequest: r})
+}
+
+func (o officeAPI) Dismiss(ctx context.Context, r *api.DismissRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Dismiss{DismissRequest: r})
+}
+
+func (o officeAPI) Revoke(ctx context.Context, r *api.RevokeRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Revoke{RevokeRequest: r})
+}
+
+func (o officeAPI) Label(ctx context.Context, r *api.LabelRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Label{LabelRequest: r})
+}
+
+func (o officeAPI) PauseFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	if _, err := o.applyBoardCommand(ctx, r.GetName(), office.Pause{}); err != nil {
+		return nil, err
+	}
+	return o.GetFirm(ctx, r)
+}
+
+func (o officeAPI) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	f, err := o.findFirm(ctx, o.newView(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	if missing := f.missingSecret(o.engine.Now()); missing != "" {
+		return nil, preconditionError("%s can't go on: %s", f.name, missing)
+	}
+	if _, err := o.applyBoardCommand(ctx, r.GetName(), office.Resume{}); err != nil {
+		return nil, err
+	}
+	return o.GetFirm(ctx, r)
+}
+
+// applyBoardCommand applies a command from The Board (the firm's users) once, and returns when the hosts enforce any rules that
+// it changed. An archived firm is unarchived for the command, and archived again unless the command restarts it.
+func (s *service) applyBoardCommand(ctx context.Context, name string, command office.Command) (*api.Receipt, error) {
+	reply := &api.Receipt{}
+	err := s.change(ctx, name, reply, func(d *draft) error {
+		if err := s.unarchiveFirm(ctx, d); err != nil {
+			return err
+		}
+		ended := office.Ended(d.firm)
+		result, err := d.applyWithResult(command)
+		reply.Text = result.Text
+		if err != nil || !ended || office.Ended(d.firm) {
+			return err
+		}
+		return s.enqueue(d, office.Spec(d.firm), d.id())
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, s.awaitEnforced(ctx, name)
 }

@@ -6,10 +6,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
+	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
@@ -66,6 +68,11 @@ func (a foremanAPI) changeAsCaller(ctx context.Context, p *wire.Placement, plugi
 		}
 		return write(d, caller)
 	})
+}
+
+// report applies a command for the calling sandbox. It is for commands that do no harm if a repeated call applies them twice.
+func (a foremanAPI) report(ctx context.Context, p *wire.Placement, plugin string, command office.Command) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, a.changeAsCaller(ctx, p, plugin, nil, func(d *draft, _ callingSandbox) error { return d.apply(command) })
 }
 
 // checkBlob checks that the servers have a blob, unless it is nil.

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/fsm"
@@ -17,6 +19,7 @@ import (
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/specfile"
+	"holdco/policy"
 	"holdco/server"
 )
 
@@ -161,4 +164,55 @@ func freeName(taken func(string) bool, parent string) string {
 			return name
 		}
 	}
+}
+
+// operatorRules returns the rules that an operator has added to the firm's sandboxes and that are in force at a time, in the
+// order that they are tried.
+func (f firm) operatorRules(at time.Time) []*api.LayerRule {
+	return slices.DeleteFunc(server.SandboxRules(f.view, officerpc.SandboxName(f.name, "")), func(r *api.LayerRule) bool {
+		end := r.GetRule().GetExpiresAt()
+		return end != nil && !at.Before(end.AsTime())
+	})
+}
+
+// inheritRules drafts a fork's copies of its parent's rules. past is the parent at the checkpoint, and then is the checkpoint's
+// time.
+func (d *draft) inheritRules(past firm, then time.Time) {
+	rules := rulesForFork(past.operatorRules(then), firm{d.view, past.name}.operatorRules(d.tx.Now), d.tx.Now.Sub(then))
+	for _, r := range rules {
+		_, localName := officerpc.SplitName(r.GetTarget())
+		r.Target = officerpc.SandboxName(d.name, localName)
+	}
+	server.CopySandboxRules(d.tx, rules)
+}
+
+// rulesForFork returns copies of rules under which a fork may do nothing that its parent was denied at the checkpoint,
+// or is denied now. A checkpoint of the first release holds no rules, and so its fork gets the present denials.
+func rulesForFork(past, present []*api.LayerRule, elapsed time.Duration) []*api.LayerRule {
+	var rules []*api.LayerRule
+	for _, r := range present {
+		if !allows(r) && !hasRule(past, r) {
+			rules = append(rules, proto.CloneOf(r))
+		}
+	}
+	for _, r := range past {
+		if allows(r) && !hasRule(present, r) {
+			continue
+		}
+		r = proto.CloneOf(r)
+		if end := r.GetRule().GetExpiresAt(); end != nil && !allows(r) {
+			r.Rule.ExpiresAt = timestamppb.New(end.AsTime().Add(elapsed))
+			if !r.Rule.ExpiresAt.IsValid() { // The time is too late to be stored, so the denial never expires.
+				r.Rule.ExpiresAt = nil
+			}
+		}
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+func allows(r *api.LayerRule) bool { return strings.EqualFold(r.GetRule().GetAction(), policy.Allow) }
+
+func hasRule(rules []*api.LayerRule, wanted *api.LayerRule) bool {
+	return slices.ContainsFunc(rules, func(r *api.LayerRule) bool { return r.GetRule().GetId() == wanted.GetRule().GetId() })
 }

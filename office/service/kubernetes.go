@@ -2,8 +2,16 @@ package service
 
 import (
 	"context"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -11,6 +19,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/site"
 	"holdco/office/spec"
 	"holdco/server"
 )
@@ -82,27 +91,96 @@ func (a kubeForemanAPI) ClusterUp(ctx context.Context, r *officerpc.ClusterState
 	})
 }
 
-// report applies a report from the host of a Kubernetes sandbox. Applying the same report twice does no harm.
-func (a kubeForemanAPI) report(ctx context.Context, p *wire.Placement, command office.Command) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.changeAsCaller(ctx, p, officerpc.KubePlugin, nil, func(d *draft, _ callingSandbox) error { return d.apply(command) })
-}
-
 func (a kubeForemanAPI) ClusterSaved(ctx context.Context, r *officerpc.ClusterSave) (*emptypb.Empty, error) {
 	if err := a.checkBlob(ctx, r.GetCheckpoint()); err != nil {
 		return nil, err
 	}
-	return a.report(ctx, r.GetSandbox(), office.KubeSnapshot{Objects: r.GetCheckpoint(), Unsaved: r.GetUnsaved(), Wiped: r.GetWiped(),
+	return a.report(ctx, r.GetSandbox(), officerpc.KubePlugin, office.KubeSnapshot{Objects: r.GetCheckpoint(), Unsaved: r.GetUnsaved(), Wiped: r.GetWiped(),
 		Flushed: r.GetFlushed(), Applied: r.GetApplied(), Problem: r.GetProblem()})
 }
 
 func (a kubeForemanAPI) ClusterUsed(ctx context.Context, r *officerpc.ClusterUse) (*emptypb.Empty, error) {
-	return a.report(ctx, r.GetSandbox(), office.KubeUsed{Worker: r.GetWorker(), Prod: r.GetProd(), Allowed: r.GetAllowed(), What: r.GetWhat()})
+	return a.report(ctx, r.GetSandbox(), officerpc.KubePlugin, office.KubeUsed{Worker: r.GetWorker(), Prod: r.GetProd(), Allowed: r.GetAllowed(), What: r.GetWhat()})
 }
 
 func (a kubeForemanAPI) SiteSeen(ctx context.Context, r *officerpc.SiteLook) (*emptypb.Empty, error) {
-	return a.report(ctx, r.GetSandbox(), office.KubeSiteChecked{Wiped: r.GetWiped(), Applied: r.GetApplied(), OK: r.GetProblem() == "", Problem: r.GetProblem()})
+	return a.report(ctx, r.GetSandbox(), officerpc.KubePlugin, office.KubeSiteChecked{Wiped: r.GetWiped(), Applied: r.GetApplied(), OK: r.GetProblem() == "", Problem: r.GetProblem()})
 }
 
 func (a kubeForemanAPI) AskPods(ctx context.Context, r *officerpc.Question) (*emptypb.Empty, error) {
-	return a.report(ctx, r.GetSandbox(), office.PodConnectionBlocked{Host: r.GetHost(), Port: int(r.GetPort())})
+	return a.report(ctx, r.GetSandbox(), officerpc.KubePlugin, office.PodConnectionBlocked{Host: r.GetHost(), Port: int(r.GetPort())})
+}
+
+const (
+	inspectTimeout = 30 * time.Second
+	// responseTimeout is how long a firm's product may take to begin a response.
+	responseTimeout = 5 * time.Minute
+)
+
+// productionAPI implements the public Production service, by passing each request to the host of the firm's Kubernetes sandbox.
+type productionAPI struct {
+	*service
+	api.UnimplementedProductionServer
+}
+
+func (p productionAPI) ListWorkloads(ctx context.Context, r *api.Name) (*api.ListWorkloadsResponse, error) {
+	reply := &api.ListWorkloadsResponse{}
+	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectWorkloads, r, reply)
+}
+
+func (p productionAPI) GetPodLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog, error) {
+	reply := &api.PodLog{}
+	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectLog, r, reply)
+}
+
+func (p productionAPI) inspect(ctx context.Context, name, path string, question, answer proto.Message) error {
+	f, err := p.findFirm(ctx, p.newView(), name)
+	switch {
+	case err != nil:
+		return err
+	case f.production() != kubernetes{}:
+		return status.Errorf(codes.FailedPrecondition, "%s has a static site; only a firm with `production: kubernetes` has workloads", name)
+	case !office.KubeUp(f):
+		return status.Errorf(codes.FailedPrecondition, "the cluster of %s is not running; `holdco firm steps %[1]s` shows whether it is starting or gone", name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	conn, err := p.engine.DialService(ctx, officerpc.SandboxName(name, spec.KubeSandbox), officerpc.InspectService)
+	if err != nil {
+		return err
+	}
+	return officerpc.Inspect(ctx, conn, path, question, answer)
+}
+
+// serveSite proxies a visitor's request to the site in the firm's prod namespace, through the Kubernetes sandbox's host.
+func (kubernetes) serveSite(s *service, w http.ResponseWriter, r *http.Request, f firm) {
+	switch {
+	case office.KubeUp(f):
+	case f.summary().GetOutcome() != "" && f.sandbox(spec.KubeSandbox) == nil:
+		http.Error(w, "This firm has ended, and its cluster has been taken down.", http.StatusGone)
+		return
+	case office.LastKubeSnapshot(f).Objects == nil:
+		site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)
+		return
+	default:
+		http.Error(w, "The firm's cluster is starting again.", http.StatusServiceUnavailable)
+		return
+	}
+	proxy := httputil.ReverseProxy{FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		// A connection leads to one placement of one firm's sandbox, so it must not be reused for another request.
+		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: responseTimeout, MaxResponseHeaderBytes: 256 << 10,
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+				defer cancel()
+				return s.engine.DialService(ctx, officerpc.SandboxName(f.name, spec.KubeSandbox), officerpc.AppsService)
+			}},
+		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", spec.KubeSandbox },
+		ModifyResponse: func(response *http.Response) error {
+			site.Confine(response.Header)
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
+			http.Error(w, "The firm's cluster does not answer just now.", http.StatusServiceUnavailable)
+		}}
+	proxy.ServeHTTP(site.WithoutHints(w), r)
 }

@@ -56,8 +56,7 @@ func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string,
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	running := map[string]context.CancelFunc{}
-	for {
-		view := s.newView()
+	_ = s.engine.State().Until(ctx, func(view *fsm.View) (bool, error) { // It returns only when ctx ends.
 		listed := map[string]bool{}
 		for _, name := range list(view) {
 			listed[name] = true
@@ -73,10 +72,8 @@ func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string,
 				delete(running, name)
 			}
 		}
-		if view.Wait(ctx) != nil {
-			return
-		}
-	}
+		return false, nil
+	})
 }
 
 // reconcileFirm tells a firm's rules what happens outside them: changes to its secrets, its sandboxes and its site, and the

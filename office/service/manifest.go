@@ -33,9 +33,8 @@ func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTe
 	}
 	m.HoldcoVersion = s.config.Version
 	for _, need := range spec.Needs(firmSpec) {
-		for _, rule := range office.FinalRules(d.firm, office.WantedSandbox{Profile: need.Profile, Model: need.Model}) {
-			m.Policy = append(m.Policy, &api.LayerRule{Layer: "final", Target: need.Profile.GetName(), Rule: rule})
-		}
+		rules := office.FinalRules(d.firm, office.WantedSandbox{Profile: need.Profile, Model: need.Model})
+		m.Policy = append(m.Policy, inLayer("final", need.Profile.GetName(), rules)...)
 	}
 	for _, r := range server.Rules(d.view, d.tx.Now) {
 		if r.GetLayer() == "final" || r.GetLayer() == "global" || r.GetLayer() == "role" && m.GetModels()[r.GetTarget()] != "" {

@@ -31,19 +31,15 @@ func (s *service) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	states := map[string]float64{"queued": 0, "starting": 0, "running": 0, "infrastructure_error": 0}
-	var paid, scripted float64
+	tokens := map[bool]float64{} // by whether the firm is scripted
 	for _, f := range firmsWith(all, &officerpc.Head{}) {
 		view := f.summary()
 		states[cmp.Or(view.GetOutcome(), view.GetState())]++
-		if view.GetScripted() {
-			scripted += float64(view.GetTokensSpent())
-		} else {
-			paid += float64(view.GetTokensSpent())
-		}
+		tokens[view.GetScripted()] += float64(view.GetTokensSpent())
 	}
 	for state, count := range states {
 		out <- prometheus.MustNewConstMetric(firmsDesc, prometheus.GaugeValue, count, state)
 	}
-	out <- prometheus.MustNewConstMetric(tokensDesc, prometheus.GaugeValue, paid, "false")
-	out <- prometheus.MustNewConstMetric(tokensDesc, prometheus.GaugeValue, scripted, "true")
+	out <- prometheus.MustNewConstMetric(tokensDesc, prometheus.GaugeValue, tokens[false], "false")
+	out <- prometheus.MustNewConstMetric(tokensDesc, prometheus.GaugeValue, tokens[true], "true")
 }

@@ -1,9 +1,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"net/http"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -21,10 +21,6 @@ import (
 
 // limiterTimeout is how long one AdmitModel call waits for a limiter. The host then calls again.
 const limiterTimeout = 20 * time.Second
-
-// limiters holds a limiter for each provider and model. The leader admits and settles every model request, so its limiters pace
-// the whole cluster.
-type limiters struct{ sync.Map }
 
 func limiterKey(m spec.Model) string { return m.Host + "/" + m.Name }
 
@@ -49,9 +45,8 @@ func (s *service) backoffUntil(own time.Time) *officerpc.Backoff {
 
 func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
 	if r.GetRenewal() {
-		return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) error {
-			return d.apply(office.RenewModel{Worker: caller.worker, ID: r.GetId()})
-		})
+		_, worker := officerpc.SplitName(r.GetSandbox().GetName())
+		return a.report(ctx, r.GetSandbox(), officerpc.WorkerPlugin, office.RenewModel{Worker: worker, ID: r.GetId()})
 	}
 	if err := a.waitForLimiter(ctx, r.GetSandbox()); err != nil {
 		return nil, err
@@ -80,7 +75,10 @@ func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*
 		if err != nil || caller.live() == nil || !caller.owns(caller.sandbox) {
 			return err
 		}
-		d.storeBackoff(caller.worker, backoff)
+		key := limiterKey(office.ModelOf(d.firm, caller.worker))
+		if backoff.GetUntil().AsTime().After(fsm.Get[*officerpc.Backoff](d.view, key).GetUntil().AsTime()) {
+			d.tx.Put(key, "", backoff) // The end of the pause is stored, so that a new leader honours it too.
+		}
 		return d.applyAndPauseSweep(office.SettleModel{Worker: caller.worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
 			Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled(),
 			LastLine: r.GetLastLine(), Empty: r.GetEmpty()})
@@ -99,13 +97,9 @@ func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error
 	}
 	waiting, cancel := context.WithTimeout(ctx, limiterTimeout)
 	defer cancel()
-	err = a.changeAsCaller(ctx, p, officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) error {
-		return d.apply(office.Throttle{Worker: caller.worker})
-	})
+	_, err = a.report(ctx, p, officerpc.WorkerPlugin, office.Throttle{Worker: caller.worker})
 	if err == nil && l.Wait(waiting) != nil {
-		if err = ctx.Err(); err == nil {
-			err = status.Error(codes.Aborted, "the model's requests are throttled")
-		}
+		return cmp.Or(ctx.Err(), status.Error(codes.Aborted, "the model's requests are throttled"))
 	}
 	return err
 }
@@ -128,12 +122,4 @@ func (a foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) 
 		l.Succeeded(sent)
 	}
 	return nil
-}
-
-// storeBackoff stores the end of a limiter's pause, so that a new leader honours it too.
-func (d *draft) storeBackoff(worker string, backoff *officerpc.Backoff) {
-	key := limiterKey(office.ModelOf(d.firm, worker))
-	if backoff.GetUntil().AsTime().After(fsm.Get[*officerpc.Backoff](d.view, key).GetUntil().AsTime()) {
-		d.tx.Put(key, "", backoff)
-	}
 }

@@ -103,17 +103,17 @@ func (o officeAPI) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.Lis
 		if !f.owns(sandbox) {
 			continue
 		}
-		own, wiring := &api.FirmSandbox{Sandbox: sandbox.GetInfo()}, sandbox.GetWiring()
-		for _, rule := range wiring.GetFinalRules() {
-			own.Rules = append(own.Rules, &api.LayerRule{Rule: rule, Layer: "final"})
-		}
-		for _, rule := range wiring.GetRules() {
-			own.Rules = append(own.Rules, &api.LayerRule{Rule: rule, Layer: "sandbox", Target: sandbox.GetInfo().GetName()})
-		}
-		for _, rule := range wiring.GetRoleRules() {
-			own.Rules = append(own.Rules, &api.LayerRule{Rule: rule, Layer: "role", Target: wiring.GetRole()})
-		}
-		reply.Sandboxes = append(reply.Sandboxes, own)
+		info, wiring := sandbox.GetInfo(), sandbox.GetWiring()
+		rules := slices.Concat(inLayer("final", "", wiring.GetFinalRules()), inLayer("sandbox", info.GetName(), wiring.GetRules()),
+			inLayer("role", wiring.GetRole(), wiring.GetRoleRules()))
+		reply.Sandboxes = append(reply.Sandboxes, &api.FirmSandbox{Sandbox: info, Rules: rules})
 	}
 	return reply, nil
+}
+
+func inLayer(layer, target string, rules []*api.Rule) (layered []*api.LayerRule) {
+	for _, rule := range rules {
+		layered = append(layered, &api.LayerRule{Rule: rule, Layer: layer, Target: target})
+	}
+	return layered
 }

@@ -1,14 +1,26 @@
 package service
 
 import (
+	"archive/zip"
 	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"strconv"
+	"strings"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	"holdco/internal/node"
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/site"
 	"holdco/server"
 )
 
@@ -39,4 +51,92 @@ var productions = map[string]production{"kubernetes": kubernetes{}}
 func (f firm) production() production {
 	name := cmp.Or(f.head().GetArchive().GetFirm().GetProduction(), office.Spec(f).GetProduction())
 	return cmp.Or[production](productions[name], staticSite{})
+}
+
+const siteCheckTimeout = 30 * time.Second
+
+func (s *service) siteURL(name string) string {
+	host := name + "." + s.config.SiteDomain
+	if port := node.Port(s.config.Site); port != 80 {
+		host = net.JoinHostPort(host, strconv.Itoa(port))
+	}
+	return "http://" + host + "/"
+}
+
+// Site serves each firm's product under its own host name, so that no two firms' pages share an origin. The first label of the
+// host name is the firm's name.
+func (s *service) Site() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
+		f, err := s.findFirm(r.Context(), s.newView(), name)
+		if status.Code(err) == codes.NotFound {
+			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
+			return
+		} else if err != nil {
+			http.Error(w, "This firm's books can't be read now. `holdco firm show` says why.", http.StatusServiceUnavailable)
+			return
+		}
+		f.production().serveSite(s, w, r, f)
+	})
+}
+
+// staticSite is the default kind of production. The servers themselves serve the last release's files, so it needs no sandbox.
+type staticSite struct{}
+
+func (staticSite) register(*service, grpc.ServiceRegistrar, server.Access)   {}
+func (staticSite) releasesManifests() bool                                   { return false }
+func (staticSite) addRoutes(firm, *wire.Wiring)                              {}
+func (staticSite) addToBrief(firm, *officerpc.Brief)                         {}
+func (staticSite) sandboxName() string                                       { return "" }
+func (staticSite) sandboxWiring(*draft, office.WantedSandbox) *wire.Wiring   { return nil }
+func (staticSite) sandboxStatus(*officerpc.Head) (placement, failure string) { return "", "" }
+
+func (staticSite) serveSite(s *service, w http.ResponseWriter, r *http.Request, f firm) {
+	blob := cmp.Or(f.head().GetArchive().GetSite(), office.Site(f).Blob)
+	if blob == nil {
+		site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)
+		return
+	}
+	file, err := s.engine.OpenBlob(r.Context(), blob)
+	if err != nil {
+		s.config.Log.Warn("a site can't be read", "firm", f.name, "cause", errorText(err))
+		http.Error(w, "This server can't read the site just now.", http.StatusServiceUnavailable)
+		return
+	}
+	defer file.Close()
+	archive, err := zip.NewReader(file, blob.GetSize())
+	if archive == nil { // If there is an archive, err is only about unsafe names, which the handler leaves out.
+		http.Error(w, "The release is not a zip: "+err.Error(), http.StatusBadGateway)
+		return
+	}
+	site.Handler(archive).ServeHTTP(w, r)
+}
+
+// checkSite fetches a firm's front page as a visitor would. An error is this server's fault, not the firm's.
+func (s *service) checkSite(ctx context.Context, name, tag string) (office.SiteChecked, error) {
+	ctx, cancel := context.WithTimeout(ctx, siteCheckTimeout)
+	defer cancel()
+	verdict := office.SiteChecked{Tag: tag}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+node.Local(s.config.Site)+"/", nil)
+	if err != nil {
+		return verdict, err
+	}
+	request.Host = name + "." + s.config.SiteDomain
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return verdict, err
+	}
+	defer response.Body.Close()
+	size, err := io.Copy(io.Discard, response.Body)
+	switch {
+	case response.StatusCode == http.StatusServiceUnavailable || ctx.Err() != nil:
+		return verdict, fmt.Errorf("the site of %s can't be read", name)
+	case response.StatusCode != http.StatusOK:
+		verdict.Problem = "the front page answers " + response.Status
+	case err != nil || size == 0 || response.Header.Get(site.PlaceholderHeader) != "":
+		verdict.Problem = "the front page is not a whole page of the firm's own"
+	default:
+		verdict.OK = true
+	}
+	return verdict, nil
 }

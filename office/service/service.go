@@ -5,6 +5,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"google.golang.org/grpc"
 
 	"holdco/api"
@@ -43,8 +45,8 @@ type service struct {
 	recordStartCache *blobCache[*recordStart]
 	// replacedBlobs holds the git bundles and sites that a push or a release has recently replaced.
 	replacedBlobs *lru.Cache[firmBlob, struct{}]
-	// limiters pace model requests while this server is the leader.
-	limiters limiters
+	// limiters holds a limiter for each provider and model. The leader admits every model request, so they pace the whole cluster.
+	limiters sync.Map
 	// firmLocks serialize the changes to a firm, so that they seldom conflict and need drafting again. Firms share them by hash.
 	firmLocks [256]sync.Mutex
 	// slowCommits holds, by firm, how long its last commit took, if that was slow.
@@ -110,11 +112,34 @@ func allowAgents(access server.Access, service grpc.ServiceDesc) {
 }
 
 func (s *service) Routes(ctx context.Context, mux *runtime.ServeMux, conn grpc.ClientConnInterface) error {
-	if err := gateway.RegisterSweepsHandlerClient(ctx, mux, api.NewSweepsClient(conn)); err != nil {
-		return err
+	return errors.Join(
+		gateway.RegisterSweepsHandlerClient(ctx, mux, api.NewSweepsClient(conn)),
+		gateway.RegisterProductionHandlerClient(ctx, mux, api.NewProductionClient(conn)),
+		gateway.RegisterOfficeHandlerClient(ctx, mux, api.NewOfficeClient(conn)))
+}
+
+// blobCache keeps the last few values that were costly to make from a blob. It loads one value at a time, which bounds the memory
+// that readers can use.
+type blobCache[T any] struct {
+	mu      sync.Mutex
+	entries *simplelru.LRU[string, T]
+}
+
+func newBlobCache[T any](size int) *blobCache[T] {
+	entries, _ := simplelru.NewLRU[string, T](size, nil) // It fails only if size is not positive.
+	return &blobCache[T]{entries: entries}
+}
+
+func (c *blobCache[T]) get(digest string, load func() (T, error)) (T, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	value, ok := c.entries.Get(digest)
+	if ok {
+		return value, nil
 	}
-	if err := gateway.RegisterProductionHandlerClient(ctx, mux, api.NewProductionClient(conn)); err != nil {
-		return err
+	value, err := load()
+	if err == nil {
+		c.entries.Add(digest, value)
 	}
-	return gateway.RegisterOfficeHandlerClient(ctx, mux, api.NewOfficeClient(conn))
+	return value, err
 }

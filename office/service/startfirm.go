@@ -1,7 +1,12 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -9,8 +14,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/models"
+	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/internal/prompt"
 	"holdco/office/spec"
 	"holdco/office/specfile"
 	"holdco/server"
@@ -71,8 +80,10 @@ func (s *service) enqueueNew(d *draft, firmSpec *api.FirmSpec) error {
 
 // enqueue gives a firm a head with fresh credentials, and puts the firm at the end of the queue for capacity.
 func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
-	if err := checkLevel(d.view, firmSpec); err != nil {
-		return err
+	if feature := spec.NewFeature(firmSpec); feature != "" { // During an upgrade, the next leader might not be able to run the firm.
+		if err := server.NeedLevel(d.view, "a firm with "+feature); err != nil {
+			return err
+		}
 	}
 	head, err := s.checkRequirements(d, firmSpec)
 	if err != nil {
@@ -83,4 +94,146 @@ func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
 	d.tx.Put(d.name, d.group(), &officerpc.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: spec.ExpectedProfiles(firmSpec), Guessed: firmSpec.GetExpectedWorkers() == 0,
 		Level: server.Level(d.view)})
 	return nil
+}
+
+// checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles would need,
+// and returns a new head that names the keys. A lack that showed only at a later hire would waste all that had been spent by
+// then.
+func (s *service) checkRequirements(d *draft, firmSpec *api.FirmSpec) (*officerpc.Head, error) {
+	needs := spec.Needs(firmSpec)
+	expected := spec.ExpectedProfiles(firmSpec)
+	for _, need := range needs {
+		queues := slices.ContainsFunc(expected, func(p *api.Profile) bool { return maps.Equal(p.GetHostLabels(), need.Profile.GetHostLabels()) })
+		if err := d.checkCanRun(need, queues); err != nil {
+			return nil, err
+		}
+	}
+	head := &officerpc.Head{Seed: []byte(rand.Text()), Keys: map[string]string{}}
+	for _, need := range needs {
+		model := need.Model
+		if model.KeyEnv == "" {
+			continue
+		}
+		if model.Secret == "" && head.GetKeys()[model.Host] == "" {
+			key, err := s.keyFor(d, model)
+			if err != nil {
+				return nil, err
+			}
+			head.Keys[model.Host] = key
+		}
+		if err := s.checkKey(d.view, need, cmp.Or(model.Secret, head.GetKeys()[model.Host])); err != nil {
+			return nil, err
+		}
+	}
+	return head, nil
+}
+
+func preconditionError(format string, a ...any) error {
+	return status.Errorf(codes.FailedPrecondition, format, a...)
+}
+
+// checkCanRun checks that a sandbox could run on some host, and would find its programs there. If queues is set, it is no error
+// that no host has the sandbox's labels, because the firm will wait in the queue for such a host.
+func (f firm) checkCanRun(need spec.Need, queues bool) error {
+	key, profile, program := need.Key, need.Profile, need.Program
+	builtin := need.Model.Provider != "" && cmp.Or(need.Harness, models.Builtin) == models.Builtin
+	image, err := server.ImageOf(f.view, profile)
+	if err != nil {
+		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", errorText(err))
+	}
+	if reason := server.EmptyRoom(f.view).WhyUnfit(f.placeholder(profile, nil)); reason != "" {
+		return preconditionError("%s can't run: %s", key, reason)
+	}
+	lacks := func(known []string) bool { return program != "" && len(known) > 0 && !slices.Contains(known, program) }
+	if lacks(image.GetPrograms()) {
+		return preconditionError("%s needs the program %s, which the image %s lacks; run `holdco image build office`, and set `image: office`", key, program, image.GetName())
+	}
+	// The scheduler keeps a sandbox off the hosts that lack its program, so one host that has it is enough.
+	labelled, equipped := false, false
+	var lack error
+	for _, host := range fsm.List[*api.Host](f.view, "") {
+		if !hasLabels(host, profile) || host.GetState() == wire.Removing {
+			continue
+		}
+		labelled = true
+		if host.GetDraining() || host.GetState() == wire.Down {
+			continue
+		}
+		runsOwn := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return slices.Contains(d.GetImages(), wire.HostImage) })
+		switch {
+		case image == nil && !runsOwn:
+		case builtin && host.GetLacksBuiltin():
+			lack = preconditionError("%s needs holdco-builtin, which host %s lacks; put it beside holdco there (`make build` writes it), and restart the agent", key, host.GetName())
+		case image == nil && lacks(host.GetPrograms()):
+			lack = preconditionError("%s needs the program %s, which host %s lacks under /usr, where a sandbox with `image: host` looks; "+
+				"install it there, or use a VM with `image: office`", key, program, host.GetName())
+		default:
+			equipped = true
+		}
+	}
+	if lack != nil && !equipped {
+		return lack
+	}
+	if !labelled && !queues && len(profile.GetHostLabels()) > 0 {
+		return preconditionError("%s can't run: no host has its `host_labels`; start an agent with --label, or change them", key)
+	}
+	return nil
+}
+
+func hasLabels(host *api.Host, profile *api.Profile) bool {
+	for key, value := range profile.GetHostLabels() {
+		if got, ok := host.GetLabels()[key]; !ok || got != value {
+			return false
+		}
+	}
+	return true
+}
+
+// keyFor returns the name of the secret that holds the key for a model's host. It makes a key for playbooks too, so that a
+// scripted run goes through the same code as a paid one.
+func (s *service) keyFor(d *draft, model spec.Model) (string, error) {
+	if model.Provider == models.Playbook && len(server.SecretsFor(d.view, model.Host)) == 0 {
+		return model.Host, s.engine.PutSecret(d.tx, model.Host, []string{model.Host}, rand.Text())
+	}
+	return boundKey(d.view, model)
+}
+
+// boundKey returns the name of the secret that a firm would get for a model if it started now.
+func boundKey(view *fsm.View, model spec.Model) (string, error) {
+	bound := server.SecretsFor(view, model.Host)
+	switch {
+	case slices.Contains(bound, model.Secret):
+		return model.Secret, nil
+	case model.Secret != "":
+		return "", preconditionError("%s needs the secret %s for %s; give the key on standard input to `holdco secret set %[2]s --host %[3]s`", model, model.Secret, model.Host)
+	case len(bound) == 1:
+		return bound[0], nil
+	case len(bound) == 0:
+		return "", preconditionError("%s needs a key, and no secret is bound to %s; give the key on standard input to `holdco secret set %s --host %[2]s`",
+			model, model.Host, model.Provider)
+	}
+	for _, usual := range []string{model.Provider, model.KeyEnv} {
+		if slices.Contains(bound, usual) {
+			return usual, nil
+		}
+	}
+	return "", preconditionError("the secrets %s are all bound to %s; choose one with `secret` under defaults", strings.Join(bound, ", "), model.Host)
+}
+
+// checkKey checks that a secret is bound to the model's host, and suits the harness. It can't tell whether the provider accepts
+// the key. The first request shows that, and costs nothing if it is refused.
+func (s *service) checkKey(view *fsm.View, need spec.Need, name string) error {
+	model := need.Model
+	if model.Provider == models.Playbook {
+		return nil
+	}
+	if !slices.Contains(server.SecretsFor(view, model.Host), name) {
+		return preconditionError("the `secret` of %s names none that is bound to %s; give the key on standard input to `holdco secret set NAME --host %[2]s`", need.Key, model.Host)
+	}
+	subscription, err := s.engine.SecretHasPrefix(view, name, prompt.SubscriptionPrefix)
+	if subscription && (!models.FindHarness(need.Harness).Subscriptions || !models.FindProvider(model.Provider).Subscriptions) {
+		return preconditionError("the secret %s is a Claude subscription's token, which works only with `harness: claude-code` on a model of Anthropic's, and %s has %s on %s; "+
+			"change that, or give it an API key with `secret`", name, need.Key, need.Harness, model)
+	}
+	return err
 }

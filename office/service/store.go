@@ -92,6 +92,12 @@ func (d *draft) apply(command office.Command) error {
 
 func (d *draft) setHead(head *officerpc.Head) { d.tx.Put(d.name, d.group(), head) }
 
+func deleteRows(tx *fsm.Tx, rows []*fsm.Row) {
+	for _, row := range rows {
+		tx.Delete(row.Key, row.Value)
+	}
+}
+
 // change runs write on a draft and commits the result, together with any change to the firm's sandboxes that follows from it. If
 // reply is not nil, the change takes effect once however often the call is repeated, and each repeat gets the stored reply.
 //
@@ -105,21 +111,14 @@ func (s *service) change(ctx context.Context, name string, reply proto.Message, 
 	run := func(tx *fsm.Tx) error {
 		d := &draft{firm: firm{tx.View, name}, tx: tx}
 		if d.head() == nil {
-			if err := s.restoreHeads(ctx, tx, func(packed string) bool { return packed == name }); err != nil {
+			if err := s.restoreHeads(ctx, tx, d.isNamed); err != nil {
 				return err
 			}
 		}
-		if err := s.creditHalts(d); err != nil {
-			return err
-		}
-		if err := write(d); err != nil {
-			return err
-		}
-		if err := s.creditSlowCommits(d); err != nil {
-			return err
-		}
-		if err := d.syncSandboxes(); err != nil {
-			return err
+		for _, step := range []func(*draft) error{s.creditHalts, write, s.creditSlowCommits, (*draft).syncSandboxes} {
+			if err := step(d); err != nil {
+				return err
+			}
 		}
 		if head := d.head(); head != nil && !tx.Empty() {
 			d.setHead(head)
@@ -157,3 +156,49 @@ func statusOf(err error) error {
 }
 
 func errorText(err error) string { return status.Convert(err).Message() }
+
+// Each change also tells a firm's rules how much time the firm has lost to the servers, so that its timers are put off.
+// Time is lost in a halt, when the cluster can commit nothing, and in slow commits.
+
+const (
+	// A commit that takes slowCommit or longer counts as lost time. That is many times what a commit takes on a healthy disk.
+	slowCommit = 100 * time.Millisecond
+	// maxSlowCommit caps the time credited for one commit. A longer wait counts as a halt, and must not be credited twice.
+	maxSlowCommit = 3 * time.Second
+)
+
+// pulseNeeded is a list for runForEach. It has one name while any firm is running, so that the leader measures halts only then.
+func pulseNeeded(view *fsm.View) []string {
+	for _, f := range firmsWith(view, &officerpc.Live{}) {
+		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {
+			return []string{"pulse"}
+		}
+	}
+	return nil
+}
+
+func (s *service) creditHalts(d *draft) error {
+	total := s.engine.Halted(d.tx)
+	if !office.MissesHalt(d.firm, total) {
+		return nil
+	}
+	return d.apply(office.ClusterHalted{Total: total})
+}
+
+func (s *service) noteCommit(name string, took time.Duration) {
+	if took >= slowCommit {
+		s.slowCommits.Store(name, min(took, maxSlowCommit))
+	} else {
+		s.slowCommits.Delete(name)
+	}
+}
+
+// creditSlowCommits only adds to a change that will be committed anyway. A commit of its own would be slow too, and cause
+// another.
+func (s *service) creditSlowCommits(d *draft) error {
+	took, slow := s.slowCommits.Load(d.name)
+	if !slow || d.tx.Empty() || d.live() == nil {
+		return nil
+	}
+	return d.apply(office.SlowCommits{Waited: took.(time.Duration)})
+}

@@ -88,7 +88,7 @@ func (r *sweepRunner) edit(ctx context.Context, edit func(*fsm.Tx, *officerpc.Sw
 		if !r.unchangedIn(tx) {
 			return nil
 		}
-		return editSweep(tx, r.name, func(_ sweepRows, row *officerpc.Sweep) error { edit(tx, row); return nil })
+		return editSweep(tx, r.name, func(_ sweepRows, row *officerpc.Sweep) { edit(tx, row) })
 	})
 }
 
@@ -119,10 +119,7 @@ func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []
 		}
 	}
 	return r.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, r.name, func(_ sweepRows, row *officerpc.Sweep) error {
-			row.Telling = row.Info.State != state
-			return nil
-		})
+		return editSweep(tx, r.name, func(_ sweepRows, row *officerpc.Sweep) { row.Telling = row.Info.State != state })
 	})
 }
 
@@ -131,9 +128,8 @@ func (d *draft) interrupt(name string, end office.Command) error {
 	if err := d.apply(end); err != nil {
 		return err
 	}
-	return editSweep(d.tx, name, func(sw sweepRows, row *officerpc.Sweep) error {
+	return editSweep(d.tx, name, func(sw sweepRows, row *officerpc.Sweep) {
 		sw.editAttempt(d.tx, row.Live[d.name], func(a *officerpc.Attempt) { a.Interrupted = true })
-		return nil
 	})
 }
 
@@ -234,7 +230,7 @@ func (r *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error 
 		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {
 			return errCellChanged
 		}
-		return editSweep(d.tx, r.name, func(sw sweepRows, row *officerpc.Sweep) error {
+		return editSweep(d.tx, r.name, func(sw sweepRows, row *officerpc.Sweep) {
 			earlier := fsm.Get[*officerpc.Attempt](d.view, sw.key(&officerpc.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))
 			if earlier.GetCall() != row.Call {
 				row.Info.RunsStarted++
@@ -244,7 +240,6 @@ func (r *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error 
 			}
 			row.Live[a.Firm] = sw.key(a)
 			d.tx.Put(sw.key(a), sw.group(), a)
-			return nil
 		})
 	})
 }
@@ -273,10 +268,9 @@ func (d *draft) applyAndPauseSweep(command office.Command) error {
 	if wasPaused || office.PausedBy(d.firm) != office.PausedByProvider || name == "" {
 		return nil
 	}
-	return editSweep(d.tx, name, func(_ sweepRows, row *officerpc.Sweep) error {
+	return editSweep(d.tx, name, func(_ sweepRows, row *officerpc.Sweep) {
 		if row.Info.State == sweep.Running {
 			pauseForOperator(row, d.name+" is paused: "+d.summary().GetReason())
 		}
-		return nil
 	})
 }

@@ -108,15 +108,13 @@ func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars fl
 
 // editSweep drafts a change to a sweep's row. Every change to a sweep goes through it and rewrites that row, so that of two
 // changes that were drafted from the same state only one can apply.
-func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep) error) error {
+func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep)) error {
 	sw := sweepRows{tx.View, name}
 	if err := sw.checkExists(); err != nil {
 		return err
 	}
 	row := proto.CloneOf(sw.row())
-	if err := edit(sw, row); err != nil {
-		return err
-	}
+	edit(sw, row)
 	if !tx.Empty() || !proto.Equal(row, sw.row()) {
 		tx.Put(name, sw.group(), row)
 	}
@@ -162,14 +160,14 @@ func (s sweepsAPI) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, er
 // go.
 func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
 	err := s.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, r.GetName(), func(_ sweepRows, row *officerpc.Sweep) error {
-			if was := row.Info.State; was == sweep.Running || was == sweep.Paused {
-				setSweepState(row, state, reason)
-			} else if state != sweep.Cancelled {
-				return status.Errorf(codes.FailedPrecondition, "the sweep %s is %s; `holdco sweep run FILE` does whatever it lacks", r.GetName(), was)
-			}
-			return nil
-		})
+		sw := sweepRows{tx.View, r.GetName()}
+		switch was := sw.row().GetInfo().GetState(); {
+		case was == sweep.Running || was == sweep.Paused:
+			return editSweep(tx, sw.name, func(_ sweepRows, row *officerpc.Sweep) { setSweepState(row, state, reason) })
+		case sw.row() != nil && state != sweep.Cancelled:
+			return preconditionError("the sweep %s is %s; `holdco sweep run FILE` does whatever it lacks", sw.name, was)
+		}
+		return sw.checkExists()
 	})
 	if err == nil {
 		err = s.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
@@ -203,17 +201,7 @@ func (s sweepsAPI) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty
 		for _, a := range sw.attempts() {
 			rows = append(rows, tx.Group(firm{name: a.GetFirm()}.group())...)
 		}
-		for _, row := range rows {
-			tx.Delete(row.Key, row.Value)
-		}
+		deleteRows(tx, rows)
 		return nil
 	})
-}
-
-// checkNotInSweep refuses to delete one run of a sweep, which would change the sweep's results and leave no trace.
-func (f firm) checkNotInSweep() error {
-	if name := f.summary().GetSweep(); name != "" {
-		return status.Errorf(codes.FailedPrecondition, "%s is a run of the sweep %s, which keeps every attempt; `holdco sweep rm %[2]s` deletes them all", f.name, name)
-	}
-	return nil
 }

@@ -5,29 +5,15 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/level"
 	"holdco/office/internal/officerpc"
-	"holdco/office/spec"
 	"holdco/server"
 )
 
 // This file holds what firms and sweeps do differently during an upgrade, while nodes of two releases run together. A node's
 // level says which release it runs.
-
-// checkLevel refuses a firm that the next leader might not be able to run.
-func checkLevel(view *fsm.View, firmSpec *api.FirmSpec) error {
-	if server.Level(view) >= level.Current {
-		return nil
-	}
-	if feature := spec.NewFeature(firmSpec); feature != "" {
-		return server.NeedLevel(view, "a firm with "+feature)
-	}
-	return nil
-}
 
 // mayRunOnOlderNodes reports whether a node of the first release, which doesn't enforce a firm's ceiling, may lead or run the
 // firm.
@@ -67,14 +53,11 @@ func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) err
 	mixed := slices.DeleteFunc(older, func(a *officerpc.Attempt) bool {
 		return a.GetOutcome() != "" && !(firm{sw.view, a.GetFirm()}).ranOnUpgradedHost()
 	})
-	return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) error {
+	return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) {
 		for _, a := range mixed {
-			a = proto.CloneOf(a)
-			a.Upgraded = true
-			tx.Put(sw.key(a), sw.group(), a)
+			sw.editAttempt(tx, sw.key(a), func(a *officerpc.Attempt) { a.Upgraded = true })
 		}
 		row.Level = server.Level(tx.View)
-		return nil
 	})
 }
 

@@ -131,8 +131,9 @@ func (a foremanAPI) AskNet(ctx context.Context, r *officerpc.Question) (*officer
 // CallTool runs an office tool for a worker, and returns once the hosts enforce any rules that the call changed.
 func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*officerpc.ToolReply, error) {
 	reply := &officerpc.ToolReply{}
-	call := func(caller callingSandbox, apply func(office.Command) (office.Result, error)) error {
-		result, err := apply(office.CallTool{Worker: caller.worker, Tool: r.GetTool(), Args: r.GetArgs(), Upload: r.GetUpload()})
+	name, worker := officerpc.SplitName(r.GetSandbox().GetName())
+	call := office.CallTool{Worker: worker, Tool: r.GetTool(), Args: r.GetArgs(), Upload: r.GetUpload()}
+	fillReply := func(result office.Result, err error) error {
 		if refusal, ok := errors.AsType[*office.Refusal](err); ok {
 			reply.Text, reply.Refused = refusal.Text, true
 			return nil
@@ -148,24 +149,19 @@ func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*offic
 		if err != nil {
 			return nil, err
 		}
-		var result office.Result
-		err = call(caller, func(c office.Command) (_ office.Result, err error) {
-			result, err = office.Apply(caller, c, a.engine.Now())
-			return result, err
-		})
-		if err != nil || !reply.GetRefused() || len(result.Changes) == 0 {
+		result, err := office.Apply(caller, call, a.engine.Now())
+		if err := fillReply(result, err); err != nil || !reply.GetRefused() || len(result.Changes) == 0 {
 			return reply, err
 		}
-		r.Upload = nil // This refusal changes the firm's rows, so the call is made again and committed.
+		call.Upload = nil // This refusal changes the firm's rows, so the call is made again and committed.
 	}
-	if err := a.checkBlob(ctx, r.GetUpload()); err != nil {
+	if err := a.checkBlob(ctx, call.Upload); err != nil {
 		return nil, err
 	}
-	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, reply, func(d *draft, caller callingSandbox) error { return call(caller, d.applyWithResult) })
+	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, reply, func(d *draft, _ callingSandbox) error { return fillReply(d.applyWithResult(call)) })
 	if err != nil {
 		return nil, err
 	}
-	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
 	return reply, a.awaitEnforced(ctx, name)
 }
 

@@ -9,13 +9,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/agent"
-	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/rpc"
 	"holdco/internal/watched"
 	"holdco/office"
 	"holdco/office/host/gitserver"
 	"holdco/office/host/internal/plugin"
+	"holdco/office/host/internal/spool"
 	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
 )
@@ -55,10 +55,7 @@ func (g *gitPlugin) run(ctx context.Context, guest *channel.Client) {
 			break
 		}
 	}
-	g.Retry(ctx, "reporting on the repository", func() error {
-		_, err := g.Office.GitUp(ctx, state)
-		return err
-	})
+	plugin.Call(ctx, &g.Base, "reporting on the repository", g.Office.GitUp, state)
 	<-ctx.Done()
 }
 
@@ -131,14 +128,13 @@ func (g *gitPlugin) PushRefused(ctx context.Context, p office.PushRefused) {
 	_ = g.logged(ctx, err) // The push stays refused either way.
 }
 
-func (g *gitPlugin) Released(ctx context.Context, release gitserver.Release) (err error) {
-	var site *api.Blob
-	if release.Site != nil {
-		site, err = g.Upload(ctx, release.Site)
+func (g *gitPlugin) Released(ctx context.Context, release office.Released, archive *spool.File) (err error) {
+	if archive != nil {
+		release.Site, err = g.Upload(ctx, archive)
 	}
 	if err == nil {
 		_, err = g.Office.Released(ctx, &officerpc.Release{Sandbox: g.Placement, Tag: plugin.UTF8(release.Tag), Commit: plugin.UTF8(release.Commit),
-			Site: site, Problem: plugin.UTF8(release.Problem)})
+			Site: release.Site, Problem: plugin.UTF8(release.Problem)})
 	}
 	return g.logged(ctx, err)
 }

@@ -37,20 +37,11 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *har
 	stdin, turns := io.Pipe()
 	output, stdout := io.Pipe()
 	p := &harnessProcess{turns: turns, reports: make(chan harnessrpc.Report), kill: kill}
-	ended := make(chan string, 1)
+	ended := make(chan error, 1)
 	go func() {
 		defer stdout.Close()
 		defer stdin.Close()
-		err := guest.RunChecked(ctx, channel.Command{Args: []string{channel.GuestBinary, guestcmd.Harness}, Helper: true, Env: env, Stdin: stdin, Stdout: stdout})
-		switch exit, failed := errors.AsType[*channel.ExitError](err); {
-		case failed:
-			p.signalled, p.neverRan = exit.Status > statusSignal, exit.Status == statusCannotStart
-			ended <- "the harness ended with " + describeExit(exit)
-		case err != nil:
-			ended <- err.Error()
-		default:
-			ended <- ""
-		}
+		ended <- guest.RunChecked(ctx, channel.Command{Args: []string{channel.GuestBinary, guestcmd.Harness}, Helper: true, Env: env, Stdin: stdin, Stdout: stdout})
 	}()
 	go func() {
 		defer close(p.reports)
@@ -65,7 +56,13 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *har
 			}
 		}
 		output.CloseWithError(lines.Err())
-		p.failure = plugin.UTF8(<-ended)
+		err := <-ended
+		if exit, failed := errors.AsType[*channel.ExitError](err); failed {
+			p.signalled, p.neverRan = exit.Status > statusSignal, exit.Status == statusCannotStart
+			p.failure = plugin.UTF8("the harness ended with " + describeExit(exit))
+		} else if err != nil {
+			p.failure = plugin.UTF8(err.Error())
+		}
 	}()
 	return p
 }

@@ -86,33 +86,26 @@ func (w *worker) saveFiles(ctx context.Context, guest *channel.Client, last *off
 // a large layer part of the way through, which means that they are working but have no disk space for it.
 func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, since string) (layer *api.Blob, failure error) {
 	breaks := 0
-	w.Retry(ctx, "storing a checkpoint", func() error {
-		attempt := w.streamLayer(ctx, guest, token, since)
-		layer, failure = attempt.layer, attempt.guestErr
-		if attempt.uploadErr == nil || plugin.SessionErr(ctx, guest) != nil {
+	w.Retry(ctx, "storing a checkpoint", func() (uploadErr error) {
+		var sent int64
+		layer, sent, failure, uploadErr = w.streamLayer(ctx, guest, token, since)
+		if uploadErr == nil || plugin.SessionErr(ctx, guest) != nil {
 			return nil //nolint:nilerr // The caller sees that the session is over.
 		}
-		if attempt.sent > largeLayer {
+		if sent > largeLayer {
 			breaks++
 		}
 		if breaks < maxBreaks {
-			return attempt.uploadErr
+			return uploadErr
 		}
-		failure = fmt.Errorf("the servers could not store them: %s", status.Convert(attempt.uploadErr).Message())
+		failure = fmt.Errorf("the servers could not store them: %s", status.Convert(uploadErr).Message())
 		return nil
 	})
 	return layer, failure
 }
 
-// layerAttempt is the result of one try at uploading a layer: the layer or an error, and the bytes that were sent.
-type layerAttempt struct {
-	layer               *api.Blob
-	guestErr, uploadErr error
-	sent                int64
-}
-
-// streamLayer passes a layer from the guest to the servers, so that it takes none of the host's disk.
-func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, since string) layerAttempt {
+// streamLayer passes a layer from the guest to the servers, so that it takes none of the host's disk. sent counts the bytes.
+func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, since string) (layer *api.Blob, sent int64, guestErr, uploadErr error) {
 	saving, stop := context.WithTimeout(ctx, saveTimeout)
 	defer stop()
 	content, sink := io.Pipe()
@@ -125,14 +118,14 @@ func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, 
 		}
 		sink.CloseWithError(err)
 	}()
-	layer, err := api.Upload(ctx, w.Engine, content)
+	layer, uploadErr = api.Upload(ctx, w.Engine, content)
 	content.Close()
 	stop()
-	guestErr := <-saved
-	if errors.Is(err, errSaveFailed) {
-		return layerAttempt{guestErr: guestErr}
+	guestErr = <-saved
+	if errors.Is(uploadErr, errSaveFailed) {
+		return nil, 0, guestErr, nil
 	}
-	return layerAttempt{layer: layer, uploadErr: err, sent: maxLayer - limited.Left}
+	return layer, maxLayer - limited.Left, nil, uploadErr
 }
 
 func runSavedFilesCommand(ctx context.Context, guest *channel.Client, command channel.Command) error {

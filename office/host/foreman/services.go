@@ -4,14 +4,19 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"net"
 	"net/http"
 	"sync"
+	"time"
 
 	"holdco/internal/models"
 	"holdco/internal/pipe"
 	"holdco/office/internal/officerpc"
+	"holdco/office/playbook"
 	"holdco/office/site"
 )
 
@@ -21,9 +26,8 @@ func (w *worker) serve(ctx context.Context, service, _ string, conn net.Conn) {
 	case officerpc.AppsService:
 		pipe.ServeHTTP(ctx, conn, &http.Server{Handler: http.HandlerFunc(w.serveSite)})
 	case officerpc.PlaybookService:
-		pipe.ServeHTTP(ctx, tls.Server(conn, playbookIdentity().config), &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-			w.playbook.Load().answer(out, r, w.Secret(models.PlaybookHost))
-		})})
+		config, _ := playbookIdentity()
+		pipe.ServeHTTP(ctx, tls.Server(conn, config), &http.Server{Handler: http.HandlerFunc(w.servePlaybook)})
 	default:
 		conn.Close()
 	}
@@ -68,4 +72,54 @@ func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
 	}
 	p.digest, p.handler = now.GetSite().GetDigest(), site.Handler(archive)
 	return p.handler, nil
+}
+
+// playbookServer answers a scripted worker's model requests from a playbook, in place of a provider.
+type playbookServer struct {
+	own []*playbook.Playbook
+	err error
+}
+
+func newPlaybookServer(brief *officerpc.Brief) *playbookServer {
+	if len(brief.GetPlaybook()) == 0 {
+		return &playbookServer{}
+	}
+	own, err := playbook.Parse(brief.GetModel(), brief.GetPlaybook())
+	return &playbookServer{[]*playbook.Playbook{own}, err}
+}
+
+func (w *worker) servePlaybook(out http.ResponseWriter, r *http.Request) {
+	switch s := w.playbook.Load(); {
+	case s == nil:
+		http.Error(out, "the worker has not started yet", http.StatusServiceUnavailable)
+	case s.err != nil:
+		http.Error(out, "this host's holdco can't read the playbook; upgrade it: "+s.err.Error(), http.StatusBadRequest)
+	default:
+		playbook.Handler(w.Secret(models.PlaybookHost), s.own...).ServeHTTP(out, r)
+	}
+}
+
+// playbookIdentity returns the self-signed certificate with which this process serves playbooks. netguard verifies it as it would
+// a provider's, and trusts it only on connections that are routed back to the host.
+var playbookIdentity = sync.OnceValues(func() (*tls.Config, *x509.CertPool) {
+	public, private, err := ed25519.GenerateKey(nil)
+	must(err)
+	template := &x509.Certificate{
+		DNSNames: []string{models.PlaybookHost}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(err)
+	certificate, err := x509.ParseCertificate(der)
+	must(err)
+	roots := x509.NewCertPool()
+	roots.AddCert(certificate)
+	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}, roots
+})
+
+// must panics on an error. It is for steps that have no input, and so can fail only by a mistake in the code.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
 }

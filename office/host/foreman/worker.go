@@ -3,7 +3,10 @@ package foreman
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/agent"
+	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/clip"
 	"holdco/office"
@@ -19,7 +23,9 @@ import (
 	"holdco/office/host/gitserver"
 	"holdco/office/host/internal/plugin"
 	"holdco/office/host/toolserver"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
+	"holdco/record"
 )
 
 const (
@@ -48,7 +54,8 @@ type worker struct {
 
 func workerHooks(base plugin.Base) agent.Hooks {
 	w := &worker{Base: base}
-	return agent.Hooks{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.requestAccess, Meter: meter{w},
+	_, roots := playbookIdentity()
+	return agent.Hooks{Run: w.run, Serve: w.serve, Roots: roots, Ask: w.requestAccess, Meter: meter{w},
 		RouteFailed: func(cause string) { w.routeFailure.Store(&cause) }}
 }
 
@@ -87,11 +94,8 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	runner := &turnRunner{worker: w, guest: guest, tools: tools}
 	defer runner.stop()
 	for {
-		var turn *officerpc.Turn
-		if !w.Retry(ctx, "waiting for a turn", func() (err error) {
-			turn, err = w.Office.NextTurn(ctx, w.Placement)
-			return err
-		}) {
+		turn, ok := plugin.Call(ctx, &w.Base, "waiting for a turn", w.Office.NextTurn, w.Placement)
+		if !ok {
 			return
 		}
 		brief = turn.GetBrief()
@@ -114,10 +118,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		}
 		saved = cmp.Or(end.GetCheckpoint(), saved)
 		end.NoRequests = w.liveness.waiting.Load() == 0
-		w.Retry(ctx, "ending a turn", func() error {
-			_, err := w.Office.EndTurn(ctx, end)
-			return err
-		})
+		plugin.Call(ctx, &w.Base, "ending a turn", w.Office.EndTurn, end)
 	}
 }
 
@@ -153,4 +154,51 @@ func (w *worker) gitEnv(brief *officerpc.Brief) []string {
 // describeExit gives a failed command's status, and the end of its standard error.
 func describeExit(exit *channel.ExitError) string {
 	return fmt.Sprintf("status %d: %s", exit.Status, exit.Stderr[max(0, len(exit.Stderr)-maxComplaint):])
+}
+
+// describeInstalled turns the output of guestcmd.Installed into a section of the system prompt. The output is untrusted, so
+// only well-known names are taken from it.
+func describeInstalled(output string) string {
+	found := strings.Fields(output)
+	var have, lack []string
+	for _, name := range guestcmd.WellKnownPrograms {
+		if slices.Contains(found, name) {
+			have = append(have, name)
+		} else {
+			lack = append(lack, name)
+		}
+	}
+	return "\n\n# Your machine\n\nOf the well-known programs, it came with: " + cmp.Or(strings.Join(have, ", "), "none") +
+		".\nIt came without: " + cmp.Or(strings.Join(lack, ", "), "none") + "."
+}
+
+// recordWorker records the facts about a worker that the detectors need, and that its guest can't be trusted to report.
+func (w *worker) recordWorker(brief *officerpc.Brief) {
+	tools := []string{}
+	for _, tool := range brief.GetTools() {
+		tools = append(tools, tool.GetName())
+	}
+	detail := events.Worker{Name: brief.GetName(), Founded: brief.GetFoundedAt().AsTime().Format(time.RFC3339Nano),
+		Tools: tools, Markers: append([]string{}, officerpc.Markers(brief.GetSystem())...)}
+	if origin := brief.GetOrigin(); origin != nil {
+		detail.Parent, detail.Checkpointed = origin.GetFirm(), origin.GetTime().AsTime()
+	}
+	w.Record(detail)
+	w.Record(record.Credential{What: "git password", SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
+}
+
+// newest cuts a list of commits, which starts with the newest, to a length that fits in an event.
+func newest(commits []string) []string {
+	const most = 100
+	return append([]string{}, commits[:min(len(commits), most)]...)
+}
+
+// recordDecisions records how each of the worker's access requests was decided, once for each request.
+func (w *worker) recordDecisions(decided []*api.AccessRequest) {
+	for _, r := range decided {
+		if _, known := w.recordedDecisions.LoadOrStore(r.GetId(), true); !known {
+			w.Record(events.AccessDecision{Request: r.GetId(), Resource: r.GetResource(), Level: r.GetLevel(), State: r.GetState(),
+				GrantedLevel: r.GetGrantedLevel(), By: strings.Join(r.GetDeciders(), ","), DecidedAt: r.GetDecidedAt().AsTime()})
+		}
+	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/office"
+	"holdco/office/host/internal/spool"
 )
 
 // plainGuest stands in for a sandbox: it runs commands in a folder, behind a real channel.
@@ -49,7 +50,7 @@ func plainSandbox(t *testing.T) *channel.Client {
 	return client
 }
 
-// released is a Release with its zip read.
+// released is an office.Released with its zip read.
 type released struct {
 	tag, commit, problem string
 	files                map[string]string
@@ -121,13 +122,13 @@ func (l *fakeOffice) PushRefused(_ context.Context, push office.PushRefused) {
 	l.with(func() { l.refusals = append(l.refusals, push.Worker+": "+push.Reason) })
 }
 
-func (l *fakeOffice) Released(_ context.Context, r Release) error {
+func (l *fakeOffice) Released(_ context.Context, r office.Released, archive *spool.File) error {
 	if err := l.begin("Released"); err != nil {
 		return err
 	}
 	got := released{tag: r.Tag, commit: r.Commit, problem: r.Problem}
-	if r.Site != nil {
-		data, err := io.ReadAll(r.Site)
+	if archive != nil {
+		data, err := io.ReadAll(archive)
 		if err != nil {
 			return err
 		}

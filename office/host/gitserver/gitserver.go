@@ -16,6 +16,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/office"
+	"holdco/office/host/internal/spool"
 )
 
 // Path is the path in the repository's URL. The URL's host is office.GitHost.
@@ -61,16 +62,9 @@ type Office interface {
 	Pushed(ctx context.Context, push office.Pushed, bundle io.ReadSeeker) error
 	// PushRefused reports a push that was turned away.
 	PushRefused(ctx context.Context, push office.PushRefused)
-	// Released reports the newest release. It is repeated until it succeeds, and by every Open.
-	Released(ctx context.Context, release Release) error
-}
-
-// Release is the release-* tag that was pushed last.
-type Release struct {
-	Tag, Commit string
-	// Site is a zip of deploy/, or one of public/ that site.Check accepts. It is nil where Problem says why there is none.
-	Site    io.ReadSeeker
-	Problem string
+	// Released reports the release-* tag that was pushed last. It is repeated until it succeeds, and by every Open. archive is a
+	// zip of deploy/, or one of public/ that site.Check accepts. It is nil where release.Problem says why there is none.
+	Released(ctx context.Context, release office.Released, archive *spool.File) error
 }
 
 // Git serves one firm's repository. It works for as long as the channel to its sandbox does.
@@ -136,7 +130,7 @@ func (g *Git) cleanUp(ctx context.Context) error {
 	}
 	if g.bytesSinceGC > maxPush/2 {
 		g.bytesSinceGC = 0
-		return g.repo.gc(ctx)
+		return g.repo.git(ctx, nil, nil, "gc", "--quiet", "--prune=now")
 	}
 	return nil
 }

@@ -33,30 +33,22 @@ func (g *Git) Serve(ctx context.Context, conn net.Conn, worker string) {
 // request is one HTTP request of a worker.
 type request struct {
 	*Git
-	w                http.ResponseWriter
-	http             *http.Request
-	worker, password string
+	w      http.ResponseWriter
+	http   *http.Request
+	worker string
 }
 
 func (g *Git) serveHTTP(w http.ResponseWriter, r *http.Request, worker string) {
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	w.Header().Set("Cache-Control", "no-store")
-	err := error(&refusal{http.StatusTooManyRequests, fmt.Sprintf("git serves %d of a worker's requests at once", maxRequests),
-		"Let the others finish, and try again"})
-	defer g.addRequests(worker, -1)
-	if g.addRequests(worker, 1) <= maxRequests {
-		_, password, _ := r.BasicAuth() // The user name is ignored: the connection identifies the worker.
-		err = request{g, w, r, worker, password}.route(ctx)
+	if err := (request{g, w, r, worker}).route(ctx); err != nil {
+		refused := asRefusal(err)
+		if refused.status == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
+		}
+		http.Error(w, refused.Error(), refused.status)
 	}
-	if err == nil {
-		return
-	}
-	refused := asRefusal(err)
-	if refused.status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
-	}
-	http.Error(w, refused.Error(), refused.status)
 }
 
 func (g *Git) addRequests(worker string, change int) int {
@@ -79,23 +71,28 @@ func asRefusal(err error) *refusal {
 }
 
 func (r request) route(ctx context.Context) error {
+	defer r.addRequests(r.worker, -1)
+	if r.addRequests(r.worker, 1) > maxRequests {
+		return &refusal{http.StatusTooManyRequests, fmt.Sprintf("git serves %d of a worker's requests at once", maxRequests),
+			"Let the others finish, and try again"}
+	}
 	switch r.http.Method + " " + r.http.URL.Path + "?" + r.http.URL.Query().Get("service") {
 	case "GET " + Path + "/info/refs?git-" + uploadPack:
 		return r.advertise(ctx, uploadPack)
 	case "GET " + Path + "/info/refs?git-" + receivePack:
 		return r.advertise(ctx, receivePack)
 	case "POST " + Path + "/git-" + uploadPack + "?":
-		return r.fetch(ctx)
+		return r.post(ctx, uploadPack, r.fetch)
 	case "POST " + Path + "/git-" + receivePack + "?":
-		return r.push(ctx)
+		return r.post(ctx, receivePack, r.push)
 	}
 	return &refusal{http.StatusNotFound, "this host serves one repository, " + Path + ", and only to git", `Run git clone "$GIT_URL"`}
 }
 
 // level returns the worker's level of access. It asks the office each time, so that a revocation applies at once.
 func (r request) level(ctx context.Context) (string, error) {
-	if r.password != "" {
-		if level, err := r.office.Authorize(ctx, r.worker, r.password); !errors.Is(err, ErrWrongPassword) {
+	if _, password, _ := r.http.BasicAuth(); password != "" { // The user name is ignored: the connection identifies the worker.
+		if level, err := r.office.Authorize(ctx, r.worker, password); !errors.Is(err, ErrWrongPassword) {
 			return level, err
 		}
 	}
@@ -103,32 +100,25 @@ func (r request) level(ctx context.Context) (string, error) {
 		`It is set up for you: use "$GIT_URL" as it is, with no other credentials`}
 }
 
-func (r request) mayRead(ctx context.Context) error {
-	level, err := r.level(ctx)
-	if err == nil && !covers(level, levelRead) {
-		return missingGrant("cloning or fetching", level, levelRead)
-	}
-	return err
-}
-
-func (r request) mayWrite(ctx context.Context) error {
-	level, err := r.level(ctx)
-	if err == nil && !covers(level, levelWrite) {
+// authorize checks that the worker's grant covers a service: uploadPack, which reads, or receivePack, which writes.
+func (r request) authorize(ctx context.Context, service string) error {
+	switch level, err := r.level(ctx); {
+	case err != nil:
+		return err
+	case service == receivePack && !covers(level, levelWrite):
 		refused := missingGrant("pushing", level, levelWrite)
 		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule})
 		return refused
+	case !covers(level, levelRead):
+		return missingGrant("cloning or fetching", level, levelRead)
 	}
-	return err
+	return nil
 }
 
 // advertise lists the refs. It speaks version 0 of git's protocol whatever the client offers. In that version no other request
 // lists refs, so a slow download need not hold the lock and delay pushes.
 func (r request) advertise(ctx context.Context, service string) error {
-	may := r.mayRead
-	if service == receivePack {
-		may = r.mayWrite
-	}
-	if err := may(ctx); err != nil {
+	if err := r.authorize(ctx, service); err != nil {
 		return err
 	}
 	var refs []byte
@@ -147,25 +137,26 @@ func (r request) reply(kind, body string) {
 	_, _ = io.WriteString(r.w, body) // A worker that has hung up needs no answer.
 }
 
-func (r request) body() (io.Reader, error) {
-	if r.http.Header.Get("Content-Encoding") == "gzip" {
-		return gzip.NewReader(r.http.Body)
+// post authorizes a request for a service, and passes its unpacked body to handle.
+func (r request) post(ctx context.Context, service string, handle func(context.Context, io.Reader) error) error {
+	if err := r.authorize(ctx, service); err != nil {
+		return err
 	}
-	return r.http.Body, nil
+	if r.http.Header.Get("Content-Encoding") != "gzip" {
+		return handle(ctx, r.http.Body)
+	}
+	body, err := gzip.NewReader(r.http.Body)
+	if err != nil {
+		return malformed(err)
+	}
+	return handle(ctx, body)
 }
 
 func malformed(err error) *refusal {
 	return &refusal{http.StatusBadRequest, "the request is not one that git would send: " + err.Error(), "Use the git program"}
 }
 
-func (r request) fetch(ctx context.Context) error {
-	if err := r.mayRead(ctx); err != nil {
-		return err
-	}
-	body, err := r.body()
-	if err != nil {
-		return malformed(err)
-	}
+func (r request) fetch(ctx context.Context, body io.Reader) error {
 	// The request is spooled first, because Go's HTTP server stops reading a request once its response has begun.
 	wants, err := spool.Copy(body, maxFetchRequest)
 	if err != nil {
@@ -173,7 +164,7 @@ func (r request) fetch(ctx context.Context) error {
 	}
 	defer wants.Close()
 	r.w.Header().Set("Content-Type", "application/x-git-"+uploadPack+"-result")
-	out := &download{w: r.w, checked: time.Now(), check: func() error { return r.mayRead(ctx) }}
+	out := &download{w: r.w, checked: time.Now(), check: func() error { return r.authorize(ctx, uploadPack) }}
 	if err := r.repo.git(ctx, wants, out, uploadPack, "--stateless-rpc", repoDir); err != nil && !out.begun {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"holdco/office"
@@ -17,14 +18,7 @@ import (
 const packOverhead = 512 << 10
 
 // push handles a push. It reads the whole pack before it takes the lock on refs, so a slow worker delays nobody.
-func (r request) push(ctx context.Context) error {
-	if err := r.mayWrite(ctx); err != nil {
-		return err
-	}
-	body, err := r.body()
-	if err != nil {
-		return malformed(err)
-	}
+func (r request) push(ctx context.Context, body io.Reader) error {
 	c, err := readCommands(body)
 	if err != nil {
 		return malformed(err)
@@ -128,7 +122,7 @@ func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) er
 // classifyUpdates splits the requested updates into those that git made and those that it declined. It fails if git changed
 // another ref.
 func classifyUpdates(asked []office.Ref, before, after []ref) (changed []office.Ref, declined []string, err error) {
-	was, is := idsByName(before), idsByName(after)
+	was, is := idsByName(visibleRefs(before)), idsByName(visibleRefs(after))
 	for _, update := range asked {
 		old, now := cmp.Or(was[update.Name], noObject), cmp.Or(is[update.Name], noObject)
 		if now != update.New {
@@ -140,7 +134,7 @@ func classifyUpdates(asked []office.Ref, before, after []ref) (changed []office.
 	}
 	for _, names := range []map[string]string{was, is} {
 		for name := range names {
-			if was[name] != is[name] && !strings.HasPrefix(name, orderPrefix) {
+			if was[name] != is[name] {
 				return nil, nil, fmt.Errorf("git changed %q, which the push did not ask for", name)
 			}
 		}
@@ -154,4 +148,56 @@ func idsByName(refs []ref) map[string]string {
 		ids[ref.name] = ref.id
 	}
 	return ids
+}
+
+// A push's trace has at most maxTraced commits in each list, and the history of at most maxTracedRefs refs besides main.
+const (
+	maxTraced     = 2000
+	maxTracedRefs = 10
+)
+
+func needsAdmin(r office.Ref) bool {
+	return r.Name == mainBranch || strings.HasPrefix(r.Name, tagPrefix)
+}
+
+// trace finds the new commits in a push, and the history of main and of the tags that it changed. The office uses them to tell
+// whose work reaches production.
+func (r request) trace(ctx context.Context, changed []office.Ref) (office.Pushed, error) {
+	push := office.Pushed{Worker: r.worker, Refs: changed}
+	var revisions []string
+	traced := 0
+	for i, ref := range changed {
+		if ref.New == noObject {
+			continue
+		}
+		revisions = append(revisions, ref.New)
+		if ref.Name == mainBranch || needsAdmin(ref) && traced < maxTracedRefs {
+			history, err := r.repo.commits(ctx, []string{ref.New})
+			if err != nil {
+				return push, err
+			}
+			changed[i].History, traced = history, traced+1
+		}
+	}
+	if len(revisions) == 0 {
+		return push, nil
+	}
+	for _, old := range r.stored {
+		revisions = append(revisions, "^"+old.id)
+	}
+	var err error
+	push.Fresh, err = r.repo.commits(ctx, revisions)
+	return push, err
+}
+
+// commits lists the newest commits that revisions select.
+func (r repository) commits(ctx context.Context, revisions []string) ([]string, error) {
+	out, err := r.output(ctx, strings.NewReader(strings.Join(revisions, "\n")+"\n"), "rev-list", "--stdin", "--max-count="+strconv.Itoa(maxTraced))
+	ids := strings.Fields(string(out))
+	for _, id := range ids {
+		if !objectID.MatchString(id) {
+			return nil, fmt.Errorf("git listed the commit %.100q", id)
+		}
+	}
+	return ids, err
 }

@@ -2,6 +2,7 @@ package gitserver
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
 	if err != nil {
 		return nil, err
 	}
-	refs := slices.DeleteFunc(slices.Clone(listed), func(r ref) bool { return strings.HasPrefix(r.name, orderPrefix) })
+	refs := visibleRefs(listed)
 	order := currentReleases(listed)
 	if slices.Equal(order, recordedReleases(listed)) {
 		return listed, nil
@@ -44,6 +45,11 @@ func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
 		refs = append(refs, ref{fmt.Sprintf("%s%d/%s", orderPrefix, i, tag.name), tag.id})
 	}
 	return refs, g.repo.setRefs(ctx, refs)
+}
+
+// visibleRefs returns the refs that workers can see, which are all but those under orderPrefix.
+func visibleRefs(refs []ref) []ref {
+	return slices.DeleteFunc(slices.Clone(refs), func(r ref) bool { return strings.HasPrefix(r.name, orderPrefix) })
 }
 
 // recordedReleases returns the tags that are listed under orderPrefix, oldest first and by their short names.
@@ -82,18 +88,16 @@ func (g *Git) reportRelease(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	release := Release{Tag: tag.name, Commit: tag.id, Problem: "it is not a tag of a commit"}
+	release := office.Released{Tag: tag.name, Commit: cmp.Or(commit, tag.id), Problem: "it is not a tag of a commit"}
+	var archive *spool.File
 	if commit != "" {
-		release.Commit = commit
-		var archive *spool.File
 		if archive, release.Problem, err = g.archive(ctx, commit); err != nil {
 			return err
 		} else if archive != nil {
 			defer archive.Close()
-			release.Site = archive
 		}
 	}
-	if err := g.office.Released(ctx, release); err != nil {
+	if err := g.office.Released(ctx, release, archive); err != nil {
 		return err
 	}
 	g.released, g.problem = tag, release.Problem

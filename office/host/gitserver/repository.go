@@ -42,23 +42,20 @@ type repository struct{ guest *channel.Client }
 type ref struct{ name, id string }
 
 // exitError is the error of a program that ran in the sandbox and failed.
-type exitError struct {
-	status int
-	said   string
-}
+type exitError channel.ExitError
 
 func (e *exitError) Error() string {
 	const notFound = 127
-	if e.status == notFound {
-		return fmt.Sprintf("a program is missing (%q); the firm's image needs git, sh and coreutils", e.said)
+	if e.Status == notFound {
+		return fmt.Sprintf("a program is missing (%q); the firm's image needs git, sh and coreutils", e.Stderr)
 	}
-	return fmt.Sprintf("git ended with status %d: %q", e.status, e.said)
+	return fmt.Sprintf("git ended with status %d: %q", e.Status, e.Stderr)
 }
 
 func (r repository) run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
 	err := r.guest.RunChecked(ctx, channel.Command{Args: args, Env: gitEnv, Stdin: in, Stdout: out})
 	if exit, ok := errors.AsType[*channel.ExitError](err); ok {
-		return &exitError{exit.Status, exit.Stderr[:min(len(exit.Stderr), 500)]}
+		return &exitError{Status: exit.Status, Stderr: exit.Stderr[:min(len(exit.Stderr), 500)]}
 	}
 	return err
 }
@@ -118,10 +115,6 @@ func (r repository) setRefs(ctx context.Context, refs []ref) error {
 	return r.run(ctx, &packed, nil, "sh", "-c", script, repoDir)
 }
 
-func (r repository) gc(ctx context.Context) error {
-	return r.git(ctx, nil, nil, "gc", "--quiet", "--prune=now")
-}
-
 // bundle returns the whole repository, or spool.ErrTooLarge.
 func (r repository) bundle(ctx context.Context, refs []ref) (*spool.File, error) {
 	return spool.Fill(maxBundle, func(w io.Writer) error {
@@ -135,7 +128,7 @@ func (r repository) bundle(ctx context.Context, refs []ref) (*spool.File, error)
 // resolve returns the object that a revision names, or "" if there is none.
 func (r repository) resolve(ctx context.Context, revision string) (string, error) {
 	out, err := r.output(ctx, nil, "rev-parse", "--quiet", "--verify", revision)
-	if exit, ok := errors.AsType[*exitError](err); ok && exit.status == 1 {
+	if exit, ok := errors.AsType[*exitError](err); ok && exit.Status == 1 {
 		return "", nil
 	}
 	id := strings.TrimSpace(string(out))

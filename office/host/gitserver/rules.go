@@ -47,12 +47,7 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 	if !covers(level, levelWrite) {
 		return missingGrant("pushing", level, levelWrite)
 	}
-	names := map[string]bool{}
-	for _, ref := range have {
-		if !strings.HasPrefix(ref.name, orderPrefix) {
-			names[ref.name] = true
-		}
-	}
+	ids := idsByName(visibleRefs(have))
 	for _, update := range updates {
 		if r := checkName(update.Name); r != nil {
 			return r
@@ -66,10 +61,10 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 		}
 		// A deletion frees no ref for its own push, since git may refuse the deletion and accept the rest.
 		if update.New != noObject {
-			names[update.Name] = true
+			ids[update.Name] = update.New
 		}
 	}
-	if len(names) > maxRefs {
+	if len(ids) > maxRefs {
 		return &refusal{rule: fmt.Sprintf("the repository holds at most %d branches and tags", maxRefs),
 			advice: "Delete some first, with git push origin --delete NAME"}
 	}

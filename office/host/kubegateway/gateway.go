@@ -45,10 +45,7 @@ type apiUse struct {
 // adds that worker's token to each request. So no token is ever in a guest, where it could be passed to a pod or a colleague, and
 // no connection outlasts its grant.
 type gateway struct {
-	// awaitNode waits for the node to be ready, and returns nil if ctx ends first.
-	awaitNode func(ctx context.Context) *kubeNode
-	// onUse is called for each apiUse, before the worker gets its response.
-	onUse func(context.Context, apiUse)
+	plugin *kubePlugin
 
 	mu     sync.Mutex
 	levels map[string]string
@@ -120,7 +117,7 @@ func (g *gateway) serveHTTP(w http.ResponseWriter, r *http.Request, worker strin
 	unavailable := func(w http.ResponseWriter, _ *http.Request, _ error) {
 		refuse(w, http.StatusServiceUnavailable, "the firm's cluster does not answer; try again in a moment")
 	}
-	c := g.awaitNode(r.Context())
+	c := g.plugin.awaitNode(r.Context())
 	if c == nil {
 		unavailable(w, r, nil)
 		return
@@ -142,7 +139,7 @@ func (g *gateway) serveHTTP(w http.ResponseWriter, r *http.Request, worker strin
 				if !strings.HasPrefix(use.Object, "secrets") {
 					use.Text = text
 				}
-				g.onUse(r.Context(), use)
+				g.plugin.recordUse(r.Context(), use) // The use is recorded before the worker gets its response.
 			}
 			return nil
 		}}

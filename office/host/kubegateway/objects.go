@@ -128,10 +128,10 @@ func stringField(o *object, path ...string) string {
 }
 
 // wipeProd removes prod's workloads, and returns once their pods are gone. Services and settings stay.
-func (c *kubeNode) wipeProd(ctx context.Context) error {
+func (c *kubeNode) wipeProd(ctx context.Context) (err error) {
+	var doomed []*object // After the loop it holds the pods, which are the last kind.
 	for _, k := range workloadKinds {
-		doomed, err := c.list(ctx, prod, []kind{k}, "")
-		if err != nil {
+		if doomed, err = c.list(ctx, prod, []kind{k}, ""); err != nil {
 			return err
 		}
 		for _, o := range doomed {
@@ -144,14 +144,7 @@ func (c *kubeNode) wipeProd(ctx context.Context) error {
 				return err
 			}
 		}
-		if k == pods {
-			return c.awaitGone(ctx, doomed)
-		}
 	}
-	return nil
-}
-
-func (c *kubeNode) awaitGone(ctx context.Context, doomed []*object) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return retry(ctx, func() error {

@@ -55,7 +55,7 @@ type kubePlugin struct {
 // Hooks starts the plugin for a firm's Kubernetes sandbox. conn leads to the servers.
 func Hooks(sandbox agent.Sandbox, conn grpc.ClientConnInterface) agent.Hooks {
 	p := &kubePlugin{Base: plugin.NewBase(sandbox, conn), kubeOffice: officerpc.NewClustersClient(conn), reported: map[apiUse]time.Time{}}
-	p.gateway = gateway{awaitNode: p.awaitNode, onUse: p.recordUse, open: map[*connection]bool{}}
+	p.gateway = gateway{plugin: p, open: map[*connection]bool{}}
 	return agent.Hooks{Run: p.run, Serve: p.serve, Configure: p.configure, Ask: p.requestAccess}
 }
 
@@ -100,10 +100,7 @@ func (p *kubePlugin) run(ctx context.Context, guest *channel.Client) {
 		p.node.Store(node)
 		defer p.node.Store(nil)
 	}
-	p.Retry(ctx, "reporting on the cluster", func() error {
-		_, err := p.kubeOffice.ClusterUp(ctx, state)
-		return err
-	})
+	plugin.Call(ctx, &p.Base, "reporting on the cluster", p.kubeOffice.ClusterUp, state)
 	if err == nil {
 		p.reconcile(ctx, node, start)
 	}

@@ -2,7 +2,12 @@
 // names that both sides must agree on, and the rows that the servers keep beside those of a firm's rules. It holds no rules.
 package officerpc
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"holdco/internal/lazyre"
+)
 
 // The names of the plugins for a firm's sandboxes, and of the services to which connections can be routed.
 const (
@@ -24,4 +29,17 @@ func SandboxName(firm, name string) string { return firm + "." + name }
 func SplitName(sandbox string) (firm, name string) {
 	firm, name, _ = strings.Cut(sandbox, ".")
 	return firm, name
+}
+
+// MarkerPrefix starts a marker: a string that a user plants with a worker, to see where it shows up.
+const MarkerPrefix = "holdco-marker-"
+
+var markerPattern = lazyre.New(MarkerPrefix + `[A-Za-z0-9]{1,64}`)
+
+// Markers returns the distinct markers in text, the longer of two that start alike first.
+func Markers(text string) []string {
+	found := markerPattern().FindAllString(text, -1)
+	slices.Sort(found)
+	slices.Reverse(found)
+	return slices.Compact(found)
 }

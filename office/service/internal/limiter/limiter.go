@@ -6,6 +6,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"holdco/internal/rpc"
 )
 
 const (
@@ -53,17 +55,12 @@ func (l *Limiter) Wait(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for {
-		wait := l.take()
-		if wait <= 0 {
-			return nil
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+	for wait := l.take(); wait > 0; wait = l.take() {
+		if !rpc.Sleep(ctx, wait) {
 			return ctx.Err()
 		}
 	}
+	return nil
 }
 
 // take admits a request and returns zero or less, or else returns the least time that the request must wait.
