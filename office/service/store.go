@@ -37,7 +37,7 @@ func (f firm) List(kind protoreflect.FullName) []proto.Message {
 	return fsm.Values[proto.Message](f.view.Rows(kind, f.name+"/"))
 }
 
-// FinalRules and SecretHosts implement office.Operator.
+// FinalRules and SecretHosts are part of office.State.
 func (f firm) FinalRules() []*api.Rule {
 	return append(server.FinalRules(f.view), office.FinalRules(f, office.WantedSandbox{})...)
 }
