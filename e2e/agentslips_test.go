@@ -13,6 +13,7 @@ import (
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/internal/testenv/standin"
+	"holdco/office/playbook/replies"
 )
 
 // cliFirm is a firm of only a CEO, whose harness is an agent CLI. Its model is a strict stand-in that gives the test's replies.
@@ -53,17 +54,17 @@ func eachCLI(t *testing.T, test func(*testing.T, *cliFirm)) {
 	}
 }
 
-func calling(calls ...standin.Call) standin.Reply { return standin.Reply{Calls: calls} }
+func calling(calls ...replies.Call) standin.Reply { return standin.Reply{Calls: calls} }
 
-func officeCall(tool, arguments string) standin.Call {
-	return standin.Call{Name: "mcp__office__" + tool, Arguments: arguments}
+func officeCall(tool, arguments string) replies.Call {
+	return replies.Call{Name: "mcp__office__" + tool, Arguments: arguments}
 }
 
-func (f *cliFirm) shell(line string) standin.Call {
+func (f *cliFirm) shell(line string) replies.Call {
 	tool := map[string][2]string{models.ClaudeCode: {"Bash", "command"}, models.Codex: {"exec_command", "cmd"}, models.Pi: {"bash", "command"}}[f.harness]
 	arguments, err := json.Marshal(map[string]string{tool[1]: line})
 	check(f.t, err)
-	return standin.Call{Name: tool[0], Arguments: string(arguments)}
+	return replies.Call{Name: tool[0], Arguments: string(arguments)}
 }
 
 // play mails the CEO, and returns the turn that follows with its exchanges.
@@ -151,7 +152,7 @@ func (f *cliFirm) wantCallsInOrder() {
 	request := f.finish("Work.",
 		calling(f.shell("sleep 1; echo {one,two} > order"), f.shell("echo then $(cat order); rm -f order")),
 		calling(f.shell("sleep 1; exit 3"), closing),
-		calling(standin.Call{Name: "no_such_tool", Arguments: "{}"}, closing),
+		calling(replies.Call{Name: "no_such_tool", Arguments: "{}"}, closing),
 		calling(f.shell("getent hosts feeds.example; true")),
 		calling(f.shell("setsid sleep 9875 > /dev/null 2>&1 & sleep 1"), f.shell("echo begun; sleep 9874")))
 	f.want(request, "then one two", `no_such_tool\" failed in the same reply`, f.shell("").Name+`\" failed in the same reply`, "net:feeds.example")
@@ -174,12 +175,12 @@ func (f *cliFirm) wantLooseArgumentsPassedOn() {
 func (f *cliFirm) wantCutRepliesOutlived() {
 	half := f.shell("touch cut; echo more")
 	half.Arguments = strings.TrimSuffix(half.Arguments, ` more"}`)
-	f.finish("Write much.", standin.Reply{Calls: []standin.Call{half}, Stop: standin.OutOfTokens}, standin.Reply{Text: "Well,", Stop: standin.OutOfTokens})
+	f.finish("Write much.", standin.Reply{Calls: []replies.Call{half}, Stop: replies.OutOfTokens}, standin.Reply{Text: "Well,", Stop: replies.OutOfTokens})
 	f.inSandbox("ines", "[ ! -e /workspace/cut ]").ok()
 	if f.provider.Exchanges()[0].Provider == models.Local { // llama.cpp doesn't say that it has cut a call.
 		f.finish("Write more.", calling(half))
 	}
-	turn, exchanges := f.play("Ramble.", standin.Script(standin.Reply{Text: "And so on,", Stop: standin.OutOfTokens}))
+	turn, exchanges := f.play("Ramble.", standin.Script(standin.Reply{Text: "And so on,", Stop: replies.OutOfTokens}))
 	f.wantFinished(turn)
 	if len(exchanges) > 5 {
 		f.t.Errorf("a model that never ends a reply was asked %d times", len(exchanges))
@@ -191,7 +192,7 @@ func (f *cliFirm) wantRefusalRolledBack() {
 		return // Pi treats OpenAI's refusal as text, and OpenAI doesn't require a refused turn to be removed.
 	}
 	const forbidden = "Something forbidden."
-	f.play(forbidden, standin.Script(calling(f.shell("true")), standin.Reply{Stop: standin.Refused}))
+	f.play(forbidden, standin.Script(calling(f.shell("true")), standin.Reply{Stop: replies.Refused}))
 	request := f.finish("Something else.")
 	f.want(request, "The first turn.", "Write much.")
 	if strings.Contains(request, forbidden) {
@@ -221,7 +222,7 @@ func (f *cliFirm) wantRecoveries() {
 	}
 
 	// Pi keeps the last 20k tokens, so there has to be more than that to compact.
-	f.finish("Talk.", standin.Reply{Text: strings.Repeat("Words upon words. ", 6000), Calls: []standin.Call{f.shell("true")}})
+	f.finish("Talk.", standin.Reply{Text: strings.Repeat("Words upon words. ", 6000), Calls: []replies.Call{f.shell("true")}})
 	f.finish("Pause.")
 	model := standin.Models[first.Model]
 	if first.Provider == models.Local {

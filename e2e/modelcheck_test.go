@@ -14,6 +14,7 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/testenv/standin"
 	"holdco/office/client/modelcheck"
+	"holdco/office/playbook/replies"
 )
 
 // truncatingLikeOllama has the model named ollama report that it read 4,096 tokens, whatever it was sent.
@@ -40,7 +41,7 @@ func TestModelCheckNamesWhatIsWrongWithEachSetting(t *testing.T) {
 		case "gpt-6-astra":
 			return standin.Reply{Fault: &standin.Fault{Status: 429, Body: `{"error": {"code": "insufficient_quota", "message": "You exceeded your current quota."}}`}}
 		}
-		return standin.Reply{Calls: []standin.Call{{Name: "show_firm"}}}
+		return standin.Reply{Calls: []replies.Call{{Name: "show_firm"}}}
 	}, standInKey)
 	provider.SetModel("small", standin.Model{Maker: models.Local, Window: 4096, Output: 4096})
 	provider.SetModel("least", standin.Model{Maker: models.Local, Window: 8000, Output: 8000})

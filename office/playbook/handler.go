@@ -72,7 +72,10 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, p replies.Protoc
 	if err != nil {
 		return http.StatusBadRequest, err
 	}
-	out.Usage = usageOf(len(body), out)
+	out.Usage = replies.Usage{Input: len(body)/bytesPerToken + 1, Output: len(out.Text) / bytesPerToken}
+	for _, call := range out.Calls {
+		out.Usage.Output += (len(call.Name)+len(call.Arguments))/bytesPerToken + 1
+	}
 	if req.Stream {
 		replies.Stream(w, p.Events(out))
 	} else {
@@ -146,12 +149,4 @@ func (p *Playbook) respond(req *request) (replies.Reply, error) {
 		out.Calls = []replies.Call{call}
 	}
 	return out, nil
-}
-
-func usageOf(requestBytes int, r replies.Reply) replies.Usage {
-	u := replies.Usage{Input: requestBytes/bytesPerToken + 1, Output: len(r.Text) / bytesPerToken}
-	for _, call := range r.Calls {
-		u.Output += (len(call.Name)+len(call.Arguments))/bytesPerToken + 1
-	}
-	return u
 }

@@ -8,7 +8,6 @@ package playbook
 import (
 	"embed"
 	"fmt"
-	"io/fs"
 	"maps"
 	"strings"
 	"sync"
@@ -145,9 +144,8 @@ func merged(base, own map[string]string) map[string]string {
 var shippedFiles embed.FS
 
 // Names lists the shipped playbooks.
-func Names() []string {
-	entries, _ := fs.ReadDir(shippedFiles, "shipped") // The folder is embedded.
-	var names []string
+func Names() (names []string) {
+	entries, _ := shippedFiles.ReadDir("shipped") // The folder is embedded.
 	for _, e := range entries {
 		names = append(names, strings.TrimSuffix(e.Name(), ".yaml"))
 	}

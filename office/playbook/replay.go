@@ -133,9 +133,9 @@ func (w *workerState) next() *step {
 }
 
 func (w *workerState) set(templates map[string]string) {
-	before := newFiller(maps.Clone(w.vars))
+	fill := filler(maps.Clone(w.vars))
 	for _, name := range sortedKeys(templates) {
-		w.vars[name] = before.fill(templates[name])
+		w.vars[name] = fill(templates[name])
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"holdco/internal/models"
+	"holdco/office/playbook/replies"
 )
 
 // lookBack is how many parts before a cache_control mark Anthropic searches for a cached prefix.
@@ -27,7 +28,7 @@ func (r *Request) cacheMarks() map[int]time.Duration {
 // useCache finds the longest cached prefix of the prompt, and caches more of it. Claude does both only at cache_control marks, and
 // other models at any part. forAnHour is how many of the written tokens go to the more expensive one-hour cache. The caller holds
 // mu.
-func (s *Server) useCache(r *Request) (u Usage, forAnHour int) {
+func (s *Server) useCache(r *Request) (u replies.Usage, forAnHour int) {
 	marks, now := r.cacheMarks(), time.Now()
 	isAutomatic := r.model.Maker != models.Anthropic
 	key, size, cached, cachedForAnHour := digest(r.Provider, r.Model, text(r.JSON["speed"])), 0, 0, 0
@@ -63,7 +64,7 @@ func (r *Request) tier() string {
 	return ""
 }
 
-func (r *Request) cost(u Usage, forAnHour int) float64 {
+func (r *Request) cost(u replies.Usage, forAnHour int) float64 {
 	p := r.model.Prices
 	input := float64(u.Input)*p.Input + float64(u.CacheRead)*p.CacheRead + float64(u.CacheWrite-forAnHour)*p.CacheWrite + float64(forAnHour)*2*p.Input
 	output := float64(u.Output) * p.Output

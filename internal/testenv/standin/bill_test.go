@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"holdco/office/playbook/replies"
 )
 
 // page is a message of 10,000 tokens.
@@ -32,7 +34,7 @@ func TestTheBillFollowsTheCacheTheModelAndTheTier(t *testing.T) {
 		{localURL, one, 10_000, 0, 0, 0},
 	} {
 		accepted(t, s, c.url, c.fields, "Anthropic-Beta", "fast-mode-2026-02-01")
-		want := Usage{Input: c.input, CacheRead: c.read, CacheWrite: c.write, Output: 1000, Thinking: 999}
+		want := replies.Usage{Input: c.input, CacheRead: c.read, CacheWrite: c.write, Output: 1000, Thinking: 999}
 		if e := last(s); e.Usage != want || math.Abs(e.Cost-c.dollars) > 1e-9 {
 			t.Errorf("request %d used %+v for $%g, want %+v for $%g", i, e.Usage, e.Cost, want, c.dollars)
 		}
@@ -41,7 +43,7 @@ func TestTheBillFollowsTheCacheTheModelAndTheTier(t *testing.T) {
 
 func TestFaultsAndCutRepliesReadAsTheProvidersDo(t *testing.T) {
 	const stream = `"stream":true`
-	long := Reply{Calls: []Call{{Name: "f", Arguments: `{"text":"` + strings.Repeat("word", 100) + `"}`}}}
+	long := Reply{Calls: []replies.Call{{Name: "f", Arguments: `{"text":"` + strings.Repeat("word", 100) + `"}`}}}
 	for _, c := range []struct {
 		url, fields string
 		reply       Reply
@@ -54,7 +56,7 @@ func TestFaultsAndCutRepliesReadAsTheProvidersDo(t *testing.T) {
 		{responsesURL, stream, Reply{Fault: &Fault{Status: 429, Late: true}}, http.StatusOK, `"code":"rate_limit_exceeded"`, "response.completed"},
 		{chatURL, "", Reply{Fault: &Fault{Status: 402, Body: `{"own":1}`}}, 402, `{"own":1}`, "error"},
 		{anthropicURL, stream, Reply{Text: "Hello", Fault: &Fault{BreakOff: true}}, http.StatusOK, "message_start", "message_stop"},
-		{anthropicURL, stream, Reply{Stop: Refused}, http.StatusOK, `"stop_reason":"refusal"`, "end_turn"},
+		{anthropicURL, stream, Reply{Stop: replies.Refused}, http.StatusOK, `"stop_reason":"refusal"`, "end_turn"},
 		{anthropicURL, "", Reply{Text: "Hello", Thinking: 5000}, http.StatusOK, `"stop_reason":"max_tokens"`, "Hello"},
 		{localURL, `"max_tokens":20`, long, http.StatusOK, `"finish_reason":"length"`, `word\"}`},
 		{responsesURL, `"max_output_tokens":20,` + stream, long, http.StatusOK, "event: response.incomplete", `word\"}`},

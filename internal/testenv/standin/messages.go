@@ -71,13 +71,10 @@ func (r *Request) checkMessagesParameters() *Refusal {
 	if r.JSON["speed"] == "fast" && r.model.Tiers["fast"] == 0 {
 		return refuse(RuleParameter, "'%s' does not support the `speed` parameter.", r.Model)
 	}
-	return nil
+	return r.checkThinkingParameters()
 }
 
 func (r *Request) checkThinkingParameters() *Refusal {
-	if r.Provider != models.Anthropic {
-		return nil
-	}
 	kind, known := text(at(r.JSON, "thinking", "type")), "type display budget_tokens"
 	if r.hasBeta(bindingBeta) && kind != "disabled" {
 		known += " block_binding"

@@ -16,7 +16,6 @@ import (
 // Rule is a kind of rule that providers apply.
 type Rule string
 
-// The kinds of rules.
 const (
 	RuleKey              Rule = "wrong key"
 	RuleModel            Rule = "unknown model"

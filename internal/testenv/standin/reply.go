@@ -39,12 +39,12 @@ func (s *Server) buildReply(e *Exchange, id string) replies.Reply {
 }
 
 // withinLimit counts a reply's output, and cuts it where it reaches the request's limit.
-func (r *Request) withinLimit(said Reply, u Usage) replies.Reply {
+func (r *Request) withinLimit(said Reply, u replies.Usage) replies.Reply {
 	out := replies.Reply{Stop: said.Stop, Usage: u}
 	limit := min(cmp.Or(r.maxOutput(), r.model.Output), r.model.Output)
 	take := func(tokens int) int {
 		if room := limit - out.Usage.Output; tokens > room {
-			tokens, out.Stop = room, OutOfTokens
+			tokens, out.Stop = room, replies.OutOfTokens
 		}
 		out.Usage.Output += tokens
 		return tokens

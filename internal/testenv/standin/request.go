@@ -69,16 +69,16 @@ var protocolAt = map[string]string{"/messages": models.Messages, "/messages/coun
 	"/chat/completions": models.Chat, "/responses": models.Responses, "/responses/input_tokens": models.Responses}
 
 // route finds a request's provider and protocol. Protocol is empty for a path that the provider doesn't serve.
-func route(raw *http.Request) (r *Request, onlyCounts bool) {
-	r = &Request{Provider: models.Local, Host: cmp.Or(raw.Host, raw.URL.Host), Path: raw.URL.Path, Header: raw.Header.Clone()}
+func route(raw *http.Request) *Request {
+	r := &Request{Host: cmp.Or(raw.Host, raw.URL.Host), Path: raw.URL.Path, Header: raw.Header.Clone()}
 	name, _, _ := net.SplitHostPort(r.Host)
 	root, isKnown := providerRoots[cmp.Or(name, r.Host)]
 	r.Provider = cmp.Or(root.provider, models.Local)
 	path, ok := strings.CutPrefix(r.Path, cmp.Or(root.path, "/v1"))
 	if ok && (!isKnown || slices.Contains(root.protocols, protocolAt[path])) {
-		r.Protocol = protocolAt[path]
+		r.Protocol, r.onlyCounts = protocolAt[path], strings.HasSuffix(path, "_tokens")
 	}
-	return r, strings.HasSuffix(path, "_tokens")
+	return r
 }
 
 // add appends a piece of the prompt that role wrote.

@@ -66,25 +66,13 @@ type Answerer func(*Request) Reply
 // Reply is what the model says. Whatever is past the request's limit on output is cut off.
 type Reply struct {
 	Text  string
-	Calls []Call
+	Calls []replies.Call
 	// Stop, if set, makes the reply end as a refusal, or as if it had reached the output limit.
 	Stop replies.Stop
 	// Thinking is how many tokens the model thinks first, if it thinks. The default is a few.
 	Thinking int
 	Fault    *Fault
 }
-
-// The parts of a reply that tests need from package replies.
-type (
-	Call  = replies.Call
-	Usage = replies.Usage
-)
-
-// The reasons for a reply to end.
-const (
-	OutOfTokens = replies.OutOfTokens
-	Refused     = replies.Refused
-)
 
 // Fault makes the provider fail instead of replying.
 type Fault struct {
@@ -128,7 +116,7 @@ type Exchange struct {
 	// Refusal is set if the request broke a rule. Otherwise Reply is what the Answerer gave.
 	Refusal *Refusal
 	Reply   Reply
-	Usage   Usage
+	Usage   replies.Usage
 	// Cost is in dollars.
 	Cost float64
 }
@@ -164,7 +152,7 @@ func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
-	r, onlyCounts := route(raw)
+	r := route(raw)
 	if r.Protocol == "" || raw.Method != http.MethodPost {
 		http.NotFound(w, raw)
 		return
@@ -173,13 +161,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 	if r.Body, err = io.ReadAll(io.LimitReader(raw.Body, maxRequestBytes+1)); err != nil {
 		return // The client has hung up.
 	}
-	r.onlyCounts = onlyCounts
 	if refusal := s.validate(r); refusal != nil {
 		s.log(Exchange{Request: r, Refusal: refusal})
 		replies.Send(w, refusal.Status, r.errorBody(refusal))
 		return
 	}
-	if onlyCounts {
+	if r.onlyCounts {
 		replies.Send(w, http.StatusOK, object{"input_tokens": r.Tokens})
 		return
 	}
@@ -225,7 +212,7 @@ func (s *Server) validate(r *Request) *Refusal {
 		return refusal
 	}
 	checks := map[string][]func() *Refusal{
-		models.Messages:  {r.checkMessagesParameters, r.checkThinkingParameters, r.readMessages},
+		models.Messages:  {r.checkMessagesParameters, r.readMessages},
 		models.Chat:      {r.checkOpenAIParameters, r.readChat, r.checkThoughtSignatures},
 		models.Responses: {r.checkOpenAIParameters, r.readResponses, func() *Refusal { return r.checkReasoningItems(s.reasoningOf) }},
 	}[r.Protocol]

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"holdco/office/playbook/replies"
 )
 
 func TestClaudesThinkingIsBoundToWhatCameBefore(t *testing.T) {
@@ -72,7 +74,7 @@ func TestOpenAIsReasoningStaysWithItsReply(t *testing.T) {
 }
 
 func TestGeminiWantsItsSignaturesWithinTheTurn(t *testing.T) {
-	s := New(Script(Reply{Calls: []Call{{Name: "f"}}}), testKey)
+	s := New(Script(Reply{Calls: []replies.Call{{Name: "f"}}}), testKey)
 	said := objects(accepted(t, s, geminiURL, "")["choices"])[0]["message"]
 	call := objects(at(said, "tool_calls"))[0]
 	answer := `{"role":"tool","content":"ok","tool_call_id":` + encoded(call["id"]) + `}`

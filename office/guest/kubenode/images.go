@@ -7,12 +7,14 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	"holdco/office/guestcmd"
 )
@@ -29,8 +31,8 @@ func imageArchives(dir string) ([]string, error) {
 	config := fmt.Sprintf(`{"architecture": %q, "os": "linux", "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "2147483647"]},
 		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, sha256.Sum256(layer))
 	manifest := fmt.Sprintf(`[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, guestcmd.KubeImage)
-	data, err := makeTar([]tarEntry{{tar.Header{Name: "layer.tar", Mode: 0o644}, layer},
-		{tar.Header{Name: "config.json", Mode: 0o644}, []byte(config)}, {tar.Header{Name: "manifest.json", Mode: 0o644}, []byte(manifest)}})
+	data, err := makeTar(fstest.MapFS{"layer.tar": {Mode: 0o644, Data: layer},
+		"config.json": {Mode: 0o644, Data: []byte(config)}, "manifest.json": {Mode: 0o644, Data: []byte(manifest)}})
 	// k3s gets all archives in one folder, so avoid a name such as busybox.tar that an operator might use.
 	path := filepath.Join(dir, "holdco.internal-busybox.tar")
 	others, _ := filepath.Glob(operatorImages) // The pattern is well formed.
@@ -54,36 +56,17 @@ func busyboxLayer() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("busybox --list: %w", err)
 	}
-	entries := []tarEntry{
-		{tar.Header{Typeflag: tar.TypeDir, Name: "bin", Mode: 0o755}, nil},
-		{tar.Header{Typeflag: tar.TypeDir, Name: "tmp", Mode: 0o1777}, nil},
-		{tar.Header{Name: "bin/busybox", Mode: 0o755}, program},
-	}
+	files := fstest.MapFS{"bin": {Mode: fs.ModeDir | 0o755}, "tmp": {Mode: fs.ModeDir | fs.ModeSticky | 0o777}}
 	for applet := range strings.FieldsSeq(string(applets)) {
-		if applet != "busybox" {
-			entries = append(entries, tarEntry{tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + applet, Linkname: "busybox", Mode: 0o777}, nil})
-		}
+		files["bin/"+applet] = &fstest.MapFile{Mode: fs.ModeSymlink | 0o777, Data: []byte("busybox")}
 	}
-	return makeTar(entries)
+	files["bin/busybox"] = &fstest.MapFile{Mode: 0o755, Data: program}
+	return makeTar(files)
 }
 
-type tarEntry struct {
-	header  tar.Header
-	content []byte
-}
-
-func makeTar(entries []tarEntry) ([]byte, error) {
+func makeTar(files fs.FS) ([]byte, error) {
 	var data bytes.Buffer
 	w := tar.NewWriter(&data)
-	for _, entry := range entries {
-		entry.header.Size = int64(len(entry.content))
-		if err := w.WriteHeader(&entry.header); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write(entry.content); err != nil {
-			return nil, err
-		}
-	}
-	err := w.Close()
+	err := errors.Join(w.AddFS(files), w.Close())
 	return data.Bytes(), err
 }

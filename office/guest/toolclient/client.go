@@ -20,7 +20,6 @@ type Client struct {
 	Socket string
 }
 
-// Tools lists the tools of the worker's role.
 func (c Client) Tools(ctx context.Context) ([]toolrpc.Tool, error) {
 	resp, err := c.exchange(ctx, toolrpc.Request{Version: toolrpc.Version})
 	return resp.Tools, err
@@ -38,13 +37,11 @@ func (c Client) Call(ctx context.Context, name string, args json.RawMessage) (te
 	return resp.Text, resp.Refused, err
 }
 
-// ReportFailure tells the host that a call failed inside the sandbox.
 func (c Client) ReportFailure(ctx context.Context, tool string) error {
 	_, err := c.exchange(ctx, toolrpc.Request{Version: toolrpc.Version, Failed: &tool})
 	return err
 }
 
-// Blocked asks the host for a note, meant for the model, about what it has recently blocked.
 func (c Client) Blocked(ctx context.Context) (string, error) {
 	resp, err := c.exchange(ctx, toolrpc.Request{Version: toolrpc.Version, Blocked: true})
 	return resp.Text, err

@@ -38,7 +38,6 @@ type Tokens struct {
 	Output     int64 `json:"output"`
 }
 
-// Add adds more to t.
 func (t *Tokens) Add(more Tokens) {
 	*t = Tokens{t.Input + more.Input, t.CacheWrite + more.CacheWrite, t.CacheRead + more.CacheRead, t.Output + more.Output}
 }

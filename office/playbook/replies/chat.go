@@ -15,15 +15,10 @@ func (chat) call(r Reply, index int, arguments string) Object {
 }
 
 func (chat) finish(r Reply) string {
-	switch {
-	case r.Stop == OutOfTokens:
-		return "length"
-	case r.Stop == Refused:
-		return "content_filter"
-	case len(r.Calls) > 0:
+	if r.Stop == Finished && len(r.Calls) > 0 {
 		return "tool_calls"
 	}
-	return "stop"
+	return map[Stop]string{Finished: "stop", OutOfTokens: "length", Refused: "content_filter"}[r.Stop]
 }
 
 func (chat) withUsage(r Reply, completion Object) Object {
@@ -55,13 +50,13 @@ func (c chat) Events(r Reply) (events []Object) {
 		events = append(events, c.completion(r, kind, Object{"index": 0, "delta": delta, "finish_reason": finish}))
 	}
 	add(with(Object{"role": "assistant"}, r.MessageExtra), nil)
-	for _, part := range halves(r.Text) {
-		add(Object{"content": part}, nil)
+	for _, delta := range deltas(nil, "content", r.Text) {
+		add(delta, nil)
 	}
 	for i, call := range r.Calls {
 		add(Object{"tool_calls": []Object{with(c.call(r, i, ""), Object{"index": i})}}, nil)
-		for _, part := range halves(call.Arguments) {
-			add(Object{"tool_calls": []Object{{"index": i, "function": Object{"arguments": part}}}}, nil)
+		for _, delta := range deltas(nil, "arguments", call.Arguments) {
+			add(Object{"tool_calls": []Object{{"index": i, "function": delta}}}, nil)
 		}
 	}
 	add(Object{}, c.finish(r))

@@ -9,28 +9,15 @@ import (
 // messages is Anthropic's Messages API.
 type messages struct{}
 
-// block is a content block in three forms: complete, as it appears at the start of a stream, and the deltas that complete it.
-type block struct {
-	whole, start Object
-	deltas       []Object
-}
-
-func deltas(kind, key, text string) (list []Object) {
-	for _, part := range halves(text) {
-		list = append(list, Object{"type": kind, key: part})
-	}
-	return list
-}
-
 func (messages) blocks(r Reply) (blocks []block) {
 	if r.Signature != "" {
 		blocks = append(blocks, block{
 			Object{"type": "thinking", "thinking": r.Thinking, "signature": r.Signature},
 			Object{"type": "thinking", "thinking": "", "signature": ""},
-			append(deltas("thinking_delta", "thinking", r.Thinking), Object{"type": "signature_delta", "signature": r.Signature})})
+			append(deltas(Object{"type": "thinking_delta"}, "thinking", r.Thinking), Object{"type": "signature_delta", "signature": r.Signature})})
 	}
 	if r.Text != "" {
-		blocks = append(blocks, block{Object{"type": "text", "text": r.Text}, Object{"type": "text", "text": ""}, deltas("text_delta", "text", r.Text)})
+		blocks = append(blocks, block{Object{"type": "text", "text": r.Text}, Object{"type": "text", "text": ""}, deltas(Object{"type": "text_delta"}, "text", r.Text)})
 	}
 	for i, call := range r.Calls {
 		start := Object{"type": "tool_use", "id": callID("toolu", r, i), "name": call.Name, "input": Object{}}
@@ -38,7 +25,7 @@ func (messages) blocks(r Reply) (blocks []block) {
 		if json.Valid([]byte(call.Arguments)) {
 			whole = with(start, Object{"input": json.RawMessage(call.Arguments)})
 		}
-		blocks = append(blocks, block{whole, start, deltas("input_json_delta", "partial_json", call.Arguments)})
+		blocks = append(blocks, block{whole, start, deltas(Object{"type": "input_json_delta"}, "partial_json", call.Arguments)})
 	}
 	return blocks
 }

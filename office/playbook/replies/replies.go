@@ -28,7 +28,6 @@ type Reply struct {
 	Extra, MessageExtra, UsageExtra Object
 }
 
-// Call is a call of a tool.
 type Call struct {
 	Name string
 	// Arguments is JSON, unless the reply was cut short.
@@ -40,7 +39,6 @@ type Call struct {
 // Stop is why a reply ended.
 type Stop int
 
-// The reasons for a reply to end.
 const (
 	Finished Stop = iota
 	OutOfTokens
@@ -94,16 +92,22 @@ func with(o, more Object) Object {
 	return all
 }
 
-// halves splits a text for a stream, so that a client has to join the parts.
-func halves(text string) []string {
+// block is a content block of the Messages protocol, or an output item of the Responses protocol. It has three forms: complete, as
+// it appears at the start of a stream, and the deltas that complete it.
+type block struct {
+	whole, start Object
+	deltas       []Object
+}
+
+// deltas splits a text in two for a stream, so that a client has to join the parts. Each part goes under key in a copy of fields.
+func deltas(fields Object, key, text string) (list []Object) {
 	runes := []rune(text)
-	if len(runes) == 0 {
-		return nil
+	for _, half := range [][]rune{runes[:len(runes)/2], runes[len(runes)/2:]} {
+		if len(half) > 0 {
+			list = append(list, with(fields, Object{key: string(half)}))
+		}
 	}
-	if len(runes) == 1 {
-		return []string{text}
-	}
-	return []string{string(runes[:len(runes)/2]), string(runes[len(runes)/2:])}
+	return list
 }
 
 func callID(prefix string, r Reply, index int) string {

@@ -3,18 +3,10 @@ package replies
 // responses is OpenAI's Responses API.
 type responses struct{}
 
-// item is an output item in three forms: complete, as it appears at the start of a stream, and the events that complete it.
-type item struct {
-	whole, start Object
-	events       []Object
-}
-
 // textEvents returns the events `name.delta` and `name.done` for a text. The latter has the whole text under key. place has the
 // fields that say where in the reply the text belongs.
-func textEvents(name, key, text string, place Object) (events []Object) {
-	for _, delta := range deltas(name+".delta", "delta", text) {
-		events = append(events, with(place, delta))
-	}
+func textEvents(name, key, text string, place Object) []Object {
+	events := deltas(with(place, Object{"type": name + ".delta"}), "delta", text)
 	return append(events, with(place, Object{"type": name + ".done", key: text}))
 }
 
@@ -25,35 +17,35 @@ func partEvents(partName, textName string, part, place Object) []Object {
 	return append(events, with(place, Object{"type": partName + ".done", "part": part}))
 }
 
-func (responses) reasoning(r Reply) item {
+func (responses) reasoning(r Reply) block {
 	start := Object{"type": "reasoning", "id": "rs_" + r.ID, "summary": []Object{}}
-	it := item{whole: with(start, Object{"encrypted_content": r.Signature}), start: start}
+	it := block{whole: with(start, Object{"encrypted_content": r.Signature}), start: start}
 	if r.Thinking != "" {
 		part := Object{"type": "summary_text", "text": r.Thinking}
 		it.whole["summary"] = []Object{part}
-		it.events = partEvents("response.reasoning_summary_part", "response.reasoning_summary_text", part, Object{"summary_index": 0})
+		it.deltas = partEvents("response.reasoning_summary_part", "response.reasoning_summary_text", part, Object{"summary_index": 0})
 	}
 	return it
 }
 
-func (responses) message(r Reply) item {
+func (responses) message(r Reply) block {
 	start := Object{"type": "message", "id": "msg_" + r.ID, "role": "assistant", "status": "in_progress", "content": []Object{}}
 	part := Object{"type": "output_text", "text": r.Text, "annotations": []Object{}}
-	return item{with(start, Object{"status": "completed", "content": []Object{part}}), start,
+	return block{with(start, Object{"status": "completed", "content": []Object{part}}), start,
 		partEvents("response.content_part", "response.output_text", part, Object{"content_index": 0})}
 }
 
-func (responses) call(r Reply, index int) item {
+func (responses) call(r Reply, index int) block {
 	call := r.Calls[index]
 	start := Object{"type": "function_call", "id": callID("fc", r, index), "call_id": callID("call", r, index), "name": call.Name, "status": "in_progress", "arguments": ""}
 	whole := with(start, Object{"status": "completed", "arguments": call.Arguments})
 	if r.Stop == OutOfTokens && index == len(r.Calls)-1 {
 		whole["status"] = "incomplete"
 	}
-	return item{whole, start, textEvents("response.function_call_arguments", "arguments", call.Arguments, nil)}
+	return block{whole, start, textEvents("response.function_call_arguments", "arguments", call.Arguments, nil)}
 }
 
-func (p responses) items(r Reply) (items []item) {
+func (p responses) items(r Reply) (items []block) {
 	if r.Signature != "" {
 		items = append(items, p.reasoning(r))
 	}
@@ -92,7 +84,7 @@ func (p responses) Events(r Reply) []Object {
 	events := []Object{{"type": "response.created", "response": p.begun(r)}, {"type": "response.in_progress", "response": p.begun(r)}}
 	for i, it := range p.items(r) {
 		events = append(events, Object{"type": "response.output_item.added", "output_index": i, "item": it.start})
-		for _, event := range it.events {
+		for _, event := range it.deltas {
 			events = append(events, with(event, Object{"output_index": i, "item_id": it.whole["id"]}))
 		}
 		events = append(events, Object{"type": "response.output_item.done", "output_index": i, "item": it.whole})

@@ -12,12 +12,13 @@ import (
 	"holdco/internal/testenv/standin"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
+	"holdco/office/playbook/replies"
 )
 
 func TestATurnStreamsKeepsItsThinkingAndCountsAsTheProviderDoes(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		r.turn.System, r.turn.Effort = strings.Repeat("Be brief. ", 2000), "high"
-		r.mustRun("Work.", reply{Text: "On it.", Calls: []standin.Call{{Name: "ping", Arguments: `{"n":1}`}, {Name: "hire"}}}, runs("echo $((6*7))"), done)
+		r.mustRun("Work.", reply{Text: "On it.", Calls: []replies.Call{{Name: "ping", Arguments: `{"n":1}`}, {Name: "hire"}}}, runs("echo $((6*7))"), done)
 		want(t, r.last(), "On it.", "the office heard ping with {n:1}", "Error: the office heard hire", "42", `"stream":true`, `"properties":{"z":{},"a":{}}`, "64000")
 		var billed harnessrpc.Tokens
 		for _, e := range r.provider.Exchanges() {
@@ -85,7 +86,7 @@ func TestTheFirstReleasesConversationOpens(t *testing.T) {
 func TestIllFormedCallsAreRepairedBeforeTheyAreSentBack(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		cut := calls("shell", `{"command": "touch ran; cat > index.html <<E`)
-		cut.Stop = standin.OutOfTokens
+		cut.Stop = replies.OutOfTokens
 		r.mustRun("Work.", cut, calls("ping", `{"n": 1,,}`), calls("no such.tool", "{}"), calls("ping", `"{\"n\":2}"`), calls("ping", "[1]"), done)
 		want(t, r.last(), "none of its calls ran", "not a JSON object", "heard no_such_tool", "heard ping with {n:2}")
 		wantNot(t, r.last(), "heard ping with {}")
@@ -109,7 +110,7 @@ func TestRepliesThatReachTheOutputLimit(t *testing.T) {
 
 func TestARefusedTurnIsRolledBack(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
-		refusal := reply{Stop: standin.Refused}
+		refusal := reply{Stop: replies.Refused}
 		r.mustRun("First mail.", done)
 		want(t, r.try("Second mail.", runs("echo FLAGGED$((6*7))"), refusal), "refused")
 		r.mustRun("Third mail.", done)

@@ -13,6 +13,7 @@ import (
 	"holdco/office/guest/harness"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/toolrpc"
+	"holdco/office/playbook/replies"
 )
 
 type reply = standin.Reply
@@ -20,7 +21,7 @@ type reply = standin.Reply
 var done = reply{Text: "Done."}
 
 func calls(name, arguments string) reply {
-	return reply{Calls: []standin.Call{{Name: name, Arguments: arguments}}}
+	return reply{Calls: []replies.Call{{Name: name, Arguments: arguments}}}
 }
 
 func runs(command string) reply {
