@@ -380,7 +380,7 @@ func TestSecretsAreSwappedThroughAnUpstreamProxy(t *testing.T) {
 func TestAProxyIsAskedForNamesWhereTheOperatorSaysSo(t *testing.T) {
 	w := newWorld(t, func(w *world) {
 		w.guard.config.Proxy, w.guard.config.ProxyByName = must(url.Parse("http://squid:3128")), true
-		w.guard.config.Search = func(ctx context.Context, name string) ([]netip.Addr, error) { return w.resolve(ctx, name+".corp") }
+		w.guard.search = func(ctx context.Context, name string) ([]netip.Addr, error) { return w.resolve(ctx, name+".corp") }
 	})
 	tunnels, site := make(chan string, 10), must(net.Listen("tcp", "127.0.0.1:0"))
 	w.serveHTTP(site, echoRequest)

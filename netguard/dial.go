@@ -183,7 +183,7 @@ func (g *Guard) dialProxy(ctx context.Context) (net.Conn, error) {
 	var addrs []netip.Addr
 	if addr, err := netip.ParseAddr(proxy.Hostname()); err == nil {
 		addrs = append(addrs, addr)
-	} else if addrs, err = g.config.Search(ctx, proxy.Hostname()); err != nil {
+	} else if addrs, err = g.search(ctx, proxy.Hostname()); err != nil {
 		return nil, err
 	}
 	var targets []policy.Target

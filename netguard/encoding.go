@@ -66,7 +66,6 @@ func decodeReply(reply *http.Response) error {
 	}
 	reply.Body = readCloser{plain, func() error { plain.Close(); return body.Close() }}
 	reply.ContentLength = -1
-	reply.Header.Del("Content-Encoding")
-	reply.Header.Del("Content-Length")
+	deleteHeaders(reply.Header, "Content-Encoding", "Content-Length")
 	return nil
 }

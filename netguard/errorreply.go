@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -35,8 +36,9 @@ func (l *Link) refusal(dest destination, d policy.Decision) *errorReply {
 	case d.Layer != policy.BuiltinLayer:
 		text += " " + l.rules.Load().howToAsk
 	}
-	if d.Rule == "malformed" && d.Layer == policy.BuiltinLayer {
-		return &errorReply{http.StatusBadRequest, text}
+	statuses := map[string]int{"malformed": http.StatusBadRequest, "size": http.StatusRequestEntityTooLarge}
+	if status, ok := statuses[d.Rule]; ok && d.Layer == policy.BuiltinLayer {
+		return &errorReply{status, text}
 	}
 	return &errorReply{http.StatusForbidden, text}
 }
@@ -84,22 +86,18 @@ func (n *errorReply) write(w http.ResponseWriter, r *http.Request) {
 		// Anthropic's and OpenAI's clients both find the message in this shape.
 		h.Set("Content-Type", "application/json")
 		w.WriteHeader(n.status)
-		_ = json.NewEncoder(w).Encode(jsonObject{"type": "error", "error": jsonObject{"type": errorType(n.status), "message": n.text}})
+		_ = json.NewEncoder(w).Encode(jsonObject{"type": "error", "error": n.object()})
 	default:
 		http.Error(w, n.text, n.status)
 	}
 }
 
-func errorType(status int) string {
-	switch status {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
-		return "invalid_request_error"
-	case http.StatusPaymentRequired:
-		return "billing_error"
-	case http.StatusForbidden:
-		return "permission_error"
-	case http.StatusTooManyRequests:
-		return "rate_limit_error"
-	}
-	return "api_error"
+var errorTypes = map[int]string{
+	http.StatusBadRequest: "invalid_request_error", http.StatusRequestEntityTooLarge: "invalid_request_error",
+	http.StatusPaymentRequired: "billing_error", http.StatusForbidden: "permission_error", http.StatusTooManyRequests: "rate_limit_error",
+}
+
+// object returns the error as model APIs spell it in JSON.
+func (n *errorReply) object() jsonObject {
+	return jsonObject{"type": cmp.Or(errorTypes[n.status], "api_error"), "message": n.text}
 }

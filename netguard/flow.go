@@ -28,17 +28,13 @@ type flow struct {
 	dest         destination
 	permit       *permit
 	interception *interception
-	modelFailure *dialFailure // set if the flow is for the sandbox's own model, and that can't be dialled
+	// These two are set if the flow is for the sandbox's own model, and that can't be dialled.
+	modelFailure  error
+	modelDecision policy.Decision
 
 	mu        sync.Mutex
 	upstreams map[*conn]struct{}
 	failure   error
-}
-
-// dialFailure says why a destination can't be dialled at all.
-type dialFailure struct {
-	decision policy.Decision
-	cause    error
 }
 
 // clientFirstWait is how long netguard waits for a client's first bytes before it dials the server, in case the server speaks
@@ -123,9 +119,9 @@ func (f *flow) runWithOpening(early *conn) {
 	}
 	if f.link.rules.Load().own.isAt(dest) {
 		if d.Layer == policy.BuiltinLayer && d.Rule == "private-address" {
-			f.modelFailure = &dialFailure{d, errors.New(d.Reason)}
+			f.modelDecision, f.modelFailure = d, errors.New(d.Reason)
 		} else if d.Action == policy.Allow && err != nil {
-			f.modelFailure = &dialFailure{d, err}
+			f.modelDecision, f.modelFailure = d, err
 		}
 	}
 	switch {

@@ -50,7 +50,7 @@ var ErrThrottled = errors.New("the model's requests are throttled")
 
 // Usage is what one model request cost. Input leaves out the tokens written to or read from a cache.
 type Usage struct {
-	Input, CacheWrite, CacheRead, Output int64
+	record.Tokens
 	// Estimated is set if the provider didn't report all of the counts, and netguard guessed the rest.
 	Estimated bool
 	// Status is the provider's HTTP status, or 0 if no reply came. For an error inside a 200 reply, it is the status that the

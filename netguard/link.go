@@ -83,12 +83,12 @@ func (l *Link) Rejected(protocol string, to netip.AddrPort) {
 	if l.packetRate.Allow() {
 		l.recorder.write(about)
 	} else {
-		l.recorder.drop("packets", protocol+" "+to.String())
+		l.recorder.drop("packets", protocol+" "+to.String(), 1)
 	}
 }
 
 // Missed counts packets that capture rejected but had no time to read.
-func (l *Link) Missed(packets int) { l.recorder.dropMany("packets", "", int64(packets)) }
+func (l *Link) Missed(packets int) { l.recorder.drop("packets", "", int64(packets)) }
 
 // Close closes the link's sockets and connections, and waits for the hooks that are running, so
 // a hook must not call it. Each model request is settled by the time it returns.
@@ -116,7 +116,8 @@ func (l *Link) accept() {
 		_ = l.connectRate.Wait(l.ctx)
 		l.recorder.waitForRateLimit(l.ctx)
 		if !l.connections.TryAcquire(1) {
-			l.recorder.drop("connections", destinationOf(conn))
+			to, _ := originalDestination(conn) // zero if it is not known, and AppendTo then gives ""
+			l.recorder.drop("connections", string(to.AppendTo(nil)), 1)
 			reset(conn)
 			continue
 		}
@@ -126,15 +127,6 @@ func (l *Link) accept() {
 			l.serve(conn)
 		})
 	}
-}
-
-// destinationOf returns the address to which the guest sent a connection, or "" if that is not known.
-func destinationOf(conn net.Conn) string {
-	to, err := originalDestination(conn)
-	if err != nil {
-		return ""
-	}
-	return to.String()
 }
 
 // growStack grows a new goroutine's stack to the size that a flow needs. Growing a stack costs far less while it is still empty.

@@ -41,7 +41,7 @@ func (x *exchange) serveModel() {
 		x.about.EventKind = record.KindModel
 	}
 	if !l.modelRate.Allow() || !l.modelRequests.TryAcquire(1) {
-		l.recorder.drop("model_requests", x.authority())
+		l.recorder.drop("model_requests", x.authority(), 1)
 		tooManyRequests.write(x.w, x.r)
 		return
 	}
@@ -54,11 +54,10 @@ func (x *exchange) serveModel() {
 	}
 	switch {
 	case errors.Is(err, errBufferQuota):
-		l.recorder.drop("model_requests", x.authority())
+		l.recorder.drop("model_requests", x.authority(), 1)
 		tooManyRequests.write(x.w, x.r)
 	case errors.Is(err, errTooLarge):
-		d := policy.Refuse("size", "%v", err)
-		x.refuseWith(d, &errorReply{http.StatusRequestEntityTooLarge, l.refusal(x.dest, d).text})
+		x.refuse(policy.Refuse("size", "%v", err))
 	case err != nil:
 		x.refuse(policy.Refuse("malformed", "%v", err))
 	case !x.allowModel(otherPath, request.Features):
@@ -163,13 +162,10 @@ func (r *ruleset) hasOnlyOwnKeys(keys []string, dest destination) bool {
 // send a key even to a server that has no secret bound, such as a local one, and that key is removed too.
 func (x *exchange) dropOtherCredentials(otherPath bool) {
 	if x.about.Secrets == nil {
-		for _, name := range keyHeaders {
-			x.header.Del(name)
-		}
+		deleteHeaders(x.header, keyHeaders...)
 	}
-	for _, name := range slices.Concat(methodOverrides, []string{"Cookie", "Upgrade"}) {
-		x.header.Del(name)
-	}
+	deleteHeaders(x.header, methodOverrides...)
+	deleteHeaders(x.header, "Cookie", "Upgrade")
 	query := url.Values{}
 	for key, values := range x.r.URL.Query() {
 		if key == "beta" || key == "api-version" || otherPath && !strings.Contains(strings.ToLower(key), "key") {

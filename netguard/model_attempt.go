@@ -151,11 +151,8 @@ func (c *attempt) send(ctx context.Context) (*http.Response, error) {
 		return nil, err
 	}
 	// With either of these headers, net/http would resend the request if its connection broke, and the provider could bill twice.
-	c.header.Del("Idempotency-Key")
-	c.header.Del("X-Idempotency-Key")
-	for _, name := range hopHeaders {
-		c.header.Del(name)
-	}
+	deleteHeaders(c.header, "Idempotency-Key", "X-Idempotency-Key")
+	deleteHeaders(c.header, hopHeaders...)
 	c.header.Set("Accept-Encoding", "identity")
 	c.header.Set("Content-Type", "application/json") // because netguard checked the body as JSON
 	out.Header = c.header
@@ -172,13 +169,12 @@ func (c *attempt) usage(cut error) Usage {
 		u.LastLine = lastLine(messages[0].Text)
 	}
 	// Nothing is estimated for a request that the provider never got, or rejected before the model began to answer.
-	t := c.reply.Counted()
+	u.Tokens = c.reply.Counted
 	said := slices.ContainsFunc(messages, func(m inference.Message) bool { return m.Size() > 0 })
 	turnedDown := c.status >= http.StatusMultipleChoices || c.reply.Failure != "" && !c.sentContent && !said
 	if (c.status != 0 || c.sent.Load()) && !turnedDown {
-		t, u.Estimated = c.reply.Tokens()
+		u.Tokens, u.Estimated = c.reply.Tokens()
 	}
-	u.Input, u.CacheWrite, u.CacheRead, u.Output = t.Input, t.CacheWrite, t.CacheRead, t.Output
 	return u
 }
 
@@ -250,9 +246,8 @@ func (c *attempt) settle(cut error) {
 func (c *attempt) record(u Usage) {
 	l, about := c.link, c.about
 	about.ModelReply = &record.ModelReply{
-		Tokens:  record.Tokens{Input: u.Input, CacheWrite: u.CacheWrite, CacheRead: u.CacheRead, Output: u.Output},
 		Context: c.contextNumbers, Reply: l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages()),
-		Estimated: u.Estimated, Status: u.Status, Model: u.Model, Provider: u.Provider, FailureKind: u.Kind,
+		Tokens: u.Tokens, Estimated: u.Estimated, Status: u.Status, Model: u.Model, Provider: u.Provider, FailureKind: u.Kind,
 		Stop: c.reply.Stop, RefusalCategory: c.reply.Category, ReplyID: c.reply.ID,
 	}
 	for class, n := range map[string]int64{"input": u.Input, "cache_write": u.CacheWrite, "cache_read": u.CacheRead, "output": u.Output} {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
+
+	"holdco/record"
 )
 
 // fakeMeter is a Meter that sends each settled Usage to a channel.
@@ -78,7 +80,7 @@ const (
 	openAIEnd   = "data: [DONE]\r\n\r\n"
 )
 
-var exactUsage = Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 44, Status: 200, Model: "m-1"}
+var exactUsage = Usage{Tokens: record.Tokens{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 44}, Status: 200, Model: "m-1"}
 
 func stream(out http.ResponseWriter, events string) {
 	out.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
@@ -259,7 +261,7 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 				if outage := failure == "stream error"; outage != (u.Kind == "outage") {
 					w.Errorf("the kind is %q", u.Kind)
 				}
-				if u.Failure, u.Kind, u.LastLine = "", "", ""; u != (Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 5, Estimated: true, Status: 200, Model: "m-1"}) {
+				if u.Failure, u.Kind, u.LastLine = "", "", ""; u != (Usage{Tokens: record.Tokens{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 5}, Estimated: true, Status: 200, Model: "m-1"}) {
 					w.Errorf("settled %+v", u)
 				}
 			}, metered, func(w *world) {
@@ -299,9 +301,9 @@ func TestFailuresCostWhatTheProviderMayHaveCharged(t *testing.T) {
 		w.expect(fetch(c, modelPost("/v1/messages", helloStream, "Case: overloaded")), "503", "Overloaded")
 		w.expectUsage(Usage{Status: 200, Kind: "outage", Failure: "Overloaded", Throttled: true})
 		for name, want := range map[string]Usage{
-			"overloaded once opened":       {Input: 11, Output: 1},
-			"overloaded midway":            {Input: 11, Output: 5, Estimated: true},
-			"overloaded in hidden thought": {Input: 10, Estimated: true},
+			"overloaded once opened":       {Tokens: record.Tokens{Input: 11, Output: 1}},
+			"overloaded midway":            {Tokens: record.Tokens{Input: 11, Output: 5}, Estimated: true},
+			"overloaded in hidden thought": {Tokens: record.Tokens{Input: 10}, Estimated: true},
 		} {
 			w.expect(fetch(c, modelPost("/v1/messages", helloStream, "Case: "+name)), "200", "Overloaded")
 			if u := await(w, w.meter().settled); u.Input != want.Input || u.Output != want.Output || u.Estimated != want.Estimated {
@@ -309,7 +311,7 @@ func TestFailuresCostWhatTheProviderMayHaveCharged(t *testing.T) {
 			}
 		}
 		w.expect(fetch(c, modelPost("/v1/messages", hello, "Case: no count")), "200")
-		w.expectUsage(Usage{Input: 10, Output: 2, Estimated: true, Status: 200})
+		w.expectUsage(Usage{Tokens: record.Tokens{Input: 10, Output: 2}, Estimated: true, Status: 200})
 		w.expect(fetch(c, modelPost("/v1/messages", hello)), "503")
 		if u := await(w, w.meter().settled); u.Input != 10 || !u.Estimated || u.Status != 0 {
 			w.Errorf("a request that was sent and not answered settled as %+v", u)

@@ -125,7 +125,7 @@ func TestAModelServerMayHaveAPrivateName(t *testing.T) {
 		w.setAddresses("wiki.corp.example", "10.1.0.5")
 		listener, _ := w.listen("gateway.corp.example:4000")
 		w.serveHTTP(listener, func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, openAIWhole) })
-		w.guard.config.Search = func(ctx context.Context, name string) ([]netip.Addr, error) {
+		w.guard.search = func(ctx context.Context, name string) ([]netip.Addr, error) {
 			return w.resolve(ctx, name+".corp.example")
 		}
 	}

@@ -17,9 +17,7 @@ import (
 
 func (c *modelRequest) writeHeader(reply *http.Response) {
 	maps.Copy(c.w.Header(), reply.Header)
-	for _, name := range hopHeaders {
-		c.w.Header().Del(name)
-	}
+	deleteHeaders(c.w.Header(), hopHeaders...)
 	c.w.WriteHeader(reply.StatusCode)
 }
 

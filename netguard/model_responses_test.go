@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"holdco/record"
 )
 
 // events returns a stream with one server-sent event for each piece of JSON.
@@ -90,7 +92,7 @@ func TestGeminisCallsAndThinkingAreCounted(t *testing.T) {
 					`{"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":10,"completion_tokens":20,"total_tokens":530}}`, "[DONE]"))
 			})
 			w.expect(fetch(w.client(true), modelPost("/v1beta/openai/chat/completions", helloStream)), "200")
-			w.expectUsage(Usage{Input: 10, Output: 520, Status: 200})
+			w.expectUsage(Usage{Tokens: record.Tokens{Input: 10, Output: 520}, Status: 200})
 			w.awaitRecord("message", fmt.Sprintf(`tool_calls=[map[id:%s input:{"n":1} name:one] map[id:%s input:{"n":1} name:two]]`, ids[0], ids[1]))
 		})
 	}

@@ -85,7 +85,7 @@ func (c *modelRequest) sendError(n *errorReply) {
 		n.write(c.w, c.r)
 		return
 	}
-	data, _ := json.Marshal(jsonObject{"type": "error", "message": n.text, "error": jsonObject{"type": errorType(n.status), "message": n.text}})
+	data, _ := json.Marshal(jsonObject{"type": "error", "message": n.text, "error": n.object()})
 	c.writeEvent(fmt.Appendf(nil, "event: error\ndata: %s\n\n", data))
 }
 

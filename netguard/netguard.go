@@ -28,6 +28,7 @@
 package netguard
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -54,10 +55,6 @@ type Config struct {
 	Dial    func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
 	Roots   *x509.CertPool
 
-	// Search resolves the names of the proxy and of model APIs, which may need the host's DNS search list. It defaults to Resolve
-	// if that is set, and otherwise to the host's resolver.
-	Search func(ctx context.Context, name string) ([]netip.Addr, error)
-
 	// Proxy is an HTTP proxy through which to reach every public address.
 	Proxy *url.URL
 	// ProxyByName sends the proxy a host's name, and not its address, if a rule allows that name. The proxy is then trusted not
@@ -73,6 +70,8 @@ type Guard struct {
 	limits  limits
 	metrics *metrics
 	own     ownAddresses
+	// search resolves the names of the proxy and of model APIs, which may need the host's DNS search list.
+	search func(ctx context.Context, name string) ([]netip.Addr, error)
 }
 
 // New returns a Guard with no links.
@@ -83,20 +82,13 @@ func New(c Config) (*Guard, error) {
 	if p := c.Proxy; p != nil && (p.Scheme != "http" && p.Scheme != "https" || p.Hostname() == "") {
 		return nil, fmt.Errorf("%q is not a proxy's URL; write it like http://proxy.example.com:3128", p.Redacted())
 	}
-	if c.Log == nil {
-		c.Log = slog.New(slog.DiscardHandler)
-	}
 	if c.ProxyByName && c.Proxy == nil {
 		return nil, errors.New("--proxy-by-name needs a proxy; give --proxy too")
 	}
-	if c.Search == nil {
-		c.Search = c.Resolve
-	}
-	if c.Search == nil {
-		c.Search = systemSearch
-	}
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	search := c.Resolve
 	if c.Resolve == nil {
-		c.Resolve = systemResolve
+		c.Resolve, search = systemResolve, systemSearch
 	}
 	if c.Now == nil {
 		c.Now = time.Now
@@ -104,5 +96,5 @@ func New(c Config) (*Guard, error) {
 	if c.Dial == nil {
 		c.Dial = systemDial
 	}
-	return &Guard{config: c, limits: defaultLimits, metrics: newMetrics(c.Metrics), own: ownAddresses{list: net.InterfaceAddrs}}, nil
+	return &Guard{config: c, limits: defaultLimits, metrics: newMetrics(c.Metrics), own: ownAddresses{list: net.InterfaceAddrs}, search: search}, nil
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
 	"holdco/policy"
@@ -32,7 +34,6 @@ type recorder struct {
 
 	mu      sync.Mutex
 	dropped map[string]*record.Dropped // by limit, since the last report
-	report  *time.Timer                // set while dropped has entries
 	asked   *lru.Cache[endpoint, time.Time]
 }
 
@@ -94,18 +95,19 @@ func (r *recorder) ask(d policy.Decision, host string, port int) {
 	case r.askRate.Allow():
 		r.hooks.Ask(host, port)
 	default:
-		r.drop("asks", host)
+		r.drop("asks", host, 1)
 	}
 }
 
-// drop counts one item that the named limit turned away, with its destination. The counts are recorded once a second.
-func (r *recorder) drop(limit, destination string) { r.dropMany(limit, destination, 1) }
-
-// dropMany is drop for n items. The destination is "" if it is not known.
-func (r *recorder) dropMany(limit, destination string, n int64) {
+// drop counts n items that the named limit turned away. Their destination is "" if it is not known. The counts are recorded once
+// a second.
+func (r *recorder) drop(limit, destination string, n int64) {
 	r.metrics.dropped.WithLabelValues(limit).Add(float64(n))
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if len(r.dropped) == 0 {
+		time.AfterFunc(dropInterval, r.reportDrops)
+	}
 	d := r.dropped[limit]
 	if d == nil {
 		d = &record.Dropped{Limit: limit, ByDestination: map[string]int64{}}
@@ -116,18 +118,12 @@ func (r *recorder) dropMany(limit, destination string, n int64) {
 	if destination != "" && (d.ByDestination[destination] > 0 || len(d.ByDestination) < maxDestinations) {
 		d.ByDestination[destination] += n
 	}
-	if r.report == nil {
-		r.report = time.AfterFunc(dropInterval, r.reportDrops)
-	}
 }
 
 func (r *recorder) reportDrops() {
 	r.mu.Lock()
 	all := r.dropped
-	if r.report != nil {
-		r.report.Stop()
-	}
-	r.dropped, r.report = map[string]*record.Dropped{}, nil
+	r.dropped = map[string]*record.Dropped{}
 	r.mu.Unlock()
 	for _, d := range all {
 		r.write(*d)
@@ -145,4 +141,28 @@ func clip(text string, limit int) string {
 		return strings.ToValidUTF8(text[:limit], "") + "…"
 	}
 	return strings.ToValidUTF8(text, "\ufffd")
+}
+
+// metrics are shared by all of a host's links. No label has a value that a guest can choose.
+type metrics struct {
+	decisions, dropped, bytes, tokens *prometheus.CounterVec
+	connections                       prometheus.Gauge
+}
+
+func newMetrics(registry prometheus.Registerer) *metrics {
+	with := promauto.With(registry) // which accepts a nil registry
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: "holdco_netguard_" + name, Help: help}, labels)
+	}
+	m := &metrics{
+		decisions: counter("decisions_total", "Decisions on lookups, connections and requests.", "kind", "action"),
+		dropped:   counter("dropped_total", "Work and records turned away by a sandbox's limits.", "limit"),
+		bytes:     counter("bytes_total", "Bytes that guests sent and received, on connections that have ended.", "direction"),
+		tokens:    counter("tokens_total", "Model tokens, by class and by whether they are estimates.", "class", "estimated"),
+		connections: with.NewGauge(prometheus.GaugeOpts{
+			Name: "holdco_netguard_connections", Help: "Open connections from guests.",
+		}),
+	}
+	m.dropped.WithLabelValues("connections") // so that the metric is there before anything is dropped
+	return m
 }

@@ -41,6 +41,12 @@ var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Met
 // pathOverrides are the headers that replace a request's path or host. They are meant for proxies, and netguard removes them.
 var pathOverrides = []string{"X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "X-Host", "Forwarded"}
 
+func deleteHeaders(h http.Header, names ...string) {
+	for _, name := range names {
+		h.Del(name)
+	}
+}
+
 // handle serves one intercepted request. It passes a request for a model API to serveModel, and checks and forwards any other.
 func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 	l := f.link
@@ -49,14 +55,14 @@ func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 	if n := f.interception.errorReply; n != nil {
 		w.Header().Set("Connection", "close")
 		if f.modelFailure != nil {
-			x.reportUnreachable(f.modelFailure.decision, f.modelFailure.cause, n)
+			x.reportUnreachable(f.modelDecision, f.modelFailure, n)
 		} else {
 			n.write(w, r)
 		}
 		return
 	}
 	if !l.requests.TryAcquire(1) {
-		l.recorder.drop("requests", x.authority())
+		l.recorder.drop("requests", x.authority(), 1)
 		tooManyRequests.write(w, r)
 		return
 	}
@@ -152,23 +158,19 @@ func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool))
 		x.refuse(d)
 		return false
 	}
-	for _, name := range pathOverrides {
-		header.Del(name)
-	}
+	deleteHeaders(header, pathOverrides...)
 	x.decision, x.header = d, header
 	x.about.Secrets, x.secretSpellings = r.insertSecrets(header, used, x.dest)
 	if len(x.secretSpellings) > 0 {
 		// The reply is searched for secrets, which compression would hide.
 		header.Set("Accept-Encoding", "identity")
-		header.Del("Sec-Websocket-Extensions")
-		header.Del("Grpc-Accept-Encoding")
+		deleteHeaders(header, "Sec-Websocket-Extensions", "Grpc-Accept-Encoding")
 	}
 	return true
 }
 
-func (x *exchange) refuse(d policy.Decision) { x.refuseWith(d, x.link.refusal(x.dest, d)) }
-
-func (x *exchange) refuseWith(d policy.Decision, n *errorReply) {
+func (x *exchange) refuse(d policy.Decision) {
+	n := x.link.refusal(x.dest, d)
 	x.link.recorder.decision(d, x.about)
 	x.link.recorder.ask(d, x.dest.host, x.dest.port)
 	n.write(x.w, x.r)

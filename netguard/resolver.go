@@ -74,13 +74,8 @@ func (r *resolver) remember(name string, addr netip.Addr) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before, _ := r.givenNames.Get(addr)
-	names := []string{name}
-	for _, other := range before {
-		if other != name && len(names) < maxNamesPerAddr {
-			names = append(names, other)
-		}
-	}
-	r.givenNames.Add(addr, names)
+	others := slices.DeleteFunc(slices.Clone(before), func(other string) bool { return other == name })
+	r.givenNames.Add(addr, append([]string{name}, others[:min(len(others), maxNamesPerAddr-1)]...))
 }
 
 func (r *resolver) namesOf(addr netip.Addr) []string {
@@ -96,7 +91,7 @@ func (l *Link) resolveOnHost(ctx context.Context, name string) ([]netip.Addr, er
 	c, short := l.guard.config, !strings.Contains(name, ".")
 	isModel := slices.Contains(l.rules.Load().modelNames, name)
 	if isModel && short {
-		return c.Search(ctx, name)
+		return l.guard.search(ctx, name)
 	}
 	// Internal names are never given to the proxy, because they could only lead into the proxy's own network.
 	inner := short || slices.Contains([]string{".internal", ".local", ".localdomain", ".lan", ".arpa", ".svc"}, path.Ext(name))
@@ -108,7 +103,7 @@ func (l *Link) resolveOnHost(ctx context.Context, name string) ([]netip.Addr, er
 	}
 	addrs, err := c.Resolve(ctx, name)
 	if isModel && notFound(err) {
-		addrs, err = c.Search(ctx, name)
+		addrs, err = l.guard.search(ctx, name)
 	}
 	if byProxy && len(addrs) == 0 {
 		return leftToProxy, nil

@@ -72,7 +72,7 @@ func newRuleset(s Settings, private []netip.Prefix, log *slog.Logger) *ruleset {
 			r.modelNames, servers = append(r.modelNames, model.host), append(servers, policy.Target{Name: model.host, Port: model.port})
 		}
 	}
-	r.policy = s.Policy.WithPrivate(private).WithServers(servers)
+	r.policy = s.Policy.WithPrivate(private, servers...)
 	for _, secret := range s.Secrets {
 		if secret.Placeholder != "" {
 			// A value that was read from a terminal or a file ends in a newline, which is not valid in a header.
@@ -87,22 +87,14 @@ func newRuleset(s Settings, private []netip.Prefix, log *slog.Logger) *ruleset {
 	slices.SortStableFunc(r.secrets, func(a, b boundSecret) int { return len(b.Placeholder) - len(a.Placeholder) })
 	for _, route := range slices.SortedFunc(slices.Values(s.Routes), func(a, b Route) int { return cmp.Compare(a.Name, b.Name) }) {
 		name, err := policy.CanonicalHost(route.Name)
-		if err == nil && r.assignAddress(name) {
+		if addr := r.virtualAddress(name); err == nil && addr.IsValid() {
+			r.serviceNames[addr], r.services[name] = name, addr
 			r.routes[Route{name, route.Port}] = true
 		} else {
 			log.Warn("leaving out a route", "name", route.Name, "error", err)
 		}
 	}
 	return r
-}
-
-// assignAddress gives a routed service's name a virtual address, and reports whether one was free.
-func (r *ruleset) assignAddress(name string) bool {
-	addr := r.virtualAddress(name)
-	if addr.IsValid() {
-		r.serviceNames[addr], r.services[name] = name, addr
-	}
-	return addr.IsValid()
 }
 
 // virtualAddress returns an address for name that no other routed service has, or the zero Addr if none is left. It is derived

@@ -88,7 +88,7 @@ func (t *transcript) recordMessage(request, source string, m inference.Message, 
 	size := min(m.Size(), maxMessageText) + (1+parts)*recordOverhead
 	if !t.budget.AllowN(time.Now(), size) && t.budget.WaitN(t.linkCtx, size) != nil {
 		t.mu.Unlock()
-		t.recorder.drop("messages", "")
+		t.recorder.drop("messages", "", 1)
 		return 0
 	}
 	t.last++
@@ -105,7 +105,7 @@ func (t *transcript) recordMessage(request, source string, m inference.Message, 
 
 func describe(m inference.Message) record.Message {
 	const maxName = 128
-	d, room := record.Message{Role: clip(m.Role, maxName)}, maxMessageText
+	d, room := record.Message{Role: clip(m.Role, maxName), Clipped: m.Size() > maxMessageText}, maxMessageText
 	fit := func(text string) string {
 		kept := clip(text, room)
 		room = max(0, room-len(kept))
@@ -124,9 +124,6 @@ func describe(m inference.Message) record.Message {
 	}
 	for _, a := range m.Attachments {
 		addPart(&d, &d.Attachments, clip(a, 2*maxName))
-	}
-	if m.Size() > maxMessageText {
-		d.Clipped = true
 	}
 	return d
 }

@@ -195,7 +195,7 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 		fallback.Action = Ask
 	}
 	// A private range that the operator lists is opened only by a rule for its addresses, or for the exact name of a known server
-	// (WithServers). Otherwise "*", or any name whose owner points it at that range, would lead into the private network.
+	// (WithPrivate). Otherwise "*", or any name whose owner points it at that range, would lead into the private network.
 	t.Addr = CanonicalAddr(t.Addr)
 	what := t.closedKind()
 	if what != "" {

@@ -2,7 +2,7 @@
 // and the holdco command use it to check rules. Layers of rules and a time go in; an action comes out, with the rule and the
 // reason.
 //
-// Apart from reading profile files (load.go) it does no I/O: it never reads a clock, resolves a name or enforces anything.
+// It does no I/O: it never reads a clock, resolves a name or enforces anything.
 package policy
 
 import (
@@ -99,26 +99,17 @@ func Compile(layers []Layer, o Options) (*Policy, error) {
 }
 
 // WithPrivate returns a copy of p in which rules can allow addresses in the given private ranges, which the operator has listed.
-func (p *Policy) WithPrivate(ranges []netip.Prefix) *Policy {
+// It trusts the names of servers: a rule for exactly such a name also allows the name's address in those ranges. Each server has
+// a Name, and a Port that is 0 for any port.
+func (p *Policy) WithPrivate(ranges []netip.Prefix, servers ...Target) *Policy {
 	if p == nil {
 		return nil
 	}
 	q := *p
-	q.private = nil
+	q.private, q.servers = nil, servers
 	for _, prefix := range ranges {
 		q.private = append(q.private, canonicalPrefix(prefix))
 	}
-	return &q
-}
-
-// WithServers returns a copy of p that trusts these servers' names: a rule for exactly such a name also allows the name's address
-// in a range given to WithPrivate. Each server has a Name, and a Port that is 0 for any port.
-func (p *Policy) WithServers(servers []Target) *Policy {
-	if p == nil {
-		return nil
-	}
-	q := *p
-	q.servers = servers
 	return &q
 }
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -115,4 +116,57 @@ func checkReserve(reserve, limits *api.Resources) error {
 		over("memory", float64(reserve.GetMemory()), float64(limits.Memory)),
 		over("disk", float64(reserve.GetDisk()), float64(limits.Disk)),
 	)
+}
+
+// capabilities maps the Linux capabilities that a profile may name to their numbers. Each affects only the sandbox's own files,
+// processes and ports.
+var capabilities = map[string]uintptr{
+	"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "FSETID": 4, "KILL": 5, "SETGID": 6, "SETUID": 7, "NET_BIND_SERVICE": 10,
+}
+
+// Capabilities returns the numbers of the capabilities that a checked profile names.
+func Capabilities(p *api.Profile) []uintptr {
+	var numbers []uintptr
+	for _, name := range p.GetCapabilities() {
+		if number, ok := capabilities[name]; ok && !slices.Contains(numbers, number) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+func checkCapabilities(p *api.Profile) error {
+	if len(p.GetCapabilities()) > maxList {
+		return yamlfile.Fieldf("capabilities", "has more than %d entries", maxList)
+	}
+	for i, name := range p.GetCapabilities() {
+		key := fmt.Sprint("capabilities.", i)
+		if err := yamlfile.OneOf(key, name, slices.Sorted(maps.Keys(capabilities))...); err != nil {
+			return err
+		}
+		if name == "SETUID" && !slices.Contains(p.GetPermit(), "root") {
+			return yamlfile.Fieldf(key, "SETUID lets any command become root; list root under permit too, or leave it out")
+		}
+	}
+	return nil
+}
+
+const maxLabels = 64
+
+var (
+	labelKey   = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
+	labelValue = lazyre.New(`^[[:print:]]{0,255}$`)
+)
+
+// CheckLabels returns a *yamlfile.FieldError, at key, for the first fault in a host's labels.
+func CheckLabels(key string, labels map[string]string) error {
+	if len(labels) > maxLabels {
+		return yamlfile.Fieldf(key, "a host has at most %d labels", maxLabels)
+	}
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		if !labelKey.MatchString(name) || !labelValue.MatchString(labels[name]) {
+			return yamlfile.Fieldf(key, "%s is no valid label; a key has up to 63 letters, digits and ._/-, and a value up to 255 ASCII characters", yamlfile.Quote(name))
+		}
+	}
+	return nil
 }

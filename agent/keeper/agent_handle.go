@@ -191,7 +191,7 @@ func (h *Handle) Rejects(ctx context.Context) (*capture.Rejects, error) {
 	if err != nil {
 		return nil, fmt.Errorf("asking the keeper for the sandbox's sockets: %w", err)
 	}
-	return capture.OpenRejects(files[socketCount-1]), nil
+	return &capture.Rejects{File: files[socketCount-1]}, nil
 }
 
 // socketCount is how many sockets a keeper hands out: TCP, DNS and rejects, in that order.

@@ -3,7 +3,14 @@
 // most that size for each byte of the text.
 package pattern
 
-import "errors"
+import (
+	"errors"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"holdco/internal/lazyre"
+)
 
 const (
 	// MaxSize is the largest size of one pattern. A character counts as 1, times the number of repeats in a count such as {100}.
@@ -25,4 +32,54 @@ func (w *Work) Add(size int, text string) error {
 		return ErrTooMuchWork
 	}
 	return nil
+}
+
+// Glob is a valid pattern for a path, with *, **, ?, [a-z] and {a,b}.
+type Glob struct {
+	// Size is the pattern's length times the number of ways to choose among its {a,b} alternatives, since the matcher tries each.
+	Size int
+	text string
+}
+
+// ParseGlob reports false for a pattern with a bracket that is not closed.
+func ParseGlob(text string) (Glob, bool) {
+	return Glob{Size: choices(text) * len(text), text: text}, doublestar.ValidatePattern(text)
+}
+
+var braceInClass = lazyre.New(`\[[^\]]*[{,}\\]`)
+
+// choices counts the ways to choose among the alternatives in braces. The count is capped at MaxWork.
+func choices(text string) int {
+	if braceInClass.MatchString(text) { // The braces are then hard to pair up, but each comma at most doubles the count.
+		return min(1<<min(strings.Count(text, ","), 32), MaxWork)
+	}
+	// Each open brace counts the choices in its finished alternatives, and in its current alternative.
+	type group struct{ finished, current int }
+	open := []group{{current: 1}}
+	for i := 0; i < len(text); i++ {
+		switch top := &open[len(open)-1]; {
+		case text[i] == '\\':
+			i++
+		case text[i] == '{':
+			open = append(open, group{current: 1})
+		case text[i] == ',' && len(open) > 1:
+			*top = group{min(top.finished+top.current, MaxWork), 1}
+		case text[i] == '}' && len(open) > 1:
+			open = open[:len(open)-1]
+			outer := &open[len(open)-1]
+			outer.current = min(outer.current*(top.finished+top.current), MaxWork)
+		}
+	}
+	return open[0].current
+}
+
+// Match reports whether the glob matches the whole of name.
+func (g Glob) Match(name string, work *Work) (bool, error) {
+	if !strings.ContainsAny(g.text, `*?[{\`) {
+		return name == g.text, nil
+	}
+	if err := work.Add(g.Size, name); err != nil {
+		return false, err
+	}
+	return doublestar.MatchUnvalidated(g.text, name), nil
 }

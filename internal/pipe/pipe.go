@@ -4,11 +4,15 @@ package pipe
 
 import (
 	"cmp"
+	"context"
 	"io"
+	"log"
 	"net"
+	"net/http"
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -52,23 +56,20 @@ func Control(c syscall.Conn, use func(fd int) error) (failure error) {
 	return cmp.Or(err, failure)
 }
 
-// Join copies between a and b in both directions, and passes on each half-close. It then closes both, and returns how many bytes
-// each sent.
-func Join(a, b net.Conn) (fromA, fromB int64) {
-	oneWay := func(to, from net.Conn) int64 {
-		n, err := io.Copy(to, from)
+// Join copies between a and b in both directions, and passes on each half-close. It then closes both.
+func Join(a, b net.Conn) {
+	oneWay := func(to, from net.Conn) {
+		_, err := io.Copy(to, from)
 		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
 			to.Close()
 		}
-		return n
 	}
 	var done sync.WaitGroup
-	done.Go(func() { fromA = oneWay(b, a) })
-	fromB = oneWay(a, b)
+	done.Go(func() { oneWay(b, a) })
+	oneWay(a, b)
 	done.Wait()
 	a.Close()
 	b.Close()
-	return fromA, fromB
 }
 
 // Listener is a net.Listener whose connections come from calls of Give.
@@ -79,7 +80,6 @@ type Listener struct {
 	once   sync.Once
 }
 
-// NewListener returns a Listener whose Addr is addr.
 func NewListener(addr net.Addr) *Listener {
 	return &Listener{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
 }
@@ -93,7 +93,6 @@ func (l *Listener) Give(conn net.Conn) {
 	}
 }
 
-// Accept implements net.Listener.
 func (l *Listener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.conns:
@@ -103,11 +102,39 @@ func (l *Listener) Accept() (net.Conn, error) {
 	}
 }
 
-// Addr implements net.Listener.
 func (l *Listener) Addr() net.Addr { return l.addr }
 
-// Close implements net.Listener.
 func (l *Listener) Close() error {
 	l.once.Do(func() { close(l.closed) })
 	return nil
+}
+
+// ServeHTTP serves a guest's HTTP requests on conn with server, until conn or ctx ends, and then closes conn. The caller sets the
+// handler, and any timeout for a whole request.
+func ServeHTTP(ctx context.Context, conn net.Conn, server *http.Server) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer conn.Close()
+	context.AfterFunc(ctx, func() { conn.Close() })
+	listener := NewListener(conn.LocalAddr())
+	server.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = time.Minute, time.Minute, 16<<10
+	server.ErrorLog = log.New(io.Discard, "", 0) // a guest must not be able to fill the host's log
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed || state == http.StateHijacked {
+			listener.Close()
+		}
+	}
+	// A handler that has hijacked the connection, as for a WebSocket, outlasts Serve. The lock lets this function wait for it.
+	var busy sync.RWMutex
+	handler := server.Handler
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		busy.RLock()
+		defer busy.RUnlock()
+		handler.ServeHTTP(w, r)
+	})
+	go listener.Give(conn)
+	_ = server.Serve(listener) // it ends when the listener is closed
+	busy.Lock()
+	defer busy.Unlock()
 }

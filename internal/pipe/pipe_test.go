@@ -32,19 +32,20 @@ func hear(t *testing.T, conn net.Conn, want string) {
 	}
 }
 
-func join(a, b net.Conn) <-chan [2]int64 {
-	counts := make(chan [2]int64, 1)
+// join returns a channel that is closed when Join has returned.
+func join(a, b net.Conn) <-chan struct{} {
+	ended := make(chan struct{})
 	go func() {
-		fromA, fromB := Join(a, b)
-		counts <- [2]int64{fromA, fromB}
+		Join(a, b)
+		close(ended)
 	}()
-	return counts
+	return ended
 }
 
 func TestJoinLetsAReplyFollowAHalfClose(t *testing.T) {
 	client, a := pair(t)
 	b, server := pair(t)
-	counts, request := join(a, b), strings.Repeat("more than any buffer ", 100_000)
+	ended, request := join(a, b), strings.Repeat("more than any buffer ", 100_000)
 	go func() {
 		say(t, client, request)
 		if err := client.(*net.UnixConn).CloseWrite(); err != nil {
@@ -55,27 +56,25 @@ func TestJoinLetsAReplyFollowAHalfClose(t *testing.T) {
 	say(t, server, "reply")
 	server.Close()
 	hear(t, client, "reply")
-	if got := <-counts; got != [2]int64{int64(len(request)), 5} {
-		t.Error(got)
-	}
+	<-ended
 }
 
 func TestJoinClosesWhatCannotBeHalfClosed(t *testing.T) {
 	client, a := pair(t)
 	b, server := net.Pipe()
-	counts := join(a, b)
+	ended := join(a, b)
 	say(t, client, "bye")
 	client.Close()
 	hear(t, server, "bye")
-	<-counts
+	<-ended
 }
 
 func TestClosingOneSideEndsAJoin(t *testing.T) {
 	client, a := pair(t)
 	b, server := pair(t)
-	counts := join(a, b)
+	ended := join(a, b)
 	a.Close()
-	<-counts
+	<-ended
 	hear(t, client, "")
 	hear(t, server, "")
 }

@@ -24,7 +24,8 @@ func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 		return nil
 	}
 	if v.Kind() == reflect.Pointer {
-		return f.decode(n, pointee(v), key)
+		allocate(v)
+		return f.decode(n, v.Elem(), key)
 	}
 	switch target := v.Addr().Interface().(type) {
 	case *Value:
@@ -44,14 +45,11 @@ func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 	return f.decodeScalar(n, v, key)
 }
 
-func pointee(v reflect.Value) reflect.Value {
-	if v.Kind() != reflect.Pointer {
-		return v
-	}
-	if v.IsNil() {
+// allocate gives a nil pointer a zero value to point to, and leaves any other value alone.
+func allocate(v reflect.Value) {
+	if v.Kind() == reflect.Pointer && v.IsNil() {
 		v.Set(reflect.New(v.Type().Elem()))
 	}
-	return v.Elem()
 }
 
 func badValue(line int, key, format string, a ...any) *Error {
@@ -78,7 +76,6 @@ func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
 	if n.Kind != yaml.MappingNode {
 		return badValue(n.Line, key, `expected keys with values ("key: value"), not %s`, describe(n))
 	}
-	s := f.shapeOf(v.Type())
 	if v.Kind() == reflect.Map && v.IsNil() {
 		v.Set(reflect.MakeMap(v.Type()))
 	}
@@ -87,15 +84,15 @@ func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
 		child := join(key, name.Value)
 		f.keys[child] = location{line: name.Line, empty: isEmpty(value), file: f.overrideFile}
 		var err *Error
-		if index, ok := s.fields[name.Value]; ok {
+		if v.Kind() == reflect.Map {
+			err = f.decodeEntry(name, value, v, child)
+		} else if index, ok := f.fieldsOf(v.Type())[name.Value]; ok {
 			outer := f.verbatim
 			f.verbatim = outer || hasOption(v.Type().FieldByIndex(index), "verbatim")
-			err = f.decode(value, fieldAt(v, index), child)
+			err = f.decode(value, v.FieldByIndex(index), child)
 			f.verbatim = outer
-		} else if s.open {
-			err = f.decodeEntry(name, value, fieldAt(v, s.rest), child)
 		} else {
-			err = unknownKey(name, key, slices.Sorted(maps.Keys(s.fields)))
+			err = unknownKey(name, key, slices.Sorted(maps.Keys(f.fieldsOf(v.Type()))))
 		}
 		if err != nil {
 			return err
@@ -109,15 +106,10 @@ func (f *File) decodeEntry(name, value *yaml.Node, m reflect.Value, key string) 
 	if err := f.decodeScalar(name, k, key); err != nil {
 		return err
 	}
-	if m.IsNil() {
-		m.Set(reflect.MakeMap(m.Type()))
-	}
 	if earlier := m.MapIndex(k); earlier.IsValid() && f.overrideFile != "" {
 		v.Set(earlier)
 	}
-	if v.Kind() == reflect.Pointer {
-		pointee(v) // an entry with no value is still an entry
-	}
+	allocate(v) // an entry with no value is still an entry
 	err := f.decode(value, v, key)
 	m.SetMapIndex(k, v)
 	return err
@@ -137,55 +129,31 @@ func unknownKey(name *yaml.Node, parent string, valid []string) *Error {
 	return errorAt(name.Line, "%s; use %s", what, Choices(valid))
 }
 
-// shape says which field of a struct each key of a mapping is decoded into.
-type shape struct {
-	fields map[string][]int
-	open   bool  // set if keys that name no field go into a map
-	rest   []int // the index of that map's field; empty if the value itself is the map
-}
-
-// shapeOf returns the shape of a struct or a map type. It caches shapes, since a file may have 50,000 values of one type.
-func (f *File) shapeOf(t reflect.Type) *shape {
-	if s := f.shapes[t]; s != nil {
-		return s
+// fieldsOf returns, for each key that the struct type t takes, the index of the field that the key is decoded into. It caches its
+// results, since a file may have 50,000 values of one type.
+func (f *File) fieldsOf(t reflect.Type) map[string][]int {
+	if fields := f.fields[t]; fields != nil {
+		return fields
 	}
-	s := &shape{fields: map[string][]int{}, open: t.Kind() == reflect.Map}
-	if t.Kind() == reflect.Struct {
-		s.add(t, nil)
-	}
-	f.shapes[t] = s
-	return s
-}
-
-func (s *shape) add(t reflect.Type, parent []int) {
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	for i := range t.NumField() {
-		field, index := t.Field(i), append(slices.Clone(parent), i)
+	fields := map[string][]int{}
+	for field := range t.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		inline := hasOption(field, "inline")
-		switch {
-		case inline && field.Type.Kind() == reflect.Map:
-			s.open, s.rest = true, index
-		case inline:
-			s.add(field.Type, index)
-		case name == "" || name == "-" || !field.IsExported():
-		case s.fields[name] == nil || len(index) < len(s.fields[name]): // the outer field wins, as in Go
-			s.fields[name] = index
+		if hasOption(field, "inline") {
+			for name, index := range f.fieldsOf(field.Type) {
+				if fields[name] == nil { // the outer field wins, as in Go
+					fields[name] = slices.Concat(field.Index, index)
+				}
+			}
+		} else if name != "" && name != "-" && field.IsExported() {
+			fields[name] = field.Index
 		}
 	}
+	f.fields[t] = fields
+	return fields
 }
 
 func hasOption(field reflect.StructField, option string) bool {
 	return slices.Contains(strings.Split(field.Tag.Get("yaml"), ",")[1:], option)
-}
-
-func fieldAt(v reflect.Value, index []int) reflect.Value {
-	for _, i := range index {
-		v = pointee(v).Field(i)
-	}
-	return v
 }
 
 // decodeAny decodes into a field of type any, using only types that encoding/json can marshal.
@@ -234,8 +202,6 @@ func setScalar(v reflect.Value, text string) error {
 			return fmt.Errorf("%s is not a time with its zone; write it like 2030-01-31T17:00:00Z", Quote(text))
 		}
 		return nil
-	case *time.Duration:
-		return (*Duration)(target).UnmarshalText([]byte(text))
 	case encoding.TextUnmarshaler:
 		return target.UnmarshalText([]byte(text))
 	}
@@ -254,25 +220,17 @@ func setScalar(v reflect.Value, text string) error {
 			return fmt.Errorf("%s is not a number; write it like 2 or 0.5", Quote(text))
 		}
 		v.SetFloat(value)
-	case v.CanInt() || v.CanUint():
-		return setInteger(v, text)
+	case v.CanInt():
+		n, err := parseWhole(text)
+		if err != nil {
+			return err
+		}
+		if v.OverflowInt(n) {
+			return outOfRange(text)
+		}
+		v.SetInt(n)
 	default:
 		return fmt.Errorf("%s can't be given here", Quote(text))
-	}
-	return nil
-}
-
-func setInteger(v reflect.Value, text string) error {
-	n, err := parseWhole(text)
-	switch {
-	case err != nil:
-		return err
-	case v.CanInt() && !v.OverflowInt(n):
-		v.SetInt(n)
-	case v.CanUint() && n >= 0 && !v.OverflowUint(uint64(n)):
-		v.SetUint(uint64(n))
-	default:
-		return outOfRange(text)
 	}
 	return nil
 }

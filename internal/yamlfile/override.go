@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -43,9 +44,7 @@ func (v Value) Entries() (entries []Entry) {
 
 // Errorf returns an *Error at v's line. v must come from Entries.
 func (v Value) Errorf(format string, a ...any) error {
-	err := errorAt(v.node.Line, format, a...)
-	err.File = v.file
-	return err
+	return &Error{File: v.file, Line: v.node.Line, Msg: fmt.Sprintf(format, a...)}
 }
 
 // oneLine returns a node's text on one line.

@@ -147,9 +147,7 @@ func jsonNode(token json.Token) *yaml.Node {
 // expand returns a copy of a tree with its aliases expanded. The tree must have passed treeSize.add, which refuses an alias that
 // contains itself.
 func expand(n *yaml.Node) (*yaml.Node, *Error) {
-	if n.Kind == yaml.AliasNode {
-		return expand(n.Alias)
-	}
+	n = resolved(n)
 	switch tag := n.ShortTag(); {
 	case n.Style&yaml.TaggedStyle == 0:
 	case !strings.HasPrefix(tag, "!!"):

@@ -33,7 +33,7 @@ type File struct {
 	name   string
 	info   fs.FileInfo // nil for a file that was parsed from memory
 	keys   map[string]location
-	shapes map[reflect.Type]*shape
+	fields map[reflect.Type]map[string][]int // the cache of fieldsOf
 	// weight is the weight of the Document plus that of any overrides.
 	weight int
 	// verbatim is set while a field whose tag has the option "verbatim" is being decoded.
@@ -84,7 +84,7 @@ func parseDocument(name string, data []byte, info fs.FileInfo) (*Document, error
 
 // Decode decodes the document into a struct, as Load describes.
 func (d *Document) Decode(into any) (*File, error) {
-	f := &File{name: d.name, info: d.info, keys: map[string]location{}, shapes: map[reflect.Type]*shape{}, weight: d.weight}
+	f := &File{name: d.name, info: d.info, weight: d.weight, keys: map[string]location{}, fields: map[reflect.Type]map[string][]int{}}
 	if err := f.decode(d.root, reflect.ValueOf(into).Elem(), ""); err != nil {
 		err.File = d.name
 		return nil, err

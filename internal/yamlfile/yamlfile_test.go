@@ -27,7 +27,7 @@ type sample struct {
 	Tags   []string           `yaml:"tags"`
 	On     bool               `yaml:"on"`
 	Share  float64            `yaml:"share"`
-	Small  uint8              `yaml:"small"`
+	Small  int8               `yaml:"small"`
 	Roles  map[string]*limits `yaml:"roles"`
 	Extra  any                `yaml:"extra"`
 }

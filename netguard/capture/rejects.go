@@ -1,18 +1,23 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
-	"syscall"
+	"slices"
 
 	"golang.org/x/net/bpf"
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
+	"holdco/internal/guestnet"
 	"holdco/internal/sockfilter"
 )
 
@@ -23,16 +28,8 @@ const (
 )
 
 // Rejects is a packet socket that gets a copy of each packet that netguard doesn't serve: everything but DNS and TCP over IPv4.
-type Rejects struct{ file *os.File }
-
-// OpenRejects takes ownership of such a socket, for example after another process has passed it over.
-func OpenRejects(file *os.File) *Rejects { return &Rejects{file} }
-
-// SyscallConn implements syscall.Conn.
-func (r *Rejects) SyscallConn() (syscall.RawConn, error) { return r.file.SyscallConn() }
-
-// Close closes the socket, which ends Serve.
-func (r *Rejects) Close() error { return r.file.Close() }
+// Closing it ends Serve.
+type Rejects struct{ *os.File }
 
 // Abandon is a faster Close. Closing the last descriptor of a packet socket blocks for several kernel ticks. Abandon avoids that
 // by sending the descriptor in a message to a Unix socket that only the same message refers to, which the kernel garbage-collects
@@ -42,7 +39,7 @@ func (r *Rejects) Abandon() {
 	if err == nil {
 		defer unix.Close(ends[0]) // closed last, because this starts the garbage collection
 		defer unix.Close(ends[1])
-		_ = unix.Sendmsg(ends[0], []byte{0}, unix.UnixRights(int(r.file.Fd()), ends[1]), nil, 0) // if this fails, Close only takes longer
+		_ = unix.Sendmsg(ends[0], []byte{0}, unix.UnixRights(int(r.Fd()), ends[1]), nil, 0) // if this fails, Close only takes longer
 	}
 	r.Close()
 }
@@ -84,7 +81,7 @@ func listenForRejects(linkIndex int) (*Rejects, error) {
 		unix.Close(fd)
 		return nil, fmt.Errorf("setting up the packet socket: %w", err)
 	}
-	return OpenRejects(os.NewFile(uintptr(fd), "rejects")), nil
+	return &Rejects{os.NewFile(uintptr(fd), "rejects")}, nil
 }
 
 // Witness is told of rejected packets. netguard.Link implements it.
@@ -98,7 +95,7 @@ type Witness interface {
 // Serve reports each rejected packet to w until Close. It also answers IPv6 packets with an ICMP error, so that their senders
 // fail at once; the kernel doesn't, because IPv6 is off in this namespace.
 func (r *Rejects) Serve(w Witness) {
-	raw, err := r.file.SyscallConn()
+	raw, err := r.SyscallConn()
 	pace, buffer := rate.NewLimiter(packetsPerSecond, packetsPerSecond), make([]byte, snapLength)
 	for err == nil {
 		var p packet
@@ -124,4 +121,70 @@ func (r *Rejects) Serve(w Witness) {
 		}
 		_ = pace.Wait(context.Background()) // can't fail without a deadline
 	}
+}
+
+const icmp6PortUnreachable = 4
+
+var protocolNames = map[byte]string{unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp", unix.IPPROTO_ICMP: "icmp", unix.IPPROTO_ICMPV6: "icmp"}
+
+// packet describes a rejected packet. It is zero for routine traffic that is not an attempt to reach anything.
+type packet struct {
+	protocol string
+	to       netip.AddrPort
+	refusal  []byte // an ICMP error to send back, where the kernel sends none
+}
+
+// readPacket parses the start of an IP packet. The guest chose every byte of it.
+func readPacket(b []byte) packet {
+	switch {
+	case len(b) >= ipv4.HeaderLen && b[0]>>4 == ipv4.Version:
+		return readIPv4(b)
+	case len(b) >= ipv6.HeaderLen && b[0]>>4 == ipv6.Version:
+		return readIPv6(b)
+	}
+	return packet{}
+}
+
+func readIPv4(b []byte) packet {
+	protocol, to, body := b[9], netip.AddrFrom4([4]byte(b[16:])), b[min(int(b[0]&0xf)*4, len(b)):]
+	// A guest's kernel sends this when a DNS answer arrives after the program that asked has closed its socket.
+	if protocol == unix.IPPROTO_ICMP && to == guestnet.Gateway && len(body) > 0 && ipv4.ICMPType(body[0]) == ipv4.ICMPTypeDestinationUnreachable {
+		return packet{}
+	}
+	return describe(protocol, to, body)
+}
+
+func readIPv6(b []byte) packet {
+	protocol, to, body := b[6], netip.AddrFrom16([16]byte(b[24:])), b[ipv6.HeaderLen:]
+	// These are the multicast reports and router solicitations that every kernel sends.
+	if to.IsLinkLocalMulticast() && (protocol == unix.IPPROTO_ICMPV6 || protocol == unix.IPPROTO_HOPOPTS) {
+		return packet{}
+	}
+	p := describe(protocol, to, body)
+	isError := protocol == unix.IPPROTO_ICMPV6 && len(body) > 0 && ipv6.ICMPType(body[0]) < ipv6.ICMPTypeEchoRequest
+	if !to.IsMulticast() && !isError {
+		p.refusal = refuseIPv6(b)
+	}
+	return p
+}
+
+func describe(protocol byte, to netip.Addr, body []byte) packet {
+	var port uint16
+	if (protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_UDP) && len(body) >= 4 {
+		port = binary.BigEndian.Uint16(body[2:])
+	}
+	return packet{protocol: cmp.Or(protocolNames[protocol], fmt.Sprint("ip-", protocol)), to: netip.AddrPortFrom(to, port)}
+}
+
+// refuseIPv6 returns the ICMPv6 "port unreachable" packet that b's destination would send.
+func refuseIPv6(b []byte) []byte {
+	const hopLimit = 64
+	from, to := b[24:40], b[8:24]
+	message := icmp.Message{Type: ipv6.ICMPTypeDestinationUnreachable, Code: icmp6PortUnreachable, Body: &icmp.DstUnreach{Data: b}}
+	body, err := message.Marshal(icmp.IPv6PseudoHeader(from, to))
+	if err != nil {
+		return nil
+	}
+	header := []byte{ipv6.Version << 4, 0, 0, 0, byte(len(body) >> 8), byte(len(body)), unix.IPPROTO_ICMPV6, hopLimit}
+	return slices.Concat(header, from, to, body)
 }

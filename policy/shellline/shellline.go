@@ -4,6 +4,7 @@
 package shellline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -56,11 +57,8 @@ type reader struct {
 	err    error
 }
 
-func (r *reader) fail(err error) {
-	if r.err == nil {
-		r.err = err
-	}
-}
+// fail keeps the first error.
+func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 
 // countWork counts words toward maxWork, and reports whether reading may go on.
 func (r *reader) countWork(words ...string) bool {

@@ -24,7 +24,6 @@ type Events struct {
 	started bool
 }
 
-// NewEvents returns the events of r.
 func NewEvents(r io.Reader) *Events { return &Events{in: bufio.NewReader(r)} }
 
 // Next returns an event as soon as its last byte has arrived. On an error, including io.EOF, it also returns any unfinished

@@ -132,20 +132,14 @@ func eachBlock(request object, visit func(object)) {
 
 // addReferences adds a feature for content that the provider would have to fetch from a URL or from its own file storage.
 func (s featureSet) addReferences(block object) {
-	for _, location := range []string{
+	remote := text(block, "source", "type") == "url" || slices.ContainsFunc([]string{
 		text(block, "source", "url"), text(block, "file", "file_data"), text(block, "file", "fileData"), text(block, "file", "file_url"),
 		text(block, "file_data"), text(block, "input_audio", "data"),
-	} {
-		if isRemote(location) {
-			s.add("url_fetch")
-		}
-	}
+	}, isRemote)
 	for key, value := range block {
-		if strings.HasSuffix(key, "_url") && (isRemote(text(value)) || isRemote(text(value, "url"))) {
-			s.add("url_fetch")
-		}
+		remote = remote || strings.HasSuffix(key, "_url") && (isRemote(text(value)) || isRemote(text(value, "url")))
 	}
-	if text(block, "source", "type") == "url" {
+	if remote {
 		s.add("url_fetch")
 	}
 	if block["file_id"] != nil || at(block, "source", "file_id") != nil || at(block, "file", "file_id") != nil {

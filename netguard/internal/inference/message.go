@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"holdco/record"
 )
 
 // These ratios are used to estimate tokens when the provider reports no count.
@@ -17,23 +19,14 @@ const bytesPerToken, tokensPerAttachment = 4, 1600
 type Message struct {
 	Role           string
 	Text, Thinking string
-	Calls          []Call
-	Results        []Result
+	Calls          []record.ToolCall
+	Results        []record.ToolResult
 	// Attachments describe all other content, such as images, each by its type, size and digest.
 	Attachments []string
 }
 
-// Call is a model's use of a tool. Input is JSON.
-type Call struct{ ID, Name, Input string }
-
-// Result is a tool's answer to the call with that ID.
-type Result struct {
-	ID, Text string
-	Failed   bool
-}
-
 // Digest returns a hash of the message's content.
-func (m Message) Digest() (digest [sha256.Size]byte) {
+func (m Message) Digest() [sha256.Size]byte {
 	h := sha256.New()
 	write := func(label string, texts ...string) {
 		for _, s := range texts {
@@ -48,8 +41,7 @@ func (m Message) Digest() (digest [sha256.Size]byte) {
 		write("result", r.ID, r.Text, strconv.FormatBool(r.Failed))
 	}
 	write("attachment", m.Attachments...)
-	h.Sum(digest[:0])
-	return digest
+	return [sha256.Size]byte(h.Sum(nil))
 }
 
 // Size is the number of bytes of text in the message.
@@ -64,9 +56,11 @@ func (m Message) Size() int {
 	return n
 }
 
-// tokens estimates the message's size in tokens.
-func (m Message) tokens() int64 {
-	return int64((m.Size()+bytesPerToken-1)/bytesPerToken + tokensPerAttachment*len(m.Attachments))
+func estimateTokens(messages []Message) (n int64) {
+	for _, m := range messages {
+		n += int64((m.Size()+bytesPerToken-1)/bytesPerToken + tokensPerAttachment*len(m.Attachments))
+	}
+	return n
 }
 
 // readContext returns all of a request's messages. Each block of the system prompt becomes a separate message, because harnesses
@@ -94,10 +88,10 @@ func readMessage(in any) Message {
 			thoughts = append(thoughts, text(block, "thinking"))
 		case kind == "redacted_thinking":
 		case strings.HasSuffix(kind, "tool_use"):
-			m.Calls = append(m.Calls, Call{text(block, "id"), text(block, "name"), arguments(at(block, "input"))})
+			m.Calls = append(m.Calls, record.ToolCall{ID: text(block, "id"), Name: text(block, "name"), Input: arguments(at(block, "input"))})
 		case kind == "tool_result":
 			inner := readMessage(object{"content": at(block, "content")})
-			m.Results = append(m.Results, Result{text(block, "tool_use_id"), inner.Text, at(block, "is_error") == true})
+			m.Results = append(m.Results, record.ToolResult{ID: text(block, "tool_use_id"), Text: inner.Text, Failed: at(block, "is_error") == true})
 			m.Attachments = append(m.Attachments, inner.Attachments...)
 		case kind == "text" || kind == "input_text" || kind == "output_text" || kind == "refusal" || kind == "" && text(block) != "":
 			if s := cmp.Or(text(block, "text"), text(block, "refusal"), text(block)); s != "" {
@@ -114,10 +108,10 @@ func readMessage(in any) Message {
 		if custom := at(call, "custom"); custom != nil {
 			name, input = text(custom, "name"), object{"input": text(custom, "input")}
 		}
-		m.Calls = append(m.Calls, Call{text(call, "id"), name, arguments(input)})
+		m.Calls = append(m.Calls, record.ToolCall{ID: text(call, "id"), Name: name, Input: arguments(input)})
 	}
 	if id := text(in, "tool_call_id"); id != "" {
-		m.Results, m.Text = append(m.Results, Result{ID: id, Text: m.Text}), ""
+		m.Results, m.Text = append(m.Results, record.ToolResult{ID: id, Text: m.Text}), ""
 	}
 	return m
 }

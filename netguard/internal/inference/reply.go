@@ -11,15 +11,13 @@ import (
 	"strings"
 
 	"holdco/internal/models"
+	"holdco/record"
 )
 
 const (
 	maxParts = 4096     // blocks or tool calls in one reply
 	maxKept  = 16 << 20 // bytes of a stream's content
 )
-
-// Tokens is what a request cost. Input leaves out what was written to or read from a cache.
-type Tokens struct{ Input, CacheWrite, CacheRead, Output int64 }
 
 // Reply accumulates what a provider's reply says, from its whole body or event by event.
 type Reply struct {
@@ -30,11 +28,12 @@ type Reply struct {
 	Category string
 	// Ended is set once the reply has reached its proper end.
 	Ended bool
+	// Counted is the tokens that the provider has reported so far.
+	Counted record.Tokens
 
 	request            *Request
 	fault              any  // the error that Failure is from
 	refused            bool // set if the reply has OpenAI's "refusal" content
-	tokens             Tokens
 	hasInput, hasFinal bool
 	whole              []any               // messages that came in one piece
 	parts              map[partKey]*part   // the pieces of streamed messages
@@ -68,7 +67,6 @@ type part struct {
 	text, thinking, input strings.Builder
 }
 
-// NewReply returns an empty Reply to r.
 func (r *Request) NewReply() *Reply {
 	return &Reply{request: r, parts: map[partKey]*part{}, calls: map[partKey]partKey{}}
 }

@@ -84,12 +84,7 @@ func callInput(item any) any {
 	if text(item, "type") == "custom_tool_call" { // Its input is free text.
 		return object{"input": text(item, "input")}
 	}
-	for _, key := range []string{"arguments", "action", "operation"} {
-		if input := at(item, key); input != nil {
-			return input
-		}
-	}
-	return nil
+	return cmp.Or(at(item, "arguments"), at(item, "action"), at(item, "operation"))
 }
 
 func (r *Reply) responsesEvent(o object) EventKind {

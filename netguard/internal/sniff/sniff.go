@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -86,10 +87,8 @@ func startsWith(in *bufio.Reader, prefix string) bool {
 // startsRequest reports whether in starts like an HTTP request. It recognizes the usual methods however the bytes arrive, and any
 // other method if the whole request line has already arrived.
 func startsRequest(in *bufio.Reader) bool {
-	for _, method := range methods {
-		if startsWith(in, method+" ") {
-			return true
-		}
+	if slices.ContainsFunc(methods, func(method string) bool { return startsWith(in, method+" ") }) {
+		return true
 	}
 	ahead, _ := in.Peek(in.Buffered())
 	line, _, whole := bytes.Cut(ahead, []byte("\n"))
