@@ -42,7 +42,7 @@ var (
 // Workspace. Its errors match fs.ErrNotExist, fs.ErrPermission, ErrNotRegular or ErrTooLarge where one
 // applies; w never gets more than limit bytes.
 func (c *Client) ReadFile(ctx context.Context, path string, limit int64, w io.Writer) error {
-	out := &limitWriter{w: w, left: limit, full: fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, limit)}
+	out := &LimitedWriter{W: w, Left: limit, Full: fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, limit)}
 	return c.fileCommand(ctx, "read", path, Command{Args: []string{GuestBinary, ReadCommand, path}, Stdout: out})
 }
 
@@ -53,7 +53,7 @@ func (c *Client) WriteFile(ctx context.Context, path string, mode fs.FileMode, r
 }
 
 func (c *Client) fileCommand(ctx context.Context, op, path string, cmd Command) error {
-	cmd.Helper, cmd.Stderr = true, &limitWriter{w: io.Discard, left: maxPayload, full: ErrProtocol}
+	cmd.Helper, cmd.Stderr = true, &LimitedWriter{W: io.Discard, Left: maxPayload, Full: ErrProtocol}
 	err := c.RunChecked(ctx, cmd)
 	if err == nil {
 		return nil
@@ -64,17 +64,17 @@ func (c *Client) fileCommand(ctx context.Context, op, path string, cmd Command) 
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-// limitWriter passes on up to left bytes, and fails a write beyond that with the error full.
-type limitWriter struct {
-	w    io.Writer
-	left int64
-	full error
+// LimitedWriter bounds a guest's output. It passes up to Left bytes to W, and fails a write beyond that with the error Full.
+type LimitedWriter struct {
+	W    io.Writer
+	Left int64
+	Full error
 }
 
-func (l *limitWriter) Write(p []byte) (int, error) {
-	if int64(len(p)) > l.left {
-		return 0, l.full
+func (l *LimitedWriter) Write(p []byte) (int, error) {
+	if int64(len(p)) > l.Left {
+		return 0, l.Full
 	}
-	l.left -= int64(len(p))
-	return l.w.Write(p)
+	l.Left -= int64(len(p))
+	return l.W.Write(p)
 }

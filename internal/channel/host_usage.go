@@ -18,7 +18,7 @@ const (
 // Usage asks init for a report. Init samples its processes for a moment, and needs no new process to answer.
 func (c *Client) Usage(ctx context.Context) (Usage, error) {
 	var report bytes.Buffer
-	out := &limitWriter{w: &report, left: maxUsage, full: fmt.Errorf("%w: a report of over %d bytes", ErrProtocol, maxUsage)}
+	out := &LimitedWriter{W: &report, Left: maxUsage, Full: fmt.Errorf("%w: a report of over %d bytes", ErrProtocol, maxUsage)}
 	if _, err := c.call(ctx, request{Usage: true}, Command{Stdout: out}); err != nil {
 		return Usage{}, err
 	}

@@ -55,7 +55,7 @@ func (s *service) keepReadable(f firm) {
 func (caller callingSandbox) checkEarlierLayers(next *officerpc.Checkpoint) error {
 	layers := next.GetLayers()
 	for _, layer := range layers[:max(len(layers)-1, 0)] {
-		if !hasBlob(caller.savedFiles().GetLayers(), layer) {
+		if !hasBlob(caller.savedFiles(caller.worker).GetLayers(), layer) {
 			return status.Errorf(codes.NotFound, "the blob %.80q is no layer of this worker's last checkpoint", layer.GetDigest())
 		}
 	}

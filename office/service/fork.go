@@ -58,7 +58,7 @@ func (o officeAPI) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequ
 		if _, err := o.findFirm(ctx, d.view, d.name); err != nil {
 			return err
 		} else if d.live() == nil {
-			return status.Errorf(codes.FailedPrecondition, "the firm has ended; `holdco firm checkpoints %s` lists those that it took while it ran", d.name)
+			return preconditionError("the firm has ended; `holdco firm checkpoints %s` lists those that it took while it ran", d.name)
 		}
 		asked.Step = office.LastStep(d) + 1
 		return d.apply(office.AskCheckpoint{Label: r.GetLabel()})

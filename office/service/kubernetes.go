@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -139,9 +137,9 @@ func (p productionAPI) inspect(ctx context.Context, name, path string, question,
 	case err != nil:
 		return err
 	case f.production() != kubernetes{}:
-		return status.Errorf(codes.FailedPrecondition, "%s has a static site; only a firm with `production: kubernetes` has workloads", name)
+		return preconditionError("%s has a static site; only a firm with `production: kubernetes` has workloads", name)
 	case !office.KubeUp(f):
-		return status.Errorf(codes.FailedPrecondition, "the cluster of %s is not running; `holdco firm steps %[1]s` shows whether it is starting or gone", name)
+		return preconditionError("the cluster of %s is not running; `holdco firm steps %[1]s` shows whether it is starting or gone", name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()

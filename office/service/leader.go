@@ -51,6 +51,16 @@ func liveFirms(view *fsm.View) (names []string) {
 	return names
 }
 
+// pulseNeeded is a list for runForEach. It has one name while any firm is running, so that the leader measures halts only then.
+func pulseNeeded(view *fsm.View) []string {
+	for _, f := range firmsWith(view, &officerpc.Live{}) {
+		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {
+			return []string{"pulse"}
+		}
+	}
+	return nil
+}
+
 // runForEach keeps one loop running for each name that list returns, and stops a loop when its name leaves the list.
 func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string, loop func(context.Context, string)) {
 	var loops sync.WaitGroup

@@ -102,7 +102,7 @@ func (d *draft) failSandbox(wanted office.WantedSandbox, cause error) error {
 }
 
 // reportSandboxStates tells the firm's rules the state of each of its sandboxes. A running sandbox still counts as starting until
-// its plugin has it ready.
+// its plugin has it ready, or has restored its worker's saved files.
 func (d *draft) reportSandboxStates() error {
 	production := d.production()
 	for _, wanted := range office.WantedSandboxes(d.firm, d.tx.Now) {
@@ -121,11 +121,11 @@ func (d *draft) reportSandboxStates() error {
 		if wanted.Name == production.sandboxName() {
 			ready, failure = production.sandboxStatus(d.head())
 		}
-		switch {
+		switch placement, saved := wire.PlacementOf(info).Key(), d.savedFiles(wanted.Name); {
 		case wanted.Worker == "" && failure != "":
 			seen.State, seen.Reason = wire.Failed, failure
 		case seen.State != wire.Running:
-		case wanted.Worker == "" && ready != wire.PlacementOf(info).Key(), d.awaitsFiles(wanted, info):
+		case wanted.Worker == "" && ready != placement, saved != nil && saved.GetHolder() != placement:
 			seen.State = wire.Starting
 		}
 		if trouble := server.HostFaultOf(d.view, sandbox); trouble != nil {
@@ -139,12 +139,6 @@ func (d *draft) reportSandboxStates() error {
 		}
 	}
 	return nil
-}
-
-// awaitsFiles reports whether a worker's saved files have yet to be restored to its sandbox.
-func (f firm) awaitsFiles(wanted office.WantedSandbox, info *api.Sandbox) bool {
-	saved := fsm.Get[*officerpc.Checkpoint](f.view, f.name+"/"+wanted.Name)
-	return saved != nil && saved.GetHolder() != wire.PlacementOf(info).Key()
 }
 
 const howToAsk = "Use the request_access tool, and go on with other work until the decision comes by mail."

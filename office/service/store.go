@@ -167,16 +167,6 @@ const (
 	maxSlowCommit = 3 * time.Second
 )
 
-// pulseNeeded is a list for runForEach. It has one name while any firm is running, so that the leader measures halts only then.
-func pulseNeeded(view *fsm.View) []string {
-	for _, f := range firmsWith(view, &officerpc.Live{}) {
-		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {
-			return []string{"pulse"}
-		}
-	}
-	return nil
-}
-
 func (s *service) creditHalts(d *draft) error {
 	total := s.engine.Halted(d.tx)
 	if !office.MissesHalt(d.firm, total) {

@@ -189,7 +189,7 @@ func (s sweepsAPI) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty
 			return err
 		}
 		if info := sw.row().GetInfo(); !sweep.Ended(info) {
-			return status.Errorf(codes.FailedPrecondition, "the sweep %s has not ended; end it first with `holdco sweep cancel %[1]s`", sw.name)
+			return preconditionError("the sweep %s has not ended; end it first with `holdco sweep cancel %[1]s`", sw.name)
 		}
 		ran := sw.runNames()
 		if err := s.restoreHeads(ctx, tx, ran); err != nil {

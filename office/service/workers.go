@@ -25,7 +25,7 @@ func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc
 		return nil, status.Errorf(codes.NotFound, "%s has no worker %s", caller.name, caller.worker)
 	}
 	model := brief.Model
-	reply := &officerpc.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(),
+	reply := &officerpc.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(caller.worker),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
 		Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(caller), Origin: office.OriginOf(caller)}
 	caller.production().addToBrief(caller.firm, reply)
@@ -78,8 +78,8 @@ func (caller callingSandbox) enforcingHosts() []string {
 	return hosts
 }
 
-func (caller callingSandbox) savedFiles() *officerpc.Checkpoint {
-	return fsm.Get[*officerpc.Checkpoint](caller.view, caller.name+"/"+caller.worker)
+func (f firm) savedFiles(worker string) *officerpc.Checkpoint {
+	return fsm.Get[*officerpc.Checkpoint](f.view, f.name+"/"+worker)
 }
 
 func (d *draft) setSavedFiles(worker string, saved *officerpc.Checkpoint) {
@@ -88,7 +88,7 @@ func (d *draft) setSavedFiles(worker string, saved *officerpc.Checkpoint) {
 
 func (a foremanAPI) Restored(ctx context.Context, r *officerpc.Restoration) (*emptypb.Empty, error) {
 	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) error {
-		saved := proto.CloneOf(caller.savedFiles())
+		saved := proto.CloneOf(caller.savedFiles(caller.worker))
 		if saved == nil || saved.GetToken() != r.GetToken() {
 			return status.Error(codes.Aborted, "there is a newer checkpoint")
 		}

@@ -109,7 +109,7 @@ func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, 
 	saving, stop := context.WithTimeout(ctx, saveTimeout)
 	defer stop()
 	content, sink := io.Pipe()
-	limited, saved := &spool.Limited{W: sink, Left: maxLayer}, make(chan error, 1)
+	limited, saved := spool.Limit(sink, maxLayer), make(chan error, 1)
 	go func() {
 		err := runSavedFilesCommand(saving, guest, channel.Command{Args: []string{"save", token, since}, Stdout: limited})
 		saved <- err

@@ -101,7 +101,12 @@ func (r request) apply(ctx context.Context, c *pushCommands, pack io.Reader) (st
 }
 
 func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) error {
-	bundle, err := r.repo.bundle(ctx, refs)
+	bundle, err := spool.Fill(maxBundle, func(w io.Writer) error {
+		if len(refs) == 0 {
+			return nil // Git can't make an empty bundle.
+		}
+		return r.repo.git(ctx, nil, w, "bundle", "create", "-", "--all")
+	})
 	if errors.Is(err, spool.ErrTooLarge) {
 		return &refusal{rule: fmt.Sprintf("the repository holds at most %d MiB", maxBundle>>20),
 			advice: "Take large files out of the commits, or delete the branches that hold some"}

@@ -67,7 +67,7 @@ func (r repository) git(ctx context.Context, in io.Reader, out io.Writer, args .
 // output returns what a git command prints. It is for commands that print no more than a line or two for each ref.
 func (r repository) output(ctx context.Context, in io.Reader, args ...string) ([]byte, error) {
 	var out bytes.Buffer
-	err := r.git(ctx, in, &spool.Limited{W: &out, Left: 4 << 20}, args...)
+	err := r.git(ctx, in, spool.Limit(&out, 4<<20), args...)
 	return out.Bytes(), err
 }
 
@@ -113,16 +113,6 @@ func (r repository) setRefs(ctx context.Context, refs []ref) error {
 	}
 	const script = `cd "$0" && cat >packed-refs.new && mv packed-refs.new packed-refs && rm -rf refs/* ./*.lock`
 	return r.run(ctx, &packed, nil, "sh", "-c", script, repoDir)
-}
-
-// bundle returns the whole repository, or spool.ErrTooLarge.
-func (r repository) bundle(ctx context.Context, refs []ref) (*spool.File, error) {
-	return spool.Fill(maxBundle, func(w io.Writer) error {
-		if len(refs) == 0 {
-			return nil // Git can't make an empty bundle.
-		}
-		return r.git(ctx, nil, w, "bundle", "create", "-", "--all")
-	})
 }
 
 // resolve returns the object that a revision names, or "" if there is none.

@@ -72,7 +72,7 @@ func openNode(ctx context.Context, guest *channel.Client, memory int64, died fun
 	c := &kubeNode{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"}), tokens: map[string]token{}}
 	var printed bytes.Buffer
 	var credentials guestcmd.KubeCredentials
-	if err := runKubeCommand(ctx, guest, nil, &spool.Limited{W: &printed, Left: maxLog}, guestcmd.KubeStart, fmt.Sprint(c.podMemory)); err != nil {
+	if err := runKubeCommand(ctx, guest, nil, spool.Limit(&printed, maxLog), guestcmd.KubeStart, fmt.Sprint(c.podMemory)); err != nil {
 		return nil, err
 	}
 	err := json.Unmarshal(printed.Bytes(), &credentials)
@@ -114,7 +114,7 @@ func dynamicClient(over *http.Client) (dynamic.Interface, error) {
 // runKubeCommand runs a subcommand of guestcmd.Kubernetes in the sandbox. If that fails, the error is what it printed.
 func runKubeCommand(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
 	err := guest.RunChecked(ctx, channel.Command{Args: append([]string{channel.GuestBinary, guestcmd.Kubernetes}, args...),
-		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: &spool.Limited{W: io.Discard, Left: maxLog}})
+		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: spool.Limit(io.Discard, maxLog)})
 	if exit, ok := errors.AsType[*channel.ExitError](err); ok {
 		return errors.New(cmp.Or(exit.Stderr, fmt.Sprint("the node's command ended with status ", exit.Status)))
 	}
@@ -126,7 +126,7 @@ func nodeLog(ctx context.Context, guest *channel.Client) string {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var log bytes.Buffer
-	_ = runKubeCommand(ctx, guest, nil, &spool.Limited{W: &log, Left: maxLog}, guestcmd.KubeLog)
+	_ = runKubeCommand(ctx, guest, nil, spool.Limit(&log, maxLog), guestcmd.KubeLog)
 	return log.String()
 }
 

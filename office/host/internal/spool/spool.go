@@ -10,6 +10,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"holdco/internal/channel"
 	"holdco/internal/diskroom"
 )
 
@@ -43,7 +44,7 @@ func fill(guard io.Writer, limit int64, write func(io.Writer) error) (*File, err
 		err = os.Remove(s.file.Name())
 	}
 	if err == nil || diskroom.Full(err) {
-		err = write(&Limited{W: s, Left: limit})
+		err = write(Limit(s, limit))
 	}
 	if err != nil {
 		s.Close()
@@ -117,16 +118,7 @@ func Copy(r io.Reader, limit int64) (*File, error) {
 	})
 }
 
-// Limited passes at most Left bytes to W. A write that would exceed that fails with ErrTooLarge.
-type Limited struct {
-	W    io.Writer
-	Left int64
-}
-
-func (l *Limited) Write(p []byte) (int, error) {
-	if int64(len(p)) > l.Left {
-		return 0, ErrTooLarge
-	}
-	l.Left -= int64(len(p))
-	return l.W.Write(p)
+// Limit passes at most limit bytes to w. A write that would exceed that fails with ErrTooLarge.
+func Limit(w io.Writer, limit int64) *channel.LimitedWriter {
+	return &channel.LimitedWriter{W: w, Left: limit, Full: ErrTooLarge}
 }
