@@ -204,11 +204,11 @@ func (a *Agent) serveTLS() error {
 	go calls.Serve(callConns) //nolint:errcheck // It only ends by being stopped.
 	go pki.Accept(a.config.Ports.TLS, config, func(conn *tls.Conn) {
 		state := conn.ConnectionState()
-		switch caller := pki.Caller(state); {
+		switch caller, key := pki.Caller(state); {
 		case state.NegotiatedProtocol == pki.GRPC && caller.Role == pki.Server:
 			callConns.Give(conn)
 		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Agent:
-			a.acceptTunnel(conn, caller.Name, pki.CallerKey(state))
+			a.acceptTunnel(conn, caller.Name, key)
 		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Server:
 			a.acceptServerTunnel(conn)
 		default:

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc"
+
 	"holdco/api"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
@@ -24,6 +26,13 @@ const anyone = "anyone"
 // Access lists the roles that may call each gRPC method. A method that is not listed is refused.
 type Access map[string][]string
 
+// Allow lets roles, and nobody else, call some methods of a service.
+func (a Access) Allow(roles []string, service grpc.ServiceDesc, methods ...string) {
+	for _, method := range methods {
+		a["/"+service.ServiceName+"/"+method] = roles
+	}
+}
+
 // These are the sets of roles that an Access table uses. A server's certificate counts as an admin's, because whoever can read the
 // certificate can also read the CA's key in the same folder.
 var (
@@ -42,64 +51,22 @@ func PerFirm(roles []string) []string { return append(slices.Clone(roles), firmB
 func OwnFirm(ctx context.Context) string { return callOf(ctx).firm }
 
 func engineAccess() Access {
-	return Access{
-		api.Engine_GetStatus_FullMethodName:         Viewers,
-		api.Engine_GetCaller_FullMethodName:         PerFirm(Viewers),
-		api.Engine_PageEvents_FullMethodName:        PerFirm(Viewers),
-		api.Engine_CreateToken_FullMethodName:       Admins,
-		api.Engine_ListTokens_FullMethodName:        Admins,
-		api.Engine_RevokeToken_FullMethodName:       Admins,
-		api.Engine_DrainHost_FullMethodName:         Admins,
-		api.Engine_RemoveHost_FullMethodName:        Admins,
-		api.Engine_RemoveServer_FullMethodName:      Admins,
-		api.Engine_ForceRemoveServer_FullMethodName: Admins,
-		api.Engine_ListTargets_FullMethodName:       Viewers,
-		api.Engine_SaveBackup_FullMethodName:        Admins,
-		api.Engine_CheckBlobs_FullMethodName:        Admins,
-		api.Engine_VerifyEvents_FullMethodName:      Viewers,
-		api.Engine_ListHosts_FullMethodName:         Viewers,
-		api.Engine_CreateSandbox_FullMethodName:     Admins,
-		api.Engine_GetSandbox_FullMethodName:        Viewers,
-		api.Engine_ListSandboxes_FullMethodName:     Viewers,
-		api.Engine_PauseSandbox_FullMethodName:      Admins,
-		api.Engine_ResumeSandbox_FullMethodName:     Admins,
-		api.Engine_DeleteSandbox_FullMethodName:     Admins,
-		api.Engine_Exec_FullMethodName:              Admins,
-		api.Engine_GetUsage_FullMethodName:          Viewers,
-		api.Engine_AddRule_FullMethodName:           Admins,
-		api.Engine_ListRules_FullMethodName:         Viewers,
-		api.Engine_DeleteRule_FullMethodName:        Admins,
-		api.Engine_SetSecret_FullMethodName:         Admins,
-		api.Engine_ListSecrets_FullMethodName:       Boards,
-		api.Engine_DeleteSecret_FullMethodName:      Admins,
-		api.Engine_ApplyProfile_FullMethodName:      Admins,
-		api.Engine_GetProfile_FullMethodName:        Viewers,
-		api.Engine_ListProfiles_FullMethodName:      Viewers,
-		api.Engine_DeleteProfile_FullMethodName:     Admins,
-		api.Engine_RecordRun_FullMethodName:         Admins,
-		api.Engine_PutImage_FullMethodName:          Admins,
-		api.Engine_ListImages_FullMethodName:        slices.Concat(Viewers, Agents),
-		api.Engine_DeleteImage_FullMethodName:       Admins,
-		api.Engine_PutBlob_FullMethodName:           PerFirm(slices.Concat(Boards, Agents)),
-		api.Engine_GetBlob_FullMethodName:           PerFirm(slices.Concat(Viewers, Agents)),
-		api.Engine_ListEvents_FullMethodName:        PerFirm(Viewers),
+	access := Access{}
+	access.Allow(Admins, api.Engine_ServiceDesc,
+		"CreateToken", "ListTokens", "RevokeToken", "DrainHost", "RemoveHost", "RemoveServer", "ForceRemoveServer", "SaveBackup", "CheckBlobs",
+		"CreateSandbox", "PauseSandbox", "ResumeSandbox", "DeleteSandbox", "Exec", "RecordRun",
+		"AddRule", "DeleteRule", "SetSecret", "DeleteSecret", "ApplyProfile", "DeleteProfile", "PutImage", "DeleteImage")
+	access.Allow(Boards, api.Engine_ServiceDesc, "ListSecrets")
+	access.Allow(Viewers, api.Engine_ServiceDesc,
+		"GetStatus", "ListTargets", "ListHosts", "GetSandbox", "ListSandboxes", "GetUsage", "ListRules", "GetProfile", "ListProfiles", "VerifyEvents")
+	access.Allow(PerFirm(Viewers), api.Engine_ServiceDesc, "GetCaller", "ListEvents", "PageEvents")
+	access.Allow(slices.Concat(Viewers, Agents), api.Engine_ServiceDesc, "ListImages")
+	access.Allow(PerFirm(slices.Concat(Boards, Agents)), api.Engine_ServiceDesc, "PutBlob")
+	access.Allow(PerFirm(slices.Concat(Viewers, Agents)), api.Engine_ServiceDesc, "GetBlob")
 
-		wire.Nodes_Join_FullMethodName:      {anyone},
-		wire.Nodes_Announce_FullMethodName:  servers,
-		wire.Nodes_Register_FullMethodName:  Agents,
-		wire.Nodes_Watch_FullMethodName:     Agents,
-		wire.Nodes_Renew_FullMethodName:     Agents,
-		wire.Nodes_Leave_FullMethodName:     Agents,
-		wire.Nodes_Report_FullMethodName:    Agents,
-		wire.Nodes_AddEvents_FullMethodName: Agents,
-		wire.Nodes_Locate_FullMethodName:    Agents,
-		wire.Nodes_Admit_FullMethodName:     Agents,
-
-		wire.Replica_Describe_FullMethodName:  servers,
-		wire.Replica_Store_FullMethodName:     servers,
-		wire.Replica_Fetch_FullMethodName:     servers,
-		wire.Replica_Check_FullMethodName:     servers,
-		wire.Replica_List_FullMethodName:      servers,
-		wire.Replica_ReadClock_FullMethodName: servers,
-	}
+	access.Allow([]string{anyone}, wire.Nodes_ServiceDesc, "Join")
+	access.Allow(servers, wire.Nodes_ServiceDesc, "Announce")
+	access.Allow(Agents, wire.Nodes_ServiceDesc, "Register", "Watch", "Renew", "Leave", "Report", "AddEvents", "Locate", "Admit")
+	access.Allow(servers, wire.Replica_ServiceDesc, "Describe", "Store", "Fetch", "Check", "List", "ReadClock")
+	return access
 }

@@ -33,18 +33,15 @@ func (r replica) ReadClock(context.Context, *emptypb.Empty) (*wire.ClockReading,
 // runClockSync keeps a follower on the leader's time. On the leader, it steers the cluster's time toward the servers' machine
 // clocks.
 func (s *Server) runClockSync() {
-	for {
+	for pause := time.Duration(0); rpc.Sleep(s.runCtx, pause); {
 		offsets := s.readClocks(s.runCtx)
 		s.clockOffsets.Store(&offsets)
 		if s.isLeader() {
 			s.clock.Steer(majorityOffset(slices.Collect(maps.Values(offsets)), len(s.raftServers())), clockSyncInterval)
 		}
-		pause := clockSyncInterval
+		pause = clockSyncInterval
 		if !s.clock.IsSet() {
 			pause = readClockTimeout
-		}
-		if !rpc.Sleep(s.runCtx, pause) {
-			return
 		}
 	}
 }

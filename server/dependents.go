@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
@@ -65,8 +67,11 @@ func without(names, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
 }
 
-// secretsEnforced returns once hosts, firms and sweeps have all applied a change to a secret.
-func (s *Server) secretsEnforced(ctx context.Context) error {
+// updateSecrets is UpdateOnce for a change to a secret. It returns once hosts, firms and sweeps have all applied the change.
+func (s *Server) updateSecrets(ctx context.Context, reply proto.Message, draft func(*fsm.Tx) error) error {
+	if err := s.UpdateOnce(ctx, reply, draft); err != nil {
+		return err
+	}
 	if err := s.dependents().FollowSecrets(ctx); err != nil {
 		return err
 	}

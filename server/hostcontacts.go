@@ -102,21 +102,15 @@ func (all *contacts) copyRefused(host, address string, now time.Time) {
 	all.edit(host, func(c *contact) { c.copyAt, c.copySeen = address, now })
 }
 
-// refusedCopy returns the address of another copy of the host's data folder that is still trying to register, or "". Such a copy
-// tries several times a second.
-func (all *contacts) refusedCopy(host string, now time.Time) (address string) {
-	all.edit(host, func(c *contact) {
+// describe fills in a host's ClockOffset if the host has told this leader, and its RefusedCopy if another copy of its data folder
+// is still trying to register. Such a copy tries several times a second.
+func (all *contacts) describe(host *api.Host, now time.Time) {
+	all.edit(host.GetName(), func(c *contact) {
+		host.ClockOffset = c.clockOffset
 		if now.Sub(c.copySeen) < silentAfter {
-			address = c.copyAt
+			host.RefusedCopy = c.copyAt
 		}
 	})
-	return address
-}
-
-// clockOffset returns how far a host's clock is ahead of the cluster's time, or nil if the host has not told this leader.
-func (all *contacts) clockOffset(host string) (offset *durationpb.Duration) {
-	all.edit(host, func(c *contact) { offset = c.clockOffset })
-	return offset
 }
 
 // probed records the result of a probe that review asked for.

@@ -191,8 +191,8 @@ func (s *Server) hostsForUsers(ctx context.Context) []*api.Host {
 	hosts := hostsWithLoad(view)
 	_, obstacles := planDrains(view, s.Now())
 	for _, host := range hosts {
-		host.DrainObstacle, host.ClockOffset = obstacles[host.GetName()], callOf(ctx).term.contacts.clockOffset(host.GetName())
-		host.RefusedCopy = callOf(ctx).term.contacts.refusedCopy(host.GetName(), time.Now())
+		host.DrainObstacle = obstacles[host.GetName()]
+		callOf(ctx).term.contacts.describe(host, time.Now())
 	}
 	return hosts
 }

@@ -2,23 +2,16 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/fsm"
-	"holdco/internal/names"
 	"holdco/internal/wire"
-	"holdco/internal/yamlfile"
 	"holdco/policy"
 )
 
@@ -102,18 +95,12 @@ func layers(added addedRules, sandbox *wire.Sandbox) []*wire.Layer {
 		{Name: globalLayer, Rules: added.global},
 	}
 	for _, layer := range all {
-		layer.Rules = canonicalRules(layer.Rules)
+		layer.Rules = slices.Clone(layer.Rules)
+		for i, r := range layer.Rules {
+			layer.Rules[i] = policy.Tidy(r) // An agent of the first release does not normalize a rule's spelling itself.
+		}
 	}
 	return all
-}
-
-// canonicalRules returns rules in their normal spelling, for agents of the first release, which don't normalize a rule themselves.
-func canonicalRules(rules []*api.Rule) []*api.Rule {
-	rules = slices.Clone(rules)
-	for i, r := range rules {
-		rules[i] = policy.Tidy(r)
-	}
-	return rules
 }
 
 func withExceptions(final *wire.Layer, exceptions []*wire.Exception) *wire.Layer {
@@ -134,71 +121,6 @@ func expired(r *api.LayerRule, now time.Time) bool {
 	return at != nil && !now.Before(at.AsTime())
 }
 
-func checkLayerRule(r *api.LayerRule) error {
-	if err := yamlfile.OneOf("layer", r.GetLayer(), ruleLayers...); err != nil {
-		return err
-	}
-	if err := policy.CheckRule(r.GetRule()); err != nil {
-		return err
-	}
-	switch layer := r.GetLayer(); {
-	case r.GetRule().GetFs() != "" && layer == sandboxLayer:
-		return errors.New("a sandbox gets its file rules when it starts; put this one in its profile, and create it again")
-	case r.GetRule().GetFs() != "" && r.GetRule().GetExpiresAt() != nil:
-		return errors.New("a sandbox keeps its file rules for all its life, so this one can't expire; leave out the time")
-	case layer == roleLayer:
-		return names.Check("role", r.GetTarget())
-	case layer != sandboxLayer && r.GetTarget() != "":
-		return errors.New("the " + layer + " layer covers every sandbox; leave out the target")
-	}
-	return nil
-}
-
-func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, error) {
-	if err := checkLayerRule(r); err != nil {
-		return nil, invalid(err)
-	}
-	reply := &api.LayerRule{}
-	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
-		if r.GetLayer() == sandboxLayer {
-			if _, err := findSandbox(tx.View, r.GetTarget()); err != nil {
-				return err
-			}
-		}
-		if expired(r, tx.Now) {
-			return status.Errorf(codes.InvalidArgument, "the rule would have expired already, since it is %s on the servers; give a later time, or none", tx.Now.UTC().Format(time.RFC3339))
-		}
-		if err := checkEnforceable(tx.View, r); err != nil {
-			return err
-		}
-		group := ruleGroup(r.GetLayer(), r.GetTarget())
-		for _, old := range fsm.Values[*api.LayerRule](tx.Group(group)) {
-			if expired(old, tx.Now) {
-				deleteRule(tx, old)
-			}
-		}
-		if len(tx.Group(group)) >= maxLayerRules {
-			return status.Errorf(codes.ResourceExhausted, "this layer has its limit of %d rules; remove some with `holdco rule rm`", maxLayerRules)
-		}
-		if err := policy.CheckRoom(rulesIn(tx.View, r.GetLayer(), r.GetTarget()), r.GetRule()); err != nil {
-			return status.Errorf(codes.ResourceExhausted, "in this layer, %v", err)
-		}
-		proto.Merge(reply, r)
-		reply.Rule = policy.Tidy(reply.Rule)
-		reply.Rule.Id, reply.Rule.From = newRuleID(), ""
-		putRule(tx, proto.CloneOf(reply))
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return reply, e.ruleEnforced(ctx, reply)
-}
-
-func (e engine) ListRules(context.Context, *emptypb.Empty) (*api.ListRulesResponse, error) {
-	return &api.ListRulesResponse{Rules: Rules(e.state.View(), e.Now())}, nil
-}
-
 // Rules returns the rules that operators have added and that have not expired, in the order that they are tried.
 func Rules(view *fsm.View, now time.Time) []*api.LayerRule {
 	rules := newestFirst(view.Rows(proto.MessageName(&api.LayerRule{}), ""))
@@ -209,29 +131,70 @@ func Rules(view *fsm.View, now time.Time) []*api.LayerRule {
 	return rules
 }
 
-func (e engine) DeleteRule(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
-	removed := &api.LayerRule{}
-	err := e.UpdateOnce(ctx, removed, func(tx *fsm.Tx) error {
-		rule := fsm.Get[*api.LayerRule](tx.View, r.GetName())
-		if rule == nil {
-			return status.Errorf(codes.NotFound, "there is no rule with the id %.80q; `holdco rule list` shows those that can be removed", r.GetName())
-		}
-		proto.Merge(removed, rule)
-		deleteRule(tx, rule)
-		return nil
-	})
-	if err != nil {
-		return nil, err
+func covers(r *api.LayerRule, sandbox *wire.Sandbox) bool {
+	switch r.GetLayer() {
+	case sandboxLayer:
+		return r.GetTarget() == sandbox.GetInfo().GetName()
+	case roleLayer:
+		return r.GetTarget() == sandbox.GetWiring().GetRole()
 	}
-	return &emptypb.Empty{}, e.ruleEnforced(ctx, removed)
+	return true
 }
 
-func (s *Server) ruleEnforced(ctx context.Context, r *api.LayerRule) error {
-	if r.GetLayer() != sandboxLayer {
-		return s.enforcedEverywhere(ctx)
+// execAndFileRules returns the exec and file rules that operators have added, and that have not expired.
+func execAndFileRules(view *fsm.View, now time.Time) []*api.LayerRule {
+	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, now) })
+}
+
+// withRules returns a waiting sandbox with the added rules that cover it, so that the scheduler picks a driver that enforces them.
+// The result must not be stored.
+func withRules(sandbox *wire.Sandbox, added []*api.LayerRule) *wire.Sandbox {
+	var rules []*api.Rule
+	for _, r := range added {
+		if sandbox.GetInfo().GetState() == wire.Waiting && covers(r, sandbox) {
+			rules = append(rules, r.GetRule())
+		}
 	}
-	if host := fsm.Get[*wire.Sandbox](s.state.View(), r.GetTarget()).GetInfo().GetHost(); host != "" {
-		return s.Enforced(ctx, []string{host})
+	if rules != nil {
+		sandbox = proto.CloneOf(sandbox)
+		proto.Merge(sandbox, &wire.Sandbox{Wiring: &wire.Wiring{Rules: rules}})
 	}
-	return nil
+	return sandbox
+}
+
+// SandboxRuleRows returns the rows of the rules that operators have added to the sandboxes whose names start with prefix. A firm's
+// rules outlast its sandboxes, because the firm may be resumed or forked, so the extension must copy and delete them.
+func SandboxRuleRows(view *fsm.View, prefix string) []*fsm.Row {
+	return slices.DeleteFunc(view.Rows(proto.MessageName(&api.LayerRule{}), ""), func(row *fsm.Row) bool {
+		return !strings.HasPrefix(row.Group, ruleGroup(sandboxLayer, prefix))
+	})
+}
+
+// SandboxRules returns the rules in SandboxRuleRows, in the order that they are tried.
+func SandboxRules(view *fsm.View, prefix string) []*api.LayerRule {
+	return newestFirst(SandboxRuleRows(view, prefix))
+}
+
+// CopySandboxRules stores copies of rules under new ids, so that they are tried in the order given. Their sandboxes need not exist
+// yet.
+func CopySandboxRules(tx *fsm.Tx, rules []*api.LayerRule) {
+	ids := make([]string, len(rules))
+	for i := range ids {
+		ids[i] = newRuleID()
+	}
+	slices.Sort(ids)
+	for i, r := range rules {
+		r = proto.CloneOf(r)
+		r.Rule.Id = ids[i]
+		putRule(tx, r)
+	}
+}
+
+// DeleteSandboxRules deletes the rules of each sandbox for which match returns true.
+func DeleteSandboxRules(tx *fsm.Tx, match func(sandbox string) bool) {
+	for _, r := range SandboxRules(tx.View, "") {
+		if match(r.GetTarget()) {
+			deleteRule(tx, r)
+		}
+	}
 }

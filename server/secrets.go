@@ -115,16 +115,12 @@ func (e engine) SetSecret(ctx context.Context, r *api.SetSecretRequest) (*api.Se
 		return nil, invalid(err)
 	}
 	reply := &api.Secret{}
-	err = e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+	return reply, e.updateSecrets(ctx, reply, func(tx *fsm.Tx) error {
 		change, err := e.changeSecret(ctx, tx, r.GetName(), func() error { return e.PutSecret(tx, r.GetName(), hosts, r.GetValue()) })
 		proto.Merge(reply, fsm.Get[*wire.Secret](tx.View, r.GetName()).GetInfo())
 		reply.Change = change
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return reply, e.secretsEnforced(ctx)
 }
 
 func (e engine) ListSecrets(context.Context, *emptypb.Empty) (*api.ListSecretsResponse, error) {
@@ -137,7 +133,7 @@ func (e engine) ListSecrets(context.Context, *emptypb.Empty) (*api.ListSecretsRe
 
 func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*api.SecretChange, error) {
 	reply := &api.SecretChange{}
-	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+	return reply, e.updateSecrets(ctx, reply, func(tx *fsm.Tx) error {
 		secret, err := find[*wire.Secret](tx.View, "secret", r.GetName())
 		if err != nil {
 			return err
@@ -149,10 +145,6 @@ func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*api.SecretChang
 		proto.Merge(reply, change)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return reply, e.secretsEnforced(ctx)
 }
 
 // derive makes a key for one purpose from the seal key, which servers keep outside Raft's log.

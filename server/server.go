@@ -219,11 +219,12 @@ func (s *Server) serveTLS(calls *grpc.Server, raftConns *pipe.Listener) error {
 	callConns := pipe.NewListener(s.config.Ports.TLS.Addr())
 	go calls.Serve(callConns) //nolint:errcheck // It returns only when it is stopped.
 	go pki.Accept(s.config.Ports.TLS, config, func(conn *tls.Conn) {
-		switch state := conn.ConnectionState(); {
+		state := conn.ConnectionState()
+		switch caller, key := pki.Caller(state); {
 		case state.NegotiatedProtocol == pki.GRPC:
 			callConns.Give(conn)
-		case slices.Contains(s.raftProtocols(), state.NegotiatedProtocol) && pki.Caller(state).Role == pki.Server &&
-			checkBan(s.state.View(), pki.CallerKey(state)) == nil && s.awaitRaft():
+		case slices.Contains(s.raftProtocols(), state.NegotiatedProtocol) && caller.Role == pki.Server &&
+			checkBan(s.state.View(), key) == nil && s.awaitRaft():
 			raftConns.Give(conn)
 		default:
 			conn.Close()

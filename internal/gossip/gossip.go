@@ -58,7 +58,7 @@ func gossipAddress(address string) string {
 
 // KeepJoined keeps joining the servers that known returns and that gossip has not heard from, until ctx ends.
 func (p *Pool) KeepJoined(ctx context.Context, known func() []string) {
-	for {
+	for wait := time.Duration(0); rpc.Sleep(ctx, wait); wait = rejoinInterval {
 		heard := p.Servers()
 		for _, server := range known() {
 			if slices.Contains(heard, server) {
@@ -67,9 +67,6 @@ func (p *Pool) KeepJoined(ctx context.Context, known func() []string) {
 			if _, err := p.list.Join([]string{gossipAddress(server)}); err != nil {
 				p.log.Debug("no gossip with a server", "address", server, "error", err)
 			}
-		}
-		if !rpc.Sleep(ctx, rejoinInterval) {
-			return
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/hex"
@@ -143,13 +142,4 @@ func (id *Identity) Renew(certificate []byte) {
 func Fingerprint(publicKey []byte) string {
 	sum := sha256.Sum256(publicKey)
 	return hex.EncodeToString(sum[:])
-}
-
-// CallerKey returns the key fingerprint of the client of a ServerTLS connection, or "" if the client sent no certificate.
-func CallerKey(state tls.ConnectionState) string {
-	if len(state.VerifiedChains) == 0 {
-		return ""
-	}
-	key, _ := state.VerifiedChains[0][0].PublicKey.(ed25519.PublicKey) // The CA certifies no other kind of key.
-	return Fingerprint(key)
 }

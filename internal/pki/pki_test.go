@@ -47,7 +47,8 @@ func serve(t *testing.T, id *Identity) string {
 		defer close(done)
 		Accept(listener, config, func(conn *tls.Conn) {
 			defer conn.Close()
-			fmt.Fprint(conn, Caller(conn.ConnectionState()), " ", conn.ConnectionState().NegotiatedProtocol)
+			caller, _ := Caller(conn.ConnectionState())
+			fmt.Fprint(conn, caller, " ", conn.ConnectionState().NegotiatedProtocol)
 		})
 	}()
 	t.Cleanup(func() { listener.Close(); <-done })

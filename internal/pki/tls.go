@@ -2,6 +2,7 @@ package pki
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -81,12 +82,13 @@ func (id *Identity) ServerTLS(protocols ...string) (*tls.Config, error) {
 	}, nil
 }
 
-// Caller returns the client of a ServerTLS connection, or the zero Peer if the client sent no certificate.
-func Caller(state tls.ConnectionState) Peer {
+// Caller returns the client of a ServerTLS connection, and its key's fingerprint. Both are empty if the client sent no certificate.
+func Caller(state tls.ConnectionState) (caller Peer, fingerprint string) {
 	if len(state.VerifiedChains) == 0 {
-		return Peer{}
+		return Peer{}, ""
 	}
-	return peerOf(state.VerifiedChains[0][0])
+	key, _ := state.VerifiedChains[0][0].PublicKey.(ed25519.PublicKey) // The CA certifies no other kind of key.
+	return peerOf(state.VerifiedChains[0][0]), Fingerprint(key)
 }
 
 const (

@@ -130,16 +130,14 @@ func resolverState(servers []string) resolver.State {
 	return s
 }
 
-// SetServers replaces the servers' addresses, and reports whether they changed.
-func (c *Conn) SetServers(servers []string) bool {
+// SetServers replaces the servers' addresses. It ignores an empty list.
+func (c *Conn) SetServers(servers []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(servers) == 0 || slices.Equal(servers, c.servers) {
-		return false
+	if len(servers) > 0 && !slices.Equal(servers, c.servers) {
+		c.servers = servers
+		c.resolver.UpdateState(resolverState(servers))
 	}
-	c.servers = servers
-	c.resolver.UpdateState(resolverState(servers))
-	return true
 }
 
 type headers struct{ token, instance string }

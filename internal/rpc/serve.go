@@ -32,7 +32,7 @@ func NewServer() *grpc.Server {
 func Caller(ctx context.Context) (node pki.Peer, key string) {
 	if p, ok := peer.FromContext(ctx); ok {
 		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
-			return pki.Caller(info.State), pki.CallerKey(info.State)
+			return pki.Caller(info.State)
 		}
 	}
 	return pki.Peer{}, ""
