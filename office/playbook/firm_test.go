@@ -40,6 +40,9 @@ type firm struct {
 
 const key = "test-key"
 
+// The tests run in parallel, and so can't use t.Setenv.
+func init() { _ = os.Setenv("PLAYBOOK_API_KEY", key) }
+
 func runFirm(t *testing.T, spec *api.FirmSpec) *firm {
 	f := &firm{Firm: officetest.New(), t: t, dir: t.TempDir(), blobs: map[string][]byte{}}
 	if _, err := f.git("init", "--bare"); err != nil {
@@ -125,7 +128,7 @@ func (f *firm) turn(worker string) {
 	turn := f.must(office.BeginTurn{Worker: worker})
 	_, err := builtin.RunTurn(f.t.Context(), harness.Worker{
 		Office: d, Home: filepath.Dir(d.workspace), Workspace: d.workspace, Client: &http.Client{Transport: d},
-		Env: append([]string{"GIT_URL=" + url, brief.Model.KeyEnv + "=" + key}, gitEnv...),
+		Env: append([]string{"GIT_URL=" + url}, gitEnv...), Report: func(harnessrpc.Report) {},
 	}, harnessrpc.Turn{Number: int(turn.Turn), System: brief.System, Prompt: turn.Text, API: brief.Model.API,
 		BaseURL: brief.Model.BaseURL, Model: brief.Model.Name, KeyEnv: brief.Model.KeyEnv, Shell: true})
 	end := office.EndTurn{Worker: worker, Turn: turn.Turn}

@@ -25,12 +25,12 @@ const (
 
 type server struct {
 	key string
-	own []*Playbook
+	own *Playbook
 }
 
 // Handler serves POST /v1/messages, /v1/chat/completions and /v1/responses, streamed or not, to clients that send key. A request's
-// model names one of the playbooks in own, or a shipped playbook.
-func Handler(key string, own ...*Playbook) http.Handler { return &server{key: key, own: own} }
+// model names own, which may be nil, or a shipped playbook.
+func Handler(key string, own *Playbook) http.Handler { return &server{key: key, own: own} }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, protocol := range models.Protocols {
@@ -64,9 +64,11 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, p replies.Protoc
 	if err != nil {
 		return http.StatusBadRequest, fmt.Errorf("the body is not a request in JSON: %w", err)
 	}
-	book, err := s.find(req.Model)
-	if err != nil {
-		return http.StatusNotFound, yamlfile.Under("model", err)
+	book := s.own
+	if book == nil || book.name != req.Model {
+		if book, err = Shipped(req.Model); err != nil {
+			return http.StatusNotFound, yamlfile.Under("model", err)
+		}
 	}
 	out, err := book.respond(&req)
 	if err != nil {
@@ -98,15 +100,6 @@ func readBody(r *http.Request) ([]byte, error) {
 		body = io.LimitReader(unpacked, maxRequestBytes+1)
 	}
 	return io.ReadAll(body)
-}
-
-func (s *server) find(name string) (*Playbook, error) {
-	for _, p := range s.own {
-		if p != nil && p.name == name {
-			return p, nil
-		}
-	}
-	return Shipped(name)
 }
 
 // Answer returns the playbook's reply to the body of a request in any protocol. The tests' stand-in provider uses it, and does its

@@ -57,7 +57,8 @@ func TestAPlaybookPlaysTheSameWhenItsConversationIsCompacted(t *testing.T) {
 	for _, protocol := range []string{"anthropic", "openai", "responses"} {
 		play := func(window int64) *verboseOffice {
 			o := &verboseOffice{book: book}
-			w := harness.Worker{Office: o, Home: t.TempDir(), Env: []string{"KEY=key"}, Client: &http.Client{Transport: o}}
+			t.Setenv("KEY", "key")
+			w := harness.Worker{Office: o, Home: t.TempDir(), Report: func(harnessrpc.Report) {}, Client: &http.Client{Transport: o}}
 			for n := 1; n <= 3; n++ {
 				text := prompt.Heading(uint64(n))
 				for _, id := range []string{fmt.Sprint("A", n), fmt.Sprint("B", n)} {

@@ -107,7 +107,6 @@ func (r *Request) checkThinkingParameters() *Refusal {
 
 // readMessages validates the conversation, and splits it into parts.
 func (r *Request) readMessages() *Refusal {
-	r.addTools()
 	for _, block := range blocks(r.JSON["system"]) {
 		// Claude Code's billing header differs in each request, and the API removes it from the prompt.
 		if !strings.HasPrefix(text(block["text"]), "x-anthropic-billing-header:") {

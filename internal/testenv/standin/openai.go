@@ -95,7 +95,6 @@ func (r *Request) checkArguments(arguments any) *Refusal {
 
 // readChat validates the conversation, and splits it into parts.
 func (r *Request) readChat() *Refusal {
-	r.addTools()
 	messages := objects(r.JSON["messages"])
 	if len(messages) == 0 {
 		return refuse(RuleEmpty, "Invalid 'messages': empty array. Expected an array with minimum length 1.").about("messages", "empty_array")
@@ -175,7 +174,6 @@ func (r *Request) readResponses() *Refusal {
 	if len(r.inputItems()) == 0 {
 		return refuse(RuleEmpty, "Missing required parameter: 'input'.").about("input", "missing_required_parameter")
 	}
-	r.addTools()
 	r.add("system", r.JSON["instructions"])
 	var open []string
 	for i, item := range r.inputItems() {

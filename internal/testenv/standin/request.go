@@ -89,15 +89,6 @@ func (r *Request) add(role string, value any) {
 	r.parts = append(r.parts, p)
 }
 
-// addTools appends the tools. A deferred one is no part of the prompt.
-func (r *Request) addTools() {
-	for _, tool := range objects(r.JSON["tools"]) {
-		if tool["defer_loading"] != true {
-			r.add("tools", tool)
-		}
-	}
-}
-
 // withoutMarks copies a value without its cache_control, and notes how long that asked to be cached.
 func withoutMarks(value any, cacheFor *time.Duration) any {
 	switch v := value.(type) {

@@ -211,6 +211,11 @@ func (s *Server) validate(r *Request) *Refusal {
 	if refusal := r.findModel(s.models); refusal != nil {
 		return refusal
 	}
+	for _, tool := range objects(r.JSON["tools"]) {
+		if tool["defer_loading"] != true { // A deferred tool is no part of the prompt.
+			r.add("tools", tool)
+		}
+	}
 	checks := map[string][]func() *Refusal{
 		models.Messages:  {r.checkMessagesParameters, r.readMessages},
 		models.Chat:      {r.checkOpenAIParameters, r.readChat, r.checkThoughtSignatures},

@@ -66,7 +66,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 			fmt.Sprintf("BASH_DEFAULT_TIMEOUT_MS=%.0f", usual*1000), fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%.0f", most*1000)},
 		files: map[string]any{mcpFile: officeServer(object{"alwaysLoad": true}), ".claude/skills/handbook/SKILL.md": skill(t)},
 	}
-	switch key := w.Key(t); {
+	switch key := Key(t); {
 	case t.Subscription:
 		l.env = append(l.env, "CLAUDE_CODE_OAUTH_TOKEN="+key, "ANTHROPIC_API_KEY=") // An API key would take precedence.
 	case t.ProviderRow().BearerKey:

@@ -138,7 +138,7 @@ func (r *relay) post(ctx context.Context, request object) (status int, body []by
 	if err != nil {
 		return 0, nil, err
 	}
-	post.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "Authorization": {"Bearer " + r.worker.Key(r.turn)}}
+	post.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "Authorization": {"Bearer " + Key(r.turn)}}
 	response, err := r.worker.Client.Do(post)
 	if err != nil {
 		return 0, nil, err

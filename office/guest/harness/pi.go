@@ -43,7 +43,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 			"--append-system-prompt", filepath.Join(w.Home, systemFile), "--extension", filepath.Join(w.Home, extensionFile),
 			// Distrust the repository, so that a colleague's commit cannot add an extension or an MCP server.
 			"--no-approve", "--no-prompt-templates"},
-		env: []string{"PI_OFFLINE=1", "HOLDCO_MODEL_KEY=" + w.Key(t)},
+		env: []string{"PI_OFFLINE=1", "HOLDCO_MODEL_KEY=" + Key(t)},
 		files: map[string]any{
 			extensionFile:                        strings.Replace(piExtension, `JSON.parse("SETTINGS")`, string(settings), 1),
 			".pi/agent/models.json":              object{"providers": object{name: provider}},

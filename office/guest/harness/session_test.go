@@ -66,7 +66,7 @@ echo '{"type":"result","subtype":"success"}'
 
 func TestAConversationIsGivenUpOnlyIfItStopsTheProgram(t *testing.T) {
 	home := t.TempDir()
-	w := Worker{Home: home, Workspace: home, Scratch: home}
+	w := Worker{Home: home, Workspace: home, Scratch: home, Report: func(harnessrpc.Report) {}}
 	check := func(err error) {
 		t.Helper()
 		if err != nil {

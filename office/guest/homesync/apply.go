@@ -50,17 +50,12 @@ func ignoreRuleMount(err error) error {
 }
 
 // applier holds the mode and modification time to give each folder at the end. Until then, folders must stay writable.
-type applier map[string]folder
-
-type folder struct {
-	mode fs.FileMode
-	time time.Time
-}
+type applier map[string]fs.FileInfo
 
 func (a applier) makeWritable(path string) {
 	if info, err := os.Lstat(path); err == nil && info.IsDir() {
 		if _, known := a[path]; !known {
-			a[path] = folder{info.Mode().Perm(), info.ModTime()}
+			a[path] = info
 		}
 		_ = os.Chmod(path, 0o700) // This can fail for a root that another user owns, but a root is already writable.
 	}
@@ -68,9 +63,8 @@ func (a applier) makeWritable(path string) {
 
 func (a applier) put(path string, header *tar.Header, content io.Reader) error {
 	a.makeWritable(filepath.Dir(path))
-	mode := fs.FileMode(header.Mode).Perm()
 	if info, err := os.Lstat(path); err == nil && info.IsDir() && header.Typeflag == tar.TypeDir {
-		a[path] = folder{mode, header.ModTime}
+		a[path] = header.FileInfo()
 		return os.Chmod(path, 0o700)
 	}
 	if err := a.remove(path); err != nil || header.PAXRecords[removedKey] != "" {
@@ -78,7 +72,7 @@ func (a applier) put(path string, header *tar.Header, content io.Reader) error {
 	}
 	switch header.Typeflag {
 	case tar.TypeDir:
-		a[path] = folder{mode, header.ModTime}
+		a[path] = header.FileInfo()
 		return os.Mkdir(path, 0o700)
 	case tar.TypeSymlink:
 		return os.Symlink(header.Linkname, path)
@@ -91,7 +85,7 @@ func (a applier) put(path string, header *tar.Header, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(sparse{file}, content)
-	return errors.Join(err, file.Truncate(header.Size), file.Chmod(mode), file.Close(), os.Chtimes(path, time.Time{}, header.ModTime))
+	return errors.Join(err, file.Truncate(header.Size), file.Chmod(fs.FileMode(header.Mode).Perm()), file.Close(), os.Chtimes(path, time.Time{}, header.ModTime))
 }
 
 // sparse writes a file with holes in place of blocks of zeros, since a sparse file may be larger than its disk.
@@ -119,7 +113,7 @@ func (a applier) remove(path string) error {
 // finish sets each folder's mode and time. It does children first, since a parent's mode may block access to them.
 func (a applier) finish() (err error) {
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(a))) {
-		if failure := ignoreRuleMount(errors.Join(os.Chtimes(path, time.Time{}, a[path].time), os.Chmod(path, a[path].mode))); !errors.Is(failure, fs.ErrPermission) {
+		if failure := ignoreRuleMount(errors.Join(os.Chtimes(path, time.Time{}, a[path].ModTime()), os.Chmod(path, a[path].Mode().Perm()))); !errors.Is(failure, fs.ErrPermission) {
 			err = errors.Join(err, failure)
 		}
 	}

@@ -76,7 +76,7 @@ func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
 
 // playbookServer answers a scripted worker's model requests from a playbook, in place of a provider.
 type playbookServer struct {
-	own []*playbook.Playbook
+	own *playbook.Playbook
 	err error
 }
 
@@ -85,7 +85,7 @@ func newPlaybookServer(brief *officerpc.Brief) *playbookServer {
 		return &playbookServer{}
 	}
 	own, err := playbook.Parse(brief.GetModel(), brief.GetPlaybook())
-	return &playbookServer{[]*playbook.Playbook{own}, err}
+	return &playbookServer{own, err}
 }
 
 func (w *worker) servePlaybook(out http.ResponseWriter, r *http.Request) {
@@ -95,7 +95,7 @@ func (w *worker) servePlaybook(out http.ResponseWriter, r *http.Request) {
 	case s.err != nil:
 		http.Error(out, "this host's holdco can't read the playbook; upgrade it: "+s.err.Error(), http.StatusBadRequest)
 	default:
-		playbook.Handler(w.Secret(models.PlaybookHost), s.own...).ServeHTTP(out, r)
+		playbook.Handler(w.Secret(models.PlaybookHost), s.own).ServeHTTP(out, r)
 	}
 }
 

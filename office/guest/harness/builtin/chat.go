@@ -13,24 +13,26 @@ import (
 
 	"holdco/internal/lazyre"
 	"holdco/internal/models"
+	"holdco/office/guest/harness"
 )
 
 // chat is OpenAI's Chat Completions API, which most servers speak. A step's Reply is an assistant's message.
 type chat struct{}
 
-type chatMessageParam = openai.ChatCompletionMessageParamUnion
-
 // openAIReasoner matches OpenAI's reasoning models, which reject max_tokens wherever they are served.
 var openAIReasoner = lazyre.New(`^(gpt-[5-9]|o\d)`)
 
 func openAIOptions(m *model, asEvents func(string) string) []option.RequestOption {
-	return []option.RequestOption{option.WithAPIKey(m.key), option.WithMaxRetries(0),
+	return []option.RequestOption{option.WithAPIKey(harness.Key(m.turn)), option.WithMaxRetries(0),
 		option.WithBaseURL(models.Root(m.turn.BaseURL, m.turn.API) + "/"), option.WithHTTPClient(transport{m.client, asEvents})}
 }
 
 func (p chat) request(m *model, steps []step) openai.ChatCompletionNewParams {
 	t, extra := m.turn, m.turn.ExtraBody()
-	request := openai.ChatCompletionNewParams{Model: t.Model, Messages: p.messages(m, steps)}
+	request := openai.ChatCompletionNewParams{Model: t.Model}
+	for _, message := range p.messages(m, steps) {
+		request.Messages = append(request.Messages, param.Override[openai.ChatCompletionMessageParamUnion](message))
+	}
 	request.StreamOptions.IncludeUsage = openai.Bool(true)
 	// Prefer the older max_tokens, because Ollama ignores max_completion_tokens and would write without limit.
 	if t.ProviderRow().MaxCompletionTokens || openAIReasoner.MatchString(t.Model) || !m.sends(plainMaxTokens) {
@@ -54,8 +56,7 @@ func (p chat) request(m *model, steps []step) openai.ChatCompletionNewParams {
 
 // messages returns the conversation as chat messages. It joins consecutive prompts, since some chat templates require the roles to
 // alternate.
-func (chat) messages(m *model, steps []step) []chatMessageParam {
-	var list []object
+func (chat) messages(m *model, steps []step) (list []object) {
 	if m.turn.System != "" {
 		list = append(list, object{"role": "system", "content": m.turn.System})
 	}
@@ -86,11 +87,7 @@ func (chat) messages(m *model, steps []step) []chatMessageParam {
 			message["content"] = parts
 		}
 	}
-	params := make([]chatMessageParam, len(list))
-	for i, message := range list {
-		params[i] = param.Override[chatMessageParam](message)
-	}
-	return params
+	return list
 }
 
 // textParts returns a message's content as a list of parts.

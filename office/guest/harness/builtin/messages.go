@@ -12,6 +12,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 
 	"holdco/internal/models"
+	"holdco/office/guest/harness"
 	"holdco/office/internal/harnessrpc"
 )
 
@@ -62,9 +63,9 @@ func (messages) request(m *model, steps []step) anthropic.MessageNewParams {
 }
 
 func (p messages) send(ctx context.Context, m *model, steps []step) (step, error) {
-	credential := option.WithAPIKey(m.key)
+	credential := option.WithAPIKey(harness.Key(m.turn))
 	if m.turn.ProviderRow().BearerKey {
-		credential = option.WithAuthToken(m.key)
+		credential = option.WithAuthToken(harness.Key(m.turn))
 	}
 	service := anthropic.NewMessageService(credential, option.WithMaxRetries(0),
 		option.WithBaseURL(strings.TrimSuffix(models.Root(m.turn.BaseURL, models.Messages), "v1")),

@@ -49,7 +49,6 @@ type model struct {
 	protocol protocol
 	turn     harnessrpc.Turn
 	offered  []toolrpc.Tool
-	key      string
 	client   *http.Client
 	// learned points into the conversation, so that it is saved with it.
 	learned *serverLimits
@@ -57,13 +56,13 @@ type model struct {
 }
 
 func (w worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error) {
-	m := &model{protocol: protocols[t.API], turn: t, offered: offered, key: w.Key(t), client: w.Client}
+	m := &model{protocol: protocols[t.API], turn: t, offered: offered, client: w.Client}
 	switch {
 	case m.protocol == nil:
 		return nil, yamlfile.OneOf("api", t.API, models.ProtocolNames()...)
 	case t.Prompt == "" || t.Model == "" || t.BaseURL == "":
 		return nil, errors.New("a turn needs a prompt, a model and a base_url")
-	case m.key == "":
+	case harness.Key(m.turn) == "":
 		return nil, fmt.Errorf("the variable %q holds no key; store one for the model's host with `holdco secret set`", t.KeyEnv)
 	}
 	return m, nil

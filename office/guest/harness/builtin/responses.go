@@ -19,8 +19,6 @@ import (
 // responsesAPI is OpenAI's Responses API. A step's Reply is the list of a response's output items.
 type responsesAPI struct{}
 
-type inputItem = responses.ResponseInputItemUnionParam
-
 // request builds a request that asks the provider to store nothing. So it holds the whole conversation, with encrypted reasoning.
 func (responsesAPI) request(m *model, steps []step) responses.ResponseNewParams {
 	t := m.turn
@@ -29,7 +27,7 @@ func (responsesAPI) request(m *model, steps []step) responses.ResponseNewParams 
 		request.Instructions = openai.String(t.System)
 	}
 	add := func(item any) {
-		request.Input.OfInputItemList = append(request.Input.OfInputItemList, param.Override[inputItem](item))
+		request.Input.OfInputItemList = append(request.Input.OfInputItemList, param.Override[responses.ResponseInputItemUnionParam](item))
 	}
 	for _, s := range steps {
 		if s.Reply == nil {

@@ -54,7 +54,8 @@ type rig struct {
 
 func newRig(t *testing.T, route string) *rig {
 	r := &rig{t: t, provider: standin.New(nil, "placeholder"), turn: harnessrpc.Turn{System: "Be brief.", KeyEnv: "KEY", Shell: true}}
-	r.Worker = harness.Worker{Office: r, Home: t.TempDir(), Workspace: t.TempDir(), Env: []string{"KEY=placeholder"},
+	t.Setenv("KEY", "placeholder")
+	r.Worker = harness.Worker{Office: r, Home: t.TempDir(), Workspace: t.TempDir(), Report: func(harnessrpc.Report) {},
 		Client: &http.Client{Transport: r.provider}}
 	r.use(route)
 	return r
