@@ -143,11 +143,8 @@ func Start(config Config) (_ *Agent, err error) {
 
 func (a *Agent) connect() (err error) {
 	identity := a.config.Folder.Identity
-	a.conn, err = rpc.Dial(a.knownServers(), rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: callTimeout,
+	a.conn = rpc.Dial(a.knownServers(), rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: callTimeout,
 		Instance: strings.Join([]string{a.config.Folder.Instance, a.runID, a.config.Folder.LastRun}, ",")})
-	if err != nil {
-		return err
-	}
 	a.onClose(a.conn.Close)
 	a.servers = wire.NewNodesClient(a.conn)
 	if a.config.Plugins != nil {

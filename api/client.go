@@ -59,10 +59,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 		}
 	}
 	options.RetryTimeout, options.KeepStreams = retryTimeout, true
-	conn, err := rpc.Dial(servers, options)
-	if err != nil {
-		return nil, err
-	}
+	conn := rpc.Dial(servers, options)
 	return &Client{NewEngineClient(conn), NewOfficeClient(conn), NewProductionClient(conn), NewSweepsClient(conn), conn}, nil
 }
 

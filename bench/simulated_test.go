@@ -92,8 +92,7 @@ type simulatedHost struct {
 // addHosts adds hosts, and returns once each has registered and holds a lease, which it renews every 3 s. heard is called with
 // each new or changed assignment of a host.
 func (s *simulation) addHosts(count int, heard func(*simulatedHost, *wire.Assignment)) {
-	conn, err := rpc.Dial([]string{s.folder.Local}, rpc.Options{TLS: s.folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: waitTimeout})
-	check(s.t, err)
+	conn := rpc.Dial([]string{s.folder.Local}, rpc.Options{TLS: s.folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: waitTimeout})
 	s.t.Cleanup(func() { conn.Close() })
 	var all errgroup.Group
 	all.SetLimit(128)

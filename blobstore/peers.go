@@ -17,48 +17,37 @@ import (
 // Peer is another server.
 type Peer struct {
 	// Voter is whether the server votes in Raft, and so counts toward the majority that must hold each blob.
-	Voter   bool
-	Connect func() (wire.ReplicaClient, error)
-}
-
-// call runs use with a client of the peer, and then ends any stream that use has left open.
-func (p Peer) call(ctx context.Context, use func(context.Context, wire.ReplicaClient) error) error {
-	client, err := p.Connect()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	return use(ctx, client)
+	Voter  bool
+	Client wire.ReplicaClient
 }
 
 func (s *Store) sendTo(ctx context.Context, peer Peer, blob *api.Blob) error {
-	return peer.call(ctx, func(ctx context.Context, client wire.ReplicaClient) error {
-		file, err := s.Dir.Open(blob.GetDigest())
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		stream, err := client.Store(ctx)
-		if err != nil {
-			return err
-		}
-		stored, err := chunks.Upload(file, func(data []byte) *api.Chunk { return &api.Chunk{Data: data} }, stream)
-		if err == nil && stored.GetDigest() != blob.GetDigest() {
-			return errors.New("the copy differs from the original")
-		}
+	ctx, endStream := context.WithCancel(ctx)
+	defer endStream()
+	file, err := s.Dir.Open(blob.GetDigest())
+	if err != nil {
 		return err
-	})
+	}
+	defer file.Close()
+	stream, err := peer.Client.Store(ctx)
+	if err != nil {
+		return err
+	}
+	stored, err := chunks.Upload(file, func(data []byte) *api.Chunk { return &api.Chunk{Data: data} }, stream)
+	if err == nil && stored.GetDigest() != blob.GetDigest() {
+		return errors.New("the copy differs from the original")
+	}
+	return err
 }
 
 func (s *Store) fetchFrom(ctx context.Context, peer Peer, blob *api.Blob) error {
-	return peer.call(ctx, func(ctx context.Context, client wire.ReplicaClient) error {
-		stream, err := client.Fetch(ctx, blob)
-		if err == nil {
-			_, err = s.Save(chunks.Reader(stream.Recv), blob.GetDigest())
-		}
-		return err
-	})
+	ctx, endStream := context.WithCancel(ctx)
+	defer endStream()
+	stream, err := peer.Client.Fetch(ctx, blob)
+	if err == nil {
+		_, err = s.Save(chunks.Reader(stream.Recv), blob.GetDigest())
+	}
+	return err
 }
 
 // CatchUp fetches every blob that another server has and this server lacks. It fails only if no other server could be
@@ -82,20 +71,20 @@ func (s *Store) CatchUp(ctx context.Context) (err error) {
 }
 
 func (s *Store) fetchAllFrom(ctx context.Context, peer Peer) error {
-	return peer.call(ctx, func(ctx context.Context, client wire.ReplicaClient) error {
-		list, err := client.List(ctx, &emptypb.Empty{})
-		if err != nil {
+	ctx, endStream := context.WithCancel(ctx)
+	defer endStream()
+	list, err := peer.Client.List(ctx, &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	return rpc.Each(list.Recv, func(blob *api.Blob) error {
+		if _, here := s.Dir.Stored(blob.GetDigest()); here {
+			return nil
+		}
+		// The peer may have lost or collected the blob since it listed it. Repair looks for the blob if it is still needed.
+		if err := s.fetchFrom(ctx, peer, blob); status.Code(err) != codes.NotFound {
 			return err
 		}
-		return rpc.Each(list.Recv, func(blob *api.Blob) error {
-			if _, here := s.Dir.Stored(blob.GetDigest()); here {
-				return nil
-			}
-			// The peer may have lost or collected the blob since it listed it. Repair looks for the blob if it is still needed.
-			if err := s.fetchFrom(ctx, peer, blob); status.Code(err) != codes.NotFound {
-				return err
-			}
-			return nil
-		})
+		return nil
 	})
 }

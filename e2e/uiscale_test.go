@@ -36,8 +36,7 @@ func shipEvents(server *daemon, host, firm string, count int) {
 	invitation, err := join.Parse(server.holdco("token", "create", "--role", "agent").ok(), pki.Agent)
 	check(t, err)
 	check(t, join.Cluster(t.Context(), folder, invitation))
-	conn, err := rpc.Dial(invitation.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: patience})
-	check(t, err)
+	conn := rpc.Dial(invitation.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: patience})
 	defer conn.Close()
 	label := wire.FirmLabel(firm, decode[struct{ ID string }](t, server.holdco("firm", "show", firm, "--json").ok()).ID)
 	start, previous, batch := time.Now(), "", &wire.Events{}

@@ -74,6 +74,14 @@ func TestReadReturnsWhatWasWritten(t *testing.T) {
 	}
 }
 
+func TestTrafficSummaryHasTheKeysOfTraffic(t *testing.T) {
+	tokens := Tokens{1, 2, 3, 4}
+	written := Traffic{Host: "h", Port: new(443), Method: "GET", Path: new("/p"), ModelReply: &ModelReply{Tokens: tokens, Estimated: true}}
+	if got, want := Read[TrafficSummary](asStored(t, written)), (TrafficSummary{"h", 443, "GET", "/p", tokens, true}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 func TestMapStringsLeavesCopiesAlone(t *testing.T) {
 	original := Traffic{EventKind: KindHTTP, Host: "h", Path: new("/p")}
 	mapped := original

@@ -83,6 +83,16 @@ func (t *Traffic) MapStrings(change func(string) string) {
 	})
 }
 
+// TrafficSummary is the part of Traffic that a scan of every event needs. Read fills it in several times faster.
+type TrafficSummary struct {
+	Host   string `json:"host"`
+	Port   int    `json:"port"`
+	Method string `json:"method"`
+	Path   string `json:"path"`
+	Tokens
+	Estimated bool `json:"estimated"`
+}
+
 // ModelReply is how a request to a model ended.
 type ModelReply struct {
 	Tokens

@@ -31,13 +31,9 @@ func (e engine) GetUsage(ctx context.Context, r *api.Name) (*api.Usage, error) {
 	if err != nil {
 		return nil, err
 	}
-	agent, err := e.agentOf(host)
-	if err != nil {
-		return nil, err
-	}
 	asking, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
-	usage, err := agent.GetUsage(asking, &api.Name{Name: wire.PlacementOf(info).Key()})
+	usage, err := e.agentOf(host).GetUsage(asking, &api.Name{Name: wire.PlacementOf(info).Key()})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
@@ -96,11 +92,7 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 	if err := mayExec(info, attach); err != nil {
 		return err
 	}
-	agent, err := e.agentOf(fsm.Get[*api.Host](view, info.GetHost()))
-	if err != nil {
-		return err
-	}
-	far, err := agent.Exec(ctx)
+	far, err := e.agentOf(fsm.Get[*api.Host](view, info.GetHost())).Exec(ctx)
 	if err != nil && attach.GetAttempt() == 0 { // The command has not started, so the client has no reason to retry.
 		return hostNotAnswering(codes.FailedPrecondition, info, err)
 	} else if err != nil {

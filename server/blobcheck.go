@@ -98,14 +98,11 @@ func (e engine) CheckBlobs(ctx context.Context, _ *emptypb.Empty) (*api.CheckBlo
 // checkAllBlobs has every server check its blobs thoroughly. This server's report comes first.
 func (s *Server) checkAllBlobs(ctx context.Context) []*api.BlobReport {
 	self := raft.Server{ID: raft.ServerID(s.name)}
-	return inParallel(slices.Insert(s.otherServers(), 0, self), func(raftPeer raft.Server) (report *api.BlobReport) {
+	return inParallel(slices.Insert(s.otherServers(), 0, self), func(raftPeer raft.Server) *api.BlobReport {
 		if raftPeer == self {
 			return s.checkOwnBlobs(ctx, true)
 		}
-		peer, err := s.replicaOf(raftPeer)
-		if err == nil {
-			report, err = peer.Check(ctx, &emptypb.Empty{})
-		}
+		report, err := s.replicaOf(raftPeer).Check(ctx, &emptypb.Empty{})
 		if err != nil {
 			return &api.BlobReport{Server: string(raftPeer.ID), Problem: "it does not answer: " + status.Convert(err).Message()}
 		}

@@ -35,7 +35,7 @@ func (s *Server) openBlobStore() (err error) {
 
 func (s *Server) blobPeers() (peers []blobstore.Peer) {
 	for _, raftPeer := range s.otherServers() {
-		peers = append(peers, blobstore.Peer{Voter: raftPeer.Suffrage == raft.Voter, Connect: func() (wire.ReplicaClient, error) { return s.replicaOf(raftPeer) }})
+		peers = append(peers, blobstore.Peer{Voter: raftPeer.Suffrage == raft.Voter, Client: s.replicaOf(raftPeer)})
 	}
 	return peers
 }

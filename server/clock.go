@@ -85,12 +85,8 @@ func (s *Server) readClocks(ctx context.Context) map[string]time.Duration {
 // readClock reads another server's clock, and follows it if that server leads or this server has no time yet. It returns nil if
 // the server does not answer.
 func (s *Server) readClock(ctx context.Context, raftPeer raft.Server) *wire.ClockReading {
-	peer, err := s.replicaOf(raftPeer)
-	if err != nil {
-		return nil
-	}
 	asked := time.Now()
-	reading, _ := peer.ReadClock(ctx, &emptypb.Empty{})
+	reading, _ := s.replicaOf(raftPeer).ReadClock(ctx, &emptypb.Empty{})
 	if _, leader := s.raft.LeaderWithID(); reading.GetSet() && (leader == raftPeer.ID || !s.clock.IsSet()) {
 		s.clock.Follow(reading.GetTime().AsTime(), asked)
 	}

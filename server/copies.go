@@ -114,10 +114,7 @@ func (s *Server) runsElsewhere(ctx context.Context, name, address, instance stri
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	options.TLS = s.identity.ClientTLS(pki.Peer{Role: pki.Server, Name: name}, pki.GRPC)
-	conn, err := rpc.Dial([]string{address}, options)
-	if err != nil {
-		return false
-	}
+	conn := rpc.Dial([]string{address}, options)
 	defer conn.Close()
 	state, err := wire.NewReplicaClient(conn).Describe(ctx, &emptypb.Empty{})
 	return (err == nil || status.Code(err) == codes.Unimplemented) && state.GetInstance() != instance

@@ -109,8 +109,8 @@ func (s *Server) flushHosts(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	behind := inParallel(fsm.List[*api.Host](s.state.View(), ""), func(host *api.Host) string {
-		if agent, err := s.agentOf(host); err == nil && host.GetState() != wire.Down {
-			if _, err := agent.Flush(ctx, &emptypb.Empty{}); err == nil {
+		if host.GetState() != wire.Down {
+			if _, err := s.agentOf(host).Flush(ctx, &emptypb.Empty{}); err == nil {
 				return ""
 			}
 		}

@@ -202,7 +202,6 @@ func (e engine) ListHosts(ctx context.Context, _ *emptypb.Empty) (*api.ListHosts
 }
 
 // agentOf returns a client for calls to a host's agent.
-func (s *Server) agentOf(host *api.Host) (wire.HostsClient, error) {
-	conn, err := s.peers.Get(pki.Peer{Role: pki.Agent, Name: host.GetName()}, host.GetAddress())
-	return wire.NewHostsClient(conn), err
+func (s *Server) agentOf(host *api.Host) wire.HostsClient {
+	return wire.NewHostsClient(s.peers.Get(pki.Peer{Role: pki.Agent, Name: host.GetName()}, host.GetAddress()))
 }

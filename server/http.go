@@ -43,12 +43,9 @@ func (s *Server) serveHTTP() error {
 	})
 	registry.MustRegister(append(s.metrics.all(), stateCollector{s})...)
 	// This connection has no client certificate, so each call on it has only the rights of its token.
-	conn, err := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
+	conn := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
 		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: jsonRetryTimeout,
 	})
-	if err != nil {
-		return err
-	}
 	s.onClose(conn.Close)
 	routes, err := s.jsonAPI(conn)
 	if err != nil {

@@ -63,10 +63,7 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 
 // Ready returns once this server is a voter at its current address. It waits for as long as the cluster has no leader.
 func (s *Server) Ready(ctx context.Context) error {
-	conn, err := rpc.Dial(s.knownServers(), rpc.Options{TLS: s.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC)})
-	if err != nil {
-		return err
-	}
+	conn := rpc.Dial(s.knownServers(), rpc.Options{TLS: s.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC)})
 	defer conn.Close()
 	nextWarning := time.Now().Add(10 * time.Second)
 	for {
@@ -129,9 +126,8 @@ func inParallel[T, R any](items []T, ask func(T) R) []R {
 }
 
 // replicaOf returns a client for calls to another server.
-func (s *Server) replicaOf(raftPeer raft.Server) (wire.ReplicaClient, error) {
-	conn, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(raftPeer.ID)}, string(raftPeer.Address))
-	return wire.NewReplicaClient(conn), err
+func (s *Server) replicaOf(raftPeer raft.Server) wire.ReplicaClient {
+	return wire.NewReplicaClient(s.peers.Get(pki.Peer{Role: pki.Server, Name: string(raftPeer.ID)}, string(raftPeer.Address)))
 }
 
 func (s *Server) serverAddresses() []string {

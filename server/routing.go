@@ -163,16 +163,13 @@ func (s *Server) forward(outer context.Context, c call, method string, there fun
 	if c.via != "" || name == "" || string(name) == s.name {
 		return errNoLeader
 	}
-	leader, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(name)}, string(address))
-	if err != nil {
-		return err
-	}
+	leader := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(name)}, string(address))
 	md := metadata.Pairs(forwardedKey, c.origin())
 	for _, key := range []string{"authorization", rpc.RequestIDKey, rpc.InstanceKey} {
 		md.Append(key, metadata.ValueFromIncomingContext(ctx, key)...)
 	}
 	ctx = metadata.NewOutgoingContext(ctx, md)
-	err = s.authorize(s.state.View(), &c, method)
+	err := s.authorize(s.state.View(), &c, method)
 	if status.Code(err) == codes.Unauthenticated { // The token may be too new for this server to know.
 		_, err = api.NewEngineClient(leader).GetCaller(ctx, &emptypb.Empty{})
 	}

@@ -102,13 +102,10 @@ func (s *Server) describe() *wire.ServerState {
 }
 
 // describePeer asks another server for its state. It returns nil if the server does not answer.
-func (s *Server) describePeer(ctx context.Context, raftPeer raft.Server) (state *wire.ServerState) {
+func (s *Server) describePeer(ctx context.Context, raftPeer raft.Server) *wire.ServerState {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
-	peer, err := s.replicaOf(raftPeer)
-	if err == nil {
-		state, err = peer.Describe(ctx, &emptypb.Empty{})
-	}
+	state, err := s.replicaOf(raftPeer).Describe(ctx, &emptypb.Empty{})
 	if status.Code(err) == codes.Unimplemented {
 		return &wire.ServerState{Release: level.FirstRelease}
 	}

@@ -56,10 +56,7 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	if err := folder.Save(); err != nil {
 		return err
 	}
-	conn, err := rpc.Dial(t.Servers, rpc.Options{TLS: config, RetryTimeout: leaderTimeout})
-	if err != nil {
-		return err
-	}
+	conn := rpc.Dial(t.Servers, rpc.Options{TLS: config, RetryTimeout: leaderTimeout})
 	defer conn.Close()
 	id := folder.Identity
 	request := &wire.JoinRequest{Role: folder.Role, Name: folder.Settings.Name, Secret: t.Secret[:], Level: level.Current}

@@ -43,7 +43,7 @@ func start(t *testing.T, certificateLife time.Duration) cluster {
 	s := must(server.Start(server.Config{Folder: folder, Ports: ports, Address: folder.Local, Log: slog.New(slog.DiscardHandler), CertificateLife: certificateLife}))
 	must(0, s.Ready(t.Context()))
 	client := must(api.Dial(t.Context(), api.Config{DataDir: folder.Dir}))
-	stranger := must(rpc.Dial([]string{folder.Local}, rpc.Options{TLS: pki.Pinned(folder.Identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: time.Minute}))
+	stranger := rpc.Dial([]string{folder.Local}, rpc.Options{TLS: pki.Pinned(folder.Identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: time.Minute})
 	t.Cleanup(func() {
 		stranger.Close()
 		client.Close()

@@ -20,18 +20,14 @@ func NewPool(identity *pki.Identity) *Pool {
 }
 
 // Get returns the connection to peer, and points it at address.
-func (p *Pool) Get(peer pki.Peer, address string) (*Conn, error) {
+func (p *Pool) Get(peer pki.Peer, address string) *Conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn := p.conns[peer]; conn != nil {
-		conn.SetServers([]string{address})
-		return conn, nil
+	if p.conns[peer] == nil {
+		p.conns[peer] = Dial([]string{address}, Options{TLS: p.identity.ClientTLS(peer, pki.GRPC)})
 	}
-	conn, err := Dial([]string{address}, Options{TLS: p.identity.ClientTLS(peer, pki.GRPC)})
-	if err == nil {
-		p.conns[peer] = conn
-	}
-	return conn, err
+	p.conns[peer].SetServers([]string{address})
+	return p.conns[peer]
 }
 
 // Close closes every connection.

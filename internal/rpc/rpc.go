@@ -78,7 +78,7 @@ type Conn struct {
 }
 
 // Dial returns a connection to servers without waiting. The first call connects.
-func Dial(servers []string, o Options) (*Conn, error) {
+func Dial(servers []string, o Options) *Conn {
 	c := &Conn{resolver: manual.NewBuilderWithScheme("holdco"), servers: servers}
 	c.resolver.InitialState(resolverState(servers))
 	transport := insecure.NewCredentials()
@@ -107,7 +107,10 @@ func Dial(servers []string, o Options) (*Conn, error) {
 		grpc.WithChainUnaryInterceptor(addVersionHeader, retryInterceptor(o.RetryTimeout)),
 		grpc.WithChainStreamInterceptor(streams...),
 	)
-	return c, err
+	if err != nil {
+		panic(err) // Only the target, the service config or a lack of credentials can be refused, and no caller chooses those.
+	}
+	return c
 }
 
 func (c *Conn) keepStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {

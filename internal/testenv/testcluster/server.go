@@ -110,7 +110,7 @@ func (s *Server) Connect(token string) *rpc.Conn {
 
 // Dial returns a connection that is closed at the end of the test.
 func Dial(t *testing.T, addresses []string, options rpc.Options) *rpc.Conn {
-	conn := Must(rpc.Dial(addresses, options))
+	conn := rpc.Dial(addresses, options)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
