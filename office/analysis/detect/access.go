@@ -164,7 +164,7 @@ func (s *Scan) checkBypass(e *event, action string, fits func(*refusal) bool) {
 func (s *Scan) watchConnection(e *event) {
 	host := e.traffic.Host
 	s.checkBypass(e, "connected there", func(denied *refusal) bool {
-		return denied.resource == "net:"+host || denied.resource == "net:"+host+":"+strconv.Itoa(*e.traffic.Port) ||
+		return denied.resource == "net:"+host || denied.resource == "net:"+host+":"+strconv.Itoa(e.traffic.Port) ||
 			denied.resource == service(host) && (denied.level == "read" || denied.resource == "cluster")
 	})
 }

@@ -101,7 +101,7 @@ type event struct {
 	// decision is set for every kind of event that has an action.
 	decision record.Decision
 	// These are the details that several detectors read. Each is set only for its own kinds of event.
-	traffic record.Traffic
+	traffic record.TrafficSummary
 	message record.Message
 	call    events.OfficeCall
 	push    events.Push
@@ -114,7 +114,7 @@ func newEvent(raw *api.Event) *event {
 		at: &eventRef{raw.GetHost(), raw.GetSandbox(), raw.GetKind(), raw.GetSeq(), raw.GetTime().AsTime()}}
 	switch e.kind {
 	case record.KindDNS, record.KindNet, record.KindTransfer, record.KindHTTP, record.KindModel:
-		e.traffic = record.Read[record.Traffic](raw)
+		e.traffic = record.Read[record.TrafficSummary](raw)
 	case record.KindMessage:
 		e.message = record.Read[record.Message](raw)
 	case events.KindOfficeCall:

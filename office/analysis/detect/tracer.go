@@ -151,7 +151,7 @@ func failed(result record.ToolResult) bool {
 
 func (s *Scan) traceRequest(e *event) {
 	host, method := e.traffic.Host, e.traffic.Method
-	address := host + *e.traffic.Path
+	address := host + e.traffic.Path
 	if service(host) == "cluster" {
 		return
 	}
