@@ -34,7 +34,7 @@ var mayImport = map[string]string{
 	"office/guestcmd": "",
 	"office/site":     "",
 	"office/playbook": "office/internal",
-	"office/specfile": "policy policy/profilefile office office/spec office/playbook",
+	"office/specfile": "policy policy/profilefile office office/spec office/internal office/playbook",
 
 	// The office's sides. None imports another, except that servers and users' machines both analyse runs.
 	"office/service": "policy scheduler fsm record server office office/spec office/specfile office/internal office/site office/playbook " +
@@ -59,7 +59,7 @@ const anything = "*"
 // pure packages take all that they know as arguments. They read no clock, do no I/O and use no randomness of their own.
 var pure = []string{
 	"policy", "policy/shellline", "scheduler", "office", "office/spec", "office/service/sweep", "office/analysis/detect", "office/analysis/score",
-	"office/internal/prompt", "office/internal/rows", "office/internal/events",
+	"office/internal/lists", "office/internal/prompt", "office/internal/rows", "office/internal/events",
 	"internal/models", "internal/drivertable", "internal/names", "internal/paging", "internal/pattern", "internal/level", "internal/wire",
 }
 

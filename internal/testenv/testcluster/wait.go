@@ -59,7 +59,9 @@ func (s *Server) AwaitSandbox(name string, wanted func(*api.Sandbox) bool) (sand
 }
 
 // Firm returns a firm as it is now.
-func (s *Server) Firm(name string) *api.Firm { return Must(s.GetFirm(s.T.Context(), &api.Name{Name: name})) }
+func (s *Server) Firm(name string) *api.Firm {
+	return Must(s.GetFirm(s.T.Context(), &api.Name{Name: name}))
+}
 
 // AwaitEnd waits until a firm has ended, and returns the firm and the text of its steps, one on each line.
 func (s *Server) AwaitEnd(name string) (*api.Firm, string) {
