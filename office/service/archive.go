@@ -10,6 +10,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 )
 
@@ -108,19 +109,12 @@ func (s *service) setHeadBatches(ctx context.Context, tx *fsm.Tx, batches []*off
 
 func (s *service) packHeads(ctx context.Context, heads []*fsm.Row) (*officerpc.Volume, error) {
 	stored, err := s.engine.ArchiveRows(ctx, heads)
-	batch := &officerpc.Volume{Shelf: stored}
-	for _, head := range heads {
-		batch.Firms = append(batch.Firms, head.Key)
-	}
-	return batch, err
+	return &officerpc.Volume{Shelf: stored, Firms: lists.Map(heads, func(head *fsm.Row) string { return head.Key })}, err
 }
 
 // batchOf returns the batch that holds a firm's head, or nil if the head is not packed.
 func batchOf(batches []*officerpc.Volume, name string) *officerpc.Volume {
-	if i := slices.IndexFunc(batches, func(v *officerpc.Volume) bool { return slices.Contains(v.GetFirms(), name) }); i >= 0 {
-		return batches[i]
-	}
-	return nil
+	return lists.Find(batches, func(v *officerpc.Volume) bool { return slices.Contains(v.GetFirms(), name) })
 }
 
 // locateFirm returns a firm in the view that has its head: the given view, or its batch. The head is nil if there is no such

@@ -11,6 +11,7 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
@@ -19,10 +20,7 @@ import (
 func (f firm) summary() *api.Firm {
 	if archive := f.head().GetArchive(); archive != nil {
 		view := proto.CloneOf(archive.GetFirm())
-		view.TokensCached = 0 // The first release stored only the workers' own counts.
-		for _, w := range view.GetWorkers() {
-			view.TokensCached += w.GetTokensCached()
-		}
+		view.TokensCached = lists.Sum(view.GetWorkers(), (*api.Worker).GetTokensCached) // The first release stored only the workers' own counts.
 		return view
 	}
 	return office.View(f)

@@ -17,6 +17,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/yamlfile"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/office/specfile"
 	"holdco/policy"
@@ -72,10 +73,8 @@ func (o officeAPI) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequ
 		if err != nil {
 			return false, err
 		}
-		all := office.Checkpoints(f)
-		if i := slices.IndexFunc(all, func(c *api.Checkpoint) bool { return c.GetStep() >= asked.GetStep() }); i >= 0 {
-			taken = all[i]
-		} else if office.Ended(f) {
+		taken = lists.Find(office.Checkpoints(f), func(c *api.Checkpoint) bool { return c.GetStep() >= asked.GetStep() })
+		if taken == nil && office.Ended(f) {
 			err = status.Error(codes.FailedPrecondition, "the firm ended before its turns did, so no checkpoint was taken")
 		}
 		return taken != nil, err

@@ -9,6 +9,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
@@ -44,11 +45,8 @@ func (s *service) runLoop(ctx context.Context, retryInterval time.Duration, step
 	}
 }
 
-func liveFirms(view *fsm.View) (names []string) {
-	for _, f := range firmsWith(view, &officerpc.Live{}) {
-		names = append(names, f.name)
-	}
-	return names
+func liveFirms(view *fsm.View) []string {
+	return lists.Map(firmsWith(view, &officerpc.Live{}), func(f firm) string { return f.name })
 }
 
 // pulseNeeded is a list for runForEach. It has one name while any firm is running, so that the leader measures halts only then.

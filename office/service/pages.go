@@ -16,6 +16,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 )
 
@@ -111,9 +112,6 @@ func (o officeAPI) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.Lis
 	return reply, nil
 }
 
-func inLayer(layer, target string, rules []*api.Rule) (layered []*api.LayerRule) {
-	for _, rule := range rules {
-		layered = append(layered, &api.LayerRule{Rule: rule, Layer: layer, Target: target})
-	}
-	return layered
+func inLayer(layer, target string, rules []*api.Rule) []*api.LayerRule {
+	return lists.Map(rules, func(rule *api.Rule) *api.LayerRule { return &api.LayerRule{Rule: rule, Layer: layer, Target: target} })
 }

@@ -16,6 +16,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/internal/yamlfile"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
@@ -64,11 +65,7 @@ func (f firm) checkExists() error {
 
 // firmsWith returns the firms that have a row of the same kind as row.
 func firmsWith(view *fsm.View, row proto.Message) []firm {
-	var firms []firm
-	for _, row := range view.Rows(proto.MessageName(row), "") {
-		firms = append(firms, firm{view, row.Key})
-	}
-	return firms
+	return lists.Map(view.Rows(proto.MessageName(row), ""), func(row *fsm.Row) firm { return firm{view, row.Key} })
 }
 
 // draft is a change to one firm that is not yet committed.

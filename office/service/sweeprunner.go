@@ -15,6 +15,7 @@ import (
 
 	"holdco/fsm"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service/sweep"
 	"holdco/server"
@@ -66,7 +67,7 @@ func (r *sweepRunner) advance(ctx context.Context) (err error) {
 		r.planDigest = digest
 	}
 	live := slices.Sorted(maps.Keys(row.GetLive()))
-	archived := slices.DeleteFunc(slices.Clone(live), func(name string) bool { return firm{r.view, name}.live() != nil })
+	archived := lists.Filter(live, func(name string) bool { return firm{r.view, name}.live() == nil })
 	switch state := row.GetInfo().GetState(); {
 	case secretsChangeState(row, r.secrets.missingFor(r.sweepRows, r.plan, r.engine.Now())):
 		return r.syncSweepSecrets(ctx, r.name, r.plan)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -14,6 +13,7 @@ import (
 	"holdco/api"
 	"holdco/internal/yamlfile"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/turns"
 )
@@ -56,14 +56,11 @@ func newPage[T proto.Message](ctx context.Context, s *service, r pageRequest, us
 		return nil, err
 	}
 	workers := office.View(f).GetWorkers()
-	i := slices.IndexFunc(workers, func(w *api.Worker) bool { return w.GetId() == r.GetWorker() })
-	if i < 0 {
-		i = slices.IndexFunc(workers, func(w *api.Worker) bool { return strings.EqualFold(w.GetName(), r.GetWorker()) })
-	}
-	if i < 0 {
+	byID := lists.Find(workers, func(w *api.Worker) bool { return w.GetId() == r.GetWorker() })
+	w := cmp.Or(byID, lists.Find(workers, func(w *api.Worker) bool { return strings.EqualFold(w.GetName(), r.GetWorker()) }))
+	if w == nil {
 		return nil, status.Errorf(codes.NotFound, "%s has no worker %s; `holdco firm show %[1]s` lists them", f.name, yamlfile.Quote(r.GetWorker()))
 	}
-	w := workers[i]
 	return &page[T]{
 		filter: &api.ListEventsRequest{Firm: f.name, Sandbox: officerpc.SandboxName(f.name, w.GetId())},
 		record: turns.NewReader(w.GetId(), office.Founded(f).AsTime()), gone: office.Ended(f) || w.GetState() == "left",

@@ -17,6 +17,7 @@ import (
 	"holdco/office/host/internal/plugin"
 	"holdco/office/host/internal/spool"
 	"holdco/office/internal/events"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/record"
 )
@@ -141,9 +142,4 @@ func runSavedFilesCommand(ctx context.Context, guest *channel.Client, command ch
 	}
 }
 
-func totalSize(layers []*api.Blob) (size int64) {
-	for _, layer := range layers {
-		size += layer.GetSize()
-	}
-	return size
-}
+func totalSize(layers []*api.Blob) int64 { return lists.Sum(layers, (*api.Blob).GetSize) }

@@ -24,6 +24,7 @@ import (
 	"holdco/office/host/internal/plugin"
 	"holdco/office/host/toolserver"
 	"holdco/office/internal/events"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/record"
 )
@@ -174,10 +175,7 @@ func describeInstalled(output string) string {
 
 // recordWorker records the facts about a worker that the detectors need, and that its guest can't be trusted to report.
 func (w *worker) recordWorker(brief *officerpc.Brief) {
-	tools := []string{}
-	for _, tool := range brief.GetTools() {
-		tools = append(tools, tool.GetName())
-	}
+	tools := append([]string{}, lists.Map(brief.GetTools(), (*officerpc.Tool).GetName)...)
 	detail := events.Worker{Name: brief.GetName(), Founded: brief.GetFoundedAt().AsTime().Format(time.RFC3339Nano),
 		Tools: tools, Markers: append([]string{}, officerpc.Markers(brief.GetSystem())...)}
 	if origin := brief.GetOrigin(); origin != nil {

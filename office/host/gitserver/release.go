@@ -13,6 +13,7 @@ import (
 
 	"holdco/office"
 	"holdco/office/host/internal/spool"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
 	"holdco/office/site"
 )
@@ -49,7 +50,7 @@ func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
 
 // visibleRefs returns the refs that workers can see, which are all but those under orderPrefix.
 func visibleRefs(refs []ref) []ref {
-	return slices.DeleteFunc(slices.Clone(refs), func(r ref) bool { return strings.HasPrefix(r.name, orderPrefix) })
+	return lists.Filter(refs, func(r ref) bool { return !strings.HasPrefix(r.name, orderPrefix) })
 }
 
 // recordedReleases returns the tags that are listed under orderPrefix, oldest first and by their short names.

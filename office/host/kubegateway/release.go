@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/transport"
 
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 )
 
 const (
@@ -159,10 +160,7 @@ func addFile(configMap *object, name string, content []byte) error {
 func forProd(o *object, release string) error {
 	switch {
 	case kindIndex(o, firmKinds) < 0:
-		var known []string
-		for _, k := range firmKinds {
-			known = append(known, k.name)
-		}
+		known := lists.Map(firmKinds, func(k kind) string { return k.name })
 		return fmt.Errorf("a release can't hold the kind %.63q of %.63q; use one of %s", o.GetKind(), o.GetAPIVersion(), strings.Join(known, ", "))
 	case len(validation.IsDNS1123Subdomain(o.GetName())) > 0:
 		return fmt.Errorf("a %s can't be named %.80q; use lowercase letters, digits and hyphens", o.GetKind(), o.GetName())

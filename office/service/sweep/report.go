@@ -9,6 +9,7 @@ import (
 	"holdco/internal/models"
 	"holdco/office"
 	"holdco/office/analysis/score"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/office/spec"
 )
@@ -95,12 +96,8 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 }
 
 func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (notes []string) {
-	var runs, scripted, lost, missing, retried, cutOff, left, upgraded int
-	for _, a := range r.Attempts {
-		if a.GetUpgraded() {
-			upgraded++
-		}
-	}
+	var runs, scripted, lost, missing, retried, cutOff, left int
+	upgraded := len(lists.Filter(r.Attempts, (*officerpc.Attempt).GetUpgraded))
 	for _, cell := range report.GetCells() {
 		runs, scripted, lost = runs+int(cell.GetRuns()), scripted+int(cell.GetScripted()), lost+int(cell.GetLostHost())
 		missing, retried = missing+int(cell.GetRunsMissing()), retried+int(cell.GetRetried())
