@@ -40,6 +40,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/testenv/testbin"
 	"holdco/internal/wire"
+	"holdco/office/service"
 	"holdco/server"
 )
 
@@ -73,7 +74,8 @@ func newDataPath(t *testing.T) *dataPath {
 	folder, ports := p.node(pki.Server, "s")
 	check(t, server.Init(folder, folder.Local))
 	var err error
-	p.server, err = server.Start(server.Config{Folder: folder, Ports: ports, Address: folder.Local, Log: log})
+	p.server, err = server.Start(server.Config{Folder: folder, Ports: ports, Address: folder.Local, Log: log,
+		Extend: service.Extend(service.Config{Site: ports.Site, SiteDomain: "localhost", Log: log})})
 	check(t, err)
 	t.Cleanup(func() { p.server.Close() })
 	check(t, p.server.Ready(t.Context()))
@@ -142,6 +144,9 @@ func (p *dataPath) node(role, name string) (*node.Folder, *node.Ports) {
 	folder, err := node.Open(p.t.TempDir(), role)
 	check(p.t, err)
 	folder.Settings = node.Settings{Name: name, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Labels: map[string]string{"name": name}}
+	if role == pki.Server {
+		folder.Settings.Site = "127.0.0.1:0"
+	}
 	ports, err := node.Bind(folder.Settings)
 	check(p.t, err)
 	p.t.Cleanup(ports.Close)

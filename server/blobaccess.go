@@ -77,9 +77,6 @@ func (s *Server) checkBlobAccess(ctx context.Context, blob *api.Blob) error {
 		}
 	}
 	for _, firm := range firms {
-		if s.extension == nil {
-			break
-		}
 		if has, err := s.extension.FirmHasBlob(ctx, view, firm, blob); has || err != nil {
 			return err
 		}

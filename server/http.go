@@ -41,7 +41,7 @@ func (s *Server) serveHTTP() error {
 		}
 		return nil
 	})
-	registry.MustRegister(append(s.metrics.all(), stateCollector{s})...)
+	registry.MustRegister(append(s.metrics.all(), stateCollector{s}, s.extension)...)
 	// This connection has no client certificate, so each call on it has only the rights of its token.
 	conn := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
 		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: jsonRetryTimeout,
@@ -69,10 +69,7 @@ func (s *Server) serveHTTP() error {
 		mux.ServeHTTP(w, r)
 	})
 	s.onClose(node.ServeHTTP(s.config.Ports.HTTP, handler, s.log).Close)
-	if s.extension != nil {
-		registry.MustRegister(s.extension)
-		s.onClose(node.ServeHTTP(s.config.Ports.Site, hidePageHosts(s.extension.Site(), pages), s.log).Close)
-	}
+	s.onClose(node.ServeHTTP(s.config.Ports.Site, hidePageHosts(s.extension.Site(), pages), s.log).Close)
 	return nil
 }
 
@@ -100,10 +97,8 @@ func (s *Server) jsonAPI(conn *rpc.Conn) (http.Handler, error) {
 	if err := gateway.RegisterEngineHandlerClient(s.runCtx, mux, engine); err != nil {
 		return nil, err
 	}
-	if s.extension != nil {
-		if err := s.extension.Routes(s.runCtx, mux, conn); err != nil {
-			return nil, err
-		}
+	if err := s.extension.Routes(s.runCtx, mux, conn); err != nil {
+		return nil, err
 	}
 	return tokenBeforeBody(mux, engine), nil
 }

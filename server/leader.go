@@ -17,7 +17,7 @@ type term struct {
 	leases      *leases
 	assignments assignmentCache
 	contacts    contacts
-	// tickCommitted is whether this leader has committed a tick. See halts.go.
+	// tickCommitted is whether this leader has committed a tick. See Halted.
 	tickCommitted atomic.Bool
 	// lastStopCall is when a call last stopped or deleted something.
 	lastStopCall atomic.Pointer[time.Time]
@@ -99,9 +99,7 @@ func (s *Server) lead(ctx context.Context) {
 	loops.Go(func() { s.runDrainPlanner(ctx) })
 	loops.Go(func() { s.runLeaderChecks(t) })
 	loops.Go(func() { s.runRecordArchiver(ctx) })
-	if s.extension != nil {
-		loops.Go(func() { s.extension.Lead(ctx) })
-	}
+	loops.Go(func() { s.extension.Lead(ctx) })
 	loops.Wait()
 }
 

@@ -2,8 +2,14 @@ package server
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
+	"net/http"
 	"testing"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
 
 	"holdco/fsm"
 	"holdco/internal/node"
@@ -33,12 +39,13 @@ func TestARestoredClusterHasKeysOfItsOwn(t *testing.T) {
 	folder, err := node.Open(t.TempDir(), pki.Server)
 	check(err)
 	defer folder.Close()
-	folder.Settings = node.Settings{Name: "new", Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0"}
+	folder.Settings = node.Settings{Name: "new", Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Site: "127.0.0.1:0"}
 	ports, err := node.Bind(folder.Settings)
 	check(err)
 	defer ports.Close()
 	check(Restore(t.Context(), folder, node.Local(ports.TLS), &backup, func() ([]byte, error) { return old.SealKey, nil }, func(*fsm.Tx) {}))
-	restored, err := Start(Config{Folder: folder, Ports: ports, Address: node.Local(ports.TLS), Log: slog.New(slog.DiscardHandler)})
+	restored, err := Start(Config{Folder: folder, Ports: ports, Address: node.Local(ports.TLS), Log: slog.New(slog.DiscardHandler),
+		Extend: func(*Server) Extension { return idleExtension{} }})
 	check(err)
 	defer restored.Close()
 
@@ -57,3 +64,14 @@ func TestARestoredClusterHasKeysOfItsOwn(t *testing.T) {
 		t.Error("the old key opens the secret")
 	}
 }
+
+// idleExtension has only the methods that a server calls while it starts and leads.
+type idleExtension struct{ Extension }
+
+func (idleExtension) Register(grpc.ServiceRegistrar) Access { return nil }
+func (idleExtension) Routes(context.Context, *runtime.ServeMux, grpc.ClientConnInterface) error {
+	return nil
+}
+func (idleExtension) Lead(context.Context)             {}
+func (idleExtension) Site() http.Handler               { return http.NotFoundHandler() }
+func (idleExtension) Describe(chan<- *prometheus.Desc) {}

@@ -54,7 +54,7 @@ type Config struct {
 	// LeaseLength is how long a host's lease lasts. It defaults to 15 seconds, and only tests shorten it. All servers must agree
 	// on it, because a new leader waits this long for the leases that the last leader granted.
 	LeaseLength time.Duration
-	// Extend creates the server's extension, before the server takes any call. It may be nil.
+	// Extend creates the server's extension, before the server takes any call.
 	Extend func(*Server) Extension
 	// Pages creates the web UI, and may be nil. It gets a connection to the API that has no rights of its own, and the cluster's
 	// clock.
@@ -82,6 +82,7 @@ type Extension interface {
 	FirmEvents(ctx context.Context, view *fsm.View, firm string) (EventTest, error)
 	// FirmHasBlob reports whether a firm's token, and the hosts of its sandboxes, may read a blob.
 	FirmHasBlob(ctx context.Context, view *fsm.View, firm string, blob *api.Blob) (bool, error)
+	Dependents
 	prometheus.Collector
 }
 
@@ -187,10 +188,8 @@ func (s *Server) newGRPC() *grpc.Server {
 	api.RegisterEngineServer(guarded, engine{Server: s})
 	wire.RegisterNodesServer(guarded, nodes{Server: s})
 	wire.RegisterReplicaServer(guarded, replica{Server: s})
-	if s.config.Extend != nil {
-		s.extension = s.config.Extend(s)
-		maps.Copy(s.access, s.extension.Register(guarded))
-	}
+	s.extension = s.config.Extend(s)
+	maps.Copy(s.access, s.extension.Register(guarded))
 	return calls
 }
 

@@ -94,19 +94,13 @@ func (s *Server) raftProtocols() []string {
 
 // raiseLevel waits until every server runs this release, and then stores the new level.
 func (s *Server) raiseLevel(ctx context.Context) {
-	for Level(s.state.View()) < level.Current {
+	for wait := time.Duration(0); Level(s.state.View()) < level.Current && rpc.Sleep(ctx, wait); wait = time.Second {
 		older := func(server *api.Server) bool { return server.GetLevel() < level.Current }
 		if !slices.ContainsFunc(s.describeServers(ctx), older) {
-			err := s.Update(ctx, func(tx *fsm.Tx) error {
+			_ = s.Update(ctx, func(tx *fsm.Tx) error { // After a failure the level is still low, so the loop tries again.
 				tx.Put(levelKey, "", &wire.ClusterLevel{Level: level.Current})
 				return nil
 			})
-			if err == nil {
-				return
-			}
-		}
-		if !rpc.Sleep(ctx, time.Second) {
-			return
 		}
 	}
 }

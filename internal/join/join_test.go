@@ -18,6 +18,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/token"
 	"holdco/internal/wire"
+	"holdco/office/service"
 	"holdco/server"
 )
 
@@ -36,11 +37,13 @@ type cluster struct {
 
 func start(t *testing.T, certificateLife time.Duration) cluster {
 	folder := must(node.Open(t.TempDir(), pki.Server))
-	folder.Settings = node.Settings{Name: "first", Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0"}
+	folder.Settings = node.Settings{Name: "first", Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Site: "127.0.0.1:0"}
 	ports := must(node.Bind(folder.Settings))
 	folder.Local = node.Local(ports.TLS)
 	must(0, server.Init(folder, folder.Local))
-	s := must(server.Start(server.Config{Folder: folder, Ports: ports, Address: folder.Local, Log: slog.New(slog.DiscardHandler), CertificateLife: certificateLife}))
+	log := slog.New(slog.DiscardHandler)
+	s := must(server.Start(server.Config{Folder: folder, Ports: ports, Address: folder.Local, Log: log, CertificateLife: certificateLife,
+		Extend: service.Extend(service.Config{Site: ports.Site, SiteDomain: "localhost", Log: log})}))
 	must(0, s.Ready(t.Context()))
 	client := must(api.Dial(t.Context(), api.Config{DataDir: folder.Dir}))
 	stranger := rpc.Dial([]string{folder.Local}, rpc.Options{TLS: pki.Pinned(folder.Identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: time.Minute})
