@@ -13,18 +13,14 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// maxSize is the largest size of a blob.
 const maxSize = 16 << 30
 
 const algorithm = "sha256:"
 
 var (
-	// ErrTooLarge means a blob of more than maxSize.
 	ErrTooLarge = errors.New("a blob holds at most 16 GiB")
-	// ErrDigest means that a string is not a valid digest.
-	ErrDigest = errors.New(`a digest is "sha256:" and 64 lowercase hex digits`)
-	// ErrCorrupt means bytes that don't match their digest.
-	ErrCorrupt = errors.New("the bytes do not match their digest")
+	ErrDigest   = errors.New(`a digest is "sha256:" and 64 lowercase hex digits`)
+	ErrCorrupt  = errors.New("the bytes do not match their digest")
 
 	digestPattern = lazyre.New(`^` + algorithm + `[0-9a-f]{64}$`)
 )

@@ -47,7 +47,6 @@ type state struct {
 	table *table
 }
 
-// New returns an empty FSM.
 func New() *FSM {
 	f := &FSM{watchers: watchers{byQuery: map[query]map[*Watch]struct{}{}, prefixes: map[int]int{}}}
 	f.state.Store(&state{table: newTable()})

@@ -132,14 +132,12 @@ const (
 )
 
 func (t *table) find(q query) (rows []*Row) {
-	while := func(within func(*Row) bool) func(*Row) bool {
-		return func(row *Row) bool {
-			if !within(row) {
-				return false
-			}
+	// take adds a row if it matches. Its result ends a walk of a tree at the first row that does not.
+	take := func(row *Row, matches bool) bool {
+		if matches {
 			rows = append(rows, row)
-			return true
 		}
+		return matches
 	}
 	switch q.by {
 	case byKey:
@@ -148,13 +146,13 @@ func (t *table) find(q query) (rows []*Row) {
 		}
 	case byPrefix:
 		if at, found := t.search(q.kind); found {
-			t.byKey[at].AscendGreaterOrEqual(&Row{Key: q.text}, while(func(row *Row) bool { return strings.HasPrefix(row.Key, q.text) }))
+			t.byKey[at].AscendGreaterOrEqual(&Row{Key: q.text}, func(row *Row) bool { return take(row, strings.HasPrefix(row.Key, q.text)) })
 		}
 	case byGroup:
-		t.byGroup.AscendGreaterOrEqual(&Row{Group: q.text}, while(func(row *Row) bool { return row.Group == q.text }))
+		t.byGroup.AscendGreaterOrEqual(&Row{Group: q.text}, func(row *Row) bool { return take(row, row.Group == q.text) })
 	default:
 		for _, kind := range t.byKey {
-			kind.Ascend(while(func(*Row) bool { return true }))
+			kind.Ascend(func(row *Row) bool { return take(row, true) })
 		}
 	}
 	return rows

@@ -67,7 +67,6 @@ func (v *View) Rows(kind protoreflect.FullName, prefix string) []*Row {
 // Group returns the rows of a group, by kind and then key.
 func (v *View) Group(name string) []*Row { return v.find(query{by: byGroup, text: name}) }
 
-// All returns every row.
 func (v *View) All() []*Row { return v.find(query{by: everything}) }
 
 func (v *View) find(q query) []*Row {

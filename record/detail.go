@@ -113,7 +113,6 @@ func readValue(to reflect.Value, from *structpb.Value) {
 	}
 }
 
-// field describes one field of a detail's struct.
 type field struct {
 	index              int
 	key                string

@@ -42,7 +42,6 @@ func reservationOf(s *api.Sandbox, host, isolation string) reservation {
 	return reservation{host, s.GetFirm(), reserve(s.GetProfile(), isolation)}
 }
 
-// NewFleet returns a fleet with no hosts.
 func NewFleet() *Fleet {
 	return &Fleet{byName: map[string]*hostLoad{}, placed: map[string]reservation{}, waiting: map[string]*request{}}
 }

@@ -21,15 +21,6 @@ func NewRoom(hosts []*api.Host, sandboxes []*wire.Sandbox) *Room {
 	return r
 }
 
-// Empty returns the capacity of the same hosts with no sandboxes on them.
-func (r *Room) Empty() *Room {
-	hosts := make([]*api.Host, len(r.fleet.loads))
-	for i, host := range r.fleet.loads {
-		hosts[i] = host.Host
-	}
-	return NewRoom(hosts, nil)
-}
-
 // Hosts returns the number of hosts that can take sandboxes.
 func (r *Room) Hosts() (ready int) {
 	for _, host := range r.fleet.loads {

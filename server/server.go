@@ -86,7 +86,6 @@ type Extension interface {
 	prometheus.Collector
 }
 
-// Server is a running server.
 type Server struct {
 	config    Config
 	name      string

@@ -55,7 +55,6 @@ const (
 	streamSilenceTimeout = 30 * time.Second
 )
 
-// Options says how to connect.
 type Options struct {
 	TLS   *tls.Config // nil for no TLS
 	Token string
@@ -229,7 +228,6 @@ func (p *Pool) Get(peer pki.Peer, address string) *Conn {
 	return p.conns[peer]
 }
 
-// Close closes every connection.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

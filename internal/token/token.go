@@ -15,10 +15,8 @@ import (
 
 const prefix = "holdco1" // The digit is the format's version.
 
-// secretSize is the length of a token's secret.
 const secretSize = 24
 
-// Token is a parsed token.
 type Token struct {
 	Role    string
 	CA      [sha256.Size]byte // the hash of the CA's certificate

@@ -102,7 +102,7 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	blocked := false
 	for _, f := range queue {
 		expected := f.expectedSandboxes()
-		most, obstacle := room.Empty().Take(expected)
+		most, obstacle := server.EmptyRoom(view).Take(expected)
 		shared := len(spec.SharedProfiles(office.Spec(f)))
 		switch workers := len(expected) - shared; {
 		case f.checkImages() != nil:

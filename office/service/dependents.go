@@ -15,12 +15,9 @@ import (
 	"holdco/office/internal/officerpc"
 	"holdco/office/service/sweep"
 	"holdco/office/spec"
-	"holdco/server"
 )
 
 // This file tells the engine which firms and sweeps depend on a secret or an image, and pauses those that lack a secret.
-
-var _ server.Dependents = (*service)(nil)
 
 // missingSecret returns a message that names a model key or a granted secret which the firm lacks, and the fix. It returns "" if
 // the firm lacks none.

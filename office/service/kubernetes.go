@@ -31,7 +31,7 @@ func (kubernetes) register(s *service, calls grpc.ServiceRegistrar, access serve
 	officerpc.RegisterClustersServer(calls, kubeForemanAPI{foremanAPI: foremanAPI{service: s}})
 	allowAgents(access, officerpc.Clusters_ServiceDesc)
 	api.RegisterProductionServer(calls, productionAPI{service: s})
-	allow(access, server.PerFirm(server.Viewers), api.Production_ServiceDesc, "ListWorkloads", "GetPodLog")
+	access.Allow(server.PerFirm(server.Viewers), api.Production_ServiceDesc, "ListWorkloads", "GetPodLog")
 }
 
 func (kubernetes) releasesManifests() bool { return true }

@@ -78,18 +78,18 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	officerpc.RegisterDeskServer(calls, foremanAPI{service: s})
 	api.RegisterSweepsServer(calls, sweepsAPI{service: s})
 	access := server.Access{}
-	allow(access, server.Admins, api.Office_ServiceDesc, "DeleteFirm")
-	allow(access, server.Boards, api.Office_ServiceDesc, "ForkFirm")
-	allow(access, server.PerFirm(server.Boards), api.Office_ServiceDesc,
+	access.Allow(server.Admins, api.Office_ServiceDesc, "DeleteFirm")
+	access.Allow(server.Boards, api.Office_ServiceDesc, "ForkFirm")
+	access.Allow(server.PerFirm(server.Boards), api.Office_ServiceDesc,
 		"StartFirm", "CancelFirm", "PauseFirm", "ResumeFirm", "TakeCheckpoint", "Decide", "SendMail", "Assign", "Dismiss", "Revoke", "Label")
-	allow(access, server.PerFirm(server.Viewers), api.Office_ServiceDesc,
+	access.Allow(server.PerFirm(server.Viewers), api.Office_ServiceDesc,
 		"GetFirm", "ListFirms", "PageFirms", "WatchFirms", "ListFirmSandboxes", "ListCheckpoints", "ListFindings",
 		"ListInbox", "ListTasks", "ListRequests", "ListSteps", "PageSteps", "GetTimeline", "ListMail", "PageMail", "ListDrive",
 		"GetBundle", "ListRefs", "ListCommits", "GetDiff", "ListTurns", "GetTranscript")
-	allow(access, server.Admins, api.Sweeps_ServiceDesc, "DeleteSweep")
-	allow(access, server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
-	allow(access, server.Viewers, api.Sweeps_ServiceDesc, "GetSweep", "ListSweeps", "GetSweepReport", "ListSweepRuns")
-	allow(access, server.PerFirm(server.Viewers), api.Sweeps_ServiceDesc, "GetManifest")
+	access.Allow(server.Admins, api.Sweeps_ServiceDesc, "DeleteSweep")
+	access.Allow(server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
+	access.Allow(server.Viewers, api.Sweeps_ServiceDesc, "GetSweep", "ListSweeps", "GetSweepReport", "ListSweepRuns")
+	access.Allow(server.PerFirm(server.Viewers), api.Sweeps_ServiceDesc, "GetManifest")
 	allowAgents(access, officerpc.Desk_ServiceDesc)
 	for _, kind := range productions {
 		kind.register(s, calls, access)
@@ -97,17 +97,10 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	return access
 }
 
-// allow lets roles call some methods of a service. A method that is never allowed is refused to everyone.
-func allow(access server.Access, roles []string, service grpc.ServiceDesc, methods ...string) {
-	for _, method := range methods {
-		access["/"+service.ServiceName+"/"+method] = roles
-	}
-}
-
 // allowAgents lets agents, and nobody else, call every method of a service.
 func allowAgents(access server.Access, service grpc.ServiceDesc) {
 	for _, method := range service.Methods {
-		allow(access, server.Agents, service, method.MethodName)
+		access.Allow(server.Agents, service, method.MethodName)
 	}
 }
 
