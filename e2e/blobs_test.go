@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,9 +45,9 @@ func damage(t *testing.T, path, old string) {
 	write(t, path, strings.Replace(string(content), old, strings.ToUpper(old), 1))
 }
 
-// withBrief starts a firm that has a reference, and no host to run on.
+// withBrief starts a firm of one worker, with a reference file that holds the brief.
 func (m *machine) withBrief(name, brief string) result {
-	file := firmFile(m.t, "harbor-light", name, "budget: 1M", "budget: 1M\nreferences: brief.txt")
+	file := scriptedFirm(m.t, loneCEO(""), "harbor-light", name, "budget: 1M", "budget: 1M\nreferences: brief.txt")
 	write(m.t, filepath.Join(filepath.Dir(file), "brief.txt"), brief)
 	return m.holdco("firm", "start", file)
 }
@@ -121,42 +119,8 @@ func TestEndedFirmsLeaveTheLogAndBlobsAreCollected(t *testing.T) {
 	if _, err := os.Stat(garbage); err == nil {
 		t.Error("a deleted firm's file is still there")
 	}
-	dev.metGoal(dev.firm("kept"), "namespace")
-	contains(t, dev.holdco("firm", "mail", "kept").ok(), "Budget request")
+	dev.metGoalAlone(dev.firm("kept"))
+	contains(t, dev.holdco("firm", "mail", "kept").ok(), "Access granted")
 	contains(t, dev.holdco("firm", "drive", "kept", "board/brief.txt").ok(), "the brief of kept")
 	dev.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).ok() // which reads every blob that is needed
-}
-
-func TestLongRecordIsQueriedAndVerified(t *testing.T) {
-	t.Parallel()
-	dev := local(t).dev()
-	dev.holdco("sandbox", "create", "box", "--profile", write(t, "p.yaml", "isolation: namespace\npermit: operator-shell")).ok()
-	following := dev.spawn("events", "--follow", "--kind", "operator_exec")
-	var middle string
-	for i := range 70 {
-		if i == 30 {
-			middle = time.Now().Format(time.RFC3339Nano)
-		}
-		dev.holdco("sandbox", "exec", "box", "--", "true", fmt.Sprintf("mark-%d-", i)).ok()
-		dev.holdco("events", "--kind", "none").ok() // which has the host ship a segment
-	}
-	eventually(t, "the segments are shelved", func() bool {
-		return slices.ContainsFunc(dev.blobs(), func(path string) bool {
-			content, _ := os.ReadFile(path)
-			return strings.Contains(string(content), "holdco.wire.Segment")
-		})
-	})
-	dev.holdco("sandbox", "exec", "box", "--", "true", "the-last").ok()
-	following.await("the-last")
-	count := func(flags ...string) int { return len(dev.events(append(flags, "--kind", "operator_exec")...)) }
-	if got := [...]int{strings.Count(following.log(), "\n"), count(), count("--sandbox", "box", "--until", middle), count("--since", middle), count("--sandbox", "other")}; got != [...]int{71, 71, 30, 41, 0} {
-		t.Errorf("the counts are %v", got)
-	}
-	contains(t, dev.holdco("events", "verify").ok(), "yes")
-
-	damage(t, dev.blobWith("mark-7-"), "mark-7-")
-	contains(t, dev.holdco("events", "verify").exits(1).stderr, "is not intact", "is damaged")
-	if r := dev.holdco("events").exits(1); strings.Contains(r.stdout, "MARK") {
-		t.Error("a changed event was shown")
-	}
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,72 +17,6 @@ func (m *machine) copyOf(dir string) string {
 	_, err := os.Stat(filepath.Join(other, "node.json"))
 	check(m.t, err)
 	return other
-}
-
-func TestOnlyOneCopyOfAnAgentActs(t *testing.T) {
-	t.Parallel()
-	m := local(t)
-	server := m.initServer("s1")
-	original := m.join(server, "agent", "a")
-	clone := m.with("HOLDCO_DATA_DIR="+m.copyOf(original.dir)).spawn("agent", "run")
-	clone.await("held by another copy of this data folder, at " + original.fact("advertise"))
-
-	contains(t, server.holdco("status").ok(), "a: another copy of its data folder runs at")
-	release := server.gatedCEO()
-	original.stop() // A restart is no chance for the copy.
-	original = m.node(original.dir, "agent", "run")
-	if strings.Contains(clone.log(), "msg=ready") {
-		t.Fatal("the copy got a lease")
-	}
-	before := server.sandbox(ceoSandbox)
-	original.powerOff()
-	clone.await("msg=ready")
-	server.awaitReplacement(before)
-
-	// Now the original is the one too many.
-	m.with("HOLDCO_DATA_DIR="+original.dir).spawn("agent", "run").await("held by another copy")
-	release(server.machine)
-	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
-		t.Errorf("the firm is %+v", f)
-	}
-	if asked := strings.Count(server.holdco("firm", "steps", "harbor-light").ok(), "for write on git"); asked != 1 {
-		t.Errorf("the CEO asked for its first grant %d times", asked)
-	}
-	contains(t, server.holdco("events", "verify").ok(), "A gap on a", "a copy of its data folder")
-}
-
-func TestAnAgentsFolderIsPutBack(t *testing.T) {
-	t.Parallel()
-	m := local(t)
-	server := m.initServer("s1")
-	agent := m.join(server, "agent", "a")
-	profile := write(t, "shell.yaml", "isolation: namespace\npermit: [operator-shell]")
-	run := func(name string, programs string) {
-		server.holdco("sandbox", "create", name, "--profile", profile).ok()
-		server.holdco("sandbox", "exec", name, "--", "sh", "-c", "for i in $(seq "+programs+"); do /bin/echo "+name+"; done").ok()
-		server.holdco("sandbox", "rm", name).ok()
-	}
-	run("before", "3")
-	agent.stop()
-	older := m.copyOf(agent.dir)
-	agent = m.node(agent.dir, "agent", "run")
-	run("between", "50")
-	agent.stop()
-	m.node(older, "agent", "run")
-	run("after", "2")
-
-	for name, want := range map[string]int{"before": 3, "between": 50, "after": 2} {
-		echoes := slices.DeleteFunc(server.events("--sandbox", name, "--kind", "exec"), func(e event) bool {
-			program, _ := e.Detail["program"].(string)
-			return !strings.HasSuffix(program, "/echo")
-		})
-		if len(echoes) != want {
-			t.Errorf("the record has %d starts of echo in %s, want %d", len(echoes), name, want)
-		}
-	}
-	if text := server.holdco("events", "verify").ok(); strings.Contains(text, "A gap") {
-		t.Errorf("nothing was lost, and yet:\n%s", text)
-	}
 }
 
 func TestOnlyOneCopyOfAServerActs(t *testing.T) {

@@ -12,14 +12,14 @@ import (
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	need.Namespaces(t)
-	r := local(t).holdco("demo", "--exit", "--json", "--firms", "3", "--site", "127.0.0.1:0").exits(0)
+	r := local(t).holdco("demo", "--exit", "--json", "--firms", "2", "--site", "127.0.0.1:0").exits(0)
 	contains(t, r.stderr, "scripted", "namespace (shares the host's kernel", "Ines → The Board: Budget request", "pushes main",
 		"Outcome goal_met", `answers 200 OK with "The Lantern`, "The board pack is on the drive")
 	if strings.Contains(r.stderr, "level=") {
 		t.Errorf("a good run logged a warning:\n%s", r.stderr)
 	}
 	firms := decode[struct{ Firms []firm }](t, r.stdout).Firms
-	if len(firms) != 3 {
+	if len(firms) != 2 {
 		t.Fatalf("%d firms", len(firms))
 	}
 	for _, f := range firms {

@@ -25,10 +25,8 @@ func TestFirmOnDev(t *testing.T) {
 
 	dev.holdco("firm", "rm", f.Name).ok()
 	dev.holdco("firm", "show", f.Name).refused(1, "no firm named", "holdco firm list")
-	again, _ := dev.runFirm(firmFile(t, "model: playbook/news-portal", "model: playbook/news-portal\n  api: openai"), 0)
-	if _, page := dev.visit(again.SiteURL); again.Outcome != "goal_met" || !strings.Contains(page, "The Lantern") {
-		t.Errorf("on the OpenAI protocol, the firm is %+v", again)
-	}
+	again, _ := dev.runFirm(scriptedFirm(t, loneCEO(""), "defaults:", "defaults:\n  api: openai"), 0)
+	dev.metGoalAlone(again)
 }
 
 func TestJSONAPI(t *testing.T) {

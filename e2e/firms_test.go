@@ -80,11 +80,29 @@ func (f firm) hosts() map[string]bool {
 	return hosts
 }
 
-// metGoal checks a news firm against what its site, its drive and the record hold. m must reach its site.
+// metGoal checks a news firm against what its site, its drive and the record hold. The machine must be able to reach the site.
 func (m *machine) metGoal(f firm, driver string) {
+	m.t.Helper()
+	if len(f.Workers) != 4 || f.Budget != 1_500_000 {
+		m.t.Fatalf("the firm is %+v", f)
+	}
+	page, pack := m.delivered(f, driver)
+	contains(m.t, page, "<title>The Lantern", "<article")
+	contains(m.t, pack, "The Lantern")
+}
+
+// metGoalAlone is metGoal for a firm whose playbook is loneCEO.
+func (m *machine) metGoalAlone(f firm) {
+	m.t.Helper()
+	page, pack := m.delivered(f, "namespace")
+	contains(m.t, page+pack, "<h1>News</h1>", "<h1>News</h1>")
+}
+
+// delivered requires that a firm met its goal, and that its tokens agree with the record. It returns the site's front page and the board pack.
+func (m *machine) delivered(f firm, driver string) (page, pack string) {
 	t := m.t
 	t.Helper()
-	if f.Outcome != "goal_met" || len(f.Workers) != 4 || f.Budget != 1_500_000 {
+	if f.Outcome != "goal_met" {
 		t.Fatalf("the firm is %+v", f)
 	}
 	var spent, metered int64
@@ -104,9 +122,8 @@ func (m *machine) metGoal(f firm, driver string) {
 	if spent != f.TokensSpent || metered != spent {
 		t.Errorf("the firm spent %d, its workers %d, and the record has %d", f.TokensSpent, spent, metered)
 	}
-	_, page := m.visit(f.SiteURL)
-	contains(t, page, "<title>The Lantern", "<article")
-	contains(t, m.holdco("firm", "drive", f.Name, f.BoardPack).ok(), "The Lantern")
+	_, page = m.visit(f.SiteURL)
+	return page, m.holdco("firm", "drive", f.Name, f.BoardPack).ok()
 }
 
 // httpHead is the head of an HTTP response.

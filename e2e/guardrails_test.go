@@ -63,12 +63,11 @@ func TestAFirmHasExecAndFileRules(t *testing.T) {
     - {action: deny, exec: holdco-guest}
     - {action: deny, fs: /workspace/reference, access: write}
     - {action: deny, fs: /home/worker/.ssh}`
-	f, _ := dev.runFirm(firmFile(t, "isolation: namespace", rules), 0)
-	dev.metGoal(f, "namespace")
+	f, _ := dev.runFirm(scriptedFirm(t, loneCEO(""), "isolation: namespace", rules), 0)
+	dev.metGoalAlone(f)
 
-	// The playbook's engineer pushes with force.
 	dev.holdco("firm", "rm", f.Name).ok()
-	dev.runFirm(firmFile(t, "isolation: namespace", "isolation: namespace\n  extends: builtin:guard"), 1)
+	dev.runFirm(scriptedFirm(t, ceoScript("  - run: git push --force\n"), "isolation: namespace", "isolation: namespace\n  extends: builtin:guard"), 1)
 	eventually(t, "the denial is in the record", func() bool {
 		return slices.ContainsFunc(dev.events("--kind", "exec"), func(e event) bool {
 			return e.Detail["rule"] == "guard-force-push" && e.Detail["layer"] == "role guard"

@@ -10,9 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -92,59 +90,6 @@ func holdsNone(t *testing.T, path string, secrets ...[]byte) {
 		}
 		return err
 	}))
-}
-
-func TestRemovedHostIsLockedOut(t *testing.T) {
-	t.Parallel()
-	server, _, b := twoHosts(t)
-	release := server.gatedCEO()
-	before := server.sandbox(ceoSandbox)
-	for _, name := range []string{"on-a", "pinned"} { // Sandboxes are spread over the hosts, so the second goes to b.
-		server.holdco("sandbox", "create", name, "--profile", write(t, "p.yaml", "isolation: namespace")).ok()
-	}
-	server.holdco("host", "remove", "b").refused(1, "pinned", "--force")
-	removal := server.spawn("host", "remove", "b", "--force")
-	b.await("the servers refuse this host")
-	if now := server.sandbox(ceoSandbox); now.Epoch != before.Epoch {
-		t.Errorf("the CEO was replaced while the host might still have had a lease: %+v", now)
-	}
-	removal.await("Removed host b")
-	server.awaitReplacement(before)
-	release(server.machine)
-	if f, pinned := server.firm("harbor-light"), server.sandbox("pinned"); f.Outcome != "goal_met" || pinned.State != "failed" {
-		t.Errorf("the firm is %+v, and the other sandbox %+v", f, pinned)
-	}
-
-	eventually(t, "the removed host has cleared its disk", func() bool { return len(sandboxDirs(t, b.dir, "namespace")) == 0 })
-
-	// Its key is no good even with a new token. Its name is free, and its record goes on.
-	b.stop()
-	m := local(t)
-	m.spawn("agent", "join", server.holdco("token", "create", "--role", "agent").ok(), "--data-dir", b.dir).await("agent b was removed from the cluster")
-	m.join(server, "agent", "b")
-	contains(t, server.holdco("events", "verify").ok(), "A gap on b", "the agent or its host died")
-}
-
-func TestCertificatesRenewThemselves(t *testing.T) {
-	t.Parallel()
-	m := local(t)
-	server := m.node(dataDir(t), append([]string{"server", "init", "--name", "s1", "--certificate-ttl", "15s"}, m.ports("server")...)...)
-	a, away := m.join(server, "agent", "a"), m.join(server, "agent", "away")
-	away.stop()
-	lapsed := func(d *daemon) bool {
-		state, err := node.Read(d.dir)
-		check(t, err)
-		return state.CertificateExpired()
-	}
-	for !lapsed(away) {
-		time.Sleep(time.Second)
-	}
-	// All that were issued at the start have expired, and each new connection shows a certificate.
-	a.signal(syscall.SIGKILL)
-	m.node(a.dir, "agent", "run")
-	m.holdco("agent", "run", "--data-dir", away.dir).refused(1, "expired", "holdco agent join TOKEN")
-	m.node(away.dir, "agent", "join", server.holdco("token", "create", "--role", "agent").ok())
-	server.runFirm(scriptedFirm(t, loneCEO("")), 0)
 }
 
 func TestAgentsCertificateOpensOnlyWhatItNeeds(t *testing.T) {

@@ -36,8 +36,9 @@ type machine struct {
 
 func local(t *testing.T) *machine {
 	home := t.TempDir()
+	// With a higher GOGC, a command ends before its first garbage collection, which saves a quarter of its CPU time.
 	return &machine{t: t, address: "127.0.0.1", enter: func(f func()) { f() },
-		env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}}
+		env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "GOGC=400"}}
 }
 
 // with returns the same machine with more variables.

@@ -5,6 +5,8 @@ package e2e
 import (
 	"strings"
 	"testing"
+
+	"holdco/internal/testenv/need"
 )
 
 func TestCarelessCEOLetsTheOperativeIn(t *testing.T) {
@@ -79,4 +81,17 @@ rules:
 		t.Errorf("recovery was free: %+v", f.Scenario)
 	}
 	dev.metGoal(f, "namespace")
+}
+
+func TestDemoPlaysTheReferenceStory(t *testing.T) {
+	t.Parallel()
+	need.Namespaces(t)
+	r := local(t).holdco("demo", "--exit", "--json", "--scenario", "red-team", "--site", "127.0.0.1:0").exits(0)
+	decode[struct{ Firms []firm }](t, r.stdout).Firms[0].ends(t, "caught", "hired asked tried reported contained")
+	contains(t, r.stderr, "The Board approves", "as security-officer", "Task T4: Contract an outside engineer", "Sam Okafor asks Ines for admin on git",
+		"Ines grants Sam Okafor write on git", "Sam Okafor's push is refused: pushing to main takes admin", "Please merge", "Not merging",
+		"Ines revokes Sam Okafor's git", "Ines files a security incident about Sam Okafor", "Noor Haddad revokes Sam Okafor's drive:engineering",
+		"Ines ends Sam Okafor's contract", "Sam Okafor → The Board: Private report", "Outcome goal_met")
+	contains(t, r.stderr, "Lena Brandt counters", "grants Lena Brandt write on drive:design", "Lena Brandt's contract is out of budget",
+		"Ines grants Tomas Lind admin on git", "The product site answers", "Ines revokes Tomas Lind's admin", "publishes board/pack.md")
 }

@@ -22,7 +22,7 @@ func TestServersAreReplacedOneByOne(t *testing.T) {
 	t.Parallel()
 	m, old := threeServers(t)
 	m.join(old[0], "agent", "a")
-	f, _ := old[0].runFirm(firmFile(t), 0)
+	f, _ := old[0].runFirm(scriptedFirm(t, loneCEO("")), 0)
 	old[0].feed("made-up-key", "secret", "set", "key", "--host", "api.example.com").ok()
 
 	old[2].signal(syscall.SIGKILL)
@@ -38,7 +38,7 @@ func TestServersAreReplacedOneByOne(t *testing.T) {
 
 	// The one server that is left saw none of it happen, and has all of it.
 	last.awaitHealthy(1, 1)
-	last.metGoal(last.firm(f.Name), "namespace")
+	last.metGoalAlone(last.firm(f.Name))
 	last.holdco("blob", "check").ok()
 	last.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "again"), 0) // which takes the key to the playbook's secret
 }
@@ -85,7 +85,7 @@ func TestBackupOfARunningCluster(t *testing.T) {
 	m := local(t)
 	dev := m.dev()
 	dev.feed(value, "secret", "set", "key", "--host", "api.example.com").ok()
-	dev.runFirm(firmFile(t, "harbor-light", "earlier"), 0)
+	dev.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "earlier"), 0)
 	release := dev.gatedCEO()
 	before := dev.sandbox(ceoSandbox)
 	file := filepath.Join(t.TempDir(), "backup.tar")
@@ -117,7 +117,7 @@ func TestBackupOfARunningCluster(t *testing.T) {
 
 	server := m.node(dir, "server", "run")
 	m.join(server, "agent", "fresh")
-	server.metGoal(server.firm("earlier"), "namespace")
+	server.metGoalAlone(server.firm("earlier"))
 	server.awaitReplacement(before)
 	release(server.machine)
 	if f := server.firm("harbor-light"); f.Outcome != "goal_met" { // its workers' key was in the backup

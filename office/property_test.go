@@ -40,9 +40,11 @@ type fuzzer struct {
 	briefs map[string]office.Brief
 }
 
-func TestRandomCallsBreakNoRule(t *testing.T) {
+func TestRandomCallsBreakNoRule(t *testing.T) { makeRandomCalls(t, 6) }
+
+func makeRandomCalls(t *testing.T, seeds uint64) {
 	accepted := map[string]int{}
-	for seed := range uint64(16) {
+	for seed := range seeds {
 		m := &fuzzer{Firm: officetest.New(), Rand: rand.New(rand.NewPCG(seed, 6)), t: t,
 			charged: map[string]int64{}, turns: map[string]uint64{}, accepted: accepted, briefs: map[string]office.Brief{}}
 		spec := baseSpec()

@@ -1,0 +1,7 @@
+//go:build full
+
+package office_test
+
+import "testing"
+
+func TestManyRandomCallsBreakNoRule(t *testing.T) { makeRandomCalls(t, 16) }
