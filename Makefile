@@ -71,7 +71,7 @@ go_test = go test -vet=off -timeout 90m
 
 # Many tests spend their time waiting, for a lease to end and the like, so more of them run at once than there are cores.
 test:
-	GOGC=400 $(go_test) -p 4 -parallel $(or $(PARALLEL),10) ./...
+	GOGC=400 $(go_test) -p 8 -parallel $(or $(PARALLEL),8) ./...
 
 # The race detector needs a C compiler. It runs on each package that starts a goroutine.
 concurrent_packages = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go\b|AfterFunc' .)))

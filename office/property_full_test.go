@@ -4,4 +4,4 @@ package office_test
 
 import "testing"
 
-func TestManyRandomCallsBreakNoRule(t *testing.T) { makeRandomCalls(t, 16) }
+func TestManyRandomCallsBreakNoRule(t *testing.T) { makeRandomCalls(t, 16, 5) }
