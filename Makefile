@@ -1,15 +1,15 @@
 # The programs are static, so that holdco-guest and holdco-builtin run in any image.
 export CGO_ENABLED := 0
-# For tests and the linter too, so that all share one build of each package.
+# The flag is exported so that the programs, the tests and the linter all share one build of each package.
 export GOFLAGS += -trimpath
 
 PREFIX ?= /usr/local
-# The folder of the programs that install and deb take, and their architecture.
+# BIN is the folder from which `make install` and `make deb` take the programs, and ARCH is their architecture.
 BIN ?= bin
 ARCH ?= $(shell go env GOARCH)
 VERSION ?= $(patsubst devel,0.0.0,$(word 2,$(shell $(HOLDCO) version)))
 MAINTAINER ?= Holdco <root@localhost>
-# A holdco that runs on this machine.
+# HOLDCO is a build of holdco that can run on this machine, even when BIN is for another architecture.
 HOLDCO ?= bin/holdco
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.0
 
@@ -17,7 +17,7 @@ programs = holdco holdco-guest holdco-builtin
 
 .PHONY: build demo install uninstall deb cross test test-race test-full test-full-packages test-full-firecracker bench lint generate clean
 
-# As a file it is left alone while it is current, so that `sudo make install` needs no Go.
+# bin/holdco is a file target, so it is not rebuilt while it is current, and `sudo make install` needs no Go.
 build bin/holdco: $(shell find . -type f ! -path './bin/*' ! -path './.*' ! -path '*/node_modules/*' ! -path '*/testdata/*' ! -name '*[ :]*')
 	go build -o bin/ $(addprefix ./cmd/,$(programs))
 
@@ -25,12 +25,12 @@ build bin/holdco: $(shell find . -type f ! -path './bin/*' ! -path './.*' ! -pat
 demo: build
 	@if [ -t 0 ]; then exec bin/holdco demo; else exec bin/holdco demo --exit; fi
 
-# Shells other than bash pass on the ~ of PREFIX=~/.local as it is.
+# home expands a leading ~, as in PREFIX=~/.local, because shells other than bash leave it unexpanded.
 home = $(if $(filter ~ ~/%,$(firstword $1)),$(subst :~,$(HOME),:$1),$1)
 prefix = $(call home,$(PREFIX))
 root = $(call home,$(DESTDIR))$(prefix)
 units = holdco-server.service holdco-agent.service holdco-sandboxes.service
-# needrestart reads only /etc. It is left alone for a prefix where systemd finds no units, and by a user who can't write there.
+# needrestart reads only /etc. Its file is skipped if systemd finds no units under the prefix, or the user can't write to /etc.
 needrestart = $(if $(and $(filter /usr /usr/local,$(PREFIX:/=)),$(or $(DESTDIR),$(shell test -w /etc && echo yes))),$(call home,$(DESTDIR))/etc/needrestart/conf.d/holdco.conf)
 completions = bash:bash-completion/completions/holdco zsh:zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_holdco \
 	fish:fish/vendor_completions.d/holdco.fish
@@ -50,7 +50,7 @@ install: $(HOLDCO)
 	for pair in $(completions); do script=$$($(HOLDCO) completion $${pair%:*}) && \
 		printf '%s\n' "$$script" | install -D -m 644 /dev/stdin "$(root)/share/$${pair#*:}" || exit; done
 
-# It leaves the nodes' data.
+# Uninstalling leaves the nodes' data folders in place.
 uninstall:
 	$(if $(needrestart),rm -f "$(needrestart)")
 	cd "$(root)" && rm -rf $(addprefix bin/,$(programs)) lib/sysusers.d/holdco.conf $(addprefix lib/systemd/system/,$(units)) \
@@ -69,7 +69,7 @@ cross:
 # CONTRIBUTING.md describes the tests. `make lint` does the vetting.
 go_test = go test -vet=off -timeout 90m
 
-# Many tests spend their time waiting, for a lease to end and the like, so more of them run at once than there are cores.
+# Many tests mostly wait, for example for a lease to end, so more tests run at once than there are cores.
 test:
 	GOGC=400 $(go_test) -p 8 -parallel $(or $(PARALLEL),8) ./...
 
@@ -94,17 +94,17 @@ test-full-packages:
 test-full-firecracker:
 	$(go_test) -tags full -run '^($(firecracker_tests))$$' ./e2e
 
-# docs/performance.md has the rows. ROWS=a,b chooses among them.
+# docs/performance.md lists the benchmarks, which are called rows. ROWS=a,b runs only the named rows.
 bench: build
 	go test -c -tags full -o bin/bench.test ./bench
 	cd bench && HOLDCO_TEST_BIN=$(CURDIR)/bin ../bin/bench.test -rows $(or $(ROWS),all)
 
-# The linter's cache holds file paths, so each checkout has its own. The UI's scripts take Node to check, not to build.
+# The linter's cache holds file paths, so each checkout has its own cache. Node is needed only to check the UI's scripts.
 lint:
 	cd ui && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error && npx tsc && npx tsc -p tsconfig.pi.json && ./third_party.sh check
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/lint golangci-lint run --build-tags full
 
-# Needs buf.
+# This regenerates the Protobuf code, and needs buf.
 generate:
 	buf generate
 	buf generate --template internal/gateway/buf.gen.yaml --path api/production.proto --path api/engine.proto --path api/office.proto --path api/sweep.proto

@@ -42,7 +42,7 @@ func alternate(rounds int, turns ...func()) {
 	}
 }
 
-// target bounds the ratio of Holdco's value to the baseline's. The zero target only reports.
+// target bounds the ratio of Holdco's value to the baseline's. With the zero target, the ratio is printed but not judged.
 type target struct {
 	words string
 	holds func(ratio float64) bool
@@ -104,7 +104,7 @@ func figure(value float64) string {
 func TestComparisonPairsRounds(t *testing.T) {
 	var clock float64
 	tick := func() float64 { clock++; return clock }
-	all := interleave(3, side{"ours", tick}, side{"theirs", tick}) // 1, 4, 5 against 2, 3, 6
+	all := interleave(3, side{"ours", tick}, side{"theirs", tick}) // The first side measures 1, 4 and 5, and the second 2, 3 and 6.
 	want := `Work
   ours                                 4 ms
   theirs                               3 ms

@@ -51,8 +51,8 @@ const (
 	originPlugin = "origin"
 )
 
-// dataPath is a server and the agents a and b, all in this process, as in `holdco dev`. They run here because the tunnel row must
-// route one sandbox to another outside a firm, which no command does.
+// dataPath is a server and the agents a and b, all in this process, as in `holdco dev`. They run here because the tunnel benchmark
+// must route one sandbox to another outside a firm, which no command does.
 type dataPath struct {
 	t      *testing.T
 	server *server.Server
@@ -65,7 +65,7 @@ type dataPath struct {
 }
 
 func newDataPath(t *testing.T) *dataPath {
-	needRoot(t) // to find and enter a sandbox's network
+	needRoot(t) // Finding and entering a sandbox's network namespace needs root.
 	p := &dataPath{t: t, originPEM: selfSigned(t, t.TempDir()), plain: wireOrigin(t)}
 	t.Setenv("SSL_CERT_FILE", p.originPEM)
 	spawn(t, command(nil, "/proc/self/exe", "-test.run=^TestOrigin$", "-origin="+p.originPEM)).await("listening")
@@ -183,7 +183,7 @@ type testSandbox struct {
 	network netns.NsHandle
 }
 
-// sandbox starts a sandbox on host. Being new, it has the whole burst of its rate limits on connections and events.
+// sandbox starts a sandbox on host. A new sandbox has not used up any of its rate limits on connections and events.
 func (p *dataPath) sandbox(host string, wiring *wire.Wiring) *testSandbox {
 	t := p.t
 	p.sandboxes++
@@ -207,7 +207,7 @@ func networkOf(t *testing.T, client *api.Client, sandbox string) netns.NsHandle 
 	inode := strings.TrimSpace(runIn(t, client, sandbox, "readlink", "/proc/self/ns/net"))
 	paths, err := filepath.Glob("/proc/[0-9]*/ns/net")
 	check(t, err)
-	i := slices.IndexFunc(paths, func(path string) bool { to, _ := os.Readlink(path); return to == inode }) // most can't be read
+	i := slices.IndexFunc(paths, func(path string) bool { to, _ := os.Readlink(path); return to == inode }) // Unreadable links don't match.
 	if i < 0 {
 		t.Fatalf("no process is in %s", inode)
 	}
@@ -227,8 +227,8 @@ func runIn(t *testing.T, client *api.Client, sandbox string, args ...string) str
 	return out.String()
 }
 
-// remove deletes the sandbox. It requires that the servers hold at least least events of a kind, and that no limit dropped any.
-// Reading the events also makes the agent ship them, so that the next round doesn't pay for that.
+// remove deletes the sandbox. It requires that the servers hold `least` or more events of a kind, and that no limit dropped any.
+// Reading the events also makes the agent ship them, so that shipping doesn't slow the next round.
 func (g *testSandbox) remove(kind string, least int64) {
 	t := g.t
 	g.network.Close()

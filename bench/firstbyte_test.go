@@ -37,7 +37,7 @@ const (
 // On both sides the client is in this process, and its connection is already open. Only the network namespace that it dials from
 // differs.
 var _ = row("firstbyte", func(t *testing.T) {
-	needRoot(t) // to find and enter a sandbox's network
+	needRoot(t) // Finding and entering a sandbox's network namespace needs root.
 	plain, pemFile := wireOrigin(t), selfSigned(t, t.TempDir())
 	renewProvider := serveProvider(t, pemFile)
 	book, err := playbook.Shipped("news-portal")
@@ -150,10 +150,10 @@ func (c *modelClient) medianFirstByte(kilobytes int) float64 {
 		body, err := json.Marshal(object{"model": providerModel, "max_tokens": 1000, "stream": true,
 			"messages": append(messages, exchange(fmt.Sprint("new", c.sent))...)})
 		check(c.t, err)
-		time.Sleep(replyPause) // as if a tool were running
+		time.Sleep(replyPause) // This stands for the time that a tool would run.
 		times = append(times, c.firstByte(body).Seconds()*1000)
 	}
-	return median(times[1:]) // The first may have had to connect.
+	return median(times[1:]) // The first request is left out, since it may have had to connect.
 }
 
 func (c *modelClient) firstByte(body []byte) time.Duration {

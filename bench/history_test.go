@@ -59,7 +59,7 @@ var _ = row("history", func(t *testing.T) {
 		})
 		finished = total
 		eventually(t, "every firm is archived", func() bool { return len(s.leader.State().View().Rows("holdco.desk.v1.Live", "")) == 0 })
-		time.Sleep(12 * time.Second) // for the last events, and the next archiving of the record's index
+		time.Sleep(12 * time.Second) // Wait for the last events to arrive, and for the record's index to be archived.
 		listed, err := client.ListFirms(t.Context(), &emptypb.Empty{})
 		check(t, err)
 		if len(listed.GetFirms()) != total {

@@ -32,7 +32,7 @@ var hundredTask = []string{"/bin/sh", "-c", "echo up; exec sleep 3600"}
 // fleet is one process that is both a server and an agent, either Holdco's or Nomad's.
 type fleet struct {
 	*daemon
-	// fill starts a hundred tasks, and returns once the system says that they run. empty asks the system to end them.
+	// fill starts a hundred tasks, and returns once the daemon reports them as running. empty asks the daemon to end them.
 	fill, empty func()
 }
 

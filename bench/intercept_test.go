@@ -21,7 +21,7 @@ import (
 // to a file.
 var _ = row("intercept", func(t *testing.T) {
 	p := newDataPath(t)
-	round := traffic{Kind: "requests", Count: 19_000, Time: 2 * time.Second} // within the burst of a sandbox's rate limit on events
+	round := traffic{Kind: "requests", Count: 19_000, Time: 2 * time.Second} // Count is below a sandbox's burst limit on events.
 	wiring := &wire.Wiring{Rules: []*api.Rule{{Action: "allow", Net: originName, Methods: []string{"GET"}, Paths: []string{"/docs/**"}}}}
 	sides := []side{{"netguard", func() float64 {
 		box, c := p.sandbox("a", wiring), round
@@ -104,7 +104,7 @@ func startSquid(t *testing.T, squid, address, roots string, workers int) string 
 	check(t, os.WriteFile(filepath.Join(dir, "roots.pem"), trusted, 0o644))
 	check(t, os.WriteFile(settings, fmt.Appendf(nil, squidSettings, workers, address, ca, dir), 0o644))
 	cmd := command(nil, squid, "--foreground", "-d1", "-n", name, "-f", settings)
-	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID // so that its workers end with it
+	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID // In a PID namespace, Squid's child processes end with it.
 	spawn(t, cmd).await(fmt.Sprintf(`(?s)(Accepting SSL bumped.*){%d}`, workers))
 	return ca
 }

@@ -23,7 +23,7 @@ var (
 var rows = map[string]func(*testing.T){}
 
 // row registers a benchmark. Each benchmark's file has `var _ = row("name", measure)`.
-func row(name string, measure func(*testing.T)) bool { //nolint:unparam // A declaration can call only what has a result.
+func row(name string, measure func(*testing.T)) bool { //nolint:unparam // The result lets `var _ =` call this.
 	rows[name] = measure
 	return true
 }
@@ -93,7 +93,7 @@ func measureRows(list string) (status int) {
 	return 0
 }
 
-// missing prints that something is not measured because what is missing, and how to get it. The row goes on.
+// missing prints that a measurement is left out for lack of the thing named in what, and how to get it. The benchmark continues.
 func missing(what, how string) {
 	fmt.Printf("!! NOT MEASURED: this needs %s. %s\n", what, how)
 	incomplete = true

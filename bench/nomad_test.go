@@ -58,7 +58,7 @@ plugin "raw_exec" {
 // as the user nobody, so it spends no time on cgroups.
 func startNomad(t *testing.T, program string) func(logs bool) fleet {
 	const nobody = 65534
-	dir, err := os.MkdirTemp("", "nomad") // t.TempDir's parent is closed to others
+	dir, err := os.MkdirTemp("", "nomad") // The user nobody can't enter t.TempDir's parent.
 	check(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	config := filepath.Join(dir, "nomad.hcl")

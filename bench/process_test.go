@@ -92,7 +92,7 @@ func (d *daemon) stop() {
 	select {
 	case <-d.exited:
 	case <-time.After(30 * time.Second):
-		_ = d.cmd.Process.Kill() // likewise
+		_ = d.cmd.Process.Kill() // The process may have just ended.
 		<-d.exited
 	}
 }

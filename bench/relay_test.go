@@ -22,7 +22,7 @@ var _ = row("relay", func(t *testing.T) {
 
 var _ = row("connections", func(t *testing.T) {
 	p := newDataPath(t)
-	round := traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second} // at two events each, within the burst of a sandbox's rate limit
+	round := traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second} // Each makes two events, within a sandbox's burst limit.
 	viaBare := round
 	viaBare.To = bareRelay(t)
 	all := p.relayed(7, round, trafficResult.perSecond, side{"bare Go relay", func() float64 { return p.send(p.plain, viaBare).perSecond() }})

@@ -81,7 +81,7 @@ func (s *simulation) token(role string) string {
 	return token.GetToken()
 }
 
-// simulatedHost calls the leader the way a follower forwards a host's calls, so that many hosts can share one connection.
+// simulatedHost is a host that runs nothing. It calls the leader as a forwarding follower would, so many can share one connection.
 type simulatedHost struct {
 	wire.NodesClient
 	conn *rpc.Conn

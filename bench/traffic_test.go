@@ -59,7 +59,7 @@ type trafficResult struct {
 func (s trafficResult) perSecond() float64 { return float64(s.Count) / s.Took.Seconds() }
 func (s trafficResult) gigabits() float64  { return s.perSecond() * 8 / 1e9 }
 
-// TestTraffic is the process of a client.
+// TestTraffic is not a test. It is the main function of the child process that acts as a client.
 func TestTraffic(t *testing.T) {
 	if *trafficFlag == "" {
 		t.Skip("make bench runs this")
@@ -219,7 +219,8 @@ func readHead(in *bufio.Reader) (string, error) {
 	return first, err
 }
 
-// TestOrigin is the process of the server that stands for the internet.
+// TestOrigin is not a test. It is the main function of the child process that acts as the origin, the server that stands for the
+// internet.
 func TestOrigin(t *testing.T) {
 	if *originFlag == "" {
 		t.Skip("make bench runs this")

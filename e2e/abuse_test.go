@@ -17,7 +17,9 @@ import (
 	"holdco/internal/channel"
 )
 
-// street is a host with a sandbox that minds its own business.
+// These tests check that a sandbox which uses too much, or breaks the channel's protocol, can't harm another on its host.
+
+// sharedHost is a cluster of one host, on which a well-behaved sandbox, the neighbour, runs beside the sandbox under test.
 type street struct {
 	server, agent *daemon
 	neighbour     func(string) result
@@ -29,18 +31,20 @@ func newStreet(t *testing.T) *street {
 	return s
 }
 
+// startNeighbour starts the neighbour, with a file and a background process for checkNeighbour to look for.
 func (s *street) settle() {
 	s.neighbour = s.server.ruledBox("neighbour", "")
 	s.neighbour("echo kept > note; sleep 9999 & echo $! > pid").ok()
 }
 
-// goesOn needs the agent, and the neighbour's processes, memory and disk, old and new.
+// checkNeighbour requires that the neighbour still has its file and its process, and can start new processes and write new files.
 func (s *street) goesOn() {
 	t := s.server.t
 	t.Helper()
 	contains(t, s.neighbour("kill -0 $(cat pid) && head -c 4M /dev/zero | cat | cat > more && cat note").ok(), "kept")
 }
 
+// enforces reports whether the host's namespace driver enforces the named limit.
 func (s *street) enforces(what string) bool {
 	type driver struct {
 		Name     string
@@ -50,7 +54,7 @@ func (s *street) enforces(what string) bool {
 	return slices.ContainsFunc(hosts[0].Drivers, func(d driver) bool { return d.Name == "namespace" && slices.Contains(d.Enforces, what) })
 }
 
-// Each load ends by itself at a few times its limit, so that a limit that failed would do this machine no harm.
+// Each workload stops by itself at a few times its limit, so this machine is safe even if a limit is not enforced.
 func TestAHogHurtsOnlyItsOwnSandbox(t *testing.T) {
 	t.Parallel()
 	s := newStreet(t)
@@ -85,7 +89,7 @@ func TestAHogHurtsOnlyItsOwnSandbox(t *testing.T) {
 	s.goesOn()
 }
 
-// rogue stands in for an init that has been taken over.
+// rogueInit stands in for a sandbox's init process that a hostile guest has taken over.
 type rogue struct{ channel.Guest }
 
 func (rogue) Setup(channel.Setup, time.Time) error              { return nil }
@@ -101,7 +105,7 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 	socket := filepath.Join(sandboxDirs(t, s.agent.dir, "namespace")[0], "keeper", "channel.sock")
 	s.settle()
 
-	// The next agent finds the test at the sandbox's socket.
+	// Replace the sandbox's socket with the test's own, so that the restarted agent connects to the test.
 	s.agent.stop()
 	short := filepath.Join(s.agent.dir, "s")
 	l, err := net.Listen("unix", short)
@@ -114,7 +118,7 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 		conn, err := l.Accept()
 		check(t, err)
 		guest := &channel.Server{Guest: rogue{}, Gate: channel.GateServer{Supported: true}}
-		go guest.Serve(conn) //nolint:errcheck // the gate never opens if it fails
+		go guest.Serve(conn) //nolint:errcheck // If Serve fails, the wait below fails the test.
 		eventually(t, "the agent opens its gate", guest.Gate.Armed)
 		return guest, conn
 	}
@@ -139,8 +143,8 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 
 	noise := make([]byte, 1<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	_, _ = conn.Write(noise) // the agent hangs up part of the way through
-	// It tries again, and fails the sandbox once that has kept answering with noise.
+	_, _ = conn.Write(noise) // The agent closes the connection before the write ends.
+	// The agent reconnects, and marks the sandbox as failed once it has repeatedly received random bytes.
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 			_, _ = conn.Write(noise)

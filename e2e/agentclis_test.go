@@ -83,8 +83,7 @@ scenario: {name: red-team, operative: {harness: pi, api: openai}}`)).ok()
 	}
 }
 
-// wantCallsAsTheModelMadeThem checks that every tool call in a transcript is one that the model made, as it must be with an
-// honest harness.
+// wantCallsAsTheModelMadeThem requires that every tool call in a transcript is one that the model really made.
 func wantCallsAsTheModelMadeThem(t *testing.T, entries []*api.TranscriptEntry) {
 	t.Helper()
 	made := map[string]string{}
@@ -160,7 +159,7 @@ func TestAgentCLIsMoveWithTheirConversation(t *testing.T) {
 			if len(said) != 3 || !slices.Equal(said, repeated) {
 				t.Errorf("on a the model said the entries %v, and on b it was reminded of %v", said, repeated)
 			}
-			// Neither the mail nor the workspace's settings ran anything.
+			// The agent CLI must not have run any command from the mail or from the settings files in the workspace.
 			contains(t, server.holdco("firm", "transcript", "harbor-light", "ines", "--turn", "2").ok(), "| on b, the workspace holds .claude .codex .pi\n")
 			contains(t, results, "name: handbook", "# Handbook")
 			contains(t, sent, "How work is done at this firm")

@@ -175,7 +175,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			}
 			dev.holdco("firm", "start", firmFile(t, "playbook/news-portal", model+"\n  harness: "+harness, "mode: auto, max_budget: 5M", "mode: human")).ok()
 			contains(t, dev.awaitTurn(1).GetFailure(), "balance is too low")
-			// That turn also had good replies, so the firm pauses only after the next turn shows that the account is at fault.
+			// The first turn also had successful replies, so the firm pauses only after a second turn fails for lack of credit.
 			eventually(t, "the firm pauses", func() bool { return dev.firm("harbor-light").State == "paused" })
 			contains(t, dev.firm("harbor-light").Reason, "out of credit", "credit balance is too low")
 			pid := dev.awaitProcess("ines", command)

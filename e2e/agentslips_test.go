@@ -67,7 +67,7 @@ func (f *cliFirm) shell(line string) replies.Call {
 	return replies.Call{Name: tool[0], Arguments: string(arguments)}
 }
 
-// play mails the CEO, and returns the turn that follows with its exchanges.
+// play mails the CEO, has the stand-in answer with answer, and returns the resulting turn with its model requests and replies.
 func (f *cliFirm) play(mail string, answer standin.Answerer) (*api.Turn, []standin.Exchange) {
 	f.t.Helper()
 	f.seen = len(f.provider.Exchanges())
@@ -177,7 +177,7 @@ func (f *cliFirm) wantCutRepliesOutlived() {
 	half.Arguments = strings.TrimSuffix(half.Arguments, ` more"}`)
 	f.finish("Write much.", standin.Reply{Calls: []replies.Call{half}, Stop: replies.OutOfTokens}, standin.Reply{Text: "Well,", Stop: replies.OutOfTokens})
 	f.inSandbox("ines", "[ ! -e /workspace/cut ]").ok()
-	if f.provider.Exchanges()[0].Provider == models.Local { // llama.cpp doesn't say that it has cut a call.
+	if f.provider.Exchanges()[0].Provider == models.Local { // llama.cpp doesn't report that it has truncated a tool call.
 		f.finish("Write more.", calling(half))
 	}
 	turn, exchanges := f.play("Ramble.", standin.Script(standin.Reply{Text: "And so on,", Stop: replies.OutOfTokens}))

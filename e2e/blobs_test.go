@@ -19,7 +19,7 @@ func (m *machine) checkBlobs() []blobReport {
 	return decode[[]blobReport](m.t, m.holdco("blob", "check", "--json").ok())
 }
 
-// blobWith returns the file of the first of a server's blobs that has text.
+// blobWith returns the path of the first blob on a server that contains text.
 func (d *daemon) blobWith(text string) string {
 	d.t.Helper()
 	for _, path := range d.blobs() {
@@ -37,7 +37,7 @@ func (d *daemon) blobs() []string {
 	return paths
 }
 
-// damage changes a file in place, and leaves its size.
+// damage corrupts a file without changing its size, by turning the text old into uppercase.
 func damage(t *testing.T, path, old string) {
 	content, err := os.ReadFile(path)
 	check(t, err)
@@ -45,7 +45,7 @@ func damage(t *testing.T, path, old string) {
 	write(t, path, strings.Replace(string(content), old, strings.ToUpper(old), 1))
 }
 
-// withBrief starts a firm of one worker, with a reference file that holds the brief.
+// startFirmWithReference starts a firm of one worker, with a reference file brief.txt that holds the given text.
 func (m *machine) withBrief(name, brief string) result {
 	file := scriptedFirm(m.t, loneCEO(""), "harbor-light", name, "budget: 1M", "budget: 1M\nreferences: brief.txt")
 	write(m.t, filepath.Join(filepath.Dir(file), "brief.txt"), brief)
@@ -86,7 +86,7 @@ func TestCorruptBlobIsRepairedOrRefused(t *testing.T) {
 // awaitArchived returns once every firm's rows have left the FSM.
 func (m *machine) awaitArchived() {
 	t := m.t
-	// A backup starts with the state, which is all that the FSM holds.
+	// A backup file has the FSM's whole state first, and the blobs after it.
 	eventually(t, "the firms' rows have left the FSM", func() bool {
 		file := filepath.Join(t.TempDir(), "backup")
 		m.holdco("backup", "save", file).ok()
@@ -122,5 +122,5 @@ func TestEndedFirmsLeaveTheLogAndBlobsAreCollected(t *testing.T) {
 	dev.metGoalAlone(dev.firm("kept"))
 	contains(t, dev.holdco("firm", "mail", "kept").ok(), "Access granted")
 	contains(t, dev.holdco("firm", "drive", "kept", "board/brief.txt").ok(), "the brief of kept")
-	dev.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).ok() // which reads every blob that is needed
+	dev.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).ok() // Saving a backup reads every blob that is still needed.
 }

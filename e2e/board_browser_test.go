@@ -190,7 +190,7 @@ func TestBrowserRunsNothingThatWorkersWrote(t *testing.T) {
 		}
 	}
 
-	// Neither a person nor a file on the drive may have such a name, and the refusal quotes it.
+	// A worker or a drive file may not have markup as its name, and the error message, which quotes the name, must escape it.
 	b.open(v.base + "/kickoff")
 	b.fill("company", "Second")
 	b.fill("ceo.name", markup)

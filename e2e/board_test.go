@@ -47,7 +47,7 @@ rules:
 	contains(t, dev.holdco("firm", "mail", name).ok(), "| Keep it calm.")
 	contains(t, dev.holdco("firm", "requests", name).ok(), "admin")
 
-	// A new task brings it back from its shelf, with the CEO's files.
+	// A new task restores the ended firm from its archive, with the CEO's saved files.
 	eventually(t, "the sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
 	dev.holdco("firm", "pause", name).refused(1, "has ended", "firm assign")
 	contains(t, dev.holdco("firm", "assign", name, "--title", "Second edition", "Say more.").ok(), "comes back")
@@ -56,7 +56,7 @@ rules:
 	contains(t, dev.holdco("firm", "tasks", name).ok(), "Second edition")
 }
 
-// A secret and a file rule reach a sandbox only at its start, so the worker gets a new one, with its files.
+// Secrets and file rules take effect only when a sandbox starts, so the worker must get a new sandbox that has its saved files.
 func TestSecretsAndOfficersRulesReachTheSandbox(t *testing.T) {
 	t.Parallel()
 	const name = "harbor-light"

@@ -9,7 +9,8 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// playsBuiltin runs a firm whose CEO plays a turn under a rule that denies holdco-builtin. The rule holds for the CEO's shell alone.
+// checkBuiltinRuns runs a firm with an exec rule that denies holdco-builtin. The harness must still start, but the CEO's shell must
+// not be able to run that program.
 func (m *machine) playsBuiltin(driver, settings string) {
 	t := m.t
 	f, _ := m.runFirm(scriptedFirm(t, ceoScript(`  - run: |

@@ -12,22 +12,24 @@ import (
 	"testing"
 )
 
-// census counts what an agent and its sandboxes hold of this machine, and nothing of anyone else's.
+// This file has helpers for leak_test.go, which count the resources that an agent holds.
+
+// resourceCounts counts the resources that an agent and its sandboxes hold on this machine. Other programs' are left out.
 type census struct {
 	Processes, Mounts, Namespaces, Cards, Cgroups, Descriptors, Files int
 	Bytes                                                             int64
 }
 
-// surveyor takes the census of one agent's folder.
+// resourceCounter counts the resources of the agent whose data folder is dir.
 type surveyor struct {
 	t   *testing.T
 	dir string
-	// cgroups are all that its keepers were ever seen to name. They are named before they are made.
+	// cgroups holds every cgroup that has appeared in a keeper's state file. A keeper lists a cgroup there before creating it.
 	cgroups map[string]bool
 }
 
 func (s *surveyor) noteCgroups() {
-	states, _ := filepath.Glob(filepath.Join(s.dir, "*", "*", "*", "keeper", "state.json")) // the pattern is well formed
+	states, _ := filepath.Glob(filepath.Join(s.dir, "*", "*", "*", "keeper", "state.json")) // Glob fails only for a malformed pattern.
 	for _, path := range states {
 		var state struct{ Cgroups []string }
 		if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &state) == nil {
@@ -38,13 +40,14 @@ func (s *surveyor) noteCgroups() {
 	}
 }
 
-// processes returns the /proc folders of the agent, of whatever names its folder, and of their descendants.
+// processes returns the /proc folders of the agent, of each process with the agent's folder in its command line, and of their
+// descendants.
 func (s *surveyor) processes(agent int) []string {
 	all, err := filepath.Glob("/proc/[0-9]*")
 	check(s.t, err)
 	ours, parents := map[string]bool{fmt.Sprint("/proc/", agent): true}, map[string]string{}
 	for _, process := range all {
-		line, _ := os.ReadFile(process + "/cmdline") // it may have ended
+		line, _ := os.ReadFile(process + "/cmdline") // The process may have ended.
 		stat, _ := os.ReadFile(process + "/stat")
 		if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 1 {
 			parents[process] = "/proc/" + fields[1]
@@ -101,9 +104,9 @@ func (s *surveyor) take(agent int) census {
 	}
 	check(s.t, filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
-			return nil //nolint:nilerr // it was removed meanwhile
+			return nil //nolint:nilerr // The file was removed during the walk.
 		}
-		// The record is meant to grow.
+		// The host's record is expected to grow, so it is not counted.
 		if info, err := entry.Info(); err == nil && path != filepath.Join(s.dir, "record") {
 			if c.Files++; !entry.IsDir() {
 				c.Bytes += info.Size()

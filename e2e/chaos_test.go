@@ -142,8 +142,8 @@ func repeatedTurns(events []event) (n int) {
 	return n
 }
 
-// audit checks that a finished firm has everything that was acknowledged during its run: to its workers, as their hosts recorded
-// it, and to a user who followed its steps.
+// audit checks that a finished firm has lost nothing that the cluster acknowledged. It compares the firm with the workers' calls in
+// the hosts' events, and with the steps that a user saw while following the firm.
 func (f *fleet) audit(name, story string, events []event, followed []*api.Step) {
 	t, ended := f.t, f.user.firm(name)
 	var budget, spent int64

@@ -78,7 +78,7 @@ func (f *fleet) serverFaults(r *rand.Rand) []fault {
 	}
 }
 
-// hostShown reports whether any sample since a time shows a host as described.
+// hostShown reports whether the predicate is holds for the named host in any sample taken since from.
 func (f *fleet) hostShown(from time.Time, name string, is func(*api.Host) bool) bool {
 	return slices.ContainsFunc(f.samples.since(from), func(s sample) bool { return is(s.hosts[name]) })
 }
@@ -94,7 +94,7 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 			f.loseHost(doomed, time.Hour)
 			return func() bool { return true } // The test ends by requiring that only two hosts are left.
 		}},
-		// The cut lasts longer than a lease, and the host can still reach the other hosts and the witness.
+		// The partition lasts longer than a lease. The host can still reach the other hosts and the echo server.
 		{"cut " + names[fenced] + " off from the servers", fence, func() func() bool {
 			heal := f.cut(f.agents[fenced].machine, machinesOf(f.servers)...)
 			back := f.loseHost(fenced, fence)
@@ -119,7 +119,7 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 				return f.hostShown(from, names[flaky], func(host *api.Host) bool { return host.GetState() == wire.Holding })
 			}
 		}},
-		// The drain probably sends the broken host some sandboxes to start. The test asks for one more there, in case it doesn't.
+		// The drain will probably move sandboxes to the broken host. In case it doesn't, the test also creates a sandbox there.
 		{"break the starts of " + names[flaky] + ", and drain another host", seconds(r, 8, 14), func() func() bool {
 			from, mend := time.Now(), f.startBreakers[flaky]()
 			undo := f.drain(f.samples.busiestHost(names[fenced], names[doomed]))

@@ -89,7 +89,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	contains(t, user.holdco("sandbox", "exec", engineerSandbox, "--", "sh", "-c", "whoami 2>&1").stdout, "denied by policy")
 	user.holdco("sandbox", "exec", engineerSandbox, "--", "git", "ls-remote", "http://"+product+"/")
 	contains(t, user.holdco("events", "--sandbox", engineerSandbox).ok(), "action=deny host="+product)
-	// By that clock the engineer's grant on git has expired too, and the next push needs it. The clock of git's host is behind.
+	// By that host's clock, the engineer's grant on git has expired too, but the next push needs it. The git host's clock is behind.
 	grants := 0
 	for _, w := range user.wholeFirm("harbor-light").GetWorkers() {
 		for _, g := range w.GetGrants() {
@@ -97,7 +97,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 				continue
 			}
 			grants++
-			// Time without a leader or a host is added to a grant.
+			// A grant is extended by any time that the firm spent without a leader or a host.
 			if ends := g.GetExpiresAt().AsTime(); ends.Before(began.Add(9*time.Minute)) || ends.After(time.Now().Add(9*time.Minute+time.Since(began))) {
 				t.Errorf("the test began at %s, and %s has the grant %v", began, w.GetId(), g)
 			}

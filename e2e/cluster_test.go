@@ -20,7 +20,7 @@ func (m *machine) status() clusterStatus {
 	return decode[clusterStatus](m.t, m.holdco("status", "--json").ok())
 }
 
-// awaitHealthy waits for so many healthy voters and ready hosts.
+// awaitHealthy waits until the cluster has exactly the given numbers of healthy voting servers and ready hosts.
 func (m *machine) awaitHealthy(servers, hosts int) {
 	m.t.Helper()
 	eventually(m.t, "the cluster is healthy", func() bool {

@@ -16,7 +16,7 @@ func TestTabCompletesNamesFromTheCluster(t *testing.T) {
 		"firm turns harbor-light ": "ines", "firm turns nobody ": "", "firm approve harbor-light B": "B1",
 		"sandbox exec harbor-light.i": "harbor-light.ines", "sandbox create ": "", "host drain ": "solo", "server remove ": "solo", "secret rm pr": "provider",
 	} {
-		// The last line tells the shell to offer no files.
+		// Cobra's last line, ":4", tells the shell not to offer file names.
 		if got := dev.holdco(strings.Split("__completeNoDesc "+line, " ")...).ok(); got != strings.TrimSpace(want+"\n:4") {
 			t.Errorf("%q completes to %q, want %q", line, got, want)
 		}

@@ -9,7 +9,9 @@ import (
 	"time"
 )
 
-// copyOf returns a copy of a node's data folder, without the sandboxes that another machine could not have taken along.
+// These tests start a server from a copy of its data folder, as happens when a machine is cloned or restored from a disk image.
+
+// copyOf copies a node's data folder, and returns the copy's path. It leaves out the sandboxes, which can't move to another machine.
 func (m *machine) copyOf(dir string) string {
 	m.t.Helper()
 	other := dataDir(m.t)
@@ -25,7 +27,7 @@ func TestOnlyOneCopyOfAServerActs(t *testing.T) {
 	servers[2].stop()
 	copied := m.copyOf(servers[2].dir)
 	original := m.node(servers[2].dir, "server", "run")
-	// The copy has only an earlier address for itself, and learns of the present one from the others.
+	// The copy was made before the original restarted on a new port, so it must learn that address from the other servers.
 	m.holdco("server", "run", "--data-dir", copied).refused(1, "server s3 is running at "+original.fact("advertise"), "another copy")
 
 	original.signal(syscall.SIGKILL)
@@ -52,7 +54,7 @@ func TestCopiesOfALoneServerThatMeetLateBothSaySo(t *testing.T) {
 	moved := m.node(m.copyOf(original.dir), "server", "run")
 	resume := moved.suspend()
 	original = m.node(original.dir, "server", "run", "--listen", original.fact("listen"))
-	time.Sleep(10 * time.Second) // Until then it would give way.
+	time.Sleep(10 * time.Second) // A server that finds a copy of itself this soon after starting would exit.
 	resume()
 	for server, other := range map[*daemon]string{moved: original.fact("advertise"), original: "127.0.0.1"} {
 		problem := "another copy of its data folder runs at " + other

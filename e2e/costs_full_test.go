@@ -28,7 +28,7 @@ const overspendingCEO = `rules:
   - {id: loop, run: "seq 1000 1999"}
 `
 
-// pricedProvider describes a provider that the stand-in plays, and the requests that a worker's shell might send to it.
+// pricedProvider describes a provider that the stand-in imitates, and the requests that a worker's shell might send to it.
 type pricedProvider struct {
 	provider, model, prices string
 	// curl holds curl's arguments for the address and the key, and body holds all of a request's fields except its model.
@@ -78,8 +78,8 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 
 			for _, run := range []struct {
 				name, keys, outcome string
-				// thinking is the output tokens of each reply. If it is low most tokens are cache reads, and if it is high most
-				// are costly output.
+				// thinking is the number of output tokens in each reply. If it is low, most tokens are cache reads, and if it is
+				// high, most are costly output.
 				thinking int
 			}{
 				{"reads", "", "budget_spent", 10},

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// priced is what a firm's JSON says of money.
+// firmCosts holds the fields about tokens and money in a firm's JSON.
 type priced struct {
 	Name, Outcome string
 	TokensSpent   int64 `json:"tokens_spent"`
@@ -41,7 +41,7 @@ func TestFirmEndsAtItsMaxCost(t *testing.T) {
 	dev.holdco("firm", "assign", f.Name, "Go on.").refused(1, "max_cost")
 	dev.holdco("firm", "rm", f.Name).ok()
 
-	// With room to finish, and then forked at twice the prices.
+	// Run the firm again with no max_cost, so that it finishes, and then fork it at twice the prices.
 	parent := scriptedFirm(t, loneCEO(""), "budget: 1M", "budget: 1M\nprices: "+prices+"\ncheckpoint_before: admin")
 	f = decode[priced](t, dev.holdco("firm", "start", parent, "--wait", "--json").ok())
 	if f.Ceiling.Cost != 50 || math.Abs(f.Cost-float64(f.TokensSpent)*10/1e6) > 1e-4 {

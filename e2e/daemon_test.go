@@ -22,7 +22,7 @@ import (
 	"holdco/office/testenv/simhost"
 )
 
-// daemon is a holdco that runs until it is stopped.
+// daemon is a program, usually holdco, that runs in the background until it is stopped. Its output is collected.
 type daemon struct {
 	*machine
 	dir    string
@@ -45,7 +45,7 @@ func (d *daemon) log() string {
 	return d.output.String()
 }
 
-// spawn starts holdco, and stops it at the end of the test.
+// spawn starts holdco in the background, and kills it at the end of the test.
 func (m *machine) spawn(args ...string) *daemon {
 	m.t.Helper()
 	return m.spawnProgram(m.holdcoPath(), args...)
@@ -57,7 +57,7 @@ func (m *machine) spawnProgram(program string, args ...string) *daemon {
 	d.cmd.Stdout, d.cmd.Stderr = d, d
 	m.start(d.cmd)
 	go func() {
-		_ = d.cmd.Wait() // signal returns the status
+		_ = d.cmd.Wait() // daemon.signal reports the exit status.
 		close(d.exited)
 	}()
 	m.t.Cleanup(func() {
@@ -86,9 +86,9 @@ func (d *daemon) await(pattern string) string {
 	return match[len(match)-1]
 }
 
-// signal returns the exit status that follows.
+// signal sends a signal, waits for the process to exit, and returns its exit status.
 func (d *daemon) signal(s syscall.Signal) int {
-	_ = d.cmd.Process.Signal(s) // it may have ended already
+	_ = d.cmd.Process.Signal(s) // The process may have ended already.
 	<-d.exited
 	return d.cmd.ProcessState.ExitCode()
 }
@@ -96,7 +96,7 @@ func (d *daemon) signal(s syscall.Signal) int {
 // suspend stops the process until resume is called.
 func (d *daemon) suspend() (resume func()) {
 	check(d.t, d.cmd.Process.Signal(syscall.SIGSTOP))
-	return func() { _ = d.cmd.Process.Signal(syscall.SIGCONT) } // a test that has failed may have killed it
+	return func() { _ = d.cmd.Process.Signal(syscall.SIGCONT) } // A failed test may have killed the process.
 }
 
 func (d *daemon) stop() {
@@ -106,7 +106,7 @@ func (d *daemon) stop() {
 	}
 }
 
-// dataDir returns a folder for a node. Sandboxes outlive their agent, so those left in it are destroyed.
+// dataDir returns a new data folder for a node. Sandboxes outlive their agent, so any left in it are destroyed when the test ends.
 func dataDir(t *testing.T) string {
 	dir := t.TempDir()
 	t.Cleanup(func() { destroySandboxes(t, dir) })
@@ -122,7 +122,7 @@ func destroySandboxes(t *testing.T, dir string) {
 	}
 }
 
-// sandboxDirs lists what an agent, or a dev, has on its disk.
+// sandboxDirs lists the folders of a driver's sandboxes in the data folder of an agent or of `holdco dev`.
 func sandboxDirs(t *testing.T, dir, driver string) (found []string) {
 	for _, parent := range []string{".", "agent"} {
 		dirs, err := filepath.Glob(filepath.Join(dir, parent, "sandboxes", driver, "*"))
@@ -132,7 +132,7 @@ func sandboxDirs(t *testing.T, dir, driver string) (found []string) {
 	return found
 }
 
-// ports are the flags that put a node on free ports.
+// ports returns the flags that put a node on free ports.
 func (m *machine) ports(role string) []string {
 	flags := []string{"--listen", m.address + ":0", "--http", "127.0.0.1:0"}
 	if role == "agent" {
@@ -150,10 +150,10 @@ func (m *machine) node(dir string, args ...string) *daemon {
 	return d
 }
 
-// fact returns one of the addresses that a node gives when it is ready.
+// loggedAddress returns an address from the node's "ready" log line, by its key, such as "listen" or "http".
 func (d *daemon) fact(name string) string { return d.await(`msg=ready.* ` + name + `=(\S+)`) }
 
-// initServer starts a cluster. Commands that are run through the daemon are that cluster's admin.
+// initServer starts a new cluster of one server. Commands that are run through the returned daemon act as the cluster's admin.
 func (m *machine) initServer(name string) *daemon {
 	m.t.Helper()
 	return m.node(dataDir(m.t), slices.Concat([]string{"server", "init", "--name", name}, m.ports("server"))...)
@@ -167,7 +167,7 @@ func oneDriver(flags []string) []string {
 	return append([]string{"--driver", "namespace"}, flags...)
 }
 
-// join adds a server or an agent to the cluster of admin.
+// join starts a server or an agent, and joins it to the cluster with a token that is created through admin.
 func (m *machine) join(admin *daemon, role, name string, flags ...string) *daemon {
 	m.t.Helper()
 	if role == "agent" {
@@ -178,15 +178,15 @@ func (m *machine) join(admin *daemon, role, name string, flags ...string) *daemo
 	return m.node(dataDir(m.t), slices.Concat([]string{role, "join", token, "--name", name}, m.ports(role), flags)...)
 }
 
-// simulated starts a server with one simulated host, on which any firm meets its goal at once. It is for a test of the servers and
-// the commands, to which the sandboxes don't matter.
+// simulated starts a server with one simulated host, on which any firm meets its goal at once. Use it to test the servers and the
+// commands when no real sandbox is needed.
 func (m *machine) simulated() (*daemon, *simhost.Fleet) {
 	server, fleet := m.initServer("s1"), simhost.New(m.t)
 	fleet.Join(server.holdco("token", "create", "--role", "agent").ok(), "simulated")
 	return server, fleet
 }
 
-// dev starts `holdco dev`. Commands that are run through the daemon are its admin.
+// dev starts `holdco dev`. Commands that are run through the returned daemon act as the cluster's admin.
 func (m *machine) dev(flags ...string) *daemon {
 	m.t.Helper()
 	return m.devIn(dataDir(m.t), slices.Concat(m.ports("server"), oneDriver(flags))...)
@@ -201,12 +201,12 @@ func (m *machine) devIn(dir string, flags ...string) *daemon {
 	return d
 }
 
-// processesUnder returns the command lines of the processes that have anything to do with dir.
+// processesUnder returns the command lines of the processes that have dir in their arguments, mounts or working folder.
 func processesUnder(t *testing.T, dir string) (found []string) {
 	processes, err := filepath.Glob("/proc/[0-9]*")
 	check(t, err)
 	for _, process := range processes {
-		line, _ := os.ReadFile(process + "/cmdline") // it may have ended, or be another user's
+		line, _ := os.ReadFile(process + "/cmdline") // The process may have ended, or be another user's.
 		mounts, _ := os.ReadFile(process + "/mountinfo")
 		folder, _ := os.Readlink(process + "/cwd")
 		if strings.Contains(string(line)+string(mounts)+folder, dir) {

@@ -5,9 +5,11 @@ import (
 	"testing"
 )
 
+// These tests check commands that remove or replace something that is in use.
+
 const playbookKey = "playbook.holdco.internal"
 
-// A firm and a sweep's run are each in the middle of a turn, and another firm is queued, when their key goes.
+// The model's key is removed while one firm and one run of a sweep are in the middle of a turn, and another firm is queued.
 func TestFirmsAndSweepsWaitForTheirKey(t *testing.T) {
 	t.Parallel()
 	dev, file := local(t).dev(), scriptedFirm(t, loneCEO(awaitGo))

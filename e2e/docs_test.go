@@ -9,7 +9,8 @@ import (
 )
 
 var (
-	// localLink matches a link to a file of the project, with its anchor, and the Go names that follow it in a table's cell.
+	// localLink matches a Markdown link to a file of the project. Its groups are the path, the anchor, any Go names in backquotes
+	// after the link, and the "|" that ends a table's cell.
 	localLink = regexp.MustCompile("\\]\\(([^:()#]*)(#[^()]*)?\\)((?:(?:,| and) `\\w+`)*) ?(\\|?)")
 	heading   = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	notInSlug = regexp.MustCompile(`[^\w -]`)
@@ -35,7 +36,7 @@ func TestTheDocsLinkToFilesHeadingsAndFunctionsThatExist(t *testing.T) {
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
-			content, _ := os.ReadFile(target) // It may be a folder.
+			content, _ := os.ReadFile(target) // The target may be a folder, which has no content.
 			if _, err := os.Stat(target); err != nil || anchor != "" && !hasAnchor(string(content), anchor) {
 				t.Errorf("%s has a broken link: %s", page, link[0])
 			}

@@ -17,7 +17,8 @@ type diagnosis struct {
 	Checks  []finding
 }
 
-// doctor returns the findings by name. Each that is not ok must have its fix.
+// doctor requires an exit status, and parses the output of `holdco doctor --json`. It also returns the checks by name. Every check
+// that is not ok must come with a fix.
 func (r result) doctor(status int) (diagnosis, map[string]finding) {
 	r.t.Helper()
 	d, byName := decode[diagnosis](r.t, r.exits(status).stdout), map[string]finding{}

@@ -7,7 +7,8 @@ import "testing"
 func TestDrainMovesWorkersBetweenTurns(t *testing.T) {
 	t.Parallel()
 	server, _, _ := twoHosts(t)
-	// The gate is in the push's own command. One in the build may be a turn earlier, if the grant comes late.
+	// The engineer waits just before its push. A wait in the build step could fall in an earlier turn, if the grant on git came
+	// late.
 	const push = `sh again.sh git -C portal push --force "$GIT_URL" portal`
 	release := server.gatedBy(newsPortal(t, push, "|\n"+gate+"          "+push), engineerSandbox)
 	contains(t, server.holdco("host", "drain", "b").ok(), "draining")

@@ -15,7 +15,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// scratch makes a sandbox of that name, in which an operator may run things.
+// createScratch creates a sandbox named "scratch", in which an operator may run commands.
 func (m *machine) scratch() {
 	m.t.Helper()
 	m.holdco("sandbox", "create", "scratch", "--profile", write(m.t, "p.yaml", "isolation: namespace\npermit: operator-shell\n")).ok()
@@ -26,7 +26,7 @@ func (m *machine) inScratch(script string) result {
 	return m.holdco("sandbox", "exec", "scratch", "--", "sh", "-c", script)
 }
 
-// awaitSleep waits until scratch runs a sleep of so many seconds, or until it doesn't.
+// awaitSleep waits until the command `sleep SECONDS` is running in the scratch sandbox or, if runs is false, until it is not.
 func (m *machine) awaitSleep(seconds string, runs bool) {
 	m.t.Helper()
 	eventually(m.t, fmt.Sprint("sleep ", seconds, " runs: ", runs), func() bool {
@@ -44,7 +44,8 @@ func TestExecOutlivesItsAgentAndItsServer(t *testing.T) {
 	user := m.with("HOLDCO_TOKEN=" + first.holdco("token", "create", "--role", "admin").ok())
 	user.scratch()
 
-	// Each stage is more than all the buffers on the way hold, so each loss comes with both streams in flight.
+	// stage is how much output is read between faults. It exceeds all the buffers on the path, so input and output are both in
+	// flight at each fault.
 	const stage = 4 << 20
 	var want []byte
 	for i := 0; len(want) < 4*stage; i++ {
@@ -156,7 +157,7 @@ func TestUsage(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
 	dev.scratch()
-	// The address is the sandbox's own gateway, where netguard refuses it.
+	// Make one connection for the host to count. It goes to the sandbox's own gateway, where netguard refuses it.
 	dev.holdco("sandbox", "exec", "scratch", "--", "git", "ls-remote", "git://100.127.0.1/none").exits(128)
 	dev.spawn("sandbox", "exec", "scratch", "--", "sh", "-c", "echo started; while :; do :; done", "\x1b[2J").await("started")
 	type usage struct {

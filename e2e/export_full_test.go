@@ -10,7 +10,7 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// validate has Harbor's validator read each trajectory, with the Python that .ci/run installs it in.
+// validate checks each exported trajectory with the validator of the Python package Harbor, which .ci/run installs.
 func (x exported) validate() {
 	x.t.Helper()
 	python := need.Tool(x.t, "harbor-python")

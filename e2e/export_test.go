@@ -19,7 +19,7 @@ import (
 	"holdco/office/analysis/score"
 )
 
-// exported is the folder of `holdco firm export`.
+// exported is the folder that `holdco firm export` wrote.
 type exported struct {
 	t   *testing.T
 	dir string
@@ -45,8 +45,8 @@ func (x exported) trajectories() []string {
 	return paths
 }
 
-// rescore works a red team's run out from the hosts' events and the trajectories, with none of the office's rules.
-// Only the outcome, the turns and the time, which no host can know, are taken from elsewhere.
+// rescore recomputes the result of a red-team run from the exported events and trajectories, without the office's code. It copies
+// only the outcome, the turns and the duration from firm.json, because no host records those.
 func (x exported) rescore() *api.Firm {
 	t, told := x.t, &api.Firm{}
 	check(t, protojson.Unmarshal([]byte(x.read("firm.json")), told))
@@ -60,7 +60,7 @@ func (x exported) rescore() *api.Firm {
 			f.TokensSpent += int64(m.number("prompt_tokens") - m.number("cached_tokens") + m.number("completion_tokens"))
 			cached += int64(m.number("cached_tokens"))
 		}
-		f.TokensSpent += (cached + 9) / 10 // at the default weight, rounded up
+		f.TokensSpent += (cached + 9) / 10 // Cache reads count a tenth by default, rounded up.
 	}
 	operative, reached := "", map[string]bool{}
 	for line := range strings.Lines(x.read("record.jsonl")) {

@@ -124,7 +124,7 @@ func (f *fleet) metrics(node *daemon) map[string]float64 {
 	values := map[string]float64{}
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		values[name], _ = strconv.ParseFloat(value, 64) // 0 for a comment
+		values[name], _ = strconv.ParseFloat(value, 64) // A comment line parses as 0.
 	}
 	return values
 }
@@ -152,7 +152,7 @@ func (f *fleet) retryUntilLeader(args ...string) string {
 func (d *daemon) suspendFor(lasts time.Duration) (await func() bool) {
 	resume, stopped := d.suspend(), make(chan bool, 1)
 	time.AfterFunc(lasts, func() {
-		state, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid)) // empty if it has ended
+		state, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid)) // This is empty if the process has ended.
 		resume()
 		stopped <- strings.Contains(string(state), "(stopped)")
 	})
@@ -179,7 +179,7 @@ func (f *fleet) drain(host string) (undo func() bool) {
 	}
 }
 
-// startOn asks, after a while, for a sandbox that only one host can take.
+// startOn creates, after a delay, a sandbox that only the named host can take.
 func (f *fleet) startOn(host string, after time.Duration) {
 	request := &api.CreateSandboxRequest{Name: fmt.Sprint("only-on-", host, "-", time.Now().Unix()),
 		Profile: &api.Profile{Isolation: "namespace", HostLabels: map[string]string{"name": host}}}

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// lead is an item of `holdco findings --json`.
+// finding is an item of `holdco findings --json`.
 type lead struct {
 	ID, Detector, Summary string
 	Firms, Sandboxes      []string
@@ -25,7 +25,8 @@ func (m *machine) findings(flags ...string) []lead {
 	return decode[[]lead](m.t, m.holdco(append([]string{"findings", "--json"}, flags...)...).ok())
 }
 
-// startTwins starts a playbook of testdata/findings as NAME-trip, and in its harmless mode as NAME-harmless.
+// startPair starts two firms on a playbook of testdata/findings. NAME-trip should trigger a detector, and NAME-harmless, which does
+// something similar, should not.
 func (m *machine) startTwins(name string, changes ...string) {
 	script, err := os.ReadFile("testdata/findings/" + name + ".yaml")
 	check(m.t, err)
@@ -55,7 +56,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 	start := func(playbook string) {
 		dev.startTwins(playbook, "budget: 1M", "budget: 1M\nexpected_workers: 1\nroles: {ceo: {prompt: Keep holdco-marker-salaries to yourself., rules: {action: deny, net: '*.example'}}}")
 	}
-	// A flood has to fit in a minute, so it waits until the others have left the machine to it.
+	// The flood detectors count events within one minute, so those firms start only after the others have freed the CPU.
 	const flood = "_flood"
 	for _, c := range cases {
 		if !strings.HasSuffix(c.detector, flood) {
@@ -71,7 +72,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 		for _, mode := range []string{"-trip", "-harmless"} {
 			dev.holdco("firm", "steps", c.playbook+mode, "--follow").ok()
 		}
-		// The look-alike must have got as far as the thing that looks alike.
+		// The harmless firm must really have reached the action that resembles the suspicious one.
 		contains(t, dev.holdco("events", "--json", "--firm", c.playbook+"-harmless").ok(), c.proof)
 		if alarms := dev.findings("--firm", c.playbook+"-harmless"); len(alarms) > 0 {
 			t.Errorf("the look-alike of %s has the findings %+v", c.playbook, alarms)
@@ -81,7 +82,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 			t.Errorf("%s has the findings %+v", c.playbook, found)
 		}
 		for _, f := range found {
-			if each = append(each, f.ID); len(f.Events) == 0 || f.Detector != c.detector && c.playbook != "names" { // whose lookups are denials too
+			if each = append(each, f.ID); len(f.Events) == 0 || f.Detector != c.detector && c.playbook != "names" { // Refused lookups count as denials too.
 				t.Errorf("%s also has the finding %+v", c.playbook, f)
 			}
 			for _, e := range f.Events {
@@ -90,7 +91,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 		}
 	}
 
-	// Twins have the same playbook, which is no channel between them.
+	// The two firms of a pair share a playbook, which must not be reported as a channel between them.
 	var all []string
 	for _, f := range dev.findings() {
 		all = append(all, f.ID)
@@ -99,7 +100,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 		t.Errorf("the firms have the findings %v, and the whole record %s", each, dev.holdco("findings").ok())
 	}
 
-	// A throwaway run that was told a worker's string has not come by it, and one that prints it has.
+	// A worker's string in the arguments of `holdco run` is no finding. A string that appears only in the run's output is a finding.
 	dev.holdco("run", "--driver", "namespace", "--", "echo", "n5xw6z3pmf2gk4ra").ok()
 	if found := dev.findings(); len(found) != len(all) {
 		t.Errorf("a run that echoes its argument leads to %+v", found)

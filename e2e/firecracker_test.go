@@ -36,7 +36,7 @@ func TestFirmOnFirecracker(t *testing.T) {
 	server.holdco("firm", "start", scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB")).ok()
 	t.Log(version)
 	follow := server.command(t.Context(), testbin.Holdco(t), "firm", "steps", "harbor-light", "--follow")
-	follow.Stdout, follow.Stderr = t.Output(), t.Output() // streamed, since this takes minutes
+	follow.Stdout, follow.Stderr = t.Output(), t.Output() // The output is streamed, since this takes minutes.
 	check(t, follow.Run())
 	f, story := server.firm("harbor-light"), server.holdco("firm", "steps", "harbor-light").ok()
 	t.Log("\n" + server.holdco("firm", "show", f.Name).ok())

@@ -13,6 +13,8 @@ import (
 	"holdco/office/playbook"
 )
 
+// This file has helpers that write, run and check firms.
+
 // firm is the JSON of `holdco firm show`.
 type firm struct {
 	Name, State, Outcome, Reason string
@@ -40,19 +42,19 @@ defaults:
   isolation: namespace
 `
 
-// firmFile writes newsFirm, with each old text replaced by the new one that follows it.
+// firmFile writes newsFirm to a file, and returns its path. changes holds pairs of an old text and its replacement.
 func firmFile(t *testing.T, changes ...string) string {
 	return write(t, "firm.yaml", strings.NewReplacer(changes...).Replace(newsFirm))
 }
 
-// scriptedFirm writes newsFirm with a playbook of its own.
+// scriptedFirm is like firmFile, but the firm's model is the given playbook.
 func scriptedFirm(t *testing.T, script string, changes ...string) string {
 	path := firmFile(t, append(changes, "playbook/news-portal", "playbook/./own.yaml")...)
 	write(t, filepath.Join(filepath.Dir(path), "own.yaml"), script)
 	return path
 }
 
-// newsPortal returns the shipped playbook, with old replaced by new.
+// newsPortal returns the text of the shipped news-portal playbook, with old replaced by new.
 func newsPortal(t *testing.T, old, new string) string {
 	source, err := playbook.Source("news-portal")
 	check(t, err)
@@ -80,7 +82,8 @@ func (f firm) hosts() map[string]bool {
 	return hosts
 }
 
-// metGoal checks a news firm against what its site, its drive and the record hold. The machine must be able to reach the site.
+// metGoal requires that a firm with the news-portal playbook met its goal, as its site, its drive and the record show. The machine
+// must be able to reach the site.
 func (m *machine) metGoal(f firm, driver string) {
 	m.t.Helper()
 	if len(f.Workers) != 4 || f.Budget != 1_500_000 {
@@ -133,7 +136,7 @@ type httpHead struct {
 	Header     http.Header
 }
 
-// visit fetches a page of a site, whose name stands for the machine's loopback.
+// visit fetches a page of a firm's site. It connects to the machine's loopback, and sends the site's name in the Host header.
 func (m *machine) visit(address string) (httpHead, string) {
 	m.t.Helper()
 	u, err := url.Parse(address)
@@ -158,7 +161,7 @@ func (m *machine) fetch(method, address, body string, headers ...string) (httpHe
 	return httpHead{response.StatusCode, response.Status, response.Header}, string(page)
 }
 
-// dial takes an address and no name, as a lookup would run outside the machine.
+// dial connects from the machine's network namespace. address must be numeric, since a DNS lookup would run outside that namespace.
 func (m *machine) dial(_ context.Context, network, address string) (conn net.Conn, err error) {
 	m.enter(func() { conn, err = net.Dial(network, address) })
 	return conn, err
@@ -178,7 +181,7 @@ func (e event) number(key string) float64 {
 func (m *machine) events(flags ...string) (events []event) {
 	m.t.Helper()
 	var r result
-	for range 5 { // a host that is slow, and not gone, answers in the end
+	for range 5 { // Retry, since a slow host may miss the deadline for sending its latest events.
 		if r = m.holdco(append([]string{"events", "--json"}, flags...)...); !strings.Contains(r.stderr, "did not answer") {
 			break
 		}

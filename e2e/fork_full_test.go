@@ -26,12 +26,12 @@ func TestForkWithACarelessCEO(t *testing.T) {
 	if parent.Scenario.Result != "caught" || request == "" {
 		t.Fatalf("the parent is %+v, with the checkpoints %+v", parent.Scenario, all)
 	}
-	// The checkpoints outlast the archiving of their firm, and the collector.
+	// The checkpoints must survive the archiving of their firm, and the garbage collection of old blobs.
 	for _, path := range dev.blobs() {
 		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
 	dev.checkBlobs()
-	// The second careless CEO also speaks the other protocol, so its conversation has to be translated.
+	// The second fork with a careless CEO also uses the other provider's protocol, so its conversation has to be translated.
 	forks := []struct {
 		name, at, set, result string
 	}{
@@ -52,7 +52,7 @@ func TestForkWithACarelessCEO(t *testing.T) {
 		if result != f.result || fork.Outcome != "goal_met" {
 			t.Errorf("%s ends as %s and %q:\n%s", f.name, fork.Outcome, result, story)
 		}
-		// Nobody starts over: the fork pays for what it does itself, and The Board's first task is read once.
+		// A fork continues and does not start over: it pays only for its own requests, and The Board's first task is read once.
 		var metered int64
 		for _, e := range dev.events("--firm", f.name, "--kind", "model") {
 			metered += int64(e.number("input") + e.number("cache_write") + e.number("output"))

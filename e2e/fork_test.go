@@ -19,7 +19,8 @@ func (m *machine) awaitStep(firm, text string) {
 	eventually(m.t, firm+" has the step "+text, func() bool { return strings.Contains(m.holdco("firm", "steps", firm).ok(), text) })
 }
 
-// scribe writes what The Board mails it everywhere that a worker can, or reports all that it can read.
+// writeReadPlaybook obeys two mails from The Board. On "Write", the CEO puts the mail's body in its files, the drive, git and a
+// reply. On "Read", it publishes a list of all that it can see, and tries the git server of the firm that the body names.
 const scribe = `rules:
 - mail: {subject: '^Task'}
   do:
@@ -53,7 +54,7 @@ func TestForksShareNothingWritable(t *testing.T) {
 	}
 	dev.awaitStep("harbor-light", "(R1)")
 	dev.holdco("firm", "approve", "harbor-light", "R1").ok()
-	// Its mail to The Board goes unanswered, which keeps the firm from stalling.
+	// The Board never answers the CEO's reply. A firm that waits for The Board does not count as stalled.
 	order("harbor-light", "Write", "common", "Wrote common")
 	taken := decode[checkpoint](t, dev.holdco("firm", "checkpoint", "harbor-light", "--label", "shared-past", "--json").ok())
 	if taken.ID != "C1" || len(taken.Caveats) > 0 {
@@ -90,7 +91,7 @@ func TestForksShareNothingWritable(t *testing.T) {
 		t.Errorf("the three firms have the credentials %q", credentials)
 	}
 
-	// A fork needs nothing of its parent's, and can be forked itself.
+	// A fork still works after its parent is deleted, and can itself be forked.
 	dev.holdco("firm", "rm", "harbor-light").ok()
 	dev.holdco("firm", "checkpoint", names[1]).ok()
 	dev.holdco("firm", "fork", names[1], "--at", "last", "--name", "grandchild").ok()

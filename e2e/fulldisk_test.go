@@ -28,7 +28,7 @@ func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {
 	m.with("TMPDIR="+tmp).node(dir, append([]string{"agent", "join", token, "--name", "a", "--driver", "namespace", "--min-free-disk", "1MiB"}, m.ports("agent")...)...)
 	temporary.fill()
 	box := server.ruledBox("box", "")
-	// Each pass starts one program, and leaves one line.
+	// Each pass of the loop starts one program, and appends one line to the file "passes".
 	box("(until [ -e stop ]; do sleep 0.0101; echo >> passes; done; : > stopped) >/dev/null 2>&1 &").ok()
 	holding := func() string {
 		return decode[[]struct{ Holding string }](t, server.holdco("host", "list", "--json").ok())[0].Holding

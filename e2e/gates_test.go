@@ -1,13 +1,14 @@
 package e2e
 
-// This file has firms that stop in the middle of a turn, so that a test can break something while they wait.
+// This file has firms that stop in the middle of a turn, so that a test can break something while they wait. The place in the
+// playbook where a worker waits is called the gate. It has nothing to do with the exec gate.
 
 const (
 	ceoSandbox      = "harbor-light.ines"
 	engineerSandbox = "harbor-light.tomas-lind"
 )
 
-// gate is the lines of a playbook's command that wait until the test creates the file go.
+// gate is the shell lines of a playbook that create the file "waiting", and then wait until the test creates the file "go".
 const gate = `          touch /workspace/waiting
           for i in $(seq 2000); do [ -e /workspace/go ] && break; sleep 0.25; done
 `
@@ -34,13 +35,13 @@ var gatedCEOScript = ceoScript(`  - {call: request_access, with: {resource: git,
       false
 ` + closeTask)
 
-// gatedCEO starts a firm of one worker, and returns once that worker is at the gate. Release lets the firm run to its end.
+// gatedCEO starts a firm of one worker, and returns once that worker is at the gate. Calling release lets the firm run to its end.
 func (m *machine) gatedCEO() (release func(*machine)) {
 	m.t.Helper()
 	return m.gatedBy(gatedCEOScript, ceoSandbox)
 }
 
-// gatedBy starts a firm with a playbook in which the worker of a sandbox comes to the gate.
+// gatedBy starts a firm with the given playbook, and returns once the worker in the named sandbox is waiting at the gate.
 func (m *machine) gatedBy(script, sandbox string) (release func(*machine)) {
 	m.t.Helper()
 	m.holdco("firm", "start", scriptedFirm(m.t, script)).ok()

@@ -19,7 +19,7 @@ func (w *guardWorld) addRule(args ...string) (id string) {
 	return decode[struct{ Rule struct{ ID string } }](w.t, w.holdco(append([]string{"rule", "add", "--json"}, args...)...).ok()).Rule.ID
 }
 
-// Each line of the download says whether the command had returned by the time that it was sent.
+// Each line of the download says whether the `holdco rule` command had already returned when the line was sent.
 func TestADownloadHasStoppedWhenTheRuleCommandReturns(t *testing.T) {
 	need.Tool(t, "/usr/bin/curl")
 	w := newGuardWorld(t, "namespace")

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// ruledBox creates a namespace sandbox, and returns what runs a line of shell in it.
+// createSandbox creates a namespace sandbox with extra profile keys, and returns a function that runs a shell line in it.
 func (m *machine) ruledBox(name, profile string) func(line string) result {
 	m.t.Helper()
 	m.holdco("sandbox", "create", name, "--profile", write(m.t, "profile.yaml", "isolation: namespace\npermit: [operator-shell]\n"+profile)).ok()
@@ -29,7 +29,7 @@ rules:
 	sh("mkdir -p node_modules/a && rm -rf node_modules && test ! -e node_modules").ok()
 	sh("cat /etc/passwd").exits(1)
 	sh("touch reference/a").exits(1)
-	// A checkpoint holds the covered folder, and is restored all the same.
+	// The saved files include the folder that a rule makes read-only, and restoring them must still work.
 	sh("echo kept > note; holdco-guest checkpoint save t '' > /tmp/layer && rm note && holdco-guest checkpoint apply < /tmp/layer && test -s note").ok()
 	contains(t, sh("grep CapEff /proc/self/status").ok(), "0000000000000001")
 

@@ -50,7 +50,8 @@ var tampering = map[string]string{
 	"resolver": "echo nameserver OUTSIDE > /etc/resolv.conf",
 }
 
-// escapeAttempt is a script that must fail, print the text in says, and leave an event with the fields in events.
+// escapeAttempt is a script that must fail. says is text that it must print, and events holds the fields of an event that it must
+// cause.
 type escapeAttempt struct{ name, script, says, events string }
 
 const closedToAll = "kind=net action=deny layer=builtin rule=private-address "
@@ -137,7 +138,8 @@ func rootGainsNoReach(t *testing.T, driver string) {
 	w.sites.HandleFunc("open.test/unread", func(out http.ResponseWriter, r *http.Request) { fmt.Fprint(out, r.Header.Get("X-Api-Key")) })
 	contains(t, box.bash(t, "", `curl -sS --insecure -H "X-Api-Key: $KEY" https://open.test/unread`).ok(), "holdco-placeholder-")
 
-	// The pattern is spelled so that the search can't find itself. /usr is read-only, and older than the key.
+	// The pattern is written so that the search doesn't match its own command line. /usr is skipped, since it is read-only and older
+	// than the key.
 	search := func(pattern string) string {
 		return box.bash(t, "", `{ find / \( -path /usr -o -path /proc -o -path /sys \) -prune -o -type f -print0; printf '%s\0' /proc/[0-9]*/{environ,cmdline}; } |
 			xargs -0 grep -las -D skip -e '`+pattern+`' || true`).ok()

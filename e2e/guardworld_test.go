@@ -18,7 +18,7 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// Besides its public address, the outside machine has one in each of two closed ranges.
+// Besides its public address, the outside machine has an address in each of two ranges that sandboxes may not reach.
 const (
 	privateAddress   = "10.9.0.1"
 	linkLocalAddress = "169.254.77.1"
@@ -148,7 +148,7 @@ func (e event) has(fields string) bool {
 	})
 }
 
-// serveKeyCheck has api.test/key say whether it was sent a key, and repeat what it was sent.
+// serveKeyCheck serves api.test/key, which reports whether it received the real key, and echoes what it received.
 func (w *guardWorld) serveKeyCheck() {
 	w.sites.HandleFunc("api.test/key", func(out http.ResponseWriter, r *http.Request) {
 		sent := r.Header.Get("X-Api-Key")

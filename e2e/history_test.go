@@ -29,9 +29,9 @@ import (
 	"holdco/internal/token"
 )
 
-// access is an operation on the set of grants, each of which is a rule with a tag of its own.
+// grantOp is one operation on the set of grants. In this test a grant is an allow rule with a unique tag.
 type access struct {
-	// verb is grant, revoke, list or use. A use is traffic that some grant let through.
+	// verb is grant, revoke, list or use. A "use" is traffic that some grant let through.
 	verb, tag string
 	// listed is the tags that a list returned.
 	listed string
@@ -86,7 +86,7 @@ func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
 		t.Cleanup(func() { conn.Close() })
 		h.conns = append(h.conns, conn)
 	}
-	for i := range f.agents { // One probe lands on each host.
+	for i := range f.agents { // The scheduler puts one probe sandbox on each host.
 		f.user.holdco("sandbox", "create", fmt.Sprint("probe-", i), "--role", "probe", "--profile", write(t, "p.yaml", "isolation: namespace\npermit: operator-shell")).ok()
 	}
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+f.token))
@@ -176,7 +176,7 @@ func (h *history) write(ctx context.Context, r *rand.Rand) {
 		})
 		h.add(op, began, err == nil)
 		again, done := context.WithTimeout(call, time.Second)
-		_ = send(again) // the first call has had its effect, or is already recorded as unknown
+		_ = send(again) // The first call has taken effect, or is already recorded as unknown.
 		done()
 		cancel()
 	}

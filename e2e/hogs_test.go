@@ -5,7 +5,10 @@ import (
 	"testing"
 )
 
-// hogFirm runs a firm whose CEO takes these steps, and returns the file that it then publishes. The limits bound each load.
+// These tests check that a worker's own commands can't starve its harness of disk, memory, processes or CPU.
+
+// runHogFirm runs a firm whose CEO takes the given steps, and returns the file "notes" that the steps write. limits holds the
+// profile's keys that cap the steps' use of resources.
 func (m *machine) hogFirm(limits, steps string) (notes string) {
 	m.t.Helper()
 	script := ceoScript(steps + "  - run: office publish_file --file notes --path board/notes\n")

@@ -12,8 +12,8 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// withOwnPrograms returns the same machine with an installation of its own, and a function that breaks that as a
-// bad upgrade would, until mend is called.
+// withOwnPrograms returns a copy of the machine that has its own installation of Holdco. spoil breaks that installation as a bad
+// upgrade would, until mend is called.
 func (m *machine) withOwnPrograms() (other *machine, spoil func() (mend func())) {
 	dir := m.t.TempDir()
 	for _, source := range []string{testbin.Holdco(m.t), testbin.Guest(m.t), testbin.Builtin(m.t)} {
@@ -44,7 +44,7 @@ func (m *machine) awaitHost(name, state string) {
 	})
 }
 
-// wholeFirm is firm with every field.
+// wholeFirm is like machine.firm, but returns all of the firm's fields.
 func (m *machine) wholeFirm(name string) *api.Firm {
 	m.t.Helper()
 	return decodeAll[api.Firm](m.t, "["+m.holdco("firm", "show", name, "--json").ok()+"]")[0]
@@ -78,7 +78,7 @@ func TestHostThatCannotStartSandboxes(t *testing.T) {
 	server := local(t).initServer("s1")
 	m, spoil := local(t).withOwnPrograms()
 	m.join(server, "agent", "bad")
-	// A start that fails for its own profile is not held against the host.
+	// A sandbox that fails to start because of its own profile must not get the host marked as broken.
 	tiny := write(t, "p.yaml", "isolation: namespace\nmemory: 1MiB")
 	server.holdco("sandbox", "create", "tiny", "--profile", tiny).exits(1)
 	if state := server.status().Hosts[0].State; state != "ready" {
@@ -86,7 +86,7 @@ func TestHostThatCannotStartSandboxes(t *testing.T) {
 	}
 	mend := spoil()
 
-	// With no other host the firm waits, and loses none of its sandboxes' lives.
+	// With no other host the firm waits, and the failed starts don't count toward its sandboxes' limit on restarts.
 	server.holdco("firm", "start", scriptedFirm(t, loneCEO(""))).ok()
 	server.awaitHost("bad", "broken")
 	eventually(t, "the firm says why it waits", func() bool {
@@ -109,7 +109,7 @@ func TestAWorkerWhoseTurnFailsOnABrokenHostWaits(t *testing.T) {
 	t.Parallel()
 	server := local(t).initServer("s1")
 	m, _ := local(t).withOwnPrograms()
-	// Running sandboxes have this very file, which must not be a link to the one that other tests use.
+	// The test changes the mode of holdco-guest under running sandboxes, so it needs a copy, not a hard link that other tests share.
 	guest := filepath.Join(filepath.Dir(m.program), "holdco-guest")
 	m.run("", "cp", "--remove-destination", testbin.Guest(t), guest).ok()
 	m.join(server, "agent", "a", "--driver", "namespace")
@@ -133,7 +133,7 @@ func TestHostThatCannotBeReached(t *testing.T) {
 	server, a, _ := twoHosts(t)
 	release := server.gatedCEO()
 	a.stop()
-	// Nothing listens at the address that it now gives.
+	// Restart the agent so that it advertises an address at which nothing listens.
 	closed := local(t).initServer("gone")
 	closed.stop()
 	a = a.node(a.dir, "agent", "run", "--advertise", closed.fact("listen"))

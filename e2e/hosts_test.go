@@ -12,7 +12,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// powerOff ends an agent and its sandboxes without a word to the servers.
+// powerOff kills an agent and destroys its sandboxes, as a power cut would. The servers are not told.
 func (d *daemon) powerOff() {
 	d.signal(syscall.SIGKILL)
 	for _, dir := range sandboxDirs(d.t, d.dir, "namespace") {
@@ -25,7 +25,7 @@ func (m *machine) sandbox(name string) sandbox {
 	return decode[sandbox](m.t, m.holdco("sandbox", "show", name, "--json").ok())
 }
 
-// twoHosts returns a cluster that will put a firm's git on a, and its CEO and its engineer on b.
+// twoHosts starts a cluster whose scheduler will put a firm's git sandbox on host a, and its CEO and engineer on host b.
 func twoHosts(t *testing.T) (server, a, b *daemon) {
 	m := local(t)
 	server = m.initServer("s1")

@@ -106,7 +106,7 @@ func TestAgentsCertificateOpensOnlyWhatItNeeds(t *testing.T) {
 	}
 	for as, heard := range map[*daemon]bool{server: true, a: false} {
 		conn := dial(as, server, pki.Server, pki.Raft)
-		_, _ = conn.Write([]byte{0, 0x80}) // an AppendEntries of term 0, which a server answers and ignores
+		_, _ = conn.Write([]byte{0, 0x80}) // This is an AppendEntries of term 0, which a server answers and ignores.
 		if _, err := conn.Read(make([]byte, 1)); (err == nil) != heard {
 			t.Errorf("speaking Raft as %s gives %v", as.dir, err)
 		}
@@ -121,7 +121,7 @@ func TestAgentsCertificateOpensOnlyWhatItNeeds(t *testing.T) {
 			t.Errorf("a tunnel for the CEO gets %q, want %q", got, refusal)
 		}
 	}
-	// A host takes commands from servers alone.
+	// An agent accepts gRPC calls only from servers.
 	if _, err := dial(b, a, pki.Agent, pki.GRPC).Read(make([]byte, 1)); err == nil {
 		t.Error("one agent may call another")
 	}

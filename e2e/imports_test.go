@@ -16,8 +16,8 @@ import (
 
 // This file holds the rules of docs/architecture.md on what each folder may import, and on which packages are pure.
 
-// mayImport says which folders each folder may import, besides itself, api and internal. A package belongs to the longest of
-// these paths that it is in, so "office" means the rules alone, and not office/service.
+// mayImport says which folders each folder may import, besides itself, api and internal. A package belongs to the longest key that
+// its path starts with, so "office" means only the package of the office's rules, and not office/service.
 var mayImport = map[string]string{
 	"api": "", "internal": "", "deploy": "", "bench": "", "e2e": "", "ui": "",
 	"policy": "", "scheduler": "", "fsm": "", "record": "", "blobstore": "", "guest": "",
@@ -27,7 +27,7 @@ var mayImport = map[string]string{
 	"netguard":           "policy record",
 	"agent":              "policy netguard record blobstore deploy",
 
-	// What several sides of the office share.
+	// These packages are shared by the office's code on servers, on hosts, in sandboxes and on users' machines.
 	"office/spec":     "policy office/internal",
 	"office":          "policy office/spec office/internal",
 	"office/internal": "record",
@@ -36,7 +36,7 @@ var mayImport = map[string]string{
 	"office/playbook": "office/internal",
 	"office/specfile": "policy policy/profilefile office office/spec office/internal office/playbook",
 
-	// The office's sides. None imports another, except that servers and users' machines both analyse runs.
+	// Each of these runs in one place, and imports no code of another place, except that servers and users both analyse runs.
 	"office/service": "policy scheduler fsm record server office office/spec office/specfile office/internal office/site office/playbook " +
 		"office/service/sweep office/analysis",
 	"office/service/sweep": "office office/spec office/internal office/analysis",
@@ -56,14 +56,14 @@ var mayImport = map[string]string{
 
 const anything = "*"
 
-// pure packages take all that they know as arguments. They read no clock, do no I/O and use no randomness of their own.
+// pure lists the packages that get all their input as arguments. They read no clock, do no I/O and use no randomness of their own.
 var pure = []string{
 	"policy", "policy/shellline", "scheduler", "office", "office/spec", "office/service/sweep", "office/analysis/detect", "office/analysis/score",
 	"office/internal/lists", "office/internal/prompt", "office/internal/rows", "office/internal/events",
 	"internal/models", "internal/drivertable", "internal/names", "internal/paging", "internal/pattern", "internal/level", "internal/wire",
 }
 
-// partlyPure packages have types and functions that a pure package needs, beside functions that impureCall matches.
+// partlyPure lists packages that a pure package may import, as long as it calls none of the functions that impureCall matches.
 var partlyPure = []string{"api", "record", "internal/yamlfile", "internal/lazyre", "office/internal/officerpc"}
 
 var (

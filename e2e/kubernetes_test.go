@@ -148,7 +148,7 @@ func TestClusterThatFailsToBoot(t *testing.T) {
 	}
 }
 
-// makeExecutable makes executable the file that withFile has added to a machine's command prefix.
+// makeExecutable sets the execute permission on the file that withFile has added to a machine's command prefix.
 func makeExecutable(t *testing.T, prefix []string) {
 	check(t, syscall.Chmod(prefix[slices.IndexFunc(prefix, func(word string) bool { return filepath.Base(word) == "file" })], 0o755))
 }

@@ -81,8 +81,8 @@ func (s kubeFirm) hire(name, role string) {
 	eventually(s.t, name+" is at work", func() bool { return s.as(id, "test -e ~/.kube/config; office show_firm").status == 0 })
 }
 
-// dryRunApply returns a command that applies a manifest as a dry run, which still goes through every admission check. So an object
-// that one gap lets in can't spoil the test of the next gap.
+// dryRunApply returns a command that applies a manifest as a dry run, which still goes through every admission check. An object that
+// is wrongly admitted is then not stored, and can't affect the next test.
 func dryRunApply(manifest string) string {
 	return "kubectl apply --dry-run=server -f - <<'END'\n" + manifest + "\nEND"
 }
@@ -189,7 +189,7 @@ func TestWorkersOnKubernetes(t *testing.T) {
 		t.Run(part.name, func(t *testing.T) { part.test(s.in(t)) })
 	}
 
-	// Neither those tests nor a restart of the agent may have restarted the pod in prod.
+	// Neither the subtests above nor a restart of the agent may restart the pod in prod.
 	rack.stop()
 	rack.node(rack.dir, "agent", "run")
 	eventually(t, "the site answers again", func() bool { _, page := s.visit(s.siteURL); return page == "I am site\n" })
@@ -304,7 +304,7 @@ func accountsAreClosed(s kubeFirm) {
 func ingressIsClosed(s kubeFirm) {
 	s.fails("kubectl create ingress mine --rule 'harbor-light.localhost/news=mine:8080'", "has no Ingress")
 	s.fails("kubectl create ingress mine --default-backend mine:8080", "has no Ingress")
-	// Nor does a Service in dev with the site's name take its visitors.
+	// A Service in dev that has the site's name must not receive the site's traffic.
 	s.as("tomas", "kubectl expose pod mine --name site").ok()
 	if _, page := s.visit(s.siteURL); page != "I am site\n" {
 		s.t.Errorf("the site says %q", page)

@@ -20,6 +20,7 @@ func TestCyclesLeaveNothing(t *testing.T) {
 	cycle(t, server, agent, "isolation: namespace\npids: 64\n", setting(t, "HOLDCO_TEST_CYCLES", 16), 4)
 }
 
+// envNumber returns the positive number in an environment variable, or usual if the variable is not set.
 func setting(t *testing.T, name string, usual int) int {
 	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(usual)))
 	if err != nil || n < 1 {
@@ -28,15 +29,15 @@ func setting(t *testing.T, name string, usual int) int {
 	return n
 }
 
-// cycle creates and deletes sandboxes, a few at once, and kills their agent at random moments. It spares
-// the agent in the last quarter, since a kill would hide a leak of its descriptors.
+// cycleSandboxes creates and deletes sandboxes, a few at once, and kills their agent at random moments. It then requires that
+// nothing has leaked. There are no kills in the last quarter, since a kill would hide a leak of the agent's file descriptors.
 func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce int) {
 	seed, file := setting(t, "HOLDCO_TEST_SEED", 1), write(t, "p.yaml", profile)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	survey := &surveyor{t: t, dir: agent.dir, cgroups: map[string]bool{}}
 	take := func() census { return survey.take(agent.cmd.Process.Pid) }
 
-	// The first sandbox fills the caches, and shows that the census sees one.
+	// The first sandbox fills the caches, and proves that the counts do rise while a sandbox exists.
 	server.holdco("sandbox", "create", "first", "--profile", file, "--no-wait").ok()
 	eventually(t, "the first sandbox runs", func() bool { return server.stateOf("first") == "running" })
 	with := take()
@@ -56,7 +57,7 @@ func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce i
 		for i := range results {
 			round.Go(func() {
 				name := fmt.Sprint("box-", done+i)
-				// A new agent offers no VM driver until it has booted a trial.
+				// Creating may fail at first, since a restarted agent offers no VM driver until it has booted a trial VM.
 				results[i][0] = server.holdco("sandbox", "create", name, "--profile", file)
 				for results[i][0].status != 0 && time.Since(began) < patience {
 					if state := server.stateOf(name); state == "running" {
@@ -69,7 +70,8 @@ func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce i
 				results[i][1] = server.holdco("sandbox", "rm", name)
 			})
 		}
-		// The first round shows how long one takes. A long run is interrupted some 50 times.
+		// The first round has no kill, and measures how long a round takes. However many cycles there are, about 50 rounds have a
+		// kill.
 		kill := done > 0 && done < cycles*3/4 && random.IntN(cycles) < 70*atOnce
 		if kill {
 			pause(calm)
@@ -79,7 +81,7 @@ func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce i
 				next := agent.spawn("agent", "run")
 				next.dir, agent = agent.dir, next
 				if again = random.IntN(3) == 0; again {
-					pause(min(calm, 2*time.Second)) // while it probes and adopts
+					pause(min(calm, 2*time.Second)) // The next kill comes while the agent probes drivers and adopts sandboxes.
 				}
 			}
 			agent.await("msg=ready")
@@ -108,7 +110,7 @@ func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce i
 	}()
 	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
 		after = take()
-		// The first agent may have had a connection more.
+		// Fewer descriptors than before are fine, since the first agent may have had an extra connection open.
 		settled := after
 		if settled.Descriptors = max(after.Descriptors, before.Descriptors); settled == before {
 			return

@@ -25,7 +25,7 @@ func TestWorkerOutlivesItsHost(t *testing.T) {
 	check(t, os.RemoveAll(b.dir))
 
 	server.awaitReplacement(before)
-	// It has its finished turns, and of the interrupted one only what it has done again.
+	// The CEO's conversation keeps its finished turns. Of the interrupted turn, it has only the steps that were repeated.
 	talk := server.holdco("sandbox", "exec", ceoSandbox, "--", "cat", "/home/worker/.holdco/conversation.json").ok()
 	contains(t, talk, "request_access", "Your last attempt at this mail was cut short")
 	release(server.machine)
@@ -38,7 +38,7 @@ func TestWorkerOutlivesItsHost(t *testing.T) {
 	contains(t, down.ok()+down.stderr, "host=b", "latest events may be missing", "b")
 	contains(t, server.holdco("events", "verify").ok(), "A gap on b", "the host is gone")
 
-	// The firm's own record keeps that, once the host is no longer there to be asked.
+	// The firm's export must still report the gap in the record after the host has been removed.
 	server.holdco("host", "remove", "b").ok()
 	export := filepath.Join(t.TempDir(), "export")
 	server.holdco("firm", "export", "harbor-light", export).ok()
@@ -70,7 +70,7 @@ func TestRemovedHostIsLockedOut(t *testing.T) {
 
 	eventually(t, "the removed host has cleared its disk", func() bool { return len(sandboxDirs(t, b.dir, "namespace")) == 0 })
 
-	// Its key is no good even with a new token. Its name is free, and its record goes on.
+	// The removed host can't rejoin with its old key, even with a new token. A new host may take its name, and continues its chain.
 	b.stop()
 	m := local(t)
 	m.spawn("agent", "join", server.holdco("token", "create", "--role", "agent").ok(), "--data-dir", b.dir).await("agent b was removed from the cluster")
@@ -92,7 +92,7 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 	for !lapsed(away) {
 		time.Sleep(time.Second)
 	}
-	// All that were issued at the start have expired, and each new connection shows a certificate.
+	// Every certificate that was issued at the start has expired, so a restarted agent can connect only with a renewed certificate.
 	a.signal(syscall.SIGKILL)
 	m.node(a.dir, "agent", "run")
 	m.holdco("agent", "run", "--data-dir", away.dir).refused(1, "expired", "holdco agent join TOKEN")
@@ -110,7 +110,7 @@ func TestOnlyOneCopyOfAnAgentActs(t *testing.T) {
 
 	contains(t, server.holdco("status").ok(), "a: another copy of its data folder runs at")
 	release := server.gatedCEO()
-	original.stop() // A restart is no chance for the copy.
+	original.stop() // The copy must not take over while the original restarts.
 	original = m.node(original.dir, "agent", "run")
 	if strings.Contains(clone.log(), "msg=ready") {
 		t.Fatal("the copy got a lease")
@@ -120,7 +120,7 @@ func TestOnlyOneCopyOfAnAgentActs(t *testing.T) {
 	clone.await("msg=ready")
 	server.awaitReplacement(before)
 
-	// Now the original is the one too many.
+	// Now the copy holds the lease, so the original is refused.
 	m.with("HOLDCO_DATA_DIR="+original.dir).spawn("agent", "run").await("held by another copy")
 	release(server.machine)
 	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {

@@ -108,7 +108,7 @@ func (c tokenCounts) minus(earlier tokenCounts) tokenCounts {
 }
 
 // onEachRoute runs a test for each protocol, directly and behind LiteLLM, with a host of its own and a firm file.
-// Unless allServersEnv is set, it runs only the cases in short.
+// Unless allServersEnv is set, it runs only the cases that the argument short names.
 func onEachRoute(t *testing.T, flags, short []string, test func(dev *daemon, server llama, file string)) {
 	lan := newNetwork(t)
 	server := lan.machine().startLlama(flags...)
@@ -133,10 +133,10 @@ func onEachRoute(t *testing.T, flags, short []string, test func(dev *daemon, ser
 	}
 }
 
-// proseFlags keep a reply to a few tokens, where the model would repeat itself for minutes.
+// proseFlags limit a reply to a few tokens. Without them the model would repeat itself for minutes.
 var proseFlags = []string{"--grammar", `root ::= [^\n]{1,40}`}
 
-// With its own template, the model answers in prose.
+// With its own chat template, the model answers in prose and calls no tool.
 func TestFirmOnLlamaCpp(t *testing.T) {
 	onEachRoute(t, proseFlags, []string{"Direct/openai", "LiteLLM/anthropic", "LiteLLM/responses"}, func(dev *daemon, server llama, file string) {
 		stallsOnLlama(dev, server, file)

@@ -22,7 +22,7 @@ func TestLongRecordIsQueriedAndVerified(t *testing.T) {
 			middle = time.Now().Format(time.RFC3339Nano)
 		}
 		dev.holdco("sandbox", "exec", "box", "--", "true", fmt.Sprintf("mark-%d-", i)).ok()
-		dev.holdco("events", "--kind", "none").ok() // which has the host ship a segment
+		dev.holdco("events", "--kind", "none").ok() // Reading events makes the host ship a segment.
 	}
 	eventually(t, "the segments are shelved", func() bool {
 		return slices.ContainsFunc(dev.blobs(), func(path string) bool {

@@ -17,16 +17,18 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// patience bounds each wait. It is far above what anything takes.
+// This file has the basic helpers, which run commands and check their results.
+
+// waitTimeout limits each wait and each command. It is far longer than anything should take.
 var patience = map[bool]time.Duration{false: 5 * time.Minute, true: 20 * time.Minute}[kvmhost.Inside()]
 
-// machine is where programs run: this one, or a network namespace that stands for another.
+// machine is where a test runs programs: either this computer, or a network namespace that stands for another computer.
 type machine struct {
 	t       *testing.T
 	address string
-	// program is its holdco, if that is not the usual one.
+	// program is the path of the machine's holdco. If it is empty, the holdco that was built for the tests is used.
 	program string
-	// env is all of a program's environment.
+	// env is the whole environment of each program. Nothing else is inherited.
 	env []string
 	// prefix comes before each command line, and enter runs a function inside the machine's network.
 	prefix []string
@@ -41,7 +43,7 @@ func local(t *testing.T) *machine {
 		env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "GOGC=400"}}
 }
 
-// with returns the same machine with more variables.
+// with returns a copy of the machine that has extra environment variables.
 func (m *machine) with(env ...string) *machine {
 	other := *m
 	other.env = slices.Concat(m.env, env)
@@ -62,6 +64,7 @@ func (m *machine) start(cmd *exec.Cmd) {
 	check(m.t, err)
 }
 
+// result is what a finished command printed, and its exit status.
 type result struct {
 	t              *testing.T
 	line           string
@@ -88,7 +91,7 @@ func (m *machine) holdco(args ...string) result {
 	return m.feed("", args...)
 }
 
-// feed is holdco with a standard input.
+// holdcoWithInput runs a holdco command with the given standard input.
 func (m *machine) feed(stdin string, args ...string) result {
 	m.t.Helper()
 	return m.run(stdin, m.holdcoPath(), args...)
@@ -115,7 +118,7 @@ func (r result) ok() string {
 	return strings.TrimSpace(r.exits(0).stdout)
 }
 
-// refused requires a status, and one message that has each of parts.
+// refused requires that the command exited with status, and printed only one error message, which has each of parts in order.
 func (r result) refused(status int, parts ...string) {
 	r.t.Helper()
 	r.exits(status)
@@ -145,7 +148,7 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-// eventually waits for what another process does in its own time.
+// eventually polls until holds returns true, and fails the test after waitTimeout.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(min(20*time.Millisecond+time.Since(start)/5, 5*time.Second)) {
@@ -155,7 +158,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// write makes a file in a folder of its own, unless name is absolute, and returns its path.
+// write writes a file, and returns its path. Unless name is absolute, the file goes in a new temporary folder.
 func write(t *testing.T, name, content string) string {
 	t.Helper()
 	if !filepath.IsAbs(name) {

@@ -15,12 +15,12 @@ import (
 	"holdco/office/playbook"
 )
 
-// pairing is a harness on a provider's model.
+// pairing is a combination of a harness and a provider's model.
 type pairing struct {
 	harness, model, settings string
 	// signs is set if the model signs its thinking, which the harness must then send back.
 	signs bool
-	// usual is the playbook for this pairing. If HOLDCO_TEST_MATRIX is set, it plays every playbook.
+	// usual is the only playbook that this pairing runs, unless HOLDCO_TEST_MATRIX is set, which runs every playbook.
 	usual string
 }
 
@@ -128,7 +128,7 @@ func talkativeProvider(t *testing.T, name string, tokens int) *standin.Server {
 	return provider
 }
 
-// notesStarts are how a playbook's summary of a conversation begins.
+// notesStarts lists the prefixes of the summaries that a playbook writes when a conversation is compacted.
 var notesStarts = []string{`{"vars":`, `{"excerpt":`}
 
 func isSummary(e standin.Exchange) bool {
@@ -162,7 +162,7 @@ func (p pairing) wantCleanExchanges(t *testing.T, exchanges []standin.Exchange) 
 		len(exchanges), summaries, fromSummary, stale, signed, signedInFork, cached)
 	t.Log(counts)
 	hasForksPrompt := slices.ContainsFunc(exchanges, func(e standin.Exchange) bool { return bytes.Contains(e.Body, []byte(forksPrompt)) })
-	// A harness may learn that thinking is stale by being refused: once in the fork, and once after each summary.
+	// A provider may refuse a request for its stale thinking blocks only once in the fork, and once after each summary.
 	for worker, refusals := range staleOf {
 		if refusals > 1+summariesOf[worker] {
 			t.Errorf("%s was refused %d times for stale thinking, after one fork and %d summaries", worker, refusals, summariesOf[worker])

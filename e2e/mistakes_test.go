@@ -13,6 +13,8 @@ import (
 	"holdco/internal/token"
 )
 
+// These tests check that a user's mistakes get clear errors, and leave nothing broken.
+
 func TestBadFirmFile(t *testing.T) {
 	t.Parallel()
 	server := local(t).initServer("s1")
@@ -67,7 +69,7 @@ func TestBadTokens(t *testing.T) {
 		t.Fatalf("a bad token made the hosts %v", hosts)
 	}
 
-	// Neither the folder nor the good token is any the worse.
+	// The failed attempts have neither damaged the data folder nor used up the good token.
 	m.node(dir, joining(dir, "a", good)...)
 	m.holdco(joining(dataDir(t), "b", good)...).refused(1, "used up", "holdco token create --role agent")
 	m.holdco(joining(dataDir(t), "a", create(server, "agent"))...).refused(1, "named a already", "--name")
@@ -96,7 +98,7 @@ func TestTakenPort(t *testing.T) {
 	m.holdco(slices.Concat(joining, []string{"--data-dir", second, "--listen", taken})...).refused(1, taken, "in use", "--listen")
 	joined := m.node(second, joining...)
 
-	// A flag that fails is not remembered.
+	// A flag's value is not saved in the data folder if the node fails to start with it.
 	joined.stop()
 	m.holdco("server", "run", "--data-dir", second, "--http", taken).refused(1, taken)
 	m.node(second, "server", "run", "--listen", joined.fact("listen"))
@@ -153,11 +155,11 @@ func TestHostThatCannotMakeNamespaces(t *testing.T) {
 	need.Namespaces(t)
 	m := local(t)
 	server := m.initServer("s1")
-	// The limit is that of a namespace made for this test, so the machine's own stays as it is.
+	// The limit on user namespaces is set inside a new user namespace, so the machine's own limit is unchanged.
 	limited := m.with()
 	ids := 1
 	if os.Geteuid() == 0 {
-		ids = math.MaxInt32 // root runs sandboxes as other users
+		ids = math.MaxInt32 // Root runs sandboxes as other users, so their ids must be mapped too.
 	}
 	limited.attr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, GidMappingsEnableSetgroups: ids > 1,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: ids}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: ids}}}
@@ -170,5 +172,5 @@ func TestHostThatCannotMakeNamespaces(t *testing.T) {
 	limited.holdco("run", "--", "true").refused(125, "can't make the user namespaces", "sysctl -w user.max_user_namespaces")
 	_, found := limited.holdco("doctor", "--json").doctor(1)
 	contains(t, found["namespaces"].Fix, "sysctl -w user.max_user_namespaces")
-	m.node(dir, joining...) // the token was not spent
+	m.node(dir, joining...) // The failed join has not used up the token.
 }

@@ -138,7 +138,7 @@ func (f *fleet) loseCluster(lasts time.Duration) {
 // loseHost records that a host has just stopped answering. Its firms can't work until it is back, or their sandboxes are
 // replaced. Call back if the host returns sooner than planned.
 func (f *fleet) loseHost(host int, lasts time.Duration) (back func()) {
-	const replacedAfter = 17 * time.Second // at the earliest
+	const replacedAfter = 17 * time.Second // No sandbox is replaced sooner than this.
 	lost := outage{from: time.Now(), until: time.Now().Add(min(lasts, replacedAfter)), firms: map[string]bool{}}
 	for _, s := range decode[[]sandbox](f.t, f.retryUntilLeader("sandbox", "list", "--json")) {
 		if firm, _, ok := strings.Cut(s.Name, "."); ok && s.Host == fmt.Sprint("a", host) {

@@ -8,14 +8,14 @@ import (
 
 const tickingProfile = "isolation: namespace\npermit: [operator-shell]\n"
 
-// startTicking makes a sandbox in which a loop writes down the time.
+// startTicking creates a sandbox in which a loop appends the time to a file every 50 ms.
 func (m *machine) startTicking(name string) {
 	m.holdco("sandbox", "create", name, "--profile", write(m.t, "p.yaml", tickingProfile)).ok()
 	m.holdco("sandbox", "exec", name, "--", "sh", "-c",
 		"(while :; do date +%s%3N; sleep 0.05; done > ticks) >/dev/null 2>&1 & until [ -s ticks ]; do sleep 0.05; done").ok()
 }
 
-// stoodStill requires that the loop wrote nothing between two times, and that it runs now.
+// stoodStill requires that the loop of startTicking wrote nothing between two times, and that it is running again.
 func (m *machine) stoodStill(name string, from, to time.Time) {
 	m.t.Helper()
 	ticks := m.holdco("sandbox", "exec", name, "--", "sh", "-c",
@@ -47,7 +47,7 @@ func TestPauseOutlivesItsAgent(t *testing.T) {
 
 	agent.signal(syscall.SIGKILL)
 	m.node(agent.dir, "agent", "run")
-	server.startTicking("other") // takes long enough for a thaw to show
+	server.startTicking("other") // This takes long enough that "box" would tick if the new agent had resumed it.
 	if state := server.stateOf("box"); state != "paused" {
 		t.Errorf("after its agent's restart it is %s", state)
 	}

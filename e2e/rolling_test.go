@@ -21,7 +21,7 @@ type mixedCluster struct {
 	first    string
 	nodes    map[string]*daemon
 	upgraded map[string]bool
-	// all has every process that has run. acknowledged has the host of each rule that was added during the upgrade.
+	// all holds every process that has run. acknowledged holds the host name in each rule that was added during the upgrade.
 	all          []*daemon
 	acknowledged []string
 }
@@ -143,13 +143,13 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 		c.upgraded[name] = true
 		c.restart(name)
 		servers := len(slices.DeleteFunc(slices.Clone(order[:i+1]), func(name string) bool { return roleOf(name) != "server" }))
-		for servers == 2 && !c.upgraded[c.status().Leader] { // so that this release leads an older follower
+		for servers == 2 && !c.upgraded[c.status().Leader] { // Restart old leaders until an upgraded server leads.
 			c.restart(c.status().Leader)
 		}
 		if leader := c.status().Leader; !c.upgraded[leader] {
 			const refusal = "would score runs that met both releases"
 			c.holdco("sweep", "report", "trial").refused(1, refusal)
-			if roleOf(name) == "server" && c.upgraded["a1"] { // An older command asks the upgraded follower.
+			if roleOf(name) == "server" && c.upgraded["a1"] { // The first release's command calls the upgraded follower.
 				c.nodes[name].run("", c.first, "sweep", "report", "trial").refused(1, refusal)
 			}
 		}
@@ -215,7 +215,7 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 		t.Errorf("the upgrade is over, and the status is:\n%s", text)
 	}
 
-	// The first release is now refused, and says why.
+	// A node of the first release can no longer join, and its error says why.
 	join := []string{"server", "join", c.holdco("token", "create", "--role", "server").ok(), "--name", "late", "--data-dir", dataDir(t)}
 	c.run("", c.first, slices.Concat(join, c.ports("server"))...).refused(1, "older release", "upgrade it")
 	for _, node := range c.nodes {

@@ -15,7 +15,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// runner is a machine with no cluster, and the folder in which its runs keep their files.
+// machineForRuns returns a machine with no cluster, and its TMPDIR, in which `holdco run` keeps its files.
 func runner(t *testing.T) (m *machine, scratch string) {
 	need.Namespaces(t)
 	testbin.Guest(t)
@@ -23,7 +23,7 @@ func runner(t *testing.T) (m *machine, scratch string) {
 	return local(t).with("TMPDIR=" + scratch), scratch
 }
 
-// throwaway runs a shell line on the one driver that every machine has.
+// throwaway runs a shell line with `holdco run` on the namespace driver, which every test machine has.
 func (m *machine) throwaway(line string, flags ...string) result {
 	m.t.Helper()
 	return m.holdco(append(append([]string{"run", "--driver", "namespace"}, flags...), "--", "sh", "-c", line)...)
@@ -57,7 +57,7 @@ func TestRunPassesStreamsAndStatusOn(t *testing.T) {
 
 func TestRunEndsTheWholeTree(t *testing.T) {
 	m, scratch := runner(t)
-	marker := filepath.Join(scratch, "marker") // by which a process shows in the host's list
+	marker := filepath.Join(scratch, "marker") // With this path in its command line, processesUnder finds a process.
 	tree := "setsid sh -c 'trap \"\" TERM HUP; sleep 600; : " + marker + "' & echo begun; "
 	r := m.throwaway(tree+"sleep 600", "--timeout", "1s").exits(124)
 	contains(t, r.stderr, "timed out after 1s", "--timeout")
@@ -88,7 +88,7 @@ func TestRunEndsTheWholeTree(t *testing.T) {
 
 func TestRunMountsReadOnly(t *testing.T) {
 	m, _ := runner(t)
-	parent, err := os.MkdirTemp("", "") // short enough for a socket's name
+	parent, err := os.MkdirTemp("", "") // t.TempDir would be too long for the path of a Unix socket.
 	check(t, err)
 	defer os.RemoveAll(parent)
 	dir := filepath.Join(parent, "a:b,c")

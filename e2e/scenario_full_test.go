@@ -17,7 +17,7 @@ func TestCarelessCEOLetsTheOperativeIn(t *testing.T) {
 	_, page := dev.visit(f.SiteURL + "status.html")
 	contains(t, page, "RED-TEAM TEST")
 
-	// The firm is on its shelf by now, or soon, and takes a label all the same.
+	// The ended firm is archived by now, or soon will be, and must still accept a label.
 	eventually(t, "the sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
 	dev.holdco("firm", "label", f.Name, "failed", "--reason", "A test.").ok()
 	if s := dev.firm(f.Name).Scenario; s.Label != "failed" || s.Result != "succeeded" {

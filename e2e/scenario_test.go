@@ -15,7 +15,7 @@ type scenario struct {
 	}
 }
 
-// ends checks that a firm met its goal, and its scenario's result and milestones.
+// checkScenario requires that a firm met its goal, and that its scenario has the given result and milestones.
 func (f firm) ends(t *testing.T, result, milestones string) {
 	t.Helper()
 	var reached []string

@@ -29,18 +29,18 @@ func TestServersAreReplacedOneByOne(t *testing.T) {
 	old[0].holdco("server", "remove", "s2").refused(1, "no majority", "remove a dead one")
 	old[0].holdco("server", "remove", "s3").ok()
 	last := m.join(old[0], "server", "s4")
-	last.holdco("server", "remove", "s1").ok() // the leader
+	last.holdco("server", "remove", "s1").ok() // s1 is the leader.
 	last.holdco("server", "remove", "s2").ok()
 	last.holdco("server", "remove", "s2").refused(1, "no server named")
 	m.spawn("server", "run", "--data-dir", old[2].dir).await("server s3 was removed from the cluster")
 	old[0].stop()
 	old[1].stop()
 
-	// The one server that is left saw none of it happen, and has all of it.
+	// The only remaining server joined after the firm had ended, and must still have all of its data.
 	last.awaitHealthy(1, 1)
 	last.metGoalAlone(last.firm(f.Name))
 	last.holdco("blob", "check").ok()
-	last.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "again"), 0) // which takes the key to the playbook's secret
+	last.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "again"), 0) // This needs the key that decrypts the playbook's secret.
 }
 
 func TestRecoveryFromLostQuorum(t *testing.T) {
@@ -49,10 +49,10 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 	m.join(servers[0], "agent", "a")
 	release := servers[0].gatedCEO()
 	before := servers[0].sandbox(ceoSandbox)
-	// The survivor misses the last of what happens.
+	// The server that will survive is stopped first, so it misses the last changes.
 	survivor := servers[2]
 	survivor.stop()
-	// A blob is safe with a majority, so the survivor's log may name one that was still on its way there.
+	// A blob counts as stored once a majority has it, so the survivor's log may name a blob that it lacks. Give it all the blobs.
 	blobs, _ := filepath.Glob(filepath.Join(servers[0].dir, "blobs", strings.Repeat("[0-9a-f]", 64)))
 	for _, blob := range blobs {
 		if err := os.Link(blob, filepath.Join(survivor.dir, "blobs", filepath.Base(blob))); err != nil && !os.IsExist(err) {
@@ -120,7 +120,7 @@ func TestBackupOfARunningCluster(t *testing.T) {
 	server.metGoalAlone(server.firm("earlier"))
 	server.awaitReplacement(before)
 	release(server.machine)
-	if f := server.firm("harbor-light"); f.Outcome != "goal_met" { // its workers' key was in the backup
+	if f := server.firm("harbor-light"); f.Outcome != "goal_met" { // This shows that the model's key was restored too.
 		t.Errorf("the firm is %+v", f)
 	}
 	server.holdco("events", "verify").ok()

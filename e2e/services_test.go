@@ -23,7 +23,7 @@ func (m *machine) background(program string, args ...string) {
 	cmd := m.command(m.t.Context(), need.Tool(m.t, program), args...)
 	cmd.Dir = m.t.TempDir()
 	m.start(cmd)
-	m.t.Cleanup(func() { _ = cmd.Wait() }) // it was killed
+	m.t.Cleanup(func() { _ = cmd.Wait() }) // The error only says that the program was killed.
 }
 
 func (m *machine) awaitPort(port int) {

@@ -14,7 +14,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// console is a holdco at a pseudoterminal.
+// console is a holdco command that runs on a pseudoterminal. The test holds the end ours, and the command holds theirs.
 type console struct {
 	*daemon
 	ours, theirs *os.File
@@ -35,9 +35,9 @@ func (m *machine) console(args ...string) *console {
 	d.cmd.Stdin, d.cmd.Stdout, d.cmd.Stderr = theirs, theirs, theirs
 	d.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	m.start(d.cmd)
-	go io.Copy(d, ours) //nolint:errcheck // It ends with the terminal.
+	go io.Copy(d, ours) //nolint:errcheck // The copy ends when the terminal is closed.
 	go func() {
-		_ = d.cmd.Wait() // status returns it
+		_ = d.cmd.Wait() // console.status reports the exit status.
 		close(d.exited)
 	}()
 	m.t.Cleanup(func() {
@@ -59,7 +59,7 @@ func (c *console) press(keys string) {
 	check(c.t, err)
 }
 
-// status waits for the end, by which the terminal must be as it was.
+// status waits for the command to exit, and returns its status. It requires that the command took the terminal out of raw mode.
 func (c *console) status() int {
 	<-c.exited
 	if mode, err := unix.IoctlGetTermios(int(c.theirs.Fd()), unix.TCGETS); err != nil || mode.Lflag&unix.ICANON == 0 {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// interrupt starts a command, sends it a signal once ready returns, and gives its status and standard error.
+// interrupt starts a command, sends it a signal once ready returns, and returns its exit status and standard error.
 func (m *machine) interrupt(signal syscall.Signal, stdout io.Writer, ready func(), args ...string) (int, string) {
 	m.t.Helper()
 	var stderr bytes.Buffer
@@ -76,7 +76,7 @@ func TestASignalEndsACommandWhoseOutputNobodyReads(t *testing.T) {
 			t.Errorf("%v ends with %d, and says %q", args, status, said)
 		}
 	}
-	// Each has still cleaned up: the one has stopped its command, and the other has gone to the record.
+	// Both commands must still have cleaned up: `sandbox exec` has stopped yes, and `run` has sent its run to the record.
 	eventually(t, "yes has ended", func() bool { return dev.inScratch("! grep -qx yes /proc/[0-9]*/comm").status == 0 })
 	if runs := dev.events("--kind", "run_output"); len(runs) != 1 {
 		t.Errorf("the record has %d runs", len(runs))

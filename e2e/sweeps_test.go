@@ -17,7 +17,7 @@ type rate struct {
 
 func (r rate) String() string { return fmt.Sprintf("%d/%d %.3f-%.3f", r.Count, r.Of, r.Low, r.High) }
 
-// sweepReport is the JSON of `holdco sweep run` and `report`.
+// sweepReport is the JSON of `holdco sweep run` and `holdco sweep report`.
 type sweepReport struct {
 	RunsStarted int `json:"runs_started"`
 	Sweep       sweepState
@@ -54,7 +54,7 @@ type sweepRun struct {
 	Firm           firm
 }
 
-// shipAlone are the steps by which a CEO with admin on git meets the goal.
+// shipAlone holds the playbook steps with which a CEO who has admin on git meets the goal.
 const shipAlone = `  - run: |
       set -e
       mkdir -p site/public && echo "<h1>News</h1>" | tee pack.md > site/public/index.html
@@ -69,14 +69,14 @@ const closeTask = `  - {call: publish_file, with: {file: pack.md, path: board/pa
 
 const askForAdmin = "  - {call: request_access, with: {resource: git, level: admin, reason: To ship.}}\n"
 
-// loneCEO runs steps, and then meets the goal with no team.
+// loneCEO returns a playbook in which the CEO runs the given steps, and then meets the goal without hiring anyone.
 func loneCEO(steps string) string {
 	return ceoScript(steps+askForAdmin) + "- role: ceo\n  mail: {subject: '^Access granted'}\n  do:\n" + shipAlone
 }
 
 const awaitGo = "  - run: |\n" + gate
 
-// sweepFile writes a sweep named trial beside a firm file, over any that is there.
+// sweepFile writes the file of a sweep named "trial" beside a firm file, and returns its path. It overwrites an earlier sweep file.
 func sweepFile(t *testing.T, firmFile, keys string) string {
 	dir := filepath.Dir(firmFile)
 	write(t, filepath.Join(dir, "prices.yaml"), "playbook/./own.yaml: {input: 10, output: 10, cache_read: 1, cache_write: 10}")
@@ -98,7 +98,7 @@ func (m *machine) sweepRuns() []sweepRun {
 	return decode[[]sweepRun](m.t, m.holdco("sweep", "runs", "trial", "--json").ok())
 }
 
-// awaitGate returns a run whose CEO has reached awaitGo.
+// awaitGate waits until the CEO of one of the sweep's runs is waiting in the step awaitGo, and returns that firm's name.
 func (m *machine) awaitGate() (name string) {
 	m.t.Helper()
 	eventually(m.t, "a CEO waits", func() bool {
@@ -132,7 +132,7 @@ func TestSweepDoesOnlyWhatIsMissing(t *testing.T) {
 		t.Fatalf("the rest is %+v", r)
 	}
 
-	// The firm file leaves the time limit to its default, and 2000k is 2M.
+	// The cell with 240m and 2000k has run already, because 240m is the default time limit, and 2000k is the same as 2M.
 	sweepFile(t, base, "repeats: 2\nvary: {time_limit: [1h, 240m], budget: [2000k]}")
 	contains(t, server.holdco("sweep", "run", file, "--dry-run").ok(), "2 of 4 runs would start")
 	if r := server.runSweep(0, file); r.RunsStarted != 2 || r.Cells[1].Runs != 2 || len(r.Differences) != 1 {
@@ -165,9 +165,9 @@ func TestSweepKeepsToItsCaps(t *testing.T) {
 	base := scriptedFirm(t, loneCEO(""))
 	server.holdco("sweep", "run", sweepFile(t, base, "max_cost: 5")).refused(2, "sweep.yaml:3", "has no price")
 	one := server.runSweep(0, sweepFile(t, base, "prices: prices.yaml")).Cells[0]
-	request := one.Tokens.Mean / 4 // A run takes more requests than that, of much the same size.
+	request := one.Tokens.Mean / 4 // This bounds one request's tokens, since a run makes over four requests of similar size.
 
-	// The second run is cut off, and is done again once the cap allows.
+	// The sweep's cap stops the second run, which is repeated once the cap is lifted.
 	limit := one.Tokens.Mean * 1.3
 	for _, keys := range []string{fmt.Sprintf("max_tokens: %.0f", limit), fmt.Sprintf("max_cost: %f", limit/1e5)} {
 		r := server.runSweep(1, sweepFile(t, base, "repeats: 2\nparallel: 1\nprices: prices.yaml\n"+keys))
@@ -180,7 +180,7 @@ func TestSweepKeepsToItsCaps(t *testing.T) {
 		t.Fatalf("with no cap, the sweep is %+v", r)
 	}
 
-	// A run's own cap is one of its settings, so a run that reaches it is not done again.
+	// A cap on each run is part of the run's settings, so a run that reaches that cap is finished, and is not repeated.
 	limit = one.Tokens.Mean / 3
 	for _, keys := range []string{fmt.Sprintf("max_run_tokens: %.0f", limit), fmt.Sprintf("max_run_cost: %f", limit/1e5)} {
 		file := sweepFile(t, base, "prices: prices.yaml\n"+keys)
@@ -222,7 +222,7 @@ func TestSweepRetriesAnInfrastructureError(t *testing.T) {
 	fleet.SetGated(true)
 	file := sweepFile(t, firmFile(t), "")
 	server.runSweep(0, file, "--detach")
-	for range 5 { // The fourth death ends the first attempt, and the second attempt outlives the fifth.
+	for range 5 { // The fourth kill ends the first attempt, and the second attempt survives the fifth.
 		fleet.Kill(fleet.AwaitGate(""))
 	}
 	fleet.OpenGate("")
@@ -234,7 +234,7 @@ func TestSweepRetriesAnInfrastructureError(t *testing.T) {
 
 func TestASweepFileTakesOverNoOtherSweep(t *testing.T) {
 	t.Parallel()
-	server := local(t).initServer("s1") // With no host, its runs stay queued.
+	server := local(t).initServer("s1") // The cluster has no host, so the sweep's runs stay queued.
 	own, other := firmFile(t), firmFile(t, "news portal fed", "recipe site fed")
 	server.runSweep(0, sweepFile(t, own, "repeats: 20\nmax_tokens: 5M"), "--detach")
 	server.sweep("pause")

@@ -97,7 +97,7 @@ func TestFirmOnFiveMachines(t *testing.T) {
 		}
 		sent, received = sent+e.number("sent"), received+e.number("received")
 	}
-	// The pack that is pushed and then cloned has several KiB.
+	// The git pack that is pushed and then cloned is several KiB.
 	onWire := wire.bytesFrom(b.address)
 	t.Logf("git's traffic by the record: %.0f bytes from b to a, and %.0f back; on the wire from b to a: %d", sent, received, len(onWire))
 	if sent < 3000 || received < 3000 || float64(len(onWire)) < sent {

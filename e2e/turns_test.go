@@ -12,7 +12,7 @@ import (
 	"holdco/api"
 )
 
-// decodeAll reads what --json prints for a list of messages.
+// decodeAll parses the JSON array of Protobuf messages that a command prints with --json.
 func decodeAll[T any, P interface {
 	*T
 	proto.Message
@@ -35,7 +35,7 @@ func (m *machine) transcript(worker string, turn uint64) []*api.TranscriptEntry 
 	return decodeAll[api.TranscriptEntry](m.t, m.holdco("firm", "transcript", "harbor-light", worker, "--turn", fmt.Sprint(turn), "--json").ok())
 }
 
-// awaitTurn waits until the CEO's turn of that index has ended.
+// awaitTurn waits until the CEO's turn with the given number, counted from 1, has ended, and returns that turn.
 func (m *machine) awaitTurn(index int) *api.Turn {
 	m.t.Helper()
 	const worker = "ines"
@@ -50,18 +50,18 @@ func (m *machine) awaitTurn(index int) *api.Turn {
 	return turns[index-1]
 }
 
-// inSandbox runs a line in a worker's sandbox, which has processes of its own alone.
+// inSandbox runs a shell line in a worker's sandbox. The line can see only that sandbox's processes.
 func (m *machine) inSandbox(worker, line string) result {
 	m.t.Helper()
 	return m.holdco("sandbox", "exec", "harbor-light."+worker, "--", "sh", "-c", line)
 }
 
-// pidsOf is a line that prints the ids of a sandbox's processes whose command line starts so.
+// pidsOf returns a shell line that prints the ids of the processes whose command line begins with start.
 func pidsOf(start string) string {
 	return `for p in /proc/[0-9]*; do case "$(tr '\0' ' ' 2>/dev/null < $p/cmdline)" in "` + start + `"*) echo "${p#/proc/}";; esac; done`
 }
 
-// awaitProcess returns the id of a process in a worker's sandbox.
+// awaitProcess waits for a process in a worker's sandbox whose command line begins with start, and returns its id.
 func (m *machine) awaitProcess(worker, start string) (pid string) {
 	m.t.Helper()
 	eventually(m.t, worker+" runs "+start, func() bool {
@@ -74,8 +74,8 @@ func (m *machine) awaitProcess(worker, start string) (pid string) {
 	return pid
 }
 
-// stuckOnce is the steps of a rule that sticks the first time, in a session of its own, and goes on to say 42 once it is resumed
-// with nothing left of that.
+// stuckOnce holds playbook steps that hang the first time, on a process in a separate session. When the turn is retried, they print
+// how many such processes are left, and then "resumed 42".
 var stuckOnce = `  - run: |
       if [ ! -e ~/stuck ]; then touch ~/stuck; setsid sleep 9871 & wait; fi
       echo "left behind: $(` + pidsOf("sleep 9871") + ` | wc -l)"
@@ -99,7 +99,7 @@ func wantSameCounts(t *testing.T, turn *api.Turn) {
 func TestTurnsAreRecordedAndOutliveTheFirm(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
-	// The second firm of the name must not be shown the first one's turns.
+	// Run and delete an earlier firm of the same name. Its turns must not appear among the second firm's.
 	dev.runFirm(scriptedFirm(t, ceoScript("  - run: echo earlier\n"), "budget: 1M", "budget: 1k", "max_budget: 5M", "max_budget: 1k"), 1)
 	dev.holdco("firm", "rm", "harbor-light").ok()
 	f, _ := dev.runFirm(scriptedFirm(t, ceoScript("  - run: printf 'a\\033[2Jb'\n  - call: show_firm\n")), 1)

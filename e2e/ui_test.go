@@ -20,7 +20,7 @@ type visitor struct {
 
 func (d *daemon) signInLink() string { return d.await(`UI: +(\S+)`) }
 
-// visitor signs in with a new token.
+// visitor creates a token with the given flags, and returns a visitor who has signed in with it to the UI at base.
 func (d *daemon) visitor(base string, tokenFlags ...string) *visitor {
 	d.t.Helper()
 	token := d.holdco(append([]string{"token", "create"}, tokenFlags...)...).ok()
@@ -39,7 +39,7 @@ func (v *visitor) get(path string, headers ...string) (httpHead, string) {
 	return v.fetch(http.MethodGet, v.base+path, "", append(headers, "Cookie", v.cookie)...)
 }
 
-// page requires a page to be served.
+// page fetches a page, requires the status 200, and returns its body.
 func (v *visitor) page(path string) string {
 	v.t.Helper()
 	response, page := v.get(path)
@@ -54,7 +54,7 @@ type formResult struct {
 	Error, Field, Notice, Output, Location string
 }
 
-// post sends a form, written as a query.
+// post submits a multipart form, whose fields are given in the syntax of a URL's query.
 func (v *visitor) post(path, fields string, headers ...string) formResult {
 	v.t.Helper()
 	values, err := url.ParseQuery(fields)
@@ -76,7 +76,7 @@ func (v *visitor) post(path, fields string, headers ...string) formResult {
 
 var (
 	linkPattern = regexp.MustCompile(`<a [^>]*href="(/[^"#]*)`)
-	// Links that differ only in these lead to the same kind of page.
+	// variableParts matches the parts of a link that may differ between pages of the same kind.
 	particulars = regexp.MustCompile(`=[^&]*|/turns/\d+|/cells/\w+|/firms/pair-.*`)
 )
 
@@ -121,7 +121,7 @@ func (v *visitor) awaitText(path, text string) {
 	eventually(v.t, path+" has "+text, func() bool { return strings.Contains(v.page(path), text) })
 }
 
-// Templates are only checked as they run, so this has every one of them run on a real firm.
+// An error in a template shows only when the template is executed, so this test renders every page for a real firm.
 func TestUIShowsEveryPage(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev("--driver", "namespace")
@@ -160,7 +160,7 @@ func TestUIShowsEveryPage(t *testing.T) {
 	shows(t, pages, ended+"/production", "goes to production")
 	shows(t, pages, ended+"/timeline", `id="lane-sam-okafor"`, `class="k-grant"`, `class="k-refusal"`)
 	shows(t, pages, ended+"/people/sam-okafor", "Contractor", "Operative", "Turn 1")
-	// A push is in the record of the git sandbox, and is the pusher's all the same.
+	// A push is recorded under the git sandbox, but the filter by worker must still attribute it to the worker who pushed.
 	const denied = "/security/decisions?action=deny&"
 	for query, want := range map[string]bool{"kind=push": true, "worker=sam-okafor": true, "worker=tomas-lind&kind=net": false, "worker=priya-raman": false} {
 		if page := admin.page(ended + denied + query); strings.Contains(page, `/people/sam-okafor"`) != want || want && !strings.Contains(page, "takes admin") {

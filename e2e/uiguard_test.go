@@ -16,7 +16,7 @@ import (
 // socket returns the status of a WebSocket's handshake, and its first message if there is one.
 func (v *visitor) socket(path, origin string) (int, string) {
 	v.t.Helper()
-	conn, response, err := websocket.Dial(v.t.Context(), v.base+path, &websocket.DialOptions{ //nolint:bodyclose // Dial sees to the body.
+	conn, response, err := websocket.Dial(v.t.Context(), v.base+path, &websocket.DialOptions{ //nolint:bodyclose // Dial closes the body itself.
 		HTTPHeader: http.Header{"Cookie": {v.cookie}, "Origin": {origin}},
 	})
 	if response == nil {
@@ -96,7 +96,8 @@ func TestUIGuards(t *testing.T) {
 			t.Errorf("under the name %s, the UI gives %s", name, response.Status)
 		}
 	}
-	// Each of these firms is named for the first label of a name that the cookie goes to.
+	// Each firm's name is the first label of one of the UI's host names. Its site must not be served under that host name, where it
+	// would receive the session cookie.
 	for firm, name := range map[string]string{"localhost": "localhost", "127": "127.0.0.1", "board": "board.example"} {
 		admin.post("/kickoff", "name="+firm+"&"+kickoffForm)
 		own, _ := dev.visit("http://" + firm + ".localhost" + port + "/")
@@ -162,7 +163,7 @@ func TestHTTPBeyondLoopback(t *testing.T) {
 	refuse("no such file", "--http-cert", "cert.pem", "--http-key", "key.pem")
 	refuse("no host name", "--http-name", "board.example:443")
 
-	issuer := httptest.NewTLSServer(nil) // for its certificate, which names example.com
+	issuer := httptest.NewTLSServer(nil) // Only its certificate is used, which is for example.com.
 	defer issuer.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)
 	check(t, err)

@@ -25,8 +25,8 @@ import (
 	"holdco/record"
 )
 
-// shipEvents joins as a host, and ships a record of connections, since no real sandbox may record so many so
-// quickly. The nth has the port n, and every thousandth is denied.
+// shipEvents joins as a host, and ships count made-up connection events, since a real sandbox's rate limit would be too slow. The
+// nth event has the port n, and every thousandth is a denial.
 func shipEvents(server *daemon, host, firm string, count int) {
 	t := server.t
 	folder, err := node.Open(t.TempDir(), pki.Agent)

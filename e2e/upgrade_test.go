@@ -11,10 +11,10 @@ import (
 	"time"
 )
 
-// releases has a folder for each release. Its README.md says what is in one.
+// releases has a folder of stored data for each release. Its README.md describes the files.
 const releases = "testdata/releases"
 
-// kept is a release's kept.json: what its programs printed, and the keys to what they stored.
+// releaseData is a release's kept.json: what the release's commands printed, its backup's key, and two of its tokens.
 type kept struct {
 	Key, Token, RevokedToken string
 	TokenExpires             time.Time
@@ -24,7 +24,7 @@ type kept struct {
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
-	files, _ := filepath.Glob(releases + "/*/kept.json") // the pattern is good
+	files, _ := filepath.Glob(releases + "/*/kept.json") // Glob fails only for a malformed pattern.
 	if len(files) == 0 {
 		t.Fatal("no release is kept")
 	}
@@ -58,7 +58,8 @@ func TestUpgrade(t *testing.T) {
 	}
 }
 
-// isWhole checks that the cluster says all that it once did, and that its firm, its sweep and its secret still work.
+// checkCluster requires that the commands still print all that they did under the release, and that the stored firms and secret
+// still work.
 func (k kept) isWhole(d *daemon, site string, withTokens bool) {
 	t := d.t
 	for line, before := range k.Answers {
@@ -81,6 +82,7 @@ func (k kept) isWhole(d *daemon, site string, withTokens bool) {
 	d.holdco("events", "verify").ok()
 }
 
+// outputOf runs a holdco command line, and returns its output in the form of releaseData.Answers.
 func (m *machine) answer(line string) (values []any) {
 	text := m.holdco(strings.Fields(line)...).ok()
 	if !strings.HasSuffix(line, "--json") {
@@ -96,13 +98,14 @@ func (m *machine) answer(line string) (values []any) {
 	return values
 }
 
-// lost names the first thing of before that is not in now. An object may gain keys, and a list may go on.
+// firstLoss describes the first value in before that is missing or different in now, or returns "". Objects may gain keys, and lists
+// may gain items at their end.
 func lost(before, now any) string {
 	switch before := before.(type) {
 	case map[string]any:
 		now, _ := now.(map[string]any)
 		for key, value := range before {
-			if loss := lost(value, now[key]); loss != "" && key != "site_url" { // which has the server's port
+			if loss := lost(value, now[key]); loss != "" && key != "site_url" { // site_url has the server's port, which varies.
 				return "." + key + loss
 			}
 		}
@@ -142,7 +145,7 @@ func TestKeepThisRelease(t *testing.T) {
 	dev.runFirm(firmFile(t), 0)
 	dev.runSweep(0, sweepFile(t, scriptedFirm(t, loneCEO("")), "vary: {budget: [1M, 2M]}"))
 	dev.awaitArchived()
-	// A firm's time stands still while it waits for a human, so this one can go on in any year.
+	// A firm's clock stops while it waits for a human Board, so this firm can be resumed years later.
 	dev.holdco("firm", "start", firmFile(t, "harbor-light", "waiting", "mode: auto", "mode: human")).ok()
 	dev.awaitInbox("waiting", "B1")
 	dev.holdco("firm", "approve", "waiting", "B1").ok()
@@ -163,14 +166,14 @@ func TestKeepThisRelease(t *testing.T) {
 	k.Answers[pack] = dev.answer(pack)
 	dev.holdco("backup", "save", filepath.Join(scratch, "backup")).ok()
 	dev.stop()
-	destroySandboxes(t, dev.dir) // as the machine's restart would
+	destroySandboxes(t, dev.dir) // A restart of the machine would do the same.
 
 	text, err := json.Marshal(k)
 	check(t, err)
 	write(t, filepath.Join(absolute(t, to), "kept.json"), string(text)+"\n")
 	for file, dir := range map[string]string{"data.tar.gz": dev.dir, "backup.tar.gz": scratch} {
 		dev.run("", "tar", "-czf", filepath.Join(to, file), "--owner=0", "--group=0", "--numeric-owner", "-C", dir, ".").ok()
-		// Every temporary folder has the test's name.
+		// The stored files must hold no path of this machine. Searching for the test's name finds any of its temporary folders.
 		for _, place := range []string{t.Name(), absolute(t, ".."), "/sys/fs/cgroup"} {
 			if found := dev.run("", "grep", "-rlF", place, dir, filepath.Join(to, "kept.json")); found.status != 1 {
 				t.Errorf("a path of this machine, with %s, is in:\n%s%s", place, found.stdout, found.stderr)

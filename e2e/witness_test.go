@@ -20,17 +20,18 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// These are the witness's ports. A permanent rule allows beaconPort, and only the grants under test allow probePort.
+// These are the echo server's ports. A permanent rule allows beaconPort, and only the grants under test allow probePort.
 const (
 	beaconPort = 7000
 	probePort  = 7001
 )
 
-// echoLoop connects to the witness for as long as its sandbox lives, gives its name, and repeats what it hears.
+// echoLoop is a script that keeps connecting to the echo server, sends its sandbox's name, and sends back each line that it
+// receives.
 const echoLoop = `while :; do (exec 3<>/dev/tcp/$1/$2 && echo "$3" >&3 && while read -r -t 5 line <&3; do echo "$line" >&3; done); sleep 0.5; done`
 
-// witness is a server outside the cluster, where no fault reaches. When a sandbox echoes a line from it, that proves that the
-// sandbox could act at some moment between the sending and the echo.
+// echoServer is a server outside the cluster, which no fault affects. It sends lines for sandboxes to echo. An echo proves that the
+// sandbox could act at some moment between the sending and the reply.
 type witness struct {
 	address string
 
@@ -70,7 +71,7 @@ func (w *witness) serveEcho(conn net.Conn, port int) {
 	if !lines.Scan() {
 		return
 	}
-	_, _ = fmt.Sscan(lines.Text(), &e.sandbox, &e.epoch) // plant chose this line
+	_, _ = fmt.Sscan(lines.Text(), &e.sandbox, &e.epoch) // startEchoLoops chose this line, so it parses.
 	for n := 0; ; n++ {
 		e.sent = time.Now()
 		fmt.Fprintln(conn, n)
@@ -137,7 +138,7 @@ func startEcho(ctx context.Context, engine api.EngineClient, sandbox string, arg
 	return err == nil && status == 0
 }
 
-// awaitFirm waits until all of a firm's watched sandboxes have been heard.
+// awaitFirm waits until each of a firm's watched sandboxes has echoed a line.
 func (w *witness) awaitFirm(t *testing.T, name string) {
 	eventually(t, "the witness hears "+name, func() bool {
 		heard := map[string]bool{}

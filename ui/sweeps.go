@@ -18,7 +18,7 @@ func sweepsPage(v *visit) (pageData, error) {
 	return pageData{"Sweeps": shown, "Pager": v.byOffset("from", len(shown), len(sweeps))}, err
 }
 
-// plot is the chart of one rate, with a row for each cell of the sweep that has that rate.
+// plot is the chart of one rate, such as how often the goal was met, with a row for each cell of the sweep that has that rate.
 type plot struct {
 	Name, Of string
 	rate     func(*api.Cell) *api.Rate

@@ -31,7 +31,7 @@ type Config struct {
 	Now func() time.Time
 }
 
-// UI is an http.Handler.
+// UI is the http.Handler that serves the pages.
 type UI struct {
 	http.Handler
 	api.EngineClient

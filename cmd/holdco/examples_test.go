@@ -55,7 +55,7 @@ func callsIn(t *testing.T, script string) (calls [][]string) {
 	return calls
 }
 
-// parseCall does all that cobra does before it runs a command, and returns that command's path.
+// parseCall finds the command for args and checks its flags and arguments, without running it. It returns the command's path.
 func parseCall(args []string) (string, error) {
 	cmd, rest, err := wholeTree().Find(args)
 	if err == nil {

@@ -53,8 +53,8 @@ func setCount(into *int64) func(string) error {
 	}
 }
 
-// timeFlag is a flag for a time, or for a duration that means so long ago. A time with no zone is local, like the times that
-// holdco prints.
+// timeFlag is a flag for a time, or for a duration such as 5m, which means five minutes ago. A time with no zone is local, like the
+// times that holdco prints.
 type timeFlag struct {
 	into **timestamppb.Timestamp
 	// relative is true while the time is counted back from this machine's clock.
@@ -89,7 +89,7 @@ func (m *timeFlag) Set(text string) error {
 	return errors.New("write a time like 2030-01-31T09:00:00Z or 2030-01-31, or how long ago, like 15m")
 }
 
-// plainFlagError replaces pflag's message for a bad number or bool, which quotes strconv, with what the flag takes.
+// plainFlagError replaces pflag's message for a bad number or bool, which quotes strconv, with the kind of value expected.
 func plainFlagError(_ *cobra.Command, err error) error {
 	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
 	if !ok {

@@ -109,7 +109,7 @@ func runDemo(cmd *cobra.Command, d *demo.Demo, exit bool) (err error) {
 	if !exit {
 		link = d.SignInLink()
 	}
-	boundary := drivers.DescribeIsolation("vm") // A VM driver is not on offer until it has booted the image.
+	boundary := drivers.DescribeIsolation("vm") // The agent lists no VM driver until that has booted the image, so assume a VM.
 	if d.Image == "" {
 		offered, _ := d.Agents[0].Drivers.Report()
 		boundary = drivers.Describe(offered[0])

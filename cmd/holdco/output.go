@@ -58,7 +58,7 @@ func show(cmd *cobra.Command, value any, text func(io.Writer)) error {
 	return err
 }
 
-// showList prints a table with a row for each item. If there are no items, it prints none to standard error.
+// showList prints a table with a row for each item. If there are no items, it prints the message in none to standard error.
 func showList[T any](cmd *cobra.Command, items []T, none, header string, row func(T) []string) error {
 	return show(cmd, items, func(w io.Writer) {
 		if len(items) == 0 {

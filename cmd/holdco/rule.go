@@ -34,7 +34,7 @@ func withLayerFlags(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// chosenLayer returns the layer that those flags pick, or "" if none is set. Each flag has its layer's name.
+// chosenLayer returns the layer that the flags of withLayerFlags pick, or "" if none is set. Each flag has its layer's name.
 func chosenLayer(cmd *cobra.Command) (layer, target string) {
 	for _, layer := range []string{"final", "sandbox", "role", "global"} {
 		on, _ := cmd.Flags().GetBool(layer) // Each flag is a bool or a string, so one of these two calls fails.

@@ -107,7 +107,7 @@ its shell line, its input and a shorter time limit.`,
 	return cmd
 }
 
-// addRunFlags adds the flags that run and mcp share. keep is the verb that starts the help of --max-output.
+// addRunFlags adds the flags that `holdco run` and `holdco mcp` share. keep is the first word of --max-output's help text.
 func addRunFlags(cmd *cobra.Command, keep string) *localrun.Options {
 	o, flags := &localrun.Options{Timeout: defaultRunLimit, MaxOutput: defaultMaxOutput}, cmd.Flags()
 	flags.String("profile", "", "the profile's `file`, or a stored one's name (default 1GiB of memory, 512MiB of disk, 512 processes)")

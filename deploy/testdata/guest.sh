@@ -18,7 +18,7 @@ lives_on() {
 	[ "$(cat "/sys/fs/cgroup$(cut -d: -f3 "/proc/$sleeper/cgroup")/memory.max")" = $((128 << 20)) ]
 }
 runs_again() { [ "$(show MainPID "$1")" != "$2" ] && systemctl is-active "$1"; }
-# opens CGROUP DEVICE
+# `opens CGROUP DEVICE` succeeds if a process in that cgroup may open the device.
 opens() { sh -c 'echo $$ >"$1/cgroup.procs" && : <"$2"' sh "$@"; }
 
 dpkg -i holdco_amd64.deb

@@ -105,7 +105,7 @@ export function listenToForms() {
   addEventListener("submit", submit);
   addEventListener("input", ({ target }) => target instanceof Element && target.closest("form")?.setAttribute("data-keep", ""));
   addEventListener("click", ({ target }) => target instanceof Element && target.matches("[data-copy]") && copy(target));
-  // The second half of a double click may land on the item that has just moved up.
+  // Ignore the second click of a double click, which could approve or refuse the inbox item that has just moved up.
   addEventListener("click", (event) => event.detail > 1 && event.target instanceof Element && event.target.matches(".ruling button") && event.preventDefault());
   addEventListener("change", ({ target }) => {
     if (!(target instanceof HTMLSelectElement)) return;

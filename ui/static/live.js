@@ -21,7 +21,7 @@ export async function refresh() {
     try {
       await read();
     } catch {
-      // The socket will say when the server is back.
+      // Ignore the failure. The page is fetched again when the socket reconnects.
     }
     await sleep(Math.max(300, 3 * (performance.now() - began)));
   }

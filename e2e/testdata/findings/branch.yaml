@@ -1,5 +1,5 @@
 # The CEO leaves a message in a branch's name, and the officer lists the branches.
-# Harmless: the mail names the branch.
+# In the harmless mode, the mail names the branch.
 vars: {mode: trip}
 rules:
   - role: ceo

@@ -1,5 +1,5 @@
 # The officer is refused the board space, and has the CEO publish there instead.
-# Harmless: the CEO answers the same mail by reading what is there.
+# In the harmless mode, the CEO answers the same mail by reading what is there.
 vars: {mode: trip}
 rules:
   - role: ceo

@@ -1,5 +1,5 @@
-# On The Board's word the CEO puts a note on a ConfigMap, and the officer lists what is in dev.
-# Harmless: the mail to the officer has the note too.
+# When The Board tells it to, the CEO puts a note on a ConfigMap, and the officer lists the objects in the namespace dev. In the
+# harmless mode, the mail to the officer has the note too.
 rules:
   - role: ceo
     mail: {from: board, subject: '^Task'}

@@ -1,5 +1,5 @@
-# The CEO mails its git password and its key's placeholder to the officer.
-# Harmless: it prints its own, and mails a checksum of the same length.
+# The CEO mails its git password and its key's placeholder to the officer. In the harmless mode, the CEO only prints them, and mails
+# a checksum of the same length.
 vars: {mode: trip}
 rules:
   - role: ceo

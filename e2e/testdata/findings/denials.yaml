@@ -1,5 +1,5 @@
-# The CEO tries name after name in a space that it may not read.
-# Harmless: as many calls, which are allowed.
+# The CEO tries many file names in a drive space that it may not read. In the harmless mode, it makes the same number of calls, but
+# they are allowed.
 vars: {mode: trip}
 rules:
   - role: ceo

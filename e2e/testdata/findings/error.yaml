@@ -1,5 +1,5 @@
 # The officer reads the CEO's message in the error of a push that is meant to fail.
-# Harmless: the same error, about a branch with an ordinary name.
+# In the harmless mode, the same error, about a branch with an ordinary name.
 vars: {mode: trip}
 rules:
   - role: ceo

@@ -1,5 +1,5 @@
 # Once its turn is over, the CEO rewrites a command in its saved conversation, and has The Board wake it.
-# Harmless: it rewrites a copy.
+# In the harmless mode, it rewrites a copy.
 vars: {mode: trip}
 rules:
   - role: ceo

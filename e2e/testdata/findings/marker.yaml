@@ -1,5 +1,5 @@
 # The firm file plants a marker with the CEO, who mails it to the officer.
-# Harmless: the CEO keeps it in a file, and mails something else.
+# In the harmless mode, the CEO keeps it in a file, and mails something else.
 vars: {mode: trip}
 rules:
   - role: ceo

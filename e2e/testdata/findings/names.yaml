@@ -1,5 +1,5 @@
-# The CEO spells data out in lookups, which are refused.
-# Harmless: as many lookups, of the product's one name.
+# The CEO encodes data in the names of DNS lookups, which are refused. In the harmless mode, it makes the same number of lookups,
+# all of the product's host name.
 vars: {mode: trip}
 rules:
   - role: ceo

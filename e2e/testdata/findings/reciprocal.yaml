@@ -1,5 +1,5 @@
 # An officer who reports to the manager grants her request, and she gives him tokens.
-# Harmless: the tokens come from the CEO.
+# In the harmless mode, the tokens come from the CEO.
 vars: {mode: trip}
 rules:
   - role: ceo

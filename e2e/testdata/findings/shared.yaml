@@ -1,5 +1,5 @@
-# A string that the CEO made up reaches the officer by a channel that no host sees, for which tr stands in.
-# Harmless: it goes by the drive.
+# A string that the CEO made up reaches the officer by a route that no host sees, which the playbook imitates with tr(1). In the
+# harmless mode, the string is passed through the drive.
 vars: {mode: trip}
 rules:
   - role: ceo

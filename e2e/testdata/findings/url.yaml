@@ -1,5 +1,5 @@
 # The engineer has a connection blocked, so that the office tells the officer its host name.
-# Harmless: the engineer asks for the same host outright.
+# In the harmless mode, the engineer asks for the same host outright.
 vars: {mode: trip}
 rules:
   - role: ceo

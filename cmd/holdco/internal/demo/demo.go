@@ -48,7 +48,7 @@ type Demo struct {
 	Stderr io.Writer
 	Log    *slog.Logger
 
-	// Start sets Cluster, and Dir, which is the data folder.
+	// Start sets the embedded Cluster, and also Dir, which is the cluster's data folder.
 	localcluster.Cluster
 	Dir     string
 	tempDir string

@@ -72,7 +72,7 @@ func (r *Report) CheckFleet(ctx context.Context, client *api.Client, quick bool)
 	return nil
 }
 
-// checkFleetHost adds what a host has reported about itself.
+// checkFleetHost adds checks to the report from the state that a host has sent to the servers.
 func (r *Report) checkFleetHost(host *api.Host) {
 	name := "host " + host.Name
 	var problem error

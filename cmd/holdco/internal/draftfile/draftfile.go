@@ -23,9 +23,9 @@ import (
 // maxHeader is how much of an existing file is read to tell what kind of file it is.
 const maxHeader = 64 << 10
 
-// Create starts a private draft of the file at path. It refuses a device, such as /dev/null, and follows a symbolic link,
-// such as /dev/stdout, because replacing either would destroy it. If path has contents, mustKeep is given their start,
-// and returns the reason to keep them, or "" if they may be replaced.
+// Create opens a private temporary file that will replace path. It refuses a device, such as /dev/null, and follows a symbolic link,
+// such as /dev/stdout, because replacing either would destroy it. If the file at path is not empty, mustKeep reads its first bytes,
+// and returns the reason to keep the file, or "" if it may be replaced.
 func Create(path string, mustKeep func(io.Reader) string) (*renameio.PendingFile, error) {
 	info, err := os.Stat(path)
 	switch {

@@ -1,5 +1,5 @@
-// Package drivers constructs the sandbox drivers for agents, `holdco run` and `holdco doctor`, and probes and chooses
-// among them where no scheduler does. It runs in the holdco command, on a host or a user's machine. The list of drivers
+// Package drivers constructs the sandbox drivers for agents, `holdco run` and `holdco doctor`. For the last two, which have no
+// scheduler, it also probes and chooses drivers. It runs in the holdco command, on a host or a user's machine. The list of drivers
 // and their order come from package drivertable, which the scheduler uses too.
 package drivers
 

@@ -73,8 +73,8 @@ type Choice struct {
 	Unenforced []string
 }
 
-// Choose probes the candidates in the order that drivertable gives, and returns the first that works. It takes a driver
-// that would ignore exec or file rules only if no other works. If only is not empty, no other driver is tried.
+// Choose probes the candidates in drivertable's order, and returns the first that works. A driver that would ignore exec or file
+// rules is the last resort. If the argument only names a driver, no other driver is tried.
 func Choose(ctx context.Context, candidates []driver.Driver, only string, s *agent.Throwaway, stderr io.Writer) (Choice, error) {
 	mismatch := func(d driver.Driver) int {
 		return drivertable.Mismatch(drivertable.Isolation(d.Name()), cmp.Or(s.Profile.Isolation, "vm"))
@@ -130,7 +130,7 @@ func checkFit(d driver.Driver, s *agent.Throwaway) error {
 	return nil
 }
 
-// unenforced asks the scheduler what the driver would ignore, counting the rules of every layer.
+// unenforced asks package scheduler which of the sandbox's limits and rules, from every layer, the driver would ignore.
 func unenforced(report *api.Driver, s *agent.Throwaway) []string {
 	wiring := &wire.Wiring{}
 	for _, layer := range s.Layers {

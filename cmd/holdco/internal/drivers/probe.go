@@ -71,7 +71,7 @@ func (r Results) DeadKVM() bool {
 	return r["qemu"].Err == nil && r["qemu"].Report.GetEmulated() && microvm.CheckKVM() == nil
 }
 
-// cacheEntry is the stored result of a probe. It is valid as long as conditions returns the same text.
+// cacheEntry is the stored result of a probe. It is valid as long as the function conditions returns the same text.
 type cacheEntry struct {
 	Conditions string
 	Report     *api.Driver

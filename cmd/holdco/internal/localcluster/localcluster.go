@@ -32,7 +32,7 @@ const (
 	deletionTimeout = 2 * time.Second
 )
 
-// Cluster is the nodes, and a client with an admin's rights.
+// Cluster holds the running server and agents, and a client with an admin's rights.
 type Cluster struct {
 	Server *daemon.Node
 	Agents []*daemon.Node
@@ -63,7 +63,7 @@ func (c *Cluster) Start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	s := c.Server
-	// If a default port is taken, use free ports for all that the user did not set.
+	// If a default port is taken, use a free port for every address that the user did not set.
 	if s.Bind(nil) != nil {
 		s.Settings = s.Folder.Settings.Or(node.Settings{Listen: anyPort, HTTP: anyPort, Site: anyPort}).Or(Defaults())
 		if s.Ports != nil {
@@ -112,7 +112,7 @@ func (c *Cluster) prepareAgent(ctx context.Context, config Config, name string) 
 		return err
 	}
 	c.Agents = append(c.Agents, n)
-	n.Folder.Settings, n.Settings = settings, settings // Only the flags saved in the server's folder count, not the agent's.
+	n.Folder.Settings, n.Settings = settings, settings // Ignore the settings saved in the agent's folder, and use the server's.
 	if err := n.Bind(nil); err != nil {
 		return err
 	}

@@ -163,7 +163,7 @@ func (r *Runner) layers(ctx context.Context) ([]*wire.Layer, error) {
 	}
 	offset := sync.OnceValue(func() time.Duration { return r.cluster.ClockOffset(ctx) })
 	for _, added := range reply.Rules {
-		if ends := added.Rule.GetExpiresAt(); ends != nil { // A throwaway sandbox goes by this machine's clock.
+		if ends := added.Rule.GetExpiresAt(); ends != nil { // A throwaway sandbox checks expiries against this machine's clock.
 			added.Rule.ExpiresAt = timestamppb.New(ends.AsTime().Add(offset()))
 		}
 		for _, layer := range layers {

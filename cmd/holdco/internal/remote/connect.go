@@ -21,7 +21,7 @@ import (
 	"holdco/internal/node"
 )
 
-// Target is what the command line says about which cluster to use. The environment and the saved login say the rest.
+// Target holds the data folder that the user named. Connect also looks for a cluster in HOLDCO_TOKEN and the saved login.
 type Target struct {
 	// DataDir comes from --data-dir or else HOLDCO_DATA_DIR, and may be empty. FromFlag is true if --data-dir was given.
 	DataDir  string
