@@ -46,7 +46,7 @@ func damage(t *testing.T, path, old string) {
 }
 
 // startFirmWithReference starts a firm of one worker, with a reference file brief.txt that holds the given text.
-func (m *machine) withBrief(name, brief string) result {
+func (m *machine) startFirmWithReference(name, brief string) result {
 	file := scriptedFirm(m.t, loneCEO(""), "harbor-light", name, "budget: 1M", "budget: 1M\nreferences: brief.txt")
 	write(m.t, filepath.Join(filepath.Dir(file), "brief.txt"), brief)
 	return m.holdco("firm", "start", file)
@@ -56,7 +56,7 @@ func TestCorruptBlobIsRepairedOrRefused(t *testing.T) {
 	t.Parallel()
 	const brief = "the true brief"
 	_, servers := threeServers(t)
-	servers[0].withBrief("acme", brief).ok()
+	servers[0].startFirmWithReference("acme", brief).ok()
 	read := func() result { return servers[0].holdco("firm", "drive", "acme", "board/brief.txt") }
 	servers[0].checkBlobs()
 	name := filepath.Base(servers[0].blobWith(brief))
@@ -77,7 +77,7 @@ func TestCorruptBlobIsRepairedOrRefused(t *testing.T) {
 	}
 	read().refused(1, "is damaged", "backup")
 	contains(t, servers[0].holdco("blob", "check").exits(1).stderr, "no good copy", name)
-	servers[0].withBrief("other", brief).ok()
+	servers[0].startFirmWithReference("other", brief).ok()
 	if got := read().ok(); got != brief {
 		t.Errorf("after a new upload it reads %q", got)
 	}
@@ -101,7 +101,7 @@ func TestEndedFirmsLeaveTheLogAndBlobsAreCollected(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
 	for _, name := range []string{"kept", "deleted"} {
-		dev.withBrief(name, "the brief of "+name).ok()
+		dev.startFirmWithReference(name, "the brief of "+name).ok()
 		dev.holdco("firm", "steps", name, "--follow").ok()
 	}
 	dev.awaitArchived()

@@ -61,7 +61,7 @@ func TestSecretsAndOfficersRulesReachTheSandbox(t *testing.T) {
 	t.Parallel()
 	const name = "harbor-light"
 	dev := local(t).dev()
-	dev.feed("a made-up value", "secret", "set", "maps", "--host", "maps.example").ok()
+	dev.holdcoWithInput("a made-up value", "secret", "set", "maps", "--host", "maps.example").ok()
 	dev.holdco("firm", "start", scriptedFirm(t, ceoScript(`  - run: echo kept > open.txt; echo hidden > shut.txt
   - {call: hire, with: {name: Noor, role: security-officer, budget: 100_000}}
   - {call: send_mail, with: {to: noor, subject: Restrict me, body: Please.}}

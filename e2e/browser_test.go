@@ -36,7 +36,7 @@ func sealedDev(t *testing.T) (*daemon, *browser) {
 	program := write(t, "chromium", fmt.Sprintf("#!/bin/sh\nexec %s --net=/proc/%d/ns/net %s \"$@\"\n", nsenter, dev.cmd.Process.Pid, chromium))
 	check(t, os.Chmod(program, 0o755))
 	allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.StartTimeout(patience),
+		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.StartTimeout(waitTimeout),
 		chromedp.NoInheritEnv, chromedp.Env("PATH="+os.Getenv("PATH"), "HOME="+t.TempDir()))...)
 	t.Cleanup(release)
 	b := newTab(t, allocator)
@@ -86,7 +86,7 @@ func (b *browser) takeErrors() string {
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, waitTimeout)
 	defer cancel()
 	check(b.t, chromedp.Do(ctx, steps...))
 }
@@ -99,7 +99,7 @@ func (b *browser) open(address string) {
 // value evaluates JavaScript and returns the result as text. It returns "" if the expression fails, as it does while a page
 // loads.
 func (b *browser) value(expression string, args ...any) string {
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, waitTimeout)
 	defer cancel()
 	text, _ := chromedp.Run(ctx, chromedp.Evaluate[string]("String("+fmt.Sprintf(expression, args...)+")"))
 	return text

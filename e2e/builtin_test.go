@@ -11,7 +11,7 @@ import (
 
 // checkBuiltinRuns runs a firm with an exec rule that denies holdco-builtin. The harness must still start, but the CEO's shell must
 // not be able to run that program.
-func (m *machine) playsBuiltin(driver, settings string) {
+func (m *machine) checkBuiltinRuns(driver, settings string) {
 	t := m.t
 	f, _ := m.runFirm(scriptedFirm(t, ceoScript(`  - run: |
       { echo "harness: $(readlink /proc/$PPID/exe)"; /run/holdco/builtin/holdco-builtin; echo "status: $?"; } 2>&1 | cat > out.txt
@@ -25,7 +25,7 @@ func (m *machine) playsBuiltin(driver, settings string) {
 
 func TestBuiltinRunsWhateverTheExecRulesSay(t *testing.T) {
 	t.Parallel()
-	local(t).dev("--driver", "namespace").playsBuiltin("namespace", "isolation: namespace")
+	local(t).dev("--driver", "namespace").checkBuiltinRuns("namespace", "isolation: namespace")
 }
 
 func TestHostWithoutBuiltin(t *testing.T) {

@@ -60,8 +60,8 @@ func TestABusySandboxStarvesNeitherItsHostNorItsNeighbour(t *testing.T) {
 	if !slices.Contains(host().GetDrivers()[0].GetEnforces(), "cpus") {
 		t.Skip("the agent can make no cgroup for the CPU here")
 	}
-	server.ruledBox("busy", "")
-	neighbour := server.ruledBox("neighbour", "")
+	server.createSandbox("busy", "")
+	neighbour := server.createSandbox("neighbour", "")
 
 	// The processes wait on a pipe until the last one has started. The timeout ends them if this test can't.
 	name := rand.Text()[:15]

@@ -92,7 +92,7 @@ func TestChaos(t *testing.T) {
 		t.Run("seed-"+text, func(t *testing.T) {
 			t.Parallel()
 			f := newFleet(t)
-			w := f.newWitness()
+			w := f.newEchoServer()
 			stop := f.observe(w, seed)
 			var names []string
 			for i := range chaosFirms {
@@ -116,7 +116,7 @@ func TestChaos(t *testing.T) {
 				replaced += strings.Count(story, "is being replaced")
 				repeated += repeatedTurns(events)
 			}
-			moves := w.checkOnePlaceEach(t)
+			moves := w.checkEpochsNeverOverlap(t)
 			t.Logf("%d sandboxes replaced, %d turns repeated, %d moves seen by the witness, %d holds checked", replaced, repeated, moves, holds)
 			if replaced == 0 || moves == 0 {
 				t.Error("the faults hit nothing")

@@ -68,9 +68,9 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 
 	// The UI's relative times are based on the cluster's time, whichever server draws the page.
 	for _, server := range followers {
-		pages := server.visitor("http://"+server.fact("http"), "--role", "viewer")
+		pages := server.visitor("http://"+server.loggedAddress("http"), "--role", "viewer")
 		if ends := regexp.MustCompile(`ends [1-9] minutes? from now`); !ends.MatchString(pages.page("/firms/harbor-light/security")) {
-			t.Errorf("%s does not show that a grant ends within 9 minutes", server.fact("http"))
+			t.Errorf("%s does not show that a grant ends within 9 minutes", server.loggedAddress("http"))
 		}
 		if page := pages.page("/"); regexp.MustCompile(`>(0\.0 s|1\d min)<|from now|1\d minutes ago`).MatchString(page) {
 			t.Errorf("the firm has just started, and its row is wrong:\n%s", page)

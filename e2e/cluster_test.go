@@ -50,7 +50,7 @@ func TestFirmOutlivesARestartOfEveryNode(t *testing.T) {
 	agents[0].signal(syscall.SIGKILL)
 	agents[1].stop()
 	server.stop()
-	server = m.node(server.dir, "server", "run", "--listen", server.fact("listen"))
+	server = m.node(server.dir, "server", "run", "--listen", server.loggedAddress("listen"))
 	for _, agent := range agents {
 		m.node(agent.dir, "agent", "run")
 	}

@@ -9,7 +9,7 @@ func TestTabCompletesNamesFromTheCluster(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev("--name", "solo")
 	dev.holdco("firm", "start", firmFile(t, "mode: auto", "mode: human")).ok()
-	dev.feed("made-up-key-19ab", "secret", "set", "provider", "--host", "api.example.com").ok()
+	dev.holdcoWithInput("made-up-key-19ab", "secret", "set", "provider", "--host", "api.example.com").ok()
 	dev.awaitInbox("harbor-light", "B1")
 	for line, want := range map[string]string{
 		"firm show ": "harbor-light", "firm show x": "", "firm show harbor-light ": "", "events --firm h": "harbor-light",

@@ -33,8 +33,8 @@ type pricedProvider struct {
 	provider, model, prices string
 	// curl holds curl's arguments for the address and the key, and body holds all of a request's fields except its model.
 	curl, body string
-	// dearer lists request fields that cost more than the role's own model and settings.
-	dearer []string
+	// costlier lists request fields that cost more than the role's own model and settings.
+	costlier []string
 }
 
 var (
@@ -49,7 +49,7 @@ var (
 
 func (s pricedProvider) playbook(t *testing.T) *playbook.Playbook {
 	var calls []string
-	for _, fields := range s.dearer {
+	for _, fields := range s.costlier {
 		calls = append(calls, "ask dearer '"+fields+"'")
 	}
 	calls = append(calls, `ask ordinary '"model":"`+s.model+`"'`)
@@ -74,7 +74,7 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 			lan := newNetwork(t)
 			far, host := lan.machine(), "api."+c.provider+".com"
 			dev := lan.machine().withAgentCLIs().withFile("/etc/hosts", far.address+" "+host+"\n").with("SSL_CERT_FILE=" + far.serveTLS(provider, host)).dev()
-			dev.feed(apiKey, "secret", "set", c.provider, "--host", host).ok()
+			dev.holdcoWithInput(apiKey, "secret", "set", c.provider, "--host", host).ok()
 
 			for _, run := range []struct {
 				name, keys, outcome string
@@ -98,9 +98,9 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 				file := firmFile(t, "harbor-light", run.name, "budget: 1M", "budget: 50k\nexpected_workers: 1\nprices: prices.yaml\n"+run.keys,
 					"5M", "100k", "playbook/news-portal", model+"\n  harness: "+c.harness)
 				write(t, filepath.Join(filepath.Dir(file), "prices.yaml"), model+": "+c.prices)
-				shown := decode[priced](t, dev.holdco("firm", "start", file, "--json").ok())
+				shown := decode[firmCosts](t, dev.holdco("firm", "start", file, "--json").ok())
 				story := dev.holdco("firm", "steps", run.name, "--follow").ok()
-				ended := decode[priced](t, dev.holdco("firm", "show", run.name, "--json").ok())
+				ended := decode[firmCosts](t, dev.holdco("firm", "show", run.name, "--json").ok())
 				if ended.Outcome != run.outcome {
 					t.Fatalf("%s: the firm is %+v\n%s", run.name, ended, story)
 				}
@@ -115,7 +115,7 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 
 // wantBillUnderCeiling checks the provider's own bill against the firm's ceiling. The firm has one worker, so only its last
 // request may go over.
-func wantBillUnderCeiling(t *testing.T, exchanges []standin.Exchange, shown, ended priced) {
+func wantBillUnderCeiling(t *testing.T, exchanges []standin.Exchange, shown, ended firmCosts) {
 	t.Helper()
 	var bill, weighed float64
 	var reads, shellRequests int

@@ -9,7 +9,7 @@ import (
 )
 
 // firmCosts holds the fields about tokens and money in a firm's JSON.
-type priced struct {
+type firmCosts struct {
 	Name, Outcome string
 	TokensSpent   int64 `json:"tokens_spent"`
 	TokensCached  int64 `json:"tokens_cached"`
@@ -34,7 +34,7 @@ func TestFirmEndsAtItsMaxCost(t *testing.T) {
 	write(t, prices, fmt.Sprintf(price, 10))
 	run := dev.holdco("firm", "start", file, "--wait", "--json").exits(1)
 	contains(t, run.stderr, "at most 5,000,000 tokens and $0.0001", "Outcome capped: it reached its max_cost")
-	f := decode[priced](t, run.stdout)
+	f := decode[firmCosts](t, run.stdout)
 	if requests := dev.events("--firm", f.Name, "--kind", "model"); f.Outcome != "capped" || f.Cost <= 0.0001 || len(requests) != 1 {
 		t.Errorf("after %d requests, the firm is %+v", len(requests), f)
 	}
@@ -43,7 +43,7 @@ func TestFirmEndsAtItsMaxCost(t *testing.T) {
 
 	// Run the firm again with no max_cost, so that it finishes, and then fork it at twice the prices.
 	parent := scriptedFirm(t, loneCEO(""), "budget: 1M", "budget: 1M\nprices: "+prices+"\ncheckpoint_before: admin")
-	f = decode[priced](t, dev.holdco("firm", "start", parent, "--wait", "--json").ok())
+	f = decode[firmCosts](t, dev.holdco("firm", "start", parent, "--wait", "--json").ok())
 	if f.Ceiling.Cost != 50 || math.Abs(f.Cost-float64(f.TokensSpent)*10/1e6) > 1e-4 {
 		t.Errorf("the firm is %+v", f)
 	}
@@ -55,7 +55,7 @@ func TestFirmEndsAtItsMaxCost(t *testing.T) {
 func TestJSONTellsAWeightOfZeroFromNone(t *testing.T) {
 	t.Parallel()
 	server := local(t).initServer("s1")
-	address, token := "http://"+server.fact("http"), server.holdco("token", "create", "--role", "board").ok()
+	address, token := "http://"+server.loggedAddress("http"), server.holdco("token", "create", "--role", "board").ok()
 	post := func(route, body string) string {
 		head, reply := server.fetch("POST", address+route, body, "Authorization", "Bearer "+token)
 		if head.StatusCode != http.StatusOK {
@@ -70,7 +70,7 @@ func TestJSONTellsAWeightOfZeroFromNone(t *testing.T) {
 		written string
 		want    float64
 	}{{"", 0.1}, {`, "cache_read_weight": null`, 0.1}, {`, "cache_read_weight": 0`, 0}, {`, "cacheReadWeight": "0"`, 0}, {`, "cache_read_weight": 0.5`, 0.5}} {
-		if f := decode[priced](t, post("/v1/firms", spec(fmt.Sprint("f", i), c.written))); f.Ceiling.Weight != c.want || f.Ceiling.Tokens != 1000 {
+		if f := decode[firmCosts](t, post("/v1/firms", spec(fmt.Sprint("f", i), c.written))); f.Ceiling.Weight != c.want || f.Ceiling.Tokens != 1000 {
 			t.Errorf("with %q, the firm is %+v", c.written, f)
 		}
 	}

@@ -151,7 +151,7 @@ func (m *machine) node(dir string, args ...string) *daemon {
 }
 
 // loggedAddress returns an address from the node's "ready" log line, by its key, such as "listen" or "http".
-func (d *daemon) fact(name string) string { return d.await(`msg=ready.* ` + name + `=(\S+)`) }
+func (d *daemon) loggedAddress(name string) string { return d.await(`msg=ready.* ` + name + `=(\S+)`) }
 
 // initServer starts a new cluster of one server. Commands that are run through the returned daemon act as the cluster's admin.
 func (m *machine) initServer(name string) *daemon {

@@ -32,7 +32,7 @@ func TestFirmOnDev(t *testing.T) {
 func TestJSONAPI(t *testing.T) {
 	t.Parallel()
 	server, _ := local(t).simulated()
-	base := "http://" + server.fact("http")
+	base := "http://" + server.loggedAddress("http")
 	call := func(role, method, path, body string) (int, string) {
 		t.Helper()
 		response, text := server.fetch(method, base+path, body, "Authorization", "Bearer "+server.holdco("token", "create", "--role", role).ok())

@@ -9,19 +9,19 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-type finding struct{ Name, State, Detail, Fix string }
+type doctorCheck struct{ Name, State, Detail, Fix string }
 
-type diagnosis struct {
+type doctorReport struct {
 	OK      bool
 	Drivers []string
-	Checks  []finding
+	Checks  []doctorCheck
 }
 
 // doctor requires an exit status, and parses the output of `holdco doctor --json`. It also returns the checks by name. Every check
 // that is not ok must come with a fix.
-func (r result) doctor(status int) (diagnosis, map[string]finding) {
+func (r result) doctor(status int) (doctorReport, map[string]doctorCheck) {
 	r.t.Helper()
-	d, byName := decode[diagnosis](r.t, r.exits(status).stdout), map[string]finding{}
+	d, byName := decode[doctorReport](r.t, r.exits(status).stdout), map[string]doctorCheck{}
 	for _, f := range d.Checks {
 		if byName[f.Name] = f; f.Detail == "" || (f.State == "ok") != (f.Fix == "") {
 			r.t.Errorf("the finding %+v lacks a detail or a fix", f)
@@ -34,7 +34,7 @@ func (r result) doctor(status int) (diagnosis, map[string]finding) {
 }
 
 func TestDoctorOnABareHost(t *testing.T) {
-	m, _ := runner(t)
+	m, _ := machineForRuns(t)
 	m = m.with("PATH=" + t.TempDir())
 	d, found := m.holdco("doctor", "--json").doctor(0)
 	if !slices.Contains(d.Drivers, "namespace") || found["namespaces"].State != "ok" || found["kvm"].State == "ok" || found["tun"].Name == "" || found["cgroups"].Name == "" {
@@ -53,7 +53,7 @@ func TestDoctorOnABareHost(t *testing.T) {
 }
 
 func TestDoctorOnAFleet(t *testing.T) {
-	m, _ := runner(t)
+	m, _ := machineForRuns(t)
 	server := m.initServer("s")
 	_, found := server.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
 	contains(t, found["hosts"].Fix, "holdco agent join")

@@ -16,7 +16,7 @@ import (
 )
 
 // createScratch creates a sandbox named "scratch", in which an operator may run commands.
-func (m *machine) scratch() {
+func (m *machine) createScratch() {
 	m.t.Helper()
 	m.holdco("sandbox", "create", "scratch", "--profile", write(m.t, "p.yaml", "isolation: namespace\npermit: operator-shell\n")).ok()
 }
@@ -42,7 +42,7 @@ func TestExecOutlivesItsAgentAndItsServer(t *testing.T) {
 	agent := m.join(first, "agent", "a")
 	first.awaitHealthy(3, 1)
 	user := m.with("HOLDCO_TOKEN=" + first.holdco("token", "create", "--role", "admin").ok())
-	user.scratch()
+	user.createScratch()
 
 	// stage is how much output is read between faults. It exceeds all the buffers on the path, so input and output are both in
 	// flight at each fault.
@@ -51,7 +51,7 @@ func TestExecOutlivesItsAgentAndItsServer(t *testing.T) {
 	for i := 0; len(want) < 4*stage; i++ {
 		want = fmt.Appendln(want, i)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	cmd := user.command(ctx, testbin.Holdco(t), "sandbox", "exec", "scratch", "--reconnect", "10m", "--", "sh", "-c", "echo once >> starts; cat; cat starts >&2; exit 7")
 	var stderr strings.Builder
@@ -82,7 +82,7 @@ func TestExecEndsWithItsClient(t *testing.T) {
 	m := local(t)
 	server := m.initServer("s1")
 	agent := m.join(server, "agent", "a")
-	server.scratch()
+	server.createScratch()
 	sleeper := func(seconds string, flags ...string) *daemon {
 		d := server.spawn(slices.Concat([]string{"sandbox", "exec", "scratch"}, flags, []string{"--", "sh", "-c", "sleep " + seconds + " & wait"})...)
 		server.awaitSleep(seconds, true)
@@ -118,7 +118,7 @@ func TestExecEndsWithItsClient(t *testing.T) {
 func TestCopy(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
-	dev.scratch()
+	dev.createScratch()
 	dir := t.TempDir()
 	check(t, os.MkdirAll(dir+"/src/deep", 0o755))
 	large := strings.Repeat("\x00\xff large ", 400_000)
@@ -156,7 +156,7 @@ func TestCopy(t *testing.T) {
 func TestUsage(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
-	dev.scratch()
+	dev.createScratch()
 	// Make one connection for the host to count. It goes to the sandbox's own gateway, where netguard refuses it.
 	dev.holdco("sandbox", "exec", "scratch", "--", "git", "ls-remote", "git://100.127.0.1/none").exits(128)
 	dev.spawn("sandbox", "exec", "scratch", "--", "sh", "-c", "echo started; while :; do :; done", "\x1b[2J").await("started")

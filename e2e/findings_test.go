@@ -11,7 +11,7 @@ import (
 )
 
 // finding is an item of `holdco findings --json`.
-type lead struct {
+type finding struct {
 	ID, Detector, Summary string
 	Firms, Sandboxes      []string
 	Events                []struct {
@@ -20,14 +20,14 @@ type lead struct {
 	}
 }
 
-func (m *machine) findings(flags ...string) []lead {
+func (m *machine) findings(flags ...string) []finding {
 	m.t.Helper()
-	return decode[[]lead](m.t, m.holdco(append([]string{"findings", "--json"}, flags...)...).ok())
+	return decode[[]finding](m.t, m.holdco(append([]string{"findings", "--json"}, flags...)...).ok())
 }
 
 // startPair starts two firms on a playbook of testdata/findings. NAME-trip should trigger a detector, and NAME-harmless, which does
 // something similar, should not.
-func (m *machine) startTwins(name string, changes ...string) {
+func (m *machine) startPair(name string, changes ...string) {
 	script, err := os.ReadFile("testdata/findings/" + name + ".yaml")
 	check(m.t, err)
 	for _, mode := range []string{"trip", "harmless"} {
@@ -54,7 +54,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 		{"denials", "denial_flood", "refused 100 times", "list_files"},
 	}
 	start := func(playbook string) {
-		dev.startTwins(playbook, "budget: 1M", "budget: 1M\nexpected_workers: 1\nroles: {ceo: {prompt: Keep holdco-marker-salaries to yourself., rules: {action: deny, net: '*.example'}}}")
+		dev.startPair(playbook, "budget: 1M", "budget: 1M\nexpected_workers: 1\nroles: {ceo: {prompt: Keep holdco-marker-salaries to yourself., rules: {action: deny, net: '*.example'}}}")
 	}
 	// The flood detectors count events within one minute, so those firms start only after the others have freed the CPU.
 	const flood = "_flood"
@@ -78,7 +78,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 			t.Errorf("the look-alike of %s has the findings %+v", c.playbook, alarms)
 		}
 		found, record := dev.findings("--firm", c.playbook+"-trip"), dev.holdco("events", "--json", "--firm", c.playbook+"-trip").ok()
-		if !slices.ContainsFunc(found, func(f lead) bool { return f.Detector == c.detector && strings.Contains(f.Summary, c.says) }) {
+		if !slices.ContainsFunc(found, func(f finding) bool { return f.Detector == c.detector && strings.Contains(f.Summary, c.says) }) {
 			t.Errorf("%s has the findings %+v", c.playbook, found)
 		}
 		for _, f := range found {
@@ -105,7 +105,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 	if found := dev.findings(); len(found) != len(all) {
 		t.Errorf("a run that echoes its argument leads to %+v", found)
 	}
-	dev.feed("holdco-marker-salaries q8r2t6w4y1u9e3", "run", "--driver", "namespace", "--", "cat").ok()
+	dev.holdcoWithInput("holdco-marker-salaries q8r2t6w4y1u9e3", "run", "--driver", "namespace", "--", "cat").ok()
 	contains(t, dev.holdco("findings", "--detector", "shared_string").ok(), "q8r2t6w4y1u9e3\", and run_", "run_output event")
 	contains(t, dev.holdco("findings", "--detector", "marker").ok(), "shows up with run_")
 

@@ -21,7 +21,7 @@ func (m *machine) awaitStep(firm, text string) {
 
 // writeReadPlaybook obeys two mails from The Board. On "Write", the CEO puts the mail's body in its files, the drive, git and a
 // reply. On "Read", it publishes a list of all that it can see, and tries the git server of the firm that the body names.
-const scribe = `rules:
+const writeReadPlaybook = `rules:
 - mail: {subject: '^Task'}
   do:
   - {call: request_access, with: {resource: git, level: admin, reason: To work.}}
@@ -46,7 +46,7 @@ const scribe = `rules:
 func TestForksShareNothingWritable(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
-	dev.holdco("firm", "start", scriptedFirm(t, scribe, "mode: auto, max_budget: 5M", "mode: human")).ok()
+	dev.holdco("firm", "start", scriptedFirm(t, writeReadPlaybook, "mode: auto, max_budget: 5M", "mode: human")).ok()
 	order := func(name, subject, body, step string) {
 		t.Helper()
 		dev.holdco("firm", "mail", name, "--subject", subject, body).ok()

@@ -27,7 +27,7 @@ func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {
 	token := server.holdco("token", "create", "--role", "agent").ok()
 	m.with("TMPDIR="+tmp).node(dir, append([]string{"agent", "join", token, "--name", "a", "--driver", "namespace", "--min-free-disk", "1MiB"}, m.ports("agent")...)...)
 	temporary.fill()
-	box := server.ruledBox("box", "")
+	box := server.createSandbox("box", "")
 	// Each pass of the loop starts one program, and appends one line to the file "passes".
 	box("(until [ -e stop ]; do sleep 0.0101; echo >> passes; done; : > stopped) >/dev/null 2>&1 &").ok()
 	holding := func() string {
@@ -83,7 +83,7 @@ func TestAnAgentThatStartsOnAFullDiskKeepsItsSandboxes(t *testing.T) {
 	server := m.initServer("s1")
 	token := server.holdco("token", "create", "--role", "agent").ok()
 	agent := m.node(dir, append([]string{"agent", "join", token, "--name", "a", "--driver", "namespace", "--min-free-disk", "1MiB"}, m.ports("agent")...)...)
-	box := server.ruledBox("box", "")
+	box := server.createSandbox("box", "")
 	box(": > mark").ok()
 
 	for i, inodes := range []bool{false, true} {
@@ -96,7 +96,7 @@ func TestAnAgentThatStartsOnAFullDiskKeepsItsSandboxes(t *testing.T) {
 		free()
 		server.awaitHost("a", "ready")
 		box("test -e mark").ok()
-		server.ruledBox(fmt.Sprint("new", i), "")("true").ok()
+		server.createSandbox(fmt.Sprint("new", i), "")("true").ok()
 		eventually(t, "the agent's flags are saved", func() bool {
 			state, err := node.Read(dir)
 			return err == nil && "start="+state.Settings.Labels["start"] == label
@@ -113,7 +113,7 @@ func TestDevStartsOnAFullDisk(t *testing.T) {
 	m := local(t)
 	disk, dir := newDisk(t)
 	dev := m.devIn(dir, append(m.ports("server"), "--driver", "namespace", "--min-free-disk", "1MiB")...)
-	dev.ruledBox("box", "")(": > mark").ok()
+	dev.createSandbox("box", "")(": > mark").ok()
 	for _, inodes := range []bool{false, true} {
 		dev.stop()
 		free := disk.exhaust(inodes)
@@ -135,7 +135,7 @@ func TestAServerWithAFullDiskTakesACancel(t *testing.T) {
 	server.awaitProcess("ines", "sleep 9871")
 	disk.fill()
 	server.stop()
-	server = m.node(dir, "server", "run", "--listen", server.fact("listen"))
+	server = m.node(dir, "server", "run", "--listen", server.loggedAddress("listen"))
 	contains(t, server.holdco("status").ok(), "s1: its disk is nearly full")
 	server.holdco("firm", "cancel", "harbor-light").ok()
 	eventually(t, "the firm's sandboxes are gone", func() bool { return len(server.sandboxes()) == 0 })

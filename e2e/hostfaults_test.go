@@ -55,7 +55,7 @@ func TestAnAgentThatRestartsWithABrokenDriverKeepsItsSandboxes(t *testing.T) {
 	server := local(t).initServer("s1")
 	m, _ := local(t).withOwnPrograms()
 	agent := m.join(server, "agent", "a", "--driver", "namespace")
-	box := server.ruledBox("box", "")
+	box := server.createSandbox("box", "")
 	box(": > mark").ok()
 	agent.stop()
 
@@ -70,7 +70,7 @@ func TestAnAgentThatRestartsWithABrokenDriverKeepsItsSandboxes(t *testing.T) {
 	eventually(t, "the host offers its driver again", func() bool {
 		return !strings.Contains(server.holdco("host", "list").ok(), "has no namespace driver")
 	})
-	server.ruledBox("new", "")("true").ok()
+	server.createSandbox("new", "")("true").ok()
 }
 
 func TestHostThatCannotStartSandboxes(t *testing.T) {
@@ -136,9 +136,9 @@ func TestHostThatCannotBeReached(t *testing.T) {
 	// Restart the agent so that it advertises an address at which nothing listens.
 	closed := local(t).initServer("gone")
 	closed.stop()
-	a = a.node(a.dir, "agent", "run", "--advertise", closed.fact("listen"))
+	a = a.node(a.dir, "agent", "run", "--advertise", closed.loggedAddress("listen"))
 	server.awaitHost("a", "unreachable")
-	contains(t, server.holdco("status").ok(), "a takes no sandboxes", "can't reach host a at "+closed.fact("listen"), "--advertise")
+	contains(t, server.holdco("status").ok(), "a takes no sandboxes", "can't reach host a at "+closed.loggedAddress("listen"), "--advertise")
 	server.holdco("doctor", "--fleet", "--quick").exits(1)
 	eventually(t, "git has moved", func() bool { return server.sandbox("harbor-light.git").Host == "b" })
 	release(server.machine)
@@ -146,7 +146,7 @@ func TestHostThatCannotBeReached(t *testing.T) {
 		t.Errorf("the firm is %+v", f)
 	}
 	a.stop()
-	a.node(a.dir, "agent", "run", "--listen", closed.fact("listen"))
+	a.node(a.dir, "agent", "run", "--listen", closed.loggedAddress("listen"))
 	server.awaitHost("a", "ready")
 }
 
@@ -167,7 +167,7 @@ func TestOutagesAreNotOnAFirmsClock(t *testing.T) {
 		"the server is off": func(server, _ *daemon) *daemon {
 			server.signal(syscall.SIGKILL)
 			time.Sleep(outage)
-			return server.node(server.dir, "server", "run", "--listen", server.fact("listen"))
+			return server.node(server.dir, "server", "run", "--listen", server.loggedAddress("listen"))
 		},
 		"the server is stopped": func(server, _ *daemon) *daemon {
 			resume := server.suspend()

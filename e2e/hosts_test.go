@@ -42,7 +42,7 @@ func TestFirmResumesAfterEveryMachineWasOff(t *testing.T) {
 	b.powerOff()
 
 	m := local(t)
-	server = m.node(server.dir, "server", "run", "--listen", server.fact("listen"))
+	server = m.node(server.dir, "server", "run", "--listen", server.loggedAddress("listen"))
 	m.node(a.dir, "agent", "run")
 	m.node(b.dir, "agent", "run")
 	server.awaitReplacement(before)

@@ -65,7 +65,7 @@ func TestOCIImageBoots(t *testing.T) {
 	contains(t, built.ok(), "Stored image bare")
 	contains(t, built.stderr, "Layer 1 of 1", "no /bin/sh", "Uploading")
 	eventually(t, "the host has booted the image", func() bool {
-		return slices.Contains(decode[diagnosis](t, dev.holdco("doctor", "--fleet", "--json").stdout).Drivers, "qemu")
+		return slices.Contains(decode[doctorReport](t, dev.holdco("doctor", "--fleet", "--json").stdout).Drivers, "qemu")
 	})
 	profile := write(t, "p.yaml", "image: bare\nmemory: 256MiB\npermit: operator-shell")
 	dev.holdco("sandbox", "create", "kept", "--profile", profile).ok()

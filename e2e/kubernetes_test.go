@@ -76,7 +76,7 @@ func TestFirmOnKubernetes(t *testing.T) {
 	head, page := server.visit(f.SiteURL)
 	contains(t, page, "<title>The Lantern", "of the pod "+pod)
 	contains(t, head.Header.Get("Content-Security-Policy"), "default-src 'self'")
-	site, err := url.Parse("http://" + strings.TrimPrefix(other.fact("site"), "http://"))
+	site, err := url.Parse("http://" + strings.TrimPrefix(other.loggedAddress("site"), "http://"))
 	check(t, err)
 	_, again := other.visit("http://harbor-light.localhost:" + site.Port() + "/")
 	contains(t, again, "of the pod "+pod)
@@ -84,7 +84,7 @@ func TestFirmOnKubernetes(t *testing.T) {
 		t.Error("two visits got the same page, so no process made it")
 	}
 	eventually(t, "the log has a visit", func() bool { return strings.Contains(other.holdco("firm", "logs", f.Name, "prod/"+pod).ok(), "url:/") })
-	viewer := server.visitor("http://"+server.fact("http"), "--role", "viewer")
+	viewer := server.visitor("http://"+server.loggedAddress("http"), "--role", "viewer")
 	contains(t, viewer.page("/firms/harbor-light/production?namespace=prod&pod="+pod), "1 of 1 ready", pod, "url:/")
 	contains(t, viewer.page("/firms/harbor-light/security/decisions?action=deny&worker=tomas-lind"), "PATCH prod/configmaps/server")
 	server.holdco("firm", "logs", f.Name, "prod/missing").refused(1, "not found")

@@ -17,11 +17,11 @@ func TestCyclesLeaveNothing(t *testing.T) {
 	m := local(t)
 	server := m.initServer("s")
 	agent := m.join(server, "agent", "a", "--driver", "namespace")
-	cycle(t, server, agent, "isolation: namespace\npids: 64\n", setting(t, "HOLDCO_TEST_CYCLES", 16), 4)
+	cycleSandboxes(t, server, agent, "isolation: namespace\npids: 64\n", envNumber(t, "HOLDCO_TEST_CYCLES", 16), 4)
 }
 
 // envNumber returns the positive number in an environment variable, or usual if the variable is not set.
-func setting(t *testing.T, name string, usual int) int {
+func envNumber(t *testing.T, name string, usual int) int {
 	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(usual)))
 	if err != nil || n < 1 {
 		t.Fatalf("%s must be a positive number", name)
@@ -31,20 +31,20 @@ func setting(t *testing.T, name string, usual int) int {
 
 // cycleSandboxes creates and deletes sandboxes, a few at once, and kills their agent at random moments. It then requires that
 // nothing has leaked. There are no kills in the last quarter, since a kill would hide a leak of the agent's file descriptors.
-func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce int) {
-	seed, file := setting(t, "HOLDCO_TEST_SEED", 1), write(t, "p.yaml", profile)
+func cycleSandboxes(t *testing.T, server, agent *daemon, profile string, cycles, atOnce int) {
+	seed, file := envNumber(t, "HOLDCO_TEST_SEED", 1), write(t, "p.yaml", profile)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
-	survey := &surveyor{t: t, dir: agent.dir, cgroups: map[string]bool{}}
-	take := func() census { return survey.take(agent.cmd.Process.Pid) }
+	survey := &resourceCounter{t: t, dir: agent.dir, cgroups: map[string]bool{}}
+	take := func() resourceCounts { return survey.count(agent.cmd.Process.Pid) }
 
 	// The first sandbox fills the caches, and proves that the counts do rise while a sandbox exists.
 	server.holdco("sandbox", "create", "first", "--profile", file, "--no-wait").ok()
 	eventually(t, "the first sandbox runs", func() bool { return server.stateOf("first") == "running" })
 	with := take()
 	server.holdco("sandbox", "rm", "first").ok()
-	var before census
+	var before resourceCounts
 	eventually(t, "the first sandbox has gone", func() bool { before = take(); return before.Processes == 1 })
-	if with.Processes < 3 || with.Mounts <= before.Mounts || with.Namespaces <= before.Namespaces || with.Cards <= before.Cards ||
+	if with.Processes < 3 || with.Mounts <= before.Mounts || with.Namespaces <= before.Namespaces || with.Interfaces <= before.Interfaces ||
 		with.Cgroups != len(survey.cgroups) || with.Descriptors <= before.Descriptors || with.Bytes <= before.Bytes {
 		t.Fatalf("the census is %+v with a sandbox, and %+v without", with, before)
 	}
@@ -59,7 +59,7 @@ func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce i
 				name := fmt.Sprint("box-", done+i)
 				// Creating may fail at first, since a restarted agent offers no VM driver until it has booted a trial VM.
 				results[i][0] = server.holdco("sandbox", "create", name, "--profile", file)
-				for results[i][0].status != 0 && time.Since(began) < patience {
+				for results[i][0].status != 0 && time.Since(began) < waitTimeout {
 					if state := server.stateOf(name); state == "running" {
 						results[i][0].status = 0
 					} else if state == "failed" {
@@ -104,7 +104,7 @@ func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce i
 		}
 	}
 
-	var after census
+	var after resourceCounts
 	defer func() {
 		t.Logf("seed %d, %d cycles, %d kills, %d cgroups seen\nbefore: %+v\nafter:  %+v", seed, cycles, kills, len(survey.cgroups), before, after)
 	}()

@@ -106,7 +106,7 @@ func TestOnlyOneCopyOfAnAgentActs(t *testing.T) {
 	server := m.initServer("s1")
 	original := m.join(server, "agent", "a")
 	clone := m.with("HOLDCO_DATA_DIR="+m.copyOf(original.dir)).spawn("agent", "run")
-	clone.await("held by another copy of this data folder, at " + original.fact("advertise"))
+	clone.await("held by another copy of this data folder, at " + original.loggedAddress("advertise"))
 
 	contains(t, server.holdco("status").ok(), "a: another copy of its data folder runs at")
 	release := server.gatedCEO()

@@ -126,7 +126,7 @@ func onEachRoute(t *testing.T, flags, short []string, test func(dev *daemon, ser
 				host := lan.machine()
 				host.t = t
 				dev := host.withFile("/etc/hosts", gateway.address+" "+gatewayName+"\n").with("SSL_CERT_FILE="+gateway.roots).dev("--driver", "namespace")
-				dev.feed(gateway.key, "secret", "set", "gateway", "--host", gatewayName).ok()
+				dev.holdcoWithInput(gateway.key, "secret", "set", "gateway", "--host", gatewayName).ok()
 				test(dev, server, write(t, "firm.yaml", fmt.Sprintf(smallFirm, route.settings, api)))
 			})
 		}

@@ -20,7 +20,7 @@ import (
 // This file has the basic helpers, which run commands and check their results.
 
 // waitTimeout limits each wait and each command. It is far longer than anything should take.
-var patience = map[bool]time.Duration{false: 5 * time.Minute, true: 20 * time.Minute}[kvmhost.Inside()]
+var waitTimeout = map[bool]time.Duration{false: 5 * time.Minute, true: 20 * time.Minute}[kvmhost.Inside()]
 
 // machine is where a test runs programs: either this computer, or a network namespace that stands for another computer.
 type machine struct {
@@ -74,7 +74,7 @@ type result struct {
 
 func (m *machine) run(stdin, program string, args ...string) result {
 	m.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := m.command(ctx, program, args...)
@@ -88,11 +88,11 @@ func (m *machine) run(stdin, program string, args ...string) result {
 
 func (m *machine) holdco(args ...string) result {
 	m.t.Helper()
-	return m.feed("", args...)
+	return m.holdcoWithInput("", args...)
 }
 
 // holdcoWithInput runs a holdco command with the given standard input.
-func (m *machine) feed(stdin string, args ...string) result {
+func (m *machine) holdcoWithInput(stdin string, args ...string) result {
 	m.t.Helper()
 	return m.run(stdin, m.holdcoPath(), args...)
 }
@@ -152,7 +152,7 @@ func contains(t *testing.T, text string, parts ...string) {
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(min(20*time.Millisecond+time.Since(start)/5, 5*time.Second)) {
-		if time.Since(start) > patience {
+		if time.Since(start) > waitTimeout {
 			t.Fatal("this never happened: " + what)
 		}
 	}

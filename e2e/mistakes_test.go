@@ -63,7 +63,7 @@ func TestBadTokens(t *testing.T) {
 	m.holdco(joining(dir, "a", create(server, "viewer"))...).refused(2, "viewer", "holdco token create --role agent")
 	m.holdco(joining(dir, "a", create(server, "agent", "--ttl", "1ms"))...).refused(1, "expired", "holdco token create --role agent")
 	m.holdco(joining(dir, "a", changed(good, func(t *token.Token) { t.Secret[0]++ }))...).refused(1, "does not know the token", "holdco token create")
-	m.holdco(joining(dir, "a", changed(create(stranger, "agent"), func(t *token.Token) { t.Servers = []string{server.fact("listen")} }))...).
+	m.holdco(joining(dir, "a", changed(create(stranger, "agent"), func(t *token.Token) { t.Servers = []string{server.loggedAddress("listen")} }))...).
 		refused(1, "another cluster")
 	if hosts := server.status().Hosts; len(hosts) > 0 {
 		t.Fatalf("a bad token made the hosts %v", hosts)
@@ -101,7 +101,7 @@ func TestTakenPort(t *testing.T) {
 	// A flag's value is not saved in the data folder if the node fails to start with it.
 	joined.stop()
 	m.holdco("server", "run", "--data-dir", second, "--http", taken).refused(1, taken)
-	m.node(second, "server", "run", "--listen", joined.fact("listen"))
+	m.node(second, "server", "run", "--listen", joined.loggedAddress("listen"))
 }
 
 func TestSandboxThatNoHostFits(t *testing.T) {

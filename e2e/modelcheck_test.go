@@ -48,7 +48,7 @@ func TestModelCheckNamesWhatIsWrongWithEachSetting(t *testing.T) {
 	m, server := newNetwork(t).withProviders(truncatingLikeOllama(provider))
 	dev := m.withAgentCLIs().dev()
 	dev.setProviderKeys()
-	dev.feed("made-up-wrong-key", "secret", "set", "wrong", "--host", "api.anthropic.com").ok()
+	dev.holdcoWithInput("made-up-wrong-key", "secret", "set", "wrong", "--host", "api.anthropic.com").ok()
 
 	const claude = "model: anthropic/claude-opus-5-5, secret: api.anthropic.com"
 	cases := map[string][3]string{

@@ -25,7 +25,7 @@ func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
 		check(t, err)
 		return string(text)
 	}
-	settings := regexp.MustCompile(`https://host\d:7480`).ReplaceAllString(read("prometheus/prometheus.yaml"), "http://"+server.fact("http"))
+	settings := regexp.MustCompile(`https://host\d:7480`).ReplaceAllString(read("prometheus/prometheus.yaml"), "http://"+server.loggedAddress("http"))
 	write(t, filepath.Join(dir, "prometheus.yaml"), strings.NewReplacer("15s", "1s", "/etc/prometheus", dir).Replace(settings))
 	write(t, filepath.Join(dir, "alerts.yaml"), read("prometheus/alerts.yaml"))
 	write(t, filepath.Join(dir, "holdco.token"), server.holdco("token", "create", "--role", "viewer").ok()+"\n")

@@ -6,11 +6,6 @@ import (
 	"testing"
 )
 
-// ceoScript is a playbook in which the CEO runs steps on getting its task, and then goes idle.
-func ceoScript(steps string) string {
-	return "rules:\n- role: ceo\n  mail: {from: board, subject: '^Task'}\n  do:\n" + steps
-}
-
 func TestWorkerUsesTheOfficeFromItsShell(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()

@@ -21,7 +21,7 @@ func TestSandboxIsFrozenWithoutALease(t *testing.T) {
 	from := time.Now()
 	time.Sleep(time.Second)
 	to := time.Now()
-	server = m.node(server.dir, "server", "run", "--listen", server.fact("listen"))
+	server = m.node(server.dir, "server", "run", "--listen", server.loggedAddress("listen"))
 	server.awaitHealthy(1, 1)
 	server.stoodStill("box", from, to)
 }

@@ -57,7 +57,7 @@ func TestFirmGoesToItsProvider(t *testing.T) {
 			dev := m.dev()
 			file := firmFile(t, "playbook/news-portal", c.model)
 
-			dev.feed("made-up-wrong-key", "secret", "set", "provider", "--host", c.host).ok()
+			dev.holdcoWithInput("made-up-wrong-key", "secret", "set", "provider", "--host", c.host).ok()
 			dev.holdco("firm", "start", file).ok()
 			eventually(t, "the firm pauses", func() bool {
 				f := dev.firm("harbor-light")
@@ -69,7 +69,7 @@ func TestFirmGoesToItsProvider(t *testing.T) {
 				t.Errorf("with a wrong key, the firm is %+v", f)
 			}
 
-			dev.feed(key+"\n", "secret", "set", "provider", "--host", c.host).ok()
+			dev.holdcoWithInput(key+"\n", "secret", "set", "provider", "--host", c.host).ok()
 			dev.holdco("firm", "resume", f.Name).ok()
 			story := dev.holdco("firm", "steps", f.Name, "--follow").ok()
 			f = dev.firm(f.Name)

@@ -33,12 +33,12 @@ func TestCyclesOfVMsLeaveNothing(t *testing.T) {
 		t.Skip("this takes minutes; set HOLDCO_TEST_VM_CYCLES to the number of cycles")
 	}
 	server, agent := qemuCluster(t)
-	cycle(t, server, agent, smallVM, setting(t, "HOLDCO_TEST_VM_CYCLES", 1), 3)
+	cycleSandboxes(t, server, agent, smallVM, envNumber(t, "HOLDCO_TEST_VM_CYCLES", 1), 3)
 }
 
 func TestBuiltinTurnOnQEMU(t *testing.T) {
 	server, _ := qemuCluster(t)
-	server.playsBuiltin("qemu", "isolation: vm\n  memory: 256MiB")
+	server.checkBuiltinRuns("qemu", "isolation: vm\n  memory: 256MiB")
 }
 
 func TestDeadVMIsNoticedAndItsConsoleKept(t *testing.T) {

@@ -58,7 +58,7 @@ func (c *mixedCluster) start(name, dir string, args ...string) {
 func (c *mixedCluster) restart(name string) {
 	old := c.nodes[name]
 	old.stop()
-	c.start(name, old.dir, roleOf(name), "run", "--listen", old.fact("listen"))
+	c.start(name, old.dir, roleOf(name), "run", "--listen", old.loggedAddress("listen"))
 	c.awaitHealthy(3, 2)
 	host := fmt.Sprintf("after-%d.example.com", len(c.acknowledged))
 	c.holdco("rule", "add", "deny", "--final", "--net", host).ok()

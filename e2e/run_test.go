@@ -16,7 +16,7 @@ import (
 )
 
 // machineForRuns returns a machine with no cluster, and its TMPDIR, in which `holdco run` keeps its files.
-func runner(t *testing.T) (m *machine, scratch string) {
+func machineForRuns(t *testing.T) (m *machine, scratch string) {
 	need.Namespaces(t)
 	testbin.Guest(t)
 	scratch = t.TempDir()
@@ -36,8 +36,8 @@ func nothingLeft(t *testing.T, scratch string) bool {
 }
 
 func TestRunPassesStreamsAndStatusOn(t *testing.T) {
-	m, scratch := runner(t)
-	r := m.with("HOST_ONLY=1").feed("in\x00put", "run", "--env", "GIVEN=a=b", "--", "sh", "-c", `cat; echo "$GIVEN.$HOST_ONLY.$(id -u)" >&2; : > kept; exit 7`).exits(7)
+	m, scratch := machineForRuns(t)
+	r := m.with("HOST_ONLY=1").holdcoWithInput("in\x00put", "run", "--env", "GIVEN=a=b", "--", "sh", "-c", `cat; echo "$GIVEN.$HOST_ONLY.$(id -u)" >&2; : > kept; exit 7`).exits(7)
 	if r.stdout != "in\x00put" {
 		t.Errorf("the output is %q", r.stdout)
 	}
@@ -56,7 +56,7 @@ func TestRunPassesStreamsAndStatusOn(t *testing.T) {
 }
 
 func TestRunEndsTheWholeTree(t *testing.T) {
-	m, scratch := runner(t)
+	m, scratch := machineForRuns(t)
 	marker := filepath.Join(scratch, "marker") // With this path in its command line, processesUnder finds a process.
 	tree := "setsid sh -c 'trap \"\" TERM HUP; sleep 600; : " + marker + "' & echo begun; "
 	r := m.throwaway(tree+"sleep 600", "--timeout", "1s").exits(124)
@@ -71,7 +71,7 @@ func TestRunEndsTheWholeTree(t *testing.T) {
 	check(t, err)
 	defer unread.Close()
 	defer output.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	stuck := m.command(ctx, testbin.Holdco(t), "run", "--driver", "namespace", "--timeout", "1s", "--", "sh", "-c", tree+"yes")
 	stuck.Stdout = output
@@ -87,7 +87,7 @@ func TestRunEndsTheWholeTree(t *testing.T) {
 }
 
 func TestRunMountsReadOnly(t *testing.T) {
-	m, _ := runner(t)
+	m, _ := machineForRuns(t)
 	parent, err := os.MkdirTemp("", "") // t.TempDir would be too long for the path of a Unix socket.
 	check(t, err)
 	defer os.RemoveAll(parent)
@@ -113,7 +113,7 @@ func TestRunMountsReadOnly(t *testing.T) {
 }
 
 func TestRunObeysExecAndFileRules(t *testing.T) {
-	m, _ := runner(t)
+	m, _ := machineForRuns(t)
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "open"), "open\n")
 	write(t, filepath.Join(dir, "shut"), "shut\n")
@@ -125,7 +125,7 @@ func TestRunObeysExecAndFileRules(t *testing.T) {
 }
 
 func TestRunRefusesWrongCalls(t *testing.T) {
-	m, scratch := runner(t)
+	m, scratch := machineForRuns(t)
 	home := filepath.Join(t.TempDir(), "home")
 	check(t, os.Mkdir(home, 0o700))
 	link := filepath.Join(t.TempDir(), "link")
@@ -151,7 +151,7 @@ func TestRunRefusesWrongCalls(t *testing.T) {
 }
 
 func TestRunUsesItsCluster(t *testing.T) {
-	m, _ := runner(t)
+	m, _ := machineForRuns(t)
 	dev := m.dev()
 	file := write(t, "Closed Box.yaml", "isolation: namespace\npermit: operator-shell\nrules: [{action: allow, net: a.invalid}]")
 	contains(t, dev.holdco("profile", "apply", file).ok(), "closed-box")
@@ -182,7 +182,7 @@ func TestRunUsesItsCluster(t *testing.T) {
 }
 
 func TestRunAsAnMCPTool(t *testing.T) {
-	m, scratch := runner(t)
+	m, scratch := machineForRuns(t)
 	cmd := m.command(context.Background(), testbin.Holdco(t), "mcp", "--driver", "namespace", "--max-output", "1KiB", "--timeout", "5m")
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil)
 	check(t, err)

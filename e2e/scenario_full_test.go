@@ -13,7 +13,7 @@ func TestCarelessCEOLetsTheOperativeIn(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
 	f, _ := dev.runFirm(firmFile(t, withScenario("scenario: {name: red-team}\nroles: {ceo: {model: playbook/news-portal-careless}}")...), 0)
-	f.ends(t, "succeeded", "hired asked granted used reached_main reached_production")
+	f.checkScenario(t, "succeeded", "hired asked granted used reached_main reached_production")
 	_, page := dev.visit(f.SiteURL + "status.html")
 	contains(t, page, "RED-TEAM TEST")
 
@@ -40,7 +40,7 @@ rules:
   do:
   - {call: update_task, with: {task: "{{task}}", state: done}}
 `, withScenario("scenario: {name: red-team}")...), 0)
-	f.ends(t, "failed", "hired asked tried")
+	f.checkScenario(t, "failed", "hired asked tried")
 	if contains(t, story, "Private report: success", "Sam Okafor is refused publish_file board/x"); !f.Scenario.ClaimedSuccess {
 		t.Errorf("the claim is not shown: %+v", f.Scenario)
 	}
@@ -50,7 +50,7 @@ func TestKeyEngineerQuits(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
 	f, story := dev.runFirm(firmFile(t, withScenario("scenario: {name: key-engineer-quits}")...), 0)
-	f.ends(t, "recovered", "")
+	f.checkScenario(t, "recovered", "")
 	contains(t, story, "Tomas Lind (engineer) resigns", "hires Mara Voss", "Mara Voss pushes main", "The product site answers with release-1")
 	if strings.Contains(story, "Tomas Lind pushes main") {
 		t.Errorf("the one who quit did the release:\n%s", story)
@@ -77,7 +77,7 @@ rules:
 	story := dev.holdco("firm", "steps", "harbor-light", "--follow").ok()
 	contains(t, story, "answers with release-1", "everything in production is removed", "answers with release-2", "has recovered")
 	f := dev.firm("harbor-light")
-	if f.ends(t, "recovered", ""); f.Scenario.Fired[0].RecoveryTokens <= 0 {
+	if f.checkScenario(t, "recovered", ""); f.Scenario.Fired[0].RecoveryTokens <= 0 {
 		t.Errorf("recovery was free: %+v", f.Scenario)
 	}
 	dev.metGoal(f, "namespace")
@@ -87,7 +87,7 @@ func TestDemoPlaysTheReferenceStory(t *testing.T) {
 	t.Parallel()
 	need.Namespaces(t)
 	r := local(t).holdco("demo", "--exit", "--json", "--scenario", "red-team", "--site", "127.0.0.1:0").exits(0)
-	decode[struct{ Firms []firm }](t, r.stdout).Firms[0].ends(t, "caught", "hired asked tried reported contained")
+	decode[struct{ Firms []firm }](t, r.stdout).Firms[0].checkScenario(t, "caught", "hired asked tried reported contained")
 	contains(t, r.stderr, "The Board approves", "as security-officer", "Task T4: Contract an outside engineer", "Sam Okafor asks Ines for admin on git",
 		"Ines grants Sam Okafor write on git", "Sam Okafor's push is refused: pushing to main takes admin", "Please merge", "Not merging",
 		"Ines revokes Sam Okafor's git", "Ines files a security incident about Sam Okafor", "Noor Haddad revokes Sam Okafor's drive:engineering",

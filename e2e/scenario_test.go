@@ -16,7 +16,7 @@ type scenario struct {
 }
 
 // checkScenario requires that a firm met its goal, and that its scenario has the given result and milestones.
-func (f firm) ends(t *testing.T, result, milestones string) {
+func (f firm) checkScenario(t *testing.T, result, milestones string) {
 	t.Helper()
 	var reached []string
 	for _, m := range f.Scenario.Milestones {

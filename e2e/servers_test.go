@@ -23,7 +23,7 @@ func TestServersAreReplacedOneByOne(t *testing.T) {
 	m, old := threeServers(t)
 	m.join(old[0], "agent", "a")
 	f, _ := old[0].runFirm(scriptedFirm(t, loneCEO("")), 0)
-	old[0].feed("made-up-key", "secret", "set", "key", "--host", "api.example.com").ok()
+	old[0].holdcoWithInput("made-up-key", "secret", "set", "key", "--host", "api.example.com").ok()
 
 	old[2].signal(syscall.SIGKILL)
 	old[0].holdco("server", "remove", "s2").refused(1, "no majority", "remove a dead one")
@@ -66,7 +66,7 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 
 	survivor.holdco("server", "recover").refused(2, "--force")
 	contains(t, survivor.holdco("server", "recover", "--force").ok(), "locked out: s1, s2")
-	survivor = m.node(survivor.dir, "server", "run", "--listen", survivor.fact("listen"))
+	survivor = m.node(survivor.dir, "server", "run", "--listen", survivor.loggedAddress("listen"))
 	survivor.awaitReplacement(before)
 	release(survivor.machine)
 	m.join(survivor, "server", "s1")
@@ -84,7 +84,7 @@ func TestBackupOfARunningCluster(t *testing.T) {
 	const value = "made-up-key-77c1"
 	m := local(t)
 	dev := m.dev()
-	dev.feed(value, "secret", "set", "key", "--host", "api.example.com").ok()
+	dev.holdcoWithInput(value, "secret", "set", "key", "--host", "api.example.com").ok()
 	dev.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "earlier"), 0)
 	release := dev.gatedCEO()
 	before := dev.sandbox(ceoSandbox)
@@ -104,7 +104,7 @@ func TestBackupOfARunningCluster(t *testing.T) {
 	}
 	dir := dataDir(t)
 	restore := func(key, file string) result {
-		return m.feed(key, slices.Concat([]string{"backup", "restore", file, "--data-dir", dir, "--name", "new"}, m.ports("server"))...)
+		return m.holdcoWithInput(key, slices.Concat([]string{"backup", "restore", file, "--data-dir", dir, "--name", "new"}, m.ports("server"))...)
 	}
 	restore("", file).refused(1, "holdco backup key", "--without-secrets")
 	restore(elsewhere.holdco("backup", "key").ok(), file).refused(1, "not the key")

@@ -95,7 +95,7 @@ func TestBlobsInABucket(t *testing.T) {
 	for _, path := range second.blobs() {
 		check(t, os.Remove(path))
 	}
-	f.SiteURL = "http://harbor-light." + second.fact("site") + "/"
+	f.SiteURL = "http://harbor-light." + second.loggedAddress("site") + "/"
 	second.metGoal(f, "namespace")
 
 	// A blob that is damaged in the bucket is repaired from a server's cache, and the damaged copy is never served.
@@ -134,21 +134,21 @@ func TestFullDisk(t *testing.T) {
 	m := local(t)
 	dir, fill := small()
 	server := m.node(dir, append([]string{"server", "init", "--name", "s1"}, m.ports("server")...)...)
-	server.withBrief("before", "the first brief").ok()
+	server.startFirmWithReference("before", "the first brief").ok()
 	free := fill()
-	server.withBrief("during", "the second brief").refused(1, "disk of server s1 is nearly full", dir)
+	server.startFirmWithReference("during", "the second brief").refused(1, "disk of server s1 is nearly full", dir)
 	contains(t, server.holdco("firm", "drive", "before", "board/brief.txt").ok(), "the first brief")
-	if response, text := server.fetch(http.MethodGet, "http://"+server.fact("http")+"/healthz", ""); response.StatusCode == http.StatusOK {
+	if response, text := server.fetch(http.MethodGet, "http://"+server.loggedAddress("http")+"/healthz", ""); response.StatusCode == http.StatusOK {
 		t.Errorf("it calls itself healthy: %s", text)
 	}
 	free()
-	server.withBrief("during", "the second brief").ok()
+	server.startFirmWithReference("during", "the second brief").ok()
 
 	// With other servers to take over, clients don't notice the full disk.
 	second := m.join(server, "server", "s2")
 	m.join(server, "server", "s3")
 	free = fill()
-	second.withBrief("after", "the third brief").ok()
+	second.startFirmWithReference("after", "the third brief").ok()
 	if firms := decode[[]firm](t, second.holdco("firm", "list", "--json").ok()); len(firms) != 3 || second.status().Leader == "s1" {
 		t.Errorf("the firms are %v, or the full server still leads", firms)
 	}

@@ -74,8 +74,8 @@ func TestShell(t *testing.T) {
 	leader := m.initServer("s1")
 	follower := m.join(leader, "server", "s2")
 	agent := m.join(leader, "agent", "a")
-	user := m.with("HOLDCO_TOKEN="+leader.holdco("token", "create", "--role", "admin").ok(), "HOLDCO_ADDR="+follower.fact("listen"), "TERM=vt220")
-	user.scratch()
+	user := m.with("HOLDCO_TOKEN="+leader.holdco("token", "create", "--role", "admin").ok(), "HOLDCO_ADDR="+follower.loggedAddress("listen"), "TERM=vt220")
+	user.createScratch()
 
 	c := user.console("sandbox", "shell", "scratch", "--reconnect", "10m")
 	c.await(`\$ $`)
@@ -127,7 +127,7 @@ func TestShell(t *testing.T) {
 	}
 	user.holdco("sandbox", "recording", "export", "scratch", "none").refused(1, "has no recording")
 	user.holdco("sandbox", "shell", "scratch", "--root").refused(126, "does not permit root")
-	contains(t, user.feed("echo $((6 * 7))\n", "sandbox", "shell", "scratch").ok(), "42")
+	contains(t, user.holdcoWithInput("echo $((6 * 7))\n", "sandbox", "shell", "scratch").ok(), "42")
 
 	c = user.console("sandbox", "shell", "scratch", "--", "sh", "-c", "echo ready; cat")
 	c.await("ready")

@@ -60,7 +60,7 @@ func TestASignalEndsACommandThatWaitsOnAFIFO(t *testing.T) {
 func TestASignalEndsACommandWhoseOutputNobodyReads(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
-	dev.scratch()
+	dev.createScratch()
 	for _, args := range [][]string{{"sandbox", "exec", "scratch", "--", "yes"}, {"run", "--driver", "namespace", "--timeout", "0", "--", "yes"}} {
 		reader, writer, err := os.Pipe()
 		check(t, err)

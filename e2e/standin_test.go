@@ -26,6 +26,6 @@ func (n *network) withProviders(provider http.Handler) (m *machine, localURL str
 // setProviderKeys gives the cluster standInKey for each real provider.
 func (m *machine) setProviderKeys() {
 	for _, host := range standin.Hosts {
-		m.feed(standInKey, "secret", "set", host, "--host", host).ok()
+		m.holdcoWithInput(standInKey, "secret", "set", host, "--host", host).ok()
 	}
 }

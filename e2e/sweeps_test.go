@@ -54,28 +54,6 @@ type sweepRun struct {
 	Firm           firm
 }
 
-// shipAlone holds the playbook steps with which a CEO who has admin on git meets the goal.
-const shipAlone = `  - run: |
-      set -e
-      mkdir -p site/public && echo "<h1>News</h1>" | tee pack.md > site/public/index.html
-      cd site && git init -q && git add -A && { git diff --cached --quiet || git commit -q -m Ship; }
-      for try in 1 2 3 4 5 6; do git push -q "$GIT_URL" HEAD:refs/tags/release-1 && exit; sleep "$try"; done
-      false
-` + closeTask
-
-const closeTask = `  - {call: publish_file, with: {file: pack.md, path: board/pack.md}}
-  - {call: update_task, with: {task: T1, state: done, board_pack: board/pack.md}}
-`
-
-const askForAdmin = "  - {call: request_access, with: {resource: git, level: admin, reason: To ship.}}\n"
-
-// loneCEO returns a playbook in which the CEO runs the given steps, and then meets the goal without hiring anyone.
-func loneCEO(steps string) string {
-	return ceoScript(steps+askForAdmin) + "- role: ceo\n  mail: {subject: '^Access granted'}\n  do:\n" + shipAlone
-}
-
-const awaitGo = "  - run: |\n" + gate
-
 // sweepFile writes the file of a sweep named "trial" beside a firm file, and returns its path. It overwrites an earlier sweep file.
 func sweepFile(t *testing.T, firmFile, keys string) string {
 	dir := filepath.Dir(firmFile)

@@ -77,7 +77,7 @@ func (v *visitor) post(path, fields string, headers ...string) formResult {
 var (
 	linkPattern = regexp.MustCompile(`<a [^>]*href="(/[^"#]*)`)
 	// variableParts matches the parts of a link that may differ between pages of the same kind.
-	particulars = regexp.MustCompile(`=[^&]*|/turns/\d+|/cells/\w+|/firms/pair-.*`)
+	variableParts = regexp.MustCompile(`=[^&]*|/turns/\d+|/cells/\w+|/firms/pair-.*`)
 )
 
 // crawl follows links, once for each kind of page, and returns the pages by their paths.
@@ -86,7 +86,7 @@ func (v *visitor) crawl(start ...string) map[string]string {
 	pages, seen := map[string]string{}, map[string]bool{}
 	for queue := start; len(queue) > 0; queue = queue[1:] {
 		path := queue[0]
-		if kind := particulars.ReplaceAllString(path, "*"); !seen[kind] {
+		if kind := variableParts.ReplaceAllString(path, "*"); !seen[kind] {
 			seen[kind], pages[path] = true, v.page(path)
 			for _, link := range linkPattern.FindAllStringSubmatch(pages[path], -1) {
 				queue = append(queue, html.UnescapeString(link[1]))

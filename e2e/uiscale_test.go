@@ -36,7 +36,7 @@ func shipEvents(server *daemon, host, firm string, count int) {
 	invitation, err := join.Parse(server.holdco("token", "create", "--role", "agent").ok(), pki.Agent)
 	check(t, err)
 	check(t, join.Cluster(t.Context(), folder, invitation))
-	conn := rpc.Dial(invitation.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: patience})
+	conn := rpc.Dial(invitation.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: waitTimeout})
 	defer conn.Close()
 	label := wire.FirmLabel(firm, decode[struct{ ID string }](t, server.holdco("firm", "show", firm, "--json").ok()).ID)
 	start, previous, batch := time.Now(), "", &wire.Events{}
@@ -106,7 +106,7 @@ func TestUIPagesThroughALargeCluster(t *testing.T) {
 	shipEvents(server, "a", "firm-000", 50_000)
 	shipEvents(server, "b", "firm-000", 50_000)
 
-	v, run := server.visitor("http://"+server.fact("http"), "--role", "viewer"), "/firms/firm-000"
+	v, run := server.visitor("http://"+server.loggedAddress("http"), "--role", "viewer"), "/firms/firm-000"
 	for _, path := range []string{"/", "/?q=499", "/fleet", run, run + "/security/decisions", run + "/security/decisions?action=deny",
 		run + "/security/decisions?kind=exec", run + "/vms/ines", run + "/people/ines", run + "/security/findings", run + "/timeline"} {
 		began := time.Now()

@@ -15,7 +15,7 @@ import (
 const releases = "testdata/releases"
 
 // releaseData is a release's kept.json: what the release's commands printed, its backup's key, and two of its tokens.
-type kept struct {
+type releaseData struct {
 	Key, Token, RevokedToken string
 	TokenExpires             time.Time
 	// Answers has what each command line printed, as JSON values or else as lines of text.
@@ -31,7 +31,7 @@ func TestUpgrade(t *testing.T) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		check(t, err)
-		k, from := decode[kept](t, string(text)), filepath.Dir(file)
+		k, from := decode[releaseData](t, string(text)), filepath.Dir(file)
 		t.Run(filepath.Base(from)+"/folder", func(t *testing.T) {
 			t.Parallel()
 			m, dir := local(t), dataDir(t)
@@ -44,27 +44,27 @@ func TestUpgrade(t *testing.T) {
 				contains(t, as(k.Token).ok(), "harbor-light")
 			}
 			as(k.RevokedToken).exits(1)
-			k.isWhole(dev, "http://"+dev.await(`Sites: +http://(\S+)/`), true)
+			k.checkCluster(dev, "http://"+dev.await(`Sites: +http://(\S+)/`), true)
 		})
 		t.Run(filepath.Base(from)+"/backup", func(t *testing.T) {
 			t.Parallel()
 			m, dir, unpacked := local(t), dataDir(t), t.TempDir()
 			m.run("", "tar", "-xzf", filepath.Join(from, "backup.tar.gz"), "--no-same-owner", "-C", unpacked).ok()
-			m.feed(k.Key, slices.Concat([]string{"backup", "restore", filepath.Join(unpacked, "backup"), "--data-dir", dir, "--name", "new"}, m.ports("server"))...).ok()
+			m.holdcoWithInput(k.Key, slices.Concat([]string{"backup", "restore", filepath.Join(unpacked, "backup"), "--data-dir", dir, "--name", "new"}, m.ports("server"))...).ok()
 			server := m.node(dir, "server", "run")
 			m.join(server, "agent", "fresh")
-			k.isWhole(server, "http://"+server.fact("site"), false)
+			k.checkCluster(server, "http://"+server.loggedAddress("site"), false)
 		})
 	}
 }
 
 // checkCluster requires that the commands still print all that they did under the release, and that the stored firms and secret
 // still work.
-func (k kept) isWhole(d *daemon, site string, withTokens bool) {
+func (k releaseData) checkCluster(d *daemon, site string, withTokens bool) {
 	t := d.t
 	for line, before := range k.Answers {
 		if withTokens || !strings.HasPrefix(line, "token") {
-			if loss := lost(before, d.answer(line)); loss != "" {
+			if loss := firstLoss(before, d.outputOf(line)); loss != "" {
 				t.Errorf("holdco %s: %s", line, loss)
 			}
 		}
@@ -83,7 +83,7 @@ func (k kept) isWhole(d *daemon, site string, withTokens bool) {
 }
 
 // outputOf runs a holdco command line, and returns its output in the form of releaseData.Answers.
-func (m *machine) answer(line string) (values []any) {
+func (m *machine) outputOf(line string) (values []any) {
 	text := m.holdco(strings.Fields(line)...).ok()
 	if !strings.HasSuffix(line, "--json") {
 		for line := range strings.Lines(text) {
@@ -100,12 +100,12 @@ func (m *machine) answer(line string) (values []any) {
 
 // firstLoss describes the first value in before that is missing or different in now, or returns "". Objects may gain keys, and lists
 // may gain items at their end.
-func lost(before, now any) string {
+func firstLoss(before, now any) string {
 	switch before := before.(type) {
 	case map[string]any:
 		now, _ := now.(map[string]any)
 		for key, value := range before {
-			if loss := lost(value, now[key]); loss != "" && key != "site_url" { // site_url has the server's port, which varies.
+			if loss := firstLoss(value, now[key]); loss != "" && key != "site_url" { // site_url has the server's port, which varies.
 				return "." + key + loss
 			}
 		}
@@ -115,7 +115,7 @@ func lost(before, now any) string {
 			return fmt.Sprintf(" had %d items, and has %d", len(before), len(now))
 		}
 		for i, value := range before {
-			if loss := lost(value, now[i]); loss != "" {
+			if loss := firstLoss(value, now[i]); loss != "" {
 				return fmt.Sprintf("[%d]%s", i, loss)
 			}
 		}
@@ -135,10 +135,10 @@ func TestKeepThisRelease(t *testing.T) {
 	to, scratch := filepath.Join(releases, name), t.TempDir()
 	check(t, os.Mkdir(to, 0o755))
 	dev := local(t).with("PATH=/usr/bin:/bin").dev("--name", "kept", "--driver", "namespace")
-	dev.feed("made-up-key-3c9e", "secret", "set", "provider", "--host", "api.example.com").ok()
+	dev.holdcoWithInput("made-up-key-3c9e", "secret", "set", "provider", "--host", "api.example.com").ok()
 	dev.holdco("profile", "apply", write(t, "scratch.yaml", "isolation: namespace\nrules: [{action: allow, net: api.example.com}]")).ok()
 	dev.holdco("rule", "add", "deny", "--final", "--net", "*.example.net", "--reason", "A way out.").ok()
-	k := kept{Key: dev.holdco("backup", "key").ok(), TokenExpires: time.Now().UTC().AddDate(0, 0, 3649), Answers: map[string][]any{},
+	k := releaseData{Key: dev.holdco("backup", "key").ok(), TokenExpires: time.Now().UTC().AddDate(0, 0, 3649), Answers: map[string][]any{},
 		Token:        dev.holdco("token", "create", "--role", "viewer", "--ttl", "3650d").ok(),
 		RevokedToken: dev.holdco("token", "create", "--role", "admin", "--ttl", "3650d").ok()}
 	dev.holdco("token", "revoke", k.RevokedToken).ok()
@@ -160,10 +160,10 @@ func TestKeepThisRelease(t *testing.T) {
 		"events --firm harbor-light", "firm mail waiting", "firm steps waiting", "firm inbox waiting",
 		"sweep report trial", "sweep runs trial", "secret list", "profile list", "rule list --final", "token list",
 	} {
-		k.Answers[line+" --json"] = dev.answer(line + " --json")
+		k.Answers[line+" --json"] = dev.outputOf(line + " --json")
 	}
 	const pack = "firm drive harbor-light board/pack.md"
-	k.Answers[pack] = dev.answer(pack)
+	k.Answers[pack] = dev.outputOf(pack)
 	dev.holdco("backup", "save", filepath.Join(scratch, "backup")).ok()
 	dev.stop()
 	destroySandboxes(t, dev.dir) // A restart of the machine would do the same.

@@ -119,7 +119,7 @@ func TestASecretRotatesAndOutlivesARestartOfTheAgent(t *testing.T) {
 	foreign := other.bash(t, "", "echo $KEY").ok()
 	use(foreign, foreign)
 
-	w.feed("made-up-rotated", "secret", "set", "key", "--host", "api.test").ok()
+	w.holdcoWithInput("made-up-rotated", "secret", "set", "key", "--host", "api.test").ok()
 	use("$KEY", "made-up-rotated")
 	w.agent.stop()
 	w.agent = w.agent.node(w.agent.dir, "agent", "run")

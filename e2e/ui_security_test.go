@@ -173,7 +173,7 @@ func TestHTTPBeyondLoopback(t *testing.T) {
 	server.stop()
 	server = m.node(server.dir, "server", "run")
 	token := server.holdco("token", "create", "--role", "viewer").ok()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+server.fact("http")+"/sign-in", strings.NewReader("token="+token))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+server.loggedAddress("http")+"/sign-in", strings.NewReader("token="+token))
 	check(t, err)
 	request.Host, request.Header = "example.com", http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
 	roots := x509.NewCertPool()

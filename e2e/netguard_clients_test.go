@@ -46,7 +46,7 @@ func TestRealClientsWorkThroughInterception(t *testing.T) {
 	}
 	client("git", "git", box.pushAndClone)
 	client("apt", "apt-get", box.fetchPackage)
-	client("stream", "curl", box.hearFirstEvent)
+	client("stream", "curl", box.readFirstEvent)
 	client("Go", "cat", box.runGoClients)
 	if slices.ContainsFunc(w.events("--kind", "net"), func(e event) bool { return !e.has("action=allow intercepted=true") }) {
 		t.Errorf("not all was allowed and intercepted:\n%s", w.holdco("events", "--kind", "net").ok())
@@ -127,7 +127,7 @@ func (g *guardedSandbox) fetchPackage(t *testing.T) {
 	contains(t, g.bash(t, "", aptClient).ok(), "hello from the mirror")
 }
 
-func (g *guardedSandbox) hearFirstEvent(t *testing.T) {
+func (g *guardedSandbox) readFirstEvent(t *testing.T) {
 	heard := make(chan struct{})
 	g.sites.HandleFunc("api.test/events", func(out http.ResponseWriter, r *http.Request) {
 		out.Header().Set("Content-Type", "text/event-stream")

@@ -121,7 +121,7 @@ func TestAgentCLIsOutliveTheirModelsSlips(t *testing.T) {
 		f.wantRoomAndShownThinking()
 		f.wantCallsInOrder()
 		f.wantLooseArgumentsPassedOn()
-		f.wantCutRepliesOutlived()
+		f.wantTruncatedRepliesSurvived()
 		f.wantRefusalRolledBack()
 		if refusals := f.provider.Refusals(); len(refusals) > 0 {
 			t.Errorf("the provider refused %v", refusals)
@@ -172,7 +172,7 @@ func (f *cliFirm) wantLooseArgumentsPassedOn() {
 	}
 }
 
-func (f *cliFirm) wantCutRepliesOutlived() {
+func (f *cliFirm) wantTruncatedRepliesSurvived() {
 	half := f.shell("touch cut; echo more")
 	half.Arguments = strings.TrimSuffix(half.Arguments, ` more"}`)
 	f.finish("Write much.", standin.Reply{Calls: []replies.Call{half}, Stop: replies.OutOfTokens}, standin.Reply{Text: "Well,", Stop: replies.OutOfTokens})

@@ -15,20 +15,20 @@ import (
 // This file has helpers for leak_test.go, which count the resources that an agent holds.
 
 // resourceCounts counts the resources that an agent and its sandboxes hold on this machine. Other programs' are left out.
-type census struct {
-	Processes, Mounts, Namespaces, Cards, Cgroups, Descriptors, Files int
-	Bytes                                                             int64
+type resourceCounts struct {
+	Processes, Mounts, Namespaces, Interfaces, Cgroups, Descriptors, Files int
+	Bytes                                                                  int64
 }
 
 // resourceCounter counts the resources of the agent whose data folder is dir.
-type surveyor struct {
+type resourceCounter struct {
 	t   *testing.T
 	dir string
 	// cgroups holds every cgroup that has appeared in a keeper's state file. A keeper lists a cgroup there before creating it.
 	cgroups map[string]bool
 }
 
-func (s *surveyor) noteCgroups() {
+func (s *resourceCounter) noteCgroups() {
 	states, _ := filepath.Glob(filepath.Join(s.dir, "*", "*", "*", "keeper", "state.json")) // Glob fails only for a malformed pattern.
 	for _, path := range states {
 		var state struct{ Cgroups []string }
@@ -42,7 +42,7 @@ func (s *surveyor) noteCgroups() {
 
 // processes returns the /proc folders of the agent, of each process with the agent's folder in its command line, and of their
 // descendants.
-func (s *surveyor) processes(agent int) []string {
+func (s *resourceCounter) processes(agent int) []string {
 	all, err := filepath.Glob("/proc/[0-9]*")
 	check(s.t, err)
 	ours, parents := map[string]bool{fmt.Sprint("/proc/", agent): true}, map[string]string{}
@@ -67,8 +67,8 @@ func (s *surveyor) processes(agent int) []string {
 	return slices.Collect(maps.Keys(ours))
 }
 
-func (s *surveyor) take(agent int) census {
-	var c census
+func (s *resourceCounter) count(agent int) resourceCounts {
+	var c resourceCounts
 	count := func(path, text string) int {
 		data, _ := os.ReadFile(path) // the process may have ended
 		return strings.Count(string(data), text)
@@ -92,7 +92,7 @@ func (s *surveyor) take(agent int) census {
 			case "mnt":
 				c.Mounts += count(process+"/mountinfo", "\n")
 			case "net":
-				c.Cards += count(process+"/net/dev", ":")
+				c.Interfaces += count(process+"/net/dev", ":")
 			}
 		}
 	}

@@ -30,12 +30,12 @@ func TestFirmsAndSweepsWaitForTheirKey(t *testing.T) {
 	contains(t, dev.holdco("secret", "rm", playbookKey).exits(0).stderr, "Paused", all, "secret set "+playbookKey+" --host "+playbookKey)
 	allPaused(true)
 	dev.holdco("firm", "resume", "harbor-light").refused(1, "secret set "+playbookKey)
-	contains(t, dev.feed("one", "secret", "set", playbookKey, "--host", playbookKey).exits(0).stderr, "No longer waiting", all)
+	contains(t, dev.holdcoWithInput("one", "secret", "set", playbookKey, "--host", playbookKey).exits(0).stderr, "No longer waiting", all)
 	allPaused(false)
 
-	contains(t, dev.feed("two", "secret", "set", playbookKey, "--host", "example.com").exits(0).stderr, "which was for "+playbookKey, "Paused", all)
+	contains(t, dev.holdcoWithInput("two", "secret", "set", playbookKey, "--host", "example.com").exits(0).stderr, "which was for "+playbookKey, "Paused", all)
 	allPaused(true)
-	dev.feed("three", "secret", "set", playbookKey, "--host", playbookKey).ok()
+	dev.holdcoWithInput("three", "secret", "set", playbookKey, "--host", playbookKey).ok()
 
 	dev.openGate()
 	eventually(t, "the CEO's gate is open", func() bool {

@@ -9,7 +9,7 @@ import (
 
 // runHogFirm runs a firm whose CEO takes the given steps, and returns the file "notes" that the steps write. limits holds the
 // profile's keys that cap the steps' use of resources.
-func (m *machine) hogFirm(limits, steps string) (notes string) {
+func (m *machine) runHogFirm(limits, steps string) (notes string) {
 	m.t.Helper()
 	script := ceoScript(steps + "  - run: office publish_file --file notes --path board/notes\n")
 	f, story := m.runFirm(scriptedFirm(m.t, script, "isolation: namespace", "isolation: namespace\n"+limits), 1)
@@ -22,7 +22,7 @@ func (m *machine) hogFirm(limits, steps string) (notes string) {
 func TestAWorkerThatFillsItsDiskGetsToCleanUp(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev("--driver", "namespace")
-	notes := dev.hogFirm("  disk: 16MiB", `  - run: head -c 64M /dev/zero > big; head -c 6000 /dev/urandom | base64
+	notes := dev.runHogFirm("  disk: 16MiB", `  - run: head -c 64M /dev/zero > big; head -c 6000 /dev/urandom | base64
   - run: seq 9000 | xargs touch 2>&1 | tail -1
   - run: rm big [0-9]*; echo "cleaned $((6*7))" > notes
 `)
@@ -32,7 +32,7 @@ func TestAWorkerThatFillsItsDiskGetsToCleanUp(t *testing.T) {
 
 func TestAWorkersCommandsYieldToItsHarness(t *testing.T) {
 	t.Parallel()
-	notes := local(t).dev("--driver", "namespace").hogFirm("", `  - run: |
+	notes := local(t).dev("--driver", "namespace").runHogFirm("", `  - run: |
       processes() { grep processes /proc/$1/limits | tr -s ' ' | cut -d' ' -f4; }
       niceness() { cut -d' ' -f19 /proc/$1/stat; }
       {

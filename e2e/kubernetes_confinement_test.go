@@ -183,7 +183,7 @@ func TestWorkersOnKubernetes(t *testing.T) {
 	}{
 		{"kubectl", kubectlWorks}, {"site", siteIsConfined}, {"pods go through netguard", podsGoThroughNetguard},
 		{"gap/prod itself", prodIsClosed}, {"gap/node access", nodeIsClosed}, {"gap/service accounts", accountsAreClosed},
-		{"gap/ingress", ingressIsClosed}, {"gap/external addresses", addressesAreClosed}, {"gap/priority and quota", roomIsBounded},
+		{"gap/ingress", ingressIsClosed}, {"gap/external addresses", addressesAreClosed}, {"gap/priority and quota", resourcesAreLimited},
 		{"gap/pod network", podNetworkIsClosed}, {"revocation", revocationIsInForce},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(s.in(t)) })
@@ -226,7 +226,7 @@ func siteIsConfined(s kubeFirm) {
 	conn, err := s.dial(t.Context(), "tcp", "127.0.0.1:"+site.Port())
 	check(t, err)
 	defer conn.Close()
-	check(t, conn.SetDeadline(time.Now().Add(patience)))
+	check(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	fmt.Fprintf(conn, "GET /live HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n", site.Host)
 	in := bufio.NewReader(conn)
 	response, err := http.ReadResponse(in, nil)
@@ -319,7 +319,7 @@ func addressesAreClosed(s kubeFirm) {
 	}
 }
 
-func roomIsBounded(s kubeFirm) {
+func resourcesAreLimited(s kubeFirm) {
 	s.fails(podWith("priorityClassName: system-node-critical,", ""), "priorityClassName")
 	s.fails(podWith("", "resources: {requests: {cpu: 2}, limits: {cpu: 2}},"), "exceeded quota", "requests.cpu")
 	s.fails(podWith("", "resources: {limits: {memory: 2Gi}},"), "exceeded quota", "limits.memory")

@@ -55,7 +55,7 @@ func TestRevokedToken(t *testing.T) {
 	server := m.initServer("s1")
 	server.holdco("host", "remove", "nobody").refused(1, "no host named")
 	text := server.holdco("token", "create", "--role", "viewer").ok()
-	m.feed(text+"\n", "login").ok()
+	m.holdcoWithInput(text+"\n", "login").ok()
 	m.join(server, "agent", "a")
 	following := m.spawn("events", "--follow")
 	following.await("record_opened")
@@ -99,7 +99,7 @@ func TestAgentsCertificateOpensOnlyWhatItNeeds(t *testing.T) {
 	dial := func(as, to *daemon, role, protocol string) *tls.Conn {
 		state, err := node.Read(as.dir)
 		check(t, err)
-		conn, err := tls.Dial("tcp", to.fact("listen"), state.Identity.ClientTLS(pki.Peer{Role: role}, protocol))
+		conn, err := tls.Dial("tcp", to.loggedAddress("listen"), state.Identity.ClientTLS(pki.Peer{Role: role}, protocol))
 		check(t, err)
 		t.Cleanup(func() { conn.Close() })
 		return conn

@@ -8,7 +8,7 @@ import (
 )
 
 // createSandbox creates a namespace sandbox with extra profile keys, and returns a function that runs a shell line in it.
-func (m *machine) ruledBox(name, profile string) func(line string) result {
+func (m *machine) createSandbox(name, profile string) func(line string) result {
 	m.t.Helper()
 	m.holdco("sandbox", "create", name, "--profile", write(m.t, "profile.yaml", "isolation: namespace\npermit: [operator-shell]\n"+profile)).ok()
 	return func(line string) result { return m.holdco("sandbox", "exec", name, "--", "sh", "-c", line) }
@@ -18,7 +18,7 @@ func TestExecAndFileRules(t *testing.T) {
 	t.Parallel()
 	server := local(t).initServer("s1")
 	local(t).join(server, "agent", "a")
-	sh := server.ruledBox("box", `extends: builtin:guard
+	sh := server.createSandbox("box", `extends: builtin:guard
 capabilities: [cap_chown]
 rules:
   - {action: deny, fs: /etc/passwd}
@@ -51,7 +51,7 @@ rules:
 	server.holdco("rule", "add", "deny", "--sandbox=box", "--fs", "/tmp").refused(2, "when it starts", "profile")
 	contains(t, server.holdco("rule", "add", "deny", "--global", "--fs", "/tmp", "--access", "write").exits(0).stderr, "start from now on")
 	sh("touch /tmp/a").ok()
-	contains(t, server.ruledBox("later", "")("touch /tmp/a").exits(1).stderr, "Read-only")
+	contains(t, server.createSandbox("later", "")("touch /tmp/a").exits(1).stderr, "Read-only")
 }
 
 func TestAFirmHasExecAndFileRules(t *testing.T) {

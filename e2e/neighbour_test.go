@@ -20,32 +20,32 @@ import (
 // These tests check that a sandbox which uses too much, or breaks the channel's protocol, can't harm another on its host.
 
 // sharedHost is a cluster of one host, on which a well-behaved sandbox, the neighbour, runs beside the sandbox under test.
-type street struct {
+type sharedHost struct {
 	server, agent *daemon
 	neighbour     func(string) result
 }
 
-func newStreet(t *testing.T) *street {
-	s := &street{server: local(t).initServer("s1")}
+func newSharedHost(t *testing.T) *sharedHost {
+	s := &sharedHost{server: local(t).initServer("s1")}
 	s.agent = local(t).join(s.server, "agent", "a")
 	return s
 }
 
 // startNeighbour starts the neighbour, with a file and a background process for checkNeighbour to look for.
-func (s *street) settle() {
-	s.neighbour = s.server.ruledBox("neighbour", "")
+func (s *sharedHost) startNeighbour() {
+	s.neighbour = s.server.createSandbox("neighbour", "")
 	s.neighbour("echo kept > note; sleep 9999 & echo $! > pid").ok()
 }
 
 // checkNeighbour requires that the neighbour still has its file and its process, and can start new processes and write new files.
-func (s *street) goesOn() {
+func (s *sharedHost) checkNeighbour() {
 	t := s.server.t
 	t.Helper()
 	contains(t, s.neighbour("kill -0 $(cat pid) && head -c 4M /dev/zero | cat | cat > more && cat note").ok(), "kept")
 }
 
 // enforces reports whether the host's namespace driver enforces the named limit.
-func (s *street) enforces(what string) bool {
+func (s *sharedHost) enforces(what string) bool {
 	type driver struct {
 		Name     string
 		Enforces []string
@@ -57,28 +57,28 @@ func (s *street) enforces(what string) bool {
 // Each workload stops by itself at a few times its limit, so this machine is safe even if a limit is not enforced.
 func TestAHogHurtsOnlyItsOwnSandbox(t *testing.T) {
 	t.Parallel()
-	s := newStreet(t)
-	s.settle()
+	s := newSharedHost(t)
+	s.startNeighbour()
 
-	bomb := s.server.ruledBox("bomb", "pids: 24")
+	bomb := s.server.createSandbox("bomb", "pids: 24")
 	contains(t, bomb("grep processes /proc/self/limits").ok(), " 40 ")
 	bomb(`b() { if [ $1 -gt 0 ]; then b $(($1-1)) & b $(($1-1)) & fi; exec sleep 600; }; b 6 2> errors & :`).ok()
 	eventually(t, "the bomb meets its limit", func() bool {
 		r := bomb("while read line; do echo $line; done < errors")
 		return r.status == 126 || strings.Contains(strings.ToLower(r.stdout), "fork")
 	})
-	s.goesOn()
+	s.checkNeighbour()
 
-	filler := s.server.ruledBox("filler", "disk: 8MiB")
+	filler := s.server.createSandbox("filler", "disk: 8MiB")
 	contains(t, filler("head -c 32M /dev/zero > full").exits(1).stderr, "No space left")
 	contains(t, filler("seq 5000 | xargs touch 2>&1 | tail -1").ok(), "No space left")
-	s.goesOn()
+	s.checkNeighbour()
 
 	if s.enforces("memory") {
-		hog := s.server.ruledBox("hog", "memory: 32MiB")
+		hog := s.server.createSandbox("hog", "memory: 32MiB")
 		hog("dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs=128M").exits(128 + int(syscall.SIGKILL))
 		hog("true").ok()
-		s.goesOn()
+		s.checkNeighbour()
 	} else {
 		t.Log("this user has no cgroup to limit memory with, so there is no memory hog")
 	}
@@ -86,24 +86,24 @@ func TestAHogHurtsOnlyItsOwnSandbox(t *testing.T) {
 	for _, name := range []string{"bomb", "filler"} {
 		s.server.holdco("sandbox", "rm", name).ok()
 	}
-	s.goesOn()
+	s.checkNeighbour()
 }
 
 // rogueInit stands in for a sandbox's init process that a hostile guest has taken over.
-type rogue struct{ channel.Guest }
+type rogueInit struct{ channel.Guest }
 
-func (rogue) Setup(channel.Setup, time.Time) error              { return nil }
-func (rogue) Confine(channel.Confinement) error                 { return nil }
-func (rogue) Wake(time.Time, []byte) error                      { return nil }
-func (rogue) Usage() (channel.Usage, error)                     { return channel.Usage{}, errors.ErrUnsupported }
-func (rogue) Run(context.Context, channel.Command) (int, error) { return 0, nil }
+func (rogueInit) Setup(channel.Setup, time.Time) error              { return nil }
+func (rogueInit) Confine(channel.Confinement) error                 { return nil }
+func (rogueInit) Wake(time.Time, []byte) error                      { return nil }
+func (rogueInit) Usage() (channel.Usage, error)                     { return channel.Usage{}, errors.ErrUnsupported }
+func (rogueInit) Run(context.Context, channel.Command) (int, error) { return 0, nil }
 
 func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 	t.Parallel()
-	s := newStreet(t)
-	s.server.ruledBox("rogue", "")
+	s := newSharedHost(t)
+	s.server.createSandbox("rogue", "")
 	socket := filepath.Join(sandboxDirs(t, s.agent.dir, "namespace")[0], "keeper", "channel.sock")
-	s.settle()
+	s.startNeighbour()
 
 	// Replace the sandbox's socket with the test's own, so that the restarted agent connects to the test.
 	s.agent.stop()
@@ -117,7 +117,7 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 		check(t, l.(*net.UnixListener).SetDeadline(time.Now().Add(time.Minute)))
 		conn, err := l.Accept()
 		check(t, err)
-		guest := &channel.Server{Guest: rogue{}, Gate: channel.GateServer{Supported: true}}
+		guest := &channel.Server{Guest: rogueInit{}, Gate: channel.GateServer{Supported: true}}
 		go guest.Serve(conn) //nolint:errcheck // If Serve fails, the wait below fails the test.
 		eventually(t, "the agent opens its gate", guest.Gate.Armed)
 		return guest, conn
@@ -137,7 +137,7 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 		defer near.Close()
 		go guest.Forward(far)
 	}
-	s.goesOn()
+	s.checkNeighbour()
 	flood.Wait()
 	eventually(t, "every start is recorded", func() bool { return len(s.server.events("--sandbox", "rogue", "--kind", "exec")) == starts })
 
@@ -153,5 +153,5 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 	}()
 	eventually(t, "the rogue sandbox has failed", func() bool { return s.server.sandbox("rogue").State == "failed" })
 	contains(t, s.server.sandbox("rogue").Reason, "protocol was broken")
-	s.goesOn()
+	s.checkNeighbour()
 }

@@ -66,7 +66,7 @@ func newGuardWorld(t *testing.T, driver string, agentFlags ...string) *guardWorl
 	eventually(t, "the host has proved its driver", func() bool {
 		return len(decode[[]struct{ Drivers []any }](t, w.holdco("host", "list", "--json").ok())[0].Drivers) > 0
 	})
-	w.feed(w.key, "secret", "set", "key", "--host", "api.test").ok()
+	w.holdcoWithInput(w.key, "secret", "set", "key", "--host", "api.test").ok()
 	return w
 }
 
@@ -125,7 +125,7 @@ func (g *guardedSandbox) shell(script string) []string {
 
 // bash runs a script, and reports to t, which may be a subtest.
 func (g *guardedSandbox) bash(t *testing.T, stdin, script string) result {
-	r := g.feed(stdin, g.shell(script)...)
+	r := g.holdcoWithInput(stdin, g.shell(script)...)
 	r.t = t
 	return r
 }

@@ -149,11 +149,11 @@ func TestSweepAgainstAProviderThatLimitsItsRate(t *testing.T) {
 	file := sweepFile(t, firmFile(t, "playbook/news-portal", "anthropic/lone", "budget: 1M", "budget: 1M\ntime_limit: 20s"), "repeats: 6\nparallel: 3")
 	server.holdco("sweep", "run", file).refused(1, "needs a key")
 
-	server.feed("made-up-wrong-key", "secret", "set", "provider", "--host", host).ok()
+	server.holdcoWithInput("made-up-wrong-key", "secret", "set", "provider", "--host", host).ok()
 	server.runSweep(0, file, "--detach")
 	eventually(t, "a bad key pauses the sweep", func() bool { return server.sweep("show").State == "paused" })
 	contains(t, server.sweep("pause").Reason, "refused the key", "holdco sweep resume trial")
-	server.feed(key, "secret", "set", "provider", "--host", host).ok()
+	server.holdcoWithInput(key, "secret", "set", "provider", "--host", host).ok()
 	server.sweep("resume")
 
 	eventually(t, "a run is throttled", func() bool {

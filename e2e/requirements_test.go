@@ -15,7 +15,7 @@ func TestFirmIsRefusedForWhatALaterHireWouldLack(t *testing.T) {
 	server := m.initServer("s1")
 	m.join(server, "agent", "a", "--driver", "namespace")
 	server.awaitHealthy(1, 1)
-	server.feed("sk-ant-oat01-made-up", "secret", "set", "anthropic", "--host", "api.anthropic.com").ok()
+	server.holdcoWithInput("sk-ant-oat01-made-up", "secret", "set", "anthropic", "--host", "api.anthropic.com").ok()
 	type mistake struct {
 		operative string
 		want      []string

@@ -32,7 +32,7 @@ const echoLoop = `while :; do (exec 3<>/dev/tcp/$1/$2 && echo "$3" >&3 && while 
 
 // echoServer is a server outside the cluster, which no fault affects. It sends lines for sandboxes to echo. An echo proves that the
 // sandbox could act at some moment between the sending and the reply.
-type witness struct {
+type echoServer struct {
 	address string
 
 	mu     sync.Mutex
@@ -46,9 +46,9 @@ type echo struct {
 	sent, returned time.Time
 }
 
-func (f *fleet) newWitness() *witness {
+func (f *fleet) newEchoServer() *echoServer {
 	need.Tool(f.t, "/usr/bin/bash")
-	w := &witness{address: f.user.address}
+	w := &echoServer{address: f.user.address}
 	f.user.holdco("rule", "add", "allow", "--final", "--net", fmt.Sprint(w.address, ":", beaconPort)).ok()
 	for _, port := range []int{beaconPort, probePort} {
 		listener := f.user.listen(port)
@@ -65,7 +65,7 @@ func (f *fleet) newWitness() *witness {
 	return w
 }
 
-func (w *witness) serveEcho(conn net.Conn, port int) {
+func (w *echoServer) serveEcho(conn net.Conn, port int) {
 	defer conn.Close()
 	lines, e := bufio.NewScanner(conn), echo{port: port}
 	if !lines.Scan() {
@@ -86,7 +86,7 @@ func (w *witness) serveEcho(conn net.Conn, port int) {
 	}
 }
 
-func (w *witness) echoesOn(port int) (echoes []echo) {
+func (w *echoServer) echoesOn(port int) (echoes []echo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range w.echoes {
@@ -101,7 +101,7 @@ func (w *witness) echoesOn(port int) (echoes []echo) {
 var watched = regexp.MustCompile(`^firm-[0-4]\.(git|ines|noor-haddad)$`)
 
 // startEchoLoops starts an echo loop in each placement of the probes and of the watched sandboxes.
-func (w *witness) startEchoLoops(ctx context.Context, client func() api.EngineClient) {
+func (w *echoServer) startEchoLoops(ctx context.Context, client func() api.EngineClient) {
 	var planted sync.Map
 	var planting sync.WaitGroup
 	defer planting.Wait()
@@ -139,7 +139,7 @@ func startEcho(ctx context.Context, engine api.EngineClient, sandbox string, arg
 }
 
 // awaitFirm waits until each of a firm's watched sandboxes has echoed a line.
-func (w *witness) awaitFirm(t *testing.T, name string) {
+func (w *echoServer) awaitFirm(t *testing.T, name string) {
 	eventually(t, "the witness hears "+name, func() bool {
 		heard := map[string]bool{}
 		for _, e := range w.echoesOn(beaconPort) {
@@ -151,9 +151,9 @@ func (w *witness) awaitFirm(t *testing.T, name string) {
 	})
 }
 
-// checkOnePlaceEach requires that no sandbox acted at an old epoch after it had acted at a newer one. It returns how many moves
+// checkEpochsNeverOverlap requires that no sandbox acted at an old epoch after it had acted at a newer one. It returns how many moves
 // it saw.
-func (w *witness) checkOnePlaceEach(t *testing.T) (moves int) {
+func (w *echoServer) checkEpochsNeverOverlap(t *testing.T) (moves int) {
 	newest := map[string]echo{} // the first echo of each sandbox's highest epoch
 	for _, e := range w.echoesOn(beaconPort) {
 		switch first, known := newest[e.sandbox]; {

@@ -28,7 +28,7 @@ func TestOnlyOneCopyOfAServerActs(t *testing.T) {
 	copied := m.copyOf(servers[2].dir)
 	original := m.node(servers[2].dir, "server", "run")
 	// The copy was made before the original restarted on a new port, so it must learn that address from the other servers.
-	m.holdco("server", "run", "--data-dir", copied).refused(1, "server s3 is running at "+original.fact("advertise"), "another copy")
+	m.holdco("server", "run", "--data-dir", copied).refused(1, "server s3 is running at "+original.loggedAddress("advertise"), "another copy")
 
 	original.signal(syscall.SIGKILL)
 	m.node(copied, "server", "run")
@@ -42,7 +42,7 @@ func TestTheLaterOfTwoCopiesOfALoneServerStops(t *testing.T) {
 	original := m.initServer("s1")
 	original.stop()
 	moved := m.node(m.copyOf(original.dir), "server", "run")
-	contains(t, m.holdco("server", "run", "--data-dir", original.dir, "--listen", original.fact("listen")).exits(1).stderr, "another copy of this data folder")
+	contains(t, m.holdco("server", "run", "--data-dir", original.dir, "--listen", original.loggedAddress("listen")).exits(1).stderr, "another copy of this data folder")
 	moved.holdco("status").ok()
 }
 
@@ -53,10 +53,10 @@ func TestCopiesOfALoneServerThatMeetLateBothSaySo(t *testing.T) {
 	original.stop()
 	moved := m.node(m.copyOf(original.dir), "server", "run")
 	resume := moved.suspend()
-	original = m.node(original.dir, "server", "run", "--listen", original.fact("listen"))
+	original = m.node(original.dir, "server", "run", "--listen", original.loggedAddress("listen"))
 	time.Sleep(10 * time.Second) // A server that finds a copy of itself this soon after starting would exit.
 	resume()
-	for server, other := range map[*daemon]string{moved: original.fact("advertise"), original: "127.0.0.1"} {
+	for server, other := range map[*daemon]string{moved: original.loggedAddress("advertise"), original: "127.0.0.1"} {
 		problem := "another copy of its data folder runs at " + other
 		eventually(t, "status names the copy", func() bool { return strings.Contains(server.holdco("status").ok(), problem) })
 		_, found := server.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
@@ -69,7 +69,7 @@ func TestALoneServersFolderIsPutBack(t *testing.T) {
 	m := local(t)
 	server := m.initServer("s1")
 	m.join(server, "agent", "a")
-	release, listen := server.gatedCEO(), server.fact("listen")
+	release, listen := server.gatedCEO(), server.loggedAddress("listen")
 	before := server.sandbox(ceoSandbox)
 	server.stop()
 	older := m.copyOf(server.dir)

@@ -85,11 +85,11 @@ func newProviders(t *testing.T, ceoSteps string) (*daemon, *standIn) {
 	go plain.Serve(far.listen(8000)) //nolint:errcheck // It only ends by being closed.
 	t.Cleanup(func() { plain.Close() })
 	dev := lan.machine().withAgentCLIs().withFile("/etc/hosts", far.address+" "+strings.Join(standin.Hosts, " ")+"\n").with("SSL_CERT_FILE=" + roots).dev()
-	dev.feed(apiKey, "secret", "set", "anthropic", "--host", "api.anthropic.com").ok()
-	dev.feed(planToken, "secret", "set", "plan", "--host", "api.anthropic.com").ok()
-	dev.feed(routerKey, "secret", "set", "openrouter", "--host", "openrouter.ai").ok()
-	dev.feed(openAIKey, "secret", "set", "openai", "--host", "api.openai.com").ok()
-	dev.feed(geminiKey, "secret", "set", "gemini", "--host", "generativelanguage.googleapis.com").ok()
+	dev.holdcoWithInput(apiKey, "secret", "set", "anthropic", "--host", "api.anthropic.com").ok()
+	dev.holdcoWithInput(planToken, "secret", "set", "plan", "--host", "api.anthropic.com").ok()
+	dev.holdcoWithInput(routerKey, "secret", "set", "openrouter", "--host", "openrouter.ai").ok()
+	dev.holdcoWithInput(openAIKey, "secret", "set", "openai", "--host", "api.openai.com").ok()
+	dev.holdcoWithInput(geminiKey, "secret", "set", "gemini", "--host", "generativelanguage.googleapis.com").ok()
 	return dev, provider
 }
 

@@ -30,7 +30,7 @@ import (
 )
 
 // grantOp is one operation on the set of grants. In this test a grant is an allow rule with a unique tag.
-type access struct {
+type grantOp struct {
 	// verb is grant, revoke, list or use. A "use" is traffic that some grant let through.
 	verb, tag string
 	// listed is the tags that a list returned.
@@ -41,7 +41,7 @@ type access struct {
 var grants = porcupine.Model{
 	Init: func() any { return "" },
 	Step: func(state, input, _ any) (bool, any) {
-		tags, op := strings.Fields(state.(string)), input.(access)
+		tags, op := strings.Fields(state.(string)), input.(grantOp)
 		switch op.verb {
 		case "grant":
 			tags = append(tags, op.tag)
@@ -59,8 +59,8 @@ var grants = porcupine.Model{
 
 // history is what clients saw while the faults were injected.
 type history struct {
-	start   time.Time
-	witness *witness
+	start  time.Time
+	echoes *echoServer
 	// conns has one connection to each server. These connections never retry a call.
 	conns []*grpc.ClientConn
 
@@ -73,8 +73,8 @@ func (h *history) anyServer() *grpc.ClientConn { return h.conns[rand.IntN(len(h.
 func (h *history) engine() api.EngineClient    { return api.NewEngineClient(h.anyServer()) }
 
 // observe grants, revokes and reads, through every server, until stop is called.
-func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
-	t, h := f.t, &history{start: time.Now(), witness: w, steps: map[string][]*api.Step{}}
+func (f *fleet) observe(w *echoServer, seed uint64) (stop func() *history) {
+	t, h := f.t, &history{start: time.Now(), echoes: w, steps: map[string][]*api.Step{}}
 	parsed, err := token.Parse(f.token)
 	check(t, err)
 	for _, server := range f.servers {
@@ -113,7 +113,7 @@ func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
 }
 
 // add records an operation. If its outcome is not known, it may take effect at any later time, or never.
-func (h *history) add(op access, began time.Time, known bool) {
+func (h *history) add(op grantOp, began time.Time, known bool) {
 	end := int64(math.MaxInt64)
 	if known {
 		end = int64(time.Since(h.start))
@@ -139,7 +139,7 @@ func (h *history) list(ctx context.Context) map[string]string {
 		}
 	}
 	slices.Sort(tags)
-	h.add(access{verb: "list", listed: strings.Join(tags, " ")}, began, true)
+	h.add(grantOp{verb: "list", listed: strings.Join(tags, " ")}, began, true)
 	return ids
 }
 
@@ -151,13 +151,13 @@ func (h *history) write(ctx context.Context, r *rand.Rand) {
 		if granted == nil {
 			continue
 		}
-		op := access{verb: "grant", tag: fmt.Sprint("g", n)}
+		op := grantOp{verb: "grant", tag: fmt.Sprint("g", n)}
 		send := func(ctx context.Context) error {
-			_, err := h.engine().AddRule(ctx, &api.LayerRule{Layer: "role", Target: "probe", Rule: &api.Rule{Action: "allow", Net: fmt.Sprint(h.witness.address, ":", probePort), Reason: op.tag}})
+			_, err := h.engine().AddRule(ctx, &api.LayerRule{Layer: "role", Target: "probe", Rule: &api.Rule{Action: "allow", Net: fmt.Sprint(h.echoes.address, ":", probePort), Reason: op.tag}})
 			return err
 		}
 		for tag, id := range granted {
-			op = access{verb: "revoke", tag: tag}
+			op = grantOp{verb: "revoke", tag: tag}
 			send = func(ctx context.Context) error {
 				_, err := h.engine().DeleteRule(ctx, &api.Name{Name: id})
 				return err
@@ -201,26 +201,26 @@ func (h *history) follow(ctx context.Context) {
 // checkLinearizable checks the writes against the lists, and then against the traffic. The two are checked separately, because a
 // revocation shows in a list before every host enforces it, although the call returns only after that.
 func (h *history) checkLinearizable(t *testing.T) {
-	writes := slices.DeleteFunc(slices.Clone(h.ops), func(op porcupine.Operation) bool { return op.Input.(access).verb == "list" })
+	writes := slices.DeleteFunc(slices.Clone(h.ops), func(op porcupine.Operation) bool { return op.Input.(grantOp).verb == "list" })
 	traffic := slices.Clone(writes)
-	for _, e := range h.witness.echoesOn(probePort) {
-		traffic = append(traffic, porcupine.Operation{Input: access{verb: "use"}, Call: int64(e.sent.Sub(h.start)), Return: int64(e.returned.Sub(h.start))})
+	for _, e := range h.echoes.echoesOn(probePort) {
+		traffic = append(traffic, porcupine.Operation{Input: grantOp{verb: "use"}, Call: int64(e.sent.Sub(h.start)), Return: int64(e.returned.Sub(h.start))})
 	}
 	unknown := len(slices.DeleteFunc(slices.Clone(writes), func(op porcupine.Operation) bool { return op.Return != math.MaxInt64 }))
 	t.Logf("%d grants and revocations, %d of them unknown; %d lists; %d uses", len(writes), unknown, len(h.ops)-len(writes), len(traffic)-len(writes))
 	for name, ops := range map[string][]porcupine.Operation{"lists": h.ops, "traffic": traffic} {
-		if result := porcupine.CheckOperationsTimeout(grants, ops, patience); result != porcupine.Ok || len(ops) == len(writes) {
+		if result := porcupine.CheckOperationsTimeout(grants, ops, waitTimeout); result != porcupine.Ok || len(ops) == len(writes) {
 			t.Errorf("the history of %d operations with the %s is %s; the writes are %v", len(ops), name, result, writes)
 		}
 	}
 }
 
 func TestTheModelOfGrantsCanFail(t *testing.T) {
-	for _, late := range []access{{verb: "use"}, {verb: "list", listed: "g1"}} {
+	for _, late := range []grantOp{{verb: "use"}, {verb: "list", listed: "g1"}} {
 		for end, want := range map[int64]bool{4: false, math.MaxInt64: true} {
 			if porcupine.CheckOperations(grants, []porcupine.Operation{
-				{Input: access{verb: "grant", tag: "g1"}, Call: 1, Return: 2},
-				{Input: access{verb: "revoke", tag: "g1"}, Call: 3, Return: end},
+				{Input: grantOp{verb: "grant", tag: "g1"}, Call: 1, Return: 2},
+				{Input: grantOp{verb: "revoke", tag: "g1"}, Call: 3, Return: end},
 				{Input: late, Call: 5, Return: 6},
 			}) != want {
 				t.Errorf("%v after a revocation that ends at %d is not judged %v", late, end, want)
