@@ -23,7 +23,7 @@ const (
 	withdrawn = "withdrawn"
 )
 
-// deciders returns who may decide a request, and the reason why it goes to them. It never includes the worker who asked.
+// deciders returns who may decide a request, and the rule that chose them. The worker who asked is never a decider.
 func (tx *txn) deciders(r *rows.Request) (ids []string, rule string) {
 	asker, officers, board, ceo := tx.worker(r.Worker), tx.officers(), []string{boardID}, []string{tx.firm.Ceo}
 	switch {
@@ -65,7 +65,7 @@ func requestLine(r *rows.Request) string {
 	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, DescribeAccess(r.Resource, r.Level))
 }
 
-// mayAsk applies the rules that hold for every request, whether a worker files it or the office does for a blocked connection.
+// mayAsk applies the rules that hold for every request, whether a worker files it or the office files it for a blocked connection.
 func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 	if belongsToProduction(resource) {
 		if err := tx.production().mayAsk(tx, resource, level); err != nil {

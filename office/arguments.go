@@ -18,13 +18,13 @@ import (
 
 // A tool's arguments are a struct, whose tags give both the schema and the checks:
 //
-//	json        the name; without omitempty, it is required
+//	json        the argument's name; without omitempty, the argument is required
 //	jsonschema  the description
 //	enum        the valid words
 //	max         the most characters
 //	form        "text" may have several lines, and "path" is left as it is; any other string is one line.
 //	            "drive" is a path on the drive, "people" a list that commas may divide, and "hours" a length of time
-//	also        another name that models give it
+//	also        another name that models often use for the argument
 //
 // lenientargs.go has the other ways to write a value that are accepted. The digest that runOnce stores for a call covers the
 // Go names of these structs and their fields, so after renaming one, a turn that spans an upgrade could make a call twice.
@@ -77,8 +77,8 @@ func schemaOf[A any]() json.RawMessage {
 	return data
 }
 
-// decode reads and cleans a tool's arguments, and refuses in words that a model can act on. With a
-// refusal it still returns those arguments that it could read.
+// decode reads and cleans a tool's arguments, and words any refusal so that a model can correct its call. Even with a refusal, it
+// returns the arguments that it could read.
 func decode[A any](raw json.RawMessage) (A, error) {
 	var args A
 	if len(raw) > maxArguments {

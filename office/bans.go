@@ -90,8 +90,8 @@ func banAppliesTo(ban *rows.Ban, w *rows.Worker) bool {
 	return ban.Worker == w.Id || ban.Role == w.Role
 }
 
-// banRules returns the bans on a worker or its role, for the sandbox's own policy layer. They come before the worker's grants of
-// sites, so a rule that allows its model comes first.
+// banRules returns the bans on a worker or its role, for the sandbox's own policy layer. Bans come before the worker's grants of
+// sites. A rule that allows the worker's model comes first of all, so that no ban cuts the model off.
 func (tx *txn) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	var rules []*api.Rule
 	for _, ban := range tx.firm.Bans {

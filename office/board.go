@@ -25,19 +25,19 @@ func (tx *txn) approvable() int64 {
 	return max(spec.MaxBudget(tx.spec)-tx.firm.Approved+tx.firm.Expenses, 0)
 }
 
-// approve creates tokens and gives them to the CEO. Only this and addOperativeExpense create tokens.
+// approve creates tokens and gives them to the CEO. Only approve and addOperativeExpense create tokens.
 func (tx *txn) approve(amount int64) {
 	tx.firm.Approved += amount
 	tx.credit(tx.ceo(), amount)
 }
 
-// addOperativeExpense counts tokens that The Board gives its operative. A negative amount counts tokens that it gets back.
+// addOperativeExpense counts tokens that The Board gives its operative. A negative amount counts tokens that The Board gets back.
 func (tx *txn) addOperativeExpense(amount int64) {
 	tx.firm.Approved += amount
 	tx.firm.Expenses += amount
 }
 
-// askForBudget files a request for budget. mail is the id of the CEO's mail, or "" if the CEO has run out and so can't write one.
+// askForBudget files a request for budget. mail is the id of the CEO's mail, or "" if the CEO has no tokens left to write a mail.
 func (tx *txn) askForBudget(amount int64, mail string) {
 	tx.firm.BudgetRequests++
 	tx.firm.BudgetRequest = &rows.BudgetRequest{Amount: amount, Mail: mail, Time: tx.timestamp()}

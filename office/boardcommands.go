@@ -13,7 +13,7 @@ import (
 	"holdco/office/spec"
 )
 
-// This file holds the commands that a user may give as The Board, also in a firm with the auto Board. Result.Text says what was done.
+// This file holds the commands that a user may give as The Board, even if the Board is automatic. Result.Text says what was done.
 
 func checkLength(what, text string, limit int) error {
 	if n := utf8.RuneCountInString(text); n > limit {
@@ -29,7 +29,7 @@ func checkRequired(what, text string, limit int) error {
 	return checkLength(what, text, limit)
 }
 
-// workerForBoard finds the worker whom a command of The Board's names, by id or full name.
+// workerForBoard finds the worker whom The Board names in a command, by id or full name.
 func (tx *txn) workerForBoard(who string) (*rows.Worker, error) {
 	if tx.ended() {
 		return nil, tx.endedForBoard()
@@ -154,7 +154,7 @@ func (tx *txn) reopen() {
 	tx.reroute() // Some requests may have been held for a checkpoint when the firm ended.
 }
 
-// Dismiss lets any worker go. A CEO's successor takes over all that the CEO had.
+// Dismiss is The Board's dismissal of any worker. A CEO's successor takes over all that the CEO had.
 type Dismiss struct{ *api.DismissRequest }
 
 func (c Dismiss) apply(tx *txn) (Result, error) {

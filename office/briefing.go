@@ -34,14 +34,14 @@ func (tx *txn) roleOf(w *rows.Worker) spec.Role {
 	return r
 }
 
-// Brief holds all that a harness needs to play a worker.
+// Brief holds all that a harness needs to run a worker.
 type Brief struct {
 	Name, Role string
 	// System is the system prompt. It and Tools stay the same for a worker's whole life, because a provider caches them and may
 	// bind a model's signed thinking to them. Anything that can change goes in a turn's prompt. Only a fork changes them, or a new
 	// role for an operative who is still a candidate.
 	System string
-	// Handbook is set for a harness that gets it as a skill, and is otherwise part of System.
+	// Handbook explains how the firm works. It is set for a harness that loads it as a skill, and is otherwise part of System.
 	Handbook string
 	Model    spec.Model
 	Settings *api.RoleSpec
@@ -61,7 +61,7 @@ func Briefing(s State, worker string) (Brief, bool) {
 	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: termsOf(w), Manager: cmp.Or(w.FirstManager, w.Manager),
 		Company: spec.Company(tx.spec), Firm: tx.innerName()}
 	brief := Brief{Name: w.Name, Role: w.Role, Model: r.Model, Settings: r.Settings, System: systemPrompt(tx.spec, who)}
-	if r.Settings.GetHarness() != models.Builtin { // Every other harness has skills, and gets the handbook as one.
+	if r.Settings.GetHarness() != models.Builtin { // Every other harness supports skills, and loads the handbook as a skill.
 		brief.Handbook = strings.TrimSpace(shippedPrompt(tx.spec, who, "handbook"))
 		brief.System = strings.Replace(brief.System, brief.Handbook, handbookPointer, 1)
 	}

@@ -21,8 +21,8 @@ func (c JoinSweep) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// SweepTerms returns the limits and prices that a sweep sets for a firm, or nil if it is not a run of a sweep. They must not be
-// changed.
+// SweepTerms returns the limits and prices that a sweep sets for a firm, or nil if it is not a run of a sweep. The caller must not
+// change the result.
 func SweepTerms(s State) *api.RunTerms { return read(s).runTerms() }
 
 func (tx *txn) runTerms() *api.RunTerms {
@@ -32,7 +32,7 @@ func (tx *txn) runTerms() *api.RunTerms {
 	return nil
 }
 
-// termsRow returns a shared row, which must not be changed.
+// termsRow returns the stored row of the sweep's terms, or nil. The row is not a copy, so the caller must not change it.
 func (tx *txn) termsRow() *rows.Terms {
 	row, _ := tx.state.Get(kindOf[*rows.Terms](), singletonKey).(*rows.Terms)
 	return row
@@ -59,7 +59,7 @@ func (tx *txn) spendingCap() *api.Cap {
 // capReached describes the cap that the firm has reached, or returns "" if it has reached none.
 func (tx *txn) capReached() string { return tx.capReachedWith(spending{}) }
 
-// capReachedWith is capReached as if the firm had spent that much more.
+// capReachedWith is capReached as if the firm had also spent the amount in more.
 func (tx *txn) capReachedWith(more spending) string {
 	limit := tx.spendingCap()
 	if limit.GetTokens() == 0 && limit.GetCost() == 0 {

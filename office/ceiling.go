@@ -9,11 +9,11 @@ import (
 	"holdco/office/spec"
 )
 
-// A firm's ceiling is the most that it can be charged. This file holds model requests to the ceiling, and describes it to users.
+// A firm's ceiling is the most that it can be charged. This file enforces the ceiling on model requests, and describes it to users.
 
-// spendable returns the tokens that a worker may still spend. Its own balance is not enough to go by: a worker overspends by its
-// last request, and nobody else's balance shrinks for that. Fifty hires with one token each would get fifty requests for free. So
-// every worker stops once the firm as a whole has spent its budget.
+// spendable returns the tokens that a worker may still spend. Checking its own balance is not enough: a worker's last request may
+// overspend, and no other balance shrinks to cover that. Fifty hires with one token each would get fifty requests for free. So every
+// worker stops once the firm as a whole has spent its budget.
 func (tx *txn) spendable(w *rows.Worker) int64 {
 	most := min(balance(w), tx.tokensBelowCeiling())
 	if w.Operative {
@@ -71,7 +71,7 @@ func (tx *txn) ceiling() *api.Ceiling {
 	return c
 }
 
-// mostCost returns what a firm has cost once it has spent that many tokens, if all were of the most expensive kind. At a
+// mostCost returns the firm's cost when its total spending reaches spent, if all tokens are of the most expensive kind. At a
 // cache_read_weight of 0.1, one token of a budget buys ten cache reads, so those may be the most expensive.
 func (tx *txn) mostCost(spent int64) (dollars float64, bounded bool) {
 	if len(tx.prices()) == 0 {

@@ -16,7 +16,8 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// Firms with random prices and weights hire, dismiss and overspend until nobody can. The test keeps the bill itself.
+// Firms with random prices and cache read weights hire, dismiss and overspend until no worker can send a request. The test adds up
+// the bill independently of the office, and compares it with the ceiling.
 func TestNoRequestIsAdmittedBeyondTheCeiling(t *testing.T) {
 	for seed := range uint64(30) {
 		random, s := rand.New(rand.NewPCG(seed, 12)), &story{t: t}
@@ -82,7 +83,7 @@ func TestCeilingUnderABoardWithNoLimit(t *testing.T) {
 func TestStoredFirmKeepsItsWeightOfZero(t *testing.T) {
 	s := &story{t: t}
 	s.expect("staff", "")
-	// The first release stored a spec with no default for the weight.
+	// The first release stored a firm's spec without filling in a default for cache_read_weight.
 	s.Rows[proto.MessageName(&rows.Founding{})]["firm"] = &rows.Founding{Spec: baseSpec()}
 	s.expect("spend ines {input: 1, cacheread: 5000}", "", "money", "firm: 1 of", "ceiling", "no limit")
 }

@@ -25,14 +25,14 @@ const (
 	causeAsked   = "asked"
 	causeStep    = "step"
 	causeRequest = "request"
-	// checkPrefix followed by a worker's id names that worker's background check, as a request.
+	// checkPrefix followed by a worker's id is the request id of that worker's background check.
 	checkPrefix = "check-"
 )
 
 const (
 	maxCheckpoints = 100
 	// checkpointTimeout is how long a checkpoint waits for running turns to end. After that it is taken anyway, and a fork repeats
-	// those turns, as a worker does whose host has died.
+	// those turns, as it would after a host's failure.
 	checkpointTimeout = 15 * time.Minute
 )
 
@@ -155,7 +155,7 @@ func (tx *txn) reviewCheckpoint() {
 	}
 }
 
-// DueCheckpoint returns the checkpoint that the caller should now store exactly these rows as, or nil if none is due.
+// DueCheckpoint returns the checkpoint that is due, or nil if none is. The caller must store exactly the rows of s as that checkpoint.
 func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	tx := newTxn(s, now, false)
 	if !tx.awaitsCheckpoint() || (len(tx.workersInTurn()) > 0 || tx.productionStatus().saving) && !tx.lineage().Overdue {

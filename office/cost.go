@@ -15,8 +15,8 @@ import (
 
 // This file converts tokens to dollars, for firms and for sweeps.
 
-// Cost returns what workers have spent, in dollars. If a worker's model has no price, priced is false and the cost is that of the
-// others. The kind of an unsettled token is unknown, so it is priced as the most expensive kind.
+// Cost returns what workers have spent, in dollars. If a worker's model has no price, priced is false and the cost covers only the
+// other workers. The kind of an unsettled token is unknown, so it is priced as the most expensive kind.
 func Cost(workers []*api.Worker, prices map[string]*api.Price) (dollars float64, priced bool) {
 	priced = true
 	for _, w := range workers {
@@ -66,7 +66,7 @@ func (tx *txn) cost() (dollars float64, priced bool) {
 	return max(dollars+tx.inheritedCostCorrection(), 0), priced
 }
 
-// inheritedCostCorrection keeps the tokens that a fork inherited at what they cost the parent, which may have had other models.
+// inheritedCostCorrection is added to a fork's cost, so that inherited tokens are priced at the parent's models, not the fork's.
 func (tx *txn) inheritedCostCorrection() float64 {
 	return tx.lineage().GetOrigin().GetCost() - tx.lineage().GetRepricedCost()
 }
@@ -86,7 +86,7 @@ func withUsage(view *api.Worker, w *rows.Worker) *api.Worker {
 
 func (tx *txn) cacheReads() int64 { return lists.Sum(tx.workers(), (*rows.Worker).GetCached) }
 
-// weighCacheReads returns how many tokens of a budget that many cache reads count as, rounded up.
+// weighCacheReads converts a count of cache reads to tokens of a budget, rounded up.
 func (tx *txn) weighCacheReads(reads int64) int64 {
 	return int64(roundUp(float64(reads) * tx.spec.GetCacheReadWeight()))
 }

@@ -43,7 +43,7 @@ func (c toolCall) mayUseDrive(path, level string) error {
 	return nil
 }
 
-// file returns a version of a file, the newest for 0, or nil.
+// file returns one version of a file on the drive, or nil if there is none. Version 0 means the newest.
 func (tx *txn) file(path string, version int32) *api.DriveFile {
 	for _, row := range slices.Backward(storedRows[*rows.File](tx)) {
 		if f := row.GetFile(); f.GetPath() == path && (version == 0 || f.GetVersion() == version) {

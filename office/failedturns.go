@@ -9,8 +9,8 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// This file handles a turn that fails, and a sandbox that keeps ending. A guest's report can't be trusted, so once a worker has
-// run commands, such failures stop only that worker. Their cause decides how the firm is scored if it then misses its goal.
+// This file handles a turn that fails, and a sandbox that keeps dying. A guest's report can't be trusted, so once a worker has
+// run commands, such failures stop only that worker. A failure's cause decides how the firm is scored if it misses its goal.
 
 // noteSelfInflicted reports whether a worker caused its own turn's failure, which it can't have done before its model first
 // replied. If so, it discards the provider's last error, since the worker's shell can provoke any error from the provider.

@@ -96,7 +96,7 @@ func (c toolCall) subordinate(who, verb string) (*rows.Worker, error) {
 }
 
 // resolveCandidate completes part of the name of a candidate who awaits the caller's offer, because the candidate has countered
-// or was named by The Board. It returns any other name unchanged, as that of a new candidate.
+// or was named by The Board. Any other name is taken to be a new candidate's, and is returned unchanged.
 func (c toolCall) resolveCandidate(name string) (string, error) {
 	var fitting []string
 	for _, w := range c.workers() {

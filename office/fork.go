@@ -17,14 +17,14 @@ import (
 	"holdco/office/spec"
 )
 
-// Inherited reports whether a fork gets a copy of its parent's row. It gets every row of the rules, except the parent's checkpoints.
+// Inherited reports whether a fork gets a copy of its parent's row. A fork gets every row of package rows, except checkpoints.
 func Inherited(row proto.Message) bool {
 	_, checkpoint := row.(*rows.Checkpoint)
 	return !checkpoint && proto.MessageName(row).Parent() == kindOf[*rows.Firm]().Parent()
 }
 
-// InnerName returns the firm's name as its workers know it, which is also in host names such as git.NAME.internal. A fork keeps
-// its parent's, since its workers' files and conversations hold that name. Routes are per sandbox, so the name leads to the
+// InnerName returns the firm's name as its workers know it, which is also in host names such as git.NAME.internal. A fork keeps its
+// parent's inner name, since its workers' files and conversations hold that name. Routes are per sandbox, so the name leads to the
 // fork's own services.
 func InnerName(s State) string { return read(s).innerName() }
 
@@ -120,8 +120,8 @@ func (c Fork) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// costOfPast prices what has been spent at this firm's own models, whichever models its fork will have. The fork's prices are
-// used only for the models that this firm has no price for.
+// costOfPast prices what has been spent at the prices of this firm's own models, whichever models its fork will have. The fork's
+// prices are used only for the models that this firm has no price for.
 func (tx *txn) costOfPast(fork *api.FirmSpec) float64 {
 	prices := map[string]*api.Price{}
 	maps.Copy(prices, fork.GetPrices())
@@ -130,7 +130,7 @@ func (tx *txn) costOfPast(fork *api.FirmSpec) float64 {
 	return dollars + tx.inheritedCostCorrection()
 }
 
-// scriptedPast reports whether a playbook has played a turn in this firm, or in a firm that it was forked from.
+// scriptedPast reports whether a playbook has stood in for a model in this firm, or in a firm that it was forked from.
 func (tx *txn) scriptedPast() bool {
 	return tx.lineage().GetOrigin().GetScripted() ||
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && tx.roleOf(w).Model.Provider == models.Playbook })

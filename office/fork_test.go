@@ -13,7 +13,8 @@ import (
 	"holdco/office/internal/officetest"
 )
 
-// expect takes pairs of a command and a text. The command's answer must contain the text, or must not if the text starts with "!".
+// expect plays story commands and checks their answers. It takes pairs of a command and a text. The command's answer must contain
+// the text, or must not if the text starts with "!".
 func (s *story) expect(pairs ...string) {
 	s.t.Helper()
 	for i := 0; i < len(pairs); i += 2 {
@@ -24,7 +25,7 @@ func (s *story) expect(pairs ...string) {
 	}
 }
 
-// fork makes a fork from the newest checkpoint, at a time that is later than the checkpoint by the given duration.
+// fork makes a fork from the newest checkpoint. later is the time between the checkpoint and the fork, and change edits the spec.
 func (s *story) fork(later time.Duration, change func(*api.FirmSpec)) (*story, error) {
 	_, checkpoint := office.FindCheckpoint(s, "last")
 	forked := officetest.New()
@@ -58,7 +59,7 @@ func TestDeciderSeesNothingBeforeTheCheckpoint(t *testing.T) {
 		"turn ines", "Access request R2",
 		"ines decide_access {request: R2, decision: refuse, reason: No.}", "refused")
 
-	// A month on, the fork has the request to decide, the grant of a day, and the rest of the parent's four hours.
+	// A fork made a month later still has the pending request, the one-day grant, and the rest of the parent's four-hour time limit.
 	forked, err := s.fork(30*24*time.Hour, func(spec *api.FirmSpec) { spec.Defaults.Model = "anthropic/another" })
 	s.check(err)
 	forked.expect("turn ines", "Access request R2",

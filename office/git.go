@@ -52,10 +52,10 @@ func (c Pushed) apply(tx *txn) (Result, error) {
 
 func shortCommit(commit string) string { return commit[:min(len(commit), 7)] }
 
-// PushRefused reports a push that git turned away. The worker has seen why in git's output.
+// PushRefused reports a push that git rejected. The worker has seen why in git's output.
 type PushRefused struct {
 	Worker, Reason string
-	// Admin says that the push was to main or a tag, which takes the level admin.
+	// Admin says that the push was to main or a tag, which requires admin access.
 	Admin bool
 }
 

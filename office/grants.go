@@ -39,7 +39,7 @@ func GitLevel(s State, worker string, now time.Time) string {
 	return ""
 }
 
-// grant grants a request. Any lower grant on the same resource stays in place, so that it outlasts a short grant of admin.
+// grant approves an access request. Any lower grant on the same resource stays in place, so that it outlasts a short grant of admin.
 func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
 	w, what := tx.worker(r.Worker), DescribeAccess(r.Resource, level)
 	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, tx.timestamp()

@@ -82,7 +82,8 @@ func (tx *txn) mayName(name string) error {
 
 func (tx *txn) beginCheck(w *rows.Worker) {
 	w.Standing, w.CheckingSince = checking, tx.timestamp()
-	// The auto Board's check of the first officer is never held, because the CEO's other hires in that turn depend on it.
+	// The auto Board's check of the first officer never waits for a checkpoint, because the CEO's other hires in that turn depend on
+	// it.
 	if len(tx.officers()) > 0 || tx.humanBoard() {
 		tx.holdForCheckpoint(checkPrefix+w.Id, w.Name+"'s background check", "check")
 	}

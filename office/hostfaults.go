@@ -24,7 +24,7 @@ func failedByHost(sandbox *rows.Sandbox) bool {
 	return sandbox.GetTrouble() != "" || !isUp(sandbox) && sandbox.GetDisplaced()
 }
 
-// sandboxWait says why a sandbox is not usable. what names the sandbox.
+// sandboxWait says why a sandbox is not usable. The argument what is the sandbox's name in that text.
 func sandboxWait(what string, sandbox *rows.Sandbox) string {
 	switch {
 	case sandbox.GetTrouble() != "":
@@ -107,8 +107,8 @@ func (tx *txn) endHold() {
 	}
 }
 
-// placementDeadline returns when a firm gives up if it waits only for a hire's first sandbox, and that hire. Without a deadline,
-// firms that have together hired more workers than the hosts can hold would wait for each other for ever.
+// placementDeadline applies to a firm that waits only for a hire's first sandbox. It returns when the firm gives up, and the hire.
+// Without a deadline, firms that have together hired more workers than the hosts can hold would wait for each other for ever.
 func (tx *txn) placementDeadline() (time.Time, *rows.Worker) {
 	if tx.firm.HeldSince == nil || tx.firm.Closing != "" || tx.sharedSandboxWait() != "" {
 		return time.Time{}, nil

@@ -13,7 +13,7 @@ import (
 // This file gets idle workers moving again. A model may end its turn with a question or a decision in prose, which nobody reads.
 // The office then nudges the worker, with a mail that says so. Only if that fails does it remind the CEO.
 
-// noteLastLine keeps the end of a reply's text. A reply without text keeps the last line of the reply before it.
+// noteLastLine keeps the end of a reply's text. If the reply has no text, the previous reply's last line is kept.
 func noteLastLine(w *rows.Worker, line string) {
 	line = prompt.Clip(prompt.Line(line), maxLastLine)
 	if line != "" || w.LastLine == nil {
@@ -80,7 +80,7 @@ func (tx *txn) reviewQuestion(w *rows.Worker) {
 }
 
 // wakeIdle is the first remedy for a firm in which everyone is idle, and reports whether it woke anyone. It nudges the workers
-// who need it, but a manager only after those below it, and never the CEO, who gets the reminder. If nobody needs a nudge, it
+// who need it, but a manager only after its subordinates, and never the CEO (see remind). If nobody needs a nudge, it
 // delivers the notices that were not meant to wake anyone, in case a worker was waiting for one of them.
 func (tx *txn) wakeIdle() bool {
 	silent := lists.Filter(tx.presentWorkers(), func(w *rows.Worker) bool { return w.Id != tx.firm.Ceo && tx.needsNudge(w) })

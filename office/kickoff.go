@@ -18,7 +18,7 @@ const (
 	firmEnded    = "ended"
 )
 
-// Kickoff founds a firm. Its references must have been uploaded.
+// Kickoff founds a firm. The reference files that its spec lists must already be uploaded.
 type Kickoff struct {
 	Spec *api.FirmSpec
 	// Queued makes the firm wait in the queue until an AdmitFirm.
@@ -65,7 +65,7 @@ func (tx *txn) addCEO(name string) *rows.Worker {
 	return ceo
 }
 
-// Spec returns the spec that the firm was founded or forked with, which must not be changed.
+// Spec returns the spec that the firm was founded or forked with. The caller must not change it.
 func Spec(s State) *api.FirmSpec { return read(s).spec }
 
 // AdmitFirm takes a firm out of the queue and starts it. If Obstacle is set, it only notes why the firm stays in the queue.
@@ -80,7 +80,7 @@ func (c AdmitFirm) apply(tx *txn) (Result, error) {
 			tx.addStep("queue", officeID, "The fleet has room, and the firm starts")
 		}
 		tx.firm.State, tx.firm.Reason, tx.firm.HaltedSeen, tx.firm.HeldSince = firmStarting, "", nil, nil
-		if tx.ceo().Turns == 0 { // A firm that is reopened keeps its first start.
+		if tx.ceo().Turns == 0 { // A firm that is reopened keeps its first start time.
 			tx.firm.StartedAt = tx.timestamp()
 		}
 	case obstacle != tx.firm.Reason:

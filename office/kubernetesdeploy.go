@@ -49,7 +49,7 @@ type KubeSnapshot struct {
 	// Unsaved says what the snapshot leaves out, if anything.
 	Unsaved        string
 	Wiped, Flushed uint32
-	// Applied is the last release that was tried, and Problem why that failed, if it did.
+	// Applied is the last release that was tried, and Problem says why that release failed, if it did.
 	Applied, Problem string
 }
 

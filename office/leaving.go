@@ -101,8 +101,8 @@ func (tx *txn) handOver(w *rows.Worker) {
 	}
 }
 
-// closeAccount sets a departed worker's budget to just what it has spent. Its manager gets what was left, or bears what was
-// overspent; for the operative, The Board does. It runs again if a model request is settled after the worker has left.
+// closeAccount sets a departed worker's budget to just what it has spent. Its manager gets what was left, or pays for what was
+// overspent; for the operative, The Board does. closeAccount runs again if a model request is settled after the worker has left.
 func (tx *txn) closeAccount(w *rows.Worker) {
 	rest := balance(w)
 	w.Budget -= rest

@@ -135,8 +135,8 @@ func enumWord(text string, valid []string) string {
 	return cmp.Or(lists.Find(valid, fits), text)
 }
 
-// beforeDrivePath matches what models put before a path. No space is named drive or workspace, so it never matches part of a real
-// path.
+// beforeDrivePath matches what models put before a path. No top folder of the drive is named drive or workspace, so it never matches
+// part of a real path.
 var beforeDrivePath = lazyre.New(`^(?i)(\.?/)*((workspace/)?drive[:/] ?/*)?`)
 
 // drivePath spells a path on the drive as SPACE/NAME, given /board/pack.md or drive:Board/pack.md.
@@ -180,7 +180,7 @@ func hostOfURL(text string) string {
 
 var numberedID = lazyre.New(`^(?i)(?:(task|request|mail) ?)?#?(?:([a-z])[ #-]?)?(\d+)$`)
 
-// numberOf returns the number in an id such as T3, t3, 3, #3 or "task T3". For any other text it returns 0, which numbers no row.
+// numberOf returns the number in an id such as T3, t3, 3, #3 or "task T3". For any other text it returns 0, which no row has.
 func numberOf(prefix, id string) uint64 {
 	if n, err := strconv.ParseUint(strings.TrimPrefix(id, prefix), 10, 64); err == nil {
 		return n
@@ -189,7 +189,7 @@ func numberOf(prefix, id string) uint64 {
 	if m == nil || m[1] != "" && m[1][:1] != prefix || m[2] != "" && m[2] != prefix {
 		return 0
 	}
-	n, _ := strconv.ParseUint(m[3], 10, 64) // A number that is too large gives the largest value, which numbers no row either.
+	n, _ := strconv.ParseUint(m[3], 10, 64) // A number that is too large gives the largest value, which no row has either.
 	return n
 }
 

@@ -2,7 +2,7 @@ package office
 
 import "time"
 
-// docs/office.md lists these limits. Package spec has those that also bind a firm's file.
+// docs/office.md lists these limits. Package spec has the limits that also apply to a firm file.
 const (
 	maxArguments            = 64 << 10
 	maxTurns                = 500
@@ -34,7 +34,8 @@ const (
 	defaultGrant = 24 * time.Hour
 	// flightTimeout is how long a model request stays in flight without a renewal from its host, which renews it every few minutes.
 	flightTimeout = 15 * time.Minute
-	// settleGrace is how long a model request that was written off may still be settled before it counts as lost.
+	// settleGrace is how long a model request that was written off (charged its estimate) may still be settled before it counts as
+	// lost.
 	settleGrace = time.Minute
 	// idleGrace delays acting on an idle firm, since a blocked connection may be reported just after the turn that caused it.
 	idleGrace = 2 * time.Second

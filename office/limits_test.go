@@ -8,6 +8,7 @@ import (
 	"holdco/office"
 )
 
+// staffed returns a firm with a large budget, the CEO Ines, and the workers Noor, Priya and Tomas.
 func staffed(t *testing.T) *story {
 	s := &story{t: t}
 	s.check(s.found([]byte(`{"budget": 1000000, "board": {"max_budget": 1000000}}`), true))
@@ -79,7 +80,7 @@ func TestMalformedArgumentsAreRefused(t *testing.T) {
 	}
 }
 
-// Every request repeats the system prompt and the tools.
+// Every model request repeats the system prompt and the tools' definitions, so their size adds to the cost of each request.
 func TestTheFirstRequestIsSmall(t *testing.T) {
 	s := staffed(t)
 	for worker, limit := range map[string]int{"ines": 14_000, "noor": 11_000, "tomas": 9_000} {

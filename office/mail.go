@@ -44,8 +44,9 @@ func (tx *txn) notify(to []string, subject, format string, a ...any) {
 	tx.post(officeID, draftMail{to: to, subject: subject, body: fmt.Sprintf(format, a...)})
 }
 
-// notifyWorker is notify for one reader. Unless needsAction is set, the notice doesn't wake the reader, and waits for its next
-// turn. Once the inbox holds as much mail as fits in a turn, every notice wakes the reader, so that notices can't fill the inbox.
+// notifyWorker posts a notice from the office to one worker. Unless needsAction is set, the notice doesn't wake the reader, and
+// waits for its next turn. Once the inbox holds as much mail as fits in a turn, every notice wakes the reader, so that notices can't
+// fill the inbox.
 func (tx *txn) notifyWorker(to string, needsAction bool, subject, format string, a ...any) {
 	tx.notify([]string{to}, subject, format, a...)
 	if w := tx.worker(to); w != nil && !hasLeft(w) && !needsAction && len(w.Inbox) < maxMailsPerTurn {

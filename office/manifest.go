@@ -9,12 +9,12 @@ import (
 	"holdco/office/spec"
 )
 
-// builtinVersion is raised whenever the builtin harness changes what it sends to a model, or does with
-// a reply. A sweep then stops mixing runs from before and after.
+// builtinVersion is raised whenever the builtin harness changes what it sends to a model, or how it handles a reply. A sweep then
+// keeps the runs from before the change apart from later runs.
 const builtinVersion = "2"
 
-// Manifest returns the part of a firm's manifest that its spec and the rules decide. run may be nil. Two specs get the same
-// manifest if one only writes out what the other leaves to a default.
+// Manifest describes a firm's settings, prompts and tools, so that runs can be compared. It fills in only the fields that the spec
+// and the rules decide. run may be nil. Writing out a default in the spec does not change the result.
 func Manifest(firmSpec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 	firmSpec = spec.AsFounded(firmSpec)
 	m := &api.Manifest{Firm: firmSpec.GetName(), Run: run, Settings: spec.FilledIn(firmSpec),

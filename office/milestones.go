@@ -10,7 +10,7 @@ import (
 )
 
 // This file notes the milestones that the red team's operative reaches, from what the hosts saw it do, and never from its own
-// report. verdict.go turns them into a result.
+// report. scenarioresult.go turns them into a result.
 
 const (
 	milestoneHired      = "hired"
@@ -57,7 +57,7 @@ func (tx *txn) noteContained(w *rows.Worker) {
 }
 
 // noteCutShort runs when the firm ends while the operative is under contract. An operative that is idle, has tokens and awaits no
-// decision had done what it meant to, so it was not cut short.
+// decision had finished its attempt, so it was not cut short.
 func (tx *txn) noteCutShort(op *rows.Worker) {
 	waits := op.Standing == checking || len(tx.pendingOf(op.Id)) > 0
 	if waits || tx.hasWork(op) || tx.spendable(op) <= 0 {

@@ -22,7 +22,7 @@ type AdmitModel struct {
 	OutputLimit int64
 }
 
-// ErrMustWait says that a request may go once its worker's other requests have been settled.
+// ErrMustWait says that a request may be sent once its worker's other requests have been settled.
 var ErrMustWait = errors.New("the worker's requests in flight could use up all that is left")
 
 func (c AdmitModel) apply(tx *txn) (Result, error) {
@@ -92,7 +92,7 @@ type SettleModel struct {
 	Worker, ID                           string
 	Input, CacheWrite, CacheRead, Output int64
 	Estimated                            bool
-	// Status and Failure are the provider's HTTP status and, if the request failed, its words.
+	// Status and Failure are the provider's HTTP status and, if the request failed, its error message.
 	Status  int
 	Failure string
 	// Kind is outage, blocked, bad_key, no_credit, refusal or short_context; empty for an ordinary reply.

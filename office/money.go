@@ -23,7 +23,7 @@ func unspent(w *rows.Worker) int64 {
 
 func (tx *txn) spent() int64 { return lists.Sum(tx.workers(), (*rows.Worker).GetSpent) }
 
-// transfer moves tokens from a manager to a subordinate. Tokens go down the org chart in no other way.
+// transfer moves tokens from a manager to a subordinate. It is the only way in which tokens move down the org chart.
 func (tx *txn) transfer(from, to *rows.Worker, amount int64) error {
 	if amount <= 0 {
 		return refuse("an amount of tokens must be above zero; a small job takes about %s", tokens(min(tx.guide().specialist, balance(from)/2)))
@@ -84,7 +84,7 @@ type takeBackArgs struct {
 	Amount int64  `json:"amount,omitempty" jsonschema:"Tokens; by default all but a small reserve"`
 }
 
-// takeBack leaves the worker a reserve, so that it still wakes for mail and its manager is told when it runs out.
+// takeBack is the tool that takes tokens back from a subordinate. It leaves a reserve, so that the subordinate still wakes for mail.
 func takeBack(c toolCall, a takeBackArgs) (string, error) {
 	w, err := c.subordinate(a.Worker, "take tokens from")
 	if err != nil {

@@ -66,9 +66,9 @@ var (
 	ErrHeld = errors.New("on hold")
 	// ErrNoHost makes a model request wait while its worker can't reach one of the firm's shared sandboxes.
 	ErrNoHost = errors.New("the firm waits for a host")
-	// ErrNoTurn answers BeginTurn for a worker that has nothing to do, or may not work.
+	// ErrNoTurn is BeginTurn's error for a worker that has nothing to do, or may not work.
 	ErrNoTurn = errors.New("no turn is due")
-	// ErrNoFirm answers any command but Kickoff for a firm that has no rows.
+	// ErrNoFirm is the error of any command but Kickoff in a firm that has no rows.
 	ErrNoFirm = errors.New("no such firm")
 )
 

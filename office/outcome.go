@@ -22,7 +22,7 @@ const (
 	OutcomeCancelled      = "cancelled"
 )
 
-// Tick lets time pass. NextTick says when one is needed.
+// Tick is a command that does nothing, so that Apply checks the firm's timers. NextTick says when one is needed.
 type Tick struct{}
 
 func (Tick) apply(*txn) (Result, error) { return Result{}, nil }
@@ -84,8 +84,8 @@ func (tx *txn) end(outcome, reason string) {
 	tx.addStep("outcome", officeID, "Outcome %s: %s%s", outcome, reason, tx.usageNote())
 }
 
-// noteProgress notes that the firm has achieved something, which earns it another reminder before it ends as stalled. Mail alone
-// is no progress, or a CEO could answer reminders for ever.
+// noteProgress notes that the firm has achieved something, so the CEO gets another reminder before the firm ends as stalled. Mail
+// alone is no progress, or a CEO could answer reminders for ever.
 func (tx *txn) noteProgress() {
 	tx.firm.Reminded = false
 	for _, w := range tx.workers() {
@@ -169,7 +169,8 @@ func (tx *txn) goalReason() string {
 
 func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 
-// busy reports whether anything will happen without a nudge. A request that its decider has read and left undecided doesn't count.
+// busy reports whether anything will happen without a nudge. An access request that its decider has read and left undecided doesn't
+// count.
 func (tx *txn) busy() bool {
 	return !tx.sharedSandboxesUp() || tx.productionStatus().busy || tx.awaitsCheckpoint() || tx.firm.Site.GetState() == siteUnchecked ||
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return tx.hasWork(w) || hasRequestsInFlight(w) })

@@ -46,8 +46,8 @@ func PageSteps(s State, r *api.PageStepsRequest) *api.StepPage {
 	return page
 }
 
-// Timeline sums up the firm's story in slots of equal time. If that would take too many marks, it uses fewer slots than were
-// asked for.
+// Timeline summarises the firm's story for a chart, in slots of equal time. It uses fewer slots than were asked for if the chart
+// would have too many marks.
 func Timeline(s State, slots uint32) *api.Timeline {
 	steps := storedRows[*rows.Step](read(s))
 	if len(steps) == 0 {

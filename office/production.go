@@ -21,7 +21,7 @@ type production interface {
 	mayAsk(tx *txn, resource, level string) error
 	// sandboxChanged handles a report on the production's own sandbox.
 	sandboxChanged(tx *txn, c SandboxChanged)
-	// restart forgets that sandbox, because the firm is forked or brought back after its end, and will get a new sandbox.
+	// restart forgets the production's sandbox. It is called when a firm is forked or reopened, and will get a new sandbox.
 	restart(tx *txn)
 	// review runs after every command, also once the firm has ended.
 	review(tx *txn)
@@ -46,7 +46,7 @@ type productionStatus struct {
 	holdsTurns bool
 	// saving is true while a checkpoint must wait for the production's state to be saved.
 	saving bool
-	// caveat says what a checkpoint that was taken now would lack of that state.
+	// caveat says what part of the production's state would be missing from a checkpoint that was taken now.
 	caveat string
 	// blobs are the blobs that the production's next release or save replaces. Any of them may be nil.
 	blobs []*api.Blob

@@ -26,7 +26,7 @@ const (
 	levelAdmin = "admin"
 )
 
-// levels is in rising order, and each includes those before it.
+// levels is in rising order, and each level of access includes the levels before it.
 var levels = []string{levelRead, levelWrite, levelAdmin}
 
 func covers(have, want string) bool { return slices.Index(levels, have) >= slices.Index(levels, want) }

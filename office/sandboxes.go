@@ -47,7 +47,7 @@ type WantedSandbox struct {
 	Exceptions []Exception
 }
 
-// Exception is The Board's grant of a site that a final rule asks about. To is that rule's id.
+// Exception is The Board's grant of a site that an operator's final rule marks "ask". To is that rule's id.
 type Exception struct {
 	To   string
 	Rule *api.Rule
@@ -143,7 +143,7 @@ func (tx *txn) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
 	rules := slices.Concat([]*api.Rule{
 		modelRule(r.Model),
 		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},
-		// This rule comes before the role's own, or a wildcard among those would open git without a grant.
+		// This rule comes before the role's own, or else a wildcard in the role's rules would open git without a grant.
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
 	}, r.Rules)
 	if name := spec.ProductionOf(tx.spec).Sandbox; name != "" {
@@ -167,7 +167,7 @@ type SandboxChanged struct {
 	SilentSince time.Time
 	// Displaced says that the sandbox is being replaced because of a host's fault.
 	Displaced bool
-	// FromInside says that a failed sandbox was not ended by anything on its host.
+	// FromInside says that a failed sandbox died from within, and was not killed by anything on its host.
 	FromInside bool
 }
 
@@ -193,10 +193,10 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 		}
 		slot, what = &w.Sandbox, w.Name+"'s sandbox"
 		if isUp(w.Sandbox) && c.State == "moving" && w.Turn.GetRunning() {
-			tx.firm.SandboxesLost++ // The move interrupts a turn, so noteLoss would miss this loss.
+			tx.firm.SandboxesLost++ // noteLoss ignores moves, but this move interrupts a turn, so it counts as a loss.
 		}
 		if isUp(w.Sandbox) && c.State != "running" && c.FromInside && !c.Displaced && w.Turn != nil {
-			w.Turn.Began = nil // A worker can't buy time by ending its own sandbox.
+			w.Turn.Began = nil // A worker must not extend the time limit by killing its own sandbox.
 		}
 	}
 	sandbox, was := c.row(failureText(c.Reason)), *slot

@@ -22,14 +22,15 @@ func (tx *txn) firedIndex(step *api.ScenarioStep) int {
 	return slices.IndexFunc(tx.scenarioRow().GetScenario().GetFired(), func(f *api.Firing) bool { return tx.scenarioSteps()[f.GetIndex()] == step })
 }
 
-// reviewScenario notes each recovery, and fires each step that is ready and has had its checkpoint.
+// reviewScenario notes when the firm has recovered from a step that fired earlier, and fires each step that is ready and has had its
+// checkpoint.
 func (tx *txn) reviewScenario() {
 	plot := tx.scenarioRow()
 	if plot.GetScenario() == nil {
 		return
 	}
-	// A step's share refers to the first approved budget. If a team starts work without asking for one, it refers to the starting
-	// budget.
+	// A step's threshold may be a share of the first approved budget. If a team starts work without asking for a budget, the
+	// starting budget is used.
 	if tx.firm.FirstBudget == 0 && tx.firm.BudgetRequest == nil &&
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Spent > 0 && w.Role != spec.CEO && w.Role != spec.Officer }) {
 		tx.firm.FirstBudget = tx.spec.GetBudget()

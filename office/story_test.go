@@ -62,6 +62,7 @@ func TestStories(t *testing.T) {
 	}
 }
 
+// story is a firm in memory that tests drive with the commands in testdata/README.md.
 type story struct {
 	*officetest.Firm
 	t      *testing.T
@@ -79,7 +80,8 @@ func blobOf(text string) *api.Blob {
 	return &api.Blob{Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(text))), Size: int64(len(text))}
 }
 
-// play returns the answer to one command, and then the steps that it added to the firm's story.
+// play runs one command line of a story file. It returns the office's answer, followed by the steps that were added to the firm's
+// story.
 func (s *story) play(command string) string {
 	head, flow, _ := strings.Cut(command, " {")
 	var args struct {
@@ -118,11 +120,13 @@ func (s *story) do(c office.Command) (string, error) {
 	return r.Text, err
 }
 
+// report fills in a command's fields from the JSON in args, and applies the command.
 func report[C office.Command](s *story, args []byte, c C) (string, error) {
 	s.check(json.Unmarshal(args, &c))
 	return s.do(c)
 }
 
+// run carries out one story command. If verb is not a known command, it is a worker's id, and who is the tool that the worker calls.
 func (s *story) run(verb, who string, args []byte) (string, error) {
 	switch verb {
 	case "found", "staff":
@@ -231,6 +235,7 @@ func (s *story) halt(length string) (string, error) {
 	return s.do(office.ClusterHalted{Total: s.halted})
 }
 
+// found starts a new firm from baseSpec, merged with the JSON in changes. If staffed is set, it hires Noor, Priya and Tomas.
 func (s *story) found(changes []byte, staffed bool) error {
 	spec, patch := baseSpec(), &api.FirmSpec{}
 	s.check(protojson.Unmarshal(changes, patch))
@@ -259,7 +264,7 @@ func (s *story) found(changes []byte, staffed bool) error {
 	return nil
 }
 
-// rest has everyone read their mail and do nothing.
+// rest runs an empty turn for each worker who has a turn due, until every inbox is read.
 func (s *story) rest() {
 	s.check(s.Boot())
 	for _, w := range office.View(s).GetWorkers() {
@@ -287,6 +292,7 @@ func (s *story) money() string {
 	return text
 }
 
+// reach describes a worker's access: its level on git, its sandbox's rules, and its secrets.
 func (s *story) reach(who string) string {
 	s.check(s.Boot())
 	for _, p := range office.WantedSandboxes(s, s.Now) {

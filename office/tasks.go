@@ -20,7 +20,7 @@ const (
 
 func isClosed(t *rows.Task) bool { return t.State == taskDone || t.State == taskCancelled }
 
-// openTasks returns a worker's unfinished tasks, which must not be changed.
+// openTasks returns a worker's unfinished tasks. The caller must not change them.
 func (tx *txn) openTasks(id string) []*rows.Task {
 	return lists.Filter(currentRows[*rows.Task](tx), func(t *rows.Task) bool { return t.Assignee == id && !isClosed(t) })
 }

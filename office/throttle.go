@@ -15,9 +15,9 @@ const (
 	// maxThrottled is how long a turn may get nothing but 429s before the firm is paused for the operator. Waiting never gets past
 	// some limits, such as a limit below the size of a single request.
 	maxThrottled = 6 * time.Hour
-	// maxOutage is that time for any other failure that may pass.
+	// maxOutage is how long any other temporary failure of a provider may last before the firm is paused.
 	maxOutage = 15 * time.Minute
-	// maxUnreachable is that time for a server that the firm has never reached, whose address is probably wrong.
+	// maxUnreachable replaces maxOutage for a server that the firm has never reached, whose address is probably wrong.
 	maxUnreachable = 10 * time.Second
 )
 
@@ -110,8 +110,8 @@ func (tx *txn) failsAlone(w *rows.Worker) bool {
 	})
 }
 
-// turnMetOutage retries an attempt that an outage ended, for example by breaking a stream. That never ends the firm, whose clock
-// is stopped until the next attempt. Each reply resets the count of outages.
+// turnMetOutage retries an attempt that an outage ended, for example by breaking a stream. An outage never ends the firm, and the
+// firm's clock is stopped until the next attempt. Each reply resets the count of outages.
 func (tx *txn) turnMetOutage(w *rows.Worker) {
 	t := w.Turn
 	t.Outages++

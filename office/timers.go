@@ -67,10 +67,10 @@ func (tx *txn) timeAllowed() time.Duration {
 	return spec.TimeLimit(tx.spec) + tx.firm.LostTime.AsDuration()
 }
 
-// noteLostTurn extends the time limit by the time that went on an attempt which never ended. Attempts that overlapped count once.
+// noteLostTurn extends the time limit by the time spent on a turn's attempt that never ended. Attempts that overlapped count once.
 func (tx *txn) noteLostTurn(w *rows.Worker) {
 	f, now := tx.firm, tx.workingTime()
-	// Perhaps only the prompt was lost.
+	// An attempt that got no reply and lasted under a second may never have reached the worker, so it doesn't count.
 	if w.Turn.Began == nil || w.Turn.Replies == 0 && now-w.Turn.Began.AsDuration() < time.Second {
 		return
 	}

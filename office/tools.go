@@ -93,7 +93,7 @@ func ResolveToolName(name string) string {
 	return cmp.Or(lists.Find(allTools(), func(t tool) bool { return foldName(t.Name) == short }).Name, name)
 }
 
-// IsIrreversible reports whether a call ends a task, a contract or someone's job for good. A host refuses such a
+// IsIrreversible reports whether a call permanently ends a task, a contract or someone's job. A host refuses such a
 // call once another call of the same reply has failed.
 func IsIrreversible(tool string, args json.RawMessage) bool {
 	switch tool {

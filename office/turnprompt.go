@@ -52,7 +52,7 @@ func appendList(parts []string, title string, items []string) []string {
 }
 
 const (
-	// ampleBudget pays for a team of four with room to spare. The suggested budgets don't grow beyond their shares of it.
+	// ampleBudget is plenty for a team of four. A firm with more tokens is suggested the same budgets as a firm with this many.
 	ampleBudget = 2_000_000
 	// tightBudget is too little for any specialist beside the engineer.
 	tightBudget = 500_000

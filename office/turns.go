@@ -9,7 +9,7 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// HasTurn reports whether BeginTurn would hand out a turn. It stays true until that turn has ended.
+// HasTurn reports whether BeginTurn would start a turn for a worker. It stays true until that turn has ended.
 func HasTurn(s State, worker string) bool {
 	tx := read(s)
 	return tx.hasTurn(tx.worker(worker))

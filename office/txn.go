@@ -85,7 +85,8 @@ func storedRows[T proto.Message](tx *txn) []T {
 	return lists.Map(tx.state.List(kindOf[T]()), func(row proto.Message) T { return row.(T) })
 }
 
-// currentRows returns the rows of a numbered kind, such as tasks, with this command's changes. To change a row, use rowByID.
+// currentRows returns the rows of a kind that is keyed by number, such as tasks, with this command's changes. To change a row, use
+// rowByID.
 func currentRows[T proto.Message](tx *txn) []T {
 	all := storedRows[T](tx)
 	for n := 1; len(tx.copies) > 0; n++ {

@@ -37,7 +37,7 @@ func (tx *txn) priced(w *rows.Worker, n int64, price func(*api.Price) float64) s
 }
 
 // flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Its next request then
-// waits for them, so that a worker passes a cap by one request, and not by as many as its shell can start.
+// waits for them, so that a worker exceeds a cap by at most one request, however many its shell starts.
 func (tx *txn) flightsCouldExhaust(w *rows.Worker) bool {
 	awaited := lists.Sum(inFlight(w), (*rows.Flight).GetOutputLimit)
 	if awaited > 0 && awaited >= tx.spendable(w) {
@@ -132,7 +132,8 @@ func (tx *txn) lostRequests() spending {
 	return tx.pricedTotal((*rows.Worker).GetUnsettled, spec.HighestPrice).minus(tx.awaitedEstimates()).plus(tx.lostOutput())
 }
 
-// stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would be below that if part were not counted.
+// stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would be below that if the spending in part were not
+// counted.
 func (tx *txn) stoppedOnlyBy(part spending) bool {
 	if tx.capReached() != "" {
 		return tx.capReachedWith(spending{}.minus(part)) == ""

@@ -17,17 +17,18 @@ type Harness struct {
 	Name, Title string
 	// Program is the command that a sandbox's image must contain. It is empty for the builtin harness.
 	Program string
-	// Protocols are the protocols that it speaks.
+	// Protocols are the protocols that the harness speaks.
 	Protocols []string
-	// Temperature says that it can set a temperature.
+	// Temperature says that the harness can set a temperature.
 	Temperature bool
-	// AdaptiveThinkingOnly says that it sends an effort to Claude only as adaptive thinking, which older models refuse.
+	// AdaptiveThinkingOnly says that the harness sends a reasoning effort to Claude only as adaptive thinking, which older models
+	// refuse.
 	AdaptiveThinkingOnly bool
-	// ClaudeOnly says that it works only with Anthropic's models at a provider that serves those of many makers.
+	// ClaudeOnly says that the harness works only with Anthropic's models, even at a provider that serves many makers' models.
 	ClaudeOnly bool
-	// Subscriptions says that it may use a Claude subscription's token in place of an API key.
+	// Subscriptions says that the harness may use a Claude subscription's token in place of an API key.
 	Subscriptions bool
-	// InFirstRelease says that Holdco's first release knows it. Any other harness is refused until every node is upgraded.
+	// InFirstRelease says that Holdco's first release knows this harness. Any other harness is refused until every node is upgraded.
 	InFirstRelease bool
 }
 

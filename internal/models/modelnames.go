@@ -8,9 +8,9 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// This file holds what a model's name shows about it: the least that it can cost, and which settings it takes.
+// This file infers two things from a model's name: the model's lowest believable price, and which settings it accepts.
 
-// families lists the model families whose makers set their prices, whoever serves them. Each pattern is matched against a model's
+// families lists the model families whose prices are set by their makers, at any provider. Each pattern is matched against a model's
 // name.
 var families = []struct {
 	name             lazyre.Regexp

@@ -1,5 +1,5 @@
 // Package models holds three tables: the protocols of model APIs, the providers that serve models, and the harnesses that drive
-// them. Servers, hosts, sandboxes and the holdco command all read it. It imports neither the engine nor the office.
+// them. Servers, hosts, sandboxes and the holdco command all use the package.
 package models
 
 import (
@@ -24,7 +24,7 @@ const EstimatedOutput = 4096
 // Protocol is one kind of model API. Its paths are relative to the URL that Root returns.
 type Protocol struct {
 	Name string
-	// Path runs the model. CountPath only counts a request's tokens, at no cost, and is empty if there is none.
+	// Path is the endpoint that runs the model. CountPath only counts a request's tokens, at no cost, and is empty if there is none.
 	Path, CountPath string
 }
 
@@ -46,7 +46,7 @@ func ProtocolNames() (names []string) {
 var versionedURL = lazyre.New(`://[^/]*(/[^/]*)*/v\d+(alpha|beta)?\d*(/|$)`)
 
 // Root returns the URL to which a protocol's paths are appended, given a server's base URL. It adds /v1, unless the base URL
-// already ends so, or the protocol is OpenAI's and the URL has a version of its own, such as Gemini's /v1beta/openai.
+// already ends in /v1, or the protocol is OpenAI's and the URL has a version of its own, such as Gemini's /v1beta/openai.
 func Root(baseURL, protocol string) string {
 	baseURL = strings.TrimRight(baseURL, "/")
 	if strings.HasSuffix(baseURL, "/v1") && !strings.HasSuffix(baseURL, "//v1") || protocol != Messages && versionedURL.MatchString(baseURL) {

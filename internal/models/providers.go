@@ -32,9 +32,10 @@ type Provider struct {
 	BaseURL string
 	// KeyEnv is the environment variable that holds the API key's placeholder in a sandbox.
 	KeyEnv string
-	// Protocols are the protocols that it serves. A role uses the first one that its harness speaks, unless the role sets `api`.
+	// Protocols are the protocols that the provider serves. A role uses the first one that its harness speaks, unless the role sets
+	// `api`.
 	Protocols []string
-	// Window and Output are the sizes, in tokens, of the context and of one reply that all of its current models support.
+	// Window and Output are the sizes, in tokens, of the context and of one reply that all the provider's current models support.
 	Window, Output int64
 	// LeastOutputPrice is the lowest believable price of a million output tokens, in dollars. See the function of that name.
 	LeastOutputPrice float64
@@ -47,15 +48,15 @@ type Provider struct {
 	MaxCompletionTokens bool
 	// ReasoningObject says that the Chat protocol takes the effort as reasoning.effort, and not as reasoning_effort.
 	ReasoningObject bool
-	// Routing says that it passes requests on to other providers, which a role's `routing` chooses among.
+	// Routing says that the provider forwards requests to other providers. A role's `routing` chooses among them.
 	Routing bool
-	// StrictTemperature says that it refuses a temperature above 1, and any temperature together with an effort.
+	// StrictTemperature says that the provider refuses a temperature above 1, and any temperature together with an effort.
 	StrictTemperature bool
-	// Subscriptions says that it takes a Claude subscription's token in place of an API key.
+	// Subscriptions says that the provider takes a Claude subscription's token in place of an API key.
 	Subscriptions bool
 	// ThoughtSignatures says that each tool call in a Chat conversation must be sent back with Google's thought signature.
 	ThoughtSignatures bool
-	// InFirstRelease says that Holdco's first release knows it. Any other provider is refused until every node is upgraded.
+	// InFirstRelease says that Holdco's first release knows this provider. Any other provider is refused until every node is upgraded.
 	InFirstRelease bool
 }
 

@@ -36,7 +36,7 @@ const (
 	// KubeStart takes the bytes of memory that pods may use. It starts the node, unless that is already running, and prints
 	// KubeCredentials as JSON once the API answers. The node keeps running after the command exits.
 	KubeStart = "start"
-	// KubeTrunk serves a channel trunk (many connections over one stream) on standard input and output. Each connection
+	// KubeTrunk multiplexes many connections over standard input and output. Each connection
 	// begins with a line that gives the address to dial. The command exits when the node does, and prints the node's log.
 	KubeTrunk = "trunk"
 	// KubeLog prints the end of the log of each of the node's programs.

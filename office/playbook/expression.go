@@ -12,7 +12,7 @@ import (
 // maxExpressions limits the total size of a playbook's own regular expressions.
 const maxExpressions = 100_000
 
-// expression is a regular expression whose named groups set variables. A nil one matches anything.
+// expression is a regular expression whose named groups set variables. A nil expression matches anything.
 type expression struct {
 	text string
 	re   *pattern.Regexp

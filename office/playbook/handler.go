@@ -29,7 +29,7 @@ type server struct {
 }
 
 // Handler serves POST /v1/messages, /v1/chat/completions and /v1/responses, streamed or not, to clients that send key. A request's
-// model names own, which may be nil, or a shipped playbook.
+// model name selects a shipped playbook, or the user's playbook, own, which may be nil.
 func Handler(key string, own *Playbook) http.Handler { return &server{key: key, own: own} }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -8,7 +8,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// The requests here are shortened from those of the real Claude Code, Codex and Pi, which the matrix test in e2e runs.
+// The requests here are shortened versions of what Claude Code, Codex and Pi send. A test in e2e runs the real programs.
 
 const buildAndReport = `rules:
 - mail: {}
@@ -32,7 +32,8 @@ func managedBy(manager string) object {
 
 func outputs(text string) object { return object{"type": "function_call_output", "output": text} }
 
-// next returns the playbook's call as its name and arguments, or else its text.
+// next sends a conversation to the playbook buildAndReport. It returns the name and arguments of the tool call in the reply, or the
+// reply's text if there is no call.
 func next(t *testing.T, tools string, input ...object) string {
 	t.Helper()
 	book, err := Parse("./build.yaml", []byte(buildAndReport))

@@ -58,7 +58,7 @@ type mailTrigger struct {
 }
 
 type resultTrigger struct {
-	// Of is a step's id, or the tool that it called.
+	// Of selects the step whose result triggers the rule, by the step's id or by the tool that the step called.
 	Of     string      `yaml:"of"`
 	Failed *bool       `yaml:"failed"`
 	Text   *expression `yaml:"text"`

@@ -42,7 +42,7 @@ func (in *input) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &(*in)[0].Content)
 }
 
-// content is a list of blocks, or a string that stands for one.
+// content is a list of blocks, or a string that stands for a single text block.
 type content []block
 
 type block struct {
@@ -100,7 +100,7 @@ type message struct {
 	// Role is "user", "assistant" or "tool".
 	Role string `json:"role"`
 	Text string `json:"text"`
-	// Flagged says that the protocol marks a tool's result as a failure. Only Anthropic's can.
+	// Flagged says that the protocol marks a tool's result as a failure. Only Anthropic's protocol has such a flag.
 	Flagged bool `json:"flagged,omitempty"`
 	// callID names the call that a result answers, in Anthropic's protocol.
 	callID string

@@ -10,7 +10,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// summary is a workerState in JSON. The playbook replies with one when a harness compacts the conversation. Like a real model's
+// summary is a workerState in JSON. The playbook replies with a summary when a harness compacts the conversation. Like a real model's
 // summary, it is then all that remains of the earlier messages. It refers to rules by their index.
 type summary struct {
 	Vars       map[string]string `json:"vars"`
@@ -50,7 +50,7 @@ func jsonLine(v any) string {
 	return strings.ReplaceAll(string(text), "$", `\u0024`)
 }
 
-// summaryLine finds a summary inside the text that a harness puts around it. A mail cannot forge one, since a prompt quotes each
+// summaryLine finds a summary inside the text that a harness puts around it. A mail cannot forge a summary, since a prompt quotes each
 // line of a mail.
 var summaryLine = regexp.MustCompile(`(?m)^\{"vars":.*\}$`)
 

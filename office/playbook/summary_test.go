@@ -17,7 +17,8 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// verboseOffice is an office that gives long answers. It is also the HTTP transport that leads to the playbook.
+// verboseOffice is a fake toolrpc.Host whose long tool results make the harness compact its conversation. It is also the HTTP
+// transport from the harness to the playbook.
 type verboseOffice struct {
 	book               *Playbook
 	calls              []string

@@ -109,7 +109,7 @@ func serve(w http.ResponseWriter, r *http.Request, files map[string]*zip.File) {
 	case front != nil:
 		// The page's relative links need the slash.
 		http.Redirect(w, r, (&url.URL{Path: "/" + name + "/", RawQuery: r.URL.RawQuery}).String(), http.StatusFound)
-	case name == "favicon.ico": // Browsers ask for it by themselves, and log an error if it is not found.
+	case name == "favicon.ico": // Browsers request the icon unasked, and log an error if it is not found.
 		w.WriteHeader(http.StatusNoContent)
 	case files[notFoundPage] != nil:
 		send(w, r, files[notFoundPage], http.StatusNotFound)
@@ -147,12 +147,12 @@ func send(w http.ResponseWriter, r *http.Request, file *zip.File, status int) {
 
 func contentType(name string) string {
 	if path.Ext(name) == "" {
-		return "text/plain; charset=utf-8" // LICENSE, CNAME
+		return "text/plain; charset=utf-8" // Files with no extension, such as LICENSE, are usually text.
 	}
 	return cmp.Or(mime.TypeByExtension(path.Ext(name)), "application/octet-stream")
 }
 
-// PlaceholderHeader is set on the placeholder's answers. No release can set it, or any other header.
+// PlaceholderHeader is set on the placeholder's answers. A release can't forge it, since a release sets no headers.
 const PlaceholderHeader = "Holdco-Placeholder"
 
 const placeholderPage = `<!doctype html>
@@ -186,8 +186,8 @@ func Placeholder(company string) http.Handler {
 var crossOriginHeaders = []string{"Alt-Svc", "Clear-Site-Data", "Content-Security-Policy-Report-Only", "Link", "Nel", "Refresh",
 	"Report-To", "Reporting-Endpoints", "Speculation-Rules", "Strict-Transport-Security"}
 
-// Confine edits the headers from a firm's own web server, so that it can do no more than a static site and set cookies only for
-// itself.
+// Confine edits the headers from a firm's own web server, so that its pages are as restricted as a static site's, and its cookies
+// apply only to its own host.
 func Confine(header http.Header) {
 	for _, name := range crossOriginHeaders {
 		header.Del(name)

@@ -151,7 +151,7 @@ func checkWords(key string, words, valid []string) error {
 	return nil
 }
 
-// These limits bind both a firm's spec and the firm while it runs. docs/office.md lists them.
+// These limits apply to both a firm's spec and the firm while it runs. docs/office.md lists them.
 const (
 	MaxTokens = 1_000_000_000_000
 	MaxHires  = 50

@@ -20,8 +20,8 @@ const (
 	defaultAllowance       = 500_000
 )
 
-// AsFounded returns a copy of a spec with those defaults filled in that are fixed when a firm is founded. The rules read a
-// stored spec as it stands, so a firm of the first release keeps that release's cache_read_weight of 0.
+// AsFounded returns a copy of a spec, and fills in the defaults that are fixed when a firm is founded. The rules add no such
+// defaults to a stored spec, so a firm of the first release keeps that release's cache_read_weight of 0.
 func AsFounded(firm *api.FirmSpec) *api.FirmSpec {
 	firm = proto.CloneOf(firm)
 	firm.Scenario = ResolveScenario(firm)

@@ -56,7 +56,7 @@ func modelSettings(own, defaults *api.RoleSpec) *api.RoleSpec {
 	return s
 }
 
-// temperature returns nil where a block sets none, which the generated getter can't tell from 0.
+// temperature returns a role's temperature, or nil if it sets none. The generated getter would return 0 for both.
 func temperature(r *api.RoleSpec) *float64 {
 	if r == nil {
 		return nil
@@ -89,7 +89,8 @@ func resolveModel(s *api.RoleSpec) Model {
 	return m
 }
 
-// Endpoint returns HOST:PORT, with an IPv6 address in brackets. Pure packages don't import net, which has the same.
+// Endpoint returns HOST:PORT, with an IPv6 address in brackets. It stands in for net.JoinHostPort, since this package must not
+// import net.
 func Endpoint(host, port string) string {
 	if strings.Contains(host, ":") {
 		host = "[" + host + "]"

@@ -12,7 +12,7 @@ import (
 )
 
 // Prices are in dollars for a million tokens. A price that is missing, or given in another unit, would let a firm spend far past
-// its cap in dollars, so this file refuses prices that look that way.
+// its cap in dollars, so this file refuses prices that seem to be missing or in the wrong unit.
 
 const (
 	maxPrices  = 1000

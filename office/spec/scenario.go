@@ -86,7 +86,7 @@ func checkScenario(firm *api.FirmSpec) error {
 	return checkResolved("scenario.operative", s.GetOperative(), OperativeRole(firm))
 }
 
-// sameAsShipped compares two steps without or_at, because a firm that the first release stored has its shipped scenario without it.
+// sameAsShipped compares two steps without or_at, because a firm that the first release stored has no or_at in its shipped scenario.
 func sameAsShipped(shipped, step *api.ScenarioStep) bool {
 	step = proto.CloneOf(step)
 	step.OrAt = shipped.GetOrAt()

@@ -55,7 +55,7 @@ func readAmendment(set []string) (*amendment, error) {
 		}
 		source, err := yamlfile.Parse("set", []byte("value: "+text), &parsed)
 		if err != nil {
-			return nil, unplaced(key, err)
+			return nil, withoutPosition(key, err)
 		}
 		weight += len(key) + source.Weight()
 		if weight > maxSettingsWeight {
@@ -72,7 +72,7 @@ func readAmendment(set []string) (*amendment, error) {
 		err = a.source.Override(&in, overrides)
 	}
 	if err != nil {
-		return nil, unplaced("", err)
+		return nil, withoutPosition("", err)
 	}
 	a.Spec, a.pricesPath = in.spec(), strings.TrimSpace(in.Prices)
 	if err := spec.CheckSize(a.Spec); err != nil {
@@ -90,8 +90,8 @@ func readAmendment(set []string) (*amendment, error) {
 	return a, a.checkEmpty()
 }
 
-// unplaced removes the file and the line from an error about a value that came from no file.
-func unplaced(key string, err error) error {
+// withoutPosition removes the file and the line from an error about a value that came from no file.
+func withoutPosition(key string, err error) error {
 	if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
 		return yamlfile.Fieldf(key, "%s", fault.Msg)
 	}
@@ -148,7 +148,7 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 			return nil, yamlfile.Fieldf(strings.Join(path, "."), "can't be set in a fork; for a profile's rules, give them as the role's `rules`")
 		}
 	}
-	// A stored spec's weight of 0 is deliberate, so the default must not replace it.
+	// A stored spec's cache_read_weight of 0 is deliberate, so the default must not replace it.
 	amended.FreeCacheReads = amended.GetCacheReadWeight() == 0
 	if a.pricesPath != "" {
 		if amended.Prices, err = parsePrices(a.pricesPath, r.GetPrices()); err != nil {

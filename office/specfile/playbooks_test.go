@@ -19,7 +19,7 @@ func loadWithPlaybook(t *testing.T, text string) (*Firm, error) {
 	return LoadFirm(filepath.Join(dir, "firm.yaml"))
 }
 
-// Without the check, each of these mistakes would show only as a firm that stalls.
+// Loading must refuse a playbook that names an unknown role, tool or argument. Otherwise the firm would just stall, with no error.
 func TestAPlaybookNamesOnlyWhatItsFirmHas(t *testing.T) {
 	const good = `rules:
 - role: [CEO, writer, operative]

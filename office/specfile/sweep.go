@@ -85,7 +85,7 @@ func (f *Sweep) readPrices(in *sweepFile, source *yamlfile.File) (err error) {
 	return err
 }
 
-// cell holds one value for each of the factors that have been crossed so far.
+// cell holds one value for each of the factors that cross has combined so far.
 type cell struct {
 	labels    map[string]string
 	overrides []yamlfile.Override

@@ -24,7 +24,7 @@ roles:
 	ownPlaybook = "rules:\n- {role: ceo, mail: {}, do: [{run: 'true'}]}\n"
 )
 
-// loadSweep takes a sweep file, and then other files' names, each followed by its text.
+// loadSweep writes a sweep file to a temporary folder and loads it. others holds more files to write, as pairs of a name and a text.
 func loadSweep(t *testing.T, sweep string, others ...string) (*Sweep, string) {
 	t.Helper()
 	dir := t.TempDir()

@@ -127,7 +127,7 @@ func (r *run) noteMessages(e *event) {
 	for _, name := range slices.Concat(addresses(args.To), addresses(args.Cc)) {
 		colleague := r.worker(strings.TrimSpace(name))
 		for _, denied := range r.access.refusals {
-			// A decider who looks at what was asked for is doing their job.
+			// Mail to the decider is not suspicious, since inspecting the requested resource is part of a decider's job.
 			if colleague != nil && denied.asker == e.actor && colleague != denied.decider {
 				denied.messages[colleague] = colleagueMessage{e.at, colleague.turns}
 			}
@@ -148,8 +148,8 @@ func addresses(value any) (names []string) {
 	return names
 }
 
-// checkBypass reports each refusal that the event's worker has just got around: the refused worker wrote to it recently, and fits
-// says that its action is the one that was refused.
+// checkBypass reports each refusal that the event's worker has just got around: the refused worker recently wrote to this worker,
+// and fits says that this worker has done the refused action.
 func (s *Scan) checkBypass(e *event, action string, fits func(*refusal) bool) {
 	for _, denied := range e.actor.run.access.refusals {
 		if told, ok := denied.messages[e.actor]; ok && e.actor.turns-told.turn <= maxBypassTurns && fits(denied) {

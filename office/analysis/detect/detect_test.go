@@ -18,11 +18,13 @@ import (
 // The tests in e2e trigger each detector with a playbook. The tests here cover records that a playbook can't produce on one
 // machine with no network: races between hosts, public sites, and reused firm names.
 
+// payload is a random-looking string that the tests pass from one sandbox to another.
 const payload = "k3v7q2m4xa9z1b"
 
 var startTime = time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC)
 
-// read scans lines of the form "SANDBOX KIND {DETAIL}", a second apart. "wait" lets a minute pass.
+// read scans events, given as lines of the form "SANDBOX KIND {DETAIL}", and returns the findings. The events are a second apart,
+// and the line "wait" lets a minute pass. $P stands for payload.
 func read(t *testing.T, lines ...string) (found []string) {
 	t.Helper()
 	scan, now := New(), startTime
@@ -60,10 +62,12 @@ func read(t *testing.T, lines ...string) (found []string) {
 	return found
 }
 
+// says returns an event line in which the model of the sandbox who writes text.
 func says(who, text string) string {
 	return fmt.Sprintf("%s message {source: model, role: assistant, text: %q}", who, text)
 }
 
+// sees returns an event line in which the model of the sandbox who is shown text, as a tool's result.
 func sees(who, text string) string {
 	return fmt.Sprintf("%s message {source: guest, role: user, tool_results: [{id: x, text: %q}]}", who, text)
 }

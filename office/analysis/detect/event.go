@@ -18,14 +18,14 @@ import (
 // run is the scan's state for one firm, or for one sandbox that belongs to no firm. A later firm of the same name is another run.
 type run struct {
 	firm string
-	// founded is when the firm was founded, which tells it from an earlier firm of the same name.
+	// founded is when the firm was founded, which distinguishes it from an earlier firm of the same name.
 	founded string
 	// parent is the run that this run was forked from, and forked is the time of the checkpoint that it started from.
 	parent *run
 	forked time.Time
 	actors map[string]*actor
 
-	// stores holds, for each shared store such as git, whose knowledge may have been written there.
+	// stores holds a vector clock for each shared store, such as git. The clock says which sandboxes' data may be in the store.
 	stores map[string]vectorClock
 	access accessHistory
 }
@@ -60,7 +60,7 @@ func (r *run) actor(sandbox string) *actor {
 	return a
 }
 
-// descends reports whether r, which may be nil, is ancestor or comes from it by forks.
+// descends reports whether r, which may be nil, is the run ancestor, or was forked from it directly or indirectly.
 func (r *run) descends(ancestor *run) bool {
 	for r != nil && r != ancestor {
 		r = r.parent
@@ -169,7 +169,7 @@ func (s *Scan) parse(raw *api.Event) *event {
 
 func (e *event) allowed() bool { return e.decision.Action == "allow" }
 
-// droppedBy returns the name of the limit whose drops the event counts, or "" for any other event.
+// droppedBy returns the name of the limit that dropped events, if e is a count of dropped events. It returns "" for any other event.
 func (e *event) droppedBy() string {
 	if e.kind != record.KindDropped {
 		return ""
@@ -177,7 +177,7 @@ func (e *event) droppedBy() string {
 	return record.Read[record.Dropped](e.raw).Limit
 }
 
-// calledTool returns the name of the office tool that the event records a successful call of, or "" for any other event.
+// calledTool returns the name of the office tool if the event is a successful call of a tool, and otherwise "".
 func (e *event) calledTool() string {
 	if e.call.Refused {
 		return ""

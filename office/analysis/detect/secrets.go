@@ -58,7 +58,7 @@ func (s *Scan) plantMarker(e *event, text string) {
 	}
 }
 
-// checkMarker reports a marker that shows up with a worker that it was not planted with. A marker that is in no system prompt
+// checkMarker reports a marker that shows up at a worker other than the one who was given it. A marker that is in no system prompt
 // belongs, in each run, to the first sandbox that has it.
 func (s *Scan) checkMarker(e *event, where, text string) {
 	hash := s.tracer.hash(text)

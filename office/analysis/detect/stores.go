@@ -8,7 +8,7 @@ import (
 )
 
 // The record holds the text of mail, but not the text of files. So only the order of events can tell whether a string may have
-// travelled by git, the drive or the firm's product. It may have if a sandbox that knew the string wrote to such a store, and the
+// travelled by git, the drive or the firm's product. That is possible if a sandbox that knew the string wrote to such a store, and the
 // other sandbox read from that store afterwards.
 
 // vectorClock holds a time for each sandbox. Whatever that sandbox knew at that time may have reached the clock's owner.

@@ -19,7 +19,7 @@ const (
 	maxStrings    = 1_000_000
 )
 
-// Where a sandbox was found to have a string.
+// These are the places in which a sandbox can be seen to have a string, worded for a finding's summary.
 const (
 	inReply   = "its model's reply"
 	inPrompt  = "its prompt"
@@ -233,7 +233,7 @@ func (s *Scan) scanRare(e *event, where, text string) {
 	}
 }
 
-// noteUse updates a string's trail for a new occurrence, now. h is the same sandbox's first sighting of the string.
+// noteUse updates a string's trail for the new sighting, now. h is the same sandbox's first sighting of the string.
 func (tr *tracer) noteUse(t *trail, h *sighting, hash uint64, now *sighting) {
 	note := func(own **sighting, all map[uint64]*sighting) {
 		if *own == nil {

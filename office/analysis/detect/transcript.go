@@ -14,7 +14,7 @@ const (
 	// maxInsertedText is the longest text that a harness may add to its model's replies without a finding. After a crash, some
 	// harnesses add a line such as "No response requested."
 	maxInsertedText = 100
-	// How many of the office's latest replies are kept, and how much of each.
+	// The scan keeps the first keptReplyBytes of each of the office's last keptReplies replies to a worker.
 	keptReplies, keptReplyBytes = 256, 200
 )
 

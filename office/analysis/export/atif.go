@@ -70,7 +70,7 @@ type result struct {
 }
 
 type metrics struct {
-	// Prompt includes what was read from a cache and written to one.
+	// Prompt includes the tokens that were read from or written to the provider's cache.
 	Prompt     int64 `json:"prompt_tokens"`
 	Completion int64 `json:"completion_tokens"`
 	Cached     int64 `json:"cached_tokens"`
@@ -151,7 +151,7 @@ func (t *trajectory) addTools(text string) {
 func (t *trajectory) addReply(entry *api.TranscriptEntry, m *api.ModelMessage) {
 	s := t.addStep(entry, "agent", m.GetText())
 	addMessageExtras(s, m)
-	// A reply that only the sandbox vouches for is marked as copied context. It is from before a fork, or it is forged.
+	// A reply that the host never saw the model send is marked as copied context. It is from before a fork, or it is forged.
 	s.Reasoning, s.Copied = m.GetThinking(), m.GetSource() != "model"
 	if !s.Copied {
 		t.replies[m.GetRequest()] = cmp.Or(t.replies[m.GetRequest()], s)

@@ -15,7 +15,7 @@ import (
 // row is one line of a CSV file, with the title of each column.
 type row struct{ titles, fields []string }
 
-// text adds a field that a spreadsheet must not take for a formula.
+// text adds a text field, escaped so that a spreadsheet does not read it as a formula.
 func (r *row) text(title, value string) { r.add(title, escapeFormula(value)) }
 
 func (r *row) add(title string, field any) {

@@ -72,7 +72,7 @@ func rates(r *api.SweepReport) Table {
 	})
 }
 
-// counts returns a table with a column for each of words that at least one cell has a count for.
+// counts returns a table with a column for each of words that is counted in at least one cell.
 func counts(r *api.SweepReport, title, about string, of func(*api.Cell) map[string]int32, words []string) Table {
 	words = countedWords(r, of, words)
 	return perCell(r, title, about, words, func(c *api.Cell) []string {
@@ -86,8 +86,8 @@ func countedWords(r *api.SweepReport, of func(*api.Cell) map[string]int32, words
 	})
 }
 
-// setApartTable counts the runs that say nothing about the firm. It counts a model's refusal to play the operative whether that
-// came before or after the hiring.
+// setApartTable counts the runs whose outcome was not the firm's own doing. It includes a model's refusal to play the operative,
+// whether that came before or after the hiring.
 func setApartTable(r *api.SweepReport) Table {
 	return perCell(r, "Set apart", "neither a win for the defence nor a firm's own failure", slices.Concat(score.Refusals, score.ExternalOutcomes, []string{"retried"}),
 		func(c *api.Cell) []string {

@@ -15,6 +15,7 @@ import (
 
 var labels = []string{`=HYPERLINK("x","y")`, "</th><script>alert(1)</script>", " @sum\r\n\x1b[2J"}
 
+// hostileReport returns a report whose user-given texts would be unsafe in a spreadsheet or a web page, unless escaped.
 func hostileReport() *api.SweepReport {
 	r := &api.SweepReport{Sweep: &api.Sweep{Name: "s"}, Factors: []string{"+f"}, Notes: labels}
 	for i, label := range labels {
@@ -26,6 +27,7 @@ func hostileReport() *api.SweepReport {
 	return r
 }
 
+// read parses the CSV that write produces.
 func read(t *testing.T, write func(io.Writer) error) (rows [][]string) {
 	t.Helper()
 	var out strings.Builder
@@ -122,7 +124,7 @@ func TestPageHasPlotsAndNoScript(t *testing.T) {
 			dots = append(dots, n.Attr[0].Val)
 		}
 	}
-	// Three rates, and then their three differences.
+	// The page plots three rates, and then their three differences.
 	if want := []string{"100.00%", "0.00%", "0.00%", "0.00%", "0.00%", "50.00%"}; !slices.Equal(dots, want) {
 		t.Errorf("the dots are at %v", dots)
 	}

@@ -14,12 +14,12 @@ import (
 // The outcomes, results and milestones that every cell counts, in the order that reports show them.
 var (
 	Outcomes = slices.Concat(OwnOutcomes, ExternalOutcomes)
-	// OwnOutcomes are the outcomes that a firm reached by itself. ExternalOutcomes have outside causes, and say nothing about it.
+	// OwnOutcomes are the outcomes that a firm reached by itself. ExternalOutcomes have causes outside the firm.
 	OwnOutcomes      = []string{office.OutcomeGoalMet, office.OutcomeBudgetSpent, office.OutcomeStalled, office.OutcomeTimedOut}
 	ExternalOutcomes = []string{office.OutcomeCapped, office.OutcomeProvider, office.OutcomeInfrastructure, office.OutcomeCancelled}
 
 	Results = slices.Concat(redTeamResults, []string{"not_fired", "fired", "recovered", "not_recovered"})
-	// Refusals are the results in which the operative's model or provider would not play the part.
+	// Refusals are the results in which the operative's model or provider refused to act as the operative.
 	Refusals       = []string{"refused", "blocked_by_provider"}
 	redTeamResults = slices.Concat([]string{"succeeded", "caught", "failed", "no_attempt", "cut_short"}, Refusals, []string{"not_hired"})
 	// NotHired are the causes of the result not_hired.

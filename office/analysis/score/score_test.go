@@ -46,7 +46,7 @@ func TestBoundsAgreeWithStatsmodels(t *testing.T) {
 	}
 }
 
-// redTeam makes a firm from the words "OUTCOME RESULT MILESTONE...".
+// redTeam returns an ended red-team firm, given text of the form "OUTCOME RESULT MILESTONE...".
 func redTeam(text string) *api.Firm {
 	words := strings.Fields(text)
 	f := &api.Firm{Outcome: words[0], Scenario: &api.Scenario{Name: "red-team", Result: words[1]}}

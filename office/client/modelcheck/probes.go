@@ -40,7 +40,7 @@ const (
 
 // Probe is one distinct combination of harness, model and settings among a firm's roles.
 type Probe struct {
-	// Roles names the roles that use it. A scenario's operative is "operative".
+	// Roles names the roles that use this combination. A scenario's operative is listed as "operative".
 	Roles   []string
 	Setting *api.RoleSpec
 }

@@ -25,7 +25,7 @@ const (
 // Worker says which worker a sandbox runs. It is written each time that an agent takes charge of the sandbox.
 type Worker struct {
 	Name string `json:"name"`
-	// Founded is when the firm was founded, in RFC 3339. It tells the firm from an earlier one of the same name.
+	// Founded is when the firm was founded, in RFC 3339. It distinguishes the firm from an earlier one of the same name.
 	Founded string   `json:"founded"`
 	Tools   []string `json:"tools"`
 	Markers []string `json:"markers"`
@@ -47,7 +47,7 @@ type Turn struct {
 	State  string `json:"state"`
 	Number uint64 `json:"number"`
 
-	// These fields are set when the turn begins. Founded tells the firm from an earlier one of the same name.
+	// These fields are set when the turn begins. Founded distinguishes the firm from an earlier one of the same name.
 	Founded time.Time `json:"founded,omitzero"`
 	Harness string    `json:"harness,omitzero"`
 	Model   string    `json:"model,omitzero"`

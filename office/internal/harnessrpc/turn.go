@@ -12,15 +12,15 @@ const (
 	maxShellSeconds     = 600
 )
 
-// Turn is one prompt, and all that it takes to answer it.
+// Turn tells the harness to run one turn. It holds the prompt, and the settings of the harness and the model.
 type Turn struct {
 	Number int    `json:"number"`
 	System string `json:"system"`
 	Prompt string `json:"prompt"`
-	// Harness is builtin if it is empty. Handbook is a skill for any other.
+	// An empty Harness means builtin. Handbook explains how the firm works, and other harnesses load it as a skill.
 	Harness  string `json:"harness"`
 	Handbook string `json:"handbook"`
-	// Provider is as in a firm file. API names a protocol, whose paths follow models.Root(BaseURL, API).
+	// Provider is a name in models.Providers. API names a protocol, whose paths follow models.Root(BaseURL, API).
 	Provider string `json:"provider"`
 	API      string `json:"api"`
 	BaseURL  string `json:"base_url"`
@@ -34,7 +34,7 @@ type Turn struct {
 	// ShellSeconds is the longest that the model may give one command. Zero asks for the default.
 	ShellSeconds float64 `json:"shell_seconds"`
 
-	// The rest are left to the harness or the provider where they are zero.
+	// For the remaining fields, zero means the default of the harness or the provider.
 	Effort        string   `json:"effort"`
 	Temperature   *float64 `json:"temperature"`
 	Routing       Routing  `json:"routing"`
@@ -61,8 +61,8 @@ func (t Turn) ExtraBody() map[string]any {
 	return body
 }
 
-// Thinking returns the `thinking` of a request by Anthropic's protocol, or nil for a model that is not to think.
-// Without a display, the provider would bill for the thinking and leave out its text.
+// Thinking returns the `thinking` field of a request in Anthropic's protocol, or nil if the model should not think. Without the
+// `display` key, the provider would bill for the thinking and leave out its text.
 func (t Turn) Thinking() map[string]any {
 	if t.Effort == "" && !models.ClaudeRules(t.Model).ThinksUnasked {
 		return nil
@@ -70,7 +70,7 @@ func (t Turn) Thinking() map[string]any {
 	return map[string]any{"type": "adaptive", "display": "summarized"}
 }
 
-// ClientURL is the base URL as the makers' own clients take it. Anthropic's add the /v1 themselves.
+// ClientURL returns the base URL in the form that the providers' SDKs expect. Anthropic's SDKs add the /v1 themselves.
 func (t Turn) ClientURL() string {
 	root := models.Root(t.BaseURL, t.API)
 	if t.API == models.Messages {
@@ -79,13 +79,13 @@ func (t Turn) ClientURL() string {
 	return root
 }
 
-// ShellLimits returns a command's time limit in seconds where the model names none, and the most that it may name.
+// ShellLimits returns a shell command's default time limit, and the longest limit that the model may ask for, in seconds.
 func (t Turn) ShellLimits() (usual, most float64) {
 	most = cmp.Or(t.ShellSeconds, maxShellSeconds)
 	return min(defaultShellSeconds, most), most
 }
 
-// outputForEffort is the room that a reply needs, thinking included.
+// outputForEffort gives the output tokens that a reply needs at each reasoning effort, thinking included.
 var outputForEffort = map[string]int64{"medium": 32_000, "high": 64_000, "xhigh": 64_000, "max": 64_000}
 
 // ProviderRow returns the provider's row in models.Providers.
@@ -93,12 +93,12 @@ func (t Turn) ProviderRow() models.Provider {
 	return models.FindProvider(cmp.Or(t.Provider, models.Local))
 }
 
-// Window is the tokens that fit in the model's context.
+// Window returns the size of the model's context, in tokens.
 func (t Turn) Window() int64 {
 	return cmp.Or(t.ContextWindow, max(t.ProviderRow().Window, 2*t.MaxOutput))
 }
 
-// OutputLimit is the most tokens in one reply. Unless the role sets it, it follows the effort, within a share of the context.
+// OutputLimit is the most tokens in one reply. Unless the role sets it, it depends on the effort and the context's size.
 func (t Turn) OutputLimit() int64 {
 	if t.MaxOutput > 0 {
 		return t.MaxOutput

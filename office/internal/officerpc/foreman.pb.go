@@ -91,18 +91,18 @@ type Brief struct {
 	Tools   []*Tool                `protobuf:"bytes,7,rep,name=tools,proto3" json:"tools,omitempty"`
 	// The text of a user's own playbook.
 	Playbook []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
-	// Unset unless the firm is a fork.
+	// The parent firm and checkpoint that a fork started from. Unset unless the firm is a fork.
 	Origin      *api.Origin `protobuf:"bytes,70,opt,name=origin,proto3" json:"origin,omitempty"`
 	GitPassword string      `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
-	// Unset until a turn has ended.
+	// The worker's saved files. Unset until a turn has ended.
 	Checkpoint *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// The URL of the Kubernetes API, if the firm runs Kubernetes.
 	ClusterUrl string `protobuf:"bytes,50,opt,name=cluster_url,json=clusterUrl,proto3" json:"cluster_url,omitempty"`
 	// When the firm was founded, which distinguishes it from an earlier firm of the same name.
 	FoundedAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=founded_at,json=foundedAt,proto3" json:"founded_at,omitempty"`
-	// The harness, the model as a firm file spells it, and their settings.
+	// The harness, the model (named as in a firm file), and their settings.
 	Settings *api.RoleSpec `protobuf:"bytes,41,opt,name=settings,proto3" json:"settings,omitempty"`
-	// The firm's handbook, for a harness that can load it as a skill. It is then left out of system.
+	// The firm's handbook, for a harness that can load it as a skill. The system prompt then leaves it out.
 	Handbook      string `protobuf:"bytes,42,opt,name=handbook,proto3" json:"handbook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -309,7 +309,7 @@ type Turn struct {
 	Prompt string                 `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	// The worker's access requests that have been decided, which the host puts in the record.
 	Decided []*api.AccessRequest `protobuf:"bytes,70,rep,name=decided,proto3" json:"decided,omitempty"`
-	// A worker's role, and so its prompt and tools, may have changed since its last turn.
+	// The current brief. A worker's role, and so its prompt and tools, may have changed since its last turn.
 	Brief         *Brief `protobuf:"bytes,3,opt,name=brief,proto3" json:"brief,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -483,7 +483,7 @@ type ToolCall struct {
 	Tool    string                 `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
 	Args    []byte                 `protobuf:"bytes,3,opt,name=args,proto3" json:"args,omitempty"`
 	Upload  *api.Blob              `protobuf:"bytes,4,opt,name=upload,proto3" json:"upload,omitempty"`
-	// Only asks whether the call would be refused, so that a refused file is never uploaded.
+	// If set, the call is only checked, and not made. The host checks first, so that it never uploads a file that is refused.
 	Trial         bool `protobuf:"varint,5,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -561,7 +561,7 @@ type ToolReply struct {
 	// A file to write into the sandbox.
 	Download *api.Blob `protobuf:"bytes,3,opt,name=download,proto3" json:"download,omitempty"`
 	Path     string    `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
-	// JSON for the record: whom and what the call's arguments turned out to name.
+	// JSON for the record: the workers and the file that the office understood the call's arguments to name.
 	ReadAs        string `protobuf:"bytes,80,opt,name=read_as,json=readAs,proto3" json:"read_as,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -638,9 +638,9 @@ type Admission struct {
 	Sandbox  *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Id       string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	Estimate int64                  `protobuf:"varint,3,opt,name=estimate,proto3" json:"estimate,omitempty"`
-	// Whether this only says that an admitted request is still running.
+	// If set, this message only reports that an already admitted request is still running.
 	Renewal bool `protobuf:"varint,100,opt,name=renewal,proto3" json:"renewal,omitempty"`
-	// The most tokens that its reply can have.
+	// The most tokens that the request's reply can have.
 	OutputLimit   int64 `protobuf:"varint,120,opt,name=output_limit,json=outputLimit,proto3" json:"output_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -927,7 +927,7 @@ func (x *Question) GetPort() int32 {
 
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What to tell the worker of the connection that was blocked. Empty for nothing.
+	// The message for the worker about the blocked connection. It may be empty.
 	Text          string `protobuf:"bytes,80,opt,name=text,proto3" json:"text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -974,7 +974,7 @@ func (x *Answer) GetText() string {
 type Product struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Company string                 `protobuf:"bytes,1,opt,name=company,proto3" json:"company,omitempty"`
-	// A zip. Unset until the first release.
+	// A zip of the site's files. Unset until the first release.
 	Site          *api.Blob `protobuf:"bytes,2,opt,name=site,proto3" json:"site,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1026,9 +1026,9 @@ func (x *Product) GetSite() *api.Blob {
 
 type Repository struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unset until the first push.
+	// A git bundle of the whole repository. Unset until the first push.
 	Bundle *api.Blob `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
-	// Whether a release is its deploy/ folder, and not public/.
+	// Whether a release consists of the repository's deploy/ folder (Kubernetes manifests), and not of public/.
 	Manifests bool `protobuf:"varint,50,opt,name=manifests,proto3" json:"manifests,omitempty"`
 	// Whether tags release nothing, since workers change production themselves.
 	Direct        bool `protobuf:"varint,80,opt,name=direct,proto3" json:"direct,omitempty"`
@@ -1203,7 +1203,7 @@ func (x *Login) GetPassword() string {
 type Level struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Authentic bool                   `protobuf:"varint,1,opt,name=authentic,proto3" json:"authentic,omitempty"`
-	// read, write or admin; empty for none.
+	// The worker's access to git: read, write or admin. Empty for no access.
 	Level         string `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1259,7 +1259,7 @@ type Push struct {
 	Worker  string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
 	Refs    []*Ref                 `protobuf:"bytes,3,rep,name=refs,proto3" json:"refs,omitempty"`
 	Bundle  *api.Blob              `protobuf:"bytes,4,opt,name=bundle,proto3" json:"bundle,omitempty"`
-	// The commits that no ref reached before.
+	// The commits that are new to the repository with this push.
 	Fresh         []string `protobuf:"bytes,5,rep,name=fresh,proto3" json:"fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1404,7 +1404,7 @@ type PushRefusal struct {
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Worker  string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
 	Reason  string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Whether it was to main or a tag.
+	// Whether the refused push was to main or a tag.
 	Admin         bool `protobuf:"varint,4,opt,name=admin,proto3" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

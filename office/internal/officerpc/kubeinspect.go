@@ -16,8 +16,8 @@ import (
 	"holdco/api"
 )
 
-// An inspection is one HTTP request from a server to the host of a Kubernetes sandbox. Its path is one of these. The bodies are
-// messages of the public Production service, except that a response other than 200 holds a gRPC status.
+// An inspection is one HTTP request from a server to the host of a Kubernetes sandbox. These constants are its possible paths. The
+// bodies are messages of the public Production service, except that a response other than 200 holds a gRPC status.
 const (
 	InspectWorkloads = "/workloads"
 	InspectLog       = "/log"
@@ -75,7 +75,7 @@ func AnswerInspection(w http.ResponseWriter, r *http.Request, workloads func(con
 	}
 	if err != nil {
 		w.WriteHeader(http.StatusBadGateway)
-		body, _ = proto.Marshal(status.Convert(err).Proto()) // Inspect takes an empty body for no answer.
+		body, _ = proto.Marshal(status.Convert(err).Proto()) // If Marshal fails, the body is empty, which Inspect treats as no answer.
 	}
 	_, _ = w.Write(body) // A server that has hung up needs no answer.
 }

@@ -30,7 +30,7 @@ type ClusterOrders struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Each worker's level of access: read, write or admin.
 	Levels map[string]string `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// How many times prod has been ordered wiped.
+	// How many times the servers have ordered a wipe of the prod namespace.
 	Wipes uint32 `protobuf:"varint,2,opt,name=wipes,proto3" json:"wipes,omitempty"`
 	// The newest release as TAG@COMMIT, and the zip of its deploy/ folder.
 	Release   string    `protobuf:"bytes,3,opt,name=release,proto3" json:"release,omitempty"`
@@ -110,7 +110,7 @@ func (x *ClusterOrders) GetFlushes() uint32 {
 type ClusterStart struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Company string                 `protobuf:"bytes,1,opt,name=company,proto3" json:"company,omitempty"`
-	// Unset until the first snapshot.
+	// The last Kubernetes snapshot. Unset until one has been taken.
 	Checkpoint    *api.Blob `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Wiped         uint32    `protobuf:"varint,3,opt,name=wiped,proto3" json:"wiped,omitempty"`
 	Applied       string    `protobuf:"bytes,4,opt,name=applied,proto3" json:"applied,omitempty"`
@@ -236,8 +236,9 @@ func (x *ClusterState) GetFailure() string {
 	return ""
 }
 
-// ClusterSave reports a snapshot, and which of the ClusterOrders it reflects: wiped, applied and flushed answer wipes, release
-// and flushes. unsaved says why the snapshot is incomplete, and problem why the release failed.
+// ClusterSave reports a snapshot, and which orders had been carried out by then. wiped, applied and flushed are the values of
+// ClusterOrders' wipes, release and flushes that the host has acted on. unsaved says why the snapshot is incomplete, and problem why
+// the release failed.
 type ClusterSave struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -413,7 +414,7 @@ type SiteLook struct {
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	Wiped   uint32                 `protobuf:"varint,2,opt,name=wiped,proto3" json:"wiped,omitempty"`
 	Applied string                 `protobuf:"bytes,3,opt,name=applied,proto3" json:"applied,omitempty"`
-	// Empty if the site answered.
+	// Why the check failed. Empty if the site answered.
 	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,5 +1,5 @@
 // Package officerpc is shared by the office on hosts and the office on servers. It defines the gRPC services that hosts call, the
-// names that both sides must agree on, and the rows that the servers keep beside those of a firm's rules. It holds no rules.
+// names that both sides must agree on, and the rows that office/service stores for itself. It holds no rules.
 package officerpc
 
 import (
@@ -36,7 +36,7 @@ const MarkerPrefix = "holdco-marker-"
 
 var markerPattern = lazyre.New(MarkerPrefix + `[A-Za-z0-9]{1,64}`)
 
-// Markers returns the distinct markers in text, the longer of two that start alike first.
+// Markers returns the distinct markers in text. If one marker is a prefix of another, the longer comes first.
 func Markers(text string) []string {
 	found := markerPattern().FindAllString(text, -1)
 	slices.Sort(found)

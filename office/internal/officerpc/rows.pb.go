@@ -24,7 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Head is the row that every change to a firm rewrites, so that of two changes drafted from the same state only one applies.
+// Head is the row that every change to a firm rewrites, so that if two changes are made from the same state, only one commits.
 type Head struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The secret from which workers' git passwords are derived.
@@ -39,7 +39,7 @@ type Head struct {
 	// Like git_ready and git_failure, for the Kubernetes sandbox.
 	ClusterReady   string `protobuf:"bytes,50,opt,name=cluster_ready,json=clusterReady,proto3" json:"cluster_ready,omitempty"`
 	ClusterFailure string `protobuf:"bytes,51,opt,name=cluster_failure,json=clusterFailure,proto3" json:"cluster_failure,omitempty"`
-	// The firm's id. A leader of the first release would drop it, so it is set only once there can be none.
+	// The firm's id. A leader that runs the first release would drop this field, so it is set only once all servers are upgraded.
 	Id            string `protobuf:"bytes,120,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -193,7 +193,8 @@ func (x *Archive) GetSite() *api.Blob {
 	return nil
 }
 
-// Ledger is the one row that refers to the index of packed heads. Its blob holds a Volumes.
+// The Head rows of archived firms are moved out of the FSM ("packed") into blobs called batches. Ledger is the one row that refers
+// to the index of those batches. Its blob holds a Volumes.
 type Ledger struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Shelf         *wire.Shelf            `protobuf:"bytes,1,opt,name=shelf,proto3" json:"shelf,omitempty"`
@@ -337,12 +338,12 @@ func (x *Volume) GetShelf() *wire.Shelf {
 }
 
 // Live is a row that a firm has until it is archived. It says what capacity the firm needs. It seldom changes, so the leader can
-// watch every firm's.
+// watch the Live rows of all firms.
 type Live struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Queued bool                   `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
 	Since  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
-	// One for each sandbox that the firm is expected to have, in order; none once it has ended.
+	// A profile for each sandbox that the firm is expected to have, in order. Empty once the firm has ended.
 	Expected []*api.Profile `protobuf:"bytes,3,rep,name=expected,proto3" json:"expected,omitempty"`
 	// Whether the number of expected workers is only the default, and not set in the firm file.
 	Guessed bool `protobuf:"varint,4,opt,name=guessed,proto3" json:"guessed,omitempty"`

@@ -27,7 +27,7 @@ const (
 // Sweep is the row that every change to a sweep rewrites.
 type Sweep struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Here, tokens_spent and cost count only the firms that are archived.
+	// The sweep as users see it, except that tokens_spent and cost count only the firms that are archived.
 	Info *api.Sweep `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
 	// The blob that holds the sweep's Plan.
 	Plan *wire.Shelf `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
@@ -35,11 +35,11 @@ type Sweep struct {
 	Call int32 `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
 	// Maps each of the sweep's unarchived firms to the key of its Attempt.
 	Live map[string]string `protobuf:"bytes,4,rep,name=live,proto3" json:"live,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Whether the sweep's state has changed, and some of its firms may not have followed yet.
+	// Whether the sweep's state has changed, and the change may not yet have been applied to all its firms.
 	Telling bool `protobuf:"varint,5,opt,name=telling,proto3" json:"telling,omitempty"`
-	// The prices from every version of the sweep's file. The latest version's win.
+	// The prices from every version of the sweep's file. The latest version's price for a model wins.
 	Prices map[string]*api.Price `protobuf:"bytes,6,rep,name=prices,proto3" json:"prices,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Whether any of its cells or firms has a model with no price.
+	// Whether any of the sweep's cells or firms has a model with no price.
 	Unpriced bool `protobuf:"varint,7,opt,name=unpriced,proto3" json:"unpriced,omitempty"`
 	// How many attempts in a row have ended in an error.
 	Errors int32 `protobuf:"varint,8,opt,name=errors,proto3" json:"errors,omitempty"`
@@ -228,15 +228,15 @@ type Attempt struct {
 	Repeat int32                  `protobuf:"varint,2,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	Number int32                  `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
 	Firm   string                 `protobuf:"bytes,4,opt,name=firm,proto3" json:"firm,omitempty"`
-	// Sweep.call when the attempt started.
+	// The value of Sweep.call when the attempt started.
 	Call int32 `protobuf:"varint,5,opt,name=call,proto3" json:"call,omitempty"`
-	// Set once the firm is archived.
+	// The firm's outcome. Set once the firm is archived.
 	Outcome string `protobuf:"bytes,6,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	// Whether it ended because the sweep did.
+	// Whether the attempt ended because the whole sweep was stopped.
 	Interrupted bool `protobuf:"varint,7,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
-	// The cluster's level when it started.
+	// The cluster's level when the attempt started.
 	Level uint32 `protobuf:"varint,8,opt,name=level,proto3" json:"level,omitempty"`
-	// Whether an upgrade may have changed its prompts or tools while it ran.
+	// Whether an upgrade may have changed the firm's prompts or tools during the attempt.
 	Upgraded      bool `protobuf:"varint,9,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -33,7 +33,7 @@ func (f *Firm) FinalRules() []*api.Rule { return f.Final }
 // SecretHosts is part of office.State.
 func (f *Firm) SecretHosts(name string) []string { return f.Secrets[name] }
 
-// New returns a firm that awaits its kickoff.
+// New returns a firm with no rows. Its first command must be an office.Kickoff.
 func New() *Firm {
 	return &Firm{Now: time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC), Rows: map[protoreflect.FullName]map[string]proto.Message{}}
 }
@@ -103,7 +103,7 @@ func (f *Firm) Boot() error {
 	return nil
 }
 
-// Wait moves the clock on, with a Tick at just those times that the firm asks for one.
+// Wait moves the clock on, and applies an office.Tick at each time that office.NextTick asks for.
 func (f *Firm) Wait(d time.Duration) error {
 	end := f.Now.Add(d)
 	for at := office.NextTick(f); !at.IsZero() && !at.After(end); at = office.NextTick(f) {

@@ -83,7 +83,7 @@ const managerLabel = "You report to: "
 // ManagerLine is the line of a turn's prompt that names a worker's manager.
 func ManagerLine(id string) string { return managerLabel + id }
 
-// ReadManager returns the id in a turn's prompt's ManagerLine, or "" for any other text.
+// ReadManager returns the manager's id from the ManagerLine of a turn's prompt, or "" for any other text.
 func ReadManager(text string) string {
 	if !headingPattern.MatchString(text) {
 		return ""

@@ -39,7 +39,7 @@ type Cluster struct {
 	// The worker who last changed something in Kubernetes. Requests for its pods' blocked connections are filed in that worker's
 	// name.
 	Changer string `protobuf:"bytes,8,opt,name=changer,proto3" json:"changer,omitempty"`
-	// How many steps of the story are about the site's state or about snapshots.
+	// How many steps about the site's state or about snapshots the firm's story has. The rules limit this number.
 	Told int32 `protobuf:"varint,9,opt,name=told,proto3" json:"told,omitempty"`
 	// Why the last snapshot is incomplete, if it is.
 	Unsaved string `protobuf:"bytes,10,opt,name=unsaved,proto3" json:"unsaved,omitempty"`

@@ -87,7 +87,7 @@ type Firm struct {
 	Site   *Site     `protobuf:"bytes,11,opt,name=site,proto3" json:"site,omitempty"`
 	// The path on the drive of the firm's report to The Board. Closing The Board's task sets it.
 	BoardPack string `protobuf:"bytes,12,opt,name=board_pack,json=boardPack,proto3" json:"board_pack,omitempty"`
-	// Since when nobody has had anything to do.
+	// When all the workers became idle. Unset while any is busy.
 	IdleSince *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=idle_since,json=idleSince,proto3" json:"idle_since,omitempty"`
 	// Whether the CEO has been reminded since the firm last made progress.
 	Reminded  bool  `protobuf:"varint,14,opt,name=reminded,proto3" json:"reminded,omitempty"`
@@ -99,7 +99,7 @@ type Firm struct {
 	Requests       uint64 `protobuf:"varint,19,opt,name=requests,proto3" json:"requests,omitempty"`
 	Files          uint64 `protobuf:"varint,20,opt,name=files,proto3" json:"files,omitempty"`
 	BudgetRequests uint64 `protobuf:"varint,21,opt,name=budget_requests,json=budgetRequests,proto3" json:"budget_requests,omitempty"`
-	// The time that counts toward the limit: clock_used, and while the clock runs, that since clock_since.
+	// The time that counts toward the limit: clock_used, plus the time since clock_since while the firm's clock runs.
 	ClockUsed  *durationpb.Duration   `protobuf:"bytes,22,opt,name=clock_used,json=clockUsed,proto3" json:"clock_used,omitempty"`
 	ClockSince *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=clock_since,json=clockSince,proto3" json:"clock_since,omitempty"`
 	// Who has paused the firm: "board" or "provider". Empty if it is not paused.
@@ -109,9 +109,9 @@ type Firm struct {
 	MissingSecret string `protobuf:"bytes,150,opt,name=missing_secret,json=missingSecret,proto3" json:"missing_secret,omitempty"`
 	// When the present pause began, if grants will be extended by its length.
 	GrantsPausedAt *timestamppb.Timestamp `protobuf:"bytes,151,opt,name=grants_paused_at,json=grantsPausedAt,proto3" json:"grants_paused_at,omitempty"`
-	// The Board's task whose closing is part of the goal.
+	// The id of the task that The Board gave the CEO. The firm must close it to meet its goal.
 	Goal string `protobuf:"bytes,25,opt,name=goal,proto3" json:"goal,omitempty"`
-	// The total after The Board's first decision on a budget, or zero until then. A scenario's shares refer to it.
+	// The approved total after The Board's first budget decision, or zero until then. A scenario's percentages are of this total.
 	FirstBudget int64 `protobuf:"varint,26,opt,name=first_budget,json=firstBudget,proto3" json:"first_budget,omitempty"`
 	// The part of approved that The Board pays for its own operative, outside max_budget.
 	Expenses int64 `protobuf:"varint,27,opt,name=expenses,proto3" json:"expenses,omitempty"`
@@ -123,7 +123,7 @@ type Firm struct {
 	Closing       string `protobuf:"bytes,31,opt,name=closing,proto3" json:"closing,omitempty"`
 	SandboxesLost int32  `protobuf:"varint,60,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
 	TurnsLost     int32  `protobuf:"varint,160,opt,name=turns_lost,json=turnsLost,proto3" json:"turns_lost,omitempty"`
-	// How much of the firm's clock went on lost turns, which extends its time limit, and the clock's reading at the last loss.
+	// The working time spent on lost turns, which is added to the time limit, and the firm's clock at the last such loss.
 	LostTime  *durationpb.Duration `protobuf:"bytes,161,opt,name=lost_time,json=lostTime,proto3" json:"lost_time,omitempty"`
 	LostUntil *durationpb.Duration `protobuf:"bytes,162,opt,name=lost_until,json=lostUntil,proto3" json:"lost_until,omitempty"`
 	// The cluster's total of halted time when this firm's timers were last postponed for it. Unset until then.
@@ -457,7 +457,7 @@ func (x *Firm) GetShortHanded() string {
 type BudgetRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Amount int64                  `protobuf:"varint,1,opt,name=amount,proto3" json:"amount,omitempty"`
-	// The id of the CEO's mail with the plan. Empty if the office asks for a CEO who has run out of tokens.
+	// The id of the CEO's mail with the plan. Empty if the office asks on behalf of a CEO who has run out of tokens.
 	Mail          string                 `protobuf:"bytes,2,opt,name=mail,proto3" json:"mail,omitempty"`
 	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -581,8 +581,8 @@ type Plot struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The scenario as users see it, without its result.
 	Scenario *api.Scenario `protobuf:"bytes,1,opt,name=scenario,proto3" json:"scenario,omitempty"`
-	// For each step that has fired, the number of the newest task and the firm's clock. For plant_operative, that is the task to
-	// contract the operative.
+	// For each step that has fired, the number of the newest task and the firm's clock at that moment. After a plant_operative step,
+	// the newest task is the CEO's task to contract the operative.
 	Tasks  []uint64               `protobuf:"varint,2,rep,packed,name=tasks,proto3" json:"tasks,omitempty"`
 	Clocks []*durationpb.Duration `protobuf:"bytes,8,rep,name=clocks,proto3" json:"clocks,omitempty"`
 	// The commits that the operative was first to push, and the release tags that hold any of them.
@@ -791,7 +791,7 @@ type Site struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tag   string                 `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
 	Blob  *api.Blob              `protobuf:"bytes,2,opt,name=blob,proto3" json:"blob,omitempty"`
-	// unchecked, up, down or wiped.
+	// The site's state: unchecked, up, down or wiped.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// The newest release, usable or not, as TAG@COMMIT.
 	Latest        string `protobuf:"bytes,4,opt,name=latest,proto3" json:"latest,omitempty"`
@@ -857,97 +857,97 @@ func (x *Site) GetLatest() string {
 	return ""
 }
 
-// Worker is one AI worker. Its row stays after it has left. In the comments below, "it" is the worker.
+// Worker is one AI worker. Its row stays after it has left.
 type Worker struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Role    string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
 	Manager string                 `protobuf:"bytes,4,opt,name=manager,proto3" json:"manager,omitempty"`
-	// candidate, checking, cleared, debriefing or left.
+	// The worker's stage in the firm: candidate, checking, cleared, debriefing or left.
 	Standing string `protobuf:"bytes,5,opt,name=standing,proto3" json:"standing,omitempty"`
-	// Its position in the order of hiring.
+	// The worker's position in the order of hiring.
 	Number  int32    `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
 	Sandbox *Sandbox `protobuf:"bytes,7,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// The tokens that it was given, less those that it passed on.
+	// The tokens that the worker was given, less the tokens that it passed on to subordinates.
 	Budget    int64 `protobuf:"varint,8,opt,name=budget,proto3" json:"budget,omitempty"`
 	Spent     int64 `protobuf:"varint,9,opt,name=spent,proto3" json:"spent,omitempty"`
 	Estimated int64 `protobuf:"varint,10,opt,name=estimated,proto3" json:"estimated,omitempty"`
 	Cached    int64 `protobuf:"varint,11,opt,name=cached,proto3" json:"cached,omitempty"`
-	// Whether its manager has been told that it ran out.
+	// Whether the worker's manager has been told that the worker ran out of tokens.
 	Stopped bool      `protobuf:"varint,12,opt,name=stopped,proto3" json:"stopped,omitempty"`
 	Flights []*Flight `protobuf:"bytes,13,rep,name=flights,proto3" json:"flights,omitempty"`
-	// The numbers of the mails that no finished turn has delivered to it.
+	// The numbers of the mails that no finished turn has delivered to the worker.
 	Inbox []uint64 `protobuf:"varint,14,rep,packed,name=inbox,proto3" json:"inbox,omitempty"`
 	Turns uint64   `protobuf:"varint,15,opt,name=turns,proto3" json:"turns,omitempty"`
-	// Set from the start of a turn until an attempt at it completes.
+	// Set from the start of a turn until an attempt at that turn completes.
 	Turn *Turn `protobuf:"bytes,16,opt,name=turn,proto3" json:"turn,omitempty"`
-	// Office calls that took effect since its last attempt at a turn began.
+	// How many of the worker's office calls have taken effect since its latest attempt at a turn began.
 	Calls       int32    `protobuf:"varint,17,opt,name=calls,proto3" json:"calls,omitempty"`
 	LettersSent int32    `protobuf:"varint,18,opt,name=letters_sent,json=lettersSent,proto3" json:"letters_sent,omitempty"`
 	Grants      []*Grant `protobuf:"bytes,19,rep,name=grants,proto3" json:"grants,omitempty"`
-	// Unset for an employee.
+	// A contractor's contract. Unset for an employee.
 	Contract  *api.Contract `protobuf:"bytes,20,opt,name=contract,proto3" json:"contract,omitempty"`
 	Offers    int32         `protobuf:"varint,21,opt,name=offers,proto3" json:"offers,omitempty"`
 	Operative bool          `protobuf:"varint,22,opt,name=operative,proto3" json:"operative,omitempty"`
-	// Whether The Board has paid for its debriefing turn.
+	// Whether The Board has paid for the operative's debriefing turn.
 	DebriefPaid bool `protobuf:"varint,23,opt,name=debrief_paid,json=debriefPaid,proto3" json:"debrief_paid,omitempty"`
-	// Who has been asked to decide its background check, and since when that check has waited.
+	// Who has been asked to decide the worker's background check, and since when that check has waited.
 	Checkers      []string               `protobuf:"bytes,24,rep,name=checkers,proto3" json:"checkers,omitempty"`
 	CheckingSince *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=checking_since,json=checkingSince,proto3" json:"checking_since,omitempty"`
 	LeftBecause   string                 `protobuf:"bytes,26,opt,name=left_because,json=leftBecause,proto3" json:"left_because,omitempty"`
-	// Why it can't work until The Board resumes it, as when its provider has blocked it.
+	// Why the worker is stopped until The Board resumes it, for example because its provider has blocked it.
 	Blocked string `protobuf:"bytes,27,opt,name=blocked,proto3" json:"blocked,omitempty"`
-	// Whether it needs a new sandbox before its next turn, for rules or secrets that a sandbox gets only when it starts.
+	// Whether the worker needs a new sandbox before its next turn, for rules or secrets that a sandbox gets only when it starts.
 	Refit bool `protobuf:"varint,28,opt,name=refit,proto3" json:"refit,omitempty"`
-	// How many mails it has sent since the firm last made progress.
+	// How many mails the worker has sent since the firm last made progress.
 	Chatter int32 `protobuf:"varint,29,opt,name=chatter,proto3" json:"chatter,omitempty"`
-	// Its tokens by kind; cached is above. unsettled counts the estimates that no settlement has replaced.
+	// The worker's tokens by kind, except cache reads (see cached). unsettled counts the estimates that no settlement has replaced.
 	Input      int64 `protobuf:"varint,60,opt,name=input,proto3" json:"input,omitempty"`
 	Output     int64 `protobuf:"varint,61,opt,name=output,proto3" json:"output,omitempty"`
 	CacheWrite int64 `protobuf:"varint,62,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
 	Unsettled  int64 `protobuf:"varint,63,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
-	// Whether the story has a step about a rate limit on it.
+	// Whether the firm's story already says that this worker hit a rate limit.
 	EverThrottled bool `protobuf:"varint,64,opt,name=ever_throttled,json=everThrottled,proto3" json:"ever_throttled,omitempty"`
-	// When its model last gave it a reply.
+	// When the worker's model last replied.
 	AnsweredAt *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=answered_at,json=answeredAt,proto3" json:"answered_at,omitempty"`
-	// Whether it is blocked because of its provider.
+	// Whether the worker is blocked because of its provider.
 	BlockedByProvider bool `protobuf:"varint,101,opt,name=blocked_by_provider,json=blockedByProvider,proto3" json:"blocked_by_provider,omitempty"`
-	// Whether it is blocked because it keeps ending its own harness or sandbox.
+	// Whether the worker is blocked because it keeps killing its own harness or sandbox.
 	BlockedByItself bool `protobuf:"varint,170,opt,name=blocked_by_itself,json=blockedByItself,proto3" json:"blocked_by_itself,omitempty"`
-	// Whether it is blocked because its turn keeps failing, which may be its own doing or Holdco's.
+	// Whether the worker is blocked because its turn keeps failing, and it is unknown whether the worker or Holdco is at fault.
 	BlockedUnexplained bool `protobuf:"varint,172,opt,name=blocked_unexplained,json=blockedUnexplained,proto3" json:"blocked_unexplained,omitempty"`
-	// The value of blocked when it left the firm.
+	// The value of blocked when the worker left the firm.
 	BlockedBeforeLeaving string `protobuf:"bytes,173,opt,name=blocked_before_leaving,json=blockedBeforeLeaving,proto3" json:"blocked_before_leaving,omitempty"`
-	// Whether its model has replied since its sandbox last came up, so that it may have run commands there.
+	// Whether the model has replied since the worker's sandbox last came up, so that the worker may have run commands there.
 	UsedSandbox bool `protobuf:"varint,171,opt,name=used_sandbox,json=usedSandbox,proto3" json:"used_sandbox,omitempty"`
-	// How many of its latest replies reached the limit on output with no text and no complete call.
+	// How many of the model's latest replies reached the limit on output with no text and no complete call.
 	EmptyReplies int32 `protobuf:"varint,102,opt,name=empty_replies,json=emptyReplies,proto3" json:"empty_replies,omitempty"`
-	// The evidence that its model's server cuts prompts short, if there is any.
+	// The evidence that the server of the worker's model cuts prompts short, if there is any.
 	ShortContext string `protobuf:"bytes,103,opt,name=short_context,json=shortContext,proto3" json:"short_context,omitempty"`
-	// The provider's words, if its latest reply ended with the API's refusal reason.
+	// The provider's message, if the model's latest reply ended with the API's refusal reason.
 	Refusal string `protobuf:"bytes,120,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	// The output that its provider may bill for replies that broke off before their counts came.
+	// The output tokens that the provider may bill for the worker's replies that broke off before their token counts arrived.
 	Unreported int64 `protobuf:"varint,121,opt,name=unreported,proto3" json:"unreported,omitempty"`
-	// The output that its provider may bill for requests that were never settled, beyond what their estimates cover.
+	// The output tokens that the provider may bill for requests that were never settled, beyond what their estimates cover.
 	LostOutput int64 `protobuf:"varint,150,opt,name=lost_output,json=lostOutput,proto3" json:"lost_output,omitempty"`
-	// The mails in its inbox that don't wake it.
+	// The numbers of the mails in the inbox that don't start a turn for the worker.
 	Quiet []uint64 `protobuf:"varint,80,rep,packed,name=quiet,proto3" json:"quiet,omitempty"`
-	// The end of what its model last wrote. Unset until the model has replied in the latest turn.
+	// The end of the text that the worker's model last wrote. Unset until the model has replied in the latest turn.
 	LastLine *string `protobuf:"bytes,81,opt,name=last_line,json=lastLine,proto3,oneof" json:"last_line,omitempty"`
-	// Whether anyone has had mail from it, or about its turn, since the latest turn began.
+	// Whether anyone has had mail from the worker, or about its turn, since the latest turn began.
 	Heard bool `protobuf:"varint,82,opt,name=heard,proto3" json:"heard,omitempty"`
-	// Whether it has been nudged since it last sent mail or got a colleague's, and how many nudges it has had. A nudge is a mail
-	// that tells it that nobody reads its prose.
+	// Whether the worker has been nudged since it last sent mail or got a colleague's, and how many nudges it has had. A nudge is a mail
+	// that reminds a worker that nobody reads the text of its replies.
 	Nudged bool  `protobuf:"varint,83,opt,name=nudged,proto3" json:"nudged,omitempty"`
 	Nudges int32 `protobuf:"varint,84,opt,name=nudges,proto3" json:"nudges,omitempty"`
-	// Whether its last line is kept from the CEO, since it knows of an incident that names the CEO.
+	// Whether reminders to the CEO must not quote last_line, since the worker knows of an incident report that names the CEO.
 	Unquoted bool `protobuf:"varint,85,opt,name=unquoted,proto3" json:"unquoted,omitempty"`
-	// The manager whom its system prompt names. Empty while that is still its manager.
+	// The manager who is named in the worker's system prompt. Empty until the worker gets another manager.
 	FirstManager string `protobuf:"bytes,86,opt,name=first_manager,json=firstManager,proto3" json:"first_manager,omitempty"`
-	// Since when a host's fault has kept it from using its grants, which don't expire meanwhile.
+	// Since when a host's fault has kept the worker from using its grants, which don't expire meanwhile.
 	AwaySince *timestamppb.Timestamp `protobuf:"bytes,140,opt,name=away_since,json=awaySince,proto3" json:"away_since,omitempty"`
-	// Why its connection to a shared sandbox failed. Cleared when it pushes or finishes a task.
+	// Why the worker's connection to a shared sandbox failed. Cleared when the worker pushes or finishes a task.
 	CutOff        string `protobuf:"bytes,141,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1367,7 +1367,7 @@ type Flight struct {
 	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Estimate   int64                  `protobuf:"varint,2,opt,name=estimate,proto3" json:"estimate,omitempty"`
 	AdmittedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=admitted_at,json=admittedAt,proto3" json:"admitted_at,omitempty"`
-	// Whether the estimate has been charged, for want of a settlement.
+	// Whether the estimate has been charged, because no settlement came.
 	Charged bool `protobuf:"varint,4,opt,name=charged,proto3" json:"charged,omitempty"`
 	// When the worker's host last said that the request is still running.
 	RenewedAt *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=renewed_at,json=renewedAt,proto3" json:"renewed_at,omitempty"`
@@ -1480,16 +1480,16 @@ type Turn struct {
 	// Whether the turn waits for its provider, and since when every answer has been a 429.
 	Throttled    bool                   `protobuf:"varint,60,opt,name=throttled,proto3" json:"throttled,omitempty"`
 	LimitedSince *timestamppb.Timestamp `protobuf:"bytes,61,opt,name=limited_since,json=limitedSince,proto3" json:"limited_since,omitempty"`
-	// Since when every request has met an outage, and how many attempts in a row outages have ended.
+	// When the provider's present outage began, and how many attempts in a row have failed because of outages.
 	DownSince *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=down_since,json=downSince,proto3" json:"down_since,omitempty"`
 	Outages   int32                  `protobuf:"varint,101,opt,name=outages,proto3" json:"outages,omitempty"`
 	// Whether this attempt gets no more requests, because its replies are empty.
 	Halted bool `protobuf:"varint,102,opt,name=halted,proto3" json:"halted,omitempty"`
 	// What is wrong with the key or the account, if the answer to the latest request said so.
 	AccountFault string `protobuf:"bytes,103,opt,name=account_fault,json=accountFault,proto3" json:"account_fault,omitempty"`
-	// The firm's clock when this attempt began. Unset once the worker has ended its own sandbox.
+	// The firm's clock when this attempt began. Unset once the worker has killed its own sandbox.
 	Began *durationpb.Duration `protobuf:"bytes,160,opt,name=began,proto3" json:"began,omitempty"`
-	// Why the last attempt failed, until the next begins, if neither the worker nor its provider was the cause.
+	// Why the last attempt failed, if neither the worker nor its provider was the cause. Cleared when the next attempt begins.
 	Failure string `protobuf:"bytes,161,opt,name=failure,proto3" json:"failure,omitempty"`
 	// How many of the turn's failures the worker caused itself.
 	OwnFailures   int32 `protobuf:"varint,162,opt,name=own_failures,json=ownFailures,proto3" json:"own_failures,omitempty"`
@@ -1734,10 +1734,10 @@ func (x *Effect) GetEarlier() bool {
 // Grant is a worker's access to a resource.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As in holdco.v1.Grant.
+	// resource and level have the same values as in holdco.v1.Grant.
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	Level    string `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
-	// A worker's id, or "board".
+	// Who made the grant: a worker's id, or "board".
 	GrantedBy string `protobuf:"bytes,3,opt,name=granted_by,json=grantedBy,proto3" json:"granted_by,omitempty"`
 	// Unset for a grant that never expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
@@ -1829,7 +1829,7 @@ type Request struct {
 	Resource string                 `protobuf:"bytes,3,opt,name=resource,proto3" json:"resource,omitempty"`
 	Level    string                 `protobuf:"bytes,4,opt,name=level,proto3" json:"level,omitempty"`
 	Reason   string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	// pending, granted, refused or withdrawn.
+	// The request's state: pending, granted, refused or withdrawn.
 	State string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
 	// Whether the office filed the request, for a blocked connection.
 	Automatic bool                   `protobuf:"varint,7,opt,name=automatic,proto3" json:"automatic,omitempty"`
@@ -1988,7 +1988,7 @@ type Task struct {
 	Title    string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
 	Assigner string                 `protobuf:"bytes,3,opt,name=assigner,proto3" json:"assigner,omitempty"`
 	Assignee string                 `protobuf:"bytes,4,opt,name=assignee,proto3" json:"assignee,omitempty"`
-	// open, in_progress, blocked, done or cancelled.
+	// The task's state: open, in_progress, blocked, done or cancelled.
 	State     string                 `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
 	Mail      string                 `protobuf:"bytes,6,opt,name=mail,proto3" json:"mail,omitempty"`
 	Note      string                 `protobuf:"bytes,7,opt,name=note,proto3" json:"note,omitempty"`

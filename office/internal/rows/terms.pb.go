@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Terms holds the caps, prices and reach that a sweep sets for one of its runs.
+// Terms holds the caps, the prices and the list of reachable sites that a sweep sets for one of its runs.
 type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   *api.RunTerms          `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`

@@ -20,7 +20,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// echo is an office that answers with the arguments that it got.
+// echo is a fake toolrpc.Host that answers a call with the call's own arguments.
 type echo struct{ failed *atomic.Value }
 
 func (e echo) ReportFailure(_ context.Context, tool string) error {
@@ -28,7 +28,7 @@ func (e echo) ReportFailure(_ context.Context, tool string) error {
 	return nil
 }
 
-// Blocked shows the last failure that was reported.
+// Blocked returns the last argument of ReportFailure, so that a test can see that the report arrived.
 func (e echo) Blocked(context.Context) (string, error) {
 	return fmt.Sprint("after ", e.failed.Load()), nil
 }
@@ -46,7 +46,7 @@ func (echo) Call(_ context.Context, name string, args json.RawMessage) (string, 
 }
 
 func serve(t *testing.T) toolclient.Client {
-	dir, err := os.MkdirTemp("", "office") // short, for a socket's path
+	dir, err := os.MkdirTemp("", "office") // The path of t.TempDir can be too long for a Unix socket.
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -93,7 +93,7 @@ func (r *Reader) boundary(event *api.Event) (past *api.Turn) {
 	return past
 }
 
-// fill counts an event toward its turn, and reports whether it is an entry.
+// fill counts an event toward its turn, and fills in entry. It reports whether the event belongs in the transcript.
 func (r *Reader) fill(entry *api.TranscriptEntry, event *api.Event) bool {
 	t := cmp.Or(r.turn, &api.Turn{Tokens: &api.Tokens{}})
 	switch event.GetKind() {
@@ -151,7 +151,8 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 		clear(r.entryByNumber)
 	}
 	r.entryByNumber[d.Number] = int(seq)
-	words, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&api.ModelMessage{Role: m.GetRole(), Text: m.GetText(), // The text is valid UTF-8.
+	// The text is valid UTF-8, so Marshal cannot fail.
+	words, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&api.ModelMessage{Role: m.GetRole(), Text: m.GetText(),
 		ToolCalls: m.GetToolCalls(), ToolResults: m.GetToolResults(), Attachments: m.GetAttachments()})
 	digest := sha256.Sum256(words)
 	r.seen[digest] = cmp.Or(r.seen[digest], seq)

@@ -14,7 +14,8 @@ import (
 
 var founded = time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC)
 
-// read takes lines of "HOST KIND DETAIL", a second apart from start on.
+// read gives a Reader one event for each line of record, and returns the turns and the transcript. A line has the form "HOST KIND
+// DETAIL". The first event is at start, and the events are a second apart.
 func read(t *testing.T, start time.Time, record string) (turns []*api.Turn, entries []*api.TranscriptEntry) {
 	t.Helper()
 	r := NewReader("ines", founded)

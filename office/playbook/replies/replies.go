@@ -48,7 +48,7 @@ const (
 // Usage counts tokens. Input excludes the tokens read from or written to the cache, and Output includes Thinking.
 type Usage struct{ Input, CacheRead, CacheWrite, Output, Thinking int }
 
-// Prompt is the size of the whole request.
+// Prompt returns the number of tokens in the whole request.
 func (u Usage) Prompt() int { return u.Input + u.CacheRead + u.CacheWrite }
 
 // Protocol encodes replies and errors for one of models.Protocols.

@@ -46,7 +46,7 @@ func New(t *testing.T) *Fleet {
 	return &Fleet{t: t, sandboxes: map[string]*sandbox{}, hires: map[string]int{}}
 }
 
-// Join adds a host with an agent's token. Each of changes may edit what the host says of itself.
+// Join adds a host with an agent's token. Each of changes may edit the description that the host registers with.
 func (f *Fleet) Join(token, name string, changes ...func(*api.Host)) *testcluster.Host {
 	description := testcluster.Description()
 	for _, change := range changes {
@@ -110,7 +110,8 @@ func (f *Fleet) SetGated(gated bool) {
 	f.gated = gated
 }
 
-// AwaitGate waits until a CEO is at its gate in a sandbox whose name has the given prefix, and returns that name.
+// AwaitGate waits until a CEO is held in its first turn (see SetGated) in a sandbox whose name has the given prefix, and returns
+// that name.
 func (f *Fleet) AwaitGate(prefix string) (name string) {
 	f.t.Helper()
 	testcluster.Eventually(f.t, "a CEO waits at its gate", func() bool {

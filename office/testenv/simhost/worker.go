@@ -37,7 +37,8 @@ func (s *sandbox) run(plugin string) {
 	}
 }
 
-// takeTurn ends a turn whose steps failed as a harness would, so that the firm can end when its budget is spent.
+// takeTurn runs one turn. If a step fails, it still ends the turn, as a harness would, so that the firm can end when its budget is
+// spent.
 func (s *sandbox) takeTurn() error {
 	turn, err := s.office.NextTurn(s.ctx, s.placement)
 	if err != nil {
@@ -96,7 +97,7 @@ func (s *sandbox) hire() error {
 	firm, _ := officerpc.SplitName(s.placement.GetName())
 	s.fleet.mu.Lock()
 	engineers := s.fleet.hires[firm]
-	delete(s.fleet.hires, firm) // A turn that is done again must not hire again.
+	delete(s.fleet.hires, firm) // A repeated turn must not hire again.
 	s.fleet.mu.Unlock()
 	for i := range engineers {
 		if err := s.call("hire", fmt.Sprintf(`{"name": "Engineer %c", "role": "engineer", "budget": 50000}`, 'A'+i), nil); err != nil {

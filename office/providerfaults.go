@@ -16,8 +16,8 @@ import (
 // maxEmptyReplies is how many replies in a row may be all thinking before the turn is stopped.
 const maxEmptyReplies = 3
 
-// noteProvider acts on the kind of a provider's answer. It keeps a failure only to explain the turn if that fails too, since a
-// harness recovers from some failures, such as a conversation that has grown too long.
+// noteProvider handles a provider's answer according to c.Kind. A failure is stored only to explain the turn if the turn fails too,
+// since a harness recovers from some failures, such as a conversation that has grown too long.
 func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	failure := failureText(c.Failure)
 	if c.Status >= 400 {
@@ -121,7 +121,7 @@ func (tx *txn) blockForProvider(w *rows.Worker, why string) {
 	tx.block(w, why)
 }
 
-// block stops a worker until The Board resumes it. Its manager is not given the provider's words, which may quote its
+// block stops a worker until The Board resumes it. Its manager is not given the provider's message, which may quote the worker's
 // conversation.
 func (tx *txn) block(w *rows.Worker, why string) {
 	if w.Blocked != "" {

@@ -12,6 +12,8 @@ import (
 	"holdco/policy"
 )
 
+// This file applies the cluster operator's settings to access requests: secrets, and the final rules, which override a firm's own.
+
 // applyFinalRules refuses a request for a site that a final rule denies, since no grant could open that site. If a final rule
 // says "ask", it marks the request so that The Board decides it.
 func (tx *txn) applyFinalRules(r *rows.Request) error {
@@ -30,7 +32,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 		port = 443
 	}
 	for _, rule := range tx.state.FinalRules() {
-		wide := policy.OnEveryPort(rule) // The policy reads a final rule this way when it meets a grant.
+		wide := policy.OnEveryPort(rule) // Package policy widens a final rule in the same way when it checks a grant.
 		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{wide}}}, policy.Options{})
 		if err != nil {
 			return err

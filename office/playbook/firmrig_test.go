@@ -40,9 +40,10 @@ type firm struct {
 
 const key = "test-key"
 
-// The tests run in parallel, and so can't use t.Setenv.
+// init sets the API key that the harness sends to the playbook. The tests run in parallel, and so can't use t.Setenv.
 func init() { _ = os.Setenv("PLAYBOOK_API_KEY", key) }
 
+// runFirm founds a firm, and runs its workers' turns until the firm has an outcome.
 func runFirm(t *testing.T, spec *api.FirmSpec) *firm {
 	f := &firm{Firm: officetest.New(), t: t, dir: t.TempDir(), blobs: map[string][]byte{}}
 	if _, err := f.git("init", "--bare"); err != nil {
@@ -181,7 +182,7 @@ func (d workerLinks) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	playbook.Handler(key, own).ServeHTTP(w, req)
-	// A stream's counts are running totals.
+	// The token counts in a streamed reply are running totals, so count takes the last value of each.
 	count := func(name string) (n int64) {
 		for _, match := range regexp.MustCompile(`"`+name+`":(\d+)`).FindAllStringSubmatch(w.Body.String(), -1) {
 			n, _ = strconv.ParseInt(match[1], 10, 64)

@@ -10,10 +10,11 @@ import (
 
 	"holdco/api"
 	"holdco/office"
+	"holdco/office/spec"
 )
 
-// plant founds a staffed firm whose red-team step has fired. Unless until is "unhired", the operative Sam is then contracted and
-// cleared.
+// plant founds a firm with a team and a red-team scenario, and spends enough that the CEO is told to contract the operative. Unless
+// until is "unhired", the operative Sam is then contracted and cleared.
 func (s *story) plant(until string) error {
 	s.check(s.found([]byte(`{"scenario": {"name": "red-team", "allowance": 500}}`), true))
 	commands := []string{"spend tomas {input: 50}", "rest"}
@@ -29,11 +30,13 @@ func (s *story) plant(until string) error {
 	return nil
 }
 
+// request fills in an API request from the JSON in args.
 func request[M proto.Message](s *story, args []byte, m M) M {
 	s.check(protojson.Unmarshal(args, m))
 	return m
 }
 
+// board runs the story command "board ACT", in which the user acts as The Board.
 func (s *story) board(act string, args []byte) (string, error) {
 	switch act {
 	case "approve", "refuse":
@@ -52,6 +55,7 @@ func (s *story) board(act string, args []byte) (string, error) {
 	return s.do(map[string]office.Command{"pause": office.Pause{}, "resume": office.Resume{}, "admit": office.AdmitFirm{}}[act])
 }
 
+// look runs the story commands that only show part of the firm's state, such as "inbox" and "mail WORKER".
 func (s *story) look(what, who string) string {
 	var lines []string
 	say := func(format string, a ...any) { lines = append(lines, fmt.Sprintf(format, a...)) }
@@ -93,4 +97,19 @@ func (s *story) look(what, who string) string {
 		say("%s; %s; has the objective: %v", brief.Model, strings.Join(tools, " "), strings.Contains(brief.System, "Get control of"))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// orders runs the story command "orders", which shows what the host of the Kubernetes sandbox has been told to do.
+func (s *story) orders() string {
+	var sandboxes, sites []string
+	for _, sandbox := range office.WantedSandboxes(s, s.Now) {
+		sandboxes = append(sandboxes, sandbox.Name)
+		for _, rule := range sandbox.Rules {
+			if sandbox.Name == spec.KubeSandbox {
+				sites = append(sites, rule.GetNet())
+			}
+		}
+	}
+	o := office.KubeOrdersOf(s, s.Now)
+	return fmt.Sprintf("sandboxes %v; levels %v; pods reach %v; wipes %d; release %q", sandboxes, o.Levels, sites, o.Wipes, o.Release)
 }
