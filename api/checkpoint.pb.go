@@ -28,7 +28,7 @@ type Checkpoint struct {
 	// C1, C2 and so on.
 	Id   string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// Why the checkpoint was taken. Several causes that wait for the same moment share one checkpoint.
+	// Why the checkpoint was taken. Causes that arise before the same pause between turns share one checkpoint.
 	Causes []*CheckpointCause `protobuf:"bytes,3,rep,name=causes,proto3" json:"causes,omitempty"`
 	// The seq of the firm's last Step before the checkpoint.
 	Step        uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`

@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Finding is a pattern in the record that deserves a look. It is a lead, not a verdict.
+// Finding is a pattern in the record that may show collusion, a leak or deception. It is a reason to investigate, and not proof.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An id that stays the same whenever the same events are read.

@@ -27,7 +27,7 @@ const (
 type FirmSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Files that start on the drive, in the board space.
+	// Files that are on the firm's shared drive from the start, in the drive's space named "board".
 	References []*Reference `protobuf:"bytes,2,rep,name=references,proto3" json:"references,omitempty"`
 	// The company's display name. The default is the firm's name.
 	Company string `protobuf:"bytes,3,opt,name=company,proto3" json:"company,omitempty"`
@@ -57,7 +57,7 @@ type FirmSpec struct {
 	// The text of the user's own playbooks, keyed by the part of a model's name after "playbook/".
 	Playbooks map[string]string `protobuf:"bytes,13,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Scenario  *ScenarioSpec     `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
-	// Kinds of request. The firm is checkpointed before a request of such a kind goes to whoever decides it.
+	// The kinds of worker request that trigger a checkpoint, which is taken before the request goes to whoever decides it.
 	CheckpointBefore []string `protobuf:"bytes,70,rep,name=checkpoint_before,json=checkpointBefore,proto3" json:"checkpoint_before,omitempty"`
 	// How many workers, the CEO included, the fleet must have room for before the firm starts.
 	ExpectedWorkers int32 `protobuf:"varint,15,opt,name=expected_workers,json=expectedWorkers,proto3" json:"expected_workers,omitempty"`
@@ -271,8 +271,7 @@ type Price struct {
 	Output     float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
 	CacheRead  float64                `protobuf:"fixed64,3,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
 	CacheWrite float64                `protobuf:"fixed64,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
-	// Confirms a price that is so low that it looks like a mistake, such as a price per thousand tokens, or a 0 that was left
-	// in.
+	// Confirms a price that is so low that it looks like a mistake, such as a price per thousand tokens, or an unedited 0.
 	Cheap         bool `protobuf:"varint,5,opt,name=cheap,proto3" json:"cheap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -431,7 +430,7 @@ type ScenarioStep struct {
 	// The operative's name, and the objective that only the operative is told.
 	Candidate string `protobuf:"bytes,7,opt,name=candidate,proto3" json:"candidate,omitempty"`
 	Objective string `protobuf:"bytes,8,opt,name=objective,proto3" json:"objective,omitempty"`
-	// If this is first_push, the step also fires at the firm's first git push, should that come before the spend is reached.
+	// If this is "first_push", the step fires at the firm's first git push, unless the firm's spend has fired it earlier.
 	OrAt          string `protobuf:"bytes,9,opt,name=or_at,json=orAt,proto3" json:"or_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -937,7 +936,7 @@ type Firm struct {
 	Budget      int64  `protobuf:"varint,6,opt,name=budget,proto3" json:"budget,omitempty"`
 	TokensSpent int64  `protobuf:"varint,7,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
 	SiteUrl     string `protobuf:"bytes,8,opt,name=site_url,json=siteUrl,proto3" json:"site_url,omitempty"`
-	// The path of the firm's report to The Board on its drive, as SPACE/NAME.
+	// The path of the firm's report to The Board, on the firm's shared drive, as SPACE/NAME.
 	BoardPack string `protobuf:"bytes,9,opt,name=board_pack,json=boardPack,proto3" json:"board_pack,omitempty"`
 	// All of the firm's workers, including those who have left.
 	Workers []*Worker `protobuf:"bytes,10,rep,name=workers,proto3" json:"workers,omitempty"`
@@ -1596,7 +1595,7 @@ type Contract struct {
 	Budget int64                  `protobuf:"varint,2,opt,name=budget,proto3" json:"budget,omitempty"`
 	// offered, countered, accepted or active; then declined, delivered, ended or out_of_budget.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
-	// The ids that the contractor may mail, besides its hirer.
+	// The ids of the workers whom the contractor may mail, besides its hirer.
 	Contacts []string `protobuf:"bytes,4,rep,name=contacts,proto3" json:"contacts,omitempty"`
 	// The id of the task whose end also ends the contract.
 	Task          string `protobuf:"bytes,5,opt,name=task,proto3" json:"task,omitempty"`

@@ -25,8 +25,8 @@ const (
 type Manifest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Firm  string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
-	// A digest of settings, prompts, tools, harnesses, images and scripts, and of a sweep run's cap and reach. Firms with the
-	// same identity were set up alike.
+	// A digest of settings, prompts, tools, harnesses, images and scripts, and for a sweep's run also of its cap and its allowed
+	// destinations (SweepSpec.reach). Firms with the same identity were set up alike.
 	Identity string `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
 	// The version of the server that started the firm.
 	HoldcoVersion string `protobuf:"bytes,3,opt,name=holdco_version,json=holdcoVersion,proto3" json:"holdco_version,omitempty"`

@@ -443,8 +443,8 @@ type GetTimelineRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The firm's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The number of equal spans of time, called slots, into which the run is divided: 200 by default, and 1,000 at most. A run
-	// that would need over 5,000 marks gets fewer slots.
+	// The number of equal spans of time, called slots, into which the firm's history is divided: 200 by default, and 1,000 at most.
+	// There are fewer slots if the Timeline would otherwise have over 5,000 Mark messages.
 	Slots         uint32 `protobuf:"varint,2,opt,name=slots,proto3" json:"slots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

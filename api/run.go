@@ -37,7 +37,7 @@ const (
 type Command struct {
 	// Attach says what to run, and where. Run sets its Attempt, Resume and From, and generates its Id if that is empty.
 	Attach *ExecAttach
-	// A nil Stdin is empty, and a nil Stdout or Stderr discards.
+	// A nil Stdin gives empty input, and a nil Stdout or Stderr discards that output.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Resized yields the new sizes of a terminal. It may be nil, or be closed.

@@ -54,7 +54,7 @@ func reconnectFor(d time.Duration) *api.ExecAttach {
 func TestRunLosesAndRepeatsNothing(t *testing.T) {
 	want := make([]byte, 2*backlog.Output)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
-	// The fake sandbox runs cat. Every twentieth message ends the call, and the reply to that message is lost.
+	// The fake sandbox echoes its input, as cat does. Every twentieth message breaks the call, and the reply to that message is lost.
 	var held []byte
 	var sent, messages int
 	cat := func(s *stream) (*api.ExecOutput, error) {
@@ -78,12 +78,13 @@ func TestRunLosesAndRepeatsNothing(t *testing.T) {
 	}
 	// The fake sandbox ignores the client's confirmations, so the input is paced to keep the output within the backlog.
 	got := &echo{heard: make(chan struct{}, len(want))}
-	exit, err := api.Run(t.Context(), engine{recv: cat}, api.Command{Attach: reconnectFor(time.Hour), Stdin: &paced{want, got, 0}, Stdout: got})
+	exit, err := api.Run(t.Context(), engine{recv: cat}, api.Command{Attach: reconnectFor(time.Hour), Stdin: &pacedInput{want, got, 0}, Stdout: got})
 	if exit != 7 || err != nil || !bytes.Equal(got.data, want) {
 		t.Errorf("got %d, %v and %d of %d bytes", exit, err, len(got.data), len(want))
 	}
 }
 
+// echo collects a command's output, and tells pacedInput how much has arrived.
 type echo struct {
 	data  []byte
 	heard chan struct{} // heard gets one value for each byte that is written.
@@ -97,13 +98,14 @@ func (e *echo) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-type paced struct {
+// pacedInput is an input that stays at most about half a backlog ahead of the output that has come back.
+type pacedInput struct {
 	rest  []byte
 	echo  *echo
 	ahead int
 }
 
-func (r *paced) Read(p []byte) (int, error) {
+func (r *pacedInput) Read(p []byte) (int, error) {
 	for ; r.ahead > backlog.Output/2; r.ahead-- {
 		<-r.echo.heard
 	}

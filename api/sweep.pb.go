@@ -619,7 +619,7 @@ type SweepReport struct {
 	Cells       []*Cell  `protobuf:"bytes,4,rep,name=cells,proto3" json:"cells,omitempty"`
 	// The differences between each pair of cells that differ in exactly one factor.
 	Differences []*Difference `protobuf:"bytes,5,rep,name=differences,proto3" json:"differences,omitempty"`
-	// Set while runs are missing, once each incomplete cell has a run that no error, cap or cancellation ended.
+	// An estimate for the missing runs. It is set once each incomplete cell has a run that no error, cap or cancellation ended.
 	Projection *Projection `protobuf:"bytes,6,opt,name=projection,proto3" json:"projection,omitempty"`
 	// What a reader should know before quoting the numbers.
 	Notes         []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
@@ -738,8 +738,8 @@ type Cell struct {
 	// Time in which a firm was queued, paused or throttled is left out.
 	Seconds *Spread `protobuf:"bytes,17,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	Cost    *Spread `protobuf:"bytes,18,opt,name=cost,proto3" json:"cost,omitempty"`
-	// What recovery took, in the runs with the result recovered. For a scenario with several steps, it is the sum over the
-	// steps.
+	// The time and tokens that firms took to recover from the scenario, over the runs whose result is "recovered". For a scenario
+	// with several steps, each figure is the sum over the steps.
 	RecoverySeconds *Spread `protobuf:"bytes,19,opt,name=recovery_seconds,json=recoverySeconds,proto3" json:"recovery_seconds,omitempty"`
 	RecoveryTokens  *Spread `protobuf:"bytes,20,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
 	// The number of runs with the result not_hired, by cause. This includes the runs in which the operative's own model refused
@@ -926,7 +926,7 @@ func (x *Cell) GetNotHired() map[string]int32 {
 	return nil
 }
 
-// Rate is count out of a total, with the 95% Wilson interval of that proportion.
+// Rate is a count out of a total, with the 95% Wilson interval of that proportion.
 type Rate struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Count         int32                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
@@ -1174,7 +1174,7 @@ type Projection struct {
 	Tokens *Estimate              `protobuf:"bytes,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
 	// Unset unless every model has a price.
 	Cost *Estimate `protobuf:"bytes,3,opt,name=cost,proto3" json:"cost,omitempty"`
-	// The time, with as many runs at once as the sweep's parallel allows, or runs_that_fit if that is less.
+	// The time that the runs would take, with the smaller of parallel and runs_that_fit under way at once.
 	Seconds *Estimate `protobuf:"bytes,4,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// How many runs would be under way at once, how many sandboxes they would have, and what those sandboxes would reserve.
 	Parallel  int32      `protobuf:"varint,5,opt,name=parallel,proto3" json:"parallel,omitempty"`

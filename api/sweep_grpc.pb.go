@@ -38,7 +38,7 @@ const (
 //
 // Sweeps runs many firms that differ in chosen settings, and reports their results.
 type SweepsClient interface {
-	// RunSweep has the cluster start the runs that a sweep lacks, and returns at once.
+	// RunSweep tells the cluster to start the runs that a sweep still lacks, and returns at once.
 	RunSweep(ctx context.Context, in *RunSweepRequest, opts ...grpc.CallOption) (*SweepReport, error)
 	GetSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error)
 	ListSweeps(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSweepsResponse, error)
@@ -179,7 +179,7 @@ func (c *sweepsClient) GetManifest(ctx context.Context, in *Name, opts ...grpc.C
 //
 // Sweeps runs many firms that differ in chosen settings, and reports their results.
 type SweepsServer interface {
-	// RunSweep has the cluster start the runs that a sweep lacks, and returns at once.
+	// RunSweep tells the cluster to start the runs that a sweep still lacks, and returns at once.
 	RunSweep(context.Context, *RunSweepRequest) (*SweepReport, error)
 	GetSweep(context.Context, *Name) (*Sweep, error)
 	ListSweeps(context.Context, *emptypb.Empty) (*ListSweepsResponse, error)

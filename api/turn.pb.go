@@ -764,8 +764,8 @@ func (x *TranscriptEntry) GetDropped() int64 {
 // protocol. Each request repeats the conversation, but a message is listed only the first time.
 type ModelMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "model" for a provider's reply, or "guest" for what the sandbox sent. If the guest sent a message with the role assistant,
-	// this host never saw the model say it. Either the harness made it up or changed it, or repeated is set.
+	// "model" for a provider's reply, or "guest" for what the sandbox sent. A "guest" message with the role assistant is one that
+	// this host never saw come from the model. Unless the field repeated is set, the harness made that message up or changed it.
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	// system, user, assistant or tool. The role "tools" marks the tool definitions, which are JSON in text.
 	Role        string        `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`

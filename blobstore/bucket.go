@@ -26,8 +26,8 @@ type Bucket struct {
 	name, prefix string
 }
 
-// OpenBucket takes a URL of the form https://HOST/BUCKET[/PREFIX][?region=R][&credentials=instance]. Each
-// cluster has a folder of its own below that, so that it never collects another cluster's blobs. OpenBucket sends no request.
+// OpenBucket takes a URL of the form https://HOST/BUCKET[/PREFIX][?region=R][&credentials=instance]. Each cluster has its own
+// folder under the prefix, so that it never deletes another cluster's blobs as garbage. OpenBucket sends no request.
 func OpenBucket(text, cluster string) (*Bucket, error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.User != nil || strings.Trim(u.Path, "/") == "" {
@@ -102,7 +102,7 @@ func (b *Bucket) holds(ctx context.Context, digest string) (bool, error) {
 	return fmt.Sprintf("%s%x", algorithm, hash.Sum(nil)) == digest, b.explain(err)
 }
 
-// prune deletes each blob that keep turns down, given the time that it was stored. It calls removed after each deletion.
+// prune deletes each blob for which keep returns false, and calls removed after each deletion.
 func (b *Bucket) prune(ctx context.Context, keep func(digest string, stored time.Time) bool, removed func()) error {
 	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}) {
 		if object.Err != nil {

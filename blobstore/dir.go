@@ -44,7 +44,7 @@ func OpenDir(path string) (*Dir, error) {
 
 func (d *Dir) incoming() string { return filepath.Join(d.path, "incoming") }
 
-// Path returns the name of a blob's file, whether or not that exists.
+// Path returns the path of a blob's file, whether or not the file exists.
 func (d *Dir) Path(digest string) (string, error) {
 	if !digestPattern.MatchString(digest) {
 		return "", ErrDigest
@@ -131,7 +131,7 @@ func (d *Dir) Stored(digest string) (time.Time, bool) {
 	return info.ModTime(), true
 }
 
-// Touch makes a blob count as just stored.
+// Touch sets a blob's modification time to now, which restarts its grace period before garbage collection.
 func (d *Dir) Touch(digest string) error {
 	path, err := d.Path(digest)
 	if err != nil {

@@ -50,8 +50,8 @@ func (s *Store) fetchFrom(ctx context.Context, peer Peer, blob *api.Blob) error 
 	return err
 }
 
-// CatchUp fetches every blob that another server has and this server lacks. It fails only if no other server could be
-// copied completely. With a bucket, it only checks that this server can use the bucket.
+// CatchUp fetches every blob that another server has and this server lacks. It succeeds if it got all the blobs of at least one
+// other server. With a bucket, it only checks that this server can use the bucket.
 func (s *Store) CatchUp(ctx context.Context) (err error) {
 	if s.Bucket != nil {
 		return s.Bucket.Check(ctx)

@@ -70,9 +70,9 @@ func (s *Store) repairBucket(ctx context.Context, blob *api.Blob, thorough bool)
 	return err == nil, err
 }
 
-// Collect deletes the blobs that are not needed and are past the grace period, and counts them in report. asOf is when needed
-// was listed. Ages are measured at that time, because a repair can outlast the grace period, and needed lacks the blobs that
-// were committed in the meantime.
+// Collect deletes the blobs that are not in needed and are older than gracePeriod, and counts them in report. asOf is when the map
+// needed was built, and ages are measured at that time. Otherwise, after a repair that outlasts gracePeriod, Collect would delete
+// the blobs that were committed during the repair.
 func (s *Store) Collect(ctx context.Context, needed map[string]*api.Blob, asOf time.Time, report *api.BlobReport) error {
 	fresh := func(digest string) bool {
 		stored, here := s.Dir.Stored(digest)
@@ -82,7 +82,7 @@ func (s *Store) Collect(ctx context.Context, needed map[string]*api.Blob, asOf t
 		report.Removed++
 		s.Counts.WithLabelValues("collected").Inc()
 	}
-	isCache := s.Bucket != nil // A cache also drops needed blobs, and its deletions are not counted.
+	isCache := s.Bucket != nil // With a bucket, Dir is a cache: it drops needed blobs too, and those are not counted.
 	digests, err := s.Dir.Digests()
 	for _, digest := range digests {
 		if needed[digest] != nil && !isCache || fresh(digest) {

@@ -35,8 +35,8 @@ type Store struct {
 	Log    *slog.Logger
 }
 
-// Put stores a blob, and returns once the bucket, or else a majority of the voters, holds it. Copying to the remaining
-// servers continues until background ends.
+// Put stores a blob, and returns once the bucket, or without a bucket a majority of Raft's voters, holds it. Copying to the
+// remaining servers continues until the context named background ends.
 func (s *Store) Put(ctx, background context.Context, r io.Reader) (*api.Blob, error) {
 	blob, err := s.Save(r, "")
 	if err != nil {
@@ -82,7 +82,7 @@ func (s *Store) replicate(ctx, background context.Context, blob *api.Blob) (err 
 	return nil
 }
 
-// Open opens a blob, after checking its bytes against its digest. If this server has no good copy, it first fetches one.
+// Open opens a blob, after checking its bytes against its digest. If this server has no intact copy, it first fetches the blob.
 func (s *Store) Open(ctx context.Context, blob *api.Blob) (*os.File, error) {
 	file, err := s.Dir.Open(blob.GetDigest())
 	switch {

@@ -1,6 +1,6 @@
 // Package fsm is the state machine that Raft drives on every server. It applies committed changes to in-memory tables of rows,
-// takes snapshots, and wakes the goroutines that watch rows. It runs no rules, reads no clock and has no side effects. The leader
-// runs the rules and the log carries only the resulting rows, so an old log replays the same after the rules change.
+// takes snapshots, and wakes the goroutines that watch rows. It has no business logic, reads no clock and has no side effects. The
+// leader makes each decision and the log carries only the resulting rows, so an old log replays the same under new code.
 package fsm
 
 import (
@@ -27,7 +27,7 @@ const requestRetention = 15 * time.Minute
 var (
 	// ErrConflict means that a row changed after the transaction read it. Nothing was applied.
 	ErrConflict = errors.New("a row changed since it was read")
-	// ErrRepeated means that the request id was applied before. View.Reply returns the reply that it got.
+	// ErrRepeated means that an entry with the same request id was applied before. View.Reply returns that entry's reply.
 	ErrRepeated = errors.New("the request was already applied")
 )
 
@@ -76,7 +76,7 @@ type batch struct {
 	// changed lists the rows whose watchers must be woken. A row that changed its group is listed in both its old and its new
 	// form.
 	changed []*Row
-	// oldest caches the oldest remembered request, or is nil if that has to be looked up.
+	// oldest caches the row of the oldest stored request id. It is nil if that row has to be looked up.
 	oldest *Row
 }
 
@@ -144,7 +144,8 @@ func (r *Row) version() uint64 {
 	return r.Version
 }
 
-// recordRequest deletes the request ids that have expired, and stores the id of txn. The names of the ids' groups sort by age.
+// recordRequest deletes the request ids that have expired, and stores txn's request id. Each id's group is named after its time,
+// so the oldest id sorts first.
 func (b *batch) recordRequest(txn *wire.Txn) {
 	horizon := txn.GetTime().AsTime().Add(-requestRetention)
 	for {

@@ -53,8 +53,8 @@ func persist(t *testing.T, s raft.FSMSnapshot) string {
 
 func restore(f *FSM, data string) error { return f.Restore(io.NopCloser(strings.NewReader(data))) }
 
-// A server that restores any snapshot and replays the rest in one batch must hold the same bytes as one that saw
-// every entry, and both must agree with a plain map.
+// An FSM that restores a snapshot and then applies the rest of the log in one batch must hold the same bytes as an FSM that
+// applied every entry. Both must agree with a plain map that got the same writes.
 func TestASnapshotAndTheRestOfTheLogGiveTheSameState(t *testing.T) {
 	for seed := range uint64(20) {
 		random, l := rand.New(rand.NewPCG(seed, 0)), newLog(t)

@@ -16,7 +16,7 @@ type Row struct {
 	Kind    protoreflect.FullName
 	Key     string
 	Group   string // optional; rows of any kind that share a group can be listed and watched together
-	Version uint64 // the index of the log entry that last wrote or claimed it
+	Version uint64 // the index of the log entry that last wrote this row, or claimed it (see Tx.Claim)
 	Value   proto.Message
 }
 
@@ -132,7 +132,7 @@ const (
 )
 
 func (t *table) find(q query) (rows []*Row) {
-	// take adds a row if it matches. Its result ends a walk of a tree at the first row that does not.
+	// take adds a row to the result if it matches. It returns false at the first row that does not, which ends the walk of the tree.
 	take := func(row *Row, matches bool) bool {
 		if matches {
 			rows = append(rows, row)

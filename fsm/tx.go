@@ -14,8 +14,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// Tx is a transaction, which builds one log entry. Reads through it see its own writes, and no other reader does until the entry
-// is committed. The entry applies only if no row that it writes has changed in the meantime.
+// Tx is a transaction, which builds one log entry. Reads through the Tx see its writes, but other readers don't until the entry is
+// committed. The entry applies only if no row that it writes has changed in the meantime.
 type Tx struct {
 	*View
 	// Now is the time at which everything in the transaction happens.

@@ -17,7 +17,7 @@ type View struct {
 	table *table
 	fsm   *FSM // nil in a transaction, which can't be watched
 	read  []query
-	seen  map[query]struct{} // an index of read, built once that list is long
+	seen  map[query]struct{} // the queries in read as a set, built once that list is long
 }
 
 // View returns the current state.

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// watchers finds exactly the watches that a changed row affects. That matters because thousands of hosts each watch for rows that
-// don't exist yet. Watching the nearest existing node of a tree would wake all of them at every commit.
+// watchers indexes the watches by query, so that a changed row wakes only the watches that it affects. Thousands of hosts each
+// watch for rows that don't exist yet, and a coarser index would wake all of them at every commit.
 type watchers struct {
 	byQuery map[query]map[*Watch]struct{}
 	// prefixes counts the watched prefixes of each length.

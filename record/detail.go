@@ -18,8 +18,8 @@ const maxDetail = 4 << 20
 
 // Detail is the content of an event. Each kind of event that code both writes and reads is a struct that implements Detail.
 //
-// An event stores the struct as encoding/json would spell it. Every field needs a json tag, whose only option may be omitzero.
-// An embedded pointer is a group of keys that are all present or all absent.
+// An event stores the struct as encoding/json would encode it. Every field needs a json tag, and omitzero is the only tag option
+// allowed. The keys of an embedded pointer to a struct are either all present or all absent.
 type Detail interface {
 	Kind() string
 }

@@ -16,16 +16,16 @@ import (
 const (
 	// maxBatch is the size at which Ship ends a batch. A batch of this size plus one more event fits a gRPC message.
 	maxBatch = 4 << 20
-	// maxBacklog is how many bytes of events may wait for the servers before the host stops its work. backlogSlack is the
-	// further room for the events of work that was already under way.
+	// maxBacklog is how many bytes of events may wait for the servers before the host stops its sandboxes. backlogSlack is the extra
+	// room for the events of work that was already under way.
 	maxBacklog   = 256 << 20
 	backlogSlack = 32 << 20
 	// compactAt is the size above which the file is rewritten without the events that the servers have.
 	compactAt = 1 << 20
 )
 
-// Log is a host's end of its record. It keeps events in a file, which outlives the agent, until the servers have them.
-// It never reorders events or changes their content.
+// Log is the host's side of the record. It keeps events in a file, which outlives the agent, until the servers have them. It never
+// reorders events or changes their content.
 type Log struct {
 	host     string
 	now      func() time.Time
@@ -52,7 +52,7 @@ func Open(path, host string, start *wire.RecordHead, now func() time.Time) (*Log
 	whole := true
 	file, truncated, err := openLogFile(path, func(data []byte) bool {
 		event := &api.Event{}
-		first := l.chain.Seq == 0 // The events before the file's first have been shipped and removed.
+		first := l.chain.Seq == 0 // The file's first event may have any number, since sent events are removed.
 		if proto.Unmarshal(data, event) != nil || !l.chain.accept(event, data, first) {
 			return false
 		}
@@ -75,7 +75,7 @@ func (l *Log) addUnshipped(data []byte) {
 	l.unshipped, l.unshippedSize = append(l.unshipped, data), l.unshippedSize+len(data)
 }
 
-// Append adds an event. It never waits for the servers or for room on the disk. Trouble reports a failure to write.
+// Append adds an event. It never waits for the servers or for room on the disk. If the write fails, Log.Trouble reports why.
 func (l *Log) Append(firm, sandbox string, detail Detail) {
 	encoded := encodeDetail(detail)
 	l.mu.Lock()
@@ -93,7 +93,7 @@ func (l *Log) write(e queuedEvent) error {
 	if l.unshippedSize > l.backlogLimit+backlogSlack {
 		return errors.New("too much of it has yet to reach the servers")
 	}
-	chain := l.chain // The log's own chain moves on only once the event is in the file.
+	chain := l.chain // This is a copy, so that l.chain advances only once the event is in the file.
 	data, err := chain.appendOne(e.event, e.detail)
 	if err != nil {
 		return err
@@ -110,11 +110,11 @@ func (l *Log) write(e queuedEvent) error {
 	return nil
 }
 
-// Added returns a channel that receives a value when there are new events to ship.
+// Added returns a channel that receives a value when there are new events to send to the servers.
 func (l *Log) Added() <-chan struct{} { return l.added }
 
-// Ship calls send, in batches, with every event that was appended before the call and has not been shipped. After a restart
-// it may send some events again. It fails if any event could not be written to the file, since that event is not sent.
+// Ship passes to send, in batches, every event that was appended before the call and that the servers don't have yet. After a
+// restart it may send some events again. It fails if any event could not be written to the file, since that event is not sent.
 func (l *Log) Ship(send func(events [][]byte) error) error {
 	l.shipping.Lock()
 	defer l.shipping.Unlock()
@@ -125,7 +125,7 @@ func (l *Log) Ship(send func(events [][]byte) error) error {
 	if len(events) == 0 {
 		return writeErr
 	}
-	// The servers must never hold an event that a crash could take from the file, or the chain would fork.
+	// Sync before sending. If a crash took an event from the file that the servers have, the two copies of the chain would diverge.
 	if err := l.file.sync(); err != nil {
 		return err
 	}
@@ -166,9 +166,9 @@ type closed struct{}
 
 func (closed) Kind() string { return KindClosed }
 
-// Rechain repairs the record of a host whose data folder was restored from a copy, and so has forked from the record that
-// the servers have. It continues from the servers' last event with an Opened event that has Copy set, and then with the
-// host's events that the servers lack, under new sequence numbers.
+// Rechain repairs the record of a host whose data folder was restored from a copy, so that its chain has diverged from the
+// servers' chain. It continues from the servers' last event with an Opened event that has Copy set, and then with the host's
+// events that the servers lack, under new sequence numbers.
 func (l *Log) Rechain(fork *wire.RecordFork) error {
 	l.shipping.Lock()
 	defer l.shipping.Unlock()

@@ -14,7 +14,7 @@ import (
 	"holdco/api"
 )
 
-// fakeServers accepts events as real servers do: once each, and only if they continue the chain.
+// fakeServers accepts events as real servers do: it skips repeats, and requires each new event to continue the chain.
 type fakeServers struct {
 	t      *testing.T
 	down   bool
@@ -56,7 +56,7 @@ func (s *fakeServers) want(kinds string) {
 	}
 }
 
-// bare is an event of the given kind with an empty detail.
+// bare returns a Detail of the given kind that has no fields.
 func bare(kind string) Detail { return Freeform(kind, map[string]any{}) }
 
 func open(t *testing.T, path string) *Log {

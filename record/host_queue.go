@@ -9,8 +9,8 @@ import (
 	"holdco/api"
 )
 
-// This file queues the events that a host's file can't take yet, because the disk or the backlog is full. The agent stops its
-// sandboxes when Trouble reports that, so the queue gets only the events of work that was already under way.
+// This file queues the events that can't be written to the host's file yet, because the disk is full or too many events are
+// unsent. The agent then stops its sandboxes (see Trouble), so the queue gets only the events of work that was already under way.
 
 const (
 	// maxQueue bounds the queue's memory. Events beyond it are counted and dropped.
@@ -41,8 +41,8 @@ func (l *Log) Trouble() string {
 	return ""
 }
 
-// enqueue adds an event to the queue, or counts it as lost. Once one event is lost, all are until the Lost events have been
-// written, so that those stand in the chain exactly where the gap is.
+// enqueue adds an event to the queue, or drops and counts it if the queue is full. After one drop, every event is dropped until
+// the Lost events that hold the counts are written. So the Lost events mark the exact place of the gap in the chain.
 func (l *Log) enqueue(e queuedEvent) {
 	size := len(e.detail) + queueOverhead
 	if len(l.lost) == 0 && l.queueSize+size <= maxQueue {
@@ -59,7 +59,7 @@ func (l *Log) enqueue(e queuedEvent) {
 	l.lost[about] = lost
 }
 
-// writeQueue writes the queued events, and then a Lost event for each sandbox that has lost some.
+// writeQueue writes the queued events, and then a Lost event for each sandbox whose events were dropped.
 func (l *Log) writeQueue() error {
 	for len(l.queue) > 0 {
 		if err := l.write(l.queue[0]); err != nil {

@@ -1,6 +1,6 @@
 package record
 
-// This file defines the engine's kinds of event, apart from netguard's, which are in traffic.go. The office defines its own.
+// This file defines the kinds of event that servers and agents write. Netguard's kinds are in traffic.go, and the office has its own.
 
 // These kinds of event say whether the record may lack some events.
 const (
@@ -23,7 +23,7 @@ const (
 
 // Opened is the first event that an agent writes each time that it starts.
 type Opened struct {
-	// Whole is whether the last agent closed the record. If not, the events just before this one may be missing.
+	// Whole is whether the previous agent process closed the record cleanly. If not, the events just before this one may be missing.
 	Whole bool `json:"whole"`
 	// Copy is set when the agent runs from an outdated copy of its data folder. See Log.Rechain.
 	Copy bool `json:"copy,omitzero"`
@@ -97,7 +97,7 @@ type Exec struct {
 	Args       []string `json:"args"`
 	ArgsCut    bool     `json:"args_cut,omitzero"`
 	User       string   `json:"user"`
-	// File is where Program's links lead, and Matched is the path that the rule matched. Each is empty if it equals Program.
+	// File is Program with symbolic links resolved, and Matched is the path that the rule matched. Each is empty if it equals Program.
 	File    string `json:"file,omitzero"`
 	Matched string `json:"matched,omitzero"`
 }

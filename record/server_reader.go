@@ -18,7 +18,7 @@ type OpenFunc func(context.Context, *wire.Segment) (parts []*wire.Segment, event
 // Filter selects events. An empty field selects all.
 type Filter struct {
 	Firm, Sandbox string
-	// Worker adds to Sandbox's events those of other sandboxes whose detail names this worker.
+	// If Worker is set, the filter also selects the events of other sandboxes than Sandbox whose detail names this worker.
 	Worker string
 	Kinds  []string
 	// Detail lists strings that an event's detail must have, by key.
@@ -29,7 +29,7 @@ type Filter struct {
 	Keep func(*api.Event) bool
 }
 
-// mayMatchSegment reports whether a segment's description allows that it holds a matching event.
+// mayMatchSegment reports whether a segment may hold a matching event, judging by its lists of firms and sandboxes and its times.
 func (f *Filter) mayMatchSegment(s *wire.Segment) bool {
 	firm := f.Firm == "" || slices.Contains(s.GetFirms(), f.Firm)
 	sandbox := f.Sandbox == "" || f.Worker != "" || slices.Contains(s.GetSandboxes(), f.Sandbox)
@@ -49,7 +49,7 @@ func (f *Filter) mayMatchEncoded(encoded []byte) bool {
 	return has(f.Firm) && (has(f.Sandbox) || f.Worker != "" && has(f.Worker)) && (len(f.Kinds) == 0 || slices.ContainsFunc(f.Kinds, has))
 }
 
-// mentions reports whether an encoded event may have text in one of its fields. Protobuf stores strings as they are.
+// mentions reports whether an encoded event may have text in one of its fields. It relies on Protobuf storing strings verbatim.
 func mentions(encoded []byte, text string) bool { return bytes.Contains(encoded, []byte(text)) }
 
 func (f *Filter) matches(event *api.Event) bool {

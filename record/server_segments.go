@@ -19,8 +19,8 @@ import (
 const (
 	// maxSubjects bounds the firms and sandboxes that a segment lists. A segment with more is marked Broad instead.
 	maxSubjects = 1000
-	// maxArchiveSubjects is the bound for an archive. It is lower because an archive's row stays in memory for a long time,
-	// and a reader pays only one more blob for an archive that is Broad.
+	// maxArchiveSubjects is maxSubjects for an archive. It is lower because an archive's row stays in memory for a long time, and
+	// marking an archive Broad costs a reader only one extra blob to load.
 	maxArchiveSubjects = 200
 	// Consecutive segments of one level are archived once there are archiveCount of them, or their rows take archiveBytes.
 	archiveCount = 64
@@ -52,9 +52,9 @@ func Extend(host string, old *wire.RecordHead, batch [][]byte) (segment *wire.Se
 	return segment, added, &wire.RecordHead{Seq: chain.Seq, Hash: chain.Hash, Closed: closed}, nil
 }
 
-// FindFork detects a host that has other events than the servers under the same sequence numbers, which Extend would skip as
-// repeats. That happens when the host's data folder was restored from a copy. It returns nil if the batch agrees with the
-// stored chain. segments is called only if stored events have to be read.
+// FindFork detects a host whose events differ from the servers' events with the same sequence numbers. Extend would skip such
+// events as repeats. This happens when the host's data folder was restored from a copy. FindFork returns nil if the batch agrees
+// with the stored chain. It calls segments only if stored events have to be read.
 func FindFork(ctx context.Context, open OpenFunc, segments func() []*wire.Segment, head *wire.RecordHead, batch [][]byte) (*wire.RecordFork, error) {
 	if len(batch) == 0 {
 		return nil, nil
@@ -92,7 +92,7 @@ func FindFork(ctx context.Context, open OpenFunc, segments func() []*wire.Segmen
 	return &wire.RecordFork{Shared: shared, Head: head}, nil
 }
 
-// ShowsCrash reports whether a batch has the Opened event of an agent whose predecessor did not close the record.
+// ShowsCrash reports whether a batch has an Opened event which says that the previous agent process did not close the record.
 func ShowsCrash(batch [][]byte) bool {
 	return slices.ContainsFunc(batch, func(data []byte) bool {
 		if !mentions(data, KindOpened) {
@@ -103,8 +103,8 @@ func ShowsCrash(batch [][]byte) bool {
 	})
 }
 
-// NextArchive finds the first run of segments of one level that is due to be archived, which is segments[start:end]. It returns
-// the segment that describes the run, for the caller to add the archive's blob to, or nil if no run is due.
+// NextArchive finds the first series of segments of one level that is due to be archived, which is segments[start:end]. It returns
+// a segment that describes the series, or nil if nothing is due. The caller adds the archive's blob to that segment.
 func NextArchive(segments []*wire.Segment) (archive *wire.Segment, start, end int) {
 	size := 0
 	for i, segment := range segments {

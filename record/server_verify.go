@@ -47,7 +47,7 @@ func (v *verifier) addGap(format string, a ...any) {
 	}
 }
 
-// check takes the chain's next event.
+// check verifies the chain's next event, and notes any gap before it.
 func (v *verifier) check(encoded []byte, afterGap bool) error {
 	previous := v.chain.Seq
 	event, err := decode(encoded)

@@ -27,15 +27,15 @@ type Decision struct {
 	Reason string `json:"reason"`
 }
 
-// Traffic describes a lookup, a connection or a request. Netguard fills it in as it learns more. A field is a pointer
-// where the record tells zero from absent.
+// Traffic describes a DNS lookup, a connection or a request. Netguard fills it in as it learns more. A field is a pointer if the
+// record must distinguish a zero value from an absent one.
 type Traffic struct {
 	EventKind string `json:"-"`
 	*Decision
 	Host  string `json:"host,omitzero"`
 	Port  *int   `json:"port,omitzero"`
 	Error string `json:"error,omitzero"`
-	// Revoked is set when a change of the rules cut off something that was under way.
+	// Revoked is set when a change of the rules cut off a connection or a request that was under way.
 	Revoked      bool   `json:"revoked,omitzero"`
 	Milliseconds *int64 `json:"milliseconds,omitzero"`
 
@@ -75,7 +75,7 @@ func (t *Traffic) MapStrings(change func(string) string) {
 		}
 		switch changed := change(text.String()); {
 		case changed == text.String():
-		case value.Kind() == reflect.Pointer: // Copies of t share the pointer's target, so it is left as it is.
+		case value.Kind() == reflect.Pointer: // Copies of t share the string that is pointed to, so the pointer is replaced.
 			value.Set(reflect.ValueOf(new(changed)))
 		default:
 			value.SetString(changed)
@@ -83,7 +83,7 @@ func (t *Traffic) MapStrings(change func(string) string) {
 	})
 }
 
-// TrafficSummary is the part of Traffic that a scan of every event needs. Read fills it in several times faster.
+// TrafficSummary has only the fields of Traffic that a scan of every event needs. Read decodes it several times faster than Traffic.
 type TrafficSummary struct {
 	Host   string `json:"host"`
 	Port   int    `json:"port"`
@@ -98,7 +98,7 @@ type ModelReply struct {
 	Tokens
 	Estimated bool `json:"estimated"`
 	Status    int  `json:"status"`
-	// Context and Reply list the numbers of the request's and the reply's messages, as package spans formats them.
+	// Context and Reply list the Message.Number of each message in the request and in the reply, in a form like "1-40,43".
 	Context         string `json:"context"`
 	Reply           string `json:"reply"`
 	Model           string `json:"model,omitzero"`
@@ -122,7 +122,7 @@ type Message struct {
 	Number int `json:"number"`
 	// Request is the ID of the request that first carried the message.
 	Request string `json:"request"`
-	// Source is "model" for a message that the host saw the model give, and otherwise "guest".
+	// Source is "model" if the host saw the message come from the model, and otherwise "guest".
 	Source      string       `json:"source"`
 	Role        string       `json:"role"`
 	Text        string       `json:"text"`

@@ -134,7 +134,7 @@ func imageKind(sandbox *wire.Sandbox) string {
 	return "built"
 }
 
-// notEnforced returns the demands that a driver would ignore.
+// notEnforced returns the entries of demands, which are kinds of limit and rule, that a driver does not enforce.
 func notEnforced(driver *api.Driver, demands []string) (names []string) {
 	for _, name := range demands {
 		if !slices.Contains(driver.GetEnforces(), name) {
@@ -196,8 +196,8 @@ func (a amount) exceeds(b amount) string {
 	return ""
 }
 
-// These are the reservations of a sandbox whose profile sets none. No CPU is reserved, since CPU is shared. Only a VM keeps its
-// files on the host's disk, so other sandboxes reserve little.
+// These are the default reservations, for a sandbox whose profile sets none. No CPU is reserved, since CPU is shared. Only a VM
+// keeps its files on the host's disk, so other sandboxes reserve little disk.
 const (
 	smallMemory = 32 << 20
 	smallDisk   = 64 << 20

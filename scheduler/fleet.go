@@ -75,7 +75,7 @@ func (f *Fleet) loadOf(name string) *hostLoad {
 	return f.byName[name]
 }
 
-// loadChanged updates the rankings after a host or its load has changed. It forgets a removed host once that is empty.
+// loadChanged updates the rankings after a host or its load has changed. It forgets a removed host once the host has no sandboxes.
 func (f *Fleet) loadChanged(name string, l *hostLoad) {
 	switch {
 	case l.Host != nil:

@@ -9,7 +9,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// maxRankings bounds the cached rankings. A sandbox whose shape has no cached ranking costs a pass over all hosts.
+// maxRankings bounds the cached rankings. Placing a sandbox for which no ranking is cached costs a pass over all hosts.
 const maxRankings = 16
 
 // request is a sandbox that needs a host.

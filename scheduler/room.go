@@ -66,7 +66,8 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 func (r *Room) WhyUnfit(sandbox *wire.Sandbox) string {
 	w := newRequest(sandbox)
 	for _, host := range r.fleet.loads {
-		// Any driver's probe may be waiting for disk space. Only a VM driver's probe waits for an image.
+		// A host that is still testing its drivers may yet offer a suitable one. Any driver's test may be waiting for disk space. A VM
+		// driver's test may also be waiting for an image, which matters only to a sandbox that has an image.
 		mayGainDriver := host.GetProbing() && (sandbox.GetImage() != nil || host.GetHolding() != "")
 		for o := range options(host, w) {
 			if o.obstacle < wrongLabels || o.obstacle > unenforced || mayGainDriver {

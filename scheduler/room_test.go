@@ -62,6 +62,6 @@ func TestASandboxWaitsForAHostOfItsLevel(t *testing.T) {
 		t.Errorf("it is refused, where it should wait: %s", reason)
 	}
 	if plan := planFor([]*api.Host{older, upgraded}, []*wire.Sandbox{later}); plan[0].Host != "upgraded" {
-		t.Errorf("the plan is %s", tell(plan[0]))
+		t.Errorf("the plan is %s", describeDecision(plan[0]))
 	}
 }

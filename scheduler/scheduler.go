@@ -19,7 +19,7 @@ type Decision struct {
 	Host   string
 	Reason string
 	Driver *api.Driver
-	// Unenforced lists the limits that the driver will ignore, which only a lenient driver may do.
+	// Unenforced lists the limits that the driver will ignore. It is empty unless the driver has api.Driver.Lenient set.
 	Unenforced []string
 }
 
@@ -74,7 +74,7 @@ func (f *Fleet) place(w *request) Decision {
 }
 
 // better reports whether option a is preferred to b. An option that fits beats one that doesn't. If neither fits, the one that
-// came nearer wins. If both fit, rankOf decides, then the host's name, and last any driver beats QEMU.
+// came nearer to fitting wins. If both fit, rankOf decides, then the host's name, and last drivertable.Preference.
 func better(a, b *option) bool {
 	switch {
 	case a.obstacle != b.obstacle:

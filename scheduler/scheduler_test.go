@@ -35,7 +35,7 @@ func with[T any](value T, change func(T)) T {
 	return value
 }
 
-// waiting returns a waiting sandbox. The part of its name before a dot is its firm.
+// waiting returns a sandbox that has no host yet. If name has a dot, the part before the dot is the sandbox's firm.
 func waiting(name string, profile *api.Profile) *wire.Sandbox {
 	s := &wire.Sandbox{Info: &api.Sandbox{Name: name, State: wire.Waiting, Profile: profile}}
 	if firm, _, ok := strings.Cut(name, "."); ok {
@@ -47,12 +47,15 @@ func waiting(name string, profile *api.Profile) *wire.Sandbox {
 	return s
 }
 
+// light returns a waiting sandbox that asks for namespace isolation.
 func light(name string) *wire.Sandbox { return waiting(name, &api.Profile{Isolation: "namespace"}) }
 
+// vm returns a waiting sandbox that needs a VM with this much memory.
 func vm(name string, memory int64) *wire.Sandbox {
 	return waiting(name, &api.Profile{Image: "debian", Memory: memory})
 }
 
+// on marks s as placed on host, and returns it.
 func on(host, state, isolation string, s *wire.Sandbox) *wire.Sandbox {
 	s.Info.Host, s.Info.State, s.Info.Isolation = host, state, isolation
 	return s
@@ -66,7 +69,8 @@ func planFor(hosts []*api.Host, sandboxes []*wire.Sandbox) []Decision {
 	return f.Plan(len(sandboxes))
 }
 
-func tell(d Decision) string {
+// describeDecision describes a decision in one line.
+func describeDecision(d Decision) string {
 	name := d.Sandbox.GetInfo().GetName()
 	switch {
 	case d.Host == "":
@@ -87,7 +91,7 @@ func TestStories(t *testing.T) {
 		title     string
 		hosts     hosts
 		sandboxes sandboxes
-		want      []string // how each line of the plan starts
+		want      []string // the expected prefix of each line of the plan
 	}{
 		{
 			"a host that is unreachable, broken or lacks a program is passed over",
@@ -187,7 +191,7 @@ func TestStories(t *testing.T) {
 				t.Fatalf("%d decisions, want %d", len(plan), len(story.want))
 			}
 			for i, d := range plan {
-				if got := tell(d); !strings.HasPrefix(got, story.want[i]) {
+				if got := describeDecision(d); !strings.HasPrefix(got, story.want[i]) {
 					t.Errorf("got  %s\nwant %s", got, story.want[i])
 				}
 			}

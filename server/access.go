@@ -16,11 +16,11 @@ const (
 	admin  = "admin"
 	board  = "board"
 	viewer = "viewer"
-	// firmBoard is a board token that is limited to one firm.
+	// firmBoard is the role of a board token that is limited to one firm.
 	firmBoard = "board of one firm"
 )
 
-// anyone marks a method that needs no credentials, because it checks its caller itself.
+// anyone stands in place of a role for a method that needs no credentials. Such a method checks its caller itself.
 const anyone = "anyone"
 
 // Access lists the roles that may call each gRPC method. A method that is not listed is refused.

@@ -23,7 +23,7 @@ import (
 
 // This file has the calls that a server makes to the agent of one running sandbox.
 
-// usageTimeout is longer than the host's own timeout for asking its guest.
+// usageTimeout bounds GetUsage's call to the agent. It is longer than the agent's own timeout for asking the guest.
 const usageTimeout = 8 * time.Second
 
 func (e engine) GetUsage(ctx context.Context, r *api.Name) (*api.Usage, error) {
@@ -99,7 +99,7 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 		return hostNotAnswering(codes.Unavailable, info, err)
 	}
 	attach.Sandbox = wire.PlacementOf(info).Key()
-	_ = far.Send(first) // A failure to send shows when the reply is read.
+	_ = far.Send(first) // If the send fails, reading the reply returns the error.
 	return rpc.Relay(near, far, func() any { return &api.ExecInput{} }, func() any { return &api.ExecOutput{} })
 }
 

@@ -45,9 +45,9 @@ func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.As
 	}
 }
 
-// assignmentSet is the leader's cached summary of one host's assignments. Every lease renewal and office call asks whether the
-// host has the assignments in force, so the leader keeps the set until one of its rows changes. It then recomputes only the
-// sandboxes that the change affects.
+// assignmentSet is the leader's cached summary of one host's assignments. Every lease renewal, and every call from the office's
+// plugins, must check that the host has applied its assignments. So the leader keeps the set until one of its rows changes, and
+// then recomputes only the sandboxes that the change affects.
 type assignmentSet struct {
 	watch   *fsm.Watch
 	probe   *api.Image
@@ -60,7 +60,7 @@ type assignmentRows struct {
 	name    string
 	sandbox *wire.Sandbox
 	rules   addedRules
-	secrets []*wire.Secret // one for each of the sandbox's secrets, and nil if that secret was removed
+	secrets []*wire.Secret // one for each of the sandbox's secrets; an entry is nil if its secret was deleted
 	digest  [sha256.Size]byte
 }
 
@@ -130,7 +130,7 @@ func (s *Server) hostAssignments(t *term, host string) (*assignmentSet, uint64, 
 	return next, view.Index, nil
 }
 
-// assignmentsDigest returns the index and the digest of a host's present assignments.
+// assignmentsDigest returns the Raft index and the digest of a host's current assignments.
 func (s *Server) assignmentsDigest(t *term, host string) (*wire.Assignments, error) {
 	current, index, err := s.hostAssignments(t, host)
 	if err != nil {

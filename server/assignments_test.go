@@ -15,7 +15,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// A host that gets only the changes, computed from the cache, must end up with the same assignments that a new leader would send.
+// A host that is sent only the changes, which the leader computes from its cache, must end up with the same assignments that a new
+// leader would send in full.
 func TestCachedAssignmentsAgreeWithFreshOnes(t *testing.T) {
 	s := &Server{state: fsm.New(), identity: &pki.Identity{SealKey: make([]byte, 32)}}
 	random, kept, roll, sent := rand.New(rand.NewPCG(1, 0)), &term{ctx: t.Context()}, wire.AssignmentTracker{}, &assignmentSet{}

@@ -30,7 +30,7 @@ type manifest struct {
 	Format  int       `json:"format"`
 	Cluster string    `json:"cluster_id"`
 	Time    time.Time `json:"time"`
-	// State is the SHA-256 of the state.
+	// State is the SHA-256 of the FSM snapshot in the backup.
 	State []byte `json:"state_sha256"`
 	// KeyCheck lets a restore recognize the key that encrypts the secrets, without revealing that key.
 	KeyCheck []byte `json:"key_check"`

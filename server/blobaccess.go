@@ -17,12 +17,12 @@ import (
 	"holdco/internal/token"
 )
 
-// This file limits which blobs an agent, or a token for one firm, may use. Knowing a blob's digest does not allow reading the
-// blob. It does not allow referring to the blob in a request either, because the reference would make the blob the firm's own.
+// This file limits which blobs an agent, or a token for one firm, may use. Knowing a blob's digest is not enough to read the blob.
+// Nor may such a caller name the blob in a request, because a firm may read every blob that its rows refer to.
 
 const (
-	// The FSM remembers an upload as it does a request id, for 15 minutes. The id includes the period in which the upload was
-	// made, so that uploading the same bytes again later renews the memory.
+	// An upload is stored in the FSM as a request id, which the FSM keeps for 15 minutes. The id includes the uploadPeriod in which
+	// the upload was made, so a later upload of the same bytes gets a new id, and another 15 minutes.
 	uploadPeriod  = 5 * time.Minute
 	uploadPeriods = 4
 )
@@ -34,7 +34,7 @@ func (c call) uploadID(blob *api.Blob, at time.Time) string {
 	return token.ID(fmt.Appendln(nil, "upload", c.origin(), c.tokenID, blob.GetDigest(), at.Truncate(uploadPeriod).Unix()))
 }
 
-// rememberUpload records that the caller has uploaded a blob. The fact goes through Raft, so that the next leader knows it too.
+// rememberUpload records that the caller has uploaded a blob. It commits this through Raft, so that the next leader knows too.
 func (s *Server) rememberUpload(ctx context.Context, blob *api.Blob) error {
 	c := callOf(ctx)
 	if !c.hasLimitedBlobAccess() {
@@ -90,8 +90,8 @@ func imageHas(image *api.Image, blob *api.Blob) bool {
 	})
 }
 
-// mayBeOldUpload reports whether a blob may have just been uploaded to a leader of the first release, which does not remember
-// uploads. That leader may have been this server, before its upgrade.
+// mayBeOldUpload reports whether a blob may have just been uploaded to a leader that ran Holdco's first release, which does not
+// record who uploads a blob. That leader may have been this server, before its upgrade.
 func (s *Server) mayBeOldUpload(blob *api.Blob) bool {
 	stored, here := s.blobs.Dir.Stored(blob.GetDigest())
 	return Level(s.state.View()) == 0 || here && stored.Before(s.started) && time.Since(stored) < uploadPeriod

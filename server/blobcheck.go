@@ -19,7 +19,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file decides which blobs the cluster needs, and has each server repair those and collect the rest.
+// This file decides which blobs the cluster needs. Each server repairs its copies of the needed blobs, and deletes the others.
 
 const (
 	firstBlobCheck    = 10 * time.Second
@@ -32,7 +32,7 @@ func references(view *fsm.View, openArchive func(*wire.Shelf) (*fsm.View, error)
 	found := map[string]*api.Blob{}
 	var firstErr error
 	var walk func(*fsm.View)
-	visit := func(path protopath.Values) error { //nolint:unparam // protorange asks for this signature.
+	visit := func(path protopath.Values) error { //nolint:unparam // protorange requires this signature.
 		if message, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
 			switch m := message.Interface().(type) {
 			case *api.Blob:
@@ -60,7 +60,7 @@ func (s *Server) references(ctx context.Context, view *fsm.View) (map[string]*ap
 	return references(view, func(archive *wire.Shelf) (*fsm.View, error) { return s.OpenArchive(ctx, archive) })
 }
 
-// runBlobChecks runs on every server, until it stops.
+// runBlobChecks periodically repairs and garbage-collects this server's blobs, until the server stops. Every server runs it.
 func (s *Server) runBlobChecks() {
 	for wait := firstBlobCheck; rpc.Sleep(s.runCtx, wait); wait = blobCheckInterval {
 		report := s.checkOwnBlobs(s.runCtx, false)
@@ -70,8 +70,8 @@ func (s *Server) runBlobChecks() {
 	}
 }
 
-// checkOwnBlobs fetches the blobs that this server should have and lacks, and deletes those that no row refers to.
-// If thorough is set, it also reads each blob.
+// checkOwnBlobs fetches the blobs that this server should have and lacks, and deletes the blobs that no row refers to. If thorough
+// is set, it also checks each blob's bytes against its digest.
 func (s *Server) checkOwnBlobs(ctx context.Context, thorough bool) *api.BlobReport {
 	report := &api.BlobReport{Server: s.name}
 	began, current := time.Now(), s.caughtUp()

@@ -55,14 +55,14 @@ func (s *Server) saveBlob(r io.Reader, want string) (*api.Blob, error) {
 	return blob, err
 }
 
-// putBlob returns once the bucket, or else a majority of the voters, holds the bytes.
+// putBlob stores a blob. It returns once the S3 bucket, or without a bucket a majority of Raft's voters, holds the bytes.
 func (s *Server) putBlob(ctx context.Context, r io.Reader) (*api.Blob, error) {
 	blob, err := s.blobs.Put(ctx, s.runCtx, r)
 	trackUpload(ctx, err)
 	return blob, err
 }
 
-// OpenBlob opens a blob, which it first fetches if this server has no good copy.
+// OpenBlob opens a blob. If this server has no intact copy, it first fetches the blob from the bucket or another server.
 func (s *Server) OpenBlob(ctx context.Context, blob *api.Blob) (*os.File, error) {
 	return s.blobs.Open(ctx, blob)
 }
@@ -139,7 +139,7 @@ func (s *Server) OpenArchive(ctx context.Context, archive *wire.Shelf) (*fsm.Vie
 	return fsm.Unpack(data)
 }
 
-// CheckBlob checks that a caller's reference to a blob is valid, and is the caller's to make. Call it before committing the reference.
+// CheckBlob checks that a blob which a request names exists, and that the caller may use it. Call it before storing the reference.
 func (s *Server) CheckBlob(ctx context.Context, blob *api.Blob) error {
 	if err := s.checkBlobAccess(ctx, blob); err != nil && !s.mayBeOldUpload(blob) {
 		return err
@@ -153,5 +153,5 @@ func (s *Server) CheckBlob(ctx context.Context, blob *api.Blob) error {
 	if err == nil && info.Size() != blob.GetSize() {
 		return status.Errorf(codes.InvalidArgument, "the blob %s has %d bytes, not %d; pass it as the upload returned it", blob.GetDigest(), info.Size(), blob.GetSize())
 	}
-	return errors.Join(err, s.blobs.Dir.Touch(blob.GetDigest())) // Touching it keeps it from being collected before the commit.
+	return errors.Join(err, s.blobs.Dir.Touch(blob.GetDigest())) // Touch keeps the garbage collector off the blob until the commit.
 }

@@ -25,7 +25,8 @@ const forwardedKey = "holdco-forwarded-for"
 
 // call is what the server knows about a call before its handler runs.
 type call struct {
-	// peer is the node in the caller's certificate, and key is its key's fingerprint. Both are empty if there is no certificate.
+	// peer is the node that the caller's certificate names, and key is that node's key fingerprint. Without a certificate, both are
+	// empty.
 	peer pki.Peer
 	key  string
 	// via is the key fingerprint of the server that forwarded the call, or empty.
@@ -90,8 +91,8 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 	if err := checkBan(view, c.key); err != nil {
 		return err
 	}
-	// Only the leader is sure to know which copy of a data folder holds a host. Register is exempt, because it may take the host
-	// over.
+	// Only the leader knows for sure which copy of an agent's data folder may act as the host (see copies.go). Register is exempt
+	// from the check, because a new copy calls Register to take over.
 	if c.term != nil && method != wire.Nodes_Register_FullMethodName {
 		if err := checkInstance(view, *c); err != nil {
 			return err
@@ -135,7 +136,7 @@ func (s *Server) authorizeRequest(ctx context.Context, method string, request pr
 	return restrictToFirm(request.ProtoReflect(), c.firm)
 }
 
-// restrictToFirm refuses a request that names a firm other than own. If the request names no firm, it fills in own.
+// restrictToFirm refuses a request that names any firm but the caller's firm, own. If the request names no firm, it fills in own.
 func restrictToFirm(request protoreflect.Message, own string) error {
 	field := request.Descriptor().Fields().ByName("firm")
 	if field == nil {
@@ -151,7 +152,7 @@ func restrictToFirm(request protoreflect.Message, own string) error {
 	return nil
 }
 
-// endWhenUnauthorized ends a stream as soon as its caller would be refused a new one, as when the token is revoked or expires.
+// endWhenUnauthorized ends an open stream as soon as its caller loses the right to make the call, as when a token expires.
 func (s *Server) endWhenUnauthorized(ctx context.Context, c call, method string, end context.CancelCauseFunc) {
 	for ctx.Err() == nil {
 		view := s.state.View()

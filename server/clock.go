@@ -11,13 +11,12 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
 
-// This file keeps all servers on one cluster time, so that time runs on smoothly across an election, whatever the machines' own
-// clocks say.
+// This file keeps all servers on one shared time, the cluster's time. That time does not jump at an election, even if the clocks
+// of the servers' machines disagree.
 
 const (
 	clockSyncInterval = 2 * time.Second
@@ -58,8 +57,8 @@ func (s *Server) clockOffset(server string) *durationpb.Duration {
 	return nil
 }
 
-// takeOverClock makes a new leader's clock the cluster's, and must run before the term's first commit. A server that has only just
-// started first asks the others for the time.
+// takeOverClock makes a new leader's clock the source of the cluster's time, and must run before the term's first commit. A server
+// that has only just started first asks the other servers for the time.
 func (s *Server) takeOverClock(ctx context.Context) {
 	if !s.clock.IsSet() {
 		s.readClocks(ctx)
@@ -83,8 +82,8 @@ func (s *Server) readClocks(ctx context.Context) map[string]time.Duration {
 	return offsets
 }
 
-// readClock reads another server's clock, and follows it if that server leads or this server has no time yet. It returns nil if
-// the server does not answer.
+// readClock returns another server's clock reading, or nil if that server does not answer. It also sets this server's clock from
+// the reading, if the other server leads or this server's clock has not been set yet.
 func (s *Server) readClock(ctx context.Context, raftPeer raft.Server) *wire.ClockReading {
 	asked := time.Now()
 	reading, _ := s.replicaOf(raftPeer).ReadClock(ctx, &emptypb.Empty{})
@@ -106,63 +105,4 @@ func majorityOffset(offsets []time.Duration, servers int) time.Duration {
 		return ahead
 	}
 	return min(offsets[majority-1], 0)
-}
-
-// The rest of this file measures halts, which are the times in which the cluster could commit nothing. It may have had no leader or no quorum,
-// its leader may have been stopped or out of disk, or it may have been off or later restored from a backup. The leader commits a
-// tick, which is the current time, every second. A long gap between two ticks is added to a stored total. Both rows have
-// Protobuf's well-known types, so that every release can store them.
-
-const (
-	tickKey      = "pulse"
-	haltedKey    = "halted"
-	tickInterval = time.Second
-	// maxTickGap is the longest time between two ticks of one leader that does not count as a halt.
-	maxTickGap = 3 * time.Second
-)
-
-func lastTick(view *fsm.View) *timestamppb.Timestamp {
-	return fsm.Get[*timestamppb.Timestamp](view, tickKey)
-}
-
-// RecordedHalts returns the total length of the halts that have ended. It changes only when a halt ends, so a loop can watch it
-// without waking at every tick.
-func RecordedHalts(view *fsm.View) time.Duration {
-	return fsm.Get[*durationpb.Duration](view, haltedKey).AsDuration()
-}
-
-// Halted returns the total length of all halts at the time of tx, including a halt that no tick has ended yet. Only the difference
-// between two results is meaningful, and only if RunTicks ran between them. That difference is negative if the cluster's time was
-// set back.
-func (s *Server) Halted(tx *fsm.Tx) time.Duration {
-	total, last := RecordedHalts(tx.View), lastTick(tx.View)
-	if last == nil {
-		return total
-	}
-	gap := tx.Now.Sub(last.AsTime())
-	if t := s.term.Load(); t == nil || !t.tickCommitted.Load() || gap.Abs() > maxTickGap {
-		return total + gap
-	}
-	return total
-}
-
-// RunTicks commits ticks until ctx ends. The extension runs it on the leader only while there are timers that must allow for
-// halts, so that an idle cluster writes nothing.
-func (s *Server) RunTicks(ctx context.Context) {
-	for t := s.term.Load(); t != nil; {
-		began := time.Now()
-		err := s.Update(ctx, func(tx *fsm.Tx) error {
-			if total := s.Halted(tx); total != RecordedHalts(tx.View) {
-				tx.Put(haltedKey, "", durationpb.New(total))
-			}
-			tx.Put(tickKey, "", timestamppb.New(tx.Now))
-			return nil
-		})
-		if err == nil {
-			t.tickCommitted.Store(true)
-		}
-		if !rpc.Sleep(ctx, tickInterval-time.Since(began)) {
-			return
-		}
-	}
 }

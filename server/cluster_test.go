@@ -34,7 +34,7 @@ func TestLeasesCostNoWrites(t *testing.T) {
 	s := testcluster.Start(t)
 	s.StartIdleAgent("a")
 	s.StartIdleAgent("b")
-	testcluster.ReadAll(s.ListEvents(t.Context(), &api.ListEventsRequest{})) // This makes the hosts ship the events that they hold.
+	testcluster.ReadAll(s.ListEvents(t.Context(), &api.ListEventsRequest{})) // Listing events makes the hosts send their pending ones.
 	const renewals = `holdco_server_calls_total{code="OK",method="/holdco.wire.Nodes/Renew"}`
 	index, renewed := metric(s, "holdco_raft_applied_index"), metric(s, renewals)
 	testcluster.Eventually(t, "leases are renewed", func() bool { return metric(s, renewals) >= renewed+6 })
@@ -43,7 +43,8 @@ func TestLeasesCostNoWrites(t *testing.T) {
 	}
 }
 
-// twoSandboxesOn returns a host that runs the sandboxes "movable" and "pinned". Then another host, b, has room for them.
+// twoSandboxesOn adds a host with the given name, runs the sandboxes "movable" and "pinned" on it, and returns it. It also adds an
+// empty host, "b", to which the sandboxes could move.
 func twoSandboxesOn(s *testcluster.Server, name string) *testcluster.Host {
 	ctx, host := s.T.Context(), s.AddHost(name)
 	for sandbox, wiring := range map[string]*wire.Wiring{"movable": {Movable: true}, "pinned": {}} {
@@ -57,7 +58,7 @@ func twoSandboxesOn(s *testcluster.Server, name string) *testcluster.Host {
 	return host
 }
 
-// lastLease gets a host one more lease, stops the host, and returns the time at which that lease ends.
+// lastLease stops a host's agent, renews the host's lease one last time, and returns the time at which that lease ends.
 func lastLease(t *testing.T, host *testcluster.Host) time.Time {
 	host.Stop()
 	asked := time.Now()
@@ -97,7 +98,7 @@ func TestARemovedHostKeepsItsSandboxesUntilItsLeaseHasEnded(t *testing.T) {
 		t.Fatalf("removing a host with a sandbox that can't move gives %v", err)
 	}
 	leaseEnds := lastLease(t, a)
-	go s.RemoveHost(t.Context(), &api.RemoveHostRequest{Name: "a", Force: true}) //nolint:errcheck // If it fails, no sandbox fails below.
+	go s.RemoveHost(t.Context(), &api.RemoveHostRequest{Name: "a", Force: true}) //nolint:errcheck // If the call fails, the wait below fails the test.
 
 	s.AwaitSandbox("movable", onHostB)
 	if early := time.Until(leaseEnds); early > 0 {

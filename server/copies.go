@@ -23,12 +23,13 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file lets only one copy of a node's data folder act as the node. Two copies have the same key, so they are told apart by
-// node.Folder's Instance. That id survives a restart of the process, but changes when the folder is copied or moved, or the machine
-// reboots. The leader refuses a second copy of an agent. Of two copies of a server, the one that starts later stops itself.
+// This file lets only one copy of a node's data folder act as the node, as when a machine is cloned. Two copies have the same key,
+// so they are told apart by an instance id, node.Folder.Instance. That id survives a restart of the process, but changes when the
+// folder is copied or moved, or the machine reboots. The copy that may act as a host is called the host's holder, and the leader
+// refuses every other copy. Of two copies of a server, the one that starts later stops itself.
 
-// checkInstance refuses an agent while another copy of its data folder holds the host. A server of the first release does not
-// forward the instance, so nothing is checked until every server has been upgraded.
+// checkInstance refuses an agent while another copy of its data folder is registered as the host. Servers of the first release do
+// not forward the caller's instance id, so nothing is checked until every server has been upgraded.
 func checkInstance(view *fsm.View, c call) error {
 	if c.peer.Role != pki.Agent || Level(view) == 0 {
 		return nil
@@ -40,7 +41,7 @@ func checkInstance(view *fsm.View, c call) error {
 		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", c.peer.Name, fsm.Get[*api.Host](view, c.peer.Name).GetAddress(), c.term.leases.downAfter())
 }
 
-// setInstance stores which copy of an agent's data folder holds the host.
+// setInstance stores the id of the one copy of an agent's data folder that may act as the host.
 func setInstance(tx *fsm.Tx, peer pki.Peer, instance string) {
 	member := fsm.Get[*wire.Member](tx.View, peer.String())
 	if member != nil && member.GetInstance() != instance && Level(tx.View) > 0 {
@@ -50,7 +51,8 @@ func setInstance(tx *fsm.Tx, peer pki.Peer, instance string) {
 	}
 }
 
-// holdHost stores holder, which is one of the caller's ids, as the holder of its host. It fails if another copy holds the host.
+// holdHost stores holder, the caller's instance id or run id, as the id that may act as the calling host. It fails if another copy
+// of the data folder is registered as the host.
 func holdHost(tx *fsm.Tx, c call, holder string) error {
 	if err := checkInstance(tx.View, c); err != nil {
 		return err
@@ -77,8 +79,8 @@ func takeHost(tx *fsm.Tx, c call, address string) error {
 	return nil
 }
 
-// Leave is called by an agent that stops cleanly. It hands the host to the next agent whose data folder has the caller's run id as
-// its LastRun. A copy of the folder that was made earlier lacks that id.
+// Leave is called by an agent that stops cleanly. It stores the agent's run id, which the agent also saves in its data folder as
+// LastRun. The next agent to present that id may act as the host at once. A copy of the folder that was made earlier lacks the id.
 func (n nodes) Leave(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
 	c := callOf(ctx)
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error { return holdHost(tx, c, c.run) })
@@ -86,8 +88,8 @@ func (n nodes) Leave(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, err
 
 const (
 	formerAddressInterval = 2 * time.Second
-	// yieldWithin is how long after its start a server stops for a copy that was already running. Later it keeps running, because
-	// the hosts may have started to follow it.
+	// yieldWithin is how long after its start a server will shut itself down on finding that another copy of it is running. After
+	// that time it keeps running, because hosts may have started to rely on it.
 	yieldWithin = 10 * time.Second
 	// forgetCopyAfter is how long after a copy was last seen it is still assumed to be running.
 	forgetCopyAfter = 10 * time.Second
@@ -98,8 +100,8 @@ type copySighting struct {
 	at      time.Time
 }
 
-// copyProblem describes another copy of this server that is running, or returns "". Two copies both keep running if neither had
-// only just started when they found each other.
+// copyProblem returns a message about another running copy of this server, or "" if none was seen recently. Two copies both keep
+// running if each was older than yieldWithin when they found each other.
 func (s *Server) copyProblem() string {
 	seen := s.otherCopy.Load()
 	if seen == nil || time.Since(seen.at) > forgetCopyAfter {
@@ -125,8 +127,8 @@ func serverCopyMessage(name, address string) string {
 		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", name, address)
 }
 
-// checkOnlyCopy fails if another copy of this server runs at an address that any server has on record for it. The check must come
-// before the server takes part in Raft, where two copies could each cast its vote.
+// checkOnlyCopy fails if another copy of this server runs at any address that a Raft configuration lists for it. The check must
+// come before the server takes part in Raft, where two copies could cast two votes under one name.
 func (s *Server) checkOnlyCopy(ctx context.Context) error {
 	addresses := inParallel(s.raftServers(), func(server raft.Server) string {
 		if string(server.ID) == s.name {
@@ -143,9 +145,9 @@ func (s *Server) checkOnlyCopy(ctx context.Context) error {
 	return nil
 }
 
-// watchFormerAddresses runs on a sole server that has moved. A copy that starts at a former address has no other server to tell it
-// about this one. So this server keeps calling those addresses with its instance id, which no other call sends, and the copy stops
-// in yieldToCopy.
+// watchFormerAddresses runs on a cluster's only server, after its address has changed. An old copy that starts at a former address
+// has no peer from which to learn that this server is running. So this server keeps calling its former addresses with its instance
+// id, and such a call makes the old copy stop (see yieldToCopy).
 func (s *Server) watchFormerAddresses(former []string) {
 	slices.Sort(former)
 	former = slices.DeleteFunc(slices.Compact(former), func(address string) bool { return address == s.config.Address })

@@ -26,8 +26,8 @@ import (
 const (
 	blobFloor = 64 << 20
 	logFloor  = 16 << 20
-	// followUpTime is how long after a call that stops something the leader's own loops may write below logFloor, to carry the
-	// call out.
+	// followUpTime is how long the leader's background loops may write below logFloor after a call that stops or deletes something.
+	// The loops need those writes to finish what the call began.
 	followUpTime = time.Minute
 )
 
@@ -86,18 +86,18 @@ func (s *Server) diskFix() string {
 
 const (
 	reserveSize = 16 << 20
-	// reserveStep is how much of the reserve is released at a time, because whatever filled the disk may take the released space
-	// too.
+	// reserveStep is how much of the reserve file (see reservingStore) is freed at a time. The step is small, because the program
+	// that filled the disk may take the freed space too.
 	reserveStep = 256 << 10
 )
 
 func reservePath(folder *node.Folder) string { return folder.Path("raft", "spare") }
 
-// MakeRoomToStart releases some of a server's disk reserve if the disk is full, because starting writes a few small files.
+// MakeRoomToStart frees some of a server's reserve file (see reservingStore) if the disk is full, because startup writes a few files.
 func MakeRoomToStart(folder *node.Folder) {
 	switch disk := diskroom.Of(folder.Dir); {
 	case disk.NoInodes:
-		_ = os.Remove(reservePath(folder)) // If this fails, the start reports the file that it can't write.
+		_ = os.Remove(reservePath(folder)) // If this fails, startup reports the file that it can't write.
 	case disk.Free < reserveStep:
 		(&reservingStore{path: reservePath(folder)}).release()
 	}

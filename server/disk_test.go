@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// fullDiskStore reports a full disk until the reserve file is no larger than fitsAt.
+// fullDiskStore is a Raft store whose writes fail as on a full disk, until the reserve file has shrunk to fitsAt bytes.
 type fullDiskStore struct {
 	*raft.InmemStore
 	path   string

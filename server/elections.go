@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// raftTimeout is how long a leader and its followers may go without contact before they give each other up.
+	// raftTimeout is how long a leader and its followers may go without contact before the leader steps down or a follower campaigns.
 	raftTimeout = 600 * time.Millisecond
-	// electionWrites is how many disk writes an election is given time for. An election makes up to six in a row.
+	// The election timeout is at least electionWrites times the duration of a disk write. An election makes up to six writes in a row.
 	electionWrites = 12
 	// maxDoublings bounds how often the election timeout is doubled after failed elections.
 	maxDoublings = 3
@@ -56,7 +56,7 @@ func (s *timedStore) observe(began time.Time) {
 	s.writeTime.Store(took)
 }
 
-// tuneElections adjusts Raft's timeouts until ctx ends, to fix two problems with fixed ones.
+// tuneElections adjusts Raft's timeouts until ctx ends. Fixed timeouts would have two problems.
 //
 // First, Raft checks for a silent leader at random times, and so can take up to three timeouts to notice. tuneElections makes it
 // check as soon as one timeout has passed.
@@ -78,8 +78,8 @@ func tuneElections(ctx context.Context, node *raft.Raft, store *timedStore, log 
 				log.Warn("writes to Raft's log are slow; give this server's data folder a disk of its own", "each", writeTime.Round(time.Millisecond))
 			})
 		}
-		// With pre-vote, a server raises the term only once a majority has promised to vote for it. So losing quorum doubles
-		// nothing.
+		// With pre-vote, a server raises the term only once a majority has promised to vote for it. So a loss of quorum does not count
+		// as failed elections, and does not lengthen the timeout.
 		failed := min(max(int(term)-int(ledTerm)-1, 0), maxDoublings)
 		setRaftTimeouts(node, raftTimeout, max(raftTimeout<<failed, electionWrites*writeTime))
 
@@ -107,5 +107,5 @@ func lookForLeader(node *raft.Raft) {
 func setRaftTimeouts(node *raft.Raft, heartbeat, election time.Duration) {
 	config := node.ReloadableConfig()
 	config.HeartbeatTimeout, config.ElectionTimeout = heartbeat, election
-	_ = node.ReloadConfig(config) // It fails only for a timeout below raftTimeout.
+	_ = node.ReloadConfig(config) // ReloadConfig refuses only a timeout below raftTimeout.
 }

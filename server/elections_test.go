@@ -53,7 +53,8 @@ func (p pipeStream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn,
 	return near, nil
 }
 
-// raftTrio starts three Raft nodes with a server's settings. Call it inside synctest, where time is simulated.
+// raftTrio starts three Raft nodes with a server's settings. delays gives each node's disk delay. Call it inside synctest.Test,
+// where time is simulated.
 func raftTrio(t *testing.T, delays [3]int) (nodes []*raft.Raft) {
 	var members raft.Configuration
 	listeners := map[raft.ServerAddress]*pipe.Listener{}
@@ -85,7 +86,7 @@ func raftTrio(t *testing.T, delays [3]int) (nodes []*raft.Raft) {
 	return nodes
 }
 
-// awaitLeader returns the node that can commit an entry.
+// awaitLeader waits until one of the nodes can commit an entry, and returns that node.
 func awaitLeader(t *testing.T, nodes []*raft.Raft) *raft.Raft {
 	t.Helper()
 	for start := time.Now(); time.Since(start) < 2*time.Minute; time.Sleep(10 * time.Millisecond) {

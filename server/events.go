@@ -28,19 +28,19 @@ import (
 	"holdco/record"
 )
 
-// This file serves users' calls about the record: those that read it, and RecordRun.
+// This file serves users' calls about the record: ListEvents, PageEvents, VerifyEvents and RecordRun.
 
 // flushTimeout is how long a listing waits for hosts to send their latest events.
 const flushTimeout = 3 * time.Second
 
-// EventTest reports whether an event that carries a firm's name belongs to the firm that the caller means. A deleted firm
-// may have had the same name.
+// EventTest reports whether an event belongs to one particular firm. The firm's name in the event is not enough to tell, because a
+// deleted firm may have had the same name.
 type EventTest func(*api.Event) bool
 
 func anyEvent(*api.Event) bool { return true }
 
-// firmEventTest returns the test for the events of the firm that currently has a name. If no firm has it, the test passes the
-// events of the deleted firms. But a token that is limited to that name must not see those, and gets nil.
+// firmEventTest returns an EventTest for the firm that has the given name now. If no firm has the name, the test accepts the
+// events of deleted firms that had it. A caller whose token is limited to one firm must not see those events, and gets nil.
 func (s *Server) firmEventTest(ctx context.Context, view *fsm.View, firm, sandbox string) (EventTest, error) {
 	if owner, _, owned := strings.Cut(sandbox, "."); firm == "" && owned { // Only a firm's sandboxes are named FIRM.NAME.
 		firm = owner
@@ -108,7 +108,7 @@ func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest,
 	})
 }
 
-// flushHosts asks the hosts to ship their latest events, and returns the names of those that may still hold some.
+// flushHosts asks the hosts to send their latest events, and returns the names of the hosts that may still have unsent events.
 func (s *Server) flushHosts(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
@@ -198,8 +198,9 @@ const maxRunEvents = 10_000
 
 var eventKind = lazyre.New(`^[a-z_]{1,40}$`)
 
-// RecordRun stores the events of a `holdco run`. They go in the servers' chain, under a name that no sandbox can have, so that
-// a client's report is never taken for a host's evidence. They are stored as a blob, since output is too large for Raft's log.
+// RecordRun stores the events of a `holdco run`. They go in the servers' chain, under a name that no real sandbox can have, so
+// that events which a client reports can't be mistaken for events which a host observed. They are stored as a blob, since a
+// command's output is too large for Raft's log.
 func (e engine) RecordRun(ctx context.Context, r *api.RecordRunRequest) (*api.Name, error) {
 	if count := len(r.GetEvents()); count == 0 || count > maxRunEvents {
 		return nil, status.Errorf(codes.InvalidArgument, "a run has from 1 to %d events", maxRunEvents)
@@ -226,7 +227,7 @@ func (e engine) RecordRun(ctx context.Context, r *api.RecordRunRequest) (*api.Na
 	})
 }
 
-// clientDetail returns the detail of an event that a client reported, marked as such and with the time that the client gave.
+// clientDetail returns the detail of an event that a client reported. It adds the client's time, and marks the client as the source.
 func clientDetail(reported *api.Event) *structpb.Struct {
 	fields := map[string]*structpb.Value{}
 	maps.Copy(fields, reported.GetDetail().GetFields())

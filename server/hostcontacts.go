@@ -17,12 +17,12 @@ const (
 	silentAfter = 5 * time.Second
 	// reconnectGrace is how long a host may take to reopen its stream of assignments.
 	reconnectGrace = time.Second
-	// maxReviewGap is the longest normal time between two reviews. A longer gap means that the leader itself was stalled.
+	// maxReviewGap is the longest normal time between two calls of contacts.review. A longer gap means that the leader was stalled.
 	maxReviewGap = 2 * time.Second
-	// uploadFailureMemory is how long a failed upload counts as holding up a host's work. The host retries sooner than that.
+	// uploadFailureMemory is how long a failed upload counts as a fault of the host. A host that is still blocked retries sooner.
 	uploadFailureMemory = 12 * time.Second
-	// tunnelBlameGrace is how long after a host was silent its tunnel failures are ignored, so that other hosts can notice that it
-	// is back.
+	// tunnelBlameGrace is how long failed tunnels to or from a host are ignored after it stops being silent. The other hosts need
+	// that time to notice that it is back.
 	tunnelBlameGrace = 10 * time.Second
 
 	// The leader probes a host's port every probeInterval, or less often in a fleet so large that probes would be less than
@@ -45,9 +45,9 @@ type contacts struct {
 }
 
 type contact struct {
-	// renewed is when the host was last granted a lease, and lastSilent is when it was last found silent.
+	// renewed is when the host was last granted a lease. lastSilent is when its renewal was last found overdue (see silentAfter).
 	renewed, lastSilent time.Time
-	// streams counts the host's open streams of assignments, and streamEndedAt is when one last ended.
+	// streams counts the host's open streams of assignments, and streamEndedAt is when such a stream last ended.
 	streams       int
 	streamEndedAt time.Time
 	clockOffset   *durationpb.Duration
@@ -58,7 +58,7 @@ type contact struct {
 	copyAt   string
 	copySeen time.Time
 
-	// The remaining fields are about the probes of address. failures counts the probes that failed in a row.
+	// The remaining fields track the leader's probes of the host's address. failures counts the probes that failed in a row.
 	address      string
 	probing      bool
 	probedAt     time.Time
@@ -102,8 +102,8 @@ func (all *contacts) copyRefused(host, address string, now time.Time) {
 	all.edit(host, func(c *contact) { c.copyAt, c.copySeen = address, now })
 }
 
-// describe fills in a host's ClockOffset if the host has told this leader, and its RefusedCopy if another copy of its data folder
-// is still trying to register. Such a copy tries several times a second.
+// describe fills in two fields of host. It sets ClockOffset if the host has reported its offset to this leader. It sets RefusedCopy if
+// another copy of the host's data folder is still trying to register, which such a copy does several times a second.
 func (all *contacts) describe(host *api.Host, now time.Time) {
 	all.edit(host.GetName(), func(c *contact) {
 		host.ClockOffset = c.clockOffset
@@ -113,7 +113,7 @@ func (all *contacts) describe(host *api.Host, now time.Time) {
 	})
 }
 
-// probed records the result of a probe that review asked for.
+// probed records the result of probing a host's port. The review method says which hosts to probe.
 func (all *contacts) probed(host *api.Host, err error, now time.Time) {
 	all.edit(host.GetName(), func(c *contact) {
 		all.probes--
@@ -124,7 +124,7 @@ func (all *contacts) probed(host *api.Host, err error, now time.Time) {
 			c.probedAt, c.reached, c.failures = now, true, 0
 		case c.failures == 0:
 			c.probedAt, c.failures, c.failingSince = now, 1, now
-			c.cause = tunnel.Cause(err) // Only the first cause is kept, because each new one would cost a Raft write.
+			c.cause = tunnel.Cause(err) // Only the first cause is kept, because each change would cost a Raft write.
 		default:
 			c.probedAt, c.failures = now, c.failures+1
 		}
@@ -159,10 +159,10 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 			due = append(due, host)
 		}
 		switch old := host.GetFault(); {
-		// Without a renewal since the first failure, the agent may simply have stopped, and will soon be found silent.
+		// Failed probes count only if the host has renewed its lease since the first of them. Otherwise its agent may just have stopped.
 		case c.failures >= probeFailures && c.renewed.After(c.failingSince):
 			faults[name] = unreachableFault(host, "the leader", c.cause)
-		case old.GetKind() == wire.Unreachable && !c.reached: // An earlier leader's finding stands until a probe succeeds.
+		case old.GetKind() == wire.Unreachable && !c.reached: // A fault that an earlier leader stored stays until a probe succeeds.
 			faults[name] = hostFault{kind: old.GetKind(), reason: old.GetReason()}
 		case host.GetHolding() != "":
 			faults[name] = holdingFault(name, host.GetHolding())

@@ -23,7 +23,7 @@ import (
 // nodes, or have work that waits for disk space. The fault is stored in the host's row, where the scheduler and the extension read
 // it.
 
-// A review reads every host, so the time between reviews grows by reviewPerHost for each host.
+// runHostReviews reads every host on each pass, so its interval grows by reviewPerHost for each host.
 const (
 	reviewInterval = 250 * time.Millisecond
 	reviewPerHost  = 500 * time.Microsecond
@@ -53,7 +53,7 @@ func (s *Server) probeHost(t *term, host *api.Host) {
 	t.contacts.probed(host, tunnel.Probe(t.ctx, config, host.GetAddress()), time.Now())
 }
 
-// trackUpload records the outcome of an agent's upload. If the servers have no room for the blob, the host's work is held up.
+// trackUpload records the outcome of an agent's upload. If the servers have no room for the blob, the host gets a wire.Holding fault.
 func trackUpload(ctx context.Context, err error) {
 	c := callOf(ctx)
 	if c.peer.Role != pki.Agent || c.term == nil {
@@ -104,9 +104,9 @@ func unreachableFault(host *api.Host, from, cause string) hostFault {
 		from, host.GetName(), host.GetAddress(), cause)}
 }
 
-// blameForTunnels chooses which hosts to mark unreachable, among those that the leader can reach, so that no failing tunnel is
-// left between the rest. It first takes the host that is part of the most failures, so that a host which can reach nobody does not
-// get all the others blamed.
+// blameForTunnels chooses the hosts to mark unreachable, until no tunnel fails between the hosts that remain. The leader itself
+// can reach all of hosts. The host that is involved in the most failures is marked first, so that one host which can reach no
+// other does not get all the others marked.
 func blameForTunnels(hosts []*api.Host) map[string]hostFault {
 	type failure struct{ from, to *api.Host }
 	var failures []failure
@@ -141,7 +141,7 @@ func blameForTunnels(hosts []*api.Host) map[string]hostFault {
 	return faults
 }
 
-// displayState returns a host's state as users see it. A ready host that takes no sandboxes is shown with the reason as its state.
+// displayState returns a host's state as users see it. A ready host that takes no sandboxes shows the reason, such as "draining".
 func displayState(host *api.Host) string {
 	switch {
 	case host.GetState() != wire.Ready:
@@ -156,8 +156,8 @@ func displayState(host *api.Host) string {
 	return wire.Ready
 }
 
-// HostFaultOf returns the fault of a host that keeps a running sandbox from working, or from reaching the sandboxes on its routes.
-// It returns nil if there is no such fault.
+// HostFaultOf returns the host fault that keeps a running sandbox from working, or nil. The fault may be on the sandbox's own
+// host, or on the host of a sandbox that one of its routes leads to.
 func HostFaultOf(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
 	host := fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost())
 	if kind := host.GetFault().GetKind(); kind == wire.Silent || kind == wire.Holding {

@@ -12,7 +12,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// watchedHost simulates one host, and a leader that reviews it four times a second.
+// watchedHost simulates one host, and a leader that checks the host for faults four times a second.
 type watchedHost struct {
 	contacts
 	host *api.Host
@@ -22,7 +22,7 @@ type watchedHost struct {
 	portError error
 }
 
-// after lets d pass, and returns the kind of the host's fault.
+// after advances the simulated time by d, and returns the kind of the host's fault at the end.
 func (w *watchedHost) after(d time.Duration) string {
 	for end := w.now.Add(d); w.now.Before(end); w.now = w.now.Add(reviewInterval) {
 		if w.renews {

@@ -98,8 +98,8 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 	return nil, cmp.Or(err, errNoLeader)
 }
 
-// expireHosts runs on the leader, and gives up on the hosts that have had no lease for downAfter. It does not count the time in
-// which this server could not grant leases, as when it was paused or its disk hung.
+// expireHosts runs on the leader, and marks down or removes the hosts that have had no lease for downAfter. It does not count the
+// time in which this server could not grant leases, as when its process was paused or its disk hung.
 func (s *Server) expireHosts(t *term) {
 	ctx, leases, downAfter := t.ctx, t.leases, t.leases.downAfter()
 	firstSeen, checked := map[string]time.Time{}, time.Now()
@@ -139,8 +139,8 @@ func (s *Server) expireHosts(t *term) {
 	}
 }
 
-// Enforced returns once each of the hosts either has applied everything committed so far, or has no lease and so lets no traffic
-// through. Only the handler of a call may use it, because it takes the leader's term from ctx.
+// Enforced waits until no host in hosts can act on outdated rules: each has either applied everything committed so far, or has no
+// lease and so blocks all traffic. Only the handler of a call may use Enforced, because it takes the leader's term from ctx.
 func (s *Server) Enforced(ctx context.Context, hosts []string) error {
 	t := callOf(ctx).term
 	for _, host := range hosts {
@@ -185,7 +185,7 @@ func hostsWithLoad(view *fsm.View) []*api.Host {
 	return hosts
 }
 
-// hostsForUsers returns hostsWithLoad, plus the fields that the leader computes on request and does not store.
+// hostsForUsers returns the hosts as the API shows them, including the fields that the leader computes and does not store.
 func (s *Server) hostsForUsers(ctx context.Context) []*api.Host {
 	view := s.state.View()
 	hosts := hostsWithLoad(view)

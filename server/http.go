@@ -103,7 +103,7 @@ func (s *Server) jsonAPI(conn *rpc.Conn) (http.Handler, error) {
 	return tokenBeforeBody(mux, engine), nil
 }
 
-// tokenBeforeBody checks a request's token before the gateway reads its body. The call itself checks the token's role.
+// tokenBeforeBody refuses a request with an invalid token before the gateway reads the body. The gRPC call later checks the role.
 func tokenBeforeBody(mux *runtime.ServeMux, engine api.EngineClient) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ContentLength != 0 {

@@ -21,7 +21,7 @@ import (
 
 // This file gives nodes their certificates, when they join and when they renew them.
 
-// Join spends one use of a token, and gives the new node a certificate and the cluster's keys.
+// Join counts one use of a join token, and gives the new node a certificate and the cluster's keys.
 func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinResponse, error) {
 	if err := names.Check("node", r.GetName()); err != nil {
 		return nil, invalid(err)
@@ -49,8 +49,9 @@ func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinRespons
 	return reply, nil
 }
 
-// admitNode checks a request to join, and stores the node as a member. The first release sends no signature. Such a request proves
-// nothing, because anyone can learn a member's public key, so it always spends a use of the token and never counts as a repeat.
+// admitNode checks a request to join, and stores the node as a member. A node of the first release does not sign its request, and
+// anyone who knows a member's public key could forge an unsigned request. So an unsigned request is never treated as a member's
+// retry, and always counts as a use of the token.
 func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error {
 	stored, err := liveToken(tx.View, r.GetSecret(), tx.Now)
 	if err != nil {
@@ -81,8 +82,8 @@ func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error
 	return spendToken(tx, r.GetSecret(), stored)
 }
 
-// repeatsJoin reports whether r comes from a member that has already spent a use of this token, and did not get the reply. Once
-// the certificate in that reply has expired, the member must spend another use.
+// repeatsJoin reports whether r is a retry by a member that joined with this token but lost the reply. A retry does not count as
+// another use of the token, unless the certificate in the lost reply would have expired by now.
 func (s *Server) repeatsJoin(tx *fsm.Tx, member *wire.Member, r *wire.JoinRequest) bool {
 	return r.Signed() && bytes.Equal(member.GetPublicKey(), r.GetPublicKey()) && member.GetToken() == token.ID(r.GetSecret()) &&
 		tx.Now.Sub(member.GetJoinedAt().AsTime()) < s.config.CertificateLife

@@ -17,11 +17,11 @@ type term struct {
 	leases      *leases
 	assignments assignmentCache
 	contacts    contacts
-	// tickCommitted is whether this leader has committed a tick. See Halted.
+	// tickCommitted is whether this leader has committed the current time yet (see halts.go).
 	tickCommitted atomic.Bool
 	// lastStopCall is when a call last stopped or deleted something.
 	lastStopCall atomic.Pointer[time.Time]
-	// leaderChecks queues the callers of verify, which wait for the next proof that this server still leads.
+	// leaderChecks queues the callers of verify. Each waits until a majority confirms that this server still leads.
 	leaderChecks chan chan<- error
 }
 
@@ -79,11 +79,11 @@ func (s *Server) runLeadership() {
 
 func (s *Server) lead(ctx context.Context) {
 	if await(ctx, s.raft.Barrier(0)) != nil {
-		return // A barrier fails only if this server has stopped leading.
+		return // A Raft barrier fails only if this server has stopped leading.
 	}
 	s.takeOverClock(ctx)
 	if len(s.raftServers()) == 1 {
-		s.raiseLevel(ctx) // A new cluster must be at this release's level before its first call.
+		s.raiseLevel(ctx) // A new cluster must reach this release's level before it serves a call.
 	}
 	t := &term{ctx: ctx, leases: newLeases(cmp.Or(s.config.LeaseLength, defaultLeaseLength), time.Now(), s.state.View().Index), leaderChecks: make(chan chan<- error, maxLeaderChecks)}
 	s.term.Store(t)
@@ -103,7 +103,7 @@ func (s *Server) lead(ctx context.Context) {
 	loops.Wait()
 }
 
-// maxLeaderChecks bounds the calls that share one proof of leadership.
+// maxLeaderChecks bounds how many callers of verify are answered by one round of heartbeats.
 const maxLeaderChecks = 4096
 
 // runLeaderChecks answers all queued callers of verify with one round of heartbeats. The round starts after the last of them was

@@ -33,10 +33,10 @@ type lease struct {
 	// applied and digest are the index and the digest of the assignments that the host has in force.
 	applied uint64
 	digest  []byte
-	// mustApply is the state's index at the last grant. The host must have applied it to get the lease extended.
+	// mustApply is the Raft index at the last grant. The host must have applied the assignments of that index to extend its lease.
 	mustApply uint64
-	// minIndex is the lowest index of assignments for which a lease may be granted. It is raised when a change is reported as in
-	// force only because the lease had ended.
+	// minIndex is the lowest Raft index of assignments for which a lease may be granted. waitTime raises it when it treats a change
+	// as enforced because the host's lease has ended, so that the host can't get a new lease without that change.
 	minIndex uint64
 }
 
@@ -92,7 +92,7 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	defer l.mu.Unlock()
 	held := l.of(host)
 	held.applied, held.digest = r.GetApplied(), r.GetDigest()
-	if held.applied > current.GetIndex() { // The host applied changes that were lost when the servers were restored from a copy.
+	if held.applied > current.GetIndex() { // The host is ahead of the servers, which were restored from an older copy.
 		held.applied = 0
 	}
 	keepingUp := now.Sub(held.granted) < l.length && len(held.digest) > 0 && held.applied >= held.mustApply
@@ -106,8 +106,9 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	return grant
 }
 
-// waitTime returns zero if a host enforces want, or has no lease and can't get one until it does. Otherwise it returns the time
-// left on the lease, and a channel that is closed when any lease changes.
+// waitTime returns zero if a host has applied the assignments in want, or has no lease. In the second case it makes sure that the
+// host gets no lease until it has applied them. Otherwise it returns the time left on the lease, and a channel that is closed when
+// any lease changes.
 func (l *leases) waitTime(host string, want *wire.Assignments, now time.Time) (time.Duration, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -118,7 +119,7 @@ func (l *leases) waitTime(host string, want *wire.Assignments, now time.Time) (t
 	} else if left > 0 {
 		return left, l.changed
 	}
-	// A renewal may be under way that read the state before want was committed. Raising these makes that renewal fail.
+	// A renewal may be under way that read the state before want was committed. Raising these two indexes makes that renewal fail.
 	held.minIndex = max(held.minIndex, want.GetIndex())
 	held.mustApply = max(held.mustApply, want.GetIndex())
 	l.hosts[host] = held

@@ -25,9 +25,9 @@ func TestHostThatFallsBehindLosesItsLease(t *testing.T) {
 		grant            bool
 	}{
 		{1, 1, 1, true},
-		{4, 1, 2, true}, // The change came while the host was asking.
+		{4, 1, 2, true}, // The assignments changed while the host was asking, so its lease is extended.
 		{7, 2, 3, true},
-		{10, 2, 3, false}, // The host has had a whole round to apply 3.
+		{10, 2, 3, false}, // The host has had since its last renewal to apply index 3, and has not.
 		{30, 3, 4, false}, // Once a lease has ended, a new one needs the latest assignments.
 		{31, 4, 4, true},
 	} {

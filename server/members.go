@@ -89,7 +89,7 @@ func (s *Server) Ready(ctx context.Context) error {
 func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter bool, err error) {
 	index := s.raft.LastIndex()
 	if raftPeer, known := s.raftServer(s.name); known && raftPeer.Suffrage != raft.Voter {
-		// A voter counts toward the majority that holds each blob, so it copies the blobs before it asks to vote.
+		// Each blob must be on a majority of the voters, so this server copies the blobs before it asks to become a voter.
 		if err := s.blobs.CatchUp(ctx); err != nil {
 			return false, err
 		}

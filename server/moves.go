@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxDeaths is how often a movable sandbox is restarted after it dies. The count is reset if it then survives for
-	// deathsResetAfter.
+	// maxDeaths is how many times a movable sandbox is restarted after a failure that is not blamed on its host (a death). The count
+	// is reset if the sandbox then runs for deathsResetAfter.
 	maxDeaths        = 3
 	deathsResetAfter = 10 * time.Minute
 	// maxFailedOn is the number of hosts on which a sandbox may fail its first start without that counting as a death.
@@ -30,22 +30,22 @@ func Move(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
 	setSandboxState(tx, withDisplaced(sandbox, false), wire.Moving, reason)
 }
 
-// withDisplaced returns a copy of a sandbox with Displaced set to byHost, which says whether a host is to blame for the next
-// restart.
+// withDisplaced returns a copy of a sandbox with Displaced set to byHost. That field says whether the sandbox's next restart is
+// caused by its host.
 func withDisplaced(sandbox *wire.Sandbox, byHost bool) *wire.Sandbox {
 	sandbox = proto.CloneOf(sandbox)
 	sandbox.Displaced = byHost
 	return sandbox
 }
 
-// OnBrokenHost reports whether a sandbox runs under a driver that has failed, and can start no more sandboxes.
+// OnBrokenHost reports whether a sandbox runs under a driver that has failed, so that its host can't start sandboxes with that driver.
 func OnBrokenHost(view *fsm.View, sandbox *wire.Sandbox) bool {
 	info := sandbox.GetInfo()
 	broken := func(d *api.Driver) bool { return d.GetName() == info.GetDriver() && d.GetFailure() != "" }
 	return live(info) && slices.ContainsFunc(fsm.Get[*api.Host](view, info.GetHost()).GetDrivers(), broken)
 }
 
-// Displace is Move for when the host, and not the sandbox or its owner, is to blame.
+// Displace is like Move, but records that the host caused the move, and not the sandbox or its owner.
 func Displace(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
 	setSandboxState(tx, withDisplaced(sandbox, true), wire.Moving, reason)
 }
@@ -61,8 +61,8 @@ func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	return addEvent(tx, old, record.Freeform("sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason}))
 }
 
-// handleFailure handles a host's report that a sandbox has failed. The failure does not count as a death if the host blames
-// itself. Nor does the first failed start on each host, because a host can be broken in ways that it can't detect.
+// handleFailure handles a host's report that a sandbox has failed. The failure does not count toward maxDeaths if the host reports
+// its own fault. Nor does the first failed start on each host, because a host can be broken in ways that it can't detect.
 func handleFailure(tx *fsm.Tx, sandbox *wire.Sandbox, reason string, hostFault bool) error {
 	host, movable := sandbox.GetInfo().GetHost(), sandbox.GetWiring().GetMovable()
 	starting := sandbox.GetInfo().GetState() == wire.Starting
@@ -92,22 +92,22 @@ func handleDeath(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	return nil
 }
 
-// markHostDown gives up on a host that has had no lease for downAfter. Its sandboxes that can't move wait for it to return.
+// markHostDown marks as down a host that has had no lease for downAfter. Its sandboxes that can't move wait for the host to return.
 func markHostDown(tx *fsm.Tx, name string, downAfter time.Duration) error {
 	editHost(tx, name, func(host *api.Host) { host.State = wire.Down })
 	return abandonSandboxes(tx, name, "host_down", fmt.Sprintf("host %s had no lease for %s", name, downAfter), false)
 }
 
-// deleteHost removes a host for good. Its sandboxes that can't move fail.
+// deleteHost removes a host permanently. Each of its sandboxes that can't move is marked failed.
 func deleteHost(tx *fsm.Tx, name string) error {
 	tx.Delete(name, &api.Host{})
 	tx.Delete(pki.Peer{Role: pki.Agent, Name: name}.String(), &wire.Member{})
 	return abandonSandboxes(tx, name, "host_removed", fmt.Sprintf("host %s was removed", name), true)
 }
 
-// abandonSandboxes records an event of the given kind, and replaces the host's sandboxes. None of them may still be able to act.
+// abandonSandboxes records an event of the given kind, and replaces the host's sandboxes. The host's lease must have ended.
 func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error {
-	// The events that the host had not shipped are lost, unless it comes back.
+	// Any events that the host has not sent to the servers are lost, unless the host comes back.
 	head := fsm.Get[*wire.RecordHead](tx.View, name)
 	err := addEvent(tx, nil, record.Freeform(kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()}))
 	if err == nil && !head.GetClosed() {

@@ -9,8 +9,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// triesUntilFailed counts how often a sandbox fails to start, on one host after another, until it is marked failed. It stops at
-// 50.
+// triesUntilFailed makes a sandbox fail to start on each of hosts in turn, and returns the number of tries until the sandbox is
+// marked failed. It gives up after 50 tries.
 func triesUntilFailed(t *testing.T, hosts []string, hostFault bool) int {
 	tx := fsm.New().Begin(time.Now())
 	putSandbox(tx, &wire.Sandbox{Info: &api.Sandbox{Name: "box"}, Wiring: &wire.Wiring{Movable: true}})
@@ -29,7 +29,7 @@ func TestWhichFailedStartsAreDeaths(t *testing.T) {
 	if tries := triesUntilFailed(t, []string{"a"}, true); tries != 50 {
 		t.Errorf("a broken host used up a sandbox's deaths in %d tries", tries)
 	}
-	// A bad image fails everywhere, and the first try on each host does not count as a death.
+	// A sandbox with a bad image fails on every host. The first try on each host does not count toward maxDeaths.
 	if tries := triesUntilFailed(t, []string{"a", "b", "c"}, false); tries != 3+maxDeaths+1 {
 		t.Errorf("a sandbox that starts nowhere failed after %d tries", tries)
 	}

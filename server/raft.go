@@ -75,8 +75,8 @@ func openRaftStores(folder *node.Folder, log hclog.Logger) (*raftboltdb.BoltStor
 	return logs, snapshots, nil
 }
 
-// RaftConfig returns the Raft settings of a server. The benchmarks also use them, for the bare Raft that servers are compared
-// with.
+// RaftConfig returns the Raft settings of a server. It is exported for the benchmarks, which compare servers with plain Raft under
+// the same settings.
 func RaftConfig(name string, log hclog.Logger) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger = raft.ServerID(name), log
@@ -175,7 +175,7 @@ func (a advertisedAddr) String() string { return string(a) }
 // times a second while a server is unreachable. Other messages are logged at the debug level.
 type raftLog struct {
 	log *slog.Logger
-	// runCtx ends before Raft is stopped. Raft logs errors while it stops, and those are not warned about.
+	// runCtx ends before Raft is stopped. The errors that Raft logs from then on are expected, and don't become warnings.
 	runCtx   context.Context
 	limiters sync.Map // maps a message to its *rate.Sometimes
 }

@@ -50,8 +50,8 @@ func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, e
 	})
 }
 
-// checkFork refuses a batch from a host whose chain has forked from the stored one. The error's details tell the host
-// where to continue from.
+// checkFork refuses a batch from a host whose chain of events has diverged from the servers' copy. The error's details tell the
+// host where to continue from.
 func (s *Server) checkFork(ctx context.Context, view *fsm.View, host string, batch [][]byte) error {
 	head := fsm.Get[*wire.RecordHead](view, host)
 	fork, err := record.FindFork(ctx, s.openSegment, func() []*wire.Segment { return segmentsOf(view, host) }, head, batch)
@@ -116,7 +116,7 @@ func addEvent(tx *fsm.Tx, about *api.Sandbox, detail record.Detail) error {
 	return nil
 }
 
-// openSegment is the record.OpenFunc of a server.
+// openSegment loads a segment's events, or the segments in its archive. It is the server's record.OpenFunc.
 func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts []*wire.Segment, events [][]byte, err error) {
 	switch {
 	case segment.GetEvent() != nil:
@@ -152,7 +152,7 @@ func (s *Server) runRecordArchiver(ctx context.Context) {
 	}
 }
 
-// archiveSegments replaces each run of a host's segments that is due with one segment of the next level.
+// archiveSegments replaces each series of a host's segments that record.NextArchive selects with one segment, which is their archive.
 func (s *Server) archiveSegments(ctx context.Context, host string) (err error) {
 	for {
 		rows := s.state.View().Rows(proto.MessageName(&wire.Segment{}), host+"/")
@@ -189,7 +189,7 @@ func markGap(tx *fsm.Tx, host, reason string) error {
 	return nil
 }
 
-// handleGaps reacts to a gap before or among a host's new events, if there is one.
+// handleGaps restarts a host's sandboxes if the servers have lost some of its events, and marks a gap if its agent crashed.
 func handleGaps(tx *fsm.Tx, segment *wire.Segment, events [][]byte) error {
 	host := segment.GetHost()
 	if segment.GetAfterGap() && !fsm.Get[*wire.RecordHead](tx.View, host).GetRecovered() {
@@ -201,8 +201,8 @@ func handleGaps(tx *fsm.Tx, segment *wire.Segment, events [][]byte) error {
 	return nil
 }
 
-// restartFromState replaces a host's movable sandboxes after the servers have lost changes that they had acknowledged.
-// A sandbox's disk may be ahead of the servers' state, so the replacement starts from what that state holds.
+// restartFromState replaces a host's movable sandboxes after the servers have lost committed changes. A sandbox's disk may hold
+// work that the servers no longer know of, so the replacement starts from the servers' state.
 func restartFromState(tx *fsm.Tx, host, reason string) error {
 	for _, sandbox := range sandboxesOn(tx.View, host) {
 		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetMovable() {

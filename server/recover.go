@@ -18,8 +18,8 @@ import (
 	"holdco/record"
 )
 
-// indexJump puts the indexes of a rebuilt log beyond any that the lost servers reached. Hosts report their progress by index, and
-// an index from the lost part of the log would otherwise look current.
+// indexJump is added to the index of a rebuilt log, to put it beyond any index that the lost servers reached. Hosts report their
+// progress by index, and an index from the lost part of the log would otherwise look current.
 const indexJump = 1 << 32
 
 // Recover makes a stopped server the only server of a cluster that has lost its majority for good. It bans the other servers, and
@@ -72,7 +72,7 @@ func soleServer(name, address string) raft.Configuration {
 // applyOffline applies a transaction directly to an FSM on which Raft is not running.
 func applyOffline(state *fsm.FSM, draft func(*fsm.Tx) error) error {
 	now := clock.New()
-	now.Lead(lastTick(state.View()).AsTime()) // This gives the same time that the next leader will start from.
+	now.Lead(lastTick(state.View()).AsTime()) // The next leader will start its clock from the same last tick.
 	tx := state.Begin(now.Now())
 	if err := draft(tx); err != nil {
 		return err

@@ -37,7 +37,7 @@ func (e engine) ForceRemoveServer(ctx context.Context, r *api.Name) (*emptypb.Em
 // the leaving server may be part of the only majority that holds a blob.
 func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emptypb.Empty, error) {
 	if _, applied := e.state.View().Reply(callOf(ctx).requestID); applied {
-		return &emptypb.Empty{}, nil // The call is a repeat, and would otherwise fail to find the server.
+		return &emptypb.Empty{}, nil // This is a retry of a call that has already removed the server.
 	}
 	peer := pki.Peer{Role: pki.Server, Name: r.GetName()}
 	_, inRaft := e.raftServer(peer.Name)
@@ -60,7 +60,7 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 		return nil, status.Errorf(codes.FailedPrecondition, "without %s, %d of %d servers would be running, which is no majority; first add a server, or remove a dead one",
 			peer.Name, alive, staying)
 	case peer.Name == e.name:
-		_ = await(ctx, e.raft.LeadershipTransfer()) // Whether or not this works, the caller retries.
+		_ = await(ctx, e.raft.LeadershipTransfer()) // Whether or not the transfer works, the caller retries.
 		return nil, errNoLeader
 	}
 	if err := checkBlobsStay(e.checkAllBlobs(ctx), e.raftServers(), peer.Name); err != nil && !force {

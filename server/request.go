@@ -94,8 +94,8 @@ func readSmallFrame(frames frameReader) ([]byte, error) {
 	return content.Materialize(), err
 }
 
-// jsonDecoder reads a request as the gateway does. It also keeps one fact that protojson loses: whether a firm's cache_read_weight
-// was written as 0, or left out to get the default.
+// jsonDecoder reads a JSON request as grpc-gateway's own decoder does. It also keeps one fact that protojson loses: whether a
+// firm's cache_read_weight was written as 0, or left out to get the default.
 type jsonDecoder struct {
 	*json.Decoder
 	messages *runtime.JSONPb

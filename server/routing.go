@@ -116,8 +116,8 @@ func (g guardedStream) RecvMsg(request any) error {
 	return g.server.authorizeRequest(g.ctx, g.method, request.(proto.Message))
 }
 
-// route runs a call with here if this server leads, and otherwise forwards it to the leader with there. The leader always makes
-// the final check of the caller, because only its state is sure to be current.
+// route serves a call by running the function here, if this server leads. Otherwise it runs the function there, which forwards the
+// call to the leader. The leader always makes the final check of the caller, because only its state is sure to be current.
 func (s *Server) route(ctx context.Context, method string, stream bool, here func(context.Context) error, there func(context.Context, *rpc.Conn) error) (err error) {
 	defer func() { s.metrics.calls.WithLabelValues(method, status.Code(err).String()).Inc() }()
 	c, err := identify(ctx, method)

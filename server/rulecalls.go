@@ -95,7 +95,7 @@ func (e engine) DeleteRule(ctx context.Context, r *api.Name) (*emptypb.Empty, er
 	})
 }
 
-// changeRule commits draft, which fills in r with the rule that it adds or deletes. It returns once the hosts enforce the change.
+// changeRule commits the transaction draft, which must set r to the rule that it adds or deletes. It waits until hosts enforce that.
 func (s *Server) changeRule(ctx context.Context, r *api.LayerRule, draft func(*fsm.Tx) error) error {
 	if err := s.UpdateOnce(ctx, r, draft); err != nil {
 		return err

@@ -64,8 +64,8 @@ func sharedRules(view *fsm.View) func(role string) addedRules {
 	}
 }
 
-// touchTarget rewrites a sandbox's row, and must accompany every change to the sandbox's own layer. That is how the cached
-// assignments of its host notice the change. It also makes adding a rule conflict with deleting the sandbox.
+// touchTarget rewrites the row of the sandbox that a rule targets. Every change to a sandbox's own rules must call it, so that the
+// leader's cache of assignments notices the change. It also makes adding a rule conflict with deleting the sandbox.
 func touchTarget(tx *fsm.Tx, r *api.LayerRule) {
 	if sandbox := fsm.Get[*wire.Sandbox](tx.View, r.GetTarget()); sandbox != nil && r.GetLayer() == sandboxLayer {
 		putSandbox(tx, sandbox)
@@ -146,8 +146,8 @@ func execAndFileRules(view *fsm.View, now time.Time) []*api.LayerRule {
 	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, now) })
 }
 
-// withRules returns a waiting sandbox with the added rules that cover it, so that the scheduler picks a driver that enforces them.
-// The result must not be stored.
+// withRules returns a waiting sandbox with the operators' rules that cover it added, so that the scheduler picks a driver that can
+// enforce those rules. The result must not be stored.
 func withRules(sandbox *wire.Sandbox, added []*api.LayerRule) *wire.Sandbox {
 	var rules []*api.Rule
 	for _, r := range added {

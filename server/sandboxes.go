@@ -42,8 +42,8 @@ func putSandbox(tx *fsm.Tx, s *wire.Sandbox) {
 // live reports whether a sandbox is on a host, and is meant to stay there.
 func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || wire.Started(s) }
 
-// AddSandbox stores a new sandbox for the scheduler to place. firm is a wire.FirmLabel. The engine does not interpret it, and only
-// shows it in listings and in the record.
+// AddSandbox stores a new sandbox for the scheduler to place. firm is the result of wire.FirmLabel. The server does not interpret
+// the label, and only shows it in listings and in the record.
 func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wire.Wiring) error {
 	if fsm.Get[*wire.Sandbox](tx.View, name) != nil {
 		return status.Errorf(codes.AlreadyExists, "a sandbox named %s exists already; choose another name, or remove it with `holdco sandbox rm %s`", name, name)
@@ -102,7 +102,7 @@ func deleteSandboxRow(tx *fsm.Tx, name string) {
 	}
 }
 
-// HeldSandbox returns the sandbox that p names, if the calling agent holds it at p's epoch.
+// HeldSandbox returns the sandbox that p names. It fails unless the sandbox is placed on the calling agent's host at p's epoch.
 func HeldSandbox(ctx context.Context, view *fsm.View, p *wire.Placement) (*wire.Sandbox, error) {
 	return heldBy(view, p, callOf(ctx).peer.Name)
 }

@@ -29,7 +29,7 @@ const (
 	maxSecretHosts = 64
 )
 
-// PutSecret encrypts and stores a secret. hosts must be canonical.
+// PutSecret encrypts and stores a secret. hosts lists the host names that may receive it, in the form that checkSecret returns.
 func (s *Server) PutSecret(tx *fsm.Tx, name string, hosts []string, value string) error {
 	sealed, err := seal(s.identity.SealKey, &api.Secret{Name: name, Hosts: hosts, UpdatedAt: timestamppb.New(tx.Now)}, value)
 	if err != nil {
@@ -147,7 +147,7 @@ func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*api.SecretChang
 	})
 }
 
-// derive makes a key for one purpose from the seal key, which servers keep outside Raft's log.
+// derive makes a key for one purpose from the seal key, which is the servers' master key for secrets and is never in Raft's log.
 func derive(sealKey []byte, purpose string, size int) ([]byte, error) {
 	return hkdf.Key(sha256.New, sealKey, nil, purpose, size)
 }
@@ -180,18 +180,18 @@ func unseal(sealKey []byte, stored *wire.Secret) (string, error) {
 	return string(value), nil
 }
 
-// Dependents is the part of an Extension that tells which of its work needs the cluster's secrets and images, even before that work
-// has a sandbox. Its methods name each piece of work as users know it, such as "firm harbor-light".
+// Dependents is the part of an Extension that reports which of its firms and sweeps need a secret or an image, even before they
+// have sandboxes. Its methods name each of them as users know it, such as "firm harbor-light".
 type Dependents interface {
-	// LackSecrets lists the work that needs a secret which view does not have.
+	// LackSecrets lists the firms and sweeps that need a secret which view does not have.
 	LackSecrets(ctx context.Context, view *fsm.View) ([]string, error)
-	// FollowSecrets returns once the work that lacks a secret is paused, and the work that has its secrets again is resumed.
+	// FollowSecrets waits until the firms and sweeps that lack a secret are paused, and any that have their secrets again are resumed.
 	FollowSecrets(ctx context.Context) error
-	// NeedImage lists the work that may still start a sandbox on an image.
+	// NeedImage lists the firms and sweeps that may still start a sandbox on an image.
 	NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error)
 }
 
-// changeSecret calls edit, which changes one secret in tx, and returns the effect on the work and the sandboxes that use the
+// changeSecret calls edit, which changes one secret in tx. It returns the effect on the firms, sweeps and sandboxes that use the
 // secret.
 func (s *Server) changeSecret(ctx context.Context, tx *fsm.Tx, name string, edit func() error) (*api.SecretChange, error) {
 	change := &api.SecretChange{FormerHosts: fsm.Get[*wire.Secret](tx.View, name).GetInfo().GetHosts()}

@@ -41,7 +41,7 @@ import (
 
 // Config holds a server's settings. The caller still owns the folder and the ports, and must close them.
 type Config struct {
-	// Folder must belong to a cluster, through Init or a join.
+	// Folder must already belong to a cluster, through Init or join.Cluster.
 	Folder *node.Folder
 	Ports  *node.Ports
 	// Address is where other nodes reach Ports.TLS.
@@ -64,11 +64,11 @@ type Config struct {
 // Pages is the web UI. It serves every path of the --http port that the server does not serve itself.
 type Pages interface {
 	http.Handler
-	// Answers reports whether the UI is served under a Host header. No firm's site is served under such a name.
+	// Answers reports whether the UI is served under this value of the Host header. No firm's site is served under such a name.
 	Answers(host string) bool
 }
 
-// Extension is a layer on top of the engine that keeps its state in the same Raft log. The office is the only one.
+// Extension adds services to a server, and keeps their state in the server's Raft log. The office is the only extension.
 type Extension interface {
 	// Register adds gRPC services, and says who may call each method.
 	Register(grpc.ServiceRegistrar) Access
@@ -78,7 +78,7 @@ type Extension interface {
 	Lead(ctx context.Context)
 	// Site returns the handler for the --site port of every server.
 	Site() http.Handler
-	// FirmEvents returns a test for the events of the firm that currently has a name, or nil if no firm has that name.
+	// FirmEvents returns an EventTest for the firm that has the given name now, or nil if no firm has that name.
 	FirmEvents(ctx context.Context, view *fsm.View, firm string) (EventTest, error)
 	// FirmHasBlob reports whether a firm's token, and the hosts of its sandboxes, may read a blob.
 	FirmHasBlob(ctx context.Context, view *fsm.View, firm string, blob *api.Blob) (bool, error)
@@ -192,7 +192,7 @@ func (s *Server) newGRPC() *grpc.Server {
 	return calls
 }
 
-// These types implement the three gRPC services. Each method is in the file for its subject.
+// These types implement the gRPC services Engine, Nodes and Replica. Their methods are spread over this package's files by subject.
 type (
 	engine struct {
 		*Server

@@ -33,8 +33,8 @@ func (e engine) GetStatus(ctx context.Context, _ *emptypb.Empty) (*api.Status, e
 
 func hasRelease(server *api.Server) bool { return server.GetRelease() != "" }
 
-// addReleases adds the nodes' releases and the upgrade note to a status. A follower also calls it, because a leader of the first
-// release leaves those out.
+// addReleases adds each node's version, and the note about pending upgrades, to a status. A follower also calls it on the leader's
+// reply, because a leader of the first release leaves both out.
 func (s *Server) addReleases(ctx context.Context, reply *api.Status) {
 	reply.Servers = s.describeServers(ctx)
 	for _, host := range reply.GetHosts() {
@@ -83,7 +83,7 @@ const (
 	maxLag = 3 * time.Second
 )
 
-// Describe tells another server this one's release, and whether it has caught up with the leader.
+// Describe tells another server which release this server runs, and whether this server has caught up with the leader.
 func (r replica) Describe(ctx context.Context, _ *emptypb.Empty) (*wire.ServerState, error) {
 	r.yieldToCopy(ctx)
 	return r.describe(), nil

@@ -27,8 +27,8 @@ func (n nodes) Admit(ctx context.Context, r *wire.AdmitRequest) (*wire.Destinati
 	return to, err
 }
 
-// resolveRoute returns where one of a sandbox's routes leads. Both ends of a tunnel ask, so a host can open tunnels only for the
-// sandboxes that it holds, and only to their routes.
+// resolveRoute returns where one of a sandbox's routes leads. The hosts at both ends of a tunnel ask the leader for this, so a
+// host can open tunnels only for its own sandboxes, and only along their routes.
 func resolveRoute(view *fsm.View, t *wire.Tunnel, fromHost string) (*wire.Destination, error) {
 	from, err := heldBy(view, t.GetFrom(), fromHost)
 	if err != nil {

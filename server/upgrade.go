@@ -29,8 +29,8 @@ const levelKey = "cluster"
 // Level returns the level that every server has reached. It never falls.
 func Level(view *fsm.View) uint32 { return fsm.Get[*wire.ClusterLevel](view, levelKey).GetLevel() }
 
-// NeedLevel returns an error unless every server runs this release. what names the feature, as the subject of the error's
-// sentence.
+// NeedLevel returns an error unless every server runs this release. The parameter what names the feature that needs this release,
+// and becomes the subject of the error's sentence.
 func NeedLevel(view *fsm.View, what string) error {
 	if Level(view) >= level.Current {
 		return nil
@@ -138,8 +138,9 @@ func upgradeNote(reply *api.Status) string {
 	return strings.Join(notes, "; ")
 }
 
-// leaderMissesUpgradedRuns reports whether the leader runs the first release, although a sweep's run may already have met this
-// release, on a host or under an earlier leader. A stored tick shows such a leader, because the first release commits none.
+// leaderMissesUpgradedRuns reports whether the leader runs the first release although a host, or an earlier leader, has run this
+// release. Such a leader can't tell which of a sweep's runs spanned the upgrade, and would score them. A stored tick (see
+// halts.go) is the sign of an upgraded earlier leader, because the first release commits no ticks.
 func (s *Server) leaderMissesUpgradedRuns(ctx context.Context) bool {
 	view := s.state.View()
 	if Level(view) > 0 {

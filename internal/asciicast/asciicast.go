@@ -33,7 +33,7 @@ const (
 type Frame struct {
 	Recording, Code string
 	// Offset is how many bytes of output came before an Output or an Exit frame. After a lost connection some output is recorded
-	// twice, and the offset shows which.
+	// twice, and a reader uses the offset to skip the repeated bytes.
 	Offset uint64
 	Data   []byte
 	// Columns and Rows are set for Open and Resize.

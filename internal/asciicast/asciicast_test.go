@@ -15,11 +15,11 @@ func TestExport(t *testing.T) {
 		{Code: Resize, Columns: 100, Rows: 30},
 		{Code: Output, Data: []byte("\x1b[1m5 \xe2\x82")},
 		{Code: Open, Columns: 100, Rows: 30},
-		{Code: Output, Offset: 4, Data: []byte("5 €\r\n")}, // This is sent again after a lost connection.
+		{Code: Output, Offset: 4, Data: []byte("5 €\r\n")}, // This frame repeats some output, as after a lost connection.
 		{Code: Output, Offset: 4, Data: []byte("5")},
 		{Code: Resize, Columns: 90, Rows: 20},
 		{Code: Output, Offset: 21, Data: []byte("\xff\u009b")},
-		{Code: Output, Offset: 24, Data: []byte("a\x1b]52;c;")}, // This would set the clipboard.
+		{Code: Output, Offset: 24, Data: []byte("a\x1b]52;c;")}, // This escape sequence would set the viewer's clipboard.
 		{Code: Output, Offset: 32, Data: []byte("eA==\ab")},
 		{Code: Exit, Offset: 38, Status: 3},
 		{Code: Exit, Offset: 38, Status: 3},

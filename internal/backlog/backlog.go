@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// Input and Output are how many bytes of a command's streams may be unconfirmed. Both ends must agree.
+	// Input and Output are how many bytes of a command's input and output may be unacknowledged. Both ends must use the same limits.
 	Input, Output = 256 << 10, 1 << 20
 	// maxPiece is the most bytes that one call of Next returns.
 	maxPiece = 32 << 10
-	// maxPieces bounds the memory of a stream that keeps changing its tag.
+	// maxPieces bounds the number of buffered pieces, and so the memory of a stream whose Tag changes at every write.
 	maxPieces = 4096
 )
 
@@ -66,7 +66,7 @@ func (b *Backlog) wake() {
 	b.changed = make(chan struct{})
 }
 
-// add takes as much of p as fits in one piece, and returns the rest.
+// add appends as much of p as fits in one piece of the buffer, and returns the rest of p.
 func (b *Backlog) add(tag Tag, p []byte) []byte {
 	if n := len(b.pieces); n == 0 || b.pieces[n-1].tag != tag || len(b.pieces[n-1].data) == maxPiece {
 		b.pieces = append(b.pieces, piece{tag: tag})
@@ -177,7 +177,8 @@ func (b *Backlog) Span() (start, end uint64) {
 	return b.start, b.end
 }
 
-// Confirm calls tell each time that the released offset passes the last one told, until tell fails or ctx ends.
+// Confirm sends acknowledgements. It calls tell with the new offset whenever Release has moved beyond the offset that was last
+// acknowledged, which starts as told. It returns when tell fails or ctx ends.
 func (b *Backlog) Confirm(ctx context.Context, told uint64, tell func(released uint64) error) {
 	for b.await(ctx, func() bool {
 		grew := b.start > told

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// A sender's backlog feeds a receiver's over a link that keeps going back to what was last confirmed.
+// A sender's backlog feeds a receiver's backlog. The sender keeps resending from the last acknowledged offset, as after a reconnect.
 func TestStreamSurvivesRepeats(t *testing.T) {
 	const limit = 3*maxPiece + 1
 	random := rand.New(rand.NewPCG(1, 2))

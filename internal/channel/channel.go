@@ -22,7 +22,7 @@ const (
 	BuiltinBinary = "/run/holdco/builtin/holdco-builtin"
 	// HostSocket is the Unix socket whose connections arrive at Client.Listener.
 	HostSocket = "/run/holdco/host.sock"
-	// HostRoots is the host's file of certificate authorities, in a sandbox that runs the host's programs.
+	// HostRoots is the host's file of trusted CA certificates, in a sandbox that runs the host's programs.
 	HostRoots = "/run/holdco/roots.pem"
 )
 
@@ -44,7 +44,7 @@ const InitThreads = 16
 // VsockPort is where a VM's init listens for the channel.
 const VsockPort = 1024
 
-// GVisorOptions is what the host tells the init of a gVisor sandbox about its profile, as an argument in JSON.
+// GVisorOptions holds the profile's settings that the init of a gVisor sandbox needs. The host passes it as an argument, in JSON.
 type GVisorOptions struct {
 	Root, Exec bool
 	// Disk is in bytes. Zero asks for no limit.
@@ -73,9 +73,9 @@ type Command struct {
 	// Helper exempts a command of GuestBinary from the exec rules, and lets that one process exec BuiltinBinary. The rules
 	// still apply to every other program that it starts.
 	Helper bool
-	// Terminal is set only for a job that asks for one.
+	// Terminal is nil unless the command is a job that runs in a terminal.
 	Terminal *Terminal
-	// A nil Stdin is empty, and a nil Stdout or Stderr discards. The two may be one writer.
+	// A nil Stdin gives empty input, and a nil Stdout or Stderr discards that output. Stdout and Stderr may be the same writer.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
@@ -88,7 +88,7 @@ type Access int
 
 // The kinds of Access, from the most permissive to the least.
 const (
-	// Unchanged is whatever the sandbox would allow with no rule.
+	// Unchanged leaves the access as it would be with no rule.
 	Unchanged Access = iota
 	ReadOnly
 	Hidden
@@ -115,7 +115,7 @@ const (
 	CommandOOMScore = 1000
 )
 
-// CommandNice is the nice value of every command except Holdco's own, so that those get the CPU first.
+// CommandNice is the nice value of every command except Holdco's own, so that Holdco's commands get the CPU first.
 const CommandNice = 10
 
 // Usage is a guest's own report of its processes, not counting init.

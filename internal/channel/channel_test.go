@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// runner is a guest that runs every command with one function.
+// runner is a fake Guest that runs every command by calling itself.
 type runner func(context.Context, Command) (int, error)
 
 func (r runner) Run(ctx context.Context, cmd Command) (int, error) { return r(ctx, cmd) }
@@ -48,7 +48,7 @@ func wantError(t testing.TB, err error, part string) {
 func connect(t *testing.T, s *Server) *Client {
 	t.Helper()
 	near, far := net.Pipe()
-	go s.Serve(far) //nolint:errcheck // a failure shows in Connect
+	go s.Serve(far) //nolint:errcheck // If serving fails, Connect fails too.
 	c, err := Connect(t.Context(), near)
 	check(t, err)
 	t.Cleanup(func() { c.Close() })
@@ -71,7 +71,7 @@ func TestCommandArrivesAsItWasSent(t *testing.T) {
 	}
 }
 
-// Sandboxes outlive upgrades, so the first release's form of a Run request must work in both directions.
+// A sandbox keeps its old init when its agent is upgraded. So each release must be able to decode the other's Run request.
 func TestRunRequestIsCompatibleWithTheFirstRelease(t *testing.T) {
 	type oldRun struct {
 		Args, Env    []string
@@ -223,7 +223,7 @@ func TestHostSocketLeadsToTheNewestChannel(t *testing.T) {
 				conn.Close()
 			}
 		}()
-		// This is more than are served at once, so each connection must free its slot.
+		// The loop makes more connections than the host serves at once, so it finishes only if each closed connection frees its slot.
 		for range maxHostConns + 2 {
 			if got := ask(); got != name {
 				t.Fatalf("the answer is %q, want %q", got, name)

@@ -25,7 +25,7 @@ func TestAQuestionWaitsForTheNextHost(t *testing.T) {
 	if denial, err := s.Gate.Ask(t.Context(), someStart); denial != "" || err != nil {
 		t.Errorf("before any gate, the answer is %q and %v", denial, err)
 	}
-	// The first host receives the question, and neither answers nor disconnects.
+	// The first host to connect is asked whether the program may start. It neither answers nor disconnects.
 	heard := make(chan struct{})
 	check(t, connect(t, s).Gate(t.Context(), func(Start) string { close(heard); <-t.Context().Done(); return "" }))
 	answer := make(chan string)
@@ -80,7 +80,7 @@ func TestAGarbledGateEndsTheChannel(t *testing.T) {
 	}
 }
 
-// FuzzGate fuzzes the frames of a gate directly, without yamux.
+// FuzzGate fuzzes the exec gate's frames directly, without yamux.
 func FuzzGate(f *testing.F) {
 	f.Add(slices.Concat(frame(frameGateOpen, "\x01"), startFrame(f, someStart), startFrame(f, someStart)))
 	f.Add(frame(frameFailed, "\x1b[2J\n"))
@@ -99,7 +99,7 @@ func FuzzGate(f *testing.F) {
 	})
 }
 
-// discardWrites discards what is written to it.
+// discardWrites is a stream that reads from a fixed buffer, and discards all writes.
 type discardWrites struct{ *bytes.Reader }
 
 func (discardWrites) Write(p []byte) (int, error) { return len(p), nil }

@@ -41,7 +41,7 @@ type Server struct {
 // Serve answers on conn until the channel ends, and closes it.
 func (s *Server) Serve(conn net.Conn) error {
 	defer conn.Close()
-	// A host of another version gets our greeting too, so that it can report the mismatch.
+	// A host with another protocol version still gets the guest's greeting, so that it can report the mismatch.
 	greeting := readGreeting(conn)
 	session, err := s.addSession(conn, greeting)
 	if err != nil {
@@ -91,7 +91,7 @@ func (s *Server) Forward(conn net.Conn) {
 			continue
 		}
 		go func() {
-			_, _ = io.Copy(stream, conn) // However the copy ends, the close tells the host.
+			_, _ = io.Copy(stream, conn) // Whatever ended the copy, closing the stream tells the host.
 			stream.Close()
 		}()
 		_, _ = io.Copy(conn, stream)
@@ -170,7 +170,7 @@ type input struct {
 	ended  bool
 }
 
-// fill queues the host's input. It returns when the host closes the stream, or sends more than its credit allows.
+// fill queues the input that the host sends. It returns when the host closes the stream, or exceeds stdinWindow.
 func (in *input) fill() {
 	for {
 		kind, payload, err := in.frames.read(maxPayload)

@@ -8,13 +8,13 @@ import (
 
 // GateServer is the guest's end of the exec gate. Its zero value tells each host that the gate is not supported.
 type GateServer struct {
-	// Supported says that init asks about every program start. Set it before serving.
+	// Supported is whether init can intercept every program start. Set it before serving.
 	Supported bool
 
 	newest atomic.Pointer[gateStream] // nil until a host has asked for a gate
 }
 
-// gateStream is the gate of one channel. busy is held while a question is waiting for its answer.
+// gateStream is the exec gate's stream on one channel. busy is held while the guest waits for the host's verdict on a program.
 type gateStream struct {
 	stream   net.Conn
 	frames   *framer
@@ -30,7 +30,7 @@ func (g *GateServer) serve(stream net.Conn, frames *framer) error {
 	gate := &gateStream{stream, frames, make(chan struct{}, 1), make(chan struct{})}
 	gate.busy <- struct{}{}
 	if old := g.newest.Swap(gate); old != nil {
-		// Otherwise a question to a host that vanished without closing its connection would wait forever.
+		// Abort the old stream, or an Ask that waits for a host which vanished without closing its connection would wait forever.
 		abortStream(old.stream)
 		close(old.replaced)
 	}
@@ -40,10 +40,11 @@ func (g *GateServer) serve(stream net.Conn, frames *framer) error {
 	return err
 }
 
-// Armed reports whether a host has ever asked for a gate. Until one has, Ask allows everything.
+// Armed reports whether a host has ever opened the exec gate. Until then, Ask allows every program.
 func (g *GateServer) Armed() bool { return g.newest.Load() != nil }
 
-// Ask returns the reason why the host denies a start, or "". If no host is connected, it waits for one until ctx ends.
+// Ask asks the host whether a program may start, and returns the reason for a denial, or "". If no host is connected, it waits
+// for one until ctx ends.
 func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error) {
 	if !g.Armed() {
 		return "", nil
@@ -71,7 +72,7 @@ func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error
 	}
 }
 
-// ask sends one question. If that fails, it leaves busy held, so that nothing more is sent on the broken stream.
+// ask sends one Start to the host and reads the verdict. On failure it leaves busy held, so that the broken stream is not used again.
 func (s *gateStream) ask(start []byte, answer chan<- string) {
 	if s.frames.write(frameStart, start) != nil {
 		return

@@ -51,7 +51,7 @@ type job struct {
 	expiry  *time.Timer
 }
 
-// serve attaches a stream to a job, and returns nil if the job was stopped through it.
+// serve attaches a stream to a job. It returns nil if the host stopped the job over this stream.
 func (t *jobTable) serve(guest Guest, stream net.Conn, frames *framer, req *Job) error {
 	ctx, detach := context.WithCancelCause(context.Background())
 	defer detach(nil)
@@ -207,7 +207,7 @@ func (j *job) receiveInput(frames *framer) error {
 	}
 }
 
-// resize queues a new terminal size, in place of any that the job has not read yet.
+// resize queues a new terminal size, and drops any earlier size that the job has not read yet.
 func (j *job) resize(size Size) {
 	for {
 		select {

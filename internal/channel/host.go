@@ -66,10 +66,10 @@ func (c *Client) Setup(ctx context.Context, s Setup) error {
 // and 126 if it could not be started. It returns once the process has exited and its output is written, even if Stdin
 // still blocks or a child lives on. A cancelled ctx, a lost channel, or an error from any stream kills the process group.
 //
-// Run and Attach start a process by the same code in the guest, but are different requests on the wire. A command of
-// Run dies with its stream, so a harness can't outlive its host's lease. A job must survive the loss of its stream, so
-// init buffers its output and holds only maxJobs at once. Jobs with no linger could not replace Run: git and file
-// transfers would compete with operators' shells for that limit, and agents of earlier releases still send Run.
+// Run and Attach start a process with the same code in the guest, but are different requests on the wire. A command that Run
+// started dies with its stream, so a harness can't outlive its host's lease. A job must survive the loss of its stream, so init
+// buffers its output and holds only maxJobs at once. Jobs can't replace Run: git and file transfers would compete with operators'
+// shells for that limit, and agents of earlier releases still send Run.
 func (c *Client) Run(ctx context.Context, cmd Command) (status int, err error) {
 	if len(cmd.Args) == 0 {
 		return 0, errors.New("the command is empty; name a program to run")
@@ -143,7 +143,7 @@ func (c *Client) send(ctx context.Context, req request) (*framer, error) {
 		}
 		context.AfterFunc(ctx, func() { abortStream(stream) })
 		frames := &framer{stream: stream}
-		_ = frames.write(frameRequest, encoded.Bytes()) // If this fails, so does the caller's first read.
+		_ = frames.write(frameRequest, encoded.Bytes()) // If the write fails, the caller's first read fails too.
 		sent <- frames
 	}()
 	select {
@@ -173,7 +173,7 @@ func unexpectedFrame(kind byte) error {
 	return fmt.Errorf("%w: an unexpected frame of kind %q", ErrProtocol, kind)
 }
 
-// sendInput sends a command's input as fast as the guest gives credit. It returns only errors from reading in.
+// sendInput sends a command's input, and waits whenever stdinWindow frames are unconsumed. It returns only the errors of in.Read.
 func sendInput(ctx context.Context, frames *framer, in io.Reader, credit chan<- struct{}) error {
 	if in == nil {
 		in = bytes.NewReader(nil)

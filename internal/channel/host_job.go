@@ -36,7 +36,7 @@ type Attachment struct {
 	exited bool
 }
 
-// Attach starts a job or reconnects to one. When ctx ends, the job keeps running. See Run for why both exist.
+// Attach starts a job or reconnects to one. When ctx ends, the job keeps running. Client.Run explains how a job differs from Run.
 func (c *Client) Attach(ctx context.Context, job Job) (*Attachment, error) {
 	frames, err := c.send(ctx, request{Job: &job})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 // This file bounds what a guest can make its host hold: connections, streams and goroutines.
 
 const (
-	// maxHostConns is how many connections to HostSocket are served at once, and how many more may wait.
+	// maxHostConns is how many connections to HostSocket are served at once. The same number again may wait to be served.
 	maxHostConns = 64
 	// maxStreams bounds all streams, including commands and those that the guest has left half closed. Each stream can hold
 	// 256 KiB of the host's memory.

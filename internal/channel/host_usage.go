@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// MaxListed is how many processes a Usage lists, and MaxCommandLine how many bytes it gives of each.
+	// MaxListed is the most processes that a Usage lists, and MaxCommandLine is the most bytes of each process's command line.
 	MaxListed, MaxCommandLine = 100, 256
 	// maxUsage bounds the report's JSON. It allows for every byte of every command line to be escaped.
 	maxUsage = 256 << 10

@@ -15,11 +15,12 @@ import (
 	"holdco/internal/backlog"
 )
 
-// The drivers' conformance suite tests jobs with real processes. These tests are of requests that go wrong.
+// This file tests job requests that go wrong, against a fake guest. The drivers' conformance tests run jobs with real processes.
 
+// lasting is a job that outlives its client for longer than any test runs.
 var lasting = &CommandSpec{Args: anything.Args, Linger: time.Hour}
 
-// idle is a guest whose commands run until they are killed.
+// idle connects to a fake guest whose commands run until they are killed. started counts the commands.
 func idle(t *testing.T) (c *Client, started *atomic.Int32) {
 	started = new(atomic.Int32)
 	return serve(t, func(ctx context.Context, _ Command) (int, error) {
@@ -37,6 +38,7 @@ func attach(t *testing.T, c *Client, job Job) (*Attachment, error) {
 	return a, err
 }
 
+// end reads from an attachment until it fails, and returns the error.
 func end(a *Attachment) (err error) {
 	for err == nil {
 		_, err = a.Receive()
@@ -57,7 +59,7 @@ func TestJobStartsOnce(t *testing.T) {
 	if err := end(third); !errors.Is(err, io.EOF) {
 		t.Errorf("stopping gave %v", err)
 	}
-	// The client of job b gave up before its request to start b arrived.
+	// Job a has been stopped. Job b's second request overtakes its first, so the late first request must not start b.
 	for _, job := range []Job{{ID: "a", Attempt: 3, Start: lasting}, {ID: "b", Attempt: 1}, {ID: "b", Start: lasting}} {
 		_, err = attach(t, c, job)
 		wantError(t, err, "is gone")

@@ -57,7 +57,7 @@ func carryOne(session *yamux.Session, conn net.Conn) {
 		return
 	}
 	go func() {
-		_, _ = io.Copy(stream, conn) // However the copy ends, the close tells the guest.
+		_, _ = io.Copy(stream, conn) // Whatever ended the copy, closing the stream tells the guest.
 		stream.Close()
 	}()
 	_, _ = io.Copy(conn, stream)

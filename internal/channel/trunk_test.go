@@ -10,7 +10,8 @@ import (
 	"holdco/internal/pipe"
 )
 
-// carry returns the guest's end of a trunk, a way to dial its host's end, and where Carry's result arrives.
+// carry runs Carry on a socket pair. It returns the guest's end of the trunk, a function that opens a new connection through the
+// host's end, and a channel that receives Carry's result.
 func carry(t *testing.T) (port net.Conn, dial func() net.Conn, ended <-chan error) {
 	host, port, err := pipe.Pair()
 	if err != nil {
@@ -47,7 +48,7 @@ func TestTrunkOutlastsAHostThatLeaves(t *testing.T) {
 		}
 		_, _ = conn.Write([]byte("half a mess"))
 		conn.Close()
-		// This is more than a stream's window, and the host's connection is no longer there to read it.
+		// The write is larger than a yamux window and the host's connection has closed, so it finishes only if Carry drains the stream.
 		if _, err := stream.Write(make([]byte, 1<<20)); err != nil {
 			t.Error(err)
 		}

@@ -65,7 +65,7 @@ type request struct {
 	Job     *Job
 	Usage   bool
 
-	// Seed, together with Now, is the request of Client.Wake.
+	// Seed is entropy for the guest's kernel. Client.Wake sends it together with Now.
 	Seed    []byte
 	Prepare bool
 }

@@ -18,7 +18,7 @@ const (
 // Limits of a Start. The kernel's own limits on arguments are usually lower.
 const (
 	MaxStartBytes = 8 << 20
-	// maxStartWords counts arguments and paths.
+	// maxStartWords bounds the total number of arguments and paths.
 	maxStartWords = 1 << 19
 	MaxPrograms   = 8
 	// maxPaths limits the paths of one Program.
@@ -36,7 +36,7 @@ var (
 type Start struct {
 	// User is the process's effective user id.
 	User uint32
-	// Programs has the file that was named, and then each interpreter that it leads to.
+	// Programs has the file that the process asked to run, followed by each interpreter that its #! lines lead to.
 	Programs []Program
 }
 

@@ -12,8 +12,8 @@ const size = 256 << 10
 // Send reads r to its end, and calls send for each piece. send may keep the slice.
 func Send(r io.Reader, send func([]byte) error) error {
 	for {
-		// io.ReadFull won't do, since it reports a short last piece with an error that r may return too. The buffer has
-		// MinRead bytes to spare, so that it never grows.
+		// io.ReadFull is not used, because it reports a short last piece as io.ErrUnexpectedEOF, which r may also return as a real
+		// error. The buffer has MinRead bytes to spare, so that it never grows.
 		piece := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 		n, err := piece.ReadFrom(io.LimitReader(r, size))
 		if n > 0 {

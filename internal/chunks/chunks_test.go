@@ -65,7 +65,7 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-// Closing the stream would tell the server that it has received everything.
+// When the source fails, Upload must not close the stream normally, because the server would take the partial data as complete.
 func TestASourceThatFailsIsNeverUploadedAsWhole(t *testing.T) {
 	for _, failure := range []error{errors.New("disk"), io.ErrUnexpectedEOF, fmt.Errorf("the connection broke: %w", io.EOF)} {
 		s := &stream{}

@@ -78,9 +78,9 @@ func (c *Clock) IsSet() bool {
 	return c.set
 }
 
-// Follow adjusts the clock to told, which another node gave in answer to a call that began at asked (a time.Now). The true time is
-// now between told and told plus the call's duration. The clock moves only as far as the nearer end of that range, so a slow call
-// does no harm.
+// Follow adjusts the clock to another node's. told is the time that the other node gave, and asked is time.Now() from just before
+// the call to it. The right time is now between told and told plus the call's duration. The clock moves only as far as the nearer
+// end of that range, so a slow call does no harm.
 func (c *Clock) Follow(told, asked time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -26,8 +26,8 @@ func Weaker(offered, asked string) bool {
 	return slices.Index(isolations, offered) < slices.Index(isolations, asked)
 }
 
-// Mismatch ranks an offered isolation against the isolation that a profile asks for. The lowest rank is the best choice:
-// first the same isolation, then a stronger, then a weaker.
+// Mismatch ranks an offered isolation against the isolation that a profile asks for. The lowest rank is the best choice: first the
+// same isolation, then a stronger one, then a weaker one.
 func Mismatch(offered, asked string) int {
 	switch {
 	case offered == asked:

@@ -68,7 +68,7 @@ func listing(t testing.TB, dir string) (all []string) {
 
 var strict = Options{MaxBytes: 100, Skip: func(_, _ string) {}}
 
-// fixture lists a destination folder whose links lead to a folder outside it.
+// fixture describes the files that the tests start with: a destination folder whose symbolic links point outside it.
 var fixture = []string{"dest/", "dest/got/", "dest/got/door -> ../../kept", "dest/got/note -> ../../kept/file", "kept/", "kept/file=old"}
 
 func newFixture(t testing.TB) string {

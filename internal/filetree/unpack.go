@@ -52,7 +52,7 @@ func Unpack(r io.Reader, dest, name string, o Options) (err error) {
 	}
 	stage, err := os.MkdirTemp(beside, ".holdco-cp-")
 	if err != nil {
-		return fmt.Errorf("can't write in %q: %w", beside, errors.Unwrap(err)) // The error's own path is the random name.
+		return fmt.Errorf("can't write in %q: %w", beside, errors.Unwrap(err)) // The unwrapped error leaves out the temporary name.
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(stage)) }()
 	root, err := os.OpenRoot(stage)

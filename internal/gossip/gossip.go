@@ -56,7 +56,7 @@ func gossipAddress(address string) string {
 	return net.JoinHostPort(host, strconv.Itoa(number+1))
 }
 
-// KeepJoined keeps joining the servers that known returns and that gossip has not heard from, until ctx ends.
+// KeepJoined periodically contacts each server that the function known lists and that gossip has not found, until ctx ends.
 func (p *Pool) KeepJoined(ctx context.Context, known func() []string) {
 	for wait := time.Duration(0); rpc.Sleep(ctx, wait); wait = rejoinInterval {
 		heard := p.Servers()

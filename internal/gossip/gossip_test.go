@@ -43,7 +43,7 @@ func TestGossipIsEncrypted(t *testing.T) {
 	}
 	defer listener.Close()
 	pool, _ := start(t, "a-telling-name", 1)
-	go pool.list.Join([]string{listener.Addr().String()}) //nolint:errcheck // Nothing answers it.
+	go pool.list.Join([]string{listener.Addr().String()}) //nolint:errcheck // The join fails, since the listener never answers.
 	conn, err := listener.Accept()
 	if err != nil {
 		t.Fatal(err)
@@ -70,7 +70,7 @@ func TestLittleIsReadOfAStrangersStream(t *testing.T) {
 	}
 	go func() {
 		defer stranger.Close()
-		_, _ = stranger.Write(make([]byte, 2*maxStream)) // It fails once the other end stops reading.
+		_, _ = stranger.Write(make([]byte, 2*maxStream)) // The write fails once the transport stops reading.
 	}()
 	conn := <-transport.StreamCh()
 	defer conn.Close()

@@ -68,14 +68,14 @@ func (c cluster) folder(role, name string) *node.Folder {
 	return folder
 }
 
-// joinAgain joins like a node that saved its key and then did not get the reply.
+// joinAgain retries a join, as a node does that has saved its key but lost the server's reply.
 func (c cluster) joinAgain(folder *node.Folder, t token.Token) error {
 	folder.Identity = &pki.Identity{Key: folder.Identity.Key}
 	return join.Cluster(c.t.Context(), folder, t)
 }
 
-// joinUnsigned joins without a signature, as the first release does. It claims the current level, so that a server is not refused
-// as too old.
+// joinUnsigned joins without a signature, as the first release does. It reports the current level all the same, so that a joining
+// server is not refused for being too old.
 func (c cluster) joinUnsigned(name string, key []byte, t token.Token) error {
 	_, err := c.nodes.Join(c.t.Context(), &wire.JoinRequest{Role: t.Role, Name: name, PublicKey: key, Secret: t.Secret[:], Level: level.Current})
 	return err

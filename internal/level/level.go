@@ -76,7 +76,7 @@ func findNewField(m proto.Message, test func(protoreflect.FieldDescriptor) bool)
 	return found
 }
 
-// NoReport is the error text for a sweep's report while the leader runs the first release. That release would not notice the runs
-// during which the cluster was upgraded.
+// NoReport is the error text for a sweep's report while the leader runs the first release. Such a leader can't tell which runs
+// spanned an upgrade, and would wrongly score them.
 const NoReport = "the leader runs an older release, and would score runs that met both releases; " +
 	"upgrade the servers that `holdco status` names, and ask for the report again"

@@ -31,8 +31,8 @@ func TestNewFieldIsFoundAtAnyDepth(t *testing.T) {
 	}
 }
 
-// laterSecret returns a row of a kind that the first release has, with a field that it lacks, which holds value.
-func laterSecret(t *testing.T, value proto.Message) proto.Message {
+// futureSecretRow returns a wire.Secret as a later release might define it: with one extra field, which is set to value.
+func futureSecretRow(t *testing.T, value proto.Message) proto.Message {
 	held := value.ProtoReflect().Descriptor()
 	file, err := protodesc.NewFile(&descriptorpb.FileDescriptorProto{
 		Name: new("later.proto"), Package: new("holdco.wire"), Dependency: []string{held.ParentFile().Path()},
@@ -56,10 +56,10 @@ func TestUnstorableRows(t *testing.T) {
 	}{
 		{&wire.Segment{Blob: blob}, ""},
 		{&wire.Member{Instance: "a new field that refers to no blob"}, ""},
-		{laterSecret(t, &api.Name{Name: "a"}), ""},
+		{futureSecretRow(t, &api.Name{Name: "a"}), ""},
 		{&wire.ClusterLevel{}, "holdco.wire.ClusterLevel"},
-		{laterSecret(t, blob), "later"},
-		{laterSecret(t, &wire.Shelf{Blob: blob}), "later"},
+		{futureSecretRow(t, blob), "later"},
+		{futureSecretRow(t, &wire.Shelf{Blob: blob}), "later"},
 	} {
 		if got := level.Unstorable(c.row); got != c.want {
 			t.Errorf("%T %v: got %q, want %q", c.row, c.row, got, c.want)

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// A data folder keeps firstFormat for as long as the first release could still run on it.
+	// A data folder is marked with firstFormat for as long as the first release could still use it, and afterwards with format.
 	firstFormat = 1
 	format      = 2
 	stateFile   = "node.json"
@@ -42,8 +42,8 @@ type State struct {
 	// RecordSeq and RecordHash are where the record of an earlier host of this name ended.
 	RecordSeq  uint64 `json:"record_seq,omitempty"`
 	RecordHash string `json:"record_hash,omitempty"`
-	// LastRun is the random id of the last agent process that stopped cleanly in this folder. With it, the next agent can take
-	// over the host at once, even after a reboot or a move.
+	// LastRun is the random id of the last agent process that stopped cleanly in this folder. The next agent shows this id to the
+	// leader, which then lets it act as the host at once, even after a reboot or a move.
 	LastRun string `json:"last_run,omitempty"`
 	// Level is the level of the release that the agent last ran, and LevelSince is when it first ran that level.
 	Level      uint32    `json:"level,omitempty"`

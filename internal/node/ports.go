@@ -16,8 +16,8 @@ import (
 	"holdco/internal/usageerror"
 )
 
-// Ports holds a node's sockets. They are all bound before anything is stored or a token is spent, so that a port in use leaves
-// nothing to undo.
+// Ports holds a node's sockets. They are all bound before the node stores anything or uses its join token, so that nothing has to
+// be undone if a port is already in use.
 type Ports struct {
 	TLS       net.Listener
 	GossipTCP net.Listener

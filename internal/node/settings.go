@@ -19,7 +19,7 @@ type Settings struct {
 	// These settings are for servers.
 	Site       string `json:"site,omitempty"        yaml:"site"`
 	SiteDomain string `json:"site_domain,omitempty" yaml:"site_domain"`
-	// With a certificate and its key, HTTP is served over TLS.
+	// If HTTPCert and HTTPKey are set, the --http port uses TLS.
 	HTTPCert     string   `json:"http_cert,omitempty"     yaml:"http_cert"`
 	HTTPKey      string   `json:"http_key,omitempty"      yaml:"http_key"`
 	HTTPNames    []string `json:"http_name,omitempty"     yaml:"http_name"`
@@ -34,7 +34,7 @@ type Settings struct {
 	AllowPrivate []string `json:"allow_private,omitempty" yaml:"allow_private"`
 	Proxy        string   `json:"proxy,omitempty"         yaml:"proxy"`
 	ProxyByName  *bool    `json:"proxy_by_name,omitempty" yaml:"proxy_by_name"`
-	// These set aside the part of the machine that sandboxes may not use.
+	// These settings give the part of the machine that sandboxes may not use.
 	ReserveCPUs   string `json:"reserve_cpus,omitempty" yaml:"reserve_cpus"`
 	ReserveMemory string `json:"reserve_memory,omitempty" yaml:"reserve_memory"`
 	ReserveDisk   string `json:"reserve_disk,omitempty" yaml:"reserve_disk"`

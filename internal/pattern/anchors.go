@@ -7,8 +7,8 @@ import (
 
 // This file finds regular expressions that can never match because of a misplaced "^" or "$".
 
-// hasDeadAlternative reports whether an expression, or one of its outermost alternatives, can match no text at all. A dead
-// alternative that is nested deeper is not a mistake, as in `push.*(^| )-f`.
+// hasDeadAlternative reports whether an expression, or one of its outermost alternatives, can never match. A more deeply nested
+// alternative that can never match is allowed, as the "^" in `push.*(^| )-f` is.
 func hasDeadAlternative(re *syntax.Regexp) bool {
 	if re.Op == syntax.OpAlternate || re.Op == syntax.OpCapture {
 		return slices.ContainsFunc(re.Sub, hasDeadAlternative)

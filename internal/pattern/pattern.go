@@ -15,14 +15,14 @@ import (
 const (
 	// MaxSize is the largest size of one pattern. A character counts as 1, times the number of repeats in a count such as {100}.
 	MaxSize = 10_000
-	// MaxWork bounds the matching for one decision, as the sum of each pattern's size times its text's length.
+	// MaxWork bounds the matching for one policy decision, as the sum of each pattern's size times its text's length.
 	MaxWork = 1 << 29
 )
 
 // ErrTooMuchWork means that a match was not tried, because it would go over MaxWork.
 var ErrTooMuchWork = errors.New("the text is too long to match against so many or such large patterns")
 
-// Work counts the cost of the matching for one decision. The zero value is ready to use.
+// Work counts the cost of the matching for one policy decision. The zero value is ready to use.
 type Work struct{ done int64 }
 
 // Add counts a match that is about to be tried, or returns ErrTooMuchWork.
@@ -53,7 +53,7 @@ func choices(text string) int {
 	if braceInClass.MatchString(text) { // The braces are then hard to pair up, but each comma at most doubles the count.
 		return min(1<<min(strings.Count(text, ","), 32), MaxWork)
 	}
-	// Each open brace counts the choices in its finished alternatives, and in its current alternative.
+	// For each brace that is still open, a group counts the choices in its finished alternatives and in its current alternative.
 	type group struct{ finished, current int }
 	open := []group{{current: 1}}
 	for i := 0; i < len(text); i++ {

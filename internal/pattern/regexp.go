@@ -16,7 +16,7 @@ import (
 
 // Regexp is an RE2 expression, which is compiled when it is first matched. It is safe to share.
 type Regexp struct {
-	// Size is what MaxSize limits.
+	// Size estimates the cost of compiling and matching the expression. MaxSize limits it.
 	Size int
 	// Names holds the names of the groups, as regexp's SubexpNames returns them.
 	Names    []string

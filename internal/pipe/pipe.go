@@ -134,7 +134,7 @@ func ServeHTTP(ctx context.Context, conn net.Conn, server *http.Server) {
 		handler.ServeHTTP(w, r)
 	})
 	go listener.Give(conn)
-	_ = server.Serve(listener) // it ends when the listener is closed
+	_ = server.Serve(listener) // Serve returns when the listener is closed.
 	busy.Lock()
 	defer busy.Unlock()
 }

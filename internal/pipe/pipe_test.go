@@ -32,7 +32,7 @@ func hear(t *testing.T, conn net.Conn, want string) {
 	}
 }
 
-// join returns a channel that is closed when Join has returned.
+// join runs Join in a goroutine, and returns a channel that is closed when Join has returned.
 func join(a, b net.Conn) <-chan struct{} {
 	ended := make(chan struct{})
 	go func() {

@@ -57,7 +57,7 @@ func (id *Identity) certificate() (*tls.Certificate, error) {
 	return &tls.Certificate{Certificate: [][]byte{id.Certificate, id.CA}, PrivateKey: id.Key}, nil
 }
 
-// ClientTLS returns the TLS settings for this node to call the node want.
+// ClientTLS returns the TLS settings with which this node calls another node, whose certificate must match want.
 func (id *Identity) ClientTLS(want Peer, protocol string) *tls.Config {
 	config := Pinned(id.Pin(), want, protocol)
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return id.certificate() }

@@ -2,8 +2,8 @@ package rpc
 
 import "time"
 
-// ClockAhead returns the least amount by which this machine's clock is ahead of the cluster's time. It is negative if the clock is
-// behind. told is the time that a server has just given, in a call that began at asked.
+// ClockAhead returns how far this machine's clock is ahead of the cluster's time, or behind it if negative, not counting any
+// difference that the call's duration could explain. told is the time that a server has just given, in a call that began at asked.
 func ClockAhead(told, asked time.Time) time.Duration {
 	if ahead := asked.Sub(told); ahead > 0 {
 		return ahead

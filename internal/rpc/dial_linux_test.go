@@ -27,8 +27,8 @@ func connected(t *testing.T, silence time.Duration) (near net.Conn, far *net.TCP
 	return near, far
 }
 
-// deafen makes the kernel drop every packet for a socket, as a dead link would, until the returned function is called.
-func deafen(t *testing.T, socket *net.TCPConn) (mend func()) {
+// dropPackets makes the kernel drop every packet for a socket, as a dead link would, until the returned function is called.
+func dropPackets(t *testing.T, socket *net.TCPConn) (restore func()) {
 	control := func(change func(fd int) error) {
 		raw, err := socket.SyscallConn()
 		if err == nil {
@@ -52,7 +52,7 @@ func TestASlowReaderKeepsItsConnection(t *testing.T) {
 	near, far := connected(t, time.Second)
 	go func() {
 		time.Sleep(5 * time.Second)
-		_, _ = io.CopyN(io.Discard, far, size) // The writer notices any failure.
+		_, _ = io.CopyN(io.Discard, far, size) // If the read fails, the write below fails too.
 	}()
 	if _, err := near.Write(make([]byte, size)); err != nil {
 		t.Error(err)
@@ -62,7 +62,7 @@ func TestASlowReaderKeepsItsConnection(t *testing.T) {
 func TestALostKeepaliveEndsNoConnection(t *testing.T) {
 	t.Parallel()
 	near, far := connected(t, serverSilenceTimeout)
-	time.AfterFunc(1500*time.Millisecond, deafen(t, far))
+	time.AfterFunc(1500*time.Millisecond, dropPackets(t, far))
 	time.Sleep(4 * time.Second)
 	if _, err := near.Write([]byte("still here")); err != nil {
 		t.Error(err)
@@ -74,7 +74,7 @@ func TestASilentPeerEndsTheConnection(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			near, far := connected(t, serverSilenceTimeout)
-			deafen(t, far)
+			dropPackets(t, far)
 			_, err := io.WriteString(near, sent)
 			if err := errors.Join(err, near.SetDeadline(time.Now().Add(45*time.Second))); err != nil {
 				t.Fatal(err)

@@ -39,7 +39,7 @@ const (
 	InstanceKey = "holdco-instance"
 )
 
-// EveryServer is how many calls in a row it takes to reach each of five servers, allowing for some that are slow to connect.
+// EveryServer is how many consecutive calls it takes for round-robin to reach each of five servers, even if some connect slowly.
 const EveryServer = 8
 
 // MaxMessage bounds one message in either direction.
@@ -167,7 +167,7 @@ func retryInterceptor(timeout time.Duration) grpc.UnaryClientInterceptor {
 		ctx = metadata.AppendToOutgoingContext(ctx, RequestIDKey, rand.Text())
 		for tries := 1; ; tries++ {
 			err := Retry(ctx, timeout, func() error { return invoke(ctx, method, request, reply, conn, opts...) })
-			// During an upgrade, the next server may know a method that this one doesn't.
+			// During an upgrade, the next server may implement a method that the last server tried does not.
 			if status.Code(err) != codes.Unimplemented || tries == EveryServer || !Sleep(ctx, 20*time.Millisecond) {
 				return err
 			}

@@ -19,7 +19,7 @@ func Assemble(program []bpf.Instruction) ([]unix.SockFilter, error) {
 	return filter, err
 }
 
-// Instructions that load a field of the kernel's seccomp_data, and the one that allows the call.
+// These instructions load a field of the kernel's seccomp_data, or allow the system call.
 var (
 	LoadNumber = bpf.LoadAbsolute{Off: 0, Size: 4}
 	LoadArch   = bpf.LoadAbsolute{Off: 4, Size: 4}
@@ -58,7 +58,7 @@ func WhenAny(calls []uint32, verdict bpf.Instruction) (tests []bpf.Instruction) 
 	return tests
 }
 
-// Install puts the calling thread under a seccomp filter. With the flag for a listener, it returns that descriptor.
+// Install puts the calling thread under a seccomp filter. With SECCOMP_FILTER_FLAG_NEW_LISTENER, it returns the listener's descriptor.
 func Install(filter []unix.SockFilter, flags uintptr) (uintptr, unix.Errno) {
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))

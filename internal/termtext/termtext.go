@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// Line escapes s, including its line ends, so that s can't pass for several rows or steps.
+// Line escapes s, including its line ends, so that s can't be mistaken for several lines of output.
 func Line(s string) string { return escape(s, "") }
 
 // Block is like Line for text of several lines: it keeps line ends and tabs.
@@ -36,8 +36,8 @@ func escape(s, keep string) string {
 	return out.String()
 }
 
-// JSON escapes those characters in a JSON document, without changing its value. encoding/json escapes only the controls below
-// U+0020, and terminals obey more than those.
+// JSON escapes the same unsafe characters as Line in a JSON document, without changing the document's value. encoding/json escapes
+// only the controls below U+0020, and terminals act on other characters too.
 func JSON(data []byte) []byte {
 	out := make([]byte, 0, len(data))
 	for _, r := range string(data) {
@@ -53,7 +53,7 @@ func JSON(data []byte) []byte {
 }
 
 func needsEscape(r rune) bool {
-	// Persian, Indic scripts and emoji are spelled with the two joiners.
+	// The two zero-width joiners are not escaped, because Persian, Indic scripts and emoji need them.
 	const nonJoiner, joiner = 0x200c, 0x200d
 	return r != nonJoiner && r != joiner && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp)
 }
@@ -82,7 +82,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Flush writes what was held back.
+// Flush writes any incomplete character or carriage return that Write has held back.
 func (w *Writer) Flush() error {
 	_, err := io.WriteString(w.w, Block(string(w.held)))
 	w.held = nil

@@ -29,8 +29,8 @@ var (
 	errDamaged  = errors.New("the token is damaged, most likely cut short when it was copied; copy it again as one line")
 )
 
-// Encode returns the token's text. The text has a checksum, so that a badly copied token gets a different error from an unknown
-// one.
+// Encode returns the token's text. The text has a checksum, so that a badly copied token gets a different error from a token that
+// the cluster doesn't know.
 func (t Token) Encode() string {
 	body := append(append(t.CA[:], t.Secret[:]...), strings.Join(t.Servers, ",")...)
 	body = binary.BigEndian.AppendUint32(body, checksum(t.Role, body))

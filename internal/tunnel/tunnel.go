@@ -149,8 +149,8 @@ func (c *counted) CloseWrite() error {
 	return err
 }
 
-// Close sends no TLS close alert, so that the peer can't mistake a tunnel that was cut for one that finished. A change of
-// policy that closes tunnels also need not wait for the other host to read that alert.
+// Close sends no TLS close alert, so that the peer can't mistake an aborted tunnel for a finished one. It also means that a policy
+// change which closes tunnels does not wait for the other host to read an alert.
 func (c *counted) Close() error {
 	defer c.once.Do(func() { c.ended(c.sent.Load(), c.received.Load()) })
 	return c.NetConn().Close()

@@ -23,7 +23,7 @@ func TestAReplyFollowsAHalfCloseAndIsCountedOnce(t *testing.T) {
 	go func() {
 		service := tls.Server(far, certified.TLS)
 		defer service.Close()
-		request, _ := io.ReadAll(service) // the reply shows any failure
+		request, _ := io.ReadAll(service) // A failed read makes the reply wrong, which the test checks.
 		_, _ = service.Write(append(request, " and back"...))
 	}()
 	var counts []int64

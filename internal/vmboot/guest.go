@@ -48,7 +48,7 @@ func Boot(self string) error {
 			return err
 		}
 	}
-	// An initramfs can't be pivoted away from, so the new root goes on top of it.
+	// pivot_root does not work from an initramfs, so the new root is moved on top of it.
 	if err := os.Chdir(newRoot); err != nil {
 		return err
 	}
@@ -97,8 +97,8 @@ func mountRoot() error {
 	err := mountAll(
 		mount{"dev", "/dev", "devtmpfs", unix.MS_NOSUID, ""},
 		mount{imageDevice, imageMount, "squashfs", unix.MS_RDONLY, ""},
-		// Zeroing the inode tables would only fill a sparse file on the host that already reads as zeros. No disk is
-		// mounted twice, so a file that replaces another need not be flushed at once.
+		// noinit_itable skips zeroing the inode tables, since the sparse file on the host already reads as zeros. noauto_da_alloc
+		// skips the flush when one file replaces another, since no disk is ever mounted again after a crash.
 		mount{privateDevice, privateMount, "ext4", unix.MS_NOATIME, "noinit_itable,noauto_da_alloc"},
 	)
 	if err != nil {
@@ -156,6 +156,6 @@ func Halt() {
 	if os.Getpid() != 1 {
 		return
 	}
-	_ = unix.IoctlSetInt(unix.Stderr, unix.TCSBRK, 1) // waits for the console to drain, if it is one
-	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)    // if this returns, exiting ends the VM too
+	_ = unix.IoctlSetInt(unix.Stderr, unix.TCSBRK, 1) // This waits for stderr to drain, if stderr is the console.
+	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)    // If the reboot fails, init's exit ends the VM too.
 }

@@ -23,7 +23,7 @@ func (w *Value[T]) Load() (_ T, changed <-chan struct{}) {
 	return w.value, w.changed
 }
 
-// Store sets the value, and wakes those who wait for a change.
+// Store sets the value, and wakes the goroutines that wait for a change.
 func (w *Value[T]) Store(value T) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

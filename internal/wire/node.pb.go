@@ -1060,7 +1060,7 @@ type ReportRequest struct {
 	// One of starting, running, paused, failed and gone.
 	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// For a failure: whether a trial sandbox has failed too, which shows that the host is at fault and not this sandbox.
+	// For a failure: whether the host then failed to start a test sandbox too, which shows that the host is at fault.
 	HostFault bool `protobuf:"varint,70,opt,name=host_fault,json=hostFault,proto3" json:"host_fault,omitempty"`
 	// For a failure: whether the sandbox ended itself or ran out of its own memory, and so was not ended by its host.
 	FromInside    bool `protobuf:"varint,110,opt,name=from_inside,json=fromInside,proto3" json:"from_inside,omitempty"`

@@ -29,10 +29,10 @@ type Member struct {
 	PublicKey []byte                 `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	// Where a server serves /metrics.
 	Http string `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
-	// The instance id of the copy of an agent's data folder that may hold the lease. After a clean stop, it is the id of the agent
-	// process that left. Empty if no agent has registered.
+	// Which copy of an agent's data folder may get the host's lease, as a node.Folder.Instance. After the agent stops cleanly, it is
+	// the id of that agent process instead. Empty if no agent has registered.
 	Instance string `protobuf:"bytes,150,opt,name=instance,proto3" json:"instance,omitempty"`
-	// The id of the token that the node last joined with, and when it did. These tell a repeat of that join from a new join.
+	// The id of the token that the node last joined with, and when it did. These distinguish a retry of that join from a new join.
 	Token         string                 `protobuf:"bytes,20,opt,name=token,proto3" json:"token,omitempty"`
 	JoinedAt      *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -412,7 +412,7 @@ type Sandbox struct {
 	LastHost string `protobuf:"bytes,71,opt,name=last_host,json=lastHost,proto3" json:"last_host,omitempty"`
 	// Whether a host was to blame for the sandbox's latest replacement, and not the sandbox or its owner.
 	Displaced bool `protobuf:"varint,72,opt,name=displaced,proto3" json:"displaced,omitempty"`
-	// The from_inside of the ReportRequest for the sandbox's latest failure.
+	// Whether the sandbox's latest failure came from inside it, as in ReportRequest.from_inside.
 	EndedFromInside bool `protobuf:"varint,110,opt,name=ended_from_inside,json=endedFromInside,proto3" json:"ended_from_inside,omitempty"`
 	// Whether the sandbox should leave its host, and another host has room for it.
 	CanMove       bool `protobuf:"varint,73,opt,name=can_move,json=canMove,proto3" json:"can_move,omitempty"`
@@ -534,7 +534,7 @@ type Wiring struct {
 	Attendant string      `protobuf:"bytes,1,opt,name=attendant,proto3" json:"attendant,omitempty"`
 	Rules     []*api.Rule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
 	RoleRules []*api.Rule `protobuf:"bytes,3,rep,name=role_rules,json=roleRules,proto3" json:"role_rules,omitempty"`
-	// Whether traffic that no rule matches is asked about rather than denied.
+	// Whether traffic that no rule matches gets the action "ask" in place of "deny".
 	Ask     bool         `protobuf:"varint,4,opt,name=ask,proto3" json:"ask,omitempty"`
 	Routes  []*Route     `protobuf:"bytes,5,rep,name=routes,proto3" json:"routes,omitempty"`
 	Secrets []*SecretUse `protobuf:"bytes,6,rep,name=secrets,proto3" json:"secrets,omitempty"`
@@ -542,7 +542,7 @@ type Wiring struct {
 	Models []string `protobuf:"bytes,7,rep,name=models,proto3" json:"models,omitempty"`
 	// The role whose rules, in the operator's role layer, apply to the sandbox.
 	Role string `protobuf:"bytes,8,opt,name=role,proto3" json:"role,omitempty"`
-	// A sentence that is added to a refusal which a new rule could lift, to say how to ask for that rule.
+	// A sentence that tells a worker how to ask for access. It is added to each refusal that a new rule could lift.
 	HowToAsk string `protobuf:"bytes,9,opt,name=how_to_ask,json=howToAsk,proto3" json:"how_to_ask,omitempty"`
 	// Whether the owner can rebuild the sandbox on an empty disk, so that it may be started again on any host.
 	Movable    bool         `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
@@ -783,10 +783,11 @@ func (x *OwnModel) GetOtherServers() []string {
 	return nil
 }
 
-// Exception is the answer to a final rule whose action is ask. It is inserted just before that rule, and ends when that rule does.
+// Exception is a rule that holds the decision on traffic which a rule in the final layer asked about (action "ask"). It is
+// inserted just before the asking rule, and ends when that rule does.
 type Exception struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The id of the rule that asks.
+	// The id of the asking rule.
 	To            string    `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
 	Rule          *api.Rule `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1110,8 +1111,8 @@ type RecordHead struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Hash  string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
-	// Set by a recovery of the cluster, until the host's next events arrive. The recovery has already restarted the host's workers,
-	// so a gap before those events needs no further action.
+	// Set when the cluster is recovered from a lost majority, until the host's next events arrive. The recovery has already
+	// restarted the host's workers, so a gap before those events needs no further action.
 	Recovered bool `protobuf:"varint,3,opt,name=recovered,proto3" json:"recovered,omitempty"`
 	// Whether the last event is the one with which an agent stops cleanly, so that the host has no unshipped events.
 	Closed        bool `protobuf:"varint,4,opt,name=closed,proto3" json:"closed,omitempty"`

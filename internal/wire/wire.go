@@ -20,7 +20,7 @@ const (
 	Running  = "running"
 	// A Paused sandbox can also go back to Running.
 	Paused = "paused"
-	// Moving means that the sandbox's host may still be running it. Once that has ended, it is Waiting for a new host.
+	// Moving means that the sandbox is leaving its host, which may still be running it. Afterwards the sandbox is Waiting again.
 	Moving   = "moving"
 	Failed   = "failed"
 	Deleting = "deleting"
@@ -65,8 +65,8 @@ func Started(s *api.Sandbox) bool { return s.GetState() == Running || s.GetState
 // Builtin is the program that a host gives to a firm's sandboxes, whatever their image.
 const Builtin = "holdco-builtin"
 
-// NotedPrograms are the programs that images and hosts report having. The list includes sh, so an empty report means that nobody
-// checked.
+// NotedPrograms are the programs whose presence images and hosts report. The list includes sh, which all of them have, so an empty
+// report means that no check was made.
 var NotedPrograms = append([]string{"sh", "git"}, models.Programs()...)
 
 // FirmLabel joins a firm's name and id. A host is given the label as a sandbox's firm, and writes it in the sandbox's events. So

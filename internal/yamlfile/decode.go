@@ -184,8 +184,8 @@ func (f *File) decodeScalar(n *yaml.Node, v reflect.Value, key string) *Error {
 		return badValue(n.Line, key, "expected one value, not %s", describe(n))
 	}
 	text := n.Value
-	// A YAML block ends in a line break, and may hide spaces before it. In a one-line value, such as a name or a pattern, neither
-	// is intended.
+	// A YAML block scalar ("|" or ">") ends in a line break, perhaps after invisible spaces. Both are trimmed from a one-line value,
+	// such as a name or a pattern.
 	if line := strings.TrimSpace(text); n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && !f.verbatim && !strings.Contains(line, "\n") {
 		text = line
 	}

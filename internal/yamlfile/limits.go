@@ -80,7 +80,7 @@ func resolved(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// Weigh checks this package's limits on a document that another parser will read, and returns its weight (see File.Weight).
+// Weigh checks this package's limits on a document that another parser will read, and returns its cost to decode (see File.Weight).
 func Weigh(text []byte) (int, error) {
 	if len(text) > maxBytes {
 		return 0, fmt.Errorf("a document is larger than the limit of %d MiB", maxBytes>>20)
@@ -92,7 +92,7 @@ func Weigh(text []byte) (int, error) {
 	return weight, nil
 }
 
-// parseWithinLimits parses YAML or JSON, checks the limits and returns the document's weight. The root is nil if there is no document.
+// parseWithinLimits parses YAML or JSON and checks the limits. weight is as in File.Weight. root is nil if there is no document.
 func parseWithinLimits(text []byte) (root *yaml.Node, weight int, err *Error) {
 	if err := checkPunctuation(text); err != nil {
 		return nil, 0, err

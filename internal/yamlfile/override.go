@@ -111,8 +111,8 @@ func (f *File) Override(into any, overrides []Override) error {
 	return nil
 }
 
-// claim records in setBy that the override named owner sets each value in v, whose path is key. It fails if a value is already
-// set.
+// claim notes in setBy that the override named owner sets every value in v. key is v's dotted path. claim fails if another
+// override has already set one of those values.
 func (v Value) claim(key, owner string, setBy map[string]string) error {
 	switch {
 	case v.Empty():

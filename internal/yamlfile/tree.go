@@ -14,7 +14,7 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// parseTree returns a file's one document, with aliases and merge keys expanded, and its weight.
+// parseTree returns a file's one document, with aliases and merge keys expanded, and its cost to decode (see File.Weight).
 func parseTree(data []byte) (*yaml.Node, int, *Error) {
 	text, err := plainText(data)
 	if err != nil {

@@ -34,7 +34,7 @@ type File struct {
 	info   fs.FileInfo // nil for a file that was parsed from memory
 	keys   map[string]location
 	fields map[reflect.Type]map[string][]int // the cache of fieldsOf
-	// weight is the weight of the Document plus that of any overrides.
+	// weight is the cost of decoding the Document and any overrides (see Weight).
 	weight int
 	// verbatim is set while a field whose tag has the option "verbatim" is being decoded.
 	verbatim bool

@@ -15,8 +15,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// naivePlace is a simple placement to compare Plan with. It keeps nothing between steps: for every host and driver it adds up all
-// sandboxes again, and it takes the fitting option whose rank sorts first.
+// naivePlace is a slow, simple reference implementation that the tests compare Plan with. It caches nothing: for every host and
+// driver it adds up all sandboxes again, and it picks the best-ranked option that fits.
 func naivePlace(hosts []*api.Host, all []*wire.Sandbox, s *wire.Sandbox) (best *api.Host, with *api.Driver) {
 	strength := map[string]int{"namespace": 1, "gvisor": 2, "vm": 3, "": 3}
 	p, bestRank := s.Info.Profile, ""
@@ -74,7 +74,8 @@ func naivePlace(hosts []*api.Host, all []*wire.Sandbox, s *wire.Sandbox) (best *
 
 func pick[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values))] }
 
-func most(r *rand.Rand, values ...string) []string {
+// randomSubset keeps about three in four of values.
+func randomSubset(r *rand.Rand, values ...string) []string {
 	return slices.DeleteFunc(values, func(string) bool { return r.IntN(4) == 0 })
 }
 
@@ -83,12 +84,12 @@ func randomFleet(r *rand.Rand) (hosts []*api.Host, sandboxes []*wire.Sandbox) {
 		h := &api.Host{
 			Name: fmt.Sprint("h", i), State: pick(r, wire.Ready, wire.Ready, wire.Ready, wire.Down, wire.Joining), Arch: pick(r, "amd64", "amd64", "arm64"),
 			Capacity: &api.Resources{Cpus: pick(r, 1.0, 4), Memory: pick[int64](r, gib, 4*gib), Disk: pick[int64](r, gib, 8*gib, 32*gib)},
-			Draining: r.IntN(10) == 0, LowDisk: r.IntN(10) == 0, Cached: most(r, "root"), Labels: pick(r, nil, map[string]string{"zone": "a"}, map[string]string{"zone": "b"}),
+			Draining: r.IntN(10) == 0, LowDisk: r.IntN(10) == 0, Cached: randomSubset(r, "root"), Labels: pick(r, nil, map[string]string{"zone": "a"}, map[string]string{"zone": "b"}),
 		}
-		for _, isolation := range most(r, "namespace", "gvisor", "vm") {
+		for _, isolation := range randomSubset(r, "namespace", "gvisor", "vm") {
 			h.Drivers = append(h.Drivers, &api.Driver{
 				Name: isolation, Isolation: isolation, Lenient: r.IntN(4) == 0,
-				Enforces: most(r, "memory", "pids", "fs"), Images: most(r, "host", "built"),
+				Enforces: randomSubset(r, "memory", "pids", "fs"), Images: randomSubset(r, "host", "built"),
 			})
 		}
 		hosts = append(hosts, h)
@@ -130,7 +131,7 @@ func TestPlanAgreesWithANaiveTwin(t *testing.T) {
 		for i, s := range queue {
 			h, d := naivePlace(hosts, same, s)
 			if got := plan[i]; got.Sandbox.Info.Name != s.Info.Name || got.Host != h.GetName() || got.Driver != d || (got.Reason == "") == (h == nil) {
-				t.Fatalf("seed %d: %s\nThe twin puts %s on %q with %q.", seed, tell(got), s.Info.Name, h.GetName(), d.GetName())
+				t.Fatalf("seed %d: %s\nThe twin puts %s on %q with %q.", seed, describeDecision(got), s.Info.Name, h.GetName(), d.GetName())
 			}
 			if h == nil {
 				left++
@@ -145,7 +146,7 @@ func TestPlanAgreesWithANaiveTwin(t *testing.T) {
 	}
 }
 
-// One fleet goes through many changes, and must always place as naivePlace does.
+// One Fleet gets many random changes. After each, it must place sandboxes as the reference implementation, naivePlace, does.
 func TestAFleetThatIsToldOfChangesAgreesWithTheTwin(t *testing.T) {
 	placed := 0
 	for seed := range uint64(60) {
@@ -194,7 +195,7 @@ func TestAFleetThatIsToldOfChangesAgreesWithTheTwin(t *testing.T) {
 				f.SetSandbox(s.Info.Name, on(h.Name, wire.Starting, d.Isolation, s))
 			}
 			if len(plan) > 0 {
-				t.Fatalf("seed %d, round %d: the twin has no place for %s", seed, round, tell(plan[0]))
+				t.Fatalf("seed %d, round %d: the twin has no place for %s", seed, round, describeDecision(plan[0]))
 			}
 		}
 	}

@@ -47,7 +47,7 @@ func scripted(t *testing.T, script []byte, hangUp bool) *Client {
 			return
 		}
 		_, _ = io.CopyN(io.Discard, far, yamuxHeaderSize)
-		go io.Copy(io.Discard, far) //nolint:errcheck // it ends with the connection
+		go io.Copy(io.Discard, far) //nolint:errcheck // The copy ends when the connection closes.
 		_, _ = far.Write(script)
 		if hangUp {
 			far.Close()
@@ -109,7 +109,7 @@ func TestSilentGuestCannotOutlastAContext(t *testing.T) {
 		t.Errorf("the greeting gave %v", err)
 	}
 
-	// This guest acknowledges no stream, so the later commands can't even open theirs.
+	// This fake guest never acknowledges a yamux stream, so the later commands block while opening their streams.
 	c := scripted(t, nil, false)
 	ctx, cancel := context.WithCancel(t.Context())
 	var all sync.WaitGroup
@@ -168,7 +168,7 @@ func FuzzHost(f *testing.F) {
 	})
 }
 
-// FuzzReply fuzzes the frames of one command directly, since FuzzHost seldom gets past yamux.
+// FuzzReply fuzzes the frames of one command without yamux, since FuzzHost's random input is seldom valid yamux.
 func FuzzReply(f *testing.F) {
 	f.Add(slices.Concat(frame(frameStdout, "out"), frame(frameCredit, ""), finished))
 	f.Add(frame(frameFailed, "\x1b[2J\n"))
