@@ -51,13 +51,13 @@ type Config struct {
 	Builtin string
 	// Lenient makes the host accept sandboxes that ask for stronger isolation, or for limits, that it can't provide.
 	Lenient bool
-	// Private lists the private ranges that rules may open.
+	// Private lists the private address ranges to which a policy's rules may allow traffic.
 	Private []netip.Prefix
 	// Proxy is an HTTP proxy through which to reach public addresses, or nil.
 	Proxy *url.URL
 	// ProxyByName lets the proxy, and not this host, resolve the names that rules allow.
 	ProxyByName bool
-	// Reserve is the part of the machine that is not for sandboxes.
+	// Reserve is the share of the machine's resources that is kept back from sandboxes.
 	Reserve *api.Resources
 	// MinFreeDisk is the free space below which the host takes no new sandbox.
 	MinFreeDisk int64
@@ -102,7 +102,7 @@ type Agent struct {
 	mu           sync.Mutex          // also guards config.Folder.Servers
 	sandboxes    map[string]*sandbox // by the Key of their placement
 	restartWatch context.CancelFunc
-	unsaved      bool // A full disk kept the folder's state from being saved.
+	unsaved      bool // set if a full disk kept the data folder's state from being saved
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -198,7 +198,7 @@ func (a *Agent) serveTLS() error {
 	calls, callConns := rpc.NewServer(), pipe.NewListener(a.config.Ports.TLS.Addr())
 	wire.RegisterHostsServer(calls, hostService{Agent: a})
 	a.onClose(func() error { calls.Stop(); return nil })
-	go calls.Serve(callConns) //nolint:errcheck // It only ends by being stopped.
+	go calls.Serve(callConns) //nolint:errcheck // Serve returns only when the server is stopped.
 	go pki.Accept(a.config.Ports.TLS, config, func(conn *tls.Conn) {
 		state := conn.ConnectionState()
 		switch caller, key := pki.Caller(state); {

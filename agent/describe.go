@@ -58,9 +58,9 @@ func (a *Agent) describe() (*api.Host, error) {
 	room := diskroom.Of(a.config.Folder.Dir)
 	host.LowDisk = host.GetHolding() != "" || room.Free < max(a.config.MinFreeDisk, a.vmHeadroom(room))
 	host.CannotReach = a.unreachable.causes()
-	host.Probing = a.config.Drivers.probing() // Before Report, so that a driver whose probe ends just now shows in at least one.
+	host.Probing = a.config.Drivers.probing() // Read this before Report, so that a driver whose probe ends now is not missed by both.
 	host.Drivers, host.Problems = a.config.Drivers.Report()
-	// gVisor enforces no exec or file rules, so it replaces a VM only on a host that lacks the namespace driver.
+	// gVisor enforces no exec or file rules, so a lenient host offers it in place of a VM only if it lacks the namespace driver.
 	namespaces := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return d.GetIsolation() == "namespace" })
 	for _, d := range host.GetDrivers() {
 		d.Lenient = a.config.Lenient && (d.GetIsolation() != "gvisor" || !namespaces)

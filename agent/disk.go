@@ -20,11 +20,11 @@ import (
 
 const diskCheckInterval = 250 * time.Millisecond
 
-// recordFloor is the free space below which all sandboxes wait. It is for events in flight, and a server's log on the same disk.
+// recordFloor is the free space below which all sandboxes wait. It leaves room for pending events, and for a server's Raft log.
 func recordFloor(disk diskroom.Room) int64 { return min(32<<20, disk.Size/8) }
 
-// vmFloor is the free space below which VMs wait. It is for their writes between two checks, and a server's blobs on the
-// same disk.
+// vmFloor is the free space below which VMs wait. It leaves room for what VMs write between two checks, and for the blobs of a
+// server that shares the disk.
 func vmFloor(disk diskroom.Room) int64 { return min(2<<30, disk.Size/16) }
 
 // shortage holds the reason why all sandboxes must wait, and the reason why VMs must. A field is empty if they need not.
@@ -59,7 +59,7 @@ func (s shortage) reason(isolation string) string {
 // awaitDisk returns once the disk lets a sandbox with this isolation work. The returned context ends with ctx, or when the
 // sandbox must wait again.
 func (a *Agent) awaitDisk(ctx context.Context, isolation string) (context.Context, context.CancelFunc) {
-	_, _ = a.shortage.Await(ctx, func(s shortage) bool { return s.reason(isolation) == "" }) // If ctx has ended, so has working.
+	_, _ = a.shortage.Await(ctx, func(s shortage) bool { return s.reason(isolation) == "" }) // On an error, the context below has ended too.
 	working, stop := context.WithCancel(ctx)
 	go func() {
 		_, _ = a.shortage.Await(working, func(s shortage) bool { return s.reason(isolation) != "" })

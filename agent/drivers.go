@@ -36,14 +36,14 @@ type Drivers struct {
 type driverState struct {
 	// used is whether the driver had run sandboxes in the agent's folder before the agent started.
 	used bool
-	// offered is the report of a probe that passed, and is never modified. Until there is one, problem says why.
+	// offered is the report of a probe that passed, and is never modified. While it is nil, problem says why.
 	offered *api.Driver
 	problem error
 	// needsImage marks a VM driver that passed every check that needs no image, and has yet to boot a VM.
 	needsImage bool
 	// proven is the image with which the driver last started a sandbox.
 	proven *api.Image
-	// healthChecked is when the last health check began. failure says why an offered driver can't start sandboxes, if it can't.
+	// healthChecked is when the last health check began. failure is why an offered driver can't start sandboxes, or "".
 	healthChecked time.Time
 	failure       string
 }
@@ -69,9 +69,9 @@ func (ds *Drivers) matching(test func(driverState) bool) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(ds.all)), func(name string) bool { return !test(ds.state(name)) })
 }
 
-// Probe probes the driver named only, or all of them if only is empty. It fails, with the cause and the fix, if no driver
-// could ever run a sandbox here. It does not fail while the disk of the agent's folder, dir, is full, or if a driver has
-// sandboxes there: the agent must start in order to adopt those, and probes again later.
+// Probe probes the driver whose name is in only, or all drivers if only is empty. It fails, with the cause and the fix, if no
+// driver could ever run a sandbox here. It does not fail while the disk of the agent's folder, dir, is full, or if a driver has
+// sandboxes there: the agent must start in order to adopt them, and probes again later.
 func Probe(ctx context.Context, all []driver.Driver, only, dir string) (*Drivers, error) {
 	ds := &Drivers{all: map[string]driver.Driver{}, states: map[string]driverState{}, disk: func() diskroom.Room { return diskroom.Of(dir) }}
 	hasSandboxes := false
@@ -106,7 +106,7 @@ func (ds *Drivers) probe(ctx context.Context, d driver.Driver, image *driver.Ima
 	if err != nil && !errors.Is(err, driver.ErrNeedsImage) && (!hadRoom || !ds.hasDiskSpace(image != nil)) {
 		err = fmt.Errorf("%w (%w)", errDiskFull, err)
 	}
-	ds.note(d.Name(), report, err)
+	ds.storeProbeResult(d.Name(), report, err)
 }
 
 // errDiskFull marks a failure for which a full disk may be the only cause.
@@ -117,8 +117,8 @@ func (ds *Drivers) hasDiskSpace(bootsVM bool) bool {
 	return disk.Free >= recordFloor(disk) && (!bootsVM || disk.Free >= vmFloor(disk))
 }
 
-// note stores the result of a probe.
-func (ds *Drivers) note(name string, report *api.Driver, err error) {
+// storeProbeResult stores the result of a probe.
+func (ds *Drivers) storeProbeResult(name string, report *api.Driver, err error) {
 	ds.update(name, func(s *driverState) {
 		s.problem = err
 		if err == nil {
@@ -129,7 +129,7 @@ func (ds *Drivers) note(name string, report *api.Driver, err error) {
 	})
 }
 
-// Report returns the drivers that work, and why each of the others that was tried does not.
+// Report returns the drivers that work, and the problem of each driver whose probe failed.
 func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) {
 	problems = map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(ds.all)) {
@@ -143,9 +143,9 @@ func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) 
 	return offered, problems
 }
 
-// unsettled lists the drivers that are not offered, but still may be. Firecracker comes before qemu, so that a host with
-// both never offers qemu alone.
-func (ds *Drivers) unsettled() []string {
+// retryable lists the drivers that are not offered yet, but may pass a later probe. Firecracker is listed before qemu, so that a
+// host with both never offers qemu alone.
+func (ds *Drivers) retryable() []string {
 	return ds.matching(func(s driverState) bool { return s.problem != nil && (s.needsImage || s.used || s.waitsForDisk()) })
 }
 

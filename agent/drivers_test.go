@@ -24,7 +24,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// vmDriver works once it has an image.
+// vmDriver is a fake driver whose probe passes only if it is given an image.
 type vmDriver struct{ driver.Driver }
 
 func (vmDriver) Name() string { return "vm" }
@@ -36,7 +36,7 @@ func (vmDriver) Probe(_ context.Context, image *driver.Image) (*api.Driver, erro
 	return &api.Driver{Name: "vm"}, nil
 }
 
-// flakyServer breaks off each download after its first byte, until healthy is set.
+// flakyServer is a blobServer that fails each download after its first byte, until healthy is set.
 type flakyServer struct {
 	*blobServer
 	healthy atomic.Bool
@@ -93,7 +93,7 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 	})
 }
 
-// diskHungryDriver can boot a VM only while its disk is not full.
+// diskHungryDriver is a fake driver that can boot a VM only while its disk is not full.
 type diskHungryDriver struct {
 	vmDriver
 	full  atomic.Bool

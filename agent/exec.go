@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// sessionTimeout is how long one call waits for a sandbox that has no session.
+	// sessionTimeout is how long a call waits for a sandbox's channel to open. See session.
 	sessionTimeout = 15 * time.Second
 	// maxTerminalSide limits both the columns and the rows of a terminal.
 	maxTerminalSide = 10_000
@@ -81,7 +81,7 @@ func (sb *sandbox) relayJob(stream execStream, guest *channel.Client, attach *ap
 			return err
 		}
 		if err := rec.addOutput(stream.Context(), out); errors.Is(err, errRecordingFull) {
-			_ = job.Send(channel.JobInput{Stop: true}) // If this is lost, the job ends once no client comes back.
+			_ = job.Send(channel.JobInput{Stop: true}) // If this is lost, the job still ends when no client reattaches.
 			return err
 		} else if err != nil {
 			return err
@@ -130,7 +130,7 @@ func terminalSize(s *api.TerminalSize) *channel.Size {
 const (
 	recordingBytesPerSecond = 256 << 10
 	recordingBurst          = 2 << 20
-	// minFrameCost is how many bytes even the smallest piece of output counts as, for the rate.
+	// minFrameCost is the least number of bytes that a piece of output is charged against the rate limit.
 	minFrameCost = 2 << 10
 	maxRecording = 64 << 20
 )

@@ -15,13 +15,13 @@ type freezer struct {
 	instance driver.Instance
 	// frozen is nil while the state is unknown, as it is at first: an adopted sandbox may be frozen or not.
 	frozen *bool
-	// reported is the last assignment that report has handled.
+	// reported is the last assignment that the report method has handled.
 	reported *wire.Assignment
 	// running is true while the sandbox is known not to be frozen.
 	running watched.Value[bool]
 }
 
-// run returns once ctx ends, and leaves the sandbox as it is.
+// run freezes and thaws the sandbox as needed. It returns once ctx ends, and leaves the sandbox as it is.
 func (f *freezer) run(ctx context.Context) {
 	for warned := false; ctx.Err() == nil; {
 		leaseCtx, leaseChanged := f.sandbox.agent.lease.current()

@@ -16,7 +16,7 @@ import (
 	"holdco/api"
 )
 
-// blobServer stands in for a cluster, and counts what it sends.
+// blobServer is a fake of the cluster's API that serves blobs, and counts what it sends.
 type blobServer struct {
 	api.EngineClient
 	content map[string]string

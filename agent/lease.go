@@ -39,12 +39,12 @@ func (l *lease) renewInterval() time.Duration {
 	return cmp.Or(l.length/5, defaultRenewInterval)
 }
 
-// extend makes the lease last for length from the time at which it was asked for.
+// extend makes the lease end at asked plus length, where asked is the time at which the renewal was requested.
 func (l *lease) extend(asked time.Time, length time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ends := asked.Add(length)
-	// The timer may be late, as after the process was stopped. The lease has still lapsed in that case.
+	// The timer may fire late, as when this process was suspended. The lease must still count as having lapsed.
 	l.endIfDue()
 	if !ends.After(time.Now()) || !ends.After(l.ends) {
 		return
@@ -102,8 +102,8 @@ func (l *lease) stop() {
 	l.endIfDue()
 }
 
-// renewLease renews the lease at intervals. It also renews as soon as new assignments are in force, because the request
-// tells the leader so, and a revocation waits for that.
+// renewLease renews the lease at intervals. It also renews as soon as new assignments are in force, because the request tells the
+// leader which assignments apply, and a user's revocation of access waits for that confirmation.
 func (a *Agent) renewLease() {
 	warned := false
 	for a.sleep(a.lease.renewInterval(), a.renewNow) {
@@ -162,8 +162,8 @@ func (a *Agent) askForLease() error {
 	return nil
 }
 
-// firstAnswer calls ask once per hedgeInterval, and returns the first answer. A paused server accepts calls and never
-// answers, and must not cost a host its lease. ask must return once ctx has ended.
+// firstAnswer calls ask once per hedgeInterval, and returns the first answer. The repeats keep a paused server, which accepts
+// calls and never answers, from costing the host its lease. ask must return once ctx has ended.
 func firstAnswer(ctx context.Context, ask func() (*wire.Lease, error)) (*wire.Lease, error) {
 	type answer struct {
 		lease *wire.Lease
@@ -228,7 +228,7 @@ func (a *Agent) learnTimeAtStart() error {
 	return nil
 }
 
-// followTime sets the agent's clock from a reply. A leader of the first release sends no time, and then nothing changes.
+// followTime sets the agent's clock from a reply. It does nothing if the leader runs Holdco's first release, which sends no time.
 func (a *Agent) followTime(reply *wire.Lease, asked time.Time) {
 	if told := reply.GetTime(); told != nil {
 		a.clock.Follow(told.AsTime(), asked)

@@ -40,8 +40,8 @@ type Hooks struct {
 	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which happens when the
 	// channel or the host's lease is lost.
 	Run func(ctx context.Context, guest *channel.Client)
-	// Serve answers a connection to one of the sandbox's services, and closes it. from is the calling sandbox, or "" for a
-	// server.
+	// Serve answers a connection to one of the sandbox's services, and closes it. from names the calling sandbox, or is "" if a
+	// server is calling.
 	Serve func(ctx context.Context, service, from string, conn net.Conn)
 	// Configure receives the plugin's settings from the sandbox's wiring, even if they are unchanged. It is called before
 	// the host tells the servers that they are in force, and must not block.

@@ -25,7 +25,7 @@ func (sb *sandbox) applyPolicy() {
 	if configure := sb.hooks.Configure; configure != nil {
 		configure(sb.assignment.Load().GetSandbox().GetWiring().GetOrders())
 	}
-	sb.gate.Update(settings.Policy) // Between sessions, the gate gets no questions.
+	sb.gate.Update(settings.Policy) // No program start is checked between sessions, so this is safe.
 	if !sb.inSession {
 		settings = netguard.Settings{}
 	}

@@ -19,7 +19,7 @@ import (
 
 const (
 	driverReviewInterval = 500 * time.Millisecond
-	// rebootInterval is how soon a VM probe that could not fetch or boot its image is tried again with the same image.
+	// rebootInterval is the wait before a VM probe that could not fetch or boot its image is tried again with the same image.
 	rebootInterval   = time.Minute
 	reprobeInterval  = 5 * time.Second
 	maxFailureLength = 2000
@@ -38,9 +38,9 @@ type lastProbe struct {
 	warned bool
 }
 
-// finishProbing keeps probing the drivers whose first probe, before the agent started, was not conclusive, until each is either
-// offered or given up on. Such a driver needs an image or disk space, or has worked on this host before and so is worth
-// retrying. Adopting a sandbox needs no probe.
+// finishProbing retries the drivers whose probe at startup was not conclusive, until each is either offered or given up on. Such a
+// driver needs an image or disk space, or has worked on this host before and so is worth retrying. Adopting a sandbox needs no
+// probe.
 func (a *Agent) finishProbing() {
 	ds, last := a.config.Drivers, map[string]*lastProbe{}
 	for name := range ds.all {
@@ -48,21 +48,21 @@ func (a *Agent) finishProbing() {
 	}
 	progress := skipRepeats(func(line string) { a.log.Info(line) })
 	assignments, changed := a.inForce.Load()
-	for len(ds.unsettled()) > 0 && a.sleep(driverReviewInterval, changed) {
+	for len(ds.retryable()) > 0 && a.sleep(driverReviewInterval, changed) {
 		assignments, changed = a.inForce.Load()
 		// Wait for the first assignments. destroyOrphans runs then, and would mistake a probe's sandbox for a leftover.
 		if assignments == nil {
 			continue
 		}
 		if !ds.hasDiskSpace(false) {
-			for _, name := range ds.unsettled() {
+			for _, name := range ds.retryable() {
 				if assignments.GetProbeImage() != nil && errors.Is(ds.state(name).problem, driver.ErrNeedsImage) {
-					ds.note(name, nil, errDiskFull)
+					ds.storeProbeResult(name, nil, errDiskFull)
 				}
 			}
 			continue
 		}
-		for _, name := range ds.unsettled() {
+		for _, name := range ds.retryable() {
 			if s := ds.state(name); !s.needsImage && (s.waitsForDisk() || time.Since(last[name].ended) >= reprobeInterval) {
 				ds.probe(a.ctx, ds.all[name], nil)
 				a.afterProbe(name, last[name])
@@ -71,7 +71,7 @@ func (a *Agent) finishProbing() {
 		if ds.hasDiskSpace(false) && a.driversUntried.Swap(false) {
 			wake(a.describeNow)
 		}
-		for _, name := range ds.unsettled() {
+		for _, name := range ds.retryable() {
 			if image := assignments.GetProbeImage(); image != nil && ds.state(name).needsImage && ds.bootDue(name, image, last[name]) {
 				if !proto.Equal(image, last[name].image) {
 					last[name] = &lastProbe{image: image}
@@ -96,14 +96,14 @@ func (ds *Drivers) bootDue(name string, image *api.Image, last *lastProbe) bool 
 
 func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)) (fetched bool) {
 	ds := a.config.Drivers
-	ds.note(name, nil, errProbing)
-	_ = a.register(a.ctx) // syncDescription tries again.
+	ds.storeProbeResult(name, nil, errProbing)
+	_ = a.register(a.ctx) // If this fails, syncDescription tries again.
 	files, err := a.images.fetch(a.ctx, image, progress)
 	if err != nil {
-		ds.note(name, nil, err)
+		ds.storeProbeResult(name, nil, err)
 		return false
 	}
-	ds.update(name, func(s *driverState) { s.proven = image }) // This is used only if the probe succeeds.
+	ds.update(name, func(s *driverState) { s.proven = image }) // The field is read only if the probe succeeds.
 	ds.probe(a.ctx, ds.all[name], files)
 	return true
 }
@@ -111,7 +111,7 @@ func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)
 // afterProbe sends the servers the result of a probe, and logs the driver's first failure.
 func (a *Agent) afterProbe(name string, last *lastProbe) {
 	last.ended = time.Now()
-	_ = a.register(a.ctx) // syncDescription tries again.
+	_ = a.register(a.ctx) // If this fails, syncDescription tries again.
 	problem := a.config.Drivers.state(name).problem
 	if problem != nil && !errors.Is(problem, driver.ErrNeedsImage) && !last.warned && a.ctx.Err() == nil {
 		last.warned = true
@@ -140,7 +140,7 @@ func (a *Agent) driverBroken(ctx context.Context, name string) bool {
 	cause := clip.New(maxFailureLength)
 	fmt.Fprint(cause, err)
 	ds.update(name, func(s *driverState) { s.failure = cause.String() })
-	_ = a.register(ctx) // syncDescription tries again.
+	_ = a.register(ctx) // If this fails, syncDescription tries again.
 	a.loops.Go(func() { a.awaitRepair(name) })
 	return true
 }

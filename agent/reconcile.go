@@ -114,8 +114,8 @@ func (a *Agent) destroyOrphans(assigned map[string]*wire.Assignment) {
 	if err != nil {
 		a.log.Error("can't look for leftover sandboxes", "error", err)
 	}
-	// An agent that was killed during a probe has left the probe's folder. None of this agent's own probes is running now.
-	probes, _ := a.config.Drivers.onDisk(a.config.Folder, "drivers", "probe-") // A driver's probe reports a folder that can't be used.
+	// An earlier agent that was killed during a probe may have left its folder behind. No probe of this agent is running now.
+	probes, _ := a.config.Drivers.onDisk(a.config.Folder, "drivers", "probe-") // The next probe reports any bad folder.
 	maps.Copy(found, probes)
 	for dir, d := range found {
 		if assigned[filepath.Base(dir)] == nil {

@@ -48,18 +48,18 @@ type sandbox struct {
 	addEvent func(record.Detail)
 	meter    meter
 
-	// wanted ends when the sandbox is to be destroyed, and listed ends when the servers no longer list it. Both also end
-	// when the agent stops.
+	// wanted ends when the sandbox is to be destroyed, and listed ends when the servers stop listing the sandbox among this host's
+	// assignments. Both also end when the agent stops.
 	wanted, listed             context.Context
 	cancelWanted, cancelListed context.CancelFunc
 
-	// policyMu orders the updates of link and gate, and guards inSession.
+	// policyMu serializes the updates of link and gate, and guards inSession.
 	policyMu  sync.Mutex
 	link      *netguard.Link
-	gate      *gate.Gate // set with link
+	gate      *gate.Gate // set at the same time as link
 	inSession bool
 
-	session watched.Value[*session] // nil while the sandbox is cut off
+	session watched.Value[*session] // nil while the sandbox has no channel, no lease or no disk space
 }
 
 func newSandbox(a *Agent, key string, assignment *wire.Assignment) *sandbox {
@@ -178,7 +178,7 @@ func (sb *sandbox) adoptOrStart(ctx context.Context) (driver.Instance, error) {
 	return d.Start(ctx, spec)
 }
 
-// reportProgress tells the servers why the sandbox is still starting. A lost report is not worth retrying.
+// reportProgress tells the servers why the sandbox is still starting. A failed report is not retried.
 func (sb *sandbox) reportProgress(reason string) {
 	ctx, cancel := context.WithTimeout(sb.wanted, retryInterval)
 	defer cancel()

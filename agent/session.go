@@ -127,7 +127,7 @@ func (sb *sandbox) runSession(ctx, lease context.Context, instance driver.Instan
 			sb.agent.config.Drivers.update(sb.info.GetDriver(), func(s *driverState) { s.proven = sb.assignment.Load().GetSandbox().GetImage() })
 			sb.agent.metrics.starts.WithLabelValues(sb.info.GetDriver()).Observe(time.Since(sb.startedAt).Seconds())
 		}
-		// Report in the background, since cutting the sandbox off below must never wait for the servers.
+		// Report in the background, since ending the session below must never wait for the servers.
 		work.Go(func() { sb.report(&wire.ReportRequest{State: wire.Running}) })
 	}
 	if sb.hooks.Run != nil {

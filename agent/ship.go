@@ -41,8 +41,8 @@ func (a *Agent) shipRecord() {
 	}
 }
 
-// ship sends the servers the events that they lack. If they have different events under the same numbers, as after this
-// folder was restored from a copy, it chains the local events on after theirs.
+// ship sends the servers the events that they lack. If they have different events under the same numbers, as after this folder was
+// restored from a copy, it renumbers the local events to follow the servers' last event.
 func (a *Agent) ship(ctx context.Context) error {
 	a.shipping.Lock()
 	defer a.shipping.Unlock()
@@ -70,8 +70,8 @@ func (h hostService) Flush(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empt
 	return &emptypb.Empty{}, h.ship(ctx)
 }
 
-// leave closes the record, and tells the servers that this run has ended. The next agent in this folder then gets a lease at
-// once, even after a reboot or a move. If that fails, the next agent waits for the old lease to end. Stop the lease first.
+// leave closes the record, and tells the servers that this agent has stopped. The next agent in this folder then gets a lease at
+// once, even after a reboot or a move. If the call fails, the next agent waits for the old lease to end. Call lease.stop first.
 func (a *Agent) leave() error {
 	ctx, cancel := context.WithTimeout(context.Background(), finalShipTimeout)
 	defer cancel()

@@ -27,7 +27,7 @@ var ErrTimedOut = errors.New("the command reached its time limit")
 // Throwaway is a sandbox for one command, which `holdco run` starts on a user's machine. It needs no cluster, and its
 // policy is enforced by the same code as an agent's.
 type Throwaway struct {
-	// Driver must have been made with Tied, or killing this process would leave the sandbox behind.
+	// Driver must have been made with driver.Config.Tied, or killing this process would leave the sandbox behind.
 	Driver  driver.Driver
 	Profile *api.Profile
 	Image   *driver.Image
@@ -72,8 +72,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 		return 0, err
 	}
 	defer instance.Close()
-	// Closing the last copy of this socket is slow. Hold one, so that Destroy does not wait for that. runSessions reports
-	// any error.
+	// Closing the last descriptor of this packet socket is slow. Keep a descriptor open here, so that Destroy does not have to wait.
+	// runSessions reports any error.
 	rejects, _ = instance.Rejects(ctx)
 	sb.agent.loops.Go(func() { end(sb.runSessions(ctx, instance)) })
 	defer func() { end(nil); sb.agent.loops.Wait() }()
@@ -91,8 +91,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 	return status, nil
 }
 
-// runUnblocked is guest.Run, but returns soon after ctx ends even if a write of the output is blocked. That write may then
-// outlast it.
+// runUnblocked is guest.Run, but returns soon after ctx ends even if a write of the output is blocked. The blocked write may still
+// be running when runUnblocked returns.
 func runUnblocked(ctx context.Context, guest *channel.Client, command channel.Command) (int, error) {
 	const grace = 200 * time.Millisecond
 	waiting, abandon := context.WithCancel(context.Background())
@@ -114,7 +114,7 @@ func (t Throwaway) newSandbox(ctx context.Context, dir string) (*sandbox, error)
 		return nil, err
 	}
 	a.lease.extend(time.Now(), century)
-	// The state Running keeps runSession from reporting to servers.
+	// Marking the sandbox as already Running keeps runSession from reporting to servers.
 	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile, Unenforced: t.Unenforced}
 	sb := &sandbox{agent: a, info: info, dir: dir, log: t.Log, addEvent: t.Record, wanted: ctx, listed: ctx}
 	sb.assignment.Store(&wire.Assignment{Sandbox: &wire.Sandbox{Info: info}, Layers: t.Layers})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -27,7 +26,7 @@ const (
 	routeTimeout = 90 * time.Second
 	// tunnelTimeout bounds one attempt to open a tunnel, which may have to wait for a sandbox's session.
 	tunnelTimeout = 10 * time.Second
-	// slowRoute is the wait after which the plugin is told that a route failed, since the guest's program may have given up.
+	// slowRoute is how long a route may take to connect before Hooks.RouteFailed is called. The guest may have given up by then.
 	slowRoute = 3 * time.Second
 )
 
@@ -162,7 +161,7 @@ func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 		_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{Refusal: refusal}) // The tunnel ends either way.
 		return
 	}
-	_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{}) // A failure here ends the Join below.
+	_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{}) // If this write fails, so does the relay below.
 	keep()
 	open, closed := context.WithCancel(a.ctx)
 	defer closed()
@@ -198,48 +197,5 @@ func (a *Agent) acceptServerTunnel(conn net.Conn) {
 	}
 	if _, unsent := protodelim.MarshalTo(conn, &reply); err == nil && unsent == nil && keep() {
 		serve(struct{ net.Conn }{conn}) // Hide the tls.Conn, or an HTTP server would reject its unknown protocol.
-	}
-}
-
-const (
-	hostProbeInterval = time.Second
-	// reportUnreachableAfter is how long a host must stay unreachable before the servers are told. A restart takes less.
-	reportUnreachableAfter = 3 * time.Second
-	// maxHostProbeTime ends the probes of an address, which may no longer be a host's. The next failed tunnel starts them again.
-	maxHostProbeTime = time.Hour
-)
-
-// unreachableHosts maps the address of each host that this agent can't reach to the cause. The cause is empty until the
-// failure has lasted for reportUnreachableAfter.
-type unreachableHosts struct{ sync.Map }
-
-func (u *unreachableHosts) causes() map[string]string {
-	causes := map[string]string{}
-	for address, cause := range u.Range {
-		if cause != "" {
-			causes[address.(string)] = cause.(string)
-		}
-	}
-	return causes
-}
-
-// probeUntilReached probes a host after a tunnel to it failed. It returns at once if that host is already being probed.
-func (a *Agent) probeUntilReached(to *wire.Destination) {
-	address := to.GetAddress()
-	if _, probing := a.unreachable.LoadOrStore(address, ""); probing {
-		return
-	}
-	defer wake(a.describeNow)
-	defer a.unreachable.Delete(address)
-	config := a.config.Folder.Identity.ClientTLS(pki.Peer{Role: pki.Agent, Name: to.GetHost()}, pki.Tunnel)
-	for began := time.Now(); time.Since(began) < maxHostProbeTime && rpc.Sleep(a.ctx, hostProbeInterval); {
-		err := tunnel.Probe(a.ctx, config, address)
-		if err == nil {
-			return
-		}
-		if time.Since(began) >= reportUnreachableAfter && a.unreachable.CompareAndSwap(address, "", tunnel.Cause(err)) {
-			a.log.Warn("no tunnel; check that the hosts can reach each other's --listen ports", "to", to.GetHost(), "error", err)
-			wake(a.describeNow)
-		}
 	}
 }

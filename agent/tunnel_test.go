@@ -33,7 +33,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// fakeLeader admits every tunnel to one sandbox, until refuses is set.
+// fakeLeader allows every tunnel and directs it to the same sandbox, until refuses is set.
 type fakeLeader struct {
 	wire.NodesClient
 	to      *wire.Destination
@@ -47,7 +47,7 @@ func (l *fakeLeader) Admit(context.Context, *wire.AdmitRequest, ...grpc.CallOpti
 	return l.to, nil
 }
 
-// serviceHost is an agent with one sandbox, whose service says "begun" and then waits for finish.
+// serviceHost is an agent with one sandbox, whose service writes "begun" and then waits on the channel finish.
 type serviceHost struct {
 	*Agent
 	leader     *fakeLeader
@@ -100,7 +100,7 @@ func (h *serviceHost) fromAnotherHost(t *testing.T) func(context.Context) (net.C
 	}
 }
 
-// redirected stands in for netguard's packet capture. It says that every connection was meant for one address.
+// redirected is a listener that imitates package capture. It reports the same original destination for every connection.
 type redirected struct {
 	net.Listener
 	to atomic.Pointer[netip.AddrPort]

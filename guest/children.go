@@ -15,8 +15,8 @@ import (
 	"holdco/internal/channel"
 )
 
-// children starts and reaps the processes of a sandbox. Process 1 inherits every orphan and must wait for any child, which
-// would steal exit statuses from os/exec, so that package is not used. This way also needs no thread for each child.
+// children starts and reaps the processes of a sandbox. Process 1 inherits every orphan and must wait for any child, which would
+// steal exit statuses from os/exec, so that package is not used. Reaping in one place also avoids a thread for each child.
 type children struct {
 	starter  *starter
 	oomScore *os.File
@@ -82,7 +82,7 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr, hel
 	return pid, status, nil
 }
 
-// isHelper reports whether a process is one that the host started as a helper. Its children are not.
+// isHelper reports whether the host started a process with channel.Command.Helper set. A helper's children are not helpers.
 func (c *children) isHelper(pid int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -118,6 +118,6 @@ func (c *children) killGroup(pid int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, ok := c.waiting[pid]; ok {
-		_ = unix.Kill(-pid, unix.SIGKILL) // fails only if all have ended
+		_ = unix.Kill(-pid, unix.SIGKILL) // This fails only if the whole group has ended.
 	}
 }

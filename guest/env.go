@@ -12,7 +12,7 @@ import (
 
 func checkEnv(env []string) error {
 	for i, pair := range env {
-		// The entry itself is not shown: it may be a credential.
+		// The error leaves out the entry itself, which may be a credential.
 		if strings.Index(pair, "=") < 1 || strings.Contains(pair, "\x00") {
 			return fmt.Errorf("entry %d of the environment is not of the form KEY=VALUE, or holds a zero byte", i+1)
 		}
@@ -49,7 +49,7 @@ func (in *Init) environment(as account, dir string, own []string) []string {
 	return env
 }
 
-// imageEnv returns the variables that came with the image, and its PATH or else the usual one.
+// imageEnv returns the environment variables that came with the image, and the image's PATH or else the default PATH.
 func imageEnv() (env []string, path string) {
 	path = channel.Path
 	text, _ := os.ReadFile(channel.ImageEnv) // most images have none

@@ -15,7 +15,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// ownFolder holds what Holdco's own commands need, so no file rule applies to it.
+// ownFolder holds the files that Holdco's own commands need, so no file rule applies to it.
 const ownFolder = "/run/holdco"
 
 // Confine implements channel.Guest. It enforces file rules with mounts. Only the first call takes effect: later mounts
@@ -43,8 +43,8 @@ func (in *Init) Confine(c channel.Confinement) error {
 type ruleMount struct {
 	channel.PathAccess
 	folder bool
-	// original is a copy of the path's mount from before any rule. A rule that allows a path in a hidden folder mounts this
-	// again.
+	// original is a copy of the path's mount from before any rule was applied. It is mounted again if the rule allows a path inside a
+	// hidden folder.
 	original *os.File
 }
 
@@ -90,7 +90,7 @@ func planMounts(paths []channel.PathAccess) ([]ruleMount, error) {
 		}
 		info, err := os.Stat(p.Path)
 		if errors.Is(err, fs.ErrNotExist) {
-			// Otherwise a command could create the path later, and no mount would protect it.
+			// Create the missing path now, or a command could create it later and no mount would protect it.
 			if err = makeFolder(p.Path); err == nil {
 				info, err = os.Stat(p.Path)
 			}

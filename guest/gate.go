@@ -24,7 +24,7 @@ type gate struct {
 	children *children
 	waiting  sync.Map // from a thread's id to its latest notification
 
-	// mu lets only one start at a time take memory for its arguments. It also guards lastDenial.
+	// mu lets only one exec at a time have its arguments in init's memory. It also guards lastDenial.
 	mu         sync.Mutex
 	lastDenial string
 }
@@ -40,7 +40,7 @@ func serveGate(listener int, host *channel.GateServer, c *children) error {
 		for {
 			n := new(notification)
 			if _, err := io.ReadFull(notices, unsafe.Slice((*byte)(unsafe.Pointer(n)), unsafe.Sizeof(*n))); err != nil {
-				return // nothing closes the pipe
+				return // This can't happen, since the pipe is never closed.
 			}
 			if host.Armed() {
 				g.enqueue(n)
@@ -94,8 +94,8 @@ func (g *gate) decide(n *notification) unix.Errno {
 	return unix.EPERM
 }
 
-// helperBecomesBuiltin reports whether a helper that the host started is replacing itself with holdco-builtin. That is the one
-// start that is exempt from the rules. No other process is exempt, since the program's tools could do what the rules deny.
+// helperBecomesBuiltin reports whether a helper that the host started is replacing itself with holdco-builtin. That is the only exec
+// that is exempt from the rules. No other process may start holdco-builtin unchecked, since its tools could do what the rules deny.
 func (g *gate) helperBecomesBuiltin(p process, start channel.Start) bool {
 	if len(start.Programs) != 1 || !slices.Equal(start.Programs[0].Paths, []string{channel.BuiltinBinary}) {
 		return false

@@ -155,10 +155,10 @@ func (m *memory) list(address uint64) ([]string, error) {
 	return all, nil
 }
 
-// maxHarnessProcesses is the most processes of a sandbox's limit that are reserved for its harness.
+// maxHarnessProcesses caps the part of a sandbox's limit on processes that is reserved for its harness.
 const maxHarnessProcesses = 128
 
-// isShell reports whether a start runs a shell. Every harness runs its model's commands in a shell.
+// isShell reports whether an exec runs a shell. Every harness runs its model's commands in a shell.
 func isShell(start channel.Start) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "ash", "zsh"}, path.Base(start.Programs[0].Paths[0]))
 }

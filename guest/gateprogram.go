@@ -16,7 +16,7 @@ import (
 
 const (
 	maxLinks = 40 // the kernel's own limit
-	// scriptHead is how much of a file the kernel looks at for an interpreter.
+	// scriptHead is how many bytes of a file the kernel reads to find a "#!" line.
 	scriptHead = 256
 )
 
@@ -30,7 +30,7 @@ type pathResolver struct {
 	dir     string
 }
 
-// loader matches the dynamic linker, which runs the program that its arguments name with no second exec.
+// loader matches the dynamic linker's file name. The linker runs the program named in its arguments without a second exec.
 var loader = lazyre.New(`^ld(-linux.*|-musl.*|-[0-9.]+|64)?\.so(\.[0-9]+)?$`)
 
 // loaderValues are the linker's options that take a value.
@@ -86,7 +86,7 @@ func interpreter(head []byte) []string {
 	return nil
 }
 
-// inspect returns a program's names and its first bytes. A file that init can't read can't be checked, so its exec is refused.
+// inspect returns every path of a program, and its first bytes. If init can't read the file to check it, the exec is refused.
 func (v pathResolver) inspect(name string, anyMode bool) (paths []string, head []byte, err error) {
 	w := &walk{pathResolver: v, at: -1}
 	defer w.enter(-1, "")

@@ -71,7 +71,7 @@ func (p *pump) run() {
 	for {
 		p.notification = notification{}
 		if _, _, errno := syscall.RawSyscall(unix.SYS_IOCTL, p.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&p.notification))); errno != 0 {
-			continue // this thread or the waiting one was interrupted
+			continue // This thread, or the thread waiting in exec, was interrupted.
 		}
 		p.reply = reply{id: p.notification.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 		size, _, _ := syscall.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.notification.thread),

@@ -52,11 +52,11 @@ type Init struct {
 	mu           sync.Mutex
 	env          []string // from the last Setup
 	capabilities []uintptr
-	prepared     *storeSizes // from Prepare until the first Setup
+	prepared     *storeSizes // set by Prepare, and cleared by the first Setup
 }
 
-// serve prepares the sandbox's files, opens the host socket, and then answers the channels of the listener that listen returns.
-// It returns only if it fails. Init reaps every child of this process, so no other code may wait for one.
+// serve prepares the sandbox's files, opens the host socket, and then calls listen and serves the channels that arrive there. It
+// returns only if it fails. Init reaps every child of this process, so no other code may wait for a child.
 func serve(c Config, listen func() (net.Listener, error)) error {
 	c.Writable, c.Roots = cmp.Or(c.Writable, "/"), cmp.Or(c.Roots, bundlePath)
 	// Commands may run as init's user, and so may signal it. The kernel shields process 1 only from signals that have no

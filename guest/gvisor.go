@@ -15,10 +15,10 @@ import (
 	"holdco/internal/channel"
 )
 
-// ServeGVisor is the init of a gVisor sandbox, and runs as its root user. Channels arrive over standard input, which is a
-// trunk (see channel.ListenTrunk). It returns only if it fails.
+// ServeGVisor is the init of a gVisor sandbox, and runs as its root user. All channels are multiplexed over standard input (see
+// channel.ListenTrunk). It returns only if it fails.
 func ServeGVisor(o channel.GVisorOptions) error {
-	// runsc makes its mount points writable by everyone.
+	// runsc makes its mount points writable by everyone, so tighten their modes.
 	for _, top := range []string{"/dev", "/etc", "/run"} {
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() && os.Chmod(path, 0o755) != nil {

@@ -44,8 +44,8 @@ func (s *pipes) close() {
 	}
 }
 
-// relay copies the streams of a command that has started. Call finish when it has exited: it returns once
-// all that the command wrote is passed on, without waiting for a child that still holds a pipe.
+// relay copies the streams of a command that has started. Call finish when the command has exited. finish returns once all of the
+// command's output is passed on, without waiting for a child that still holds a pipe.
 func (s *pipes) relay(cmd channel.Command) (finish func()) {
 	for _, f := range s.theirs {
 		f.Close()
@@ -73,7 +73,7 @@ func (s *pipes) relay(cmd channel.Command) (finish func()) {
 	return func() {
 		stdin.Close()
 		for _, from := range s.ours[1:] {
-			_ = from.SetReadDeadline(time.Now()) // fails only if it has ended already
+			_ = from.SetReadDeadline(time.Now()) // This fails only if the pipe is already closed.
 		}
 		passed.Wait()
 	}
@@ -115,6 +115,6 @@ func userPipe(user int) (r, w *os.File, err error) {
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 0, uintptr(user), 0); errno != 0 {
 		return nil, nil, errno
 	}
-	defer unix.RawSyscall(unix.SYS_SETRESUID, 0, 0, 0) //nolint:errcheck // a return to the real user can't fail
+	defer unix.RawSyscall(unix.SYS_SETRESUID, 0, 0, 0) //nolint:errcheck // Going back to the real user can't fail.
 	return os.Pipe()
 }

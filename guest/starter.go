@@ -34,7 +34,7 @@ func newStarter(refused []uint32) *starter {
 	work = func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == os.Getpid() {
-			// /proc/self shows the main thread's mounts, so keep that thread busy until another has become the starter.
+			// /proc/self shows the main thread's mounts, so the main thread must not be the starter. Hold it until another thread is.
 			go work()
 			<-ready
 			runtime.UnlockOSThread()

@@ -13,7 +13,7 @@ import (
 	"holdco/internal/pipe"
 )
 
-// terminal is a pseudoterminal. Init uses the master, ours, and the command uses the slave, theirs.
+// terminal is a pseudoterminal. ours is the master end, which init uses, and theirs is the slave end, which the command uses.
 type terminal struct{ ours, theirs *os.File }
 
 func openTerminal(user int, size channel.Size) (*terminal, error) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// authority returns a fake certificate, with only as much structure as the trust stores check.
+// authority returns a fake CA certificate, with only as much structure as the code for trust stores checks.
 func authority(t *testing.T, size int) []byte {
 	body := make([]byte, size)
 	rand.Read(body)

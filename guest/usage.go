@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// loadWindow is how long CPU use is sampled. /proc/loadavg would not do, since a namespace sandbox sees its host's.
+	// loadWindow is how long CPU use is sampled. /proc/loadavg is no use, since in a namespace sandbox it shows the host's load.
 	loadWindow = 250 * time.Millisecond
 	// tick is the unit of the times in /proc, on every architecture that Holdco runs on.
 	tick = 10 * time.Millisecond
@@ -68,8 +68,8 @@ func (in *Init) Usage() (channel.Usage, error) {
 	return u, nil
 }
 
-// totalTicks sums the CPU time of all processes but init. That includes ended ones, whose time passes to the parent that
-// reaped them.
+// totalTicks sums the CPU time of all processes but init. It includes processes that have ended, whose time the kernel adds to the
+// parent that reaped them.
 func totalTicks(all map[uint32]sample) (ticks int64) {
 	for pid, s := range all {
 		ticks += s.collected

@@ -36,7 +36,7 @@ func ServeVM(o vmboot.Options) error {
 	if err := guestnet.Configure(new(netlink.Handle), "eth0"); err != nil {
 		return err
 	}
-	// The kernel starts init with a hard limit of 4096, which a compiler or a server soon reaches.
+	// The kernel starts init with a hard limit of 4096 open files, which a compiler or a server soon reaches.
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles}); err != nil {
 		return os.NewSyscallError("setrlimit", err)
 	}
@@ -99,8 +99,8 @@ func commandCgroup(o vmboot.Options) (*os.File, error) {
 	if o.Pids > 0 {
 		err = errors.Join(err, set("../cgroup.subtree_control", "+pids"), set("pids.max", o.Pids))
 	}
-	// With the cpu controller, all commands together get the same CPU weight as init. Its absence is an error only if there
-	// is a limit.
+	// With the cpu controller, all commands together get the same CPU weight as init. A missing controller is an error only if the
+	// profile limits the CPU.
 	noController := set("../cgroup.subtree_control", "+cpu")
 	if o.CPUs > 0 {
 		err = errors.Join(err, noController, set("cpu.max", fmt.Sprintf("%.0f %d", o.CPUs*period, period)))
@@ -152,7 +152,7 @@ func listenSerial() (net.Listener, error) {
 	return nil, fmt.Errorf("the channel's serial port: %w", os.ErrNotExist)
 }
 
-// commonFiles are what nearly any command reads first.
+// commonFiles are the files that nearly every command reads when it starts.
 var commonFiles = []string{"/bin/sh", "/etc/ld.so.cache", "/lib*/ld-*.so.*", "/lib*/libc.so.6", "/lib/*-linux-gnu/libc.so.6"}
 
 // Prepare implements channel.Guest. It fills the page cache before a snapshot, so all VMs restored from that snapshot share

@@ -25,7 +25,7 @@ import (
 const (
 	caFile     = "netguard-ca.pem"
 	nextCAFile = "netguard-ca-next.pem"
-	// A root certificate of age caRenewal gets a successor. Guests trust the successor for caOverlap before it signs anything.
+	// When a root certificate is caRenewal old, a successor is made. Guests trust the successor for caOverlap before it is used.
 	caRenewal    = 365 * 24 * time.Hour
 	caOverlap    = 30 * 24 * time.Hour
 	caLifetime   = 20 * 365 * 24 * time.Hour

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// trusts reports whether a guest that trusts the CA given accepts a certificate from the CA signer.
+// trusts reports whether a guest whose trusted CA is given, and whose time is clock, accepts signer's certificate for host.
 func trusts(given, signer *CA, host string, clock time.Time) bool {
 	_, err := must(signer.leaf(host)).Leaf.Verify(x509.VerifyOptions{DNSName: host, Roots: pool(given), CurrentTime: clock})
 	return err == nil

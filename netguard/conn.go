@@ -18,7 +18,7 @@ type conn struct {
 	net.Conn
 	flow         *flow
 	unread       []byte
-	readAheadErr error // a reset that readAhead got; kept because a socket reports it only once
+	readAheadErr error // an error that readAhead got, kept because a socket reports a reset only once
 	in, out      atomic.Int64
 	onClose      func() // must be safe to call more than once
 }

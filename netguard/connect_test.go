@@ -35,7 +35,7 @@ func echoes(conn net.Conn, text string) bool {
 	return err == nil && string(back) == text
 }
 
-func (w *world) expectReset(conn net.Conn) {
+func (w *testNet) expectReset(conn net.Conn) {
 	w.Helper()
 	if _, err := io.Copy(io.Discard, conn); !errors.Is(err, syscall.ECONNRESET) {
 		w.Errorf("got %v, want a reset", err)
@@ -43,7 +43,7 @@ func (w *world) expectReset(conn net.Conn) {
 }
 
 func TestNoPolicyAndAnEmptyOneDenyEverything(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	addr := w.site("example.com", echoRequest)
 	for _, update := range []func(){func() {}, func() { w.setRules() }, func() { w.link.Update(Settings{}) }} {
 		update()
@@ -54,12 +54,12 @@ func TestNoPolicyAndAnEmptyOneDenyEverything(t *testing.T) {
 }
 
 func TestAllowedTrafficPassesUntouched(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.site("example.com", echoRequest)
 	w.serveTCP("mirror.com:80", echoBytes)
 	w.setRules("allow example.com", "allow mirror.com")
 	config := w.guestTLS("example.com")
-	config.RootCAs = pool(w.internet) // so only the server's own certificate will do
+	config.RootCAs = pool(w.internet) // Trust only the fake internet, so that an intercepted connection would fail.
 	conn := tls.Client(w.connect("example.com:443"), config)
 	w.expect(exchangeRaw(conn, get("example.com")), "200 GET example.com/")
 	if !echoes(w.connect("mirror.com:80"), "GET /a/../b HTTP/1.1\r\nhOsT:  mirror.com\r\nz: 1\r\nA: 2\r\n\r\n") {
@@ -73,20 +73,20 @@ func TestAllowedTrafficPassesUntouched(t *testing.T) {
 }
 
 func TestAllowingAHostAllowsOnlyItsPorts(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveTCP("example.com:22", echoBytes)
 	w.setRules("allow example.com", "ask example.com:25")
 	w.expectReset(w.connect("example.com:22"))
 	w.expectReset(w.connect("example.com:25"))
 	w.awaitRecord("net", "host=example.com", "port=22", "action=deny", "layer=default")
-	if asks := seen(w, &w.asks); !slices.Equal(asks, []string{"example.com:25"}) {
+	if asks := readLocked(w, &w.asks); !slices.Equal(asks, []string{"example.com:25"}) {
 		t.Errorf("asked %q", asks)
 	}
 	w.expectNoDials()
 }
 
 func TestNoSpellingOfANameEscapesItsDenial(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	addr := w.site("gist.github.com", echoRequest).String()
 	w.setRules("deny gist.github.com", "allow *.github.com")
 	for _, host := range []string{"gist.github.com", "GIST.GitHub.com", "gist.github.com.", "gist.github.com:80"} {
@@ -102,7 +102,7 @@ func TestNoSpellingOfANameEscapesItsDenial(t *testing.T) {
 }
 
 func TestClosedAddressesStayClosedBehindAnyName(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.setRules("allow *:*", "allow 0.0.0.0/0:*", "allow 10.0.0.0/8:*", "allow 169.254.169.254")
 	closed := []string{
 		"127.0.0.1", "0.0.0.0", "10.1.2.3", "192.168.0.1", "169.254.169.254", "100.100.100.200", hostAddress, guestnet.Gateway.String(),
@@ -123,7 +123,7 @@ func TestClosedAddressesStayClosedBehindAnyName(t *testing.T) {
 
 func TestOnlyTheAddressesThatWereCheckedAreDialled(t *testing.T) {
 	answers := make(chan []netip.Addr, 1)
-	w := newWorld(t, func(w *world) {
+	w := newTestNet(t, func(w *testNet) {
 		w.guard.config.Resolve = func(context.Context, string) ([]netip.Addr, error) {
 			select {
 			case addrs := <-answers:
@@ -136,15 +136,15 @@ func TestOnlyTheAddressesThatWereCheckedAreDialled(t *testing.T) {
 	addr := w.site("example.com", echoRequest)
 	answers <- []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("198.51.100.1"), netip.MustParseAddr("198.51.100.200"), addr}
 	w.setRules("deny 198.51.100.0/25", "allow example.com")
-	// The guest pairs the allowed name with an address of its own choosing.
+	// The guest sends an allowed name in its Host header, but connects to a different address.
 	w.expect(exchangeRaw(w.connect("192.0.2.66:80"), get("example.com")), "200")
-	if got := fmt.Sprint(seen(w, &w.dials)); got != fmt.Sprintf("[198.51.100.200:80 %s:80]", addr) {
+	if got := fmt.Sprint(readLocked(w, &w.dials)); got != fmt.Sprintf("[198.51.100.200:80 %s:80]", addr) {
 		t.Errorf("the host dialled %s", got)
 	}
 }
 
 func TestABareAddressNeedsARuleForIt(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	addr := w.site("example.com", echoRequest).String()
 	w.setRules("allow example.com")
 	w.expect(describeAnswer(w.query("example.com", dns.TypeA)), "NOERROR "+addr)
@@ -155,13 +155,13 @@ func TestABareAddressNeedsARuleForIt(t *testing.T) {
 	w.expect(exchangeRaw(w.connect(addr+":80"), get(addr)), "200")
 	w.expect(exchangeRaw(w.connect(addr+":80"), get("unlisted.com")), "200")
 	w.expect(exchangeRaw(w.connect(addr+":80"), get("bad.com")), "403")
-	if got := seen(w, &w.lookups); slices.Contains(got, "unlisted.com") {
+	if got := readLocked(w, &w.lookups); slices.Contains(got, "unlisted.com") {
 		t.Errorf("the host looked up %q", got)
 	}
 }
 
 func TestTheOperatorsRangesOpenOnlyToRulesThatNameThem(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.config.Private = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")} })
+	w := newTestNet(t, func(w *testNet) { w.guard.config.Private = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")} })
 	w.setAddresses("wiki.corp", "10.1.0.5")
 	w.site("wiki.corp", echoRequest)
 	w.setRules("allow *")
@@ -172,7 +172,7 @@ func TestTheOperatorsRangesOpenOnlyToRulesThatNameThem(t *testing.T) {
 }
 
 func TestAServerThatSpeaksFirstIsHeard(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.openingTimeout, w.guard.limits.refusalTimeout = time.Hour, time.Hour })
+	w := newTestNet(t, func(w *testNet) { w.guard.limits.openingTimeout, w.guard.limits.refusalTimeout = time.Hour, time.Hour })
 	w.serveTCP("github.com:22", func(conn *net.TCPConn) {
 		_, _ = io.WriteString(conn, "SSH-2.0-server\r\n")
 		echoBytes(conn)
@@ -187,7 +187,7 @@ func TestAServerThatSpeaksFirstIsHeard(t *testing.T) {
 }
 
 func TestAnEarlyDialDoesNotCarryAnotherName(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	dialled, heard := make(chan bool, 2), make(chan string, 2)
 	w.serveTCP("good.com:8080", func(conn *net.TCPConn) {
 		dialled <- true
@@ -207,7 +207,7 @@ func TestAnEarlyDialDoesNotCarryAnotherName(t *testing.T) {
 }
 
 func TestOnlyHTTPPassesWhereRequestsAreJudged(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveTCP("example.com:443", echoBytes)
 	w.setRules("allow example.com GET")
 	if echoes(w.connect("example.com:443"), "\x00raw bytes") {
@@ -236,7 +236,7 @@ func (s *splitter) Write(p []byte) (int, error) {
 }
 
 func TestALargeSplitHelloKeepsItsName(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	addr := w.site("good.com", echoRequest).String()
 	w.setRules("allow good.com")
 	w.query("good.com", dns.TypeA)
@@ -248,7 +248,7 @@ func TestALargeSplitHelloKeepsItsName(t *testing.T) {
 }
 
 func TestAHelloThatNeverEndsIsRefused(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveTCP("good.com:443", echoBytes)
 	w.setRules("allow good.com")
 	conn := w.connect("good.com:443")
@@ -260,7 +260,7 @@ func TestAHelloThatNeverEndsIsRefused(t *testing.T) {
 }
 
 func TestAHalfCloseIsPassedOnAndFreesItsSlot(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveTCP("example.com:7000", func(conn *net.TCPConn) {
 		question, _ := io.ReadAll(conn)
 		_, _ = conn.Write(bytes.Repeat(question, 100_000))
@@ -276,7 +276,7 @@ func TestAHalfCloseIsPassedOnAndFreesItsSlot(t *testing.T) {
 }
 
 func TestAHalfOpenConnectionDoesNotLastForEver(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.halfOpenTimeout = time.Millisecond })
+	w := newTestNet(t, func(w *testNet) { w.guard.limits.halfOpenTimeout = time.Millisecond })
 	w.serveTCP("example.com:7000", func(*net.TCPConn) { <-t.Context().Done() })
 	w.setRules("allow example.com:7000")
 	w.connect("example.com:7000").Close()
@@ -284,7 +284,7 @@ func TestAHalfOpenConnectionDoesNotLastForEver(t *testing.T) {
 }
 
 func TestAServersResetReachesTheGuestAsOne(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveTCP("example.com:7000", func(conn *net.TCPConn) {
 		_, _ = conn.Read(make([]byte, 1))
 		_ = conn.SetLinger(0)
@@ -308,7 +308,7 @@ func TestAResetBeforeEitherSideSpokeIsNoCleanEnd(t *testing.T) {
 }
 
 func TestAHostThatIsDownIsReportedAsSuch(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.setAddresses("down.com", "203.0.113.9")
 	w.setRules("allow down.com", "allow missing.com")
 	w.expect(fetch(w.client(true), request("GET https://down.com/", "")), "502", "refused the connection")
@@ -317,7 +317,7 @@ func TestAHostThatIsDownIsReportedAsSuch(t *testing.T) {
 
 func TestRoutedServicesAreReachedByTheHookAlone(t *testing.T) {
 	var service net.Listener
-	w := newWorld(t, func(w *world) {
+	w := newTestNet(t, func(w *testNet) {
 		service, _ = w.listen("stand-in:80")
 		w.hooks.Route = func(_ context.Context, r Route) (Upstream, error) {
 			if r != (Route{"git.acme.internal", 80}) {
@@ -344,13 +344,13 @@ func TestRoutedServicesAreReachedByTheHookAlone(t *testing.T) {
 	w.link.Update(w.settings)
 	w.expectReset(open)
 	w.expectNoDials()
-	if len(seen(w, &w.lookups)) > 0 {
+	if len(readLocked(w, &w.lookups)) > 0 {
 		t.Errorf("the host looked up %q", w.lookups)
 	}
 }
 
 func TestSecretsAreSwappedThroughAnUpstreamProxy(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.config.Proxy = must(url.Parse("http://me:p%40ss@proxy.corp:3128")) })
+	w := newTestNet(t, func(w *testNet) { w.guard.config.Proxy = must(url.Parse("http://me:p%40ss@proxy.corp:3128")) })
 	tunnels, keys := make(chan string, 2), make(chan string, 1)
 	w.setAddresses("proxy.corp", "10.0.0.1")
 	w.serveTCP("proxy.corp:3128", func(conn *net.TCPConn) {
@@ -372,13 +372,13 @@ func TestSecretsAreSwappedThroughAnUpstreamProxy(t *testing.T) {
 	w.expect(await(w, tunnels), fmt.Sprintf("CONNECT %s:443 Basic %s", addr, base64.StdEncoding.EncodeToString([]byte("me:p@ss"))))
 	w.expect(await(w, keys), realKey)
 	w.expect(fetch(w.client(true), request("GET https://blocked.com/", "")), "502")
-	if got := fmt.Sprint(seen(w, &w.dials)); got != "[10.0.0.1:3128 10.0.0.1:3128]" {
+	if got := fmt.Sprint(readLocked(w, &w.dials)); got != "[10.0.0.1:3128 10.0.0.1:3128]" {
 		t.Errorf("the host dialled %s", got)
 	}
 }
 
 func TestAProxyIsAskedForNamesWhereTheOperatorSaysSo(t *testing.T) {
-	w := newWorld(t, func(w *world) {
+	w := newTestNet(t, func(w *testNet) {
 		w.guard.config.Proxy, w.guard.config.ProxyByName = must(url.Parse("http://squid:3128")), true
 		w.guard.search = func(ctx context.Context, name string) ([]netip.Addr, error) { return w.resolve(ctx, name+".corp") }
 	})
@@ -400,14 +400,14 @@ func TestAProxyIsAskedForNamesWhereTheOperatorSaysSo(t *testing.T) {
 	for _, name := range []string{"denied.com", "inside.com", "wiki", "wiki.internal"} {
 		w.expect(fetch(w.client(false), request("GET http://"+name+"/", "")), "error", "NXDOMAIN")
 	}
-	// A name that no rule allows doesn't reach the proxy by way of an address, be it invented or allowed.
+	// The proxy must not be given a name that no rule allows, whether the guest dials a virtual address or an allowed one.
 	w.expect(exchangeRaw(w.connect("unknown.com:80"), get("example.net")), "403")
 	w.expect(exchangeRaw(w.connect("198.51.100.9:80"), get("example.net")), "200")
 	w.expect(await(w, tunnels), "198.51.100.9:80")
 }
 
 func TestWhatCaptureRejectsIsRecorded(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.link.Rejected("udp", netip.MustParseAddrPort("203.0.113.1:443"))
 	w.awaitRecord("net", "protocol=udp", "address=203.0.113.1", "port=443", "action=deny", "rule=protocol")
 }

@@ -23,7 +23,7 @@ func socketPair(t *testing.T) (near, far *net.TCPConn) {
 	return near, far
 }
 
-// copying is a running conn.copyTo, with the sockets at its two ends.
+// copying is a call of conn.copyTo in progress, with the sockets at its two ends.
 type copying struct {
 	sender, receiver *net.TCPConn
 	from, to         *conn
@@ -43,7 +43,8 @@ func startCopying(t *testing.T, unread []byte) *copying {
 	return c
 }
 
-// checkCopy sends random bytes in pieces, and checks that exactly those arrive. It also sends a TCP urgent byte, which must not.
+// checkCopy sends random bytes in pieces, and checks that exactly those bytes arrive. It also sends a TCP urgent byte, which
+// must be dropped.
 func checkCopy(t *testing.T, seed byte) {
 	source := rand.NewChaCha8([32]byte{seed})
 	random, data := rand.New(source), make([]byte, 4<<20)
@@ -51,7 +52,7 @@ func checkCopy(t *testing.T, seed byte) {
 	ahead := random.IntN(3) * bufferSize
 	c := startCopying(t, data[:ahead])
 	go func() {
-		defer c.sender.CloseWrite() //nolint:errcheck // The receiver notices.
+		defer c.sender.CloseWrite() //nolint:errcheck // A failure makes the receiver's check fail.
 		urgentAt := random.IntN(len(data))
 		for rest := data[ahead:]; len(rest) > 0; {
 			n, err := c.sender.Write(rest[:min(len(rest), 1+random.IntN(1<<random.IntN(21)))])
@@ -89,7 +90,7 @@ func TestACutStreamLeavesNothingForTheNext(t *testing.T) {
 	for seed := range byte(4) {
 		c := startCopying(t, nil)
 		_ = c.sender.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
-		for chunk, err := bytes.Repeat([]byte("private "), 1<<17), error(nil); err == nil; { // until every buffer is full
+		for chunk, err := bytes.Repeat([]byte("private "), 1<<17), error(nil); err == nil; { // Keep writing until every buffer is full.
 			_, err = c.sender.Write(chunk)
 		}
 		reset(c.receiver)

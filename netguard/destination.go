@@ -16,7 +16,7 @@ type destination struct {
 	host   string // a canonical name or address
 	port   int
 	routed bool
-	// The policy must allow every target, and only the targets' addresses may be dialled.
+	// targets are the destination's addresses. The policy must allow all of them, and no other address may be dialled.
 	targets []policy.Target
 	// resolved is set if a rule allows the name, and netguard resolved that name itself.
 	resolved bool
@@ -33,7 +33,7 @@ func (r *ruleset) connect(dest destination, now time.Time) (d policy.Decision, p
 	return d, perRequest
 }
 
-// decide applies on to each of dest's targets. It returns the first refusal, or else the decision on the first target.
+// decide calls the function on for each of dest's targets. It returns the first refusal, or else the first target's decision.
 func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decision) policy.Decision {
 	if len(dest.targets) == 0 || dest.routed && !r.routes[Route{dest.host, dest.port}] {
 		return policy.Refuse("route", "no service at %s, port %d, is routed to this sandbox", dest.host, dest.port)
@@ -49,7 +49,7 @@ func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decisio
 
 func (r *ruleset) isModel(dest destination) bool { return covers(r.models, dest.host, dest.port) }
 
-// isService reports whether addr belongs to a routed service. The same range also holds the virtual addresses of other names.
+// isService reports whether addr belongs to a Route. guestnet.Services also holds the virtual addresses of ordinary names.
 func (l *Link) isService(addr netip.Addr) bool {
 	return guestnet.Services.Contains(addr) && (l.rules.Load().serviceNames[addr] != "" || len(l.resolver.namesOf(addr)) == 0)
 }

@@ -23,7 +23,7 @@ import (
 // dialStagger is how long one address is tried before the next is tried in parallel.
 const dialStagger = 300 * time.Millisecond
 
-// upstreamConn is a connection to a flow's destination, with the roots that verify its TLS.
+// upstreamConn is a connection to a flow's destination, with the root certificates that verify the server.
 type upstreamConn struct {
 	*conn
 	addr  netip.Addr
@@ -168,7 +168,7 @@ func (g *Guard) dialThroughProxy(ctx context.Context, to string) (net.Conn, erro
 		return nil, fmt.Errorf("the proxy %s gave no tunnel to %s: %w", proxy.Host, to, err)
 	}
 	if replies.Buffered() == 0 {
-		return socket, nil // unwrapped, so that it can be spliced and reset
+		return socket, nil // Return the bare socket, so that it can be spliced and reset.
 	}
 	greeting, _ := replies.Peek(replies.Buffered())
 	return &conn{Conn: socket, unread: greeting, onClose: func() {}}, nil

@@ -100,7 +100,7 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	// to use QUIC and to encrypt the server name.
 	besideA := q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeHTTPS || q.Qtype == dns.TypeSVCB
 	switch {
-	case d.Action != policy.Deny && q.Qtype != dns.TypeA && !besideA: // no grant would help, so no access request is filed
+	case d.Action != policy.Deny && q.Qtype != dns.TypeA && !besideA: // No rule could allow this type, so file no access request.
 		reply.Rcode = dns.RcodeNotImplemented
 		l.recorder.decision(policy.Refuse("record-type", "only addresses are looked up"), about)
 		return
@@ -138,8 +138,7 @@ func isAddress(host string) bool {
 	return err == nil
 }
 
-// answerAddresses adds an allowed name's addresses to reply. It returns d, or a refusal if the policy closes all of the
-// addresses.
+// answerAddresses adds an allowed name's addresses to reply. It returns d, or a refusal if the policy denies all of the addresses.
 func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply *dns.Msg, about *record.Traffic) policy.Decision {
 	give := func(addr netip.Addr) {
 		header := dns.RR_Header{Name: reply.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: uint32(answerTTL.Seconds())}

@@ -20,7 +20,7 @@ func describeAnswer(reply *dns.Msg) string {
 }
 
 func TestOnlyNamesThatARuleCouldAllowAreLookedUp(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	for _, name := range []string{"example.com", "a.b.wiki.org", "wiki.org", "evilexample.com", "example.com.evil.net", "bad.wiki.org"} {
 		w.setAddresses(name, "203.0.113.9")
 	}
@@ -34,7 +34,7 @@ func TestOnlyNamesThatARuleCouldAllowAreLookedUp(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
 	}
-	if got := slices.Compact(slices.Sorted(slices.Values(seen(w, &w.lookups)))); !slices.Equal(got, []string{"a.b.wiki.org", "example.com"}) {
+	if got := slices.Compact(slices.Sorted(slices.Values(readLocked(w, &w.lookups)))); !slices.Equal(got, []string{"a.b.wiki.org", "example.com"}) {
 		t.Errorf("the host looked up %q", got)
 	}
 	w.awaitRecord("dns", "host=bad.wiki.org", "action=deny", "rule=deny bad.wiki.org", "layer=test")
@@ -43,7 +43,7 @@ func TestOnlyNamesThatARuleCouldAllowAreLookedUp(t *testing.T) {
 }
 
 func TestOtherRecordTypesNeverLeave(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.setAddresses("example.com", "203.0.113.9", "2001:db8::9")
 	w.setRules("allow example.com")
 	for kind, want := range map[uint16]string{dns.TypeAAAA: "NOERROR", dns.TypeHTTPS: "NOERROR", dns.TypeTXT: "NOTIMP", dns.TypeAXFR: "NOTIMP"} {
@@ -51,19 +51,19 @@ func TestOtherRecordTypesNeverLeave(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", dns.Type(kind), got, want)
 		}
 	}
-	if got := seen(w, &w.lookups); len(got) > 0 {
+	if got := readLocked(w, &w.lookups); len(got) > 0 {
 		t.Errorf("the host looked up %q", got)
 	}
 	w.awaitRecord("dns", "type=TXT", "rule=record-type")
 }
 
 func TestLookingUpAnAskNameFailsAndFilesOneQuestion(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.setAddresses("pypi.org", "203.0.113.9")
 	w.setRules("ask pypi.org", "ask *.pypi.org")
-	w.expect(describeAnswer(w.query("_https._tcp.pypi.org", dns.TypeSRV)), "NOTIMP") // as apt asks first
+	w.expect(describeAnswer(w.query("_https._tcp.pypi.org", dns.TypeSRV)), "NOTIMP") // apt makes this query first.
 	w.expect(describeAnswer(w.query("pypi.org", dns.TypeA)), "NXDOMAIN")
-	if asks, lookups := seen(w, &w.asks), seen(w, &w.lookups); !slices.Equal(asks, []string{"pypi.org:0"}) || len(lookups) > 0 {
+	if asks, lookups := readLocked(w, &w.asks), readLocked(w, &w.lookups); !slices.Equal(asks, []string{"pypi.org:0"}) || len(lookups) > 0 {
 		t.Errorf("asked %q and looked up %q", asks, lookups)
 	}
 	w.setRules("allow pypi.org")
@@ -71,7 +71,7 @@ func TestLookingUpAnAskNameFailsAndFilesOneQuestion(t *testing.T) {
 }
 
 func TestAnyResolverOverTCPIsNetguard(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.setAddresses("example.com", "203.0.113.9")
 	w.setRules("allow example.com", "allow 198.51.100.53:53")
 	conn := &dns.Conn{Conn: w.connect("198.51.100.53:53")}
@@ -85,7 +85,7 @@ func TestAnyResolverOverTCPIsNetguard(t *testing.T) {
 }
 
 func TestAResolverThatFailsIsNotANameThatIsMissing(t *testing.T) {
-	w := newWorld(t, func(w *world) {
+	w := newTestNet(t, func(w *testNet) {
 		w.guard.config.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
 			if name == "flaky.com" {
 				return nil, errors.New("timeout")
@@ -99,7 +99,7 @@ func TestAResolverThatFailsIsNotANameThatIsMissing(t *testing.T) {
 }
 
 func TestALongAnswerFitsItsPacket(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	var addrs []string
 	for i := range 100 {
 		addrs = append(addrs, fmt.Sprint("203.0.113.", i))

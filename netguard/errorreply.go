@@ -97,7 +97,7 @@ var errorTypes = map[int]string{
 	http.StatusPaymentRequired: "billing_error", http.StatusForbidden: "permission_error", http.StatusTooManyRequests: "rate_limit_error",
 }
 
-// object returns the error as model APIs spell it in JSON.
+// object returns the error as the JSON object that model APIs use.
 func (n *errorReply) object() jsonObject {
 	return jsonObject{"type": cmp.Or(errorTypes[n.status], "api_error"), "message": n.text}
 }

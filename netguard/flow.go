@@ -28,7 +28,7 @@ type flow struct {
 	dest         destination
 	permit       *permit
 	interception *interception
-	// These two are set if the flow is for the sandbox's own model, and that can't be dialled.
+	// modelFailure and modelDecision are set if the flow is for the sandbox's own model, and the model's host can't be reached.
 	modelFailure  error
 	modelDecision policy.Decision
 
@@ -164,8 +164,8 @@ func (f *flow) readOpening() (claimedHost string, err error) {
 	return claimedHost, err
 }
 
-// intercepts reports whether netguard must read the requests of a connection that starts with o. That includes plain HTTP whose
-// first request carries a secret's placeholder, so that a placeholder sent to the wrong host is refused and recorded.
+// intercepts reports whether netguard must read the requests of a connection whose first message is o. That includes plain HTTP
+// whose first request carries a secret's placeholder, so that a placeholder sent to the wrong host is refused and recorded.
 func (r *ruleset) intercepts(dest destination, o sniff.Opening, now time.Time) bool {
 	_, perRequest := r.connect(dest, now)
 	return perRequest || speaksHTTP(o, dest.port) && len(r.secretsFor(dest)) > 0 || !dest.routed && len(r.placeholdersIn(o.Header)) > 0
@@ -218,7 +218,7 @@ func (f *flow) refuse(dest destination, d policy.Decision) {
 	f.sendError(dest, f.link.refusal(dest, d))
 }
 
-// sendError gives the guest n as an HTTP reply if its connection speaks HTTP, and otherwise resets the connection.
+// sendError sends the error n to the guest as an HTTP reply if its connection speaks HTTP, and otherwise resets the connection.
 func (f *flow) sendError(dest destination, n *errorReply) {
 	unsure := f.opening.Protocol == sniff.TLS && len(f.opening.ALPN) == 0 && dest.port != 443 && f.modelFailure == nil
 	if !speaksHTTP(f.opening, dest.port) || unsure {

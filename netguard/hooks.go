@@ -13,7 +13,7 @@ import (
 // Hooks connect a Link to the rest of the agent. They are called from many goroutines with no lock held, so a hook may call
 // Update. Any of them may be nil.
 type Hooks struct {
-	// Record takes each decision. No detail holds a secret's value.
+	// Record is called with an event for each decision. No event holds a secret's value.
 	Record func(record.Detail)
 	// Ask is called when the policy's action is ask, before the guest is refused. The port is 0 for a DNS lookup.
 	Ask func(host string, port int)
@@ -44,8 +44,8 @@ type Meter interface {
 // ErrBudgetSpent, wrapped in an error from Admit, makes netguard reply with status 402 and that error's text.
 var ErrBudgetSpent = errors.New("the budget is spent")
 
-// ErrThrottled, from Admit, says that the request must wait because of the provider's rate limit or outage. Netguard then calls
-// Admit again, so Admit should block for a while before it returns this error.
+// Admit returns ErrThrottled if the request must wait because of the provider's rate limit or outage. Netguard then calls Admit
+// again, so Admit should block for a while before it returns this error.
 var ErrThrottled = errors.New("the model's requests are throttled")
 
 // Usage is what one model request cost. Input leaves out the tokens written to or read from a cache.

@@ -16,7 +16,7 @@ import (
 // closing the flow ends everything that was sent for it.
 type interception struct {
 	errorReply *errorReply // if set, the answer to every request
-	// upgrades is for WebSocket requests, which need HTTP/1.1 even if the server prefers HTTP/2.
+	// transport forwards requests. upgrades forwards WebSocket requests, which need HTTP/1.1 even if the server prefers HTTP/2.
 	transport, upgrades *http.Transport
 	// Each request holds a read lock on inUse. The flow's end takes the write lock, and never releases it.
 	inUse sync.RWMutex
@@ -81,7 +81,7 @@ func (f *flow) isTLS() bool { return f.opening.Protocol == sniff.TLS }
 func (f *flow) terminateTLS() (*tls.Conn, error) {
 	host := f.dest.host
 	if f.opening.Host == "" && f.interception.errorReply != nil {
-		host = f.to.Addr().String() // A client that sends no name checks the address.
+		host = f.to.Addr().String() // A client that sends no server name expects a certificate for the address.
 	}
 	leaf, err := f.link.guard.config.CA.leaf(host)
 	if err != nil {

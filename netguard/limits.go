@@ -9,16 +9,16 @@ import (
 
 // limits bound what one sandbox can cost its host. They are far above what a build or a crawl needs.
 type limits struct {
-	connections, requests, lookups, modelRequests int64 // at once
-	modelBytes                                    int64 // of model requests, held at once
+	connections, requests, lookups, modelRequests int64 // the most in progress at once
+	modelBytes                                    int64 // the most bytes of model requests in memory at once
 
 	connectRate, lookupRate, modelRate, askRate rateLimit
-	recordRate                                  rateLimit // bytes a second of recorded decisions and transfers
+	recordRate                                  rateLimit // bytes a second of events about decisions and transfers
 	packetRate                                  rateLimit // events a second for packets that capture rejected
-	transcriptRate                              rateLimit // bytes a second
+	transcriptRate                              rateLimit // bytes a second of recorded model messages
 
 	openingTimeout    time.Duration // for a client's first message, and for its TLS handshake
-	refusalTimeout    time.Duration // for the first bytes of a client that is refused unless they name a host
+	refusalTimeout    time.Duration // for a refused client to name a host that might be allowed
 	halfOpenTimeout   time.Duration // for a connection with no traffic, once one side has finished sending
 	abandonedTimeout  time.Duration // for reading a model's reply to get its usage, after the guest has hung up
 	eventWriteTimeout time.Duration // for the guest to read one event of a model's stream
@@ -44,14 +44,14 @@ var defaultLimits = limits{
 
 const (
 	maxHeaderBytes = 64 << 10
-	maxStreams     = 128 // on one HTTP/2 connection
+	maxStreams     = 128 // streams on one HTTP/2 connection
 	maxModelBody   = 32 << 20
 	maxRemembered  = 4096 // entries in each of a link's caches of names, addresses and access requests
 
 	resolveTimeout   = 10 * time.Second
 	dialTimeout      = 30 * time.Second
-	idleTimeout      = 5 * time.Minute  // between requests
-	modelIdleTimeout = 15 * time.Minute // with no data from a provider, after which its reply is given up
+	idleTimeout      = 5 * time.Minute  // how long a connection may be idle between requests
+	modelIdleTimeout = 15 * time.Minute // how long a provider may send nothing before its reply is abandoned
 	settleTimeout    = 30 * time.Second
 	// proxiedResolveTimeout replaces resolveTimeout for a name that the proxy can resolve if the host can't.
 	proxiedResolveTimeout = 2 * time.Second

@@ -12,7 +12,7 @@ import (
 )
 
 func TestConnectionsOverTheLimitAreResetAndCounted(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.connections = 2 })
+	w := newTestNet(t, func(w *testNet) { w.guard.limits.connections = 2 })
 	w.serveTCP("example.com:7000", echoBytes)
 	w.setRules("allow example.com:7000")
 	first, second := w.connect("example.com:7000"), w.connect("example.com:7000")
@@ -27,7 +27,7 @@ func TestConnectionsOverTheLimitAreResetAndCounted(t *testing.T) {
 }
 
 func TestRequestsOverTheLimitAreToldToWait(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.requests = 1 })
+	w := newTestNet(t, func(w *testNet) { w.guard.limits.requests = 1 })
 	w.site("api.com", endlessStream(nil))
 	w.setRules("allow api.com GET")
 	c := w.client(true)
@@ -38,7 +38,7 @@ func TestRequestsOverTheLimitAreToldToWait(t *testing.T) {
 
 func TestAFloodIsSlowedAndRecordedWhole(t *testing.T) {
 	const each, bytesPerSecond = 30, 100 << 10
-	w := newWorld(t, func(w *world) {
+	w := newTestNet(t, func(w *testNet) {
 		l := &w.guard.limits
 		l.recordRate, l.connectRate, l.lookupRate, l.lookups = rateLimit{bytesPerSecond, 1 << 10}, rateLimit{1000, 1}, rateLimit{1000, 1}, 1
 	})
@@ -62,7 +62,7 @@ func TestAFloodIsSlowedAndRecordedWhole(t *testing.T) {
 }
 
 func TestAFloodOfPacketsIsCountedByDestination(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.packetRate = rateLimit{0, 3} })
+	w := newTestNet(t, func(w *testNet) { w.guard.limits.packetRate = rateLimit{0, 3} })
 	for range 10 {
 		w.link.Rejected("udp", netip.MustParseAddrPort("203.0.113.9:443"))
 	}

@@ -27,7 +27,7 @@ type Link struct {
 	tcp   net.Listener
 	dns   net.PacketConn
 
-	ctx    context.Context // ends at Close
+	ctx    context.Context // ends when Close is called
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 	close  func() error
@@ -43,7 +43,7 @@ type Link struct {
 
 	// mu makes deciding on a permit and storing it one atomic step, so that no Update can come between the two.
 	mu      sync.Mutex
-	rules   atomic.Pointer[ruleset] // stored under mu
+	rules   atomic.Pointer[ruleset] // written only while mu is held
 	permits map[*permit]struct{}
 	expiry  *time.Timer
 }
@@ -98,7 +98,7 @@ func (l *Link) shutDown() error {
 	l.cancel()
 	err := errors.Join(l.tcp.Close(), l.dns.Close(), l.intercepted.Close())
 	l.tasks.Wait()
-	l.Update(Settings{}) // forgets the secrets and stops the timer
+	l.Update(Settings{}) // This drops the secrets and stops the expiry timer.
 	l.recorder.close()
 	return err
 }
@@ -116,7 +116,7 @@ func (l *Link) accept() {
 		_ = l.connectRate.Wait(l.ctx)
 		l.recorder.waitForRateLimit(l.ctx)
 		if !l.connections.TryAcquire(1) {
-			to, _ := originalDestination(conn) // zero if it is not known, and AppendTo then gives ""
+			to, _ := originalDestination(conn) // On failure the address is zero, which AppendTo formats as "".
 			l.recorder.drop("connections", string(to.AppendTo(nil)), 1)
 			reset(conn)
 			continue

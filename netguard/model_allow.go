@@ -92,8 +92,8 @@ func (x *exchange) readModelRequest(api string, into *bufferedBody) (*inference.
 	return request, err
 }
 
-// allowModel is exchange.allow with the extra checks of a model API. Each feature needs a rule that names it, and so does the
-// path if otherPath is set, which means that it is not one of the open inference paths.
+// allowModel is exchange.allow with the extra checks of a model API. Each of the provider's features needs a rule that names it.
+// If otherPath is set, the request is not for an ordinary inference endpoint, and its path needs a rule too.
 func (x *exchange) allowModel(otherPath bool, features []string) bool {
 	var keys []string
 	for _, name := range keyHeaders {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAModelAPITakesOnlyInferenceUnderTheSandboxsKey(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		requests := make(chan string, 20)
 		w.provider(func(out http.ResponseWriter, r *http.Request) {
 			requests <- fmt.Sprint(r.RequestURI, " ", r.Header)
@@ -40,7 +40,7 @@ func TestAModelAPITakesOnlyInferenceUnderTheSandboxsKey(t *testing.T) {
 }
 
 func TestAProvidersOwnReachNeedsARuleThatGrantsIt(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.provider(func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, anthropicWhole) })
 	c := w.client(true)
 	content := func(block string) string { return `{"messages":[{"role":"user","content":[` + block + `]}]}` }
@@ -84,7 +84,7 @@ func TestAProvidersOwnReachNeedsARuleThatGrantsIt(t *testing.T) {
 }
 
 func TestAModelRequestThatCouldBeReadTwoWaysIsRefused(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.provider(echoRequest)
 	for _, body := range []string{`{"tools":[{"type":"web_search"}],"tools":[]}`, `{"Tools":[]}`, `{"stream":"yes"}`, `{} {}`, `[]`, ``} {
 		w.expect(fetch(w.client(false), modelPost("/v1/messages", body)), "400")
@@ -95,7 +95,7 @@ func TestAModelRequestThatCouldBeReadTwoWaysIsRefused(t *testing.T) {
 }
 
 func TestALocalServerIsMeteredUnderAnyName(t *testing.T) {
-	w := newWorld(t, metered, func(w *world) { w.guard.config.Private = []netip.Prefix{netip.MustParsePrefix("10.1.0.5/32")} })
+	w := newTestNet(t, metered, func(w *testNet) { w.guard.config.Private = []netip.Prefix{netip.MustParsePrefix("10.1.0.5/32")} })
 	w.setAddresses("gpu.corp", "10.1.0.5")
 	listener, _ := w.listen("gpu.corp:8000")
 	w.serveHTTP(listener, func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, openAIWhole) })
@@ -111,7 +111,7 @@ func TestALocalServerIsMeteredUnderAnyName(t *testing.T) {
 }
 
 func TestEachMessageIsRecordedOnce(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {
 		stream(out, anthropicStart+
 			`data: {"type":"content_block_start","index":1,"content_block":{"type":"tool_use","id":"t1","name":"sh","input":{}}}`+"\n\n"+

@@ -57,7 +57,7 @@ func (c *attempt) run() {
 	if !c.admit() {
 		return
 	}
-	// The request goes on if the guest hangs up. Otherwise a guest could read the reply and leave just before the token counts,
+	// The request continues if the guest hangs up. Otherwise a guest could read the reply and leave just before the token counts,
 	// which are the only evidence of the model's hidden reasoning.
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
@@ -236,7 +236,7 @@ func (c *attempt) settle(cut error) {
 		defer cancel()
 		if err := meter.Settle(ctx, c.id, u); err != nil {
 			c.link.guard.config.Log.Warn("a model request is not settled, so its estimate stands", "id", c.id, "error", err)
-			if u.Throttled { // The Meter missed the throttling, so it won't delay the retry.
+			if u.Throttled { // The Meter never learnt of the throttling, so delay the retry here.
 				c.retryIn = max(c.retryAfter, c.link.guard.limits.retryStep)
 			}
 		}
@@ -254,8 +254,8 @@ func (c *attempt) record(u Usage) {
 		l.guard.metrics.tokens.WithLabelValues(class, strconv.FormatBool(u.Estimated)).Add(float64(n))
 	}
 	about.Error, about.Milliseconds = u.Failure, new(time.Since(c.began).Milliseconds())
-	// No rate limit drops this event, because published token counts depend on it. The limit on model requests bounds how many
-	// there are.
+	// This event bypasses the rate limit on events, because the published token counts depend on it. The limit on model requests
+	// bounds how many such events there are.
 	l.recorder.write(l.recorder.count(c.decision, about))
 }
 

@@ -41,17 +41,17 @@ func (a *fakeMeter) Settle(ctx context.Context, _ string, u Usage) error {
 	return ctx.Err()
 }
 
-func metered(w *world) {
+func metered(w *testNet) {
 	w.hooks.Meter, w.guard.limits.retryStep = &fakeMeter{settled: make(chan Usage, 100)}, time.Millisecond
 }
 
 // noRetries makes netguard answer the guest after the first attempt at each model request.
-func noRetries(w *world) { w.guard.limits.holdTimeout, w.guard.limits.retryStep = 0, time.Hour }
+func noRetries(w *testNet) { w.guard.limits.holdTimeout, w.guard.limits.retryStep = 0, time.Hour }
 
-func (w *world) meter() *fakeMeter { return w.hooks.Meter.(*fakeMeter) }
+func (w *testNet) meter() *fakeMeter { return w.hooks.Meter.(*fakeMeter) }
 
-// provider serves llm.com as a model API with a key.
-func (w *world) provider(h http.HandlerFunc) {
+// provider sets up a fake model API at llm.com, served by h, and gives the sandbox a key and a rule for it.
+func (w *testNet) provider(h http.HandlerFunc) {
 	w.site("llm.com", h)
 	w.settings.Secrets, w.settings.Models = []Secret{secretFor("llm.com")}, []string{"llm.com"}
 	w.setRules("allow llm.com")
@@ -88,7 +88,7 @@ func stream(out http.ResponseWriter, events string) {
 	out.(http.Flusher).Flush()
 }
 
-func (w *world) expectUsage(want Usage) {
+func (w *testNet) expectUsage(want Usage) {
 	w.Helper()
 	got := await(w, w.meter().settled)
 	got.LastLine = ""
@@ -116,7 +116,7 @@ func compress(encoding, text string) string {
 }
 
 func TestUsageIsReadFromEveryKindOfReply(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		cases := map[string]struct{ path, request, reply, provider string }{
 			"anthropic":        {"/v1/messages", hello, anthropicWhole, ""},
 			"anthropic stream": {"/v1/messages?beta=true", helloStream, anthropicStart + anthropicEnd, ""},
@@ -152,7 +152,7 @@ func TestUsageIsReadFromEveryKindOfReply(t *testing.T) {
 }
 
 func TestAStreamCannotOptOutOfItsCount(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		w.provider(func(out http.ResponseWriter, r *http.Request) {
 			stream(out, openAIStart)
 			if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), `"include_usage":true`) {
@@ -171,8 +171,8 @@ func TestAStreamCannotOptOutOfItsCount(t *testing.T) {
 	}, metered)
 }
 
-// readUntil reads a body up to a line that holds marker.
-func (w *world) readUntil(body *bufio.Reader, marker string) {
+// readUntil reads a body up to the first line that contains marker.
+func (w *testNet) readUntil(body *bufio.Reader, marker string) {
 	w.Helper()
 	for line := ""; !strings.Contains(line, marker); {
 		var err error
@@ -183,7 +183,7 @@ func (w *world) readUntil(body *bufio.Reader, marker string) {
 }
 
 func TestEventsArriveAsTheyComeAndTheLastAfterSettling(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		goOn := make(chan bool)
 		w.provider(func(out http.ResponseWriter, r *http.Request) {
 			stream(out, anthropicStart)
@@ -204,7 +204,7 @@ func TestEventsArriveAsTheyComeAndTheLastAfterSettling(t *testing.T) {
 }
 
 func TestHangingUpBeforeTheCountSavesNothing(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		asked, left := make(chan bool), make(chan bool)
 		w.provider(func(out http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
@@ -233,17 +233,17 @@ func TestHangingUpBeforeTheCountSavesNothing(t *testing.T) {
 }
 
 func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
-	for failure, cut := range map[string]func(w *world, reply openReply, provider chan<- bool){
-		"the guest hung up":                   func(_ *world, reply openReply, _ chan<- bool) { reply.Body.Close() },
-		"the connection was closed by Holdco": func(w *world, _ openReply, _ chan<- bool) { w.setRules() },
-		"the connection was closed":           func(w *world, _ openReply, _ chan<- bool) { w.link.Close() },
-		"stream error": func(w *world, reply openReply, provider chan<- bool) {
+	for failure, cut := range map[string]func(w *testNet, reply openReply, provider chan<- bool){
+		"the guest hung up":                   func(_ *testNet, reply openReply, _ chan<- bool) { reply.Body.Close() },
+		"the connection was closed by Holdco": func(w *testNet, _ openReply, _ chan<- bool) { w.setRules() },
+		"the connection was closed":           func(w *testNet, _ openReply, _ chan<- bool) { w.link.Close() },
+		"stream error": func(w *testNet, reply openReply, provider chan<- bool) {
 			provider <- true
 			w.expect(summary(reply), "error")
 		},
 	} {
 		t.Run(failure, func(t *testing.T) {
-			bothVersions(t, func(w *world, c *http.Client) {
+			bothVersions(t, func(w *testNet, c *http.Client) {
 				provider := make(chan bool)
 				w.provider(func(out http.ResponseWriter, r *http.Request) {
 					stream(out, anthropicStart)
@@ -264,8 +264,8 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 				if u.Failure, u.Kind, u.LastLine = "", "", ""; u != (Usage{Tokens: record.Tokens{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 5}, Estimated: true, Status: 200, Model: "m-1"}) {
 					w.Errorf("settled %+v", u)
 				}
-			}, metered, func(w *world) {
-				if failure == "the guest hung up" { // in the other cases, so short a wait would race with the true cause
+			}, metered, func(w *testNet) {
+				if failure == "the guest hung up" { // Only here: in the other cases, such a short timeout could hide the real cause.
 					w.guard.limits.abandonedTimeout = time.Millisecond
 				}
 			})
@@ -275,7 +275,7 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 
 func TestFailuresCostWhatTheProviderMayHaveCharged(t *testing.T) {
 	const overloaded = `data: {"type":"error","error":{"message":"Overloaded"}}` + "\n\n"
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		w.provider(func(out http.ResponseWriter, r *http.Request) {
 			switch r.Header.Get("Case") {
 			case "refuses":
@@ -328,7 +328,7 @@ func TestARequestThatIsNotAdmittedNeverLeaves(t *testing.T) {
 		`503 {"error":{"message":"Holdco can't account`:                                   errors.New("no leader at 10.0.0.1"),
 	} {
 		t.Run(want[:3], func(t *testing.T) {
-			w := newWorld(t, metered, func(w *world) { w.meter().refuse = refusal })
+			w := newTestNet(t, metered, func(w *testNet) { w.meter().refuse = refusal })
 			w.provider(echoRequest)
 			w.expect(fetch(w.client(false), modelPost("/v1/messages", hello)), want)
 			w.awaitRecord("model", "action=deny", "reason="+refusal.Error())
@@ -341,7 +341,7 @@ func TestARequestThatIsNotAdmittedNeverLeaves(t *testing.T) {
 }
 
 func TestASettlementCarriesTheEndOfTheReply(t *testing.T) {
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(out, strings.Replace(anthropicWhole, "Hi", strings.Repeat("é", 5000)+`.\nWhich one,\n then?\n`, 1))
 	})

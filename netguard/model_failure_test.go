@@ -53,10 +53,10 @@ func TestAProvidersFailureIsToldByKindAndKeepsItsWords(t *testing.T) {
 		{responses, hello, 200, `{"status":"incomplete","incomplete_details":{"reason":"content_filter"},` + responsesUsage + `}`, "refusal", "content_filter"},
 		{responses, hello, 200, strings.Replace(responsesWhole, `"output_text","text"`, `"refusal","refusal"`, 1), "refusal", "refusal"},
 		{responses, helloStream, 200, events(responsesCreated, `{"type":"error","code":"insufficient_quota","message":"Pay up"}`), "no_credit", "Pay up"},
-		// The provider only quotes the guest.
+		// The error message only quotes the guest's own text, so it must not count as a lack of credit.
 		{chat, `{"model":"\u006bey limit exceeded"}`, 400, `{"error":{"code":400,"message":"key limit exceeded is not a valid model"}}`, "", "not a valid model"},
 	}
-	w := newWorld(t, metered, noRetries)
+	w := newTestNet(t, metered, noRetries)
 	w.provider(func(out http.ResponseWriter, r *http.Request) {
 		c := cases[must(strconv.Atoi(r.Header.Get("Case")))]
 		if c.request == helloStream {

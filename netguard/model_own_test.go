@@ -11,8 +11,8 @@ import (
 	"holdco/internal/models"
 )
 
-// ownProvider is world.provider for a sandbox that is restricted to the model m. It returns the requests that the provider gets.
-func (w *world) ownProvider(own OwnModel) <-chan string {
+// ownProvider calls provider, and restricts the sandbox to a model named "m". It returns the requests that the provider gets.
+func (w *testNet) ownProvider(own OwnModel) <-chan string {
 	requests := make(chan string, 100)
 	own.Name, w.settings.OwnModel = "m", &own
 	w.provider(func(out http.ResponseWriter, r *http.Request) {
@@ -25,7 +25,7 @@ func (w *world) ownProvider(own OwnModel) <-chan string {
 }
 
 func TestAWorkerGetsOnlyItsModelAtItsOrdinaryPrice(t *testing.T) {
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	w.ownProvider(OwnModel{Root: "https://llm.com/v1", Protocol: models.Messages})
 	c, with := w.client(true), func(fields string) string { return `{"model":"m",` + fields + `}` }
 	const hour = `"cache_control":{"type":"ephemeral","ttl":"1h"}`
@@ -59,7 +59,7 @@ func TestAWorkerGetsOnlyItsModelAtItsOrdinaryPrice(t *testing.T) {
 
 func TestTheRolesRoutingHoldsAndUnknownHeadersAreDropped(t *testing.T) {
 	const routing = `{"allow_fallbacks":false,"order":["cheap"]}`
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	requests := w.ownProvider(OwnModel{Root: "https://llm.com/api/v1", Protocol: models.Chat, Routing: routing})
 	c := w.client(true)
 	w.expect(fetch(c, modelPost("/api/v1/chat/completions", `{"model":"m","provider":{"order":["dear"],"allow_fallbacks":false}}`)), "403", "/provider/provider")
@@ -74,7 +74,7 @@ func TestTheRolesRoutingHoldsAndUnknownHeadersAreDropped(t *testing.T) {
 
 func TestNoPathRunsAWorkersModelUnmetered(t *testing.T) {
 	const root = "/team/Blue/v4"
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	w.ownProvider(OwnModel{Root: "https://llm.com" + root, Protocol: models.Chat})
 	c := w.client(true)
 	others := []string{"/v1/chat/completions", root + "/responses", root + "/chat/completions/", root + "/Chat/Completions", root + "/completions", root + "/embeddings"}
@@ -98,7 +98,7 @@ func TestNoPathRunsAWorkersModelUnmetered(t *testing.T) {
 }
 
 func TestAGrantOpensNoOtherModelToAWorker(t *testing.T) {
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	address := w.site("gpu.example", echoRequest)
 	w.site("api.openai.com", echoRequest)
 	w.setAddresses("alias.example", address.String())
@@ -115,12 +115,12 @@ func TestAGrantOpensNoOtherModelToAWorker(t *testing.T) {
 }
 
 func TestAModelServerMayHaveAPrivateName(t *testing.T) {
-	call := func(w *world, name string) string {
+	call := func(w *testNet, name string) string {
 		w.settings.Models, w.settings.OwnModel = []string{name + ":4000"}, &OwnModel{Root: "http://" + name + ":4000/v1", Protocol: models.Chat, Name: "m"}
 		w.setRules("allow "+name+":4000", "allow *:*")
 		return fetch(w.client(false), request("POST http://"+name+":4000/v1/chat/completions", hello))
 	}
-	serve := func(w *world) {
+	serve := func(w *testNet) {
 		w.setAddresses("gateway.corp.example", "10.1.0.5")
 		w.setAddresses("wiki.corp.example", "10.1.0.5")
 		listener, _ := w.listen("gateway.corp.example:4000")
@@ -129,10 +129,10 @@ func TestAModelServerMayHaveAPrivateName(t *testing.T) {
 			return w.resolve(ctx, name+".corp.example")
 		}
 	}
-	listed := func(w *world) { w.guard.config.Private = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/24")} }
+	listed := func(w *testNet) { w.guard.config.Private = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/24")} }
 	for _, name := range []string{"gateway.corp.example", "gateway"} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, metered, serve, listed)
+			w := newTestNet(t, metered, serve, listed)
 			w.expect(call(w, name), "200")
 			w.expect(fetch(w.client(false), request("GET http://wiki.corp.example:8080/", "")), "403", "no rule allows it by its address")
 			w.expect(fetch(w.client(false), request("GET http://wiki:8080/", "")), "error", "NXDOMAIN")
@@ -140,7 +140,7 @@ func TestAModelServerMayHaveAPrivateName(t *testing.T) {
 	}
 	for name, cause := range map[string]string{"gateway.corp.example": "--allow-private", "10.1.0.5": "--allow-private", "typo": "no such host"} {
 		t.Run("unreachable "+name, func(t *testing.T) {
-			w := newWorld(t, metered, serve)
+			w := newTestNet(t, metered, serve)
 			w.expect(call(w, name), "", "Holdco")
 			if u := await(w, w.meter().settled); u.Kind != "outage" || !strings.Contains(u.Failure, cause) || u.Input != 0 {
 				t.Errorf("settled %+v", u)

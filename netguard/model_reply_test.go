@@ -10,21 +10,21 @@ import (
 )
 
 func TestAGuestThatStopsReadingIsStillChargedInFull(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		w.provider(func(out http.ResponseWriter, _ *http.Request) {
 			stream(out, anthropicStart)
-			for range 32 { // more than the sockets hold
+			for range 32 { // Send more than the sockets' buffers can hold.
 				stream(out, ": "+strings.Repeat("x", 512<<10)+"\n\n")
 			}
 			stream(out, anthropicEnd)
 		})
 		w.send(c, modelPost("/v1/messages", helloStream))
 		w.expectUsage(exactUsage)
-	}, metered, func(w *world) { w.guard.limits.eventWriteTimeout = 500 * time.Millisecond })
+	}, metered, func(w *testNet) { w.guard.limits.eventWriteTimeout = 500 * time.Millisecond })
 }
 
 func TestALongReplyIsRenewedUntilItEnds(t *testing.T) {
-	w := newWorld(t, metered, func(w *world) { w.guard.limits.renewInterval = time.Millisecond })
+	w := newTestNet(t, metered, func(w *testNet) { w.guard.limits.renewInterval = time.Millisecond })
 	w.provider(func(out http.ResponseWriter, r *http.Request) {
 		for stream(out, anthropicStart); w.meter().renewals.Load() < 3 && r.Context().Err() == nil; time.Sleep(time.Millisecond) {
 			stream(out, ": ping\n\n")
@@ -42,7 +42,7 @@ func TestAReplyThatIsAllThinkingIsMarkedEmpty(t *testing.T) {
 	chat := func(input string) [2]string {
 		return [2]string{"/v1/chat/completions", `{"choices":[{"finish_reason":"length","message":{"tool_calls":[{"function":{"name":"sh","arguments":"` + input + `"}}]}}]}`}
 	}
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	w.provider(func(out http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(out, r.Header.Get("Reply")) })
 	for c, want := range map[[2]string]bool{
 		messages("max_tokens", ""): true, messages("max_tokens", `,{"type":"tool_use","name":"sh","input":{}}`): true,
@@ -62,7 +62,7 @@ func TestAPromptThatTheServerCutIsNoticed(t *testing.T) {
 	user := func(text string) string { return `"messages":[{"role":"user","content":"` + text + `"}]` }
 	prose := func(n int) string { return user(strings.Repeat(sentence, n)) }
 	tools := `"tools":[{"type":"function","function":{"description":"` + strings.Repeat(sentence, 400) + `"}}],`
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	w.provider(func(out http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(out, `{"choices":[{"message":{"content":"Hi"},"finish_reason":"stop"}],"usage":{"prompt_tokens":%s,"completion_tokens":1}}`, r.Header.Get("Count"))
 	})

@@ -38,7 +38,7 @@ func TestResponsesIsMeteredAndRecordedLikeTheOthers(t *testing.T) {
 			`{"type":"response.completed","response":{"output":[],`+responsesUsage+`}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, metered)
+			w := newTestNet(t, metered)
 			w.provider(func(out http.ResponseWriter, _ *http.Request) {
 				if name != "whole" {
 					out.Header().Set("Content-Type", "text/event-stream")
@@ -66,7 +66,7 @@ func TestResponsesIsMeteredAndRecordedLikeTheOthers(t *testing.T) {
 }
 
 func TestACutResponsesStreamKeepsWhatCame(t *testing.T) {
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {
 		stream(out, events(responsesCreated, `{"type":"response.output_item.done","item":`+thoughtItem+`}`,
 			`{"type":"response.output_item.added","output_index":1,"item":{"type":"function_call","call_id":"c1","name":"sh"}}`,
@@ -86,7 +86,7 @@ func TestGeminisCallsAndThinkingAreCounted(t *testing.T) {
 	}
 	for _, ids := range [][2]string{{"a", "b"}, {"", ""}} {
 		t.Run(ids[0], func(t *testing.T) {
-			w := newWorld(t, metered)
+			w := newTestNet(t, metered)
 			w.provider(func(out http.ResponseWriter, _ *http.Request) {
 				stream(out, events(call(ids[0], "one"), call(ids[1], "two"),
 					`{"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":10,"completion_tokens":20,"total_tokens":530}}`, "[DONE]"))

@@ -35,7 +35,7 @@ type modelRequest struct {
 	holdCtx         context.Context
 	limitedAttempts int  // the attempts so far that count toward maxLimitedAttempts
 	noRetry         bool // set if no further attempt may be made
-	// These say which parts of a stream the guest has been sent. A retry is possible only until it has been sent content.
+	// These flags say which parts of a stream the guest has been sent. A retry is possible only until sentContent is set.
 	sentHeader, sentOpening, sentContent bool
 	guestGone                            bool // set once the guest has stopped reading
 }
@@ -65,8 +65,8 @@ func (c *modelRequest) newAttempt() *attempt {
 	return &attempt{modelRequest: c, id: rand.Text(), reply: c.request.NewReply(), settling: make(chan struct{})}
 }
 
-// throttledReply is the error for a request that was held for too long. status and words are from the provider's last reply, if
-// any.
+// throttledReply is the error for a request that was retried for too long. status and words are the HTTP status and error message
+// of the provider's last reply, if there was one.
 func throttledReply(status int, words string) *errorReply {
 	n := &errorReply{http.StatusServiceUnavailable, "Holdco is holding this model's requests back while its provider fails or limits them; try again."}
 	if status == http.StatusTooManyRequests {

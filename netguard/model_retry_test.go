@@ -12,7 +12,7 @@ import (
 const slowDown = `{"type":"error","error":{"type":"rate_limit_error","message":"slow down"}}`
 
 func TestGuestSeesNoRateLimit(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		var tries atomic.Int32
 		w.provider(func(rw http.ResponseWriter, _ *http.Request) {
 			if tries.Add(1) > 2 {
@@ -38,7 +38,7 @@ func TestGuestSeesNoRateLimit(t *testing.T) {
 func TestThrottledRequestIsNotHeldForEver(t *testing.T) {
 	for name, refuse := range map[string]error{"by the provider": nil, "by the meter": ErrThrottled} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, metered, func(w *world) { w.guard.limits.holdTimeout, w.meter().refuse = 50*time.Millisecond, refuse })
+			w := newTestNet(t, metered, func(w *testNet) { w.guard.limits.holdTimeout, w.meter().refuse = 50*time.Millisecond, refuse })
 			w.provider(func(rw http.ResponseWriter, _ *http.Request) {
 				rw.Header().Set("Retry-After", "3600")
 				http.Error(rw, slowDown, http.StatusTooManyRequests)
@@ -48,14 +48,14 @@ func TestThrottledRequestIsNotHeldForEver(t *testing.T) {
 	}
 }
 
-// canned is a prepared reply from a provider. A status of 0 makes it a stream.
-type canned struct {
+// cannedReply is a prepared reply from a fake provider. If status is 0, the body is sent as a stream of events.
+type cannedReply struct {
 	status           int
 	body, retryAfter string
 }
 
 // serveInOrder makes the provider give these replies in order, and then repeat the last. It returns the count of requests.
-func (w *world) serveInOrder(answers ...canned) *atomic.Int32 {
+func (w *testNet) serveInOrder(answers ...cannedReply) *atomic.Int32 {
 	var tries atomic.Int32
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {
 		a := answers[min(int(tries.Add(1)), len(answers))-1]
@@ -73,24 +73,24 @@ func (w *world) serveInOrder(answers ...canned) *atomic.Int32 {
 func TestGuestSeesNoFailureThatPasses(t *testing.T) {
 	const upstream = `{"error":{"code":429,"message":"Provider returned error","metadata":{"raw":"rate-limited upstream"}}}`
 	for name, c := range map[string]struct {
-		failure canned
+		failure cannedReply
 		status  int
 		paced   bool
 		words   string
 	}{
-		"408":           {canned{408, "slow", ""}, 408, true, "slow"},
-		"529":           {canned{529, "Overloaded", ""}, 529, true, "Overloaded"},
-		"500":           {canned{500, "Oops", ""}, 500, false, "Oops"},
-		"402":           {canned{402, `{"error":{"code":402,"message":"in-flight requests"}}`, "2"}, 402, true, "in-flight"},
-		"in a 200":      {canned{200, "\n  \n" + upstream, ""}, 429, true, "Provider returned error: rate-limited upstream"},
-		"first event":   {canned{0, events(upstream), ""}, 429, true, "rate-limited upstream"},
-		"in a list":     {canned{503, `[{"error":{"code":503,"message":"High demand","status":"UNAVAILABLE"}}]`, ""}, 503, true, "High demand"},
-		"empty stream":  {canned{0, "", ""}, 200, false, "incomplete"},
-		"garbled reply": {canned{500, `{"error":{"code":500,"message":"Failed to parse tool call arguments as JSON"}}`, ""}, 500, false, "Failed to parse"},
+		"408":           {cannedReply{408, "slow", ""}, 408, true, "slow"},
+		"529":           {cannedReply{529, "Overloaded", ""}, 529, true, "Overloaded"},
+		"500":           {cannedReply{500, "Oops", ""}, 500, false, "Oops"},
+		"402":           {cannedReply{402, `{"error":{"code":402,"message":"in-flight requests"}}`, "2"}, 402, true, "in-flight"},
+		"in a 200":      {cannedReply{200, "\n  \n" + upstream, ""}, 429, true, "Provider returned error: rate-limited upstream"},
+		"first event":   {cannedReply{0, events(upstream), ""}, 429, true, "rate-limited upstream"},
+		"in a list":     {cannedReply{503, `[{"error":{"code":503,"message":"High demand","status":"UNAVAILABLE"}}]`, ""}, 503, true, "High demand"},
+		"empty stream":  {cannedReply{0, "", ""}, 200, false, "incomplete"},
+		"garbled reply": {cannedReply{500, `{"error":{"code":500,"message":"Failed to parse tool call arguments as JSON"}}`, ""}, 500, false, "Failed to parse"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, metered)
-			w.serveInOrder(c.failure, canned{0, openAIStart + openAICount + openAIEnd, ""})
+			w := newTestNet(t, metered)
+			w.serveInOrder(c.failure, cannedReply{0, openAIStart + openAICount + openAIEnd, ""})
 			if got := fetch(w.client(true), modelPost("/v1/chat/completions", helloStream)); got != "200 "+openAIStart+openAIEnd {
 				t.Errorf("the guest got %q", got)
 			}
@@ -102,10 +102,10 @@ func TestGuestSeesNoFailureThatPasses(t *testing.T) {
 }
 
 func TestAStreamThatFailsBeforeItsContentGoesOnWithTheNextTry(t *testing.T) {
-	failed := canned{0, events(responsesCreated, `{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded","message":"Wait"}}}`), ""}
+	failed := cannedReply{0, events(responsesCreated, `{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded","message":"Wait"}}}`), ""}
 	good := events(responsesCreated, `{"type":"response.completed","response":`+responsesWhole+`}`)
-	bothVersions(t, func(w *world, c *http.Client) {
-		w.serveInOrder(failed, canned{0, good, ""}, failed, canned{400, `{"error":{"message":"No such tool"}}`, ""})
+	bothVersions(t, func(w *testNet, c *http.Client) {
+		w.serveInOrder(failed, cannedReply{0, good, ""}, failed, cannedReply{400, `{"error":{"message":"No such tool"}}`, ""})
 		if got := fetch(c, modelPost("/v1/responses", responsesHello)); got != "200 "+good {
 			w.Errorf("the guest got %q", got)
 		}
@@ -117,18 +117,18 @@ func TestAStreamThatFailsBeforeItsContentGoesOnWithTheNextTry(t *testing.T) {
 
 func TestWhatWillNotPassIsGivenBack(t *testing.T) {
 	for name, c := range map[string]struct {
-		failure canned
+		failure cannedReply
 		tries   int32
 		got     string
 	}{
-		"always 500":    {canned{500, "Oops", ""}, maxLimitedAttempts, "500 Oops"},
-		"400":           {canned{400, "No", ""}, 1, "400 No"},
-		"402":           {canned{402, "Pay", ""}, 1, "402 Pay"},
-		"too long":      {canned{500, "Context size has been exceeded.", ""}, 1, "500 Context"},
-		"after content": {canned{0, anthropicStart + events(slowDown), ""}, 1, "200 " + anthropicStart + events(slowDown)},
+		"always 500":    {cannedReply{500, "Oops", ""}, maxLimitedAttempts, "500 Oops"},
+		"400":           {cannedReply{400, "No", ""}, 1, "400 No"},
+		"402":           {cannedReply{402, "Pay", ""}, 1, "402 Pay"},
+		"too long":      {cannedReply{500, "Context size has been exceeded.", ""}, 1, "500 Context"},
+		"after content": {cannedReply{0, anthropicStart + events(slowDown), ""}, 1, "200 " + anthropicStart + events(slowDown)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, metered)
+			w := newTestNet(t, metered)
 			tries := w.serveInOrder(c.failure)
 			w.expect(fetch(w.client(true), modelPost("/v1/messages", helloStream)), c.got)
 			if tries.Load() != c.tries {
@@ -139,7 +139,7 @@ func TestWhatWillNotPassIsGivenBack(t *testing.T) {
 }
 
 func TestEmptyAccountIsNoRateLimit(t *testing.T) {
-	w := newWorld(t, metered)
+	w := newTestNet(t, metered)
 	w.provider(func(rw http.ResponseWriter, _ *http.Request) {
 		http.Error(rw, `{"error":{"code":"insufficient_quota","message":"pay up"}}`, http.StatusTooManyRequests)
 	})

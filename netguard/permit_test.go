@@ -13,8 +13,8 @@ import (
 	"holdco/policy"
 )
 
-// download starts a reply that has no end, and returns once it is flowing.
-func (w *world) download(c *http.Client, url string) io.Reader {
+// download requests a URL that endlessStream serves, and returns the reply's body once its first line has arrived.
+func (w *testNet) download(c *http.Client, url string) io.Reader {
 	w.Helper()
 	reply := w.send(c, request("GET "+url, ""))
 	body := bufio.NewReader(reply.Body)
@@ -45,7 +45,7 @@ func TestAChangeOfPolicyClosesWhatItForbidsAndNothingElse(t *testing.T) {
 		"turned into an ask": {"allow cut.com GET", "ask cut.com", "ask cut.com"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			bothVersions(t, func(w *world, client *http.Client) {
+			bothVersions(t, func(w *testNet, client *http.Client) {
 				late, more := make(chan string, 1), make(chan string, 1)
 				w.site("cut.com", endlessStream(late))
 				w.site("kept.com", endlessStream(more))
@@ -59,7 +59,7 @@ func TestAChangeOfPolicyClosesWhatItForbidsAndNothingElse(t *testing.T) {
 				more <- "still open"
 				w.readUntil(bufio.NewReader(kept), "still open")
 				if len(w.findRecords("net", "revoked=true", "rule="+c.rule))+len(w.findRecords("http", "revoked=true", "rule="+c.rule)) != 1 {
-					w.Errorf("the records are %v", seen(w, &w.records))
+					w.Errorf("the records are %v", readLocked(w, &w.records))
 				}
 			})
 		})
@@ -67,7 +67,7 @@ func TestAChangeOfPolicyClosesWhatItForbidsAndNothingElse(t *testing.T) {
 }
 
 func TestARulesExpiryClosesItsConnections(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveTCP("example.com:7000", echoBytes)
 	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")
@@ -82,7 +82,7 @@ func TestARulesExpiryClosesItsConnections(t *testing.T) {
 }
 
 func TestAnAnswersExpiryCutsNothing(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	old := w.serveTCP("example.com:7000", echoBytes)
 	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")
@@ -99,7 +99,7 @@ func TestAnAnswersExpiryCutsNothing(t *testing.T) {
 }
 
 func TestWithdrawingASecretEndsTheRequestsThatUseIt(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.site("api.com", endlessStream(nil))
 	w.settings.Secrets = []Secret{secretFor("api.com")}
 	w.setRules("allow api.com")
@@ -111,7 +111,7 @@ func TestWithdrawingASecretEndsTheRequestsThatUseIt(t *testing.T) {
 }
 
 func TestStoppingASandboxCutsItsConnectionsAndDeniesOnlyNewOnes(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveTCP("example.com:7000", echoBytes)
 	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")

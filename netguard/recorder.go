@@ -8,8 +8,6 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
 	"holdco/policy"
@@ -18,7 +16,7 @@ import (
 
 const (
 	maxRecordedText = 2048
-	maxDestinations = 64 // that one report of drops lists
+	maxDestinations = 64 // the most destinations that one record.Dropped event lists
 	dropInterval    = time.Second
 	// One try at reaching a host makes several lookups and connections. Within askInterval they file only one access request.
 	askInterval = 2 * time.Second
@@ -33,7 +31,7 @@ type recorder struct {
 	closed              atomic.Bool
 
 	mu      sync.Mutex
-	dropped map[string]*record.Dropped // by limit, since the last report
+	dropped map[string]*record.Dropped // counts since the last report, by the name of the limit
 	asked   *lru.Cache[endpoint, time.Time]
 }
 
@@ -44,7 +42,7 @@ func newRecorder(g *Guard, h Hooks) *recorder {
 	}
 }
 
-// decision records d, with the details of the traffic that it was about. It never blocks, because Link.Update calls it.
+// decision records d, with the details of the traffic that it was about. It must never block, because Link.Update calls it.
 func (r *recorder) decision(d policy.Decision, about record.Traffic) {
 	r.writeLimited(r.count(d, about))
 }
@@ -99,8 +97,8 @@ func (r *recorder) ask(d policy.Decision, host string, port int) {
 	}
 }
 
-// drop counts n items that the named limit turned away. Their destination is "" if it is not known. The counts are recorded once
-// a second.
+// drop counts n items, such as connections or packets, that were refused for exceeding the named limit. destination is "" if it is not
+// known. The counts are recorded once a second.
 func (r *recorder) drop(limit, destination string, n int64) {
 	r.metrics.dropped.WithLabelValues(limit).Add(float64(n))
 	r.mu.Lock()
@@ -141,28 +139,4 @@ func clip(text string, limit int) string {
 		return strings.ToValidUTF8(text[:limit], "") + "…"
 	}
 	return strings.ToValidUTF8(text, "\ufffd")
-}
-
-// metrics are shared by all of a host's links. No label has a value that a guest can choose.
-type metrics struct {
-	decisions, dropped, bytes, tokens *prometheus.CounterVec
-	connections                       prometheus.Gauge
-}
-
-func newMetrics(registry prometheus.Registerer) *metrics {
-	with := promauto.With(registry) // which accepts a nil registry
-	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: "holdco_netguard_" + name, Help: help}, labels)
-	}
-	m := &metrics{
-		decisions: counter("decisions_total", "Decisions on lookups, connections and requests.", "kind", "action"),
-		dropped:   counter("dropped_total", "Work and records turned away by a sandbox's limits.", "limit"),
-		bytes:     counter("bytes_total", "Bytes that guests sent and received, on connections that have ended.", "direction"),
-		tokens:    counter("tokens_total", "Model tokens, by class and by whether they are estimates.", "class", "estimated"),
-		connections: with.NewGauge(prometheus.GaugeOpts{
-			Name: "holdco_netguard_connections", Help: "Open connections from guests.",
-		}),
-	}
-	m.dropped.WithLabelValues("connections") // so that the metric is there before anything is dropped
-	return m
 }

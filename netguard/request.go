@@ -22,16 +22,16 @@ type exchange struct {
 	*flow
 	w     http.ResponseWriter
 	r     *http.Request
-	path  string // canonical
+	path  string // as policy.CanonicalPath returns it
 	query string
 	about record.Traffic
 	// unmetered is set for a worker's request that may spend tokens which netguard can't count.
 	unmetered bool
 
-	// These are set once the request is allowed.
+	// These fields are set once the request is allowed.
 	permit          *permit
 	decision        policy.Decision
-	header          http.Header // to send, with the secrets in it
+	header          http.Header // the header to send upstream, with the real secrets in it
 	secretSpellings []string    // the forms of secrets to scrub from the reply
 }
 
@@ -124,8 +124,8 @@ func (x *exchange) refuseIfModelAPI(r *ruleset, _ time.Time) (policy.Decision, b
 	return policy.Refuse("intercept", "%s is now a model API; send the request again", x.dest.host), r.isModel(x.dest)
 }
 
-// allow takes a permit for the request and inserts its secrets, or else refuses it and returns false. also is an extra check,
-// whose bool result is true to refuse.
+// allow takes a permit for the request and inserts its secrets, or else refuses the request and returns false. The function also
+// is an extra check, which returns true to refuse.
 func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool)) bool {
 	methods := []string{x.r.Method}
 	for _, name := range methodOverrides {
@@ -176,7 +176,7 @@ func (x *exchange) refuse(d policy.Decision) {
 	n.write(x.w, x.r)
 }
 
-// authority is the destination as a Host header spells it.
+// authority returns the destination in the form of a Host header.
 func (x *exchange) authority() string {
 	if x.isTLS() && x.dest.port == 443 || !x.isTLS() && x.dest.port == 80 {
 		return x.dest.host
@@ -230,12 +230,12 @@ func (x *exchange) forward() {
 		},
 	}
 	proxy.ServeHTTP(&scrubbingWriter{x.w, x.secretSpellings}, in)
-	scrubHeader(x.w.Header(), x.secretSpellings) // the trailers
+	scrubHeader(x.w.Header(), x.secretSpellings) // By now the header map also holds the trailers.
 }
 
 // scrubReply overwrites secrets in a reply's header and body.
 func (x *exchange) scrubReply(reply *http.Response) error {
-	reply.Header.Del("Alt-Svc") // which would send the guest to try QUIC
+	reply.Header.Del("Alt-Svc") // This header would make the guest try QUIC.
 	if len(x.secretSpellings) == 0 {
 		return nil
 	}
@@ -264,7 +264,7 @@ func (w *scrubbingWriter) WriteHeader(status int) {
 	h := w.Header()
 	scrubHeader(h, w.secretSpellings)
 	if _, ok := h["Content-Type"]; !ok {
-		h["Content-Type"] = nil // or net/http guesses one
+		h["Content-Type"] = nil // Otherwise net/http would guess a content type.
 	}
 	w.ResponseWriter.WriteHeader(status)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestMethodAndPathRulesHoldAtEveryEntrance(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.site("api.com", echoRequest)
 	plain2 := w.client(false)
 	plain2.Transport.(*http.Transport).Protocols = new(http.Protocols)
@@ -37,7 +37,7 @@ func TestMethodAndPathRulesHoldAtEveryEntrance(t *testing.T) {
 }
 
 func TestEachRequestMustBeForItsConnectionsHost(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		w.site("front.com", echoRequest)
 		w.setRules("allow front.com GET", "allow other.com")
 		for _, step := range [][2]string{{"front.com", "200"}, {"other.com", "403"}, {"front.com:8443", "403"}, {"FRONT.com.:443", "200 GET front.com/"}} {
@@ -50,7 +50,7 @@ func TestEachRequestMustBeForItsConnectionsHost(t *testing.T) {
 }
 
 func TestWhatIsForwardedIsWhatWasJudged(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.site("api.com", func(out http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(out, "%s %q %s", r.RequestURI, body, r.Header.Get("X-Original-Url"))
@@ -71,7 +71,7 @@ func TestWhatIsForwardedIsWhatWasJudged(t *testing.T) {
 		"POST /open/a" + host + "Content-Length: 1\r\nContent-Length: 2\r\n\r\nab":         "400",
 		"POST /open/a" + host + "Transfer-Encoding: chunked, identity\r\n\r\n0\r\n\r\n":    "501",
 		"POST /open/a" + host + "Transfer-Encoding : chunked\r\nContent-Length: 0\r\n\r\n": "400",
-		// With both, the server is sent one length only.
+		// A request with both a length and chunked encoding is forwarded with only one of the two.
 		"POST /open/a" + host + "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n": `200 /open/a "ab" `,
 	} {
 		got := exchangeRaw(tls.Client(w.connect("api.com:443"), w.guestTLS("api.com")), text)
@@ -82,7 +82,7 @@ func TestWhatIsForwardedIsWhatWasJudged(t *testing.T) {
 }
 
 func TestAPipelinedRequestIsJudgedToo(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.site("api.com", echoRequest)
 	w.setRules("allow api.com GET")
 	conn := w.connect("api.com:80")
@@ -99,7 +99,7 @@ func TestAPipelinedRequestIsJudgedToo(t *testing.T) {
 }
 
 func TestARefusalComesInAFormThatItsClientShows(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.site("api.com", echoRequest)
 	w.settings.HowToAsk = "Mail the security officer."
 	w.setRules("ask api.com PUT", "allow api.com GET")
@@ -108,6 +108,6 @@ func TestARefusalComesInAFormThatItsClientShows(t *testing.T) {
 	w.expect(fetch(c, request("PUT https://api.com/", "")), "403", "has been asked for")
 	reply := w.send(c, request("POST https://api.com/", "", "Content-Type: application/grpc"))
 	w.expect(reply.Header.Get("Grpc-Status")+" "+reply.Header.Get("Grpc-Message"), "7 Holdco%20refused")
-	w.expect(fmt.Sprint(seen(w, &w.asks)), "[api.com:443]")
+	w.expect(fmt.Sprint(readLocked(w, &w.asks)), "[api.com:443]")
 	w.expectNoDials()
 }

@@ -83,7 +83,7 @@ func (r *resolver) namesOf(addr netip.Addr) []string {
 	return names
 }
 
-// leftToProxy is the placeholder answer for a name that the host can't resolve, and that the proxy will be given instead.
+// leftToProxy is a sentinel answer for a name that the host can't resolve. The proxy will be given the name instead.
 var leftToProxy = []netip.Addr{{}}
 
 // resolveOnHost asks the host's resolver. Only a model API's name, which no guest chose, is tried with the DNS search list.
@@ -135,7 +135,7 @@ type ownAddresses struct {
 	at    time.Time
 }
 
-// has reports whether addr belongs to the host. It fails closed: until the addresses have been listed, every address does.
+// has reports whether addr belongs to the host. To fail closed, it returns true for any address until a listing has succeeded.
 func (o *ownAddresses) has(addr netip.Addr) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

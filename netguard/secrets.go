@@ -75,7 +75,7 @@ func (r *ruleset) placeholdersIn(h http.Header) (found []string) {
 	return found
 }
 
-// checkSecrets refuses a request if one of the placeholders that it uses stands for a secret that must not be sent this way.
+// checkSecrets refuses a request that uses a placeholder whose secret may not go to dest, over this protocol or with these methods.
 func (r *ruleset) checkSecrets(used []string, dest destination, secure bool, methods []string) (d policy.Decision, refused bool) {
 	for _, placeholder := range used {
 		matches := func(s boundSecret) bool { return s.Placeholder == placeholder }

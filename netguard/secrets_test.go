@@ -24,7 +24,7 @@ func secretFor(hosts ...string) Secret {
 func basic(text string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(text)) }
 
 // serveRequestLog serves a site, and returns a channel with the text of each request that the site gets.
-func (w *world) serveRequestLog(name string) <-chan string {
+func (w *testNet) serveRequestLog(name string) <-chan string {
 	requests := make(chan string, 100)
 	w.site(name, func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -34,7 +34,7 @@ func (w *world) serveRequestLog(name string) <-chan string {
 }
 
 func TestThePlaceholderIsSwappedInCredentialHeadersOnly(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		requests := w.serveRequestLog("api.com")
 		w.settings.Secrets = []Secret{secretFor("API.com.")}
 		w.settings.Secrets[0].Value += "\n"
@@ -62,7 +62,7 @@ func TestThePlaceholderIsSwappedInCredentialHeadersOnly(t *testing.T) {
 }
 
 func TestASecretGoesOnlyToItsHostOverVerifiedTLS(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		api, other, key := w.serveRequestLog("api.com"), w.serveRequestLog("other.com"), "X-Api-Key: "+placeholder
 		listener, _ := w.listen("impostor.com:443")
 		w.serveHTTP(tls.NewListener(listener, w.serverTLS("other.com")), func(http.ResponseWriter, *http.Request) { w.Error("the impostor got a request") })
@@ -84,7 +84,7 @@ func TestASecretGoesOnlyToItsHostOverVerifiedTLS(t *testing.T) {
 }
 
 func TestASecretDoesNotComeBackInAReply(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		w.site("api.com", func(out http.ResponseWriter, r *http.Request) {
 			said := r.Header.Get("Authorization")
 			out.Header().Set("X-Said", said)

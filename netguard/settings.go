@@ -24,7 +24,7 @@ type Settings struct {
 	Models []string
 	// OwnModel, if set, restricts the sandbox to one model. Its host must be among Models.
 	OwnModel *OwnModel
-	// HowToAsk tells the guest how to get access. It is appended to each refusal that a new rule could lift.
+	// HowToAsk tells the guest how to get access. It is appended to each refusal that a new rule could overturn.
 	HowToAsk string
 }
 
@@ -32,7 +32,7 @@ type Settings struct {
 type Secret struct {
 	Name, Placeholder string
 	Value             string `json:"-"`
-	// Hosts are where the value may go, each as HOST, HOST:PORT or *.NAME.
+	// Hosts lists the hosts to which the value may be sent, each as HOST, HOST:PORT or *.NAME.
 	Hosts []string
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 func TestAStreamIsPassedOnAsItComesEvenWhileScrubbed(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		goOn := make(chan bool)
 		w.site("api.com", func(out http.ResponseWriter, _ *http.Request) {
 			stream(out, "data: first\n\ndata: "+realKey[:10])
@@ -34,7 +34,7 @@ func TestAStreamIsPassedOnAsItComesEvenWhileScrubbed(t *testing.T) {
 }
 
 func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		noise := make([]byte, 4<<20)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 		pack, began := []byte(compress("gzip", string(noise))), make(chan bool)
@@ -63,9 +63,9 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 	})
 }
 
-// This checks the setting itself, because a wider window corrupts a push by Debian 12's git only now and then.
+// This test checks the HTTP/2 window size directly, because a wider window corrupts a push by Debian 12's git only occasionally.
 func TestAnUploadsWindowFitsAGuestsSocket(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.site("git.com", echoRequest)
 	w.setRules("allow git.com POST")
 	conn := w.connect("git.com:80")
@@ -77,7 +77,7 @@ func TestAnUploadsWindowFitsAGuestsSocket(t *testing.T) {
 }
 
 func TestEachSideNegotiatesItsOwnVersionAndKeepsTrailers(t *testing.T) {
-	bothVersions(t, func(w *world, c *http.Client) {
+	bothVersions(t, func(w *testNet, c *http.Client) {
 		w.setRules("allow *.com POST")
 		for name, want := range map[string]string{"h2": "HTTP/2.0", "http/1.1": "HTTP/1.1"} {
 			host := name[:2] + ".com"
@@ -99,7 +99,7 @@ func upgradeRequest(path, protocol string) string {
 }
 
 // serveUpgrades serves api.com, which accepts any protocol upgrade at /socket and then echoes what it gets.
-func (w *world) serveUpgrades() {
+func (w *testNet) serveUpgrades() {
 	w.site("api.com", func(out http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/socket" || r.Header.Get("Upgrade") == "" {
 			_, _ = io.WriteString(out, "no upgrade")
@@ -117,7 +117,7 @@ func (w *world) serveUpgrades() {
 }
 
 func TestBytesAreRelayedOnlyAfterARealWebSocketUpgrade(t *testing.T) {
-	w := newWorld(t)
+	w := newTestNet(t)
 	w.serveUpgrades()
 	w.settings.Secrets = []Secret{secretFor("api.com")}
 	w.setRules("allow api.com GET")

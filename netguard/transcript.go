@@ -111,7 +111,7 @@ func describe(m inference.Message) record.Message {
 		room = max(0, room-len(kept))
 		return kept
 	}
-	// Tool calls get their room first, so that no amount of text can push them out of the record.
+	// Tool calls are charged to the size limit first, so that no amount of text can push them out of the record.
 	for _, c := range m.Calls {
 		addPart(&d, &d.ToolCalls, record.ToolCall{ID: clip(c.ID, maxName), Name: clip(c.Name, maxName), Input: fit(c.Input)})
 	}

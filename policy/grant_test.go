@@ -25,7 +25,7 @@ func TestAGrantOpensNoPortOfADeniedHost(t *testing.T) {
 		rules []*api.Rule
 	}{
 		{policy.Deny, []*api.Rule{deny("a.x"), grant("*.x:8443")}},
-		{policy.Deny, []*api.Rule{deny("a.x"), grant("a.x:8443")}}, // granted before the denial was added
+		{policy.Deny, []*api.Rule{deny("a.x"), grant("a.x:8443")}}, // a grant made before the denial was added
 		{policy.Deny, []*api.Rule{deny("*.x"), grant("*:*")}},
 		{policy.Deny, []*api.Rule{deny("a.x"), grant("203.0.113.0/24:8000-9000")}},
 		{policy.Deny, []*api.Rule{deny("203.0.113.7"), grant("a.x:8443")}},
@@ -37,7 +37,7 @@ func TestAGrantOpensNoPortOfADeniedHost(t *testing.T) {
 		{policy.Allow, []*api.Rule{deny("*.x", "a.x:8443"), grant("*.x:8443")}},
 		{policy.Allow, []*api.Rule{{Action: policy.Deny, Net: "a.x", Paths: []string{"/admin"}}, grant("*.x:8443")}},
 		{policy.Allow, []*api.Rule{grant("*.x:8443"), deny("a.x")}},
-		{policy.Allow, []*api.Rule{deny("a.x"), grant("*:*"), {Action: policy.Allow, Net: "a.x:8443"}}}, // as a model's server is opened
+		{policy.Allow, []*api.Rule{deny("a.x"), grant("*:*"), {Action: policy.Allow, Net: "a.x:8443"}}}, // an ordinary allow rule, as for a model's server
 	} {
 		p := must(policy.Compile([]policy.Layer{{Name: "all", Rules: c.rules}}, policy.Options{Ask: true}))
 		if d, _ := p.Connect(target, epoch); d.Action != c.want {

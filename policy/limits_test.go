@@ -17,7 +17,7 @@ func compiled(rules ...*api.Rule) *policy.Policy {
 	return must(policy.Compile([]policy.Layer{{Name: "stored", Rules: rules}}, policy.Options{}))
 }
 
-// The first release stored any rule that compiled. Those rules must still compile, or their sandboxes could do nothing at all.
+// Holdco's first release stored any rule that compiled. Those rules must still compile, or their sandboxes could do nothing.
 func TestStoredRulesStillCompile(t *testing.T) {
 	for _, r := range []*api.Rule{
 		{Exec: "n\u200bpm"}, {Exec: "npm,yarn"}, {Exec: "\n"}, {Exec: "npm\\\n"}, {Fs: "/etc/{a,b}\n"}, {Net: "a.com", Paths: []string{"/{owner}"}},

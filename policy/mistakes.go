@@ -72,7 +72,7 @@ func tidyArgs(r *api.Rule) string {
 	return args
 }
 
-// mistake is a pattern for values that are almost certainly not what their writer meant, with the advice to give.
+// mistake is a pattern that matches values which are almost certainly typing mistakes, with the advice to give.
 type mistake struct {
 	looksLike lazyre.Regexp
 	fix       string
@@ -118,8 +118,7 @@ var (
 	}
 )
 
-// checkSpelling refuses the mistakes in a tidied rule. It skips the patterns for args, which checkRule tries before it parses
-// args.
+// checkSpelling refuses a tidied rule that has a known mistake. It skips args, which checkRule checks before parsing it.
 func checkSpelling(r *api.Rule) error {
 	for _, field := range [][2]string{{"net", r.GetNet()}, {"exec", r.GetExec()}, {"fs", r.GetFs()}} {
 		if fault := findMistake(field[0], field[1]); fault != "" {
@@ -158,8 +157,8 @@ func findMistake(key, value string) (fault string) {
 var (
 	// beforeDotStar finds the name, or the names in braces, before a ".*".
 	beforeDotStar = lazyre.New(`(?:^|[{,])(\{[^{}]*\}|[\w+-]+)\.\*`)
-	// takesSuffix matches the program names that really are followed by a dot: versions, families of programs, and common names
-	// of scripts.
+	// takesSuffix matches the program names for which "NAME.*" is a sensible glob: versions (python3.*), families of programs
+	// (mkfs.*), and common names of scripts (deploy.*).
 	takesSuffix = lazyre.New(`\d$|^(mkfs|fsck|u?mount|dump|resize|ld|vim?|nc|netcat|rpc|` +
 		`app|backup|bootstrap|build|clean|cleanup|deploy|entrypoint|index|install|main|manage|migrate|publish|release|run|script|server|setup|start|test)$`)
 	// firstWord finds the word that a regular expression for a whole command starts with.
@@ -178,7 +177,7 @@ func checkMeaning(r *api.Rule) error {
 		return yamlfile.Fieldf("args", `%s starts with the program's name, which is not among its arguments; leave that out, or write "(%s)" for an argument of that name`,
 			yamlfile.Quote(r.GetArgs()), name)
 	}
-	// "/.*" correctly matches dotfiles, but a rule about dotfiles would include GET.
+	// As a glob, "/.*" matches only dotfiles. A rule that really is about dotfiles would include GET, so this is a regexp by mistake.
 	writesOnly := len(r.GetMethods()) > 0 && !slices.ContainsFunc(r.GetMethods(), func(m string) bool { return strings.EqualFold(m, "GET") })
 	if i := slices.Index(r.GetPaths(), "/.*"); i >= 0 && writesOnly {
 		return yamlfile.Fieldf(fmt.Sprint("paths.", i), `"/.*" is only the names that start with a dot; leave out paths to match all, or write "/%%2E*" for those`)
@@ -212,7 +211,7 @@ func repeatedProgram(glob, args string) string {
 	if match == nil || !valid || strings.HasPrefix(glob, "*") {
 		return ""
 	}
-	if same, _ := program.Match(match[1], new(pattern.Work)); same { // Text that is too long to match is not this mistake.
+	if same, _ := program.Match(match[1], new(pattern.Work)); same { // An error means that the word is too long to match, so ignore it.
 		return match[1]
 	}
 	return ""

@@ -27,14 +27,14 @@ func (p *Policy) Net(host string, port int, method, path string, now time.Time) 
 	return p.Request(Target{Name: name, Addr: addr, Port: port}, method, path, now)
 }
 
-// Request is Net for a Target. path is escaped, as it is on the wire.
+// Request is like Net, but takes a Target. path is escaped, as it is on the wire.
 func (p *Policy) Request(t Target, method, path string, now time.Time) Decision {
 	rules, fallback := p.candidates(t, now, everyRule)
 	return decide(rules, fallback, method, path)
 }
 
-// Grant is Request for things that stay denied even where their host is allowed, such as a model provider's features. An allow
-// rule counts only if it names the exact host, with no wildcard, and lists paths.
+// Grant is like Request, for things that stay denied even where their host is allowed, such as a model provider's features. An
+// allow rule counts only if it names the exact host, with no wildcard, and lists paths.
 func (p *Policy) Grant(t Target, method, path string, now time.Time) Decision {
 	rules, fallback := p.candidates(t, now, func(r *rule) bool {
 		return r.Action != Allow || len(r.paths) > 0 && (r.host.name != "" && !r.host.wildcard || r.host.prefix.IsSingleIP())
@@ -120,7 +120,7 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	// The answer can change only at the edges of rules' port ranges, so only those ports are tried. Ports 443 and 80 come first,
 	// so that a refusal is about the port that the guest most likely wanted.
 	ports := []int{443, 80}
-	// visits is the cost of trying one port: one for each rule with a range of ports, and one for each exception.
+	// visits counts the steps that trying one port takes: a step for each rule with a range of ports, and for each exception.
 	visits := 0
 	edges := func(ranges ...portRange) {
 		for _, r := range ranges {

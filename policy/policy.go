@@ -39,7 +39,7 @@ type Decision struct {
 	Reason string `json:"reason"`
 }
 
-// These are the Layer of a decision that no written rule made: a built-in check, or the default when no rule matches.
+// These values appear as Decision.Layer when no written rule decided: for a built-in check, and for when no rule matches.
 const (
 	BuiltinLayer = "builtin"
 	DefaultLayer = "default"
@@ -99,8 +99,8 @@ func Compile(layers []Layer, o Options) (*Policy, error) {
 }
 
 // WithPrivate returns a copy of p in which rules can allow addresses in the given private ranges, which the operator has listed.
-// It trusts the names of servers: a rule for exactly such a name also allows the name's address in those ranges. Each server has
-// a Name, and a Port that is 0 for any port.
+// servers are trusted hosts, such as local model servers: a rule for exactly such a name also allows the name's address in those
+// ranges. Each has a Name, and a Port that is 0 for any port.
 func (p *Policy) WithPrivate(ranges []netip.Prefix, servers ...Target) *Policy {
 	if p == nil {
 		return nil
@@ -128,7 +128,7 @@ func (p *Policy) Exec(program string, args []string, now time.Time) Decision {
 	return p.ExecWithin(new(pattern.Work), program, args, now)
 }
 
-// ExecWithin is Exec for one of several decisions that share a limit on the work of matching.
+// ExecWithin is like Exec, but charges its pattern matching to work, so that several decisions can share one limit.
 func (p *Policy) ExecWithin(work *pattern.Work, program string, args []string, now time.Time) Decision {
 	if p == nil {
 		return noPolicy
@@ -148,8 +148,8 @@ func (p *Policy) ExecWithin(work *pattern.Work, program string, args []string, n
 	return unmatched
 }
 
-// tooMuchWork is the denial for when matching ran out of work at rule r. It fails closed, since r or a later rule might have
-// denied.
+// tooMuchWork is the denial for when pattern matching reached its limit on work at rule r. It fails closed, since r or a later
+// rule might have denied.
 func tooMuchWork(r *rule, fix string) Decision {
 	return Refuse("too-long", "it is too long to check against the patterns of the rules, from the rule %s on; %s", yamlfile.Quote(r.Rule), fix)
 }
@@ -159,7 +159,7 @@ func (p *Policy) HasExecRules(now time.Time) bool {
 	return slices.ContainsFunc(p.exec, func(r *rule) bool { return r.inForce(now) })
 }
 
-// FSPaths lists the paths of the file rules in force. FS's answer can differ from the parent folder's only at these paths.
+// FSPaths lists the paths of the file rules in force. Only at these paths can access differ from that of the parent folder.
 func (p *Policy) FSPaths(now time.Time) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.fs)), func(folder string) bool {
 		return !slices.ContainsFunc(p.fs[folder], func(r *rule) bool { return r.inForce(now) })

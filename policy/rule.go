@@ -29,7 +29,7 @@ const (
 	maxPatterns = 1_000_000
 )
 
-// methods is a closed list, because a misspelt method in a deny rule would silently deny nothing.
+// methods lists the only HTTP methods that a rule may name, because a misspelt method in a deny rule would silently deny nothing.
 var methods = []string{
 	"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY",
 	"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE",
@@ -113,7 +113,7 @@ func CheckRules(rules []*api.Rule) error {
 	return nil
 }
 
-// CheckRoom refuses to add a rule to earlier if the patterns of the resulting list would be over the limit.
+// CheckRoom returns an error if appending added to the rules in earlier would take their patterns over maxPatterns.
 func CheckRoom(earlier []*api.Rule, added *api.Rule) error {
 	total := 0
 	for _, in := range append(slices.Clip(earlier), added) {
@@ -173,7 +173,7 @@ func compileRule(in *api.Rule, parseArgs func(string) (*pattern.Regexp, error)) 
 	return r, r.compileFS(in)
 }
 
-// checkShape checks that a rule has exactly one of net, exec and fs, and only the other fields that go with that one.
+// checkShape checks that a rule has exactly one of net, exec and fs, and no field that belongs to another kind of rule.
 func checkShape(in *api.Rule) error {
 	subject := ""
 	for _, s := range [][2]string{{"net", in.GetNet()}, {"exec", in.GetExec()}, {"fs", in.GetFs()}} {

@@ -23,7 +23,7 @@ import (
 
 var update = flag.Bool("update", false, "write what the policy answers into the stories")
 
-// TestStories plays each file in testdata; testdata/README.md describes them.
+// TestStories runs the scripts of commands and expected answers in testdata; testdata/README.md describes their format.
 func TestStories(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
@@ -180,7 +180,7 @@ func hostPort(s string) (string, int) {
 
 func target(nameAndPort, address, own string) policy.Target {
 	name, port := hostPort(nameAndPort)
-	addr, _ := netip.ParseAddr(address) // a name may come alone
+	addr, _ := netip.ParseAddr(address) // The address is optional, and stays zero if it is missing.
 	return policy.Target{Name: name, Addr: addr, Port: port, Own: own == "own"}
 }
 

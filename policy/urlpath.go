@@ -53,7 +53,7 @@ func normalize(escaped string) (string, error) {
 
 func isControl(r rune) bool { return r < ' ' || r == 0x7f }
 
-// unescape is for text whose escapes are known to be well formed.
+// unescape decodes percent escapes that are already known to be well formed.
 func unescape(s string) string {
 	plain, _ := url.PathUnescape(s)
 	return plain
@@ -102,7 +102,7 @@ func readBothWays(canonical string) [2]string {
 	return [2]string{strict: strings.Join(segments, "/"), lax: removeDots(slashes.ReplaceAllString(loose, "/"))}
 }
 
-// pathPattern holds a matcher for the strict reading of a path, and one for the lax reading.
+// pathPattern holds two matchers: for a path as a strict server reads it, and as a lax server does. See the constants strict and lax.
 type pathPattern [2]pathMatcher
 
 // pathMatcher is a pattern's literal prefix, and a regular expression for the rest if it has a wildcard. Most paths already

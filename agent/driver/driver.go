@@ -31,7 +31,7 @@ type Config struct {
 	// Hide lists folders of the host that no sandbox may see, even if they are under /usr, such as the agent's data folder.
 	// Dir and the user's home are always hidden.
 	Hide []string
-	// Tied makes sandboxes end when this process does, even by SIGKILL.
+	// Tied makes sandboxes end when this process does, even if it is killed with SIGKILL.
 	Tied bool
 	// Log may be nil.
 	Log *slog.Logger
@@ -44,14 +44,14 @@ type Image struct{ Root, Kernel, Modules string }
 type Spec struct {
 	// Dir is made by Start, and private to the sandbox. It may be a long path.
 	Dir string
-	// A driver reads the cpus, memory, disk, pids and permit of Profile. Zero means no limit.
+	// Profile gives the limits (cpus, memory, disk, pids) and the permit list. A limit of zero means no limit.
 	Profile *api.Profile
-	// Image is nil for the host's own programs.
+	// Image is nil if the sandbox runs the host's own programs.
 	Image *Image
-	// Mounts are full paths of the host's folders, to be shown read-only at the same paths. Only the
-	// namespace driver reads them.
+	// Mounts are full paths of the host's folders, which the sandbox sees read-only at the same paths. They are used only with the
+	// namespace driver.
 	Mounts []string
-	// Builtin is the host's path of holdco-builtin, to be shown read-only at channel.BuiltinBinary. It may be empty.
+	// Builtin is the host's path of holdco-builtin, which the sandbox sees read-only at channel.BuiltinBinary. It may be empty.
 	Builtin string
 }
 
@@ -87,7 +87,7 @@ type Instance interface {
 	MemoryKills() int64
 	// Done is closed when the sandbox has died or been destroyed, unless Close came first.
 	Done() <-chan struct{}
-	// Err is nil until Done is closed, and then carries the end of the console's output.
+	// Err is nil until Done is closed, and then says how the sandbox ended, with the last of its console output.
 	Err() error
 	// Close releases the handle, and leaves the sandbox running.
 	Close() error

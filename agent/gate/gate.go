@@ -22,11 +22,11 @@ import (
 	"holdco/record"
 )
 
-// Limits on the rate of a sandbox's questions. A faster sandbox waits, so that it takes a bounded share of the host's CPU.
+// Limits on the rate at which a sandbox may ask to start programs. A faster sandbox waits, which bounds its use of the host's CPU.
 const (
 	bytesPerSecond = 4 << 20
 	burstBytes     = 16 << 20
-	// minRequestCost is how many bytes even the smallest question counts as.
+	// minRequestCost is the least number of bytes that a request to start a program is charged.
 	minRequestCost = 1 << 10
 )
 
@@ -46,10 +46,10 @@ func New(now func() time.Time, record func(record.Detail)) *Gate {
 		record: record, now: now}
 }
 
-// Update puts a policy in force for every later start. A nil policy denies them all.
+// Update puts a policy in force for every later program start. A nil policy denies them all.
 func (g *Gate) Update(p *policy.Policy) { g.policy.Store(p) }
 
-// Started returns how many starts this gate has allowed.
+// Started returns how many program starts this gate has allowed.
 func (g *Gate) Started() int64 { return g.started.Load() }
 
 // Attach confines the guest and opens its exec gate. Call it on each new channel, after Setup and before any command. File
@@ -124,8 +124,8 @@ func requestCost(s channel.Start) int {
 	return size
 }
 
-// judge allows a start only if every name of every program in it is allowed. Otherwise a symbolic link with an allowed name
-// could run anything. It also returns the name that decided the result.
+// judge allows a program start only if the policy allows every path of every program involved, such as a script and its
+// interpreter. Otherwise a link with an allowed name could run anything. by is the path that decided the result.
 func judge(p *policy.Policy, s channel.Start, now time.Time) (d policy.Decision, by string) {
 	var work pattern.Work
 	for _, program := range s.Programs {

@@ -47,7 +47,7 @@ func TestEveryStartIsRecordedAndOnlyAFloodWaits(t *testing.T) {
 		name        string
 		start       channel.Start
 		count       int
-		least, most float64 // seconds on the test's clock
+		least, most float64 // the expected wait, in seconds on the test's clock
 	}{
 		{"a build", start("/usr/bin/cc", "-O2", "-c", "src/main.c"), 15_000, 0, 0},
 		{"long arguments", start("/"+long, long, long), 1000, float64(1000*3*len(long)-burstBytes) / bytesPerSecond, 60},

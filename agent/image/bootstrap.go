@@ -55,8 +55,8 @@ func bootstrap(ctx context.Context, r *recipe, tree string, progress io.Writer) 
 	return out.Close()
 }
 
-// debianSources picks the host's own mirrors of a suite from lines of "ORIGIN CODENAME URI". If it finds none, mmdebstrap
-// uses Debian's default mirror.
+// debianSources picks the mirrors that this machine uses for a Debian suite, from lines of "ORIGIN CODENAME URI". If it finds
+// none, mmdebstrap uses Debian's default mirror.
 func debianSources(targets, suite string) []string {
 	var sources []string
 	hasSuite := false
@@ -69,7 +69,7 @@ func debianSources(targets, suite string) []string {
 		if err != nil || (uri.Scheme != "http" && uri.Scheme != "https") {
 			continue
 		}
-		uri.User = nil // guests can read the image's sources.list
+		uri.User = nil // Drop any password, since guests can read the image's sources.list.
 		if source := fmt.Sprintf("deb %s %s main", uri, f[1]); !slices.Contains(sources, source) {
 			sources = append(sources, source)
 		}

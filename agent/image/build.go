@@ -93,7 +93,7 @@ func lockFolder(dir string) (work string, release func(), err error) {
 	}, nil
 }
 
-// checkTarget keeps a build from replacing someone's own file that happens to be called root or kernel.
+// checkTarget keeps a build from replacing a user's unrelated file that happens to be called root or kernel.
 func checkTarget(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {

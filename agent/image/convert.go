@@ -21,8 +21,8 @@ import (
 	"holdco/internal/usageerror"
 )
 
-// Convert makes an image in dir, as Build does, from a folder, a tar, an OCI archive or an OCI reference. Those sources
-// have no kernel, so it takes the kernel of the image donor or, if donor is nil, fetches Debian's.
+// Convert makes an image in dir, as Build does, from a folder, a tar, an OCI archive or an OCI reference. Those sources have no
+// kernel, so it copies the kernel of donor, an existing image. If donor is nil, it fetches Debian's kernel.
 func Convert(ctx context.Context, source string, donor *Built, dir string, progress io.Writer) (*Built, error) {
 	if err := errors.Join(CheckSource(source), checkTarget(dir)); err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func addStandardFolders(tree *rootfs.Tree) error {
 	return nil
 }
 
-// keepEnv stores an OCI image's variables, without which its programs are often not on PATH.
+// keepEnv stores an OCI image's environment variables in the tree. Without them, the image's programs are often not on PATH.
 func keepEnv(tree *rootfs.Tree, env []string) error {
 	text := strings.Join(env, "\x00")
 	if len(text) > channel.MaxImageEnv {
@@ -193,7 +193,7 @@ func (r reader) addArchive(tree *rootfs.Tree, path string) error {
 	return tree.AddArchive(r.ctx, file)
 }
 
-// readSaved reads the format of `docker save` from before Docker adopted the OCI layout. The library gets a sanitized copy.
+// readSaved reads the older format of `docker save`, which is not an OCI layout. go-containerregistry gets a sanitized copy.
 func (r reader) readSaved(archive *rootfs.Tree, limits rootfs.Limits) (*rootfs.Tree, error) {
 	clean := filepath.Join(r.work, "saved.tar")
 	if err := writeFile(clean, archive.WriteTar); err != nil {

@@ -124,7 +124,7 @@ func packModules(tree, folder string) ([]byte, error) {
 	return archive.Bytes(), err
 }
 
-// loadOrder returns the files of the wanted modules, each after those that it needs.
+// loadOrder returns the files of the wanted kernel modules, each after its dependencies.
 func loadOrder(dep, builtin string, wanted []string) ([]string, error) {
 	// modules.dep lists all of a module's direct and indirect dependencies, with those that must load first at the end.
 	closure := map[string][]string{}

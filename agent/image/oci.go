@@ -51,8 +51,8 @@ func (r reader) pull(source string) (*rootfs.Tree, error) {
 	return r.flattenPacked(img, rootfs.MaxBytes)
 }
 
-// readLayout reads an OCI layout. It copies the blobs to a new folder for the library, so that no symbolic link in the
-// source is ever followed on the host.
+// readLayout reads an OCI layout. It copies the blobs to a new folder for go-containerregistry to read, so that no symbolic link
+// in the source is ever followed on this machine.
 func (r reader) readLayout(archive *rootfs.Tree, limit int64) (*rootfs.Tree, error) {
 	dir, blobs := filepath.Join(r.work, "layout"), filepath.Join("blobs", "sha256")
 	if err := os.MkdirAll(filepath.Join(dir, blobs), 0o700); err != nil {
@@ -119,8 +119,8 @@ func (r reader) pick(top v1.ImageIndex) (v1.Image, error) {
 	return nil, fmt.Errorf("it holds %d images for linux/%s; save just one", len(found), r.arch)
 }
 
-// flattenPacked flattens an image with compressed layers. The limits on unpacking follow from the layer sizes in the
-// manifest, capped at most, which is as much as the source can really hold.
+// flattenPacked flattens an image with compressed layers. The limits on unpacking follow from the layer sizes in the manifest.
+// Their sum is capped at the argument most, the real size of the source, since a manifest can lie.
 func (r reader) flattenPacked(img v1.Image, most int64) (*rootfs.Tree, error) {
 	m, err := img.Manifest()
 	if err != nil {

@@ -19,7 +19,7 @@ type recipe struct {
 	// Kernel is a metapackage that depends on one kernel.
 	Kernel   string   `yaml:"kernel"`
 	Packages []string `yaml:"packages"`
-	// Conda lists packages of conda-forge, which go to /opt/conda. NPM's are installed with the Node from there.
+	// Conda lists conda-forge packages, which go to /opt/conda. NPM lists npm packages, which the Node in /opt/conda installs.
 	Conda []string `yaml:"conda"`
 	NPM   []string `yaml:"npm"`
 	// Downloads go to /usr/local/bin, under their own names.

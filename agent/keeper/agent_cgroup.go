@@ -39,7 +39,7 @@ func Enforces() []string {
 type setting struct {
 	file  string
 	value string
-	// ignoreErr is an error of the write that can be ignored, because the limit holds anyway.
+	// ignoreErr is an error that the write may return harmlessly, because the limit is enforced anyway.
 	ignoreErr error
 }
 
@@ -63,7 +63,7 @@ func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 	add("cpu", nil, nil)
 	if l.CPUs > 0 {
 		quota := strconv.Itoa(max(minCPUQuota, int(l.CPUs*cpuPeriod)))
-		// Version 1 refuses a quota above the parent's, and then the parent's applies.
+		// Cgroup version 1 refuses a quota above the parent's. The parent's lower quota then applies, so EINVAL is ignored.
 		add("cpu", []setting{{"cpu.cfs_quota_us", quota, unix.EINVAL}},
 			[]setting{{"cpu.max", fmt.Sprint(quota, " ", cpuPeriod), nil}})
 	}
@@ -82,7 +82,7 @@ func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 
 func newCgroupName() string { return cgroupPrefix + strings.ToLower(rand.Text()[:16]) }
 
-// below returns the sandbox's cgroup below parent, and adds one to the plan if it has none there.
+// below returns the sandbox's cgroup below parent. If the plan has no cgroup there, below adds one.
 func (p cgroupPlan) below(parent string) string {
 	for dir := range p {
 		if filepath.Dir(dir) == parent {
@@ -110,9 +110,9 @@ func (p cgroupPlan) create() error {
 	return nil
 }
 
-// DefaultMemory is the memory limit of a sandbox whose profile sets none: half of the host's memory, or more if the sandbox
-// must hold that many bytes of files. With no limit, one sandbox could evict the agent's pages and get its neighbours'
-// processes killed.
+// DefaultMemory is the memory limit of a sandbox whose profile sets none: half of the host's memory, or more if the sandbox must
+// hold more than that in files, whose size in bytes is given. With no limit, one sandbox could evict the agent's pages and get its
+// neighbours' processes killed.
 func DefaultMemory(files int64) int64 {
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host) // It fails only for a bad address.

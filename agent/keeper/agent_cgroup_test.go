@@ -10,7 +10,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// tree makes a folder with the given files, to stand in for a cgroup file system.
+// tree makes a folder with the given files, as a fake cgroup file system.
 func tree(t *testing.T, files map[string]string) string {
 	t.Helper()
 	top := t.TempDir()

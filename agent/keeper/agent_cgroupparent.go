@@ -15,20 +15,20 @@ import (
 
 var controllers = []string{"cpu", "memory", "pids"}
 
-// freezer is the key in hostCgroups for version 2 itself, in which every cgroup can be frozen without any controller.
+// freezer is the key in hostCgroups for the cgroup version 2 hierarchy, in which any cgroup can be frozen without a controller.
 const freezer = "freezer"
 
 // cgroupEnv is the variable that names a version 2 cgroup for keepers and sandboxes, separate from the agent's. They can't stay
 // in the agent's own cgroup: systemd restarts the agent there, and a cgroup whose children have limits may hold no process.
 const cgroupEnv = "HOLDCO_CGROUP"
 
-// keepersLeaf is the child of that cgroup that holds the keepers, and the process that keeps the systemd unit alive.
+// keepersLeaf is the child of the cgroup in cgroupEnv that holds the keepers, and the process that keeps the systemd unit alive.
 const keepersLeaf = "keepers"
 
 // cgroupParent is the cgroup below which sandboxes' cgroups are made, for one controller.
 type cgroupParent struct {
 	dir     string
-	unified bool // version 2
+	unified bool // set for cgroup version 2
 }
 
 // hostCgroups maps each controller that this process can use to the parent of sandboxes' cgroups.
@@ -102,7 +102,7 @@ func findParents(mounts []*mountinfo.Info, membership string) map[string]cgroupP
 	return parents
 }
 
-// locate returns the folder at which a cgroup is mounted, or "". For version 2, controller is "".
+// locate returns the folder at which a cgroup is mounted, or "". For cgroup version 2, controller is "".
 func locate(mounts []*mountinfo.Info, controller, cgroup string) string {
 	for _, m := range slices.Backward(mounts) {
 		if controller == "" && m.FSType != "cgroup2" || controller != "" && !slices.Contains(strings.Split(m.VFSOptions, ","), controller) {
@@ -115,9 +115,9 @@ func locate(mounts []*mountinfo.Info, controller, cgroup string) string {
 	return ""
 }
 
-// unifiedParent picks the parent in version 2, where only the root cgroup may have both processes and children with limits.
-// If this process is alone in its cgroup, it moves into a leaf and uses that cgroup. If it shares the cgroup, as with a
-// shell or with the keepers of an earlier run, it uses the cgroup above.
+// unifiedParent picks the parent of sandboxes' cgroups under cgroup version 2, where only the root cgroup may have both processes
+// and children with limits. If this process is alone in its cgroup, it moves into a child and uses its old cgroup. If it shares
+// the cgroup, as with a shell or with the keepers of an earlier run, it uses the cgroup above.
 func unifiedParent(own string) string {
 	self := strconv.Itoa(os.Getpid())
 	if _, err := os.Stat(filepath.Join(own, "cgroup.type")); err != nil { // Only the root cgroup lacks this file.

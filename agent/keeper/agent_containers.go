@@ -28,7 +28,7 @@ const (
 // processes that it has frozen can't be killed.
 var containerControllers = []string{"cpu", "cpuacct", "cpuset", "devices", "memory", "pids"}
 
-// CheckContainers says why no jail on this host could run containers, or returns nil.
+// CheckContainers returns an error that says why this host can't run containers in a jail, or nil if it can.
 func CheckContainers() error {
 	o, err := chooseOwner()
 	if err == nil {
@@ -108,7 +108,7 @@ func (cfg *config) delegate() (dirs []string, err error) {
 		}
 		dirs = append(dirs, inner)
 		if outer == cfg.Freezer && !slices.Contains(cfg.Hierarchies, "") {
-			continue // This cgroup is only used to pause the jail.
+			continue // This cgroup is used only to pause the jail.
 		}
 		enableControllers(outer)
 		// A new version 1 cpuset has no CPUs and no memory nodes, and accepts no process until it is given some.

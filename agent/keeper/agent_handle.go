@@ -79,7 +79,7 @@ func openHandle(dir string, keeper identity) (*Handle, error) {
 	return h, nil
 }
 
-// Base gives a driver that embeds it the Adopt and Destroy of driver.Driver.
+// Base provides the Adopt and Destroy methods of driver.Driver, for drivers to embed.
 type Base struct{}
 
 // Adopt implements driver.Driver.
@@ -228,7 +228,7 @@ func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 // MemoryKills counts the sandbox's processes that the host's kernel has killed because the sandbox or the host was out of
 // memory. If the sandbox has no memory cgroup, it counts such kills on the whole host.
 func (h *Handle) MemoryKills() int64 {
-	s, _ := loadState(h.dir) // It was read without error when the handle was made.
+	s, _ := loadState(h.dir) // The same file was read without error when the handle was made.
 	if kills, counted := cgroupMemoryKills(s.Cgroups); counted {
 		return kills
 	}

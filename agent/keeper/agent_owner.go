@@ -25,7 +25,7 @@ const (
 type owner struct {
 	// UID and GID are the jail's user and group, as numbered in the keeper's user namespace.
 	UID, GID int
-	// Drawn says that the ids were picked for this sandbox, and are not the caller's own.
+	// Drawn is set if the ids were picked at random for this sandbox, and are not those of the agent's own user.
 	Drawn bool
 	// Spare is a second user and group id, for the jail's root. It is zero if there is none.
 	Spare int
@@ -33,7 +33,7 @@ type owner struct {
 	keeperUIDs, keeperGIDs []syscall.SysProcIDMap
 }
 
-// HasSuperuser reports whether this process has a second user to give a jail, as only root does.
+// HasSuperuser reports whether this process can give a jail a second user, to be its root. Only a process run by root can.
 func HasSuperuser() bool {
 	o, err := chooseOwner()
 	return err == nil && o.Spare != 0
@@ -82,7 +82,7 @@ func pickOwner(uid, gid int, hostRoot bool, uids, gids []syscall.SysProcIDMap) (
 	}, nil
 }
 
-// sameIDs maps each id of a uid_map or gid_map to itself.
+// sameIDs parses a uid_map or gid_map, and returns mappings that map each of its ids to itself.
 func sameIDs(table string) []syscall.SysProcIDMap {
 	var ranges []syscall.SysProcIDMap
 	for line := range strings.Lines(table) {
@@ -100,9 +100,9 @@ func (o owner) maps(first, count int) bool {
 	return slices.ContainsFunc(o.keeperUIDs, covers) && slices.ContainsFunc(o.keeperGIDs, covers)
 }
 
-// copyDevices makes a device node for the jail's user for each device that not everyone may open, and leaves the host's
-// nodes as they are. The nodes are in a detached tmpfs, since the file system of Dir may be mounted nodev, and a keeper
-// can't mount one that allows devices. It returns that folder, or nil if no copy is needed.
+// copyDevices makes a copy, owned by the jail's user, of each device node that not everyone may open. The host's nodes are not
+// changed. The copies are in a detached tmpfs, since the file system of Dir may be mounted nodev, and a keeper can't mount a file
+// system that allows devices. It returns the tmpfs, or nil if no copy is needed.
 func (cfg *config) copyDevices() (*os.File, error) {
 	if !cfg.Owner.Drawn {
 		return nil, nil

@@ -11,7 +11,7 @@ func TestPickOwner(t *testing.T) {
 	}
 	const everyone = "0 0 4294967295\n"
 	for range 100 {
-		// Users are odd and their roots even, so one sandbox's user is never another's root.
+		// A sandbox's user gets an odd id and its root an even id, so one sandbox's user is never another sandbox's root.
 		o, err := pick(0, true, everyone)
 		if err != nil || !o.Drawn || o.UID%2 != 1 || o.Spare != o.UID-1 || o.Spare < firstRandomID || o.UID >= firstRandomID+randomIDCount {
 			t.Fatalf("the host's root got %+v and %v", o, err)

@@ -18,7 +18,7 @@ import (
 	"holdco/internal/pipe"
 )
 
-// Start starts a keeper, and returns once the jailed program has started. The sandbox outlives ctx and, unless it is tied,
+// Start starts a keeper, and returns once the jailed program has started. The sandbox outlives ctx and, unless Spec.Tied is set,
 // this process. If Start fails it removes Dir, unless another sandbox is there.
 func Start(ctx context.Context, s Spec) (*Handle, error) {
 	dir, err := filepath.Abs(s.Dir)

@@ -104,7 +104,7 @@ func removeAll(dir string) error {
 	}
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // RemoveAll below reports any folder that is still closed.
+			_ = os.Chmod(path, 0o700) // RemoveAll below reports any folder that is still unreadable.
 		}
 		return nil
 	})
@@ -199,7 +199,7 @@ func readLog(dir string) string {
 	return readEnd(path+".old", path)
 }
 
-// readEnd returns the end of the files that exist, joined, as plain text.
+// readEnd concatenates those of the files that exist, and returns the end of the result as plain text.
 func readEnd(paths ...string) string {
 	var all []byte
 	for _, path := range paths {

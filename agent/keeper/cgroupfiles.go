@@ -63,7 +63,7 @@ func writeControl(dir, file, value string) error {
 	return errors.Join(err, f.Close())
 }
 
-// removeCgroup removes a cgroup and any that a jail made below it.
+// removeCgroup removes a cgroup, and any cgroups that a jail made below it.
 func removeCgroup(dir string) error {
 	entries, _ := os.ReadDir(dir) // Rmdir reports any problem.
 	for _, e := range entries {

@@ -19,8 +19,8 @@ import (
 
 const maxOpenFiles = 16384
 
-// JailMain is the jail's first process. It locks itself down, and then execs the jailed program. It reports a failure to
-// the keeper.
+// JailMain is the jail's first process. It drops its privileges, and then execs the jailed program. It reports a failure to the
+// keeper.
 func JailMain([]string) int {
 	// Capabilities, seccomp filters, and cgroup and mount namespaces belong to a thread, so this thread must be the one
 	// that execs.
@@ -146,7 +146,7 @@ func mountProc(dir string, whole bool) error {
 	if err != nil {
 		return err
 	}
-	// Make one empty file and one empty folder, and bind those over the rest. A bind mount keeps the flags of its source.
+	// Make one empty file and one empty folder, and bind them over the other hidden entries. A bind mount keeps its source's flags.
 	covers := map[bool]string{}
 	for _, e := range entries {
 		if slices.Contains(procShown, e.Name()) {
@@ -244,8 +244,8 @@ func (cfg *config) joinCgroups() error {
 	return nil
 }
 
-// lowerPriority makes the jail lose to the agent and the keeper when memory or CPU is short. Errors are ignored, since the
-// jail also works without that.
+// lowerPriority gives the jail a lower claim to memory and CPU than the agent and the keeper. Errors are ignored, since the jail
+// also works at the normal priority.
 func (cfg *config) lowerPriority() error {
 	const path = "/proc/self/oom_score_adj"
 	if inherited, _ := strconv.Atoi(strings.Join(readWords(filepath.Split(path)), "")); inherited < channel.InitOOMScore {

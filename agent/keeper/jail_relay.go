@@ -12,13 +12,13 @@ import (
 	"holdco/internal/pipe"
 )
 
-// RelayCommand is the command of holdco-guest that runs RelayMain. Its first argument is "0" or "3": the descriptor on
-// which the program expects the trunk. The program and its arguments follow.
+// RelayCommand is the command of holdco-guest that runs RelayMain. Its first argument is "0" or "3": the descriptor on which the
+// program expects the one stream that carries all channels. The program and its arguments follow.
 const RelayCommand = "relay"
 
 // RelayMain is the jailed program for QEMU and gVisor, whose guests have only one stream to the outside. It starts the real
-// program, and carries each channel over that stream as a trunk (see channel.Carry). The agent can't hold the stream
-// itself, because the guest could not tell where one agent's bytes ended and the next one's began.
+// program, and multiplexes the channels over that stream (see channel.Carry). The agent can't hold the stream itself, because
+// after a restart the guest could not tell where the old agent's bytes ended and the new agent's began.
 func RelayMain(args []string) int {
 	fmt.Fprintln(os.Stderr, relay(args))
 	return 1

@@ -19,7 +19,7 @@ const (
 	JailCommand = "jail"
 )
 
-// Descriptors that the jailed program is given, if its Spec has Init.
+// Descriptors that the jailed program is given, if Spec.Init is set.
 const (
 	// ChannelFD listens on ChannelSocket.
 	ChannelFD = 3
@@ -53,8 +53,8 @@ type Spec struct {
 	Init bool
 	// Channel gives the program ChannelFD alone.
 	Channel bool
-	// Superuser adds user 0 to the jail and gives the program RootCaps, if HasSuperuser. On the host, user 0 is a second
-	// random user.
+	// Superuser adds user 0 to the jail and gives the program RootCaps. It works only if HasSuperuser returns true. On the host, user
+	// 0 is a second random user.
 	Superuser bool
 	// Caps are further capabilities for the program, which it may pass on.
 	Caps []uintptr
@@ -64,7 +64,7 @@ type Spec struct {
 	// Containers gives a Nested jail 65,536 users, cgroups of its own below its limits, and a read-only /sys, which Root
 	// must list as a Folder. Such a jail can make no user namespace. CheckContainers says whether the host supports this.
 	Containers bool
-	// Nice runs the whole jail at the nice value of a command. It is for gVisor, whose commands the host can't tell apart.
+	// Nice runs the whole jail at channel.CommandNice. It is for gVisor, where the host can't tell commands from init.
 	Nice bool
 	// Seccomp is an optional filter for the program. A VMM usually installs its own.
 	Seccomp []unix.SockFilter
@@ -80,9 +80,9 @@ type Spec struct {
 // Limits bounds a jail. Zero asks for no limit, and CPUs and Memory are ignored unless Enforces lists them.
 type Limits struct {
 	CPUs float64
-	// Memory and Scratch are in bytes. All Scratch entries share the second limit, and what they hold counts as memory.
+	// Memory and Scratch are in bytes. All entries of the kind Scratch share the Scratch limit, and their files count as memory.
 	Memory, Scratch int64
-	// Pids counts threads too.
+	// Pids limits the number of processes and threads together.
 	Pids int64
 	// FileSize is the most bytes that the program can write to one file.
 	FileSize int64
@@ -113,7 +113,7 @@ const (
 	Link
 	// Scratch is a writable folder in memory.
 	Scratch
-	// Hidden covers a folder of an earlier Bind with an empty one.
+	// Hidden covers a folder inside an earlier Bind with an empty folder.
 	Hidden
 	// Proc is the jail's own /proc, without the files that describe or control the host's kernel.
 	Proc
@@ -156,9 +156,9 @@ type config struct {
 	// Joined lists the cgroups that the jail starts in. Hierarchies lists the cgroup hierarchies that a jail with
 	// Containers mounts.
 	Joined, Hierarchies []string
-	// TaskLists is how many "tasks" files of version 1 cgroups the jail inherits, from tasksFD on.
+	// TaskLists is how many "tasks" files of version 1 cgroups the jail inherits, as descriptors numbered from tasksFD.
 	TaskLists int
-	// Copied maps a Device's Source to the name of its copy in the folder devicesFD.
+	// Copied maps a Device's Source to the name of its copy in the folder that is open as devicesFD.
 	Copied map[string]string
 }
 

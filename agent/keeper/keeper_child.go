@@ -171,7 +171,7 @@ const cannotJoin = "putting the sandbox under its limits"
 const (
 	// logHalf is the size of each of the log's two files.
 	logHalf = 64 << 10
-	// logPause is a wait after each full file, so that a flood of output costs the host little and slows only the program.
+	// logPause is a wait after each log file fills, so that a flood of output costs the host little and slows only the program.
 	logPause = 50 * time.Millisecond
 )
 
@@ -179,7 +179,7 @@ const (
 // that the program can still run.
 func keepLog(path string, from io.Reader) {
 	for {
-		f, _ := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // If this fails, so do the nil file's methods.
+		f, _ := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // On failure f is nil, and its methods return errors.
 		n, _ := io.CopyN(bestEffort{f}, from, logHalf)
 		f.Close()
 		if n < logHalf {

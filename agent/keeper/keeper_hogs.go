@@ -15,8 +15,8 @@ import (
 	"holdco/internal/channel"
 )
 
-// This file limits a sandbox's CPU and memory on a host that lacks the cgroups for that. It acts only while the host is
-// short of them.
+// This file limits a sandbox's CPU and memory on a host that lacks the cgroups to do so. It acts only while the host is short of
+// CPU or memory.
 
 const (
 	hogCheckInterval = time.Second
@@ -51,8 +51,8 @@ func makeIdle(thread int) {
 	_ = unix.SchedSetAttr(thread, &unix.SchedAttr{Policy: unix.SCHED_IDLE, Nice: leastPriority}, 0)
 }
 
-// slowBusyCommands calls slow for every thread of every command, if more than busy of those threads are runnable. It starts
-// as soon as it has counted that many, since until then the keeper competes with all of them for the CPU.
+// slowBusyCommands calls slow for every thread of every command, if more than busy of those threads are runnable. It calls slow as
+// soon as the count passes busy, without finishing the scan first, since the keeper competes with those threads for the CPU.
 func slowBusyCommands(proc fs.FS, busy int, slow func(thread int)) {
 	load, _ := fs.ReadFile(proc, "loadavg")
 	if running, _, _ := strings.Cut(field(load, 3), "/"); number(running) <= int64(busy) {

@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,7 +21,7 @@ import (
 	"holdco/netguard/capture"
 )
 
-// freeMemoryDelay is when a keeper returns the memory of its start to the system. Any sooner would slow the jail's start.
+// freeMemoryDelay is how long a keeper waits before it frees the memory used in starting. Doing so sooner would slow the start.
 const freeMemoryDelay = 2 * time.Second
 
 // Main is the keeper's process. It exits when the jailed program does, and writes the cause to standard error.
@@ -55,10 +54,10 @@ func Main([]string) int {
 	select {
 	case err = <-ended:
 		if kills, _ := cgroupMemoryKills(cfg.Cgroups); j.exited || kills > 0 {
-			_ = os.WriteFile(filepath.Join(cfg.Dir, insideFile), nil, 0o600) // If this fails, the agent treats the cause as unknown.
+			_ = os.WriteFile(filepath.Join(cfg.Dir, insideFile), nil, 0o600) // On failure the cause counts as unknown.
 		}
 	case <-untied:
-		_ = unix.Kill(j.pid, unix.SIGKILL) // It may have just ended, but nothing here can reuse its pid.
+		_ = unix.Kill(j.pid, unix.SIGKILL) // If the jail has just ended, its pid can't have been reused.
 		<-ended
 		err = errors.Join(unix.Unmount(filepath.Join(cfg.Dir, stageDir), unix.MNT_DETACH),
 			removeCgroups(context.Background(), cfg.Cgroups), removeAll(cfg.Dir))
@@ -87,7 +86,7 @@ func (cfg *config) buildSandbox() (*jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The jail's Go runtime starts in parallel with this. The jail copies the mounts only once it is released.
+	// The jail's process is starting up meanwhile. It copies these mounts only after jail.release is called.
 	if err := cfg.populateRoot(); err != nil {
 		return nil, err
 	}
@@ -112,7 +111,7 @@ func (cfg *config) buildSandbox() (*jail, error) {
 	})
 }
 
-// descriptor returns a socket's number. That is safe only because the socket is never closed.
+// descriptor returns a socket's file descriptor. Keeping the number is safe only because the socket is never closed.
 func descriptor(c syscall.Conn) int {
 	number := -1
 	_ = pipe.Control(c, func(fd int) error { number = fd; return nil })
@@ -153,72 +152,4 @@ func (cfg *config) listen(name string) (*net.UnixListener, error) {
 	}
 	l.SetUnlinkOnClose(false)
 	return l, nil
-}
-
-// The protocol of pauseSocket: the agent sends askPause or askResume, and the keeper answers with done or with an error's text.
-const (
-	askPause  = 'P'
-	askResume = 'R'
-	done      = "done"
-)
-
-// pauseTimeout bounds the wait for processes that are in a system call. Such a process stops before it runs any more of its
-// own code.
-const pauseTimeout = 2 * time.Second
-
-// pauseHandler returns the function that answers one request on pauseSocket.
-func (cfg *config) pauseHandler() func(*net.UnixConn) {
-	paused := false
-	return func(conn *net.UnixConn) {
-		what := make([]byte, 1)
-		_ = conn.SetDeadline(time.Now().Add(time.Minute)) // never fails on an open socket
-		_, err := conn.Read(what)
-		if pause := what[0] == askPause; err == nil && (paused || pause) {
-			if err = cfg.freeze(pause); err == nil {
-				paused = pause
-			}
-		}
-		answer := done
-		if err != nil {
-			answer = err.Error()
-		}
-		_, _ = io.WriteString(conn, answer) // If this fails, the agent sees the connection close.
-	}
-}
-
-// freeze pauses or resumes the sandbox. It prefers the version 2 cgroup freezer, which no process can see or undo, and falls back
-// to signals. It avoids the version 1 freezer, whose processes can't be killed, so a paused sandbox would outlast its keeper.
-func (cfg *config) freeze(on bool) error {
-	var err error
-	settled := allStopped
-	switch {
-	case cfg.Freezer != "":
-		err = writeControl(cfg.Freezer, "cgroup.freeze", map[bool]string{false: "0", true: "1"}[on])
-		settled = func() bool {
-			events, _ := os.ReadFile(filepath.Join(cfg.Freezer, "cgroup.events")) // If this fails, pauseTimeout ends the wait.
-			return bytes.Contains(events, []byte("frozen 1"))
-		}
-	// For process 1 of a PID namespace, the pid -1 means every other process in the namespace.
-	case on:
-		err = unix.Kill(-1, unix.SIGSTOP)
-	default:
-		err = unix.Kill(-1, unix.SIGCONT)
-	}
-	for began := time.Now(); on && err == nil && !settled() && time.Since(began) < pauseTimeout; {
-		time.Sleep(2 * time.Millisecond)
-	}
-	return err
-}
-
-// allStopped reports whether no thread of the sandbox is running or sleeping.
-func allStopped() bool {
-	proc := os.DirFS("/proc")
-	for _, pid := range numbered(proc, ".") {
-		for _, thread := range numbered(proc, pid+"/task") {
-			if state := field(statOf(proc, pid+"/task/"+thread), statState); state == "R" || state == "S" {
-				return false
-			}
-		}
-	}
-	return true
 }

@@ -36,7 +36,7 @@ func (cfg *config) makeStage() (*os.File, error) {
 	if err := unix.Mount("stage", dir, "tmpfs", noSuidNoDev, "mode=755"); err != nil {
 		return nil, fmt.Errorf("%s: %w", cannotMount, err)
 	}
-	// Mount our own /proc, since the host's lists our child under another pid.
+	// Mount a /proc for the keeper's PID namespace, since the host's /proc lists the jail under another pid.
 	if err := unix.Mount("proc", "/proc", "proc", noSuidNoDev|unix.MS_NOEXEC, ""); err != nil {
 		return nil, fmt.Errorf("%s: %w", cannotProc, err)
 	}
@@ -178,7 +178,7 @@ func (cfg *config) bind(e Entry, target string) error {
 	return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &attr))
 }
 
-// openCopy copies a program that only its owner may run into the stage, so that the jail's user can run it.
+// openCopy copies a program that only its owner may run into the keeper's working folder, so that the jail's user can run it.
 func openCopy(path string) (string, error) {
 	from, err := os.Open(path)
 	if err != nil {
@@ -212,8 +212,8 @@ func makeReadOnly(mount string) error {
 	return unix.MountSetattr(unix.AT_FDCWD, mount, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
-// mountView mounts a View as an overlay with no writable layer. A read-only bind mount would not do, since a program can
-// still connect to a socket or write to a pipe through one.
+// mountView mounts a View as an overlay with no writable layer. A read-only bind mount is not enough, since it still lets a
+// program connect to a socket or write to a pipe in the folder.
 func (cfg *config) mountView(e Entry, target, name string) error {
 	// A read-only overlay needs two layers. The empty top layer also gives the mount point its owner and mode.
 	empty := "empty-" + name

@@ -25,11 +25,11 @@ const (
 
 // Sockets is where a sandbox's traffic arrives.
 type Sockets struct {
-	// TCP gets every connection, those to port 53 too. SO_ORIGINAL_DST says where each was going.
+	// TCP gets every TCP connection, including those to port 53. SO_ORIGINAL_DST gives the address that each was meant for.
 	TCP *net.TCPListener
 	// DNS gets every datagram to port 53.
 	DNS *net.UDPConn
-	// Rejects gets a copy of everything else.
+	// Rejects gets a copy of every other packet.
 	Rejects *Rejects
 }
 
@@ -47,7 +47,7 @@ func requireEmpty() error {
 	return nil
 }
 
-// capture makes the named link the sandbox's gateway.
+// capture makes the named network interface the sandbox's gateway, and returns the sockets at which its traffic arrives.
 func capture(name string) (*Sockets, error) {
 	// If this fails, the kernel has no IPv6; and nothing here listens on IPv6 anyway.
 	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+name+"/disable_ipv6", []byte("1"), 0)

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	snapLength = 256 // bytes read of a packet
-	// A flood is read no faster than this. The kernel discards the rest, and counts it.
+	snapLength = 256 // how many bytes of each packet are read
+	// packetsPerSecond limits how fast rejected packets are read. The kernel discards the excess, and counts it.
 	packetsPerSecond = 2000
 )
 
@@ -31,13 +31,13 @@ const (
 // Closing it ends Serve.
 type Rejects struct{ *os.File }
 
-// Abandon is a faster Close. Closing the last descriptor of a packet socket blocks for several kernel ticks. Abandon avoids that
-// by sending the descriptor in a message to a Unix socket that only the same message refers to, which the kernel garbage-collects
-// later.
+// Abandon is a faster Close. Closing the last descriptor of a packet socket blocks for several kernel ticks. So Abandon sends the
+// descriptor into a Unix socket, along with that socket's own receiving end, and closes both ends. The kernel garbage-collects the
+// resulting cycle later, in the background.
 func (r *Rejects) Abandon() {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
-		defer unix.Close(ends[0]) // closed last, because this starts the garbage collection
+		defer unix.Close(ends[0]) // This is closed last, since it starts the kernel's garbage collection.
 		defer unix.Close(ends[1])
 		_ = unix.Sendmsg(ends[0], []byte{0}, unix.UnixRights(int(r.Fd()), ends[1]), nil, 0) // if this fails, Close only takes longer
 	}
@@ -51,7 +51,7 @@ var rejectedOnly = []bpf.Instruction{
 	bpf.JumpIf{Val: unix.ETH_P_IPV6, SkipTrue: 9},
 	bpf.JumpIf{Val: unix.ETH_P_IP, SkipFalse: 9},
 	bpf.LoadAbsolute{Off: 6, Size: 2},
-	bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: 0x1fff, SkipTrue: 7}, // a later fragment
+	bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: 0x1fff, SkipTrue: 7}, // a fragment other than the first
 	bpf.LoadAbsolute{Off: 9, Size: 1},
 	bpf.JumpIf{Val: unix.IPPROTO_TCP, SkipTrue: 5},
 	bpf.JumpIf{Val: unix.IPPROTO_UDP, SkipFalse: 3},
@@ -84,17 +84,17 @@ func listenForRejects(linkIndex int) (*Rejects, error) {
 	return &Rejects{os.NewFile(uintptr(fd), "rejects")}, nil
 }
 
-// Witness is told of rejected packets. netguard.Link implements it.
-type Witness interface {
-	// Rejected takes one packet. The port is 0 for a protocol that has none.
+// Observer is notified of rejected packets. netguard.Link implements it.
+type Observer interface {
+	// Rejected is called for each packet. The port is 0 for a protocol that has none.
 	Rejected(protocol string, to netip.AddrPort)
-	// Missed takes the number of packets that came too fast to be read.
+	// Missed is called with the number of packets that came too fast to be read.
 	Missed(packets int)
 }
 
 // Serve reports each rejected packet to w until Close. It also answers IPv6 packets with an ICMP error, so that their senders
 // fail at once; the kernel doesn't, because IPv6 is off in this namespace.
-func (r *Rejects) Serve(w Witness) {
+func (r *Rejects) Serve(w Observer) {
 	raw, err := r.SyscallConn()
 	pace, buffer := rate.NewLimiter(packetsPerSecond, packetsPerSecond), make([]byte, snapLength)
 	for err == nil {
@@ -102,11 +102,11 @@ func (r *Rejects) Serve(w Witness) {
 		var missed uint32
 		err = raw.Read(func(fd uintptr) bool {
 			n, from, err := unix.Recvfrom(int(fd), buffer, 0)
-			if err != nil { // An error other than EAGAIN reports a change of the link, and is returned only once.
+			if err != nil { // Any error but EAGAIN means that the interface changed state, and occurs only once.
 				return !errors.Is(err, unix.EAGAIN)
 			}
 			if p = readPacket(buffer[:n]); p.refusal != nil {
-				_ = unix.Sendto(int(fd), p.refusal, 0, from) // if it is lost, the sender tries again
+				_ = unix.Sendto(int(fd), p.refusal, 0, from) // If the refusal is lost, the sender tries again.
 			}
 			if stats, err := unix.GetsockoptTpacketStats(int(fd), unix.SOL_PACKET, unix.PACKET_STATISTICS); err == nil {
 				missed = stats.Drops

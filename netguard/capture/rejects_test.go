@@ -24,7 +24,7 @@ func build(protocol byte, to string, words ...uint16) (b []byte) {
 	return b
 }
 
-// classify runs the socket filter on a packet, and describes what readPacket makes of it if it passes.
+// classify runs the socket filter on a packet. If the packet passes, classify returns readPacket's result as text.
 func classify(t *testing.T, b []byte) string {
 	program := slices.Clone(rejectedOnly)
 	program[0] = bpf.LoadConstant{Val: map[byte]uint32{4: unix.ETH_P_IP, 6: unix.ETH_P_IPV6, 0: unix.ETH_P_ARP}[b[0]>>4]}

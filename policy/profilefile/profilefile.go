@@ -1,5 +1,5 @@
-// Package profilefile reads sandbox profiles from YAML files, in the holdco command on a user's machine. It is apart from
-// package policy, which does no I/O.
+// Package profilefile reads sandbox profiles from YAML files, in the holdco command on a user's machine. It is separate from
+// package policy because policy does no I/O.
 package profilefile
 
 import (
@@ -88,12 +88,12 @@ func (in *profileFile) profile() *api.Profile {
 
 const (
 	maxProfileFiles = 64
-	// maxFilesWeight limits the total yamlfile weight of the profiles that one command reads. It leaves room for as many rules as a policy may have.
+	// maxFilesWeight limits the total size, by yamlfile's measure, of the profiles that one command reads. The largest policy fits.
 	maxFilesWeight = 16 << 20
 )
 
-// Load reads and checks a profile, along with the profiles that it extends. The rules of those bases follow its own, and
-// the bases fill in the settings that it omits. A setting that no file gives stays zero. Errors are *yamlfile.Error.
+// Load reads and checks a profile, along with its bases, which are the profiles that it extends. The bases' rules follow its own,
+// and the bases fill in the settings that it omits. A setting that no file gives stays zero. Errors are *yamlfile.Error.
 func Load(path string) (*api.Profile, error) {
 	l := loader{files: &Files{}}
 	top, err := l.files.read(path)
@@ -127,12 +127,12 @@ func Load(path string) (*api.Profile, error) {
 // Files caches profile files, so that each is read once however many others extend it. The zero value is ready to use.
 type Files struct {
 	all []*loaded
-	// weight is the total weight of the files in all.
+	// weight is the total size of the cached files, for maxFilesWeight.
 	weight int
 }
 
-// RulesOf returns the rules of the profiles at paths, which the file from (such as a firm's file) lists under key. The caller
-// must not modify the rules.
+// RulesOf returns the rules of the profiles at paths. from is the file that lists those paths under key, such as a firm's file.
+// The caller must not modify the rules.
 func (files *Files) RulesOf(from *yamlfile.File, key string, paths []string) ([]*api.Rule, error) {
 	l := loader{files: files}
 	if err := l.addBases(from, key, paths); err != nil {

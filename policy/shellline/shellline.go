@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxLine is the longest line, in bytes.
+	// maxLine limits the length of a command line, in bytes.
 	maxLine = 1 << 20
 	// maxDepth limits how deeply command lines may be nested, as with sh -c.
 	maxDepth = 8

@@ -23,8 +23,8 @@ var builtins = []string{
 	"true", "type", "ulimit", "umask", "unalias", "unset", "wait",
 }
 
-// unwrap tries each word as the start of the command, since every wrapper has options of its own, and
-// mistaking an option's value for the program would hide the real one.
+// unwrap finds the command that a wrapper such as sudo runs. It tries each word as the start of that command, since every wrapper
+// has its own options, and mistaking an option's value for the program would hide the real program.
 func (r *reader) unwrap(words []string, input string) {
 	wrapper, first := path.Base(words[0]), true
 	for i := 1; i < len(words) && r.err == nil; i++ {

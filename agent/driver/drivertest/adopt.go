@@ -59,7 +59,7 @@ func killAgent(t *testing.T, b *Bench, tied bool) (dir string) {
 	must(t, errors.Join(inErr, outErr, agent.Start()))
 	defer func() {
 		_ = syscall.Kill(-agent.Process.Pid, syscall.SIGKILL)
-		_ = agent.Wait() // reports the kill
+		_ = agent.Wait() // The error only says that the process was killed.
 	}()
 	var said []string
 	for lines := bufio.NewScanner(out); lines.Scan(); said = append(said, lines.Text()) {

@@ -47,7 +47,7 @@ func streams(t *testing.T, sb *Sandbox) {
 	}
 	silent, _ := io.Pipe()
 	defer silent.Close()
-	sb.exits(t, channel.Command{Args: []string{"true"}, Stdin: silent}, 0, "") // It must not wait for input that it never reads.
+	sb.exits(t, channel.Command{Args: []string{"true"}, Stdin: silent}, 0, "") // The run must end although its input stays open.
 }
 
 func identity(t *testing.T, sb *Sandbox) {
@@ -74,12 +74,12 @@ func normalUser(t *testing.T, sb *Sandbox) {
 	for _, path := range []string{"/a", "/usr/a", "/etc/hosts", channel.GuestBinary, "/run/holdco/bin/a"} {
 		sb.Refuses(t, "touch "+path, path)
 	}
-	sb.Refuses(t, "cat "+sb.initsPrivate(), sb.initsPrivate()+": permission denied")
+	sb.Refuses(t, "cat "+sb.privateFileOfInit(), sb.privateFileOfInit()+": permission denied")
 	sb.Expect(t, "command -v office", "/run/holdco/bin/office")
 }
 
-// initsPrivate returns a file of init's that commands must not read. gVisor lets anyone read a process's environ.
-func (sb *Sandbox) initsPrivate() string {
+// privateFileOfInit returns a /proc file of init that commands must not be able to read. gVisor lets anyone read environ.
+func (sb *Sandbox) privateFileOfInit() string {
 	if sb.subject.OwnKernel {
 		return "/proc/1/mem"
 	}
@@ -145,7 +145,7 @@ func lostChannel(t *testing.T, sb *Sandbox) {
 
 func initOutlastsSignals(t *testing.T, sb *Sandbox) {
 	sb.Sh(t, "for s in HUP INT QUIT ABRT SEGV PIPE TERM STOP KILL; do kill -$s 1; done; kill -KILL -1; true")
-	if sb.subject.OwnKernel { // gVisor's /proc doesn't list signals.
+	if sb.subject.OwnKernel { // gVisor's /proc doesn't list signal masks.
 		sb.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
 		return
 	}
@@ -159,7 +159,7 @@ func git(t *testing.T, sb *Sandbox) {
 		git -C ../origin log --format=%s next`, "first")
 }
 
-// refusesRoot checks that a command which asks for root does not run at all, and that the error has the fix.
+// refusesRoot checks that a command which asks for root does not run at all, and that the error contains the advice in fix.
 func (sb *Sandbox) refusesRoot(t *testing.T, fix string) {
 	t.Helper()
 	cmd := shell("touch /workspace/ran")

@@ -24,7 +24,7 @@ import (
 // Subject is a driver to be tested.
 type Subject struct {
 	New func(driver.Config) driver.Driver
-	// Image is nil for the host's own programs. It needs sh, coreutils and git.
+	// Image must have sh, coreutils and git. If it is nil, sandboxes run the host's own programs.
 	Image *driver.Image
 	// OwnKernel is set for gVisor, whose kernel counts against the sandbox's memory limit and dies on reaching it.
 	OwnKernel bool
@@ -103,8 +103,8 @@ var lifecycleCases = []testCase[*Bench]{
 	{"Tied", tied},
 }
 
-// enforcementCases have the names that api.Driver.Enforces uses. The case of a limit takes only a few times that limit, so
-// that a driver that fails to enforce it does the host no harm.
+// enforcementCases are named after the entries of api.Driver.Enforces. A case that tests a limit tries to use only a few times
+// that limit, so the host is not harmed if the driver fails to enforce it.
 var enforcementCases = []testCase[*Bench]{
 	{"disk", diskLimit},
 	{"memory", memoryLimit},
@@ -120,7 +120,7 @@ type testCase[T any] struct {
 	run  func(*testing.T, T)
 }
 
-// Bench starts sandboxes for the suite, and for a driver's own tests.
+// Bench is a test fixture that starts sandboxes with one driver, for the suite and for that driver's own tests.
 type Bench struct {
 	Driver driver.Driver
 	Config driver.Config

@@ -169,7 +169,7 @@ func execRules(t *testing.T, b *Bench) {
 		if err := errors.Join(sb.Client.WriteFile(ctx, "note", 0o644, strings.NewReader("kept")), sb.Client.ReadFile(ctx, "note", 9, &got)); err != nil || got.String() != "kept" {
 			t.Errorf("moving a file gave %q and %v", &got, err)
 		}
-		sb.exits(t, channel.Command{Args: []string{channel.GuestBinary, channel.ReadCommand, "note"}}, 126, "") // The same helper, run as a command.
+		sb.exits(t, channel.Command{Args: []string{channel.GuestBinary, channel.ReadCommand, "note"}}, 126, "") // The file helper is denied when it is run as an ordinary command.
 	})
 
 	t.Run("Builtin", func(t *testing.T) {

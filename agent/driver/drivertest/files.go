@@ -25,7 +25,7 @@ func files(t *testing.T, sb *Sandbox) {
 }
 
 func fileErrors(t *testing.T, sb *Sandbox) {
-	sb.Sh(t, "mkfifo fifo; echo 0123456789 > eleven; touch closed; chmod 0 closed; ln -s "+sb.initsPrivate()+" link")
+	sb.Sh(t, "mkfifo fifo; echo 0123456789 > eleven; touch closed; chmod 0 closed; ln -s "+sb.privateFileOfInit()+" link")
 	for path, want := range map[string]error{
 		"missing": fs.ErrNotExist, "eleven/below": fs.ErrNotExist, "closed": fs.ErrPermission, "link": fs.ErrPermission,
 		"/tmp": channel.ErrNotRegular, "fifo": channel.ErrNotRegular, "/dev/zero": channel.ErrNotRegular, "eleven": channel.ErrTooLarge,

@@ -67,7 +67,7 @@ func (c *jobClient) await(text string) {
 	}
 }
 
-// finish reads to the end, and returns the status.
+// finish reads the job's remaining output, and returns its exit status.
 func (c *jobClient) finish() int {
 	c.t.Helper()
 	for {
@@ -135,7 +135,7 @@ func jobEndsWithoutItsOwner(t *testing.T, sb *Sandbox) {
 }
 
 func terminal(t *testing.T, sb *Sandbox) {
-	// Debian 12's gVisor has no /dev/tty and no erase key, and makes no signal of Ctrl-C.
+	// Debian 12's gVisor has no /dev/tty and no erase key, and does not turn Ctrl-C into SIGINT.
 	device, keys, interrupt := "/dev/tty", "kex\x7fys\r", "\x03"
 	if sb.subject.OwnKernel {
 		device, keys, interrupt = "$(tty)", "keys\r", "\r"

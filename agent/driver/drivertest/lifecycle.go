@@ -17,7 +17,7 @@ import (
 	"holdco/api"
 )
 
-// processes lists the command lines on the host that hold text.
+// processes lists the command lines of the host's processes that contain text.
 func processes(text string) []string {
 	var found []string
 	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
@@ -29,7 +29,7 @@ func processes(text string) []string {
 	return found
 }
 
-// nothingLeft checks that a sandbox's folder and mounts are gone, and that no command line holds its folder or any of marks.
+// nothingLeft checks that a sandbox's folder and mounts are gone, and that no process's command line contains dir or a mark.
 func nothingLeft(t *testing.T, dir string, marks ...string) {
 	t.Helper()
 	_, err := os.Lstat(dir)
@@ -121,7 +121,7 @@ func pause(t *testing.T, b *Bench) {
 	defer next.Close()
 	must(t, next.Resume(b.Context(t)))
 
-	// The checks below hold however slow the host is.
+	// Find the longest gap between two timestamps. The checks below pass however slow the host is.
 	var last, longest int64
 	for _, tick := range strings.Fields(sb.Sh(t, "n=$(wc -l < ticks); until [ $(wc -l < ticks) -gt $((n+1)) ]; do sleep 0.1; done; cat ticks")) {
 		now, err := strconv.ParseInt(tick, 10, 64)

@@ -60,7 +60,7 @@ func originalDestination(conn net.Conn) (result string) {
 		return err.Error()
 	}
 	_ = raw.Control(func(fd uintptr) { // If this fails, the empty result fails the test.
-		// This option's value has the size of a sockaddr_in.
+		// SO_ORIGINAL_DST returns a sockaddr_in, which fits in an IPv6Mreq.
 		addr, err := unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
 		if err != nil {
 			result = err.Error()
@@ -89,7 +89,7 @@ func capture(t *testing.T, sb *Sandbox) {
 			if err != nil {
 				return
 			}
-			_, _ = udp.WriteTo(append(heard[:n], " answered"...), from) // A failure shows in the guest's command.
+			_, _ = udp.WriteTo(append(heard[:n], " answered"...), from) // If the write fails, so does the guest's command.
 		}
 	}()
 	for _, to := range []string{gateway + ":53", "192.0.2.53:53"} {
@@ -103,7 +103,7 @@ type rejected chan string
 func (r rejected) Rejected(protocol string, to netip.AddrPort) {
 	select {
 	case r <- protocol + " " + to.String():
-	default: // The buffer holds far more than the test sends.
+	default: // never reached, since the channel's buffer holds far more than the test sends
 	}
 }
 
@@ -142,9 +142,9 @@ func nameAndCertificate(t *testing.T, sb *Sandbox) {
 		if q := query.Question[0]; q.Qtype == dns.TypeA {
 			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(192, 0, 2, 9)}}
 		}
-		_ = w.WriteMsg(reply) // A failure shows in the guest's command.
+		_ = w.WriteMsg(reply) // If the write fails, so does the guest's command.
 	})}
-	go func() { _ = resolver.ActivateAndServe() }() // ends with its socket
+	go func() { _ = resolver.ActivateAndServe() }() // It returns when its socket closes.
 	const ref = "1111111111111111111111111111111111111111\trefs/heads/main"
 	site := &httptest.Server{Listener: tcp, TLS: &tls.Config{}, Config: &http.Server{
 		ErrorLog: log.New(io.Discard, "", 0),
@@ -158,7 +158,7 @@ func nameAndCertificate(t *testing.T, sb *Sandbox) {
 	}}
 	site.StartTLS()
 	defer site.Close()
-	// httptest's certificate is for this name, which the resolver above answers.
+	// httptest's certificate is valid for example.com, which the DNS server above resolves.
 	const list = "git ls-remote https://example.com/repo"
 	sb.Refuses(t, list, "certificate")
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})
@@ -166,8 +166,8 @@ func nameAndCertificate(t *testing.T, sb *Sandbox) {
 	sb.Expect(t, list, ref)
 }
 
-// The test binary becomes a small network client when it is run as `HelperPath say NETWORK ADDRESS TEXT`,
-// since not every host has one. It sends the text and prints the first answer.
+// The test binary becomes a small network client when it is run as `HelperPath say NETWORK ADDRESS TEXT`, since not every host has
+// a tool like nc. It sends the text and prints the first answer.
 func init() {
 	if len(os.Args) != 5 || os.Args[0] != HelperPath || os.Args[1] != "say" {
 		return

@@ -92,7 +92,7 @@ func (sb *Sandbox) Exec(t *testing.T, cmd channel.Command) (int, string) {
 	return status, strings.TrimSpace(out.String())
 }
 
-// exits checks a command's status, and that its output holds says.
+// exits checks a command's exit status, and that its output contains the text says.
 func (sb *Sandbox) exits(t *testing.T, cmd channel.Command, status int, says string) {
 	t.Helper()
 	if got, out := sb.Exec(t, cmd); got != status || !strings.Contains(out, says) {
@@ -124,7 +124,7 @@ func (sb *Sandbox) Expect(t *testing.T, script, want string) {
 	}
 }
 
-// Refuses checks that a line of shell fails, with why in its output.
+// Refuses checks that a line of shell fails, and that its output contains the text why.
 func (sb *Sandbox) Refuses(t *testing.T, script, why string) {
 	t.Helper()
 	if status, out := sb.Try(t, script); status == 0 || !strings.Contains(strings.ToLower(out), strings.ToLower(why)) {

@@ -48,7 +48,7 @@ func send(ctx context.Context, conn net.Conn, method string, c call) error {
 	var fault struct {
 		Message string `json:"fault_message"`
 	}
-	_ = json.NewDecoder(reply.Body).Decode(&fault) // without a message, the status is all there is to say
+	_ = json.NewDecoder(reply.Body).Decode(&fault) // If the reply has no message, the error gives only the status.
 	return fmt.Errorf("calling Firecracker's %s: status %d: %.1000q", c.path, reply.StatusCode, fault.Message)
 }
 

@@ -15,8 +15,8 @@ import (
 	"holdco/agent/driver/microvm"
 )
 
-// standIn returns a connection to a VMM that reads one request, and then sends reply.
-func standIn(t *testing.T, read func(*bufio.Reader), reply string) net.Conn {
+// fakeVMM returns a connection to a fake VMM that reads one request, and then sends reply.
+func fakeVMM(t *testing.T, read func(*bufio.Reader), reply string) net.Conn {
 	ours, theirs := net.Pipe()
 	t.Cleanup(func() { ours.Close() })
 	go func() {
@@ -35,7 +35,7 @@ func TestPut(t *testing.T) {
 		"HTTP/1.1 204 \r\nX: " + strings.Repeat("x", maxReply) + "\r\n\r\n": "EOF",
 		"": "EOF",
 	} {
-		conn := standIn(t, func(r *bufio.Reader) {
+		conn := fakeVMM(t, func(r *bufio.Reader) {
 			req, err := http.ReadRequest(r)
 			if err != nil {
 				t.Error(err)
@@ -59,13 +59,13 @@ func TestHandshake(t *testing.T) {
 			t.Errorf("the VMM got %q", line)
 		}
 	}
-	conn := standIn(t, readLine, "OK 4294967295\nfrom the guest")
+	conn := fakeVMM(t, readLine, "OK 4294967295\nfrom the guest")
 	check(t, handshake(t.Context(), conn, 7))
 	if rest, _ := io.ReadAll(conn); string(rest) != "from the guest" {
 		t.Errorf("after the handshake came %q", rest)
 	}
 	for _, reply := range []string{"", "OK 1", "NO\n", "OK " + strings.Repeat("9", 1<<20) + "\n"} {
-		if handshake(t.Context(), standIn(t, readLine, reply), 7) == nil {
+		if handshake(t.Context(), fakeVMM(t, readLine, reply), 7) == nil {
 			t.Errorf("%.20q was accepted", reply)
 		}
 	}
@@ -73,7 +73,7 @@ func TestHandshake(t *testing.T) {
 
 func TestSilenceEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		silent := func() net.Conn { return standIn(t, func(r *bufio.Reader) { _, _ = io.Copy(io.Discard, r) }, "") }
+		silent := func() net.Conn { return fakeVMM(t, func(r *bufio.Reader) { _, _ = io.Copy(io.Discard, r) }, "") }
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		attempts := 0

@@ -61,7 +61,7 @@ func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
 	return &testVM{Instance: vm, dir: dir, client: client, root: slices.Contains(p.GetPermit(), "root")}
 }
 
-// expect runs a script in the VM, as root if it has one. The output must hold want.
+// expect runs a script in the VM, as root if the VM permits root, and checks that the output contains want.
 func (vm *testVM) expect(t *testing.T, script, want string) {
 	t.Helper()
 	var out strings.Builder
@@ -109,7 +109,7 @@ func TestMachine(t *testing.T) {
 		}
 	})
 	t.Run("a panic ends it, and its console is kept", func(t *testing.T) {
-		go vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", "echo c >/proc/sysrq-trigger"}, Root: true}) //nolint:errcheck // it never returns a status
+		go vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", "echo c >/proc/sysrq-trigger"}, Root: true}) //nolint:errcheck // The kernel crashes, so no status comes back.
 		<-vm.Done()
 		wantError(t, vm.Err(), "Kernel panic")
 		_, err := vm.Channel(t.Context())
@@ -148,7 +148,7 @@ func TestFailedBootSaysWhyAndLeavesNothing(t *testing.T) {
 		if _, err := d.Probe(t.Context(), nil); !errors.Is(err, driver.ErrNeedsImage) {
 			t.Fatal("a sound host with no image gave", err)
 		}
-		// This changes only the emulated host, which ends with this test.
+		// This setting affects only the emulated machine in which this test runs, and which is then discarded.
 		check(t, os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0))
 		_, err := d.Probe(t.Context(), nil)
 		wantError(t, err, "can't make the user namespaces", "`sysctl -w user.max_user_namespaces=16384`")
@@ -183,7 +183,7 @@ func TestOrdinaryUser(t *testing.T) {
 	vm.expect(t, "cat /sys/fs/cgroup/commands/cpu.max", "90000 100000")
 }
 
-// TestFiveAtOnce runs as many VMs as a small firm has, with the programs that a playbook and a git server use.
+// TestFiveAtOnce runs as many VMs as a small firm has. Each runs the programs that a playbook and a git server use.
 func TestFiveAtOnce(t *testing.T) {
 	if !kvmhost.EnterWithGuest(t) {
 		return
@@ -204,7 +204,7 @@ func TestFiveAtOnce(t *testing.T) {
 				check(t, vm.client.Setup(t.Context(), channel.Setup{Hostname: fmt.Sprint("vm", i)}))
 				vm.expect(t, work, "Ab")
 				done()
-				working.Wait() // so that all five are up together
+				working.Wait() // Wait for the others, so that all five VMs run at the same time.
 				vm.expect(t, "uname -n", fmt.Sprint("vm", i))
 			})
 		})

@@ -19,7 +19,7 @@ import (
 	"holdco/internal/testenv/kvmhost"
 )
 
-// process is a folder of /proc.
+// process is the path of a process's folder in /proc.
 type process string
 
 func vmms(t *testing.T) []process {

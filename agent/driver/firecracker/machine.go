@@ -14,8 +14,8 @@ import (
 
 // KernelArgs is the start of the kernel's command line. The arguments for init follow it.
 const KernelArgs = "console=ttyS0 8250.nr_uarts=1 quiet nosoftlockup" +
-	" reboot=k panic=-1" + // a restart or a panic ends the VMM, and so is noticed
-	" i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce cryptomgr.notests" // probes that only slow the boot
+	" reboot=k panic=-1" + // A reboot or a panic makes the VMM exit, so the agent notices.
+	" i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce cryptomgr.notests" // Skip setup that only slows the boot.
 
 // call is one request to the VMM's API, which refuses any field that it does not know.
 type call struct {
@@ -80,8 +80,8 @@ func launch(ctx context.Context, vm *keeper.Handle, dir string, setup []call, me
 			return err
 		}
 	}
-	// The VMM has made both its sockets, and its seccomp filter won't let it undo this. So a VMM that its guest has
-	// taken over can't fill the host's disk with new files.
+	// Make the sockets' folder read-only. The VMM has made both its sockets, and its seccomp filter forbids chmod. So a VMM that its
+	// guest has taken over can't fill the host's disk with new files.
 	if err := os.Chmod(filepath.Join(dir, socketFolder), 0o500); err != nil {
 		return err
 	}

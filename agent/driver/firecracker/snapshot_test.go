@@ -37,14 +37,14 @@ func TestSnapshot(t *testing.T) {
 	const draw = "od -An -N16 -tx8 /dev/urandom"
 	drawn := one.output(t, draw+"; echo mine > file; echo mine > /dev/shm/file; sync")
 
-	time.Sleep(3 * time.Second) // so that the snapshot's clock is stale on any host
+	time.Sleep(3 * time.Second) // This makes the clock in the snapshot stale, however fast the host is.
 	began, other := time.Now(), startVM(t, d, profile)
 	if again := other.output(t, draw); again == drawn || again == "" {
 		t.Errorf("the two VMs drew %q and %q", drawn, again)
 	}
 	other.expect(t, fmt.Sprintf("[ $(date +%%s) -ge %d ] && echo on time", began.Unix()), "on time")
 	other.expect(t, "echo $(uname -n) ${WHO-nobody} $(ls -A . /dev/shm).", "sandbox nobody .: /dev/shm:.")
-	other.expect(t, trusted, "# Holdco's netguard") // the template was prepared, and has no authority of its own
+	other.expect(t, trusted, "# Holdco's netguard") // The template has a trust store, but none of netguard's certificates.
 
 	templates, err := filepath.Glob(filepath.Join(d.Config.Dir, templatesFolder, "*"))
 	if err != nil || len(templates) != 1 {

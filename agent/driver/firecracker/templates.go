@@ -70,7 +70,7 @@ func (d *firecracker) ensureTemplate(ctx context.Context, s driver.Spec, r resto
 		if err := errors.Join(save(ctx, vm, dir, made), evict(parent, maxTemplates-1)); err != nil {
 			return err
 		}
-		// Another process may have made it meanwhile.
+		// The rename fails harmlessly if another process has made the same template meanwhile.
 		if err := os.Rename(made, r.template); err != nil && use() != nil {
 			return err
 		}
@@ -113,7 +113,7 @@ func (v saver) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 	return spec, err
 }
 
-// save pauses a saver's VM and snapshots it. It copies the snapshot to new files, so that no VMM has ever had those open.
+// save pauses a saver's VM and snapshots it. It copies the snapshot to new files, which no VMM has ever had open for writing.
 func save(ctx context.Context, vm *keeper.Handle, dir, to string) error {
 	api, err := dialAPI(ctx, vm)
 	if err != nil {

@@ -90,8 +90,8 @@ const vmmCalls = `
 	read readv pread64 write writev pwrite64
 	socket bind listen accept4 connect recvfrom recvmsg sendto sendmsg`
 
-// fallbackFilter is the seccomp filter for a dynamically linked firecracker, which was built without the filters of an
-// official release. It is coarser than those: it has one list for all threads, and checks no arguments.
+// fallbackFilter is the seccomp filter for a dynamically linked firecracker, which was built without the filters of an official
+// release. It is coarser than the official filters: it has one list for all threads, and checks no arguments.
 func fallbackFilter() ([]unix.SockFilter, error) {
 	policy := seccomp.Policy{
 		DefaultAction: seccomp.ActionErrno,

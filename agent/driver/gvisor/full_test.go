@@ -56,7 +56,7 @@ func TestCPUIsHeldBack(t *testing.T) {
 	}
 	throttled := func() (times string) {
 		for _, dir := range state.Cgroups {
-			stat, _ := os.ReadFile(filepath.Join(dir, "cpu.stat")) // Only one of the cgroups has this file.
+			stat, _ := os.ReadFile(filepath.Join(dir, "cpu.stat")) // Only the cgroup with the cpu controller has this file.
 			times += regexp.MustCompile(`nr_throttled \d+`).FindString(string(stat))
 		}
 		return times

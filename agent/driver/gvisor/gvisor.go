@@ -27,7 +27,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// Name is the driver's name, and that of its isolation.
+// Name is the driver's name, and also the value of `isolation` that selects it.
 const Name = "gvisor"
 
 const (
@@ -139,7 +139,7 @@ const rootFolder = "/sandbox"
 
 type object = map[string]any
 
-// initCaps are init's capabilities inside gVisor. Init passes on neither of the last two.
+// initCaps are init's capabilities inside gVisor. Init does not pass the last two on to commands.
 var initCaps = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_SYS_ADMIN"}
 
 // makeBundle turns the entries that a sandbox is to see into the entries of runsc's jail and an OCI configuration. gVisor

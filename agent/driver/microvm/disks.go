@@ -42,7 +42,7 @@ func (h Host) BuiltinDrive(ctx context.Context, program string) (string, error) 
 	}
 	defer lock.Close()
 	if _, err := os.Stat(drive); err == nil {
-		return drive, nil // a sandbox that started at the same time has made it
+		return drive, nil // Another sandbox that started at the same time has made the drive.
 	}
 	// Removing an older release's drive is safe, since running VMs keep it open.
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {

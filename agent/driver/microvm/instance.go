@@ -11,7 +11,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// exitNoticeDelay is how long after a VMM's sockets close the agent may learn that the VMM has exited.
+// exitNoticeDelay is the longest expected gap between a VMM's sockets closing and the agent learning that the VMM has exited.
 const exitNoticeDelay = time.Second
 
 // ErrNoAnswer means that a VM neither answered nor stopped.
@@ -59,7 +59,7 @@ func withBootTimeout(ctx context.Context, limit time.Duration) (context.Context,
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w within %s", ErrNoAnswer, limit))
 }
 
-// explain adds the end of the console to an error.
+// explain adds the VM's last console output to an error.
 func (vm *instance) explain(ctx context.Context, err error) error {
 	select {
 	case <-vm.Done():

@@ -25,7 +25,7 @@ const (
 	JailBuiltin = "/builtin"
 )
 
-// jailUser is any user but root.
+// jailUser is the user id that a VMM has inside its jail. Any id but root's would do.
 const jailUser = 1000
 
 // Jail returns the spec of a VMM's jail, without any VM's own files. The VMM's libraries and the shared entries are read-only.

@@ -23,7 +23,7 @@ import (
 const (
 	initrdFile = "initrd"
 	DiskFile   = "disk"
-	// bootedFile marks a VM that finished starting, as opposed to one whose agent died while starting it.
+	// bootedFile is created once a VM has started. A VM without it was abandoned by an agent that died during the start.
 	bootedFile = "booted"
 )
 
@@ -111,7 +111,7 @@ func Claim(dir string) (string, error) {
 	if dir == "" {
 		return "", errors.New("a sandbox needs a folder")
 	}
-	if entries, _ := os.ReadDir(dir); len(entries) > 0 { // any other fault shows in MkdirAll
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 { // MkdirAll below reports any problem with the folder.
 		return "", fmt.Errorf("%s is in use; destroy the sandbox there first", dir)
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -46,7 +46,7 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	switch {
 	case err == nil:
 		return f.Close()
-	case errors.Is(err, syscall.EPERM): // A refusal by the file's mode would be EACCES.
+	case errors.Is(err, syscall.EPERM): // A refusal because of the file's mode would be EACCES.
 		return fmt.Errorf("this process's cgroup may not open %s; allow it with the unit's DeviceAllow, or pass the device to the container", path)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("this user may not open %s; %s", path, ifDenied)
@@ -107,7 +107,7 @@ func (h Host) ProbeVM(ctx context.Context, img *driver.Image, vmm VMM, limit tim
 	})
 }
 
-// WithTemplate boots a VM to be snapshotted, calls use with it, and destroys it. The VM gets no identity and runs no command.
+// WithTemplate boots a VM to be snapshotted, calls use with it, and destroys it. The VM gets no host name and runs no command.
 func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func(vm *keeper.Handle, dir string) error) error {
 	h.Config.Tied = true
 	return h.inTempFolder(ctx, func(dir string) error {

@@ -28,7 +28,7 @@ var rootBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
-// Programs returns the names that are on the PATH of a sandbox which runs the host's programs. A symbolic link to a folder
+// Programs returns those of the given program names that a sandbox with no image finds on its PATH. A symbolic link to a folder
 // that the sandbox can't see does not count.
 func Programs(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
@@ -96,7 +96,7 @@ func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) {
 	}, views, hidden), nil
 }
 
-// hide returns a Hidden entry for each private folder that one of the shown entries would reveal.
+// hide returns a Hidden entry for each private folder that would otherwise be visible through one of the shown entries.
 func hide(shown []keeper.Entry, private []string) ([]keeper.Entry, error) {
 	var hidden []keeper.Entry
 	sources := make([]string, len(shown))

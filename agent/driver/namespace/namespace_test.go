@@ -177,7 +177,7 @@ func TestInitWorksWithNoProcessesLeft(t *testing.T) {
 	if status == 0 {
 		t.Fatal("the limit was never reached")
 	}
-	// Commands that keep running take the last free processes, and the rest must be refused.
+	// These long-running commands use up the limit on processes, and the later ones must be refused.
 	stays := channel.Command{Args: []string{"sleep", "9999"}}
 	ended := make(chan int, 32)
 	for range cap(ended) {

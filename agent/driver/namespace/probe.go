@@ -77,7 +77,7 @@ func ProbeSandbox(ctx context.Context, d driver.Driver, parent string, limit tim
 	}
 }
 
-// exercise uses each link of a sandbox once, and reports whether the exec gate works there.
+// exercise uses a sandbox's network sockets and its channel once, and reports whether the exec gate works there.
 func exercise(ctx context.Context, sb driver.Instance) (gated bool, err error) {
 	tcp, dns, err := sb.Sockets(ctx)
 	if err != nil {
@@ -103,7 +103,7 @@ func exercise(ctx context.Context, sb driver.Instance) (gated bool, err error) {
 	return gateWorks(ctx, client), nil
 }
 
-// gateWorks tries the exec gate. It fails if Holdco is under a seccomp listener already, or may not read a child's memory.
+// gateWorks tries the exec gate, which can't work if Holdco is already under a seccomp listener or may not read a child's memory.
 func gateWorks(ctx context.Context, client *channel.Client) bool {
 	var asked atomic.Int32
 	if client.Gate(ctx, func(channel.Start) string { asked.Add(1); return "" }) != nil {

@@ -12,7 +12,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// guestEnv names holdco-guest, in a run of the test binary that has a user namespace to itself.
+// guestEnv is the variable that gives the path of holdco-guest when the test binary is run again in a new user namespace.
 const guestEnv = "HOLDCO_PROBE_TEST_GUEST"
 
 // TestHostWithoutNamespaces disables namespaces inside a user namespace of its own, so that the setting affects nothing else.
@@ -54,7 +54,7 @@ func rerunInUserNamespace(t *testing.T) {
 	need.Namespaces(t)
 	size := 1
 	if os.Geteuid() == 0 {
-		size = 1 << 16 // root needs other users to run sandboxes as
+		size = 1 << 16 // Root runs sandboxes as other users, so map a range of ids.
 	}
 	again := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.run=^"+t.Name()+"$")
 	again.Env = append(os.Environ(), guestEnv+"="+testbin.Guest(t))

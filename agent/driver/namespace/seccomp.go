@@ -41,7 +41,7 @@ func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	on(unix.SYS_CLONE, append(argument(0), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: newNamespaces, SkipFalse: 1}, deny, allow)...)
 	on(unix.SYS_SOCKET, socketRule()...)
 	on(unix.SYS_SOCKETPAIR, slices.Concat(argument(0), when(unix.AF_UNIX, allow), only(fail(unix.EAFNOSUPPORT)))...)
-	// Allow only a query of the personality, and setting the default one.
+	// Allow personality(2) only to query the current value or to set the default.
 	on(unix.SYS_PERSONALITY, slices.Concat(argument(0), when(0xffffffff, allow), when(0, allow), only(deny))...)
 	return slices.Concat(program, sockfilter.WhenAny(slices.Concat(allowedCalls, archCalls, sockfilter.InitCalls), allow),
 		sockfilter.WhenAny(refusedCalls, deny), only(fail(unix.ENOSYS)))
@@ -51,7 +51,7 @@ func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 // which no network namespace confines.
 func socketRule() []bpf.Instruction {
 	unsupported := only(fail(unix.EPROTONOSUPPORT))
-	// With protocol 0, any type but these two would select a protocol such as SCTP.
+	// With protocol 0, any socket type except stream and datagram would select a protocol such as SCTP.
 	const typeMask = 0xf
 	plain := slices.Concat(argument(1), only(bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: typeMask}),
 		when(unix.SOCK_STREAM, allow), when(unix.SOCK_DGRAM, allow), unsupported)

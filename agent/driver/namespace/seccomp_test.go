@@ -16,7 +16,7 @@ import (
 	"holdco/internal/sockfilter"
 )
 
-// verdict runs the filter on a call, in x/net's BPF interpreter, which reads each word big-endian.
+// verdict runs the filter on a system call, given as its number and arguments. x/net's BPF interpreter reads words big-endian.
 func verdict(t *testing.T, arch uint32, call ...uint32) uint32 {
 	t.Helper()
 	vm, err := bpf.NewVM(seccompProgram())
@@ -104,7 +104,7 @@ func TestEachCallIsAsListedAndListedOnce(t *testing.T) {
 func TestFilterIsInForce(t *testing.T) {
 	if os.Args[0] == drivertest.HelperPath {
 		for _, call := range sockfilter.InitCalls {
-			// Without the filter, none of these would give EPERM, except for the mount calls, which need a capability.
+			// Without the filter, only the mount calls among these would give EPERM, since they need a capability.
 			if _, _, errno := unix.Syscall6(uintptr(call), 0, 0, 0, 0, 0, 0); errno != unix.EPERM {
 				t.Fatalf("init's call %d gave a command %v", call, errno)
 			}

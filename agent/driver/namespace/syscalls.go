@@ -61,7 +61,7 @@ var allowedCalls = []uint32{
 	unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
 }
 
-// refusedCalls exist on every kernel, so they fail with EPERM instead of ENOSYS.
+// refusedCalls are denied with EPERM. Every kernel has them, so the ENOSYS that unlisted calls get would mislead.
 var refusedCalls = []uint32{
 	unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_SETNS,
 	unix.SYS_PTRACE, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_GETFD, unix.SYS_BPF,

@@ -61,7 +61,7 @@ func dialGuest(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 
 const (
 	probeTimeout = 3 * time.Minute
-	// kvmGrace is how much later than the emulated VM the KVM one may boot, for KVM still to be chosen.
+	// kvmGrace is how long the VM with KVM may lag behind the emulated VM in booting, and KVM still be chosen.
 	kvmGrace = time.Second
 	// kvmResultFile holds the host's boot id, and whether KVM worked during that boot.
 	kvmResultFile = "kvm"
@@ -98,7 +98,7 @@ func (d *qemu) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error
 	return report, nil
 }
 
-// chooseKVM finds out whether KVM works, and remembers that until the host restarts. booted says that it had to boot img.
+// chooseKVM finds out whether KVM works, and caches that until the host restarts. booted is set if it booted img to find out.
 func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (kvm, booted bool, err error) {
 	if microvm.CheckKVM() != nil {
 		return false, false, nil
@@ -110,7 +110,7 @@ func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (k
 		return false, false, err
 	}
 	path := filepath.Join(d.Config.Dir, kvmResultFile)
-	known, _ := os.ReadFile(path) // If the file is missing, the VMs are booted.
+	known, _ := os.ReadFile(path) // If the file is missing, the boots below find the answer.
 	if verdict, ok := strings.CutPrefix(string(known), string(boot)); ok {
 		if kvm, err := strconv.ParseBool(verdict); err == nil {
 			return kvm, false, nil

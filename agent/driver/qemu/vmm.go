@@ -33,7 +33,7 @@ const (
 // trunkFD is the descriptor on which QEMU gets the host's end of the guest's serial port, which carries the channels.
 const trunkFD = "3"
 
-// vmm is this host's QEMU, and whether it is to use KVM.
+// vmm holds the files of this host's QEMU, and whether QEMU is to use KVM.
 type vmm struct {
 	files     []keeper.Entry
 	libraries []string
@@ -93,8 +93,7 @@ var diskLimit = fmt.Sprintf("throttling.bps-total=%d,throttling.iops-total=%d", 
 
 var tscKHz = sync.OnceValue(tsc.KHz)
 
-// Jail implements microvm.VMM. Each device is code that a guest can attack, so there are no more than a
-// sandbox needs.
+// Jail implements microvm.VMM. Each device is code that a guest can attack, so the VM gets only the devices that a sandbox needs.
 func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 	// A reboot or a panic in the guest makes QEMU exit, so the agent notices it.
 	kernelArgs := "console=ttyS0 8250.nr_uarts=1 quiet nosoftlockup reboot=t panic=-1 swiotlb=noforce cryptomgr.notests"
@@ -123,7 +122,7 @@ func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 	if v.kvm {
 		spec.Root = append(spec.Root, microvm.KVM)
 	}
-	// This is the overhead of QEMU's translated code and disk threads, and of the relay.
+	// Allow for the overhead of QEMU's translated code and disk threads, and of keeper.RelayMain.
 	spec.Limits = keeper.Limits{Memory: 128 << 20, Pids: 80}
 	return spec, err
 }

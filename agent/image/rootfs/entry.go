@@ -78,14 +78,14 @@ func entryPath(name string) ([]string, error) {
 	return parts, nil
 }
 
-// removeOlder applies a whiteout. It keeps what the current layer added, whether that came before or after the whiteout.
+// removeOlder applies a whiteout, which deletes an entry of the lower layers. It keeps everything that the current layer added.
 func (t *Tree) removeOlder(folder *node, name string) {
 	c, ok := folder.children[name]
 	if !ok || c.layer < t.layer {
 		delete(folder.children, name)
 		return
 	}
-	t.used.Names += int64(len(c.children)) // Charge for the search, so that repeated whiteouts can't run without end.
+	t.used.Names += int64(len(c.children)) // Count this search against the limits, so that repeated whiteouts can't run forever.
 	for name := range c.children {
 		t.removeOlder(c.node, name)
 	}

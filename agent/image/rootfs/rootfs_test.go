@@ -26,7 +26,7 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// archive makes a tar of words: folder/, file=content, link>target, hardlink&target and device!.
+// archive makes a tar with one entry for each word. The forms are folder/, file=content, link>target, hardlink&target and device!.
 func archive(t testing.TB, words string) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
@@ -54,7 +54,7 @@ func newTree(t *testing.T) *Tree {
 	return tree
 }
 
-// words is the reverse of archive. It fails on any entry that an unpacker could be misled by.
+// words lists a tree in the notation that archive takes. It fails the test on any entry that could mislead an unpacker.
 func words(t *testing.T, tree *Tree) string {
 	var out bytes.Buffer
 	check(t, tree.WriteTar(&out))

@@ -42,7 +42,7 @@ func (t *Tree) addArchive(ctx context.Context, r io.Reader, layered bool) error 
 			return err
 		case errors.Is(err, tar.ErrHeader), errors.Is(err, io.ErrUnexpectedEOF):
 			return errors.New("it is damaged, or is no tar (plain, or packed with gzip, zstd or bzip2)")
-		case err != nil && !errors.Is(err, tar.ErrInsecurePath): // add checks paths itself.
+		case err != nil && !errors.Is(err, tar.ErrInsecurePath): // Tree.add does its own check of paths.
 			return err
 		}
 		if err := t.add(h, in, layered); errors.Is(err, io.ErrUnexpectedEOF) {

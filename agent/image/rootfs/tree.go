@@ -49,7 +49,7 @@ type Tree struct {
 	layer int
 }
 
-// node is a folder, a file or a symbolic link. Hard links share one.
+// node is a folder, a file or a symbolic link. Hard links to the same file share one node.
 type node struct {
 	kind         byte
 	mode         int64
@@ -157,13 +157,13 @@ func (t *Tree) count(names int) error {
 	return nil
 }
 
-// Has reports whether a path leads to anything.
+// Has reports whether a path exists in the tree.
 func (t *Tree) Has(name string) bool {
 	_, err := t.walk(split(name), false)
 	return err == nil
 }
 
-// Open returns the content of a file, or nil if the path leads to none.
+// Open returns the content of a file, or nil if the path is not that of a regular file.
 func (t *Tree) Open(name string) *io.SectionReader {
 	if at, err := t.walk(split(name), false); err == nil && at.kind == tar.TypeReg {
 		return io.NewSectionReader(t.contents, at.offset, at.size)

@@ -60,7 +60,7 @@ func Head(size int) []byte {
 	enclose := func(tag tags.Tag, first ...byte) {
 		head = slices.Concat([]byte{byte(tag)}, length(len(first)+len(head)+size), first, head)
 	}
-	for range 2 { // the entries are in one ContentInfo, and that is in another
+	for range 2 { // The entries are nested in two levels of PKCS #7 ContentInfo.
 		enclose(tags.SEQUENCE)
 		enclose(tags.OCTET_STRING)
 		enclose(explicitTag)
@@ -70,7 +70,7 @@ func Head(size int) []byte {
 	return head
 }
 
-// length gives a length in DER's shortest form.
+// length encodes a length in DER's shortest form.
 func length(n int) []byte {
 	const long = 0x80
 	if n < long {

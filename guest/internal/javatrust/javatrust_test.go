@@ -17,7 +17,7 @@ import (
 func TestAStoreHoldsEachReadableCertificate(t *testing.T) {
 	bundle := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("cut short")}), "# a comment\n"...)
 	var held []pkcs12.TrustStoreEntry
-	// The last of these stores has lengths of three bytes.
+	// Grow the bundle until the store is large enough that DER needs three bytes for its length.
 	for len(bundle) < 100<<10 {
 		entries, err := javatrust.Entries(bundle)
 		if err != nil {

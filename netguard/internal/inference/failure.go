@@ -73,7 +73,7 @@ func (r *Reply) Status(sent int) int {
 	}
 	code := int(count(r.fault, "code"))
 	if code == 0 {
-		code, _ = strconv.Atoi(text(r.fault, "code")) // LiteLLM quotes it.
+		code, _ = strconv.Atoi(text(r.fault, "code")) // LiteLLM sends the code as a string.
 	}
 	if code >= http.StatusBadRequest && code < 600 {
 		return code
@@ -128,6 +128,6 @@ func (r *Reply) failureMatches(pattern lazyre.Regexp) bool {
 	if words == "" {
 		return false
 	}
-	request, _ := parseObject(r.request.Body) // ParseRequest has already accepted it.
+	request, _ := parseObject(r.request.Body) // This can't fail, since ParseRequest parsed the same body.
 	return !strings.Contains(strings.ToLower(compact(request)), words)
 }

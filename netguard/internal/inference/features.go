@@ -13,8 +13,8 @@ import (
 const maxFeatures = 16
 
 var (
-	// harmlessTool matches the types of tool that the guest runs itself, or that only search the request. Every other type counts
-	// as a feature, so a type that a provider adds later is denied by default.
+	// harmlessTool matches the types of tool that the guest runs itself, or that only search the request. Every other type counts as
+	// a feature (see Request.Features), so a type that a provider adds later is denied by default.
 	harmlessTool = lazyre.New(`^(custom|function|local_shell|apply_patch|computer|computer_use_preview|tool_search|` +
 		`(bash|text_editor|computer|memory)_\d{8}|tool_search_tool_\w+)$`)
 	searchingModel = lazyre.New(`(?i):online|-search|deep-research|(^|/)sonar|(^|/)compound`)
@@ -28,10 +28,10 @@ var (
 	}
 )
 
-// storedContext is the feature of a request that refers to messages stored at the provider, which the record can't show.
+// storedContext is the feature name for a request that refers to messages stored at the provider, which the record can't show.
 const storedContext = "stored_context"
 
-// featureSet gathers the names of features, up to a limit.
+// featureSet collects up to maxFeatures names for Request.Features.
 type featureSet map[string]bool
 
 func (s featureSet) add(name string) {
@@ -43,7 +43,7 @@ func (s featureSet) add(name string) {
 
 func (s featureSet) sorted() []string {
 	names := slices.Sorted(maps.Keys(s))
-	// A full set may have dropped some names. The extra feature keeps a grant of the listed names from allowing the dropped ones.
+	// A full set may have dropped some names. Add "others", so that rules for the listed names alone can't allow the request.
 	if len(names) == maxFeatures {
 		names = append(names, "others")
 	}

@@ -10,7 +10,7 @@ import (
 	"holdco/internal/models"
 )
 
-// naiveData splits a whole stream into events exactly as the standard says, except that it keeps an unfinished last event.
+// naiveData is a simple reference parser for server-sent events. It follows the standard, but keeps an unfinished last event.
 func naiveData(stream string) (events []string) {
 	stream = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(stream, "\ufeff"))
 	var data []string
@@ -24,8 +24,8 @@ func naiveData(stream string) (events []string) {
 	return slices.DeleteFunc(events, func(s string) bool { return s == "" })
 }
 
-// FuzzEvents checks that a stream is relayed unchanged, splits as naiveData does however it arrives, and never gives a negative
-// count.
+// FuzzEvents checks that a stream is relayed unchanged, that it splits into the same events as naiveData finds however it is
+// divided into reads, and that it never gives a negative token count.
 func FuzzEvents(f *testing.F) {
 	for _, seed := range []string{
 		"\ufeffdata: a\r\ndata:b\r\n\r\n: comment\r\rdata\n\ndata: cut",
@@ -59,7 +59,7 @@ func FuzzEvents(f *testing.F) {
 	})
 }
 
-// FuzzRequest checks that the forwarded body asks for the same model and features as the checked one, and asks for usage.
+// FuzzRequest checks that the body to forward has the same model and features as the original, and asks for token counts.
 func FuzzRequest(f *testing.F) {
 	f.Add(`{"stream":true,"stream_options":null,"tools":[{"type":"web_search"}],"messages":[{"content":[{"image_url":"a.b"}]}]}`)
 	f.Fuzz(func(t *testing.T, body string) {

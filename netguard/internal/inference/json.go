@@ -90,7 +90,7 @@ func (p *parser) text() (any, error) {
 	return quoted(p.data[end-len(raw) : end]), nil
 }
 
-// asText returns v's text if v is a string or a quoted.
+// asText returns v's text if v has the type string or the type quoted.
 func asText(v any) (s string, isText bool) {
 	if q, isQuoted := v.(quoted); isQuoted {
 		return q.String(), true
@@ -129,7 +129,7 @@ func (p *parser) list(depth int) ([]any, error) {
 	return items, err
 }
 
-// at follows keys through nested objects. Like text, list and count, it returns a zero value if something is missing.
+// at follows keys through nested JSON objects. Like the functions text, list and count, it returns zero if a key is missing.
 func at(v any, keys ...string) any {
 	for _, key := range keys {
 		o, _ := v.(object)
@@ -163,6 +163,6 @@ func compact(v any) string {
 	var b strings.Builder
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // v came from JSON
+	_ = encoder.Encode(v) // This can't fail, since v was parsed from JSON.
 	return strings.TrimSuffix(b.String(), "\n")
 }

@@ -50,12 +50,12 @@ type EventKind int
 const (
 	// Content is part of the reply itself. Once a client has received any, the request can't be retried.
 	Content EventKind = iota
-	// Opening only announces a reply, and Idle only keeps the connection alive.
+	// Opening is an event that only announces a reply, and Idle is an event that only keeps the connection alive.
 	Opening
 	Idle
 	// Failure reports an error.
 	Failure
-	// AddedUsage holds the token counts that ParseRequest asked for and the client didn't, so the client must not get it.
+	// AddedUsage is an event with token counts that ParseRequest asked for and the client didn't, so the client must not get it.
 	AddedUsage
 )
 
@@ -80,7 +80,7 @@ func (r *Reply) ReadBody(body []byte) {
 			r.readCommon(item)
 		}
 	case bytes.HasPrefix(body, []byte("<")):
-		// A site that serves its page at every path has run no model.
+		// An HTML page means that the URL is not a model API, and that no model ran. Treat it as a 404.
 		r.noteFault(object{"code": json.Number(strconv.Itoa(http.StatusNotFound)), "message": "a web page came in place of a reply: " + string(body)})
 	case bytes.HasPrefix(body, []byte("{")):
 		if o, err := parseObject(body); err == nil {
@@ -107,7 +107,7 @@ func (r *Reply) readWhole(o object) {
 	}
 	for _, choice := range list(o["choices"]) {
 		message := at(choice, "message")
-		if message == nil { // as from /completions
+		if message == nil { // The older /completions API gives plain text.
 			message = object{"content": at(choice, "text")}
 		}
 		r.whole = append(r.whole, message)

@@ -38,7 +38,7 @@ type Request struct {
 	messages   []Message
 }
 
-// decisiveKeys are the keys, besides those in featureKeys, that affect how a request is checked. They must be in lower case.
+// decisiveKeys are the keys, besides those in featureKeys, that affect how a request is checked. Other letter cases are refused.
 var decisiveKeys = strings.Fields(`model models messages system input instructions stream stream_options tools background prompt thread`)
 
 // ParseRequest parses a request's body in the protocol api. It refuses a body that a provider might read differently.
@@ -129,7 +129,7 @@ type Endpoint struct {
 	API string
 	// Free is set if the request costs no tokens.
 	Free bool
-	// Extra is set for a path that is metered like API's, but is not part of that protocol or is spelled in an unusual way.
+	// Extra is set for a path that is metered in the format of API, but is not part of that protocol or is spelled unusually.
 	Extra bool
 }
 
@@ -147,7 +147,7 @@ func EndpointOf(method, path string) (e Endpoint, ok bool) {
 	if method != http.MethodPost {
 		return e, false
 	}
-	lenient, _ := url.PathUnescape(path) // The path is canonical.
+	lenient, _ := url.PathUnescape(path) // This can't fail, since the path is canonical.
 	lenient = strings.ToLower(strings.TrimRight(lenient, "/"))
 	for i, p := range slices.Concat(models.Protocols, extraPaths) {
 		for _, end := range []string{p.Path, p.CountPath} {
@@ -162,7 +162,7 @@ func EndpointOf(method, path string) (e Endpoint, ok bool) {
 
 var usualRoot = lazyre.New(`^(/api|/openai|/anthropic|/v1|/v1beta){0,3}$`)
 
-// Usual reports whether e is at a root that providers commonly use. It is the test for a host whose real root is not known.
+// Usual reports whether e is at a root path that providers commonly use. It applies where a host's real root is not known.
 func (e Endpoint) Usual() bool {
 	return !e.Extra && (usualRoot.MatchString(e.Root) || slices.ContainsFunc(models.Providers, func(p models.Provider) bool {
 		root, err := url.Parse(models.Root(p.BaseURL, e.API))
@@ -172,7 +172,7 @@ func (e Endpoint) Usual() bool {
 
 var storagePath = lazyre.New(`^(/[\w-]+)*/(files|tokenize|detokenize|api/show)$`)
 
-// RunsNoModel reports whether a request that is no Endpoint is sure to cost no tokens.
+// RunsNoModel reports whether a request that EndpointOf doesn't recognize is sure to cost no tokens.
 func RunsNoModel(method, path string) bool {
 	return method == http.MethodGet || method == http.MethodHead || method == http.MethodDelete || storagePath.MatchString(path)
 }

@@ -8,7 +8,7 @@ import (
 	"holdco/internal/models"
 )
 
-// BenchmarkJudging measures the parsing and checking that a conversation of 400 KB needs before its request can be sent.
+// BenchmarkJudging measures how long a request with a conversation of 400 KB takes to parse and check, before it can be sent.
 func BenchmarkJudging(b *testing.B) {
 	text := strings.Repeat(`func main() {\n\tfmt.Println(\"hello\")\n}\n`, 20)
 	exchange := `{"role":"assistant","content":[{"type":"tool_use","id":"t","name":"write","input":{"text":"` + text + `"}}]},` +

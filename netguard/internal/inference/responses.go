@@ -49,7 +49,7 @@ func readGuestItem(item any) Message {
 	return readMessage(object{"role": "user", "content": item}) // plain text, or an attachment such as a compaction
 }
 
-// joinItems returns the model's items as one message of Anthropic's content blocks.
+// joinItems converts the model's items to one message, made of content blocks in Anthropic's format.
 func joinItems(items []any) object {
 	var blocks []any
 	for _, item := range items {
@@ -124,7 +124,7 @@ func (r *Reply) readResponse(response any, status string) {
 	r.Ended = true
 	r.Stop = cmp.Or(text(response, "incomplete_details", "reason"), text(response, "status"), status)
 	r.readUsage(at(response, "usage"), true)
-	// Some servers give the items only as events, and some only here.
+	// Some servers send the items only as stream events, and some only in the final response.
 	if output := list(response, "output"); len(output) > len(r.items) {
 		r.items = output
 	}

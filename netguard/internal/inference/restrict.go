@@ -8,12 +8,12 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// OtherModel is the feature of a request for any model other than the one that its sandbox is restricted to.
+// OtherModel is the feature name for a request to any model other than the one that its sandbox is restricted to.
 const OtherModel = "other_model"
 
-// ordinaryKeys are the top-level keys that change neither which model answers nor its price, or whose values features or
-// RestrictTo check. Every other key counts as a feature with the key's name, because gateways such as LiteLLM accept hundreds of
-// keys that reroute a request, and providers keep adding more.
+// ordinaryKeys are the top-level keys that change neither which model answers nor its price, or whose values are checked in
+// features.go or by RestrictTo. Every other key counts as a feature with the key's name, because gateways such as LiteLLM accept
+// hundreds of keys that reroute a request, and providers keep adding more.
 var ordinaryKeys = strings.Fields(`model messages system input instructions prompt tools functions tool_choice function_call parallel_tool_calls
 	stream stream_options usage include max_tokens max_completion_tokens max_output_tokens max_tool_calls stop stop_sequences
 	temperature top_p top_k min_p top_a seed frequency_penalty presence_penalty repetition_penalty repeat_penalty logit_bias logprobs top_logprobs
@@ -37,8 +37,8 @@ var (
 		`X-App$|X-Claude-|X-Codex-|Originator$|(X-)?Session[-_]|Thread-Id$|X-Client-Request-Id$|Http-Referer$|X-(Openrouter-)?Title$)`)
 )
 
-// RestrictTo adds to r.Features each way in which the request asks for something other than model at its ordinary price. routing
-// is the JSON of OpenRouter's "provider" key for that model, or empty. It is added to a request that has no such key.
+// RestrictTo adds to r.Features each way in which the request asks for something other than the given model at its ordinary price.
+// routing is the JSON of OpenRouter's "provider" key for that model, or empty. It is added to a request that has no such key.
 func (r *Request) RestrictTo(model, routing string, header http.Header) error {
 	found := featureSet{}
 	for _, name := range r.Features {
@@ -77,7 +77,7 @@ func isOrdinary(key string, value, route any) bool {
 	switch key {
 	case "provider":
 		return compact(value) == compact(route)
-	case "metadata": // LiteLLM routes by the tags in it.
+	case "metadata": // LiteLLM can reroute a request by the tags under this key.
 		return hasOnly(value, "user_id")
 	case "extra_body": // Gemini takes its thinking settings here, but LiteLLM overwrites the request with the contents.
 		return hasOnly(value, "google") && hasOnly(at(value, "google"), "thinking_config", "thought_tag_marker")

@@ -32,9 +32,9 @@ func (r *Reply) readUsage(usage any, final bool) {
 	r.hasFinal = r.hasFinal || final && (at(usage, "output_tokens") != nil || at(usage, "completion_tokens") != nil)
 }
 
-// anthropicUsage returns t after one of Anthropic's usage objects, which may leave out what hasn't changed.
+// anthropicUsage returns t updated with one of Anthropic's usage objects, which may leave out the counts that haven't changed.
 func anthropicUsage(t record.Tokens, usage any) record.Tokens {
-	// A gateway may start with a guess at the input, and then find all of it in the cache.
+	// A gateway may first report an estimated input count, and later report the same tokens as cached. Don't count them twice.
 	if at(usage, "input_tokens") != nil && count(usage, "cache_read_input_tokens")+count(usage, "cache_creation_input_tokens") > t.CacheRead+t.CacheWrite {
 		t.Input = 0
 	}
@@ -42,7 +42,7 @@ func anthropicUsage(t record.Tokens, usage any) record.Tokens {
 		"input_tokens": &t.Input, "output_tokens": &t.Output,
 		"cache_creation_input_tokens": &t.CacheWrite, "cache_read_input_tokens": &t.CacheRead,
 	} {
-		// Work that the provider does on the side, such as compaction, is listed only by iteration.
+		// The tokens of a provider's extra work, such as compaction, appear only in the list "iterations".
 		var sum int64
 		for _, iteration := range list(usage, "iterations") {
 			sum += count(iteration, key)

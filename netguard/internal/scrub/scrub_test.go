@@ -20,7 +20,7 @@ func TestASecretIsHiddenWhereverAStreamIsDivided(t *testing.T) {
 				t.Fatalf("divided at %d and %d: got %s and %v", i, j, got, err)
 			}
 			for at := range got {
-				// What may show of a secret is its first few bytes.
+				// Only the first few bytes of a secret may be left unmasked.
 				early := want[at] == '*' && strings.Contains(text[max(0, at-maxExposedBytes+1):min(len(text), at+len(secret))], secret)
 				if got[at] != want[at] && (!early || got[at] != text[at]) {
 					t.Fatalf("divided at %d and %d: got %s", i, j, got)

@@ -17,10 +17,10 @@ import (
 	"sync"
 )
 
-// Protocol is what a connection starts as.
+// Protocol is the protocol of a connection's first message.
 type Protocol int
 
-// H2C is HTTP/2 without TLS, whose first message names no host.
+// The protocols that Read recognizes. H2C is HTTP/2 without TLS, whose first message names no host.
 const (
 	Other Protocol = iota
 	TLS
@@ -34,8 +34,8 @@ const maxOpening = 80 << 10
 type Opening struct {
 	Protocol Protocol
 	Host     string      // the server name or the Host header, unchecked
-	ALPN     []string    // of TLS
-	Header   http.Header // of HTTP
+	ALPN     []string    // the protocols that a TLS client offers
+	Header   http.Header // the header of an HTTP request
 	Bytes    []byte      // all that was read
 }
 
@@ -102,7 +102,7 @@ func readRequest(in *bufio.Reader) (Opening, error) {
 		return Opening{}, fmt.Errorf("the HTTP request's first line has no end: %w", err)
 	case line == "PRI * HTTP/2.0\r\n":
 		return Opening{Protocol: H2C}, nil
-	case !requestLine.MatchString(line): // Redis and memcached have a GET too
+	case !requestLine.MatchString(line): // Redis and memcached also have a command named GET.
 		return Opening{}, nil
 	}
 	again, done := buffered(io.MultiReader(strings.NewReader(line), in))

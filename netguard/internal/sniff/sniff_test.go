@@ -10,7 +10,7 @@ import (
 	"testing/iotest"
 )
 
-// tap is a connection that stores what a client writes, and never answers.
+// tap is a fake connection that stores what a client writes, and never answers.
 type tap struct {
 	net.Conn
 	sent []byte
@@ -39,7 +39,7 @@ func TestAnOpeningIsKnownHoweverItIsDivided(t *testing.T) {
 		{"GET key\r\n", Other, ""},
 		{"SSH-2.0-client\r\n", Other, ""},
 	} {
-		// A read past the message would fail, as on a socket it would wait.
+		// The reader fails after the message, to catch a read too far. On a real socket, such a read would block.
 		for _, in := range []io.Reader{strings.NewReader(c.text), iotest.OneByteReader(strings.NewReader(c.text))} {
 			o, err := Read(io.MultiReader(in, iotest.ErrReader(io.ErrNoProgress)))
 			if err != nil || o.Protocol != c.protocol || o.Host != c.host {

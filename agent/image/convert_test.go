@@ -39,7 +39,7 @@ func tarOf(t *testing.T, text string, files ...string) []byte {
 	return out.Bytes()
 }
 
-// ociImage has two layers, and its architecture in the file etc/arch.
+// ociImage returns an image with two layers, whose file etc/arch contains arch.
 func ociImage(t *testing.T, arch string) v1.Image {
 	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch, Config: v1.Config{Env: []string{"A=1", "PATH=/app"}}})
 	check(t, err)
@@ -82,7 +82,8 @@ func wantFlattened(t *testing.T, source string) {
 	}
 }
 
-// localRegistry serves an image for two architectures as team/app:1, and for the wrong one as team/app:arm.
+// localRegistry starts a registry on loopback. Its team/app:1 has images for two architectures, and its team/app:arm has an
+// image only for an architecture that the tests don't ask for.
 func localRegistry(t *testing.T, wrap func(http.Handler) http.Handler) (repository string) {
 	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"} {
 		t.Setenv(variable, filepath.Join(t.TempDir(), "none"))

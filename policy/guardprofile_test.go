@@ -12,7 +12,7 @@ import (
 )
 
 func TestGuard(t *testing.T) {
-	// The guard is named twice, as happens when two bases both extend it.
+	// The profile extends builtin:guard twice, as happens when two of a profile's bases both extend it.
 	file := filepath.Join(t.TempDir(), "mine.yaml")
 	if err := os.WriteFile(file, []byte("extends: [builtin:guard, builtin:guard]\nrules: {action: allow, exec: dropdb, args: ^scratch$}"), 0o644); err != nil {
 		t.Fatal(err)

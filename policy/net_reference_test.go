@@ -17,7 +17,7 @@ import (
 	"holdco/policy"
 )
 
-// The vocabulary is small, so that random rules and requests often meet, and full of near misses.
+// Random rules and requests are drawn from these lists. They are short so that matches are common, and they include near misses.
 var (
 	twinNames   = []string{"a.com", "b.a.com", "c.b.a.com", "ba.com", "a.com.org", "org"}
 	twinAddrs   = []string{"203.0.113.1", "203.0.113.200", "198.51.100.1", "10.0.0.1", "10.1.0.1", "2001:db8::1"}
@@ -32,8 +32,8 @@ var (
 
 func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
 
-// twin is a slow and simple implementation of net rules, to compare the real one with. It rereads every rule's text for each
-// decision.
+// twin is a slow and simple reference implementation of net rules, against which the tests compare policy.Policy. It parses every
+// rule's text again for each decision.
 type twin struct {
 	layers []policy.Layer
 	ask    bool
@@ -113,7 +113,7 @@ func globFits(glob, segments []string) bool {
 	return len(segments) > 0 && must(path.Match(glob[0], segments[0])) && globFits(glob[1:], segments[1:])
 }
 
-// eachTwin calls check with random policies. A failure prints the seed that reproduces its policy.
+// eachTwin calls check with many random policies, each both as a twin and compiled. A failure prints the seed of its policy.
 func eachTwin(t *testing.T, check func(*rand.Rand, twin, *policy.Policy) string) {
 	t.Parallel()
 	for seed := range uint64(1000) {
@@ -152,7 +152,8 @@ func TestTheIndexDecidesAsItsTwinDoes(t *testing.T) {
 	})
 }
 
-// If a connection is relayed unread, the twin must allow every request on it. If it is refused, the twin must allow none.
+// If Connect lets a connection be relayed without inspection, the reference implementation (twin) must allow every request on
+// it. If Connect refuses the connection, twin must allow no request.
 func TestAConnectionIsJudgedAsItsRequestsWouldBe(t *testing.T) {
 	eachTwin(t, func(r *rand.Rand, tw twin, p *policy.Policy) string {
 		to := randomTarget(r)

@@ -28,9 +28,9 @@ import (
 // testTimeout bounds every wait. A passing test never reaches it.
 const testTimeout = 20 * time.Second
 
-// world is a Link between a fake guest and a fake internet. Every socket in it is on loopback: the link's resolver and dialler
-// know only the stand-in servers that a test has set up.
-type world struct {
+// testNet is the fixture of netguard's tests: a Link between a fake guest and a fake internet. Every socket in it is on loopback,
+// since the link's resolver and dialler know only the fake servers that a test has set up.
+type testNet struct {
 	*testing.T
 	guard    *Guard
 	link     *Link
@@ -38,7 +38,7 @@ type world struct {
 	settings Settings
 	capture  *capture
 	resolver net.Addr
-	internet *CA // signs the stand-ins' certificates
+	internet *CA // signs the fake servers' certificates
 
 	mu      sync.Mutex
 	changed chan struct{}
@@ -50,10 +50,10 @@ type world struct {
 	asks    []string
 }
 
-func newWorld(t *testing.T, options ...func(*world)) *world {
+func newTestNet(t *testing.T, options ...func(*testNet)) *testNet {
 	t.Helper()
 	t.Parallel()
-	w := &world{
+	w := &testNet{
 		T: t, internet: must(LoadOrCreateCA(t.TempDir())), changed: make(chan struct{}),
 		hosts: map[string][]netip.Addr{}, servers: map[netip.AddrPort]string{},
 	}
@@ -74,7 +74,7 @@ func newWorld(t *testing.T, options ...func(*world)) *world {
 	return w
 }
 
-// hostAddress is the pretend host's own public address.
+// hostAddress is the public address that the tests pretend this host has.
 const hostAddress = "192.0.2.77"
 
 func must[T any](value T, err error) T {
@@ -92,7 +92,7 @@ func pool(cas ...*CA) *x509.CertPool {
 	return p
 }
 
-func (w *world) locked(change func()) {
+func (w *testNet) locked(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
@@ -100,12 +100,12 @@ func (w *world) locked(change func()) {
 	w.changed = make(chan struct{})
 }
 
-func (w *world) resolve(_ context.Context, name string) (addrs []netip.Addr, err error) {
+func (w *testNet) resolve(_ context.Context, name string) (addrs []netip.Addr, err error) {
 	w.locked(func() { w.lookups, addrs = append(w.lookups, name), w.hosts[name] })
 	return addrs, nil
 }
 
-func (w *world) dialOut(_ context.Context, to netip.AddrPort) (net.Conn, error) {
+func (w *testNet) dialOut(_ context.Context, to netip.AddrPort) (net.Conn, error) {
 	var server string
 	if w.locked(func() { w.dials, server = append(w.dials, to), w.servers[to] }); server == "" {
 		return nil, syscall.ECONNREFUSED
@@ -116,7 +116,7 @@ func (w *world) dialOut(_ context.Context, to netip.AddrPort) (net.Conn, error) 
 // detail is an event's detail as JSON decodes it, with the event's kind under the key "kind".
 type detail = map[string]any
 
-func (w *world) addRecord(event record.Detail) {
+func (w *testNet) addRecord(event record.Detail) {
 	converted, _ := record.ToStruct(event)
 	kind, d := event.Kind(), converted.AsMap()
 	if d["omitted"] != nil {
@@ -130,7 +130,7 @@ func (w *world) addRecord(event record.Detail) {
 }
 
 // setRules puts w.settings in force with rules spelled like "allow example.com:443 GET,PUT /a/**".
-func (w *world) setRules(lines ...string) {
+func (w *testNet) setRules(lines ...string) {
 	w.settings.Policy = must(policy.Compile([]policy.Layer{{Name: "test", Rules: parseRules(lines...)}}, policy.Options{}))
 	w.link.Update(w.settings)
 }
@@ -152,7 +152,7 @@ func parseRules(lines ...string) (rules []*api.Rule) {
 }
 
 // setAddresses makes a name resolve to addresses.
-func (w *world) setAddresses(name string, addrs ...string) {
+func (w *testNet) setAddresses(name string, addrs ...string) {
 	w.locked(func() {
 		w.hosts[name] = nil
 		for _, addr := range addrs {
@@ -161,8 +161,8 @@ func (w *world) setAddresses(name string, addrs ...string) {
 	})
 }
 
-// listen returns the listener of a stand-in for NAME:PORT, giving the name an address if it has none.
-func (w *world) listen(hostPort string) (net.Listener, netip.AddrPort) {
+// listen returns the listener of a fake server at NAME:PORT, and its pretend address. It gives the name an address if needed.
+func (w *testNet) listen(hostPort string) (net.Listener, netip.AddrPort) {
 	name, port, _ := splitHost(hostPort)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	w.Cleanup(func() { listener.Close() })
@@ -178,12 +178,12 @@ func (w *world) listen(hostPort string) (net.Listener, netip.AddrPort) {
 }
 
 // serverTLS returns a config with a certificate for one name, whichever name the client asks for.
-func (w *world) serverTLS(name string, protocols ...string) *tls.Config {
+func (w *testNet) serverTLS(name string, protocols ...string) *tls.Config {
 	return &tls.Config{Certificates: []tls.Certificate{*must(w.internet.leaf(name))}, NextProtos: protocols}
 }
 
-// site serves HTTPS on port 443 and HTTP on port 80, and returns its address.
-func (w *world) site(name string, h http.HandlerFunc) netip.Addr {
+// site sets up a fake web site with HTTPS on port 443 and HTTP on port 80, and returns its address.
+func (w *testNet) site(name string, h http.HandlerFunc) netip.Addr {
 	plain, at := w.listen(name + ":80")
 	secure, _ := w.listen(name + ":443")
 	w.serveHTTP(plain, h)
@@ -191,7 +191,7 @@ func (w *world) site(name string, h http.HandlerFunc) netip.Addr {
 	return at.Addr()
 }
 
-func (w *world) serveHTTP(listener net.Listener, h http.HandlerFunc) {
+func (w *testNet) serveHTTP(listener net.Listener, h http.HandlerFunc) {
 	server := &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
@@ -200,8 +200,8 @@ func (w *world) serveHTTP(listener net.Listener, h http.HandlerFunc) {
 	go func() { _ = server.Serve(listener) }()
 }
 
-// serveTCP runs serve on each connection to a stand-in, and then closes the connection.
-func (w *world) serveTCP(hostPort string, serve func(*net.TCPConn)) netip.AddrPort {
+// serveTCP sets up a fake TCP server, which calls serve for each connection and then closes the connection.
+func (w *testNet) serveTCP(hostPort string, serve func(*net.TCPConn)) netip.AddrPort {
 	listener, at := w.listen(hostPort)
 	go func() {
 		for {
@@ -223,7 +223,7 @@ func echoRequest(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "%s %s%s", r.Method, r.Host, r.RequestURI)
 }
 
-// capture stands in for package capture's redirect. It remembers the address that the guest dialled for each connection.
+// capture is a listener that imitates package capture. It remembers the address that the guest dialled for each connection.
 type capture struct {
 	net.Listener
 	mu           sync.Mutex
@@ -249,7 +249,7 @@ func (c *capture) Accept() (net.Conn, error) {
 	return captured{conn.(*net.TCPConn), meant}, nil
 }
 
-func (w *world) query(name string, kind uint16) *dns.Msg {
+func (w *testNet) query(name string, kind uint16) *dns.Msg {
 	w.Helper()
 	client := dns.Client{Timeout: testTimeout}
 	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), kind).SetEdns0(1232, false), w.resolver.String())
@@ -261,7 +261,7 @@ func (w *world) query(name string, kind uint16) *dns.Msg {
 }
 
 // dial connects as the guest would, resolving a name first.
-func (w *world) dial(_ context.Context, _, hostPort string) (net.Conn, error) {
+func (w *testNet) dial(_ context.Context, _, hostPort string) (net.Conn, error) {
 	to, err := netip.ParseAddrPort(hostPort)
 	if err != nil {
 		name, port, _ := splitHost(hostPort)
@@ -283,7 +283,7 @@ func (w *world) dial(_ context.Context, _, hostPort string) (net.Conn, error) {
 	return conn, conn.SetDeadline(time.Now().Add(testTimeout))
 }
 
-func (w *world) connect(hostPort string) *net.TCPConn {
+func (w *testNet) connect(hostPort string) *net.TCPConn {
 	w.Helper()
 	conn, err := w.dial(w.Context(), "tcp", hostPort)
 	if err != nil {
@@ -292,23 +292,23 @@ func (w *world) connect(hostPort string) *net.TCPConn {
 	return conn.(*net.TCPConn)
 }
 
-// guestTLS trusts the same roots as a guest: those of the fake internet, and netguard's CA.
-func (w *world) guestTLS(name string) *tls.Config {
+// guestTLS returns a client config that trusts what a guest does: the fake internet's CA, and netguard's CA.
+func (w *testNet) guestTLS(name string) *tls.Config {
 	return &tls.Config{ServerName: name, RootCAs: pool(w.internet, w.guard.config.CA)}
 }
 
-func (w *world) client(http2 bool) *http.Client {
+func (w *testNet) client(http2 bool) *http.Client {
 	return &http.Client{Transport: &http.Transport{
 		DialContext: w.dial, TLSClientConfig: w.guestTLS(""), ForceAttemptHTTP2: http2, DisableCompression: true,
 	}}
 }
 
-// bothVersions runs a test in a world of its own for HTTP/1.1, and for HTTP/2.
-func bothVersions(t *testing.T, test func(*world, *http.Client), options ...func(*world)) {
+// bothVersions runs a test twice, each time in a new testNet: with an HTTP/1.1 client, and with an HTTP/2 client.
+func bothVersions(t *testing.T, test func(*testNet, *http.Client), options ...func(*testNet)) {
 	t.Parallel()
 	for name, http2 := range map[string]bool{"HTTP1": false, "HTTP2": true} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, options...)
+			w := newTestNet(t, options...)
 			test(w, w.client(http2))
 		})
 	}
@@ -328,10 +328,10 @@ func request(call, body string, headers ...string) *http.Request {
 	return r
 }
 
-// openReply is a reply whose body is closed with the test at the latest.
+// openReply is a reply whose body is still open. The test's cleanup closes it.
 type openReply struct{ *http.Response }
 
-func (w *world) send(c *http.Client, r *http.Request) openReply {
+func (w *testNet) send(c *http.Client, r *http.Request) openReply {
 	w.Helper()
 	reply, err := c.Do(r)
 	if err != nil {
@@ -341,7 +341,7 @@ func (w *world) send(c *http.Client, r *http.Request) openReply {
 	return openReply{reply}
 }
 
-// fetch returns the status and the body on one line, or "error: " and the failure.
+// fetch sends a request, and returns the reply's status and body on one line, or "error: " and the failure.
 func fetch(c *http.Client, r *http.Request) string {
 	reply, err := c.Do(r)
 	if err != nil {
@@ -359,7 +359,7 @@ func summary(reply openReply) string {
 	return fmt.Sprintf("%d %s", reply.StatusCode, body)
 }
 
-// exchangeRaw sends a request as it is written, and sums up the reply as fetch does.
+// exchangeRaw writes text to conn as a raw HTTP request, and returns the reply in the same form as fetch.
 func exchangeRaw(conn net.Conn, text string) string {
 	if _, err := io.WriteString(conn, text); err != nil {
 		return "error: " + err.Error()
@@ -374,16 +374,16 @@ func exchangeRaw(conn net.Conn, text string) string {
 
 func get(host string) string { return "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n" }
 
-// expect checks that got starts with prefix and holds each of parts.
-func (w *world) expect(got, prefix string, parts ...string) {
+// expect checks that got starts with prefix and contains each of parts.
+func (w *testNet) expect(got, prefix string, parts ...string) {
 	w.Helper()
 	if !strings.HasPrefix(got, prefix) || slices.ContainsFunc(parts, func(p string) bool { return !strings.Contains(got, p) }) {
 		w.Errorf("got %.600q, want %q with %q", got, prefix, parts)
 	}
 }
 
-// findRecords returns the records of a kind that have all the fields, given like "action=deny".
-func (w *world) findRecords(kind string, fields ...string) (found []detail) {
+// findRecords returns the recorded events of a kind that have all the given fields, each written like "action=deny".
+func (w *testNet) findRecords(kind string, fields ...string) (found []detail) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, d := range w.records {
@@ -398,37 +398,37 @@ func (w *world) findRecords(kind string, fields ...string) (found []detail) {
 }
 
 // awaitRecord waits until findRecords has a match, and returns the first.
-func (w *world) awaitRecord(kind string, fields ...string) detail {
+func (w *testNet) awaitRecord(kind string, fields ...string) detail {
 	w.Helper()
 	for timeout := time.After(testTimeout); ; {
-		changed := seen(w, &w.changed)
+		changed := readLocked(w, &w.changed)
 		if found := w.findRecords(kind, fields...); len(found) > 0 {
 			return found[0]
 		}
 		select {
 		case <-changed:
 		case <-timeout:
-			w.Fatalf("no %s record has %q among %v", kind, fields, seen(w, &w.records))
+			w.Fatalf("no %s record has %q among %v", kind, fields, readLocked(w, &w.records))
 		}
 	}
 }
 
-// seen reads one of the world's fields under its lock.
-func seen[T any](w *world, field *T) T {
+// readLocked reads one of the testNet's fields under its lock.
+func readLocked[T any](w *testNet, field *T) T {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return *field
 }
 
-func (w *world) expectNoDials() {
+func (w *testNet) expectNoDials() {
 	w.Helper()
-	if dials := seen(w, &w.dials); len(dials) > 0 {
+	if dials := readLocked(w, &w.dials); len(dials) > 0 {
 		w.Errorf("the host dialled %v", dials)
 	}
 }
 
-// await returns what comes on a channel.
-func await[T any](w *world, c <-chan T) (value T) {
+// await returns the next value from a channel, and fails the test after testTimeout.
+func await[T any](w *testNet, c <-chan T) (value T) {
 	w.Helper()
 	select {
 	case value = <-c:
