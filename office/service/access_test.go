@@ -33,20 +33,20 @@ import (
 	"holdco/server"
 )
 
-// caller is a token, a certificate, or neither.
+// caller holds the credentials with which a test calls: a token, a certificate, or neither.
 type caller struct {
 	token    string
 	identity *pki.Identity
 }
 
-// accessRig is a cluster in which no call changes what a later one is told. Its firm, acme, has ended, and the sandboxes
-// that the desks are called for have failed.
+// accessRig is a cluster for testing who may call each method. Its firm, acme, has ended, and the plugins' sandboxes have failed, so
+// that no call changes the answer to a later call.
 type accessRig struct {
 	cluster
 	callers   map[string]caller
 	agent     *node.Ports
 	reference *api.Blob
-	// sandboxes are by attendant. The one with none is running, and has a route to itself.
+	// sandboxes maps a plugin's name to its sandbox. The sandbox under "" has no plugin, is running, and has a route to itself.
 	sandboxes map[string]*wire.Placement
 }
 
@@ -59,21 +59,21 @@ func newAccessRig(t *testing.T) accessRig {
 	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))
 
 	holding := c.join("holder")
-	for _, attendant := range []string{"", officerpc.WorkerPlugin, officerpc.GitPlugin, officerpc.KubePlugin} {
-		name := "stray-" + attendant
-		wiring := &wire.Wiring{Attendant: attendant, Routes: []*wire.Route{{Name: "itself", Sandbox: name}}}
+	for _, plugin := range []string{"", officerpc.WorkerPlugin, officerpc.GitPlugin, officerpc.KubePlugin} {
+		name := "stray-" + plugin
+		wiring := &wire.Wiring{Attendant: plugin, Routes: []*wire.Route{{Name: "itself", Sandbox: name}}}
 		must(0, c.Engine.Update(ctx, func(tx *fsm.Tx) error {
 			return server.AddSandbox(tx, name, "acme", &api.Profile{Isolation: "namespace"}, wiring)
 		}))
-		r.sandboxes[attendant] = c.placed(name, "holder")
-		must(holding.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Running}))
-		if attendant != "" {
-			must(holding.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Failed}))
+		r.sandboxes[plugin] = c.placed(name, "holder")
+		must(holding.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[plugin], State: wire.Running}))
+		if plugin != "" {
+			must(holding.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[plugin], State: wire.Failed}))
 		}
 	}
 	r.callers = map[string]caller{
 		nobody: {}, agentToken: {token: c.Token("agent", "")}, serverToken: {token: c.Token("server", "")},
-		viewer: {token: c.Token("viewer", "")}, officeAPI: {token: c.Token("board", "")}, admin: {token: c.Token("admin", "")},
+		viewer: {token: c.Token("viewer", "")}, board: {token: c.Token("board", "")}, admin: {token: c.Token("admin", "")},
 		thisFirm: {token: c.Token("board", "acme")}, otherFirm: {token: c.Token("board", "other")},
 		holder: {identity: holding.Identity}, otherAgent: {identity: c.join("other").Identity}, removed: {identity: c.join("removed").Identity},
 		aServer: {identity: c.Folder.Identity},
@@ -95,7 +95,7 @@ func shortName(method protoreflect.MethodDescriptor) string {
 	return fmt.Sprint(method.Parent().Name(), ".", method.Name())
 }
 
-// everyMethod lists the methods of all of Holdco's services. None can be registered without being found here.
+// everyMethod lists the methods of all of Holdco's gRPC services. It reads the Protobuf registry, so it can't miss a new service.
 func everyMethod() (methods []protoreflect.MethodDescriptor) {
 	protoregistry.GlobalFiles.RangeFiles(func(file protoreflect.FileDescriptor) bool {
 		for i := range file.Services().Len() {
@@ -110,7 +110,7 @@ func everyMethod() (methods []protoreflect.MethodDescriptor) {
 	return methods
 }
 
-// nameFor is what a request names. The one call that would harm acme gets another firm.
+// nameFor returns the name to put in a method's request. That is acme, except for DeleteFirm, which must not delete acme.
 func nameFor(method string) string {
 	if method == "Office.DeleteFirm" {
 		return "absent"
@@ -132,7 +132,7 @@ func (r accessRig) sandboxFor(method protoreflect.MethodDescriptor) *wire.Placem
 	return r.sandboxes[officerpc.WorkerPlugin]
 }
 
-// request names the firm or the sandbox, and has little else.
+// request builds a minimal request for a method. Most requests only name the firm or the sandbox.
 func (r accessRig) request(method protoreflect.MethodDescriptor, who caller) proto.Message {
 	tunnel := &wire.Tunnel{From: r.sandboxes[""], Route: "itself"}
 	switch shortName(method) {
@@ -145,7 +145,7 @@ func (r accessRig) request(method protoreflect.MethodDescriptor, who caller) pro
 	case "Nodes.Announce":
 		return &wire.AnnounceRequest{Address: r.Folder.Local}
 	case "Nodes.Join":
-		held, _ := token.Parse(who.token) // A caller with none sends zeros.
+		held, _ := token.Parse(who.token) // For a caller with no token, the secret is all zeros.
 		request := &wire.JoinRequest{Role: pki.Agent, Name: "new", Secret: held.Secret[:]}
 		request.Sign(pki.NewIdentity().Key)
 		return request
@@ -165,7 +165,7 @@ func (r accessRig) request(method protoreflect.MethodDescriptor, who caller) pro
 	return request.Interface()
 }
 
-// call returns the first message of the answer.
+// call calls any method, streaming or not, and returns the first message of the response.
 func (r accessRig) call(conn grpc.ClientConnInterface, method protoreflect.MethodDescriptor, who caller) (proto.Message, error) {
 	ctx, cancel := context.WithTimeout(r.T.Context(), time.Minute)
 	defer cancel()
@@ -173,19 +173,20 @@ func (r accessRig) call(conn grpc.ClientConnInterface, method protoreflect.Metho
 	if err != nil {
 		return nil, err
 	}
-	_ = errors.Join(stream.SendMsg(r.request(method, who)), stream.CloseSend()) // A failure shows in the answer.
+	_ = errors.Join(stream.SendMsg(r.request(method, who)), stream.CloseSend()) // If sending fails, RecvMsg below returns the error.
 	reply := newMessage(method.Output()).Interface()
 	return reply, stream.RecvMsg(reply)
 }
 
-// notYours matches the refusals that hide whether there is such a sandbox or blob.
-var notYours = regexp.MustCompile(`does not hold sandbox|is not on this host|belongs to no firm of this caller's`)
+// disguisedRefusal matches the errors that refuse a caller without revealing whether the sandbox or blob exists.
+var disguisedRefusal = regexp.MustCompile(`does not hold sandbox|is not on this host|belongs to no firm of this caller's`)
 
 func isRefusal(err error) bool {
-	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied || notYours.MatchString(status.Convert(err).Message())
+	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied || disguisedRefusal.MatchString(status.Convert(err).Message())
 }
 
-// hungUp tells how an agent refuses a caller from its answer about a sandbox that it lacks.
+// hungUp reports whether an agent refused the caller by closing the connection. An agent that lacks the sandbox also answers
+// Unavailable, so the error's text decides.
 func hungUp(err error) bool {
 	return status.Code(err) == codes.Unavailable && !strings.Contains(err.Error(), "has not taken the sandbox up")
 }
@@ -225,7 +226,7 @@ func TestWhoMayCallEachMethod(t *testing.T) {
 
 var routeVariable = regexp.MustCompile(`\{\w+\}`)
 
-// checkHTTP makes each JSON call, and asks for the pages that are open to all.
+// checkHTTP checks one caller's access to each route of the JSON API, and that it can fetch the pages that are open to everyone.
 func (r accessRig) checkHTTP(name string, who caller) {
 	var routes struct {
 		HTTP struct{ Rules []map[string]string }

@@ -22,8 +22,8 @@ import (
 // sandbox, so without a pause each change to any sandbox would cause a recount.
 const recountInterval = 100 * time.Millisecond
 
-// runAdmission gives the hosts' free capacity to queued firms, and to hires beyond a firm's expected workers. No other loop does
-// so, and so the same capacity is never promised twice.
+// runAdmission gives the hosts' free capacity to queued firms, and to hires beyond a firm's expected workers. It is the only loop that
+// hands out capacity, so the same capacity is never promised twice.
 func (s *service) runAdmission(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.newView()
@@ -42,7 +42,7 @@ func (s *service) runAdmission(ctx context.Context) {
 		if waiting {
 			rpc.Sleep(ctx, recountInterval)
 		}
-		_ = view.Wait(ctx) // It returns at once if a row changed during the pause.
+		_ = view.Wait(ctx) // Wait returns at once if a row changed during the pause.
 	}
 }
 
@@ -67,8 +67,8 @@ func (decision admissionDecision) apply(d *draft) error {
 	return d.apply(office.AdmitFirm{Obstacle: decision.obstacle})
 }
 
-// decideAdmissions goes through the queue, oldest firm first. A firm that waits for capacity holds up the firms behind it, or
-// small firms could starve a large one. A firm that would not fit even on empty hosts holds up nobody.
+// decideAdmissions goes through the queue, oldest firm first. A firm that waits for capacity blocks the firms behind it, so that small
+// firms can't starve a large firm. A firm that would not fit even on empty hosts blocks no other firm.
 func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	var queue, running []firm
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
@@ -92,7 +92,7 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	// Running firms' extra hires come before the queue, because a firm that can finish gives all of its capacity back.
 	for _, f := range running {
 		if extra := f.live().GetExtra(); extra != nil {
-			_, obstacle := room.Take([]*wire.Sandbox{f.placeholder(extra, f.extraPrograms(now))})
+			_, obstacle := room.Take([]*wire.Sandbox{f.trialSandbox(extra, f.extraPrograms(now))})
 			if obstacle != "" {
 				obstacle = "it is beyond the firm's `expected_workers`, and apart from what other firms are promised, " + obstacle
 			}
@@ -107,13 +107,13 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 		switch workers := len(expected) - shared; {
 		case f.checkImages() != nil:
 			obstacle = errorText(f.checkImages())
-		case most <= shared: // Not even the CEO fits, so the obstacle from Take stands.
+		case most <= shared: // Not even the CEO's sandbox fits, so keep the obstacle that Take gave.
 		case most < len(expected) && !f.live().GetGuessed():
 			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-shared, workers)
 		case blocked:
 			obstacle = "it is queued behind firms that wait for room"
 		default:
-			// If expected_workers is only the default, the firm needs no more than the hosts could ever hold.
+			// A firm that didn't set expected_workers waits only for as many sandboxes as empty hosts could hold.
 			if fitted, _ := room.Take(expected[:most]); fitted < most {
 				blocked = true
 				obstacle = fmt.Sprintf("the fleet has no room for its %d expected workers; it starts when other firms end, or when you add a host", workers)
@@ -126,14 +126,14 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	return all
 }
 
-// expectedSandboxes returns placeholders for the sandboxes that a firm is expected to have.
+// expectedSandboxes returns a trialSandbox for each sandbox that the firm is expected to have.
 func (f firm) expectedSandboxes() []*wire.Sandbox {
-	return f.placeholders(office.Spec(f), f.live().GetExpected())
+	return f.trialSandboxes(office.Spec(f), f.live().GetExpected())
 }
 
-// placeholders makes an unsaved sandbox for each profile, for the scheduler to try. The profiles start with those from
-// office.Expected. Any later ones are for extra hires that already have sandboxes.
-func (f firm) placeholders(firmSpec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
+// trialSandboxes makes a sandbox for each profile, never stored, with which the scheduler can test for room. The profiles start with
+// those from spec.ExpectedProfiles. Any later profiles are for extra hires that already have sandboxes.
+func (f firm) trialSandboxes(firmSpec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
 	harnesses := spec.ExpectedHarnesses(firmSpec)
 	for i, profile := range profiles {
 		var programs []string
@@ -143,7 +143,7 @@ func (f firm) placeholders(firmSpec *api.FirmSpec, profiles []*api.Profile) (san
 		case worker >= 0 && worker < len(harnesses):
 			programs = workerPrograms(harnesses[worker])
 		}
-		sandboxes = append(sandboxes, f.placeholder(profile, programs))
+		sandboxes = append(sandboxes, f.trialSandbox(profile, programs))
 	}
 	return sandboxes
 }
@@ -158,8 +158,8 @@ func (f firm) extraPrograms(now time.Time) []string {
 	return nil
 }
 
-func (f firm) placeholder(profile *api.Profile, programs []string) *wire.Sandbox {
-	image, _ := server.ImageOf(f.view, profile) // checkImages reports an image that has been removed.
+func (f firm) trialSandbox(profile *api.Profile, programs []string) *wire.Sandbox {
+	image, _ := server.ImageOf(f.view, profile) // Ignore an error: checkImages reports an image that has been removed.
 	return &wire.Sandbox{Image: image, Wiring: &wire.Wiring{Level: f.live().GetLevel(), Programs: programs}, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
 }
 

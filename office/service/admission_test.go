@@ -12,7 +12,7 @@ import (
 	"holdco/office/specfile"
 )
 
-// joinWith adds a host that has room for so many sandboxes, and only these programs.
+// joinWith adds a host that has memory for the given number of sandboxes, and has only sh and the given programs.
 func (c cluster) joinWith(name string, sandboxes int64, programs ...string) {
 	must(c.join(name).Nodes.Register(c.T.Context(), &api.Host{
 		Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: sandboxes * 32 << 20, Disk: 1 << 40},
@@ -21,8 +21,8 @@ func (c cluster) joinWith(name string, sandboxes int64, programs ...string) {
 	}))
 }
 
-// awaitVerdict returns a firm once it has left the queue, or has been told why not.
-func (c cluster) awaitVerdict(name string) *api.Firm {
+// awaitAdmissionDecision waits until a firm has left the queue or has a reason why it must wait, and returns the firm.
+func (c cluster) awaitAdmissionDecision(name string) *api.Firm {
 	for range 6000 {
 		if firm := must(c.GetFirm(c.T.Context(), &api.Name{Name: name})); firm.GetState() != "queued" || firm.GetReason() != "" {
 			return firm
@@ -48,7 +48,7 @@ func TestRoomOnAHostThatLacksAProgramAdmitsNoFirm(t *testing.T) {
 				firmSpec := specfile.Demo(name)
 				firmSpec.ExpectedWorkers, firmSpec.Defaults.Harness = 2, test.harness
 				must(c.StartFirm(t.Context(), firmSpec))
-				return c.awaitVerdict(name)
+				return c.awaitAdmissionDecision(name)
 			}
 			if first := start("first"); first.GetState() == "queued" {
 				t.Fatalf("the first firm waits: %s", first.GetReason())

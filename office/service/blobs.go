@@ -51,7 +51,7 @@ func (s *service) keepReadable(f firm) {
 	}
 }
 
-// checkEarlierLayers refuses saved files that build on any layer but those that the same worker last saved.
+// checkEarlierLayers checks that each layer of next but the newest is among the same worker's current saved files.
 func (caller callingSandbox) checkEarlierLayers(next *officerpc.Checkpoint) error {
 	layers := next.GetLayers()
 	for _, layer := range layers[:max(len(layers)-1, 0)] {

@@ -2,13 +2,13 @@ package service_test
 
 import "slices"
 
-// The callers of TestWhoMayCallEachMethod.
+// The kinds of caller that TestWhoMayCallEachMethod tries.
 const (
 	nobody      = "nobody"
 	agentToken  = "a token to join as an agent"
 	serverToken = "a token to join as a server"
 	viewer      = "a viewer"
-	officeAPI   = "a board"
+	board       = "a board"
 	admin       = "an admin"
 	thisFirm    = "this firm's token"
 	otherFirm   = "another firm's token"
@@ -20,17 +20,18 @@ const (
 
 var (
 	admins      = []string{admin, aServer}
-	boards      = []string{officeAPI, admin, aServer}
-	viewers     = []string{viewer, officeAPI, admin, aServer}
-	firmBoards  = []string{thisFirm, officeAPI, admin, aServer}
-	firmViewers = []string{thisFirm, viewer, officeAPI, admin, aServer}
-	everyToken  = []string{thisFirm, otherFirm, viewer, officeAPI, admin, aServer}
+	boards      = []string{board, admin, aServer}
+	viewers     = []string{viewer, board, admin, aServer}
+	firmBoards  = []string{thisFirm, board, admin, aServer}
+	firmViewers = []string{thisFirm, viewer, board, admin, aServer}
+	everyToken  = []string{thisFirm, otherFirm, viewer, board, admin, aServer}
 	agents      = []string{holder, otherAgent}
 	holderOnly  = []string{holder}
 	servers     = []string{aServer}
 )
 
-// mayCall is written by hand, and never from the server's own table. Every other caller must be refused.
+// mayCall lists who may call each method. Every other caller must be refused. It is written by hand, and never generated from the
+// server's own table, so that a mistake in that table fails the test.
 var mayCall = map[string][]string{
 	"Engine.GetStatus":         viewers,
 	"Engine.ListHosts":         viewers,

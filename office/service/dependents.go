@@ -17,7 +17,7 @@ import (
 	"holdco/office/spec"
 )
 
-// This file tells the engine which firms and sweeps depend on a secret or an image, and pauses those that lack a secret.
+// This file tells package server which firms and sweeps depend on a secret or an image, and pauses those that lack a secret.
 
 // missingSecret returns a message that names a model key or a granted secret which the firm lacks, and the fix. It returns "" if
 // the firm lacks none.
@@ -43,7 +43,7 @@ func (f firm) missingSecret(now time.Time) string {
 	return ""
 }
 
-// syncFirmSecrets pauses a firm that lacks a secret, and resumes it once it has them all.
+// syncFirmSecrets pauses a firm that lacks a secret, and resumes the firm once it has all of its secrets.
 func (s *service) syncFirmSecrets(ctx context.Context, f firm) error {
 	if f.missingSecret(s.engine.Now()) == office.MissingSecret(f) {
 		return nil
@@ -86,7 +86,7 @@ func secretsChangeState(row *officerpc.Sweep, missing string) bool {
 	return row.GetInfo().GetState() == sweep.Running
 }
 
-// syncSweepSecrets pauses a sweep that lacks a secret, and resumes it once it has them all. Its firms then follow its state.
+// syncSweepSecrets pauses a sweep that lacks a secret, and resumes it once none is missing. The sweep's loop does the same to its firms.
 func (s *service) syncSweepSecrets(ctx context.Context, name string, plan *officerpc.Plan) error {
 	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
 		return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) {
@@ -109,7 +109,7 @@ type missingSecretCache struct {
 	missing string
 }
 
-// missingFor computes the answer again only if the plan or a secret has changed, or while a secret is missing.
+// missingFor returns sw.missingSecret, and recomputes it only if the plan or a secret has changed, or while a secret is missing.
 func (c *missingSecretCache) missingFor(sw sweepRows, plan *officerpc.Plan, now time.Time) string {
 	secrets := fsm.List[*wire.Secret](sw.view, "")
 	if c.missing != "" || plan != c.plan || !slices.Equal(secrets, c.secrets) {
@@ -133,7 +133,7 @@ func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(swee
 	return nil
 }
 
-// dependents names the unended firms that pass firmTest and the sweeps that pass sweepTest. It leaves out a sweep's own firms.
+// dependents names the unended firms and sweeps for which firmTest or sweepTest is true. It leaves out firms that are runs of a sweep.
 func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(sweepRows, *officerpc.Plan) bool) ([]string, error) {
 	var names []string
 	for _, f := range firmsWith(view, &officerpc.Live{}) {

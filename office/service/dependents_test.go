@@ -40,7 +40,7 @@ func TestAnImageStaysWhileAQueuedFirmOrASweepNeedsIt(t *testing.T) {
 func TestAFirmsNewSandboxesKeepItsImage(t *testing.T) {
 	c := start(t)
 	first := c.putImage("tools", "first")
-	tx := c.State().Begin(first.GetCreatedAt().AsTime()) // never committed
+	tx := c.State().Begin(first.GetCreatedAt().AsTime()) // This transaction is never committed.
 	add := func(name, firm string) string {
 		must(0, server.AddSandbox(tx, name, wire.FirmLabel(firm, "its-id"), &api.Profile{Image: "tools"}, nil))
 		return fsm.Get[*wire.Sandbox](tx.View, name).GetImage().GetRoot().GetDigest()
@@ -71,7 +71,7 @@ func TestASweepWaitsForItsKey(t *testing.T) {
 	must(c.SetSecret(ctx, key))
 	expect("running", "")
 
-	// The operator's own pause outlasts the key's return.
+	// A sweep that the operator paused stays paused when its key is set again.
 	must(c.DeleteSecret(ctx, &api.Name{Name: "key"}))
 	must(c.PauseSweep(ctx, name))
 	must(c.SetSecret(ctx, key))

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// With --follow, the record is read every followInterval, up to followLag ago. The lag is there because each host ships its
-	// events on its own schedule, and the detectors need all hosts' events in order.
+	// With --follow, the record is read every followInterval, leaving out the last followLag of events. The lag is needed because each
+	// host uploads its events on its own schedule, and the detectors need all hosts' events in order.
 	followInterval = 2 * time.Second
 	followLag      = time.Second
 	// maxWideScans bounds the scans of the whole record that run at once, since each may take much memory.
@@ -35,7 +35,7 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 		return err
 	}
 	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}
-	// own is nil if no firm has the name. A deleted firm's events are still in the record, and can be scanned.
+	// own selects the firm's events, and is nil if no firm has the name. A deleted firm's events are still in the record, and can be scanned.
 	own, err := o.FirmEvents(ctx, o.newView(), name)
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 	}
 }
 
-// firstEvents maps a host to the seq of the firm's first event there. Earlier events of the same name are a deleted firm's.
+// firstEvents maps a host to the seq of a firm's first event there. Earlier events under that firm's name belong to a deleted firm.
 type firstEvents map[string]uint64
 
 // citedBy reports whether a finding cites an event of the firm.

@@ -22,7 +22,7 @@ import (
 // This file keeps a firm apart from earlier and later firms of the same name. A firm's sandboxes and events carry its id, and its
 // tokens are revoked when it is deleted. A firm that has no id is told apart by its recordStart.
 
-// id is empty for a firm that was founded while a server ran the first release.
+// id returns the firm's unique id. It is empty for a firm that was founded while a server ran the first release.
 func (f firm) id() string { return f.head().GetId() }
 
 func newFirmID(view *fsm.View) string {
@@ -35,7 +35,7 @@ func newFirmID(view *fsm.View) string {
 // owns reports whether a sandbox is this firm's, and not left from a deleted firm of the same name.
 func (f firm) owns(sandbox *wire.Sandbox) bool { return sandbox.GetInfo().GetFirmId() == f.id() }
 
-// FirmEvents returns a test for the events of the firm that now has the name. The test is nil if there is no such firm.
+// FirmEvents returns a function that reports whether an event belongs to the firm that now has the name, or nil if no firm has it.
 func (s *service) FirmEvents(ctx context.Context, view *fsm.View, name string) (server.EventTest, error) {
 	f, err := s.locateFirm(ctx, view, name)
 	if err != nil || f.head() == nil {
@@ -97,17 +97,17 @@ func (s *service) mayBeForDeletedFirm(ctx context.Context, view *fsm.View, token
 }
 
 const (
-	// maxClockSkew is how wrong a host's clock may be before the events of a firm with no id are mistaken for another firm's.
+	// maxClockSkew is how wrong a host's clock may be before the events of a firm with no id are mistaken for another firm's events.
 	maxClockSkew    = time.Hour
 	maxCachedStarts = 1024
 )
 
 // recordStart says where a firm's events begin, among all events under its name. It is for firms founded under the first release,
-// which have no id. A worker's host records the firm's founding time, and that assigns the sandbox's events to this firm or to an
-// earlier one, whatever the host's clock says.
+// which have no id. Each worker's host records the founding time of the worker's firm. That time shows whether the sandbox's events
+// belong to this firm or to an earlier firm of the same name, even if the host's clock is wrong.
 type recordStart struct {
 	founded time.Time
-	// By host, lastEarlier is the seq of an earlier firm's last event, and firstOwn is the seq of this firm's first.
+	// These map a host to a seq: that of an earlier firm's last event there, and that of this firm's first event there.
 	lastEarlier, firstOwn map[string]uint64
 }
 
@@ -123,7 +123,7 @@ func (r *recordStart) includes(event *api.Event) bool {
 	return seq > r.lastEarlier[host] && !event.GetTime().AsTime().Before(r.founded)
 }
 
-// findRecordStart reads the events under a firm's name up to its founding. It caches the result once no more can arrive.
+// findRecordStart returns the recordStart of a firm with no id. It caches the result once the firm is too old for it to change.
 func (s *service) findRecordStart(ctx context.Context, f firm) (*recordStart, error) {
 	founded := f.summary().GetFoundedAt().AsTime()
 	if s.engine.Now().Sub(founded) < 2*maxClockSkew {
@@ -160,14 +160,14 @@ func (s *service) readRecordStart(ctx context.Context, name string, founded time
 				start.firstOwn[at.host] = sandbox.first
 			}
 		}
-		if sandbox.earlier && event.GetKind() != record.KindCredential { // The next sandbox's credential events come before the event with its id.
+		if sandbox.earlier && event.GetKind() != record.KindCredential { // A credential event may belong to the next sandbox, since it precedes the event with that sandbox's id.
 			start.lastEarlier[at.host] = event.GetSeq()
 		}
 		return nil
 	})
 }
 
-// deleteOperatorRules drafts the deletion of some firms' rules, so that none passes to the next firm of the same name.
+// deleteOperatorRules drafts the deletion of the rules that operators added to deleted firms' sandboxes, so no later firm inherits them.
 func deleteOperatorRules(tx *fsm.Tx, deleted func(firm string) bool) {
 	server.DeleteSandboxRules(tx, func(sandbox string) bool {
 		name, localName := officerpc.SplitName(sandbox)

@@ -20,7 +20,7 @@ import (
 func (f firm) summary() *api.Firm {
 	if archive := f.head().GetArchive(); archive != nil {
 		view := proto.CloneOf(archive.GetFirm())
-		view.TokensCached = lists.Sum(view.GetWorkers(), (*api.Worker).GetTokensCached) // The first release stored only the workers' own counts.
+		view.TokensCached = lists.Sum(view.GetWorkers(), (*api.Worker).GetTokensCached) // The first release stored this count only for each worker.
 		return view
 	}
 	return office.View(f)
@@ -104,7 +104,7 @@ func (o officeAPI) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamin
 	})
 }
 
-// CancelFirm returns once no worker of the firm can reach anything.
+// CancelFirm ends a firm, and returns once the hosts have cut off all of its workers' access.
 func (o officeAPI) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 	err := o.change(ctx, r.GetName(), nil, func(d *draft) error {
 		if _, err := o.findFirm(ctx, d.view, d.name); err != nil || d.live() == nil {
@@ -134,7 +134,7 @@ func (s *service) awaitEnforced(ctx context.Context, name string) error {
 
 func (f firm) isNamed(name string) bool { return name == f.name }
 
-// DeleteFirm returns once the firm's sandboxes are gone. Its tokens end with it, and its events stay in the record.
+// DeleteFirm deletes a firm, revokes its tokens, and returns once its sandboxes are gone. Its events stay in the record.
 func (o officeAPI) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	err := o.change(ctx, r.GetName(), reply, func(d *draft) error {
@@ -211,8 +211,8 @@ func (o officeAPI) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, erro
 	return o.GetFirm(ctx, r)
 }
 
-// applyBoardCommand applies a command from The Board (the firm's users) once, and returns when the hosts enforce any rules that
-// it changed. An archived firm is unarchived for the command, and archived again unless the command restarts it.
+// applyBoardCommand applies a command from The Board exactly once, and returns when the hosts enforce any rules that it changed. An
+// archived firm is unarchived for the command, and archived again unless the command restarts it.
 func (s *service) applyBoardCommand(ctx context.Context, name string, command office.Command) (*api.Receipt, error) {
 	reply := &api.Receipt{}
 	err := s.change(ctx, name, reply, func(d *draft) error {

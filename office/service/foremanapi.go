@@ -16,7 +16,7 @@ import (
 	"holdco/server"
 )
 
-// foremanAPI implements the Desk service, which the foreman calls from a host on behalf of one sandbox. Its methods are in
+// foremanAPI implements the Desk service on a server. The foreman calls it from a host, on behalf of one sandbox. Its methods are in
 // workers.go, modelrequests.go and git.go.
 type foremanAPI struct {
 	*service
@@ -75,7 +75,7 @@ func (a foremanAPI) report(ctx context.Context, p *wire.Placement, plugin string
 	return &emptypb.Empty{}, a.changeAsCaller(ctx, p, plugin, nil, func(d *draft, _ callingSandbox) error { return d.apply(command) })
 }
 
-// checkBlob checks that the servers have a blob, unless it is nil.
+// checkBlob checks that the servers have a blob. A nil blob passes.
 func (a foremanAPI) checkBlob(ctx context.Context, blob *api.Blob) error {
 	if blob == nil {
 		return nil

@@ -24,8 +24,8 @@ import (
 	"holdco/server"
 )
 
-// inheritedRows returns the rows that a fork inherits. It selects the kinds to keep, and not those to leave out, so that a new
-// kind of row can't pass a credential on by oversight.
+// inheritedRows returns the rows that a fork inherits. It lists the kinds to keep, and not the kinds to leave out, so that a newly
+// added kind of row can't leak a credential to forks by accident.
 func (f firm) inheritedRows() []*fsm.Row {
 	return slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool {
 		_, files := row.Value.(*officerpc.Checkpoint)
@@ -33,7 +33,7 @@ func (f firm) inheritedRows() []*fsm.Row {
 	})
 }
 
-// storeDueCheckpoint stores the firm's state in f's view as a checkpoint, if one is due.
+// storeDueCheckpoint stores the firm's rows, as f's view has them, as a checkpoint if one is due.
 func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 	due := office.DueCheckpoint(f, s.engine.Now())
 	if due == nil {
@@ -131,7 +131,7 @@ func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 			proto.Merge(reply, o.showFirm(d.firm))
 			return o.storeManifest(d, spec, nil)
 		})
-		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Otherwise another fork took the name, so try the next.
+		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Retry only if another fork has just taken the generated name.
 			return reply, err
 		}
 	}
@@ -174,8 +174,8 @@ func (f firm) operatorRules(at time.Time) []*api.LayerRule {
 	})
 }
 
-// inheritRules drafts a fork's copies of its parent's rules. past is the parent at the checkpoint, and then is the checkpoint's
-// time.
+// inheritRules drafts a fork's copies of the operator's rules for its parent. past is the parent at the
+// checkpoint, taken at the time then.
 func (d *draft) inheritRules(past firm, then time.Time) {
 	rules := rulesForFork(past.operatorRules(then), firm{d.view, past.name}.operatorRules(d.tx.Now), d.tx.Now.Sub(then))
 	for _, r := range rules {
@@ -185,8 +185,8 @@ func (d *draft) inheritRules(past firm, then time.Time) {
 	server.CopySandboxRules(d.tx, rules)
 }
 
-// rulesForFork returns copies of rules under which a fork may do nothing that its parent was denied at the checkpoint,
-// or is denied now. A checkpoint of the first release holds no rules, and so its fork gets the present denials.
+// rulesForFork returns a fork's rules, given its parent's rules at the checkpoint (past) and now (present). The fork is denied
+// whatever either list denies. A checkpoint of the first release holds no rules, and so its fork gets only the present denials.
 func rulesForFork(past, present []*api.LayerRule, elapsed time.Duration) []*api.LayerRule {
 	var rules []*api.LayerRule
 	for _, r := range present {

@@ -62,8 +62,8 @@ func (a foremanAPI) Authorize(ctx context.Context, r *officerpc.Login) (*officer
 	return &officerpc.Level{Authentic: true, Level: office.GitLevel(caller, r.GetWorker(), a.engine.Now())}, nil
 }
 
-// applyGitReport applies, once, a report from the host of a firm's git sandbox. blob is the blob that the command refers to, or
-// nil.
+// applyGitReport applies, exactly once, a report from the host of a firm's git sandbox. blob is the blob that
+// command refers to, or nil.
 func (a foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob *api.Blob, command office.Command) (*emptypb.Empty, error) {
 	if err := a.checkBlob(ctx, blob); err != nil {
 		return nil, err

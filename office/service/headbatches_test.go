@@ -16,7 +16,7 @@ import (
 	"holdco/office/specfile"
 )
 
-func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
+func TestAFirmWhoseHeadIsPackedIsLikeAnyOtherThatHasEnded(t *testing.T) {
 	c, ctx := start(t), t.Context() // With no host, a firm stays in the queue until it is cancelled.
 	end := func(name string) error {
 		_, err := c.StartFirm(ctx, specfile.Demo(name))

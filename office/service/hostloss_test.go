@@ -18,14 +18,15 @@ import (
 
 const ceoSandbox = "acme.ines"
 
-// startGated starts the firm acme, and returns the sandbox of its CEO once that CEO waits in the middle of a turn.
-func (c cluster) startGated(fleet *simhost.Fleet) *api.Sandbox {
+// startAndHoldCEO starts the firm acme, waits until the simulated fleet holds its CEO in the middle of a turn, and returns the CEO's
+// sandbox. fleet.OpenGate lets the turn go on.
+func (c cluster) startAndHoldCEO(fleet *simhost.Fleet) *api.Sandbox {
 	fleet.SetGated(true)
 	must(c.StartFirm(c.T.Context(), specfile.Demo("acme")))
 	return must(c.GetSandbox(c.T.Context(), &api.Name{Name: fleet.AwaitGate(ceoSandbox)}))
 }
 
-// wantGoalMet waits for a firm's end, and returns its steps.
+// wantGoalMet waits for a firm to end, fails the test unless the firm met its goal, and returns its story.
 func (c cluster) wantGoalMet(name string) string {
 	c.T.Helper()
 	firm, story := c.AwaitEnd(name)
@@ -40,7 +41,7 @@ func TestAFirmOutlivesItsLeader(t *testing.T) {
 	first := start(t)
 	servers := map[string]cluster{"s": first, "s2": {first.AddServer("s2")}, "s3": {first.AddServer("s3")}}
 	fleet, _ := first.simulate("a", "b")
-	first.startGated(fleet)
+	first.startAndHoldCEO(fleet)
 
 	leader := must(first.GetStatus(t.Context(), &emptypb.Empty{})).GetLeader()
 	stopped, survivor := servers[leader], servers["s2"]
@@ -52,7 +53,7 @@ func TestAFirmOutlivesItsLeader(t *testing.T) {
 	fleet.OpenGate(ceoSandbox)
 	survivor.wantGoalMet("acme")
 
-	// The old leader comes back on other ports, catches up, and serves the site that was released without it.
+	// The old leader restarts on other ports, catches up, and serves the site that was released while it was down.
 	back := stopped.Restart()
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+node.Local(back.Ports.Site), nil))
 	request.Host = "acme.localhost"
@@ -76,7 +77,7 @@ func TestAWorkerIsReplacedWhenItsHostsLeaseEnds(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	fleet, hosts := c.simulate("a", "b")
-	before := c.startGated(fleet)
+	before := c.startAndHoldCEO(fleet)
 	fleet.SetGated(false)
 	hosts[before.GetHost()].Stop()
 
@@ -93,7 +94,7 @@ func TestADrainWaitsForTheEndOfATurn(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	fleet, _ := c.simulate("a")
-	before := c.startGated(fleet)
+	before := c.startAndHoldCEO(fleet)
 	fleet.Join(c.Token("agent", ""), "b")
 	must(c.DrainHost(t.Context(), &api.DrainHostRequest{Name: "a"}))
 	c.placed("acme.git", "b")
@@ -110,7 +111,7 @@ func TestADrainWithNowhereToGoGivesUpNoSandbox(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	fleet, _ := c.simulate("a")
-	c.startGated(fleet)
+	c.startAndHoldCEO(fleet)
 	if host := must(c.DrainHost(t.Context(), &api.DrainHostRequest{Name: "a"})); !strings.Contains(host.GetDrainObstacle(), "being drained") {
 		t.Errorf("the host is %v", host)
 	}

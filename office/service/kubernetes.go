@@ -44,7 +44,7 @@ func (kubernetes) sandboxStatus(head *officerpc.Head) (placement, failure string
 
 func (kubernetes) sandboxWiring(d *draft, wanted office.WantedSandbox) *wire.Wiring {
 	o := office.KubeOrdersOf(d.firm, d.tx.Now)
-	// The encoding must be deterministic, or every change to the firm would rewire the sandbox. It can't fail.
+	// The encoding must be deterministic, or every change to the firm would change the sandbox's wiring. Marshal can't fail here.
 	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&officerpc.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Flushes: o.Flushes, Release: o.Release, Manifests: o.Manifests})
 	return &wire.Wiring{Attendant: officerpc.KubePlugin, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: wanted.Rules, Orders: orders}
 }

@@ -16,13 +16,13 @@ import (
 
 // Lead runs the office's loops while this server is the leader, including one for each unarchived firm and each unended sweep.
 func (s *service) Lead(ctx context.Context) {
-	defer s.limiters.Clear() // They would be out of date by the next term.
+	defer s.limiters.Clear() // The limiters and commit times would be out of date by the next term.
 	defer s.slowCommits.Clear()
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { s.runAdmission(ctx) })
 	loops.Go(func() {
-		s.runForEach(ctx, pulseNeeded, func(ctx context.Context, _ string) { s.engine.RunTicks(ctx) })
+		s.runForEach(ctx, ticksNeeded, func(ctx context.Context, _ string) { s.engine.RunTicks(ctx) })
 	})
 	loops.Go(func() { s.runHeadPacking(ctx) })
 	loops.Go(func() { s.runTokenCleanup(ctx) })
@@ -49,8 +49,8 @@ func liveFirms(view *fsm.View) []string {
 	return lists.Map(firmsWith(view, &officerpc.Live{}), func(f firm) string { return f.name })
 }
 
-// pulseNeeded is a list for runForEach. It has one name while any firm is running, so that the leader measures halts only then.
-func pulseNeeded(view *fsm.View) []string {
+// ticksNeeded is a list for runForEach. It has one dummy name while any firm is running, so that the leader measures halts only then.
+func ticksNeeded(view *fsm.View) []string {
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {
 			return []string{"pulse"}
@@ -64,7 +64,7 @@ func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string,
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	running := map[string]context.CancelFunc{}
-	_ = s.engine.State().Until(ctx, func(view *fsm.View) (bool, error) { // It returns only when ctx ends.
+	_ = s.engine.State().Until(ctx, func(view *fsm.View) (bool, error) { // Until returns only when ctx ends.
 		listed := map[string]bool{}
 		for _, name := range list(view) {
 			listed[name] = true
@@ -84,13 +84,13 @@ func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string,
 	})
 }
 
-// reconcileFirm tells a firm's rules what happens outside them: changes to its secrets, its sandboxes and its site, and the
-// passing of time. It also stores the firm's checkpoints and archive. It keeps no state, so any leader can take over.
+// reconcileFirm is one firm's loop. It tells the rules in package office about changes to the firm's secrets, sandboxes and site, and
+// about the passing of time. It also stores the firm's checkpoints and archive. It keeps no state, so any leader can take over.
 func (s *service) reconcileFirm(ctx context.Context, name string) {
 	defer s.slowCommits.Delete(name)
 	for ctx.Err() == nil {
 		f := firm{s.newView(), name}
-		f.head() // Wait watches the rows that were read through the view, so read those that matter.
+		f.head() // f.view.Wait below wakes only for rows that were read through the view, so read the rows that matter.
 		server.RecordedHalts(f.view)
 		for _, sandbox := range f.sandboxes() {
 			server.HostFaultOf(f.view, sandbox)
@@ -110,13 +110,13 @@ func (s *service) reconcileFirm(ctx context.Context, name string) {
 		if next := office.NextTick(f); !next.IsZero() {
 			waiting, cancel = context.WithTimeout(ctx, next.Sub(s.engine.Now()))
 		}
-		_ = f.view.Wait(waiting) // A changed row and a due timer both call for another round.
+		_ = f.view.Wait(waiting) // Run the loop again when a row changes or a timer is due.
 		cancel()
 	}
 }
 
-// tickFirm reports the sandboxes' states and the time to a firm's rules, and checks the site if a new release is waiting for
-// that.
+// tickFirm reports the sandboxes' states and the time to package office, and checks the firm's site if a new
+// release is still unchecked.
 func (s *service) tickFirm(ctx context.Context, f firm) error {
 	var command office.Command = office.Tick{}
 	var checkErr error
@@ -124,7 +124,7 @@ func (s *service) tickFirm(ctx context.Context, f firm) error {
 		if checked, err := s.checkSite(ctx, f.name, site.Tag); err == nil {
 			command = checked
 		} else {
-			checkErr = err // The firm still gets its Tick, so that its time limit can pass.
+			checkErr = err // The firm still gets its Tick, so that it can reach its time limit.
 		}
 	}
 	err := s.change(ctx, f.name, nil, func(d *draft) error {

@@ -25,7 +25,7 @@ func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest,
 	return readFirm(ctx, s.service, r, func(f firm) *api.Manifest { return f.manifest() })
 }
 
-// storeManifest stores the manifest (the exact settings, images and policy) of a new firm or fork. run may be nil.
+// storeManifest stores the manifest (the exact settings, images and policy) of a new firm or fork. run is nil outside a sweep.
 func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms) error {
 	m, err := manifestOf(d.view, firmSpec, run)
 	if err != nil {
@@ -94,8 +94,8 @@ func addScripts(m *api.Manifest, firmSpec *api.FirmSpec, name string) (err error
 	return nil
 }
 
-// manifestIdentity hashes the settings that could change how a run goes, and leaves out those that only name or place it. It
-// hashes sorted JSON, which omits unset fields, so the hash stays the same when a message gains a field.
+// manifestIdentity hashes the settings that could change how a run goes, and leaves out others, such as the firm's name. It hashes
+// sorted JSON, which omits unset fields, so the hash stays the same when a Protobuf message gains a field.
 func manifestIdentity(m *api.Manifest) (string, error) {
 	m = proto.CloneOf(m)
 	m.Firm, m.Settings.Name, m.Policy = "", "", nil

@@ -31,7 +31,7 @@ func (s *service) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	states := map[string]float64{"queued": 0, "starting": 0, "running": 0, "infrastructure_error": 0}
-	tokens := map[bool]float64{} // by whether the firm is scripted
+	tokens := map[bool]float64{} // keyed by whether the firm's workers follow a playbook
 	for _, f := range firmsWith(all, &officerpc.Head{}) {
 		view := f.summary()
 		states[cmp.Or(view.GetOutcome(), view.GetState())]++

@@ -52,7 +52,7 @@ func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 		return nil, err
 	}
 	reply, capped := &emptypb.Empty{}, false
-	// No reply is stored for repeats, since that would admit a request that the cap refused. A repeat changes nothing anyway.
+	// No reply is stored for a repeated call, since the stored success would admit a request that the cap refused. Repeating is harmless.
 	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) (err error) {
 		capped, err = d.enforceSweepCap()
 		if !capped {
@@ -66,7 +66,7 @@ func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 	return reply, err
 }
 
-// SettleModel charges a worker for a finished request. It accepts a sandbox that is being deleted, whose tokens are spent anyway.
+// SettleModel charges a worker for a finished model request. It accepts a sandbox that is being deleted, since the tokens were spent.
 func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
 	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
 	backoff := a.updateLimiter(ctx, r)

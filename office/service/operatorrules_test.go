@@ -40,14 +40,14 @@ func wantRules(t *testing.T, when string, rules []*api.Rule, want ...string) {
 	}
 }
 
-// obey has a host take up its assignments at once, and clear away the sandboxes that it is told to.
-func (h host) obey(t *testing.T) {
+// followAssignments makes a fake host confirm each new set of assignments, and report as gone each sandbox that it is told to remove.
+func (h host) followAssignments(t *testing.T) {
 	stream := must(h.Nodes.Watch(t.Context(), &emptypb.Empty{}))
 	go func() {
-		for news, err := stream.Recv(); err == nil; news, err = stream.Recv() {
-			// If either of these fails, so does the call that waits for it.
-			_, _ = h.Nodes.Renew(t.Context(), &wire.RenewRequest{Applied: news.GetIndex(), Digest: news.GetDigest()})
-			for _, a := range news.GetSandboxes() {
+		for assignments, err := stream.Recv(); err == nil; assignments, err = stream.Recv() {
+			// Errors are ignored here: if Renew or Report fails, the test's call that waits for it never succeeds.
+			_, _ = h.Nodes.Renew(t.Context(), &wire.RenewRequest{Applied: assignments.GetIndex(), Digest: assignments.GetDigest()})
+			for _, a := range assignments.GetSandboxes() {
 				if info := a.GetSandbox().GetInfo(); info.GetState() == wire.Deleting || info.GetState() == wire.Moving {
 					_, _ = h.Nodes.Report(t.Context(), &wire.ReportRequest{Sandbox: wire.PlacementOf(info), State: wire.Gone})
 				}
@@ -60,7 +60,7 @@ func TestTheOperatorsRulesFollowAFirmsSandbox(t *testing.T) {
 	t.Parallel()
 	c, ctx, acme := startUpgraded(t), t.Context(), &api.Name{Name: "acme"}
 	a := c.join("a")
-	a.obey(t)
+	a.followAssignments(t)
 	must(c.StartFirm(ctx, specfile.Demo("acme")))
 	first := c.placed("acme.git", "a")
 	add := func(action, net string, end *timestamppb.Timestamp) *api.Name {

@@ -63,8 +63,8 @@ func urgency(f *api.Firm) int {
 	return 2
 }
 
-// WatchFirms sends a message whenever a firm changes. It reads rows only so that a change to them wakes it. Of a firm's own rows
-// the head is enough, because every change to a firm rewrites its head.
+// WatchFirms sends a message whenever a firm changes. It reads rows only so that it is woken when they change. It need not read a
+// firm's other rows, because every change to a firm rewrites the firm's head.
 func (o officeAPI) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
 	ctx, name := stream.Context(), r.GetName()
 	return o.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {

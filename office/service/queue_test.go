@@ -15,7 +15,7 @@ func TestAFullFleetQueuesFirmsInOrder(t *testing.T) {
 	t.Parallel()
 	c, fleet := start(t), simhost.New(t)
 	fleet.Join(c.Token(pki.Agent, ""), "a", func(host *api.Host) {
-		host.Capacity.Memory = 8 * 32 << 20 // A sandbox in a namespace reserves 32 MiB, so this is room for eight.
+		host.Capacity.Memory = 8 * 32 << 20 // A sandbox of the namespace driver reserves 32 MiB, so the host has room for eight.
 		host.Labels = map[string]string{"zone": "east"}
 	})
 	queue := func(name string, workers int32, labels map[string]string, reason string) {
@@ -28,9 +28,9 @@ func TestAFullFleetQueuesFirmsInOrder(t *testing.T) {
 			t.Fatalf("the firm is %v", firm)
 		}
 	}
-	c.startGated(fleet) // This firm has two sandboxes, and is promised six.
+	c.startAndHoldCEO(fleet) // acme has two sandboxes so far, but room for six is reserved for it.
 	fleet.SetGated(false)
-	// The last firm hires more workers than it said it would, and that must take no room from the firm before it.
+	// a-small-one hires more workers than its expected_workers. That must take no room from second, which is ahead of it in the queue.
 	fleet.Hire("second", 3)
 	fleet.Hire("a-small-one", 3)
 	queue("too-large", 9, nil, "room for 7 of its 9 expected workers")

@@ -53,7 +53,7 @@ func (d *draft) syncSandboxes() error {
 			server.Evacuate(d.tx, d.sandbox(wanted.Name))
 		case wanted.Failing && server.OnBrokenHost(d.view, sandbox):
 			server.Displace(d.tx, sandbox, "its worker's turn has failed on a host that can't start sandboxes")
-		case sandbox.GetInfo().GetState() != wire.Deleting: // An earlier firm of this name may have left one that is being deleted.
+		case sandbox.GetInfo().GetState() != wire.Deleting: // An earlier firm of this name may have left a sandbox that is being deleted.
 			server.Rewire(d.tx, sandbox, d.wiring(wanted))
 		}
 	}
@@ -73,7 +73,7 @@ func (d *draft) syncSandboxes() error {
 	return nil
 }
 
-// cutOffFromFirm reports whether a worker's turn can't end where it is, because its host's tunnels fail.
+// cutOffFromFirm reports whether a worker can't finish its turn on its host, because that host can't reach the firm's other sandboxes.
 func (f firm) cutOffFromFirm(sandbox *wire.Sandbox) bool {
 	host := fsm.Get[*api.Host](f.view, sandbox.GetInfo().GetHost())
 	return host.GetFault().GetKind() == wire.Unreachable && server.HostFaultOf(f.view, sandbox) != nil
@@ -101,8 +101,8 @@ func (d *draft) failSandbox(wanted office.WantedSandbox, cause error) error {
 	return d.syncSandboxes()
 }
 
-// reportSandboxStates tells the firm's rules the state of each of its sandboxes. A running sandbox still counts as starting until
-// its plugin has it ready, or has restored its worker's saved files.
+// reportSandboxStates tells package office the state of each of the firm's sandboxes. A running sandbox still counts as starting until
+// its plugin has reported it ready, or has restored its worker's saved files.
 func (d *draft) reportSandboxStates() error {
 	production := d.production()
 	for _, wanted := range office.WantedSandboxes(d.firm, d.tx.Now) {
@@ -190,12 +190,12 @@ func (d *draft) baseWiring(wanted office.WantedSandbox) *wire.Wiring {
 	return wiring
 }
 
-// ownModel tells netguard the one model that a worker may run.
+// ownModel describes, for netguard, the only model that a worker may use.
 func ownModel(wanted office.WantedSandbox) *wire.OwnModel {
 	m := wanted.Model
 	own := &wire.OwnModel{Root: models.Root(m.BaseURL, m.API), Protocol: m.API, Name: m.Name, OtherServers: wanted.OtherServers}
 	if models.FindProvider(m.Provider).Routing {
-		routing, _ := json.Marshal(harnessrpc.Routing{Order: wanted.Routing.GetProviders(), // It can't fail.
+		routing, _ := json.Marshal(harnessrpc.Routing{Order: wanted.Routing.GetProviders(), // Marshal can't fail here.
 			Quantizations: wanted.Routing.GetQuantizations(), AllowFallbacks: wanted.Routing.GetAllowFallbacks()})
 		own.Routing = string(routing)
 	}

@@ -1,6 +1,6 @@
-// Package service is the part of the office that runs on the servers. It stores each firm's rows through Raft, passes commands to
-// the pure rules in package office, asks the engine for the sandboxes that the rules want, runs sweeps, and serves firms' sites.
-// It holds no rule of a firm, and never touches a sandbox itself.
+// Package service runs on the servers, and is their side of the office. It stores each firm's rows through Raft, passes commands to
+// the pure rules in package office, asks package server (the engine) for the sandboxes that those rules call for, runs sweeps, and
+// serves firms' sites. It decides nothing about how a firm behaves, and never touches a sandbox itself.
 package service
 
 import (
@@ -38,7 +38,7 @@ type Config struct {
 type service struct {
 	engine *server.Server
 	config Config
-	// These caches hold recently opened archives, indexes of packed heads, git repositories and starts of firms' records.
+	// These cache recently opened archives, the index of packed heads, git repositories, and where firms with no id begin in the record.
 	archiveCache     *blobCache[*fsm.View]
 	indexCache       *blobCache[[]*officerpc.Volume]
 	repositoryCache  *blobCache[*gitbundle.Repository]
@@ -47,7 +47,7 @@ type service struct {
 	replacedBlobs *lru.Cache[firmBlob, struct{}]
 	// limiters holds a limiter for each provider and model. The leader admits every model request, so they pace the whole cluster.
 	limiters sync.Map
-	// firmLocks serialize the changes to a firm, so that they seldom conflict and need drafting again. Firms share them by hash.
+	// firmLocks serialize the changes to a firm, so that they seldom conflict and need redrafting. A hash of its name picks a firm's lock.
 	firmLocks [256]sync.Mutex
 	// slowCommits holds, by firm, how long its last commit took, if that was slow.
 	slowCommits sync.Map
@@ -58,7 +58,7 @@ type service struct {
 // Extend returns the constructor of the server extension that runs firms.
 func Extend(config Config) func(*server.Server) server.Extension {
 	return func(engine *server.Server) server.Extension {
-		replaced, _ := lru.New[firmBlob, struct{}](maxReplacedBlobs) // It fails only if the size is not positive.
+		replaced, _ := lru.New[firmBlob, struct{}](maxReplacedBlobs) // New fails only if the size is not positive.
 		return &service{engine: engine, config: config, replacedBlobs: replaced,
 			archiveCache: newBlobCache[*fsm.View](4), indexCache: newBlobCache[[]*officerpc.Volume](2),
 			repositoryCache: newBlobCache[*gitbundle.Repository](2), recordStartCache: newBlobCache[*recordStart](maxCachedStarts)}
@@ -119,7 +119,7 @@ type blobCache[T any] struct {
 }
 
 func newBlobCache[T any](size int) *blobCache[T] {
-	entries, _ := simplelru.NewLRU[string, T](size, nil) // It fails only if size is not positive.
+	entries, _ := simplelru.NewLRU[string, T](size, nil) // NewLRU fails only if size is not positive.
 	return &blobCache[T]{entries: entries}
 }
 

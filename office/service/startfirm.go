@@ -25,7 +25,7 @@ import (
 	"holdco/server"
 )
 
-// StartFirm checks all that it can before anything is stored, so a firm that is refused leaves nothing.
+// StartFirm starts a new firm. It makes every check before it stores anything, so a firm that is refused leaves no rows behind.
 func (o officeAPI) StartFirm(ctx context.Context, firmSpec *api.FirmSpec) (*api.Firm, error) {
 	if err := o.checkSpec(ctx, firmSpec); err != nil {
 		return nil, err
@@ -69,18 +69,18 @@ func (s *service) foundFirm(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms)
 	return s.storeManifest(d, firmSpec, run)
 }
 
-// enqueueNew enqueues a new firm. It fails if the name is taken.
+// enqueueNew gives a new firm an id, and puts it in the queue for capacity. It fails if the name is taken.
 func (s *service) enqueueNew(d *draft, firmSpec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
-	deleteOperatorRules(d.tx, d.isNamed) // A leader of the first release leaves these rules when it deletes a firm.
+	deleteOperatorRules(d.tx, d.isNamed) // When a leader of the first release deletes a firm, it leaves the firm's rules behind.
 	return s.enqueue(d, firmSpec, newFirmID(d.view))
 }
 
 // enqueue gives a firm a head with fresh credentials, and puts the firm at the end of the queue for capacity.
 func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
-	if feature := spec.NewFeature(firmSpec); feature != "" { // During an upgrade, the next leader might not be able to run the firm.
+	if feature := spec.NewFeature(firmSpec); feature != "" { // Refuse a new feature during an upgrade, since the next leader might run the older release.
 		if err := server.NeedLevel(d.view, "a firm with "+feature); err != nil {
 			return err
 		}
@@ -96,9 +96,8 @@ func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
 	return nil
 }
 
-// checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles would need,
-// and returns a new head that names the keys. A lack that showed only at a later hire would waste all that had been spent by
-// then.
+// checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles would need, and
+// returns a new head that names the keys. Finding one missing only at a later hire would waste the tokens spent until then.
 func (s *service) checkRequirements(d *draft, firmSpec *api.FirmSpec) (*officerpc.Head, error) {
 	needs := spec.Needs(firmSpec)
 	expected := spec.ExpectedProfiles(firmSpec)
@@ -132,8 +131,8 @@ func preconditionError(format string, a ...any) error {
 	return status.Errorf(codes.FailedPrecondition, format, a...)
 }
 
-// checkCanRun checks that a sandbox could run on some host, and would find its programs there. If queues is set, it is no error
-// that no host has the sandbox's labels, because the firm will wait in the queue for such a host.
+// checkCanRun checks that a sandbox could run on some host, and would find its programs there. If queues is set, it allows host labels
+// that no host has yet, because the firm will wait in the queue for such a host.
 func (f firm) checkCanRun(need spec.Need, queues bool) error {
 	key, profile, program := need.Key, need.Profile, need.Program
 	builtin := need.Model.Provider != "" && cmp.Or(need.Harness, models.Builtin) == models.Builtin
@@ -141,7 +140,7 @@ func (f firm) checkCanRun(need spec.Need, queues bool) error {
 	if err != nil {
 		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", errorText(err))
 	}
-	if reason := server.EmptyRoom(f.view).WhyUnfit(f.placeholder(profile, nil)); reason != "" {
+	if reason := server.EmptyRoom(f.view).WhyUnfit(f.trialSandbox(profile, nil)); reason != "" {
 		return preconditionError("%s can't run: %s", key, reason)
 	}
 	lacks := func(known []string) bool { return program != "" && len(known) > 0 && !slices.Contains(known, program) }

@@ -38,7 +38,7 @@ func (f firm) List(kind protoreflect.FullName) []proto.Message {
 	return fsm.Values[proto.Message](f.view.Rows(kind, f.name+"/"))
 }
 
-// FinalRules and SecretHosts are part of office.State.
+// FinalRules returns the policy rules of the layer named final. It and SecretHosts implement part of office.State.
 func (f firm) FinalRules() []*api.Rule {
 	return append(server.FinalRules(f.view), office.FinalRules(f, office.WantedSandbox{})...)
 }
@@ -95,11 +95,11 @@ func deleteRows(tx *fsm.Tx, rows []*fsm.Row) {
 	}
 }
 
-// change runs write on a draft and commits the result, together with any change to the firm's sandboxes that follows from it. If
-// reply is not nil, the change takes effect once however often the call is repeated, and each repeat gets the stored reply.
+// change runs write on a draft and commits the result, together with any change to the firm's sandboxes that follows from it. If reply
+// is not nil, the change takes effect once however often the call is repeated, and each repeat gets the stored reply.
 //
-// Raft's log checks the versions of only those rows that an entry writes, while the rules read many more. So every change also
-// rewrites the firm's head, and of two changes that were drafted from the same state only one can apply.
+// The FSM checks the versions of only the rows that an entry writes, while package office reads many more. So every change also
+// rewrites the firm's head. If two changes were drafted from the same state, only the first can then be applied.
 func (s *service) change(ctx context.Context, name string, reply proto.Message, write func(*draft) error) error {
 	lock := &s.firmLocks[crc32.ChecksumIEEE([]byte(name))%uint32(len(s.firmLocks))]
 	lock.Lock()
@@ -154,8 +154,8 @@ func statusOf(err error) error {
 
 func errorText(err error) string { return status.Convert(err).Message() }
 
-// Each change also tells a firm's rules how much time the firm has lost to the servers, so that its timers are put off.
-// Time is lost in a halt, when the cluster can commit nothing, and in slow commits.
+// Each change also tells package office how much time the firm has lost through the servers' fault, so that the firm's timers are
+// extended. Time is lost in a halt, when the cluster can commit nothing, and in slow commits.
 
 const (
 	// A commit that takes slowCommit or longer counts as lost time. That is many times what a commit takes on a healthy disk.
@@ -180,8 +180,8 @@ func (s *service) noteCommit(name string, took time.Duration) {
 	}
 }
 
-// creditSlowCommits only adds to a change that will be committed anyway. A commit of its own would be slow too, and cause
-// another.
+// creditSlowCommits credits a firm with the time of its last slow commit. It only adds to a change that will be committed anyway,
+// because a separate commit would be slow too, and need crediting in turn.
 func (s *service) creditSlowCommits(d *draft) error {
 	took, slow := s.slowCommits.Load(d.name)
 	if !slow || d.tx.Empty() || d.live() == nil {

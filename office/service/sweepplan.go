@@ -24,7 +24,7 @@ import (
 	"holdco/server"
 )
 
-// RunSweep checks every cell as StartFirm would, so that a sweep doesn't fail at its hundredth run.
+// RunSweep starts a sweep, or changes its plan. It first checks every cell as StartFirm would, so that a late run doesn't fail to start.
 func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.SweepReport, error) {
 	if r.GetPilot() < 0 {
 		return nil, status.Error(codes.InvalidArgument, "pilot is a number of runs in each cell, or 0 for the whole sweep")
@@ -104,7 +104,7 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 	return &officerpc.Plan{Spec: sweepSpec, Ids: sweep.IDs(identities)}, nil
 }
 
-// replan returns the sweep's row under a new plan, with the runs so far counted and priced again.
+// replan returns the sweep's row as it would be under a new plan, with the runs so far counted and priced again.
 func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 	old, sweepSpec, attempts := sw.row(), plan.GetSpec(), sw.attempts()
 	row := &officerpc.Sweep{Info: sweep.Outline(sweepSpec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
@@ -193,7 +193,7 @@ func (sw sweepRows) fleet(firmSpec *api.FirmSpec, workers int, most int32) (sand
 	firmSpec = proto.CloneOf(firmSpec)
 	firmSpec.ExpectedWorkers = max(firmSpec.ExpectedWorkers, int32(workers))
 	profiles, room := spec.ExpectedProfiles(firmSpec), server.EmptyRoom(sw.view)
-	run := firm{sw.view, firmSpec.GetName()}.placeholders(firmSpec, profiles)
+	run := firm{sw.view, firmSpec.GetName()}.trialSandboxes(firmSpec, profiles)
 	for ; fit < most; fit++ {
 		if fitted, _ := room.Take(run); fitted < len(run) {
 			break

@@ -105,7 +105,7 @@ func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []
 			case d.live() == nil || office.Ended(d.firm):
 			case state == sweep.Running:
 				return d.apply(office.Resume{})
-			case state == sweep.Paused && d.missingSecret(d.tx.Now) != "": // syncFirmSecrets pauses it, with that reason.
+			case state == sweep.Paused && d.missingSecret(d.tx.Now) != "": // syncFirmSecrets pauses this firm, and names the missing secret as the reason.
 			case state == sweep.Paused:
 				return d.apply(office.Pause{})
 			case state == sweep.Capped:
@@ -124,7 +124,7 @@ func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []
 	})
 }
 
-// interrupt ends a firm because its sweep ends. Its run then counts as missing.
+// interrupt ends a firm because its sweep, which is called name, is ending. The firm's run then counts as missing.
 func (d *draft) interrupt(name string, end office.Command) error {
 	if err := d.apply(end); err != nil {
 		return err

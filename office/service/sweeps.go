@@ -17,7 +17,7 @@ import (
 	"holdco/server"
 )
 
-// This file holds a sweep's rows, and the calls that read or stop a sweep. sweepplan.go accepts a sweep's file, and
+// This file holds a sweep's rows, and the calls that read, pause, end or delete a sweep. sweepplan.go accepts a sweep's file, and
 // sweeprunner.go starts its runs.
 
 type sweepsAPI struct {
@@ -25,13 +25,13 @@ type sweepsAPI struct {
 	api.UnimplementedSweepsServer
 }
 
-// sweepRows reads one sweep's rows from a view of the cluster's state. A finished run leaves only a small Attempt among them.
+// sweepRows reads one sweep's rows from a view of the cluster's state: a Sweep row, and a small Attempt row for each try at a run.
 type sweepRows struct {
 	view *fsm.View
 	name string
 }
 
-// row is nil if there is no such sweep.
+// row returns the sweep's main row, or nil if there is no such sweep.
 func (sw sweepRows) row() *officerpc.Sweep { return fsm.Get[*officerpc.Sweep](sw.view, sw.name) }
 
 func (sw sweepRows) group() string { return "sweep/" + sw.name }
@@ -106,8 +106,8 @@ func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars fl
 	return office.Unreported(office.Usage(f), prices)
 }
 
-// editSweep drafts a change to a sweep's row. Every change to a sweep goes through it and rewrites that row, so that of two
-// changes that were drafted from the same state only one can apply.
+// editSweep drafts a change to a sweep's row. Every change to a sweep goes through it and rewrites that row. So if two changes were
+// drafted from the same state, only the first can be applied.
 func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep)) error {
 	sw := sweepRows{tx.View, name}
 	if err := sw.checkExists(); err != nil {
@@ -156,8 +156,8 @@ func (s sweepsAPI) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, er
 	return s.requestState(ctx, r, sweep.Cancelled, "running its file again does what is missing")
 }
 
-// requestState sets a sweep's state, and returns once its firms have followed. A cancellation also waits for their sandboxes to
-// go.
+// requestState sets a sweep's state, and waits until its firms are paused, resumed or ended. Cancelling also
+// waits for their sandboxes to go.
 func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
 	err := s.engine.Update(ctx, func(tx *fsm.Tx) error {
 		sw := sweepRows{tx.View, r.GetName()}

@@ -27,12 +27,13 @@ const (
 // errPageDone stops the reading of the record once a page is full.
 var errPageDone = errors.New("the page is done")
 
-// page collects items from one worker's turns: those whose positions are above after, up to a limit on their number and bytes.
+// page collects one page of a worker's turns or transcript. It takes the items positioned after the field after, until it has limit
+// items or maxPageBytes. next is then the position to continue from.
 type page[T proto.Message] struct {
 	// filter selects the worker's events from the record, and record reads them as turns.
 	filter *api.ListEventsRequest
 	record *turns.Reader
-	// gone is whether the worker will never end another turn.
+	// gone says that the worker has left or its firm has ended, so that a turn still running will never finish.
 	gone bool
 
 	items       []T

@@ -25,8 +25,8 @@ func (f firm) mayRunOnOlderNodes() bool {
 	return server.Level(f.view) < level.Current || slices.ContainsFunc(fsm.List[*api.Host](f.view, ""), older)
 }
 
-// markUpgradedRuns marks the runs that began under an earlier release and went on under this one. They run to their end, but they
-// had the prompts and tools of both releases, so no cell scores them. It must return before any sweep's loop starts.
+// markUpgradedRuns marks the runs that began under an earlier release and went on under this release. They run to their end, but they
+// had the prompts and tools of both releases, so they are not scored. It must return before any sweep's loop starts.
 func (s *service) markUpgradedRuns(ctx context.Context) {
 	for _, row := range fsm.List[*officerpc.Sweep](s.newView(), "") {
 		if row.GetLevel() < level.Current {

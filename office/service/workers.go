@@ -98,8 +98,8 @@ func (a foremanAPI) Restored(ctx context.Context, r *officerpc.Restoration) (*em
 	})
 }
 
-// EndTurn commits the worker's saved files together with the delivery of the turn's mail. So a worker that restarts on another
-// host either has both, or does the turn again.
+// EndTurn commits the worker's saved files together with the fact that the turn's mail was delivered. So a worker that restarts on
+// another host either has both the files and the finished turn, or does the turn again.
 func (a foremanAPI) EndTurn(ctx context.Context, r *officerpc.TurnEnd) (*emptypb.Empty, error) {
 	if layers := r.GetCheckpoint().GetLayers(); len(layers) > 0 {
 		if err := a.checkBlob(ctx, layers[len(layers)-1]); err != nil {

@@ -29,7 +29,7 @@ func TestHostHasKVMAndNoNetwork(t *testing.T) {
 		check(t, err)
 		t.Logf("%s", out)
 	}
-	// The two rates agree only if the host's clock keeps real time.
+	// The measured rate of the CPU's time-stamp counter matches the rate on the kernel's command line only if the clock keeps real time.
 	cmdline, err := os.ReadFile("/proc/cmdline")
 	check(t, err)
 	_, told, _ := strings.Cut(string(cmdline), "tsc_early_khz=")

@@ -1,6 +1,5 @@
-// Package kvmhost runs a test on an emulated machine that has a working /dev/kvm, so that real Firecracker
-// can be tested where there is none. The machine has no network card and shares no folder with this one,
-// and no time measured in it says anything about real hardware.
+// Package kvmhost runs a test on an emulated machine that has a working /dev/kvm, so that Firecracker can be tested on machines
+// without KVM. The emulated machine has no network card and no shared folder, and timings taken in it say nothing about real hardware.
 package kvmhost
 
 import (
@@ -27,7 +26,7 @@ import (
 
 const insideEnv = "HOLDCO_KVMHOST"
 
-// The size fits a server, two agents and ten VMs of 512 MiB. Only what is used is taken from this machine.
+// The emulated host has room for a server, two agents and ten VMs of 512 MiB. It takes only the memory and disk that it really uses.
 const (
 	memory   = "8G"
 	diskSize = 128 << 30
@@ -36,15 +35,13 @@ const (
 // Inside reports whether this process runs on the emulated host, where everything is many times slower.
 func Inside() bool { return os.Getenv(insideEnv) != "" }
 
-// Enter reports whether the test is inside the emulated host. If not, it boots one, runs the same test
-// there as root, takes on its output and its result, and returns false:
+// Enter reports whether the test is running inside the emulated host. If not, Enter boots that host, runs the same test there as root,
+// adopts that run's output and result, and returns false:
 //
-//	if !kvmhost.Enter(t) {
-//		return
-//	}
+//	if !kvmhost.Enter(t) { return }
 //
-// Inside are the image's programs, firecracker, what testbin and Image return, and the module's files
-// other than code. It has one CPU, loopback is up, /tmp is on a disk, and cgroups are version 2.
+// The host has the debian image's programs, firecracker, the files that testbin and Image return, and the module's files other than Go
+// code. It has one CPU, loopback is up, /tmp is on a disk, and cgroups are version 2.
 func Enter(t *testing.T) bool {
 	t.Helper()
 	if !Inside() {
@@ -53,7 +50,7 @@ func Enter(t *testing.T) bool {
 	return Inside()
 }
 
-// EnterWithGuest is Enter for a test that runs sandboxes but not holdco, and so need not build it.
+// EnterWithGuest is like Enter, but doesn't build the holdco program. It is for tests that only run sandboxes.
 func EnterWithGuest(t *testing.T) bool {
 	t.Helper()
 	if !Inside() {
@@ -88,7 +85,7 @@ func boot(t *testing.T, test string, more ...func(testing.TB) string) string {
 	writeInitrd(t, filepath.Join(dir, "initrd"), built.Modules)
 	ctx, args := t.Context(), []string{"-test.v", "-test.run=" + runPattern(test, flag.Lookup("test.run").Value.String())}
 	if deadline, ok := t.Deadline(); ok {
-		// The inner test runs out of time first, and so gets to say where it was.
+		// The test inside the host gets the shorter timeout, so that it can print its stack traces before QEMU is killed.
 		left := time.Until(deadline)
 		args = append(args, fmt.Sprint("-test.timeout=", left*8/10))
 		var cancel context.CancelFunc
@@ -104,11 +101,11 @@ func boot(t *testing.T, test string, more ...func(testing.TB) string) string {
 	cmd := exec.CommandContext(ctx, qemu, qemuArgs(built)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, io.MultiWriter(&output, t.Output()), &complaints
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	runtime.LockOSThread() // the signal comes when the thread that started QEMU ends
+	runtime.LockOSThread() // Linux sends Pdeathsig when the thread that started QEMU ends, so keep that thread alive.
 	err = cmd.Run()
 	runtime.UnlockOSThread()
 
-	status, _ := os.ReadFile(filepath.Join(dir, "status")) // missing if QEMU never started, which is reported
+	status, _ := os.ReadFile(filepath.Join(dir, "status")) // The file is missing if QEMU never started, which is reported below.
 	switch {
 	case string(status) != "0":
 		console, _ := os.ReadFile(filepath.Join(dir, "console"))
@@ -122,7 +119,7 @@ func boot(t *testing.T, test string, more ...func(testing.TB) string) string {
 	return output.String()
 }
 
-// runPattern selects the named test, and below it the subtests that the outer -run selects.
+// runPattern returns a -run pattern for the named test, limited to the subtests that outer (this process's own -run) selects.
 func runPattern(name, outer string) string {
 	levels := strings.Split(name, "/")
 	for i, level := range levels {

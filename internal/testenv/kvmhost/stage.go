@@ -18,7 +18,7 @@ import (
 	"holdco/internal/vmboot"
 )
 
-// Places inside the host.
+// Paths inside the emulated host.
 const (
 	binDir    = "/usr/local/bin"
 	imageDir  = "/opt/kvmhost/image"
@@ -26,10 +26,10 @@ const (
 	testFile  = "/opt/kvmhost/test"
 )
 
-// startDir is taken early, because a test may change its folder.
+// startDir is the working directory when the process starts, before any test can change it.
 var startDir, _ = os.Getwd()
 
-// stage fills root with what the host has beyond the image.
+// stage fills the folder root with the files that the emulated host needs on top of its image: the test, its programs and its job.
 func stage(t testing.TB, root, imageFolder string, programs, testArgs []string) {
 	t.Helper()
 	self, err := os.Executable()
@@ -56,7 +56,7 @@ func stage(t testing.TB, root, imageFolder string, programs, testArgs []string) 
 	check(t, os.WriteFile(filepath.Join(root, job.File), text, 0o644))
 }
 
-// copySource copies the files that a test might read: not code, hidden folders or what make built.
+// copySource copies the module's files that a test might read. It skips Go code, hidden folders and bin/.
 func copySource(t testing.TB, to, module string) error {
 	return fs.WalkDir(os.DirFS(module), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -79,7 +79,7 @@ func copyFile(t testing.TB, to, from string) {
 	check(t, os.WriteFile(to, data, 0o755))
 }
 
-// build returns the program of a main package.
+// build compiles the named main package, and returns the program's path.
 func build(t testing.TB, name string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), filepath.Base(name))
@@ -95,11 +95,11 @@ func writeInitrd(t testing.TB, path, modules string) {
 	check(t, vmboot.WriteInitrd(initrd, modules, build(t, "holdco/internal/testenv/kvmhost/init")))
 }
 
-// ImageEnv names the folder of an image that is already built.
+// ImageEnv is the environment variable that can name the folder of an image that is already built.
 const ImageEnv = "HOLDCO_TEST_IMAGE"
 
-// Image returns the folder of the debian image. Unless ImageEnv names one, it is built into the user's
-// cache, and again when its recipe or its builder changes.
+// Image returns the folder of the debian image. Unless ImageEnv is set, the image is built in the user's cache folder, and is rebuilt
+// when its recipe or the code in agent/image changes.
 func Image(t testing.TB) string {
 	t.Helper()
 	if dir := os.Getenv(ImageEnv); dir != "" {

@@ -1,5 +1,5 @@
-// Package need lets a test say what it needs of the machine. What is missing skips the test, but
-// fails it where CI is set, so that a broken installation can't pass for a green run.
+// Package need is for tests only, and lets a test say what it needs from the machine. If that is missing the test is skipped, or fails
+// if the variable CI is set, so that a broken installation can't look like a passing run.
 package need
 
 import (
@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-// Tool returns the path of a program.
+// Tool requires a program on PATH, and returns its path.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
@@ -23,7 +23,7 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
-// File returns the path that a variable holds.
+// File requires that an environment variable names an existing file, and returns the file's path.
 func File(t testing.TB, variable string) string {
 	t.Helper()
 	path := os.Getenv(variable)
@@ -33,7 +33,7 @@ func File(t testing.TB, variable string) string {
 	return path
 }
 
-// Root requires root.
+// Root requires that the test runs as root.
 func Root(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
@@ -41,7 +41,7 @@ func Root(t testing.TB) {
 	}
 }
 
-// Firecracker returns the path of firecracker. No package registry has it, so CI skips without it too.
+// Firecracker returns the path of firecracker. If it is missing the test is skipped even in CI, because no package registry has it.
 func Firecracker(t testing.TB) string {
 	t.Helper()
 	path, err := exec.LookPath("firecracker")
@@ -59,8 +59,8 @@ func lack(t testing.TB, what string) {
 	t.Skip("this test needs " + what)
 }
 
-// Namespaces requires a machine on which this user can make the namespaces of a sandbox. Most containers
-// forbid that and no installation helps, so CI skips too.
+// Namespaces requires that this user can create a sandbox's namespaces. Most containers forbid that, and installing something doesn't
+// help, so the test is skipped even in CI.
 func Namespaces(t testing.TB) {
 	t.Helper()
 	if err := tryNamespaces(); err != nil {
@@ -68,9 +68,9 @@ func Namespaces(t testing.TB) {
 	}
 }
 
-// tryNamespaces uses none of the keeper's code, so that a fault there fails tests instead of skipping them.
+// tryNamespaces creates namespaces without the keeper's code, so that a bug in the keeper fails tests instead of skipping them.
 var tryNamespaces = sync.OnceValue(func() error {
-	// The child makes its namespaces and a mount, and only then finds that it has no program to run.
+	// The child creates its namespaces and a mount before it finds that its program doesn't exist. So ENOENT means success.
 	_, err := syscall.ForkExec("/proc/self/no-program", nil, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{
 		Cloneflags:   syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET,
 		Unshareflags: syscall.CLONE_NEWNS,

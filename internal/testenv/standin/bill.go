@@ -8,7 +8,7 @@ import (
 	"holdco/office/playbook/replies"
 )
 
-// lookBack is how many parts before a cache_control mark Anthropic searches for a cached prefix.
+// lookBack is how far back, in parts of the prompt, Anthropic searches from a cache_control mark for a cached prefix.
 const lookBack = 20
 
 // cacheMarks maps the index of each part that has a cache_control mark to the lifetime that the mark asks for.
@@ -56,7 +56,7 @@ func (s *Server) useCache(r *Request) (u replies.Usage, forAnHour int) {
 	return u, min(u.CacheWrite, max(0, cachedForAnHour-u.CacheRead))
 }
 
-// tier is the speed or the tier that the request is billed at, or "" for the ordinary one.
+// tier returns the speed or service tier at which the request is billed, or "" for the standard price.
 func (r *Request) tier() string {
 	if tier := cmp.Or(text(r.JSON["speed"]), text(r.JSON["service_tier"])); r.model.Tiers[tier] != 0 {
 		return tier

@@ -11,12 +11,12 @@ import (
 
 // Model holds one model's limits and prices.
 type Model struct {
-	// Maker is the provider that serves it, besides OpenRouter.
+	// Maker is the provider that serves the model. OpenRouter serves it too.
 	Maker string
-	// Window and Output are its limits in tokens, and MinCached the shortest prefix that is cached.
+	// Window is the context size, Output the longest reply, and MinCached the shortest prefix that is cached, all in tokens.
 	Window, Output, MinCached int
-	// Thinks says that the model thinks by default, and takes no temperature. A Claude without it is of the older kind, which
-	// thinks only within a budget_tokens, and whose thinking is not bound to the conversation.
+	// Thinks says that the model thinks by default, and accepts no temperature. If it is false, a Claude model is of the older kind: it
+	// thinks only if given budget_tokens, and its thinking is not bound to the conversation.
 	Thinks bool
 	Prices Prices
 	// Tiers multiplies the prices, by the request's speed or service_tier.
@@ -74,7 +74,7 @@ func (r *Request) findModel(known map[string]Model) *Refusal {
 		Message: fmt.Sprintf(cmp.Or(words[r.Provider], "The model `%s` does not exist or you do not have access to it."), r.Model)}
 }
 
-// maxOutput is the request's limit on the reply, or 0.
+// maxOutput returns the request's limit on the reply's tokens, or 0 if it sets none.
 func (r *Request) maxOutput() int {
 	return cmp.Or(number(r.JSON["max_completion_tokens"]), number(r.JSON["max_output_tokens"]), number(r.JSON["max_tokens"]))
 }

@@ -105,7 +105,7 @@ func (r *Request) readChat() *Refusal {
 		}
 	}
 	if r.Provider == models.Local {
-		return nil // A chat template renders whatever it is given.
+		return nil // A local server's chat template doesn't check that calls and results are paired.
 	}
 	return checkToolCalls(messages)
 }

@@ -13,7 +13,7 @@ import (
 	"holdco/office/playbook/replies"
 )
 
-// Rule is a kind of rule that providers apply.
+// Rule names a kind of mistake for which providers reject a request.
 type Rule string
 
 const (

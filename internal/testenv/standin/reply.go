@@ -66,7 +66,7 @@ func (r *Request) withinLimit(said Reply, u replies.Usage) replies.Reply {
 	return out
 }
 
-// addThinking puts the thinking and its signature where this provider does.
+// addThinking adds the model's thinking and its signature to a reply, in the fields that the request's provider uses for them.
 func (r *Request) addThinking(out *replies.Reply) {
 	signature := signedThinking{Maker: r.model.Maker, Model: r.Model, ID: out.ID, Tokens: out.Usage.Thinking, Prefix: r.prefix, After: r.lastSignature}.signature()
 	shown := ""

@@ -19,7 +19,7 @@ const bytesPerToken = 4
 
 // Request is a request to run a model.
 type Request struct {
-	// Provider and Protocol are named as in internal/models, and Model as in the request.
+	// Provider and Protocol are names from internal/models. Model is the name that the request gives.
 	Provider, Protocol, Model string
 	Host, Path                string
 	Header                    http.Header
@@ -27,7 +27,7 @@ type Request struct {
 	JSON                      map[string]any
 	// Tokens is the size of the prompt.
 	Tokens int
-	// Signed counts the pieces of signed thinking that came back and passed their checks.
+	// Signed counts the pieces of signed thinking that the client sent back in this request, and that passed their checks.
 	Signed int
 	// Dropped lists the paths of the thinking blocks that failed their checks, if the request asked for such blocks to be dropped.
 	Dropped []string
@@ -89,7 +89,7 @@ func (r *Request) add(role string, value any) {
 	r.parts = append(r.parts, p)
 }
 
-// withoutMarks copies a value without its cache_control, and notes how long that asked to be cached.
+// withoutMarks copies a value without its cache_control marks. If it finds a mark, it sets cacheFor to the mark's lifetime.
 func withoutMarks(value any, cacheFor *time.Duration) any {
 	switch v := value.(type) {
 	case []any:
@@ -155,7 +155,7 @@ func objects(value any) (list []object) {
 	return list
 }
 
-// blocks reads content, in which a string stands for one block of text.
+// blocks returns a message's content as a list of blocks. A plain string becomes one text block.
 func blocks(content any) []object {
 	if s, ok := content.(string); ok {
 		return []object{{"type": "text", "text": s}}

@@ -21,7 +21,7 @@ const (
 	hello = `{"role":"user","content":"Hello"}`
 )
 
-// usualRequests break no rule.
+// usualRequests holds, for each URL, the JSON fields of a request that the provider accepts.
 var usualRequests = map[string]string{
 	anthropicURL:  `"model":"claude-opus-5-5","max_tokens":2000,"messages":[` + hello + `]`,
 	chatURL:       `"model":"gpt-5.5","messages":[` + hello + `]`,
@@ -31,7 +31,7 @@ var usualRequests = map[string]string{
 	localURL:      `"model":"qwen3:8b","messages":[` + hello + `]`,
 }
 
-// post sends the usual request, with fields in place of its own. The headers are pairs of name and value.
+// post sends url its request from usualRequests, with fields added or replaced. headers holds pairs of name and value.
 func post(t *testing.T, s *Server, url, fields string, headers ...string) (status int, body string) {
 	t.Helper()
 	request, err := http.NewRequest(http.MethodPost, url, strings.NewReader("{"+strings.TrimSuffix(usualRequests[url]+","+fields, ",")+"}"))
@@ -51,7 +51,7 @@ func post(t *testing.T, s *Server, url, fields string, headers ...string) (statu
 	return response.StatusCode, string(all)
 }
 
-// accepted returns the reply to a request that must break no rule.
+// accepted sends a request as post does, and returns the decoded reply. It fails the test if the request is refused.
 func accepted(t *testing.T, s *Server, url, fields string, headers ...string) (reply object) {
 	t.Helper()
 	status, body := post(t, s, url, fields, headers...)

@@ -46,7 +46,7 @@ func New(answer Answerer, keys ...string) *Server {
 	return &Server{keys: keys, answer: answer, models: maps.Clone(Models), cache: map[string]time.Time{}, reasoningOf: map[string]string{}}
 }
 
-// SetAnswer replaces what the model says.
+// SetAnswer replaces the function that produces the model's replies.
 func (s *Server) SetAnswer(answer Answerer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -63,13 +63,13 @@ func (s *Server) SetModel(name string, m Model) {
 // Answerer produces the model's replies. It gets only valid requests, may be called concurrently, and may block.
 type Answerer func(*Request) Reply
 
-// Reply is what the model says. Whatever is past the request's limit on output is cut off.
+// Reply is what the model says. Any part beyond the request's limit on output tokens is cut off.
 type Reply struct {
 	Text  string
 	Calls []replies.Call
 	// Stop, if set, makes the reply end as a refusal, or as if it had reached the output limit.
 	Stop replies.Stop
-	// Thinking is how many tokens the model thinks first, if it thinks. The default is a few.
+	// Thinking is how many tokens a thinking model spends before it answers. 0 means usualThinking.
 	Thinking int
 	Fault    *Fault
 }
@@ -79,13 +79,13 @@ type Fault struct {
 	// Status and Message are sent in the provider's format for errors, unless Body gives the whole response.
 	Status        int
 	Message, Body string
-	// Late puts the error in a reply whose status is 200.
+	// Late sends the error in the body of a response whose HTTP status is 200.
 	Late bool
 	// BreakOff ends the reply halfway, with no error. The reply is still billed. The other fields are then unused.
 	BreakOff bool
 }
 
-// Play answers from a playbook, whatever the model.
+// Play returns an Answerer that takes its replies from a playbook, whichever model a request names.
 func Play(book *playbook.Playbook) Answerer {
 	return func(r *Request) Reply {
 		reply, err := book.Answer(r.Body)
@@ -96,7 +96,7 @@ func Play(book *playbook.Playbook) Answerer {
 	}
 }
 
-// Script gives the replies in order, and then the last one again and again.
+// Script returns an Answerer that gives the replies in order, and then keeps repeating the last reply.
 func Script(list ...Reply) Answerer {
 	var mu sync.Mutex
 	return func(*Request) Reply {
@@ -212,7 +212,7 @@ func (s *Server) validate(r *Request) *Refusal {
 		return refusal
 	}
 	for _, tool := range objects(r.JSON["tools"]) {
-		if tool["defer_loading"] != true { // A deferred tool is no part of the prompt.
+		if tool["defer_loading"] != true { // A deferred tool is not part of the prompt.
 			r.add("tools", tool)
 		}
 	}

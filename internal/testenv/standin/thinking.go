@@ -74,8 +74,8 @@ func (r *Request) staleThinking(path string) *Refusal {
 	return refusal
 }
 
-// checkReasoningItems applies OpenAI's rules. A reasoning item's encrypted_content is bound to its id, but not to the
-// conversation. The item must be followed by the rest of its reply. Those other items, if they have ids, must come with it.
+// checkReasoningItems applies OpenAI's rules. A reasoning item's encrypted_content is bound to its id, but not to the conversation.
+// The item must be followed by the rest of its reply, and an item that keeps its id must not be sent without its reasoning item.
 func (r *Request) checkReasoningItems(reasoningOf map[string]string) *Refusal {
 	if r.model.Maker != models.OpenAI {
 		return nil
@@ -149,7 +149,7 @@ func (r *Request) thinks() bool {
 	return r.model.Thinks && r.effort() != "none" && kind != "disabled"
 }
 
-// showsThinking reports whether the reply has the thinking's text. The makers leave that out unless it is asked for.
+// showsThinking reports whether the reply includes the text of the thinking. Most providers omit it unless the request asks for it.
 func (r *Request) showsThinking() bool {
 	switch {
 	case r.Provider == models.Local:

@@ -17,20 +17,20 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Env names a folder of programs that are already built, for where there is no Go toolchain.
+// Env is the environment variable that can name a folder of prebuilt programs, for machines that have no Go toolchain.
 const Env = "HOLDCO_TEST_BIN"
 
-// firstCommit is the first release.
+// firstCommit is the git commit of the first release.
 const firstCommit = "8b7bed9"
 
 var (
-	// Taken early, because a test may change its folder or its environment.
+	// These are read when the process starts, because a test may change the working directory or the environment.
 	startDir, _ = os.Getwd()
 	startEnv    = os.Environ()
 	prebuilt    = os.Getenv(Env)
 
 	builtMu sync.Mutex
-	built   = map[string]string{} // from the name of each program that this process has built to its path
+	built   = map[string]string{} // maps the name of each program that this process has built to its path
 )
 
 // Guest returns the path of holdco-guest.
@@ -45,7 +45,7 @@ func Builtin(t testing.TB) string {
 	return build(t, "holdco-builtin", "holdco-builtin", "-ldflags=-s -w")
 }
 
-// Holdco returns the path of holdco, which has the other two beside it.
+// Holdco returns the path of holdco. holdco-guest and holdco-builtin are in the same folder.
 func Holdco(t testing.TB) string {
 	t.Helper()
 	Guest(t)
@@ -53,8 +53,8 @@ func Holdco(t testing.TB) string {
 	return build(t, "holdco", "holdco", "-ldflags=-s -w")
 }
 
-// WrongClock is Holdco with a wall clock that is ahead by the seconds in the file that HOLDCO_TEST_CLOCK_SHIFT names,
-// as 8 bytes, the lowest first. It is for amd64.
+// WrongClock returns the path of a holdco, for amd64 only, whose wall clock is shifted. The variable HOLDCO_TEST_CLOCK_SHIFT names a
+// file that holds the shift in seconds, as a little-endian int64.
 func WrongClock(t testing.TB) string {
 	t.Helper()
 	Holdco(t)
@@ -62,8 +62,8 @@ func WrongClock(t testing.TB) string {
 	return build(t, "holdco-wrongclock", "holdco", "-tags=wrongclock", "-ldflags=-s -w -checklinkname=0")
 }
 
-// build builds a command under the given name, once for each process. It uses one folder per user and checkout: a test process
-// has no moment at which to remove a folder of its own, and go build links nothing if what it finds there is current.
+// build builds a command under the given name, once for each process. All test processes of a user and checkout share one output
+// folder, because a process has no chance to remove a folder of its own, and because go build skips linking if its output is current.
 func build(t testing.TB, name, command string, flags ...string) string {
 	t.Helper()
 	if prebuilt != "" {
@@ -79,7 +79,7 @@ func build(t testing.TB, name, command string, flags ...string) string {
 	path := cachePath(t, fmt.Sprintf("%.8x/%s", sha256.Sum256([]byte(Go(t, "env", "GOMOD"))), name))
 	defer Lock(t, path).Close()
 	Go(t, slices.Concat([]string{"build"}, flags, []string{"-o", path + ".next", "holdco/cmd/" + command})...)
-	// Swap the program in at once, since the tests of another package may be running it.
+	// Replace the program atomically, since the tests of another package may be running it.
 	check(t, os.RemoveAll(path+".link"))
 	check(t, os.Link(path+".next", path+".link"))
 	check(t, os.Rename(path+".link", path))
@@ -120,7 +120,7 @@ func cachePath(t testing.TB, name string) string {
 // ModuleRoot returns the folder of go.mod.
 func ModuleRoot(t testing.TB) string { return filepath.Dir(strings.TrimSpace(Go(t, "env", "GOMOD"))) }
 
-// Lock makes the parent folder of path, and keeps other tests from building path until the lock is closed.
+// Lock takes a file lock that keeps other test processes from building path, until it is closed. It creates path's parent folder.
 func Lock(t testing.TB, path string) io.Closer {
 	t.Helper()
 	check(t, os.MkdirAll(filepath.Dir(path), 0o755))

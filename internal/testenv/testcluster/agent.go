@@ -18,11 +18,11 @@ import (
 // Agent is a running agent.
 type Agent struct {
 	Ports *node.Ports
-	// Stop stops the agent, and leaves its sandboxes running. The end of the test stops it too, and destroys them.
+	// Stop stops the agent, and leaves its sandboxes running. When the test ends, the agent is stopped and its sandboxes are destroyed.
 	Stop func()
 }
 
-// StartAgent joins an agent that runs firms' sandboxes with the namespace driver. It skips the test where that driver can't work.
+// StartAgent adds an agent that runs firms' sandboxes with the namespace driver. It skips the test where that driver can't work.
 func (s *Server) StartAgent(name string) *Agent {
 	need.Namespaces(s.T)
 	folder := openFolder(s.T, pki.Agent, name)
@@ -36,7 +36,7 @@ func (s *Server) StartAgent(name string) *Agent {
 	return s.startAgent(agent.Config{Folder: folder, Drivers: drivers, Builtin: testbin.Builtin(s.T), Lenient: true, Plugins: foreman.Plugins})
 }
 
-// StartIdleAgent joins an agent that has no driver, and so is given no sandbox.
+// StartIdleAgent adds an agent that has no driver, and so is never assigned a sandbox.
 func (s *Server) StartIdleAgent(name string) *Agent {
 	return s.startAgent(agent.Config{Folder: openFolder(s.T, pki.Agent, name), Drivers: &agent.Drivers{}})
 }

@@ -15,7 +15,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// Host is a host without an agent. It follows its assignments and renews its lease, and the test makes all its other calls.
+// Host is a fake host with no agent. It only watches its assignments and renews its lease. The test makes any other calls for it.
 type Host struct {
 	Name     string
 	Identity *pki.Identity
@@ -28,19 +28,19 @@ type Host struct {
 	applied atomic.Pointer[wire.RenewRequest]
 }
 
-// Description returns what a small host with the namespace driver says of itself.
+// Description returns the description with which a small host that has the namespace driver would register.
 func Description() *api.Host {
 	return &api.Host{Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: 1 << 30, Disk: 1 << 30}, Programs: []string{"git"},
 		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{"host"}}}}
 }
 
-// AddHost joins a Host that has the usual Description, and does nothing with its assignments.
+// AddHost adds a Host that registers with Description, and runs none of its assignments.
 func (s *Server) AddHost(name string) *Host {
 	return JoinHost(s.T, s.Token(pki.Agent, ""), name, Description(), func(context.Context, *Host, *wire.Assignments) {})
 }
 
-// JoinHost joins the cluster that issued an agent's token, and returns once the host has a lease. The cluster may be in
-// another process. Each change of the host's assignments is passed to apply, with a context that ends when the host stops.
+// JoinHost adds a Host to the cluster that issued token, and returns once the host has a lease. The cluster may be in another process.
+// Each change of the host's assignments is passed to apply, with a context that ends when the host stops.
 func JoinHost(t *testing.T, token, name string, description *api.Host, apply func(context.Context, *Host, *wire.Assignments)) *Host {
 	folder := openFolder(t, pki.Agent, name)
 	Check(joinCluster(t, folder, token))
@@ -71,7 +71,7 @@ func (h *Host) renew(ctx context.Context) {
 	}
 }
 
-// watch returns when the stream of assignments breaks.
+// watch passes each new set of assignments to apply, and confirms it to the servers. It returns when the stream breaks.
 func (h *Host) watch(ctx context.Context, apply func(context.Context, *Host, *wire.Assignments)) {
 	stream, err := h.Nodes.Watch(ctx, &emptypb.Empty{})
 	for err == nil {
@@ -79,12 +79,12 @@ func (h *Host) watch(ctx context.Context, apply func(context.Context, *Host, *wi
 		if assignments, err = stream.Recv(); err == nil {
 			apply(ctx, h, assignments)
 			h.applied.Store(&wire.RenewRequest{Applied: assignments.GetIndex(), Digest: assignments.GetDigest()})
-			h.renew(ctx) // A call that changed a rule is waiting to hear that the rule is in force.
+			h.renew(ctx) // Renew at once, since a call that changed a rule waits until the host confirms the new assignments.
 		}
 	}
 }
 
-// Assignments returns all that the host should be running now.
+// Assignments asks the servers for the host's current assignments.
 func (h *Host) Assignments() *wire.Assignments {
 	ctx, cancel := context.WithCancel(h.t.Context())
 	defer cancel()

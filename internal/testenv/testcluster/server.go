@@ -24,21 +24,21 @@ import (
 const (
 	// LeaseLength is long enough for a host to renew in time on a machine that other tests keep busy.
 	LeaseLength = 3 * time.Second
-	// timeout ends any wait that would otherwise hang a test.
+	// timeout limits each wait that could otherwise hang a test.
 	timeout = 2 * time.Minute
 	anyPort = "127.0.0.1:0"
 )
 
 var noLog = slog.New(slog.DiscardHandler)
 
-// Server is one running server, with the office. Its embedded client calls the cluster as an admin.
+// Server is one running server, with the extension that runs firms. Its embedded client calls the cluster as an admin.
 type Server struct {
 	*api.Client
 	T      *testing.T
 	Engine *server.Server
 	Folder *node.Folder
 	Ports  *node.Ports
-	// Stop stops the server, and keeps its data folder. The end of the test also calls it.
+	// Stop stops the server, and keeps its data folder. It is also called when the test ends.
 	Stop func()
 }
 
@@ -47,7 +47,7 @@ func Start(t *testing.T) *Server {
 	return StartWith(t, "s", func(folder *node.Folder) error { return server.Init(folder, folder.Local) })
 }
 
-// StartWith starts a server in an empty data folder, which prepare must make a member of a cluster.
+// StartWith starts a server in a new data folder. prepare must first set that folder up, by founding, joining or restoring a cluster.
 func StartWith(t *testing.T, name string, prepare func(*node.Folder) error) *Server {
 	folder := openFolder(t, pki.Server, name)
 	folder.Settings.Site = anyPort
@@ -95,7 +95,7 @@ func joinCluster(t *testing.T, folder *node.Folder, token string) error {
 	return join.Cluster(t.Context(), folder, Must(join.Parse(token, folder.Role)))
 }
 
-// State returns the cluster's rows as this server has them.
+// State returns this server's copy of the FSM.
 func (s *Server) State() *fsm.FSM { return s.Engine.State() }
 
 // Token creates a token. If firm is not empty, the token is for that firm alone.
@@ -103,7 +103,7 @@ func (s *Server) Token(role, firm string) string {
 	return Must(s.CreateToken(s.T.Context(), &api.CreateTokenRequest{Role: role, Firm: firm})).GetToken()
 }
 
-// Connect returns a connection to this server that shows the given token, which may be empty.
+// Connect returns a connection to this server whose calls carry the given token, which may be empty.
 func (s *Server) Connect(token string) *rpc.Conn {
 	return Dial(s.T, []string{s.Folder.Local}, rpc.Options{Token: token, TLS: pki.Pinned(s.Folder.Identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC)})
 }

@@ -37,7 +37,7 @@ func ReadAll[T any](stream grpc.ServerStreamingClient[T], err error) (messages [
 	}
 }
 
-// Eventually waits until a condition holds. It fails the test, with the description, if that takes minutes.
+// Eventually waits until holds returns true. After two minutes it fails the test, with the description.
 func Eventually(t *testing.T, description string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(5*time.Millisecond + time.Since(start)/10) {

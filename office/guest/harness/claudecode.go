@@ -18,9 +18,9 @@ func init() { adapters[models.ClaudeCode] = func() adapter { return &claudeCode{
 // claudeCode is the adapter for Claude Code. It speaks the stream-json protocol of `claude -p`.
 type claudeCode struct {
 	hooked bool
-	// counted is the program's total of tokens as of its last result.
+	// counted is Claude Code's running total of tokens, as of its last result event.
 	counted harnessrpc.Tokens
-	// hitOutputLimit says that the program has given up because replies kept reaching the output limit.
+	// hitOutputLimit says that Claude Code has given up because replies kept reaching the output limit.
 	hitOutputLimit bool
 	// replyID is the id of the model's newest message. calls maps the ids of that message's tool calls to their tools, and
 	// failedTool names the tool of a call that has failed.
@@ -52,7 +52,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 			"--setting-sources", "user", "--mcp-config", filepath.Join(w.Home, mcpFile), "--strict-mcp-config"},
 		env: []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1", "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS=1",
 			"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1",
-			"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS=1", // Those say to push only when a person asks.
+			"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS=1", // Those instructions tell the model to push only when a person asks.
 			// Use only the model that the role names, at its ordinary speed, so that results are about that model.
 			"CLAUDE_CODE_NO_MODEL_FALLBACK=1", "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK=1", "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP=1",
 			"CLAUDE_CODE_DISABLE_FAST_MODE=1", "ANTHROPIC_DEFAULT_HAIKU_MODEL=" + t.Model,
@@ -61,7 +61,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 			"CLAUDE_CODE_MAX_RETRIES=0", "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK=1",
 			"CLAUDE_ENABLE_STREAM_WATCHDOG=0", "CLAUDE_ENABLE_BYTE_WATCHDOG=0", "API_FORCE_IDLE_TIMEOUT=0",
 			fmt.Sprint("API_TIMEOUT_MS=", noTimeout.Milliseconds()), fmt.Sprint("CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=", noTimeout.Milliseconds()),
-			"CLAUDE_CODE_EAGER_FLUSH=1", // The worker's files are saved as soon as a turn ends.
+			"CLAUDE_CODE_EAGER_FLUSH=1", // Write the conversation at once, because the worker's files are saved as soon as a turn ends.
 			fmt.Sprint("MCP_TOOL_TIMEOUT=", officeTimeoutSeconds*1000),
 			fmt.Sprintf("BASH_DEFAULT_TIMEOUT_MS=%.0f", usual*1000), fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%.0f", most*1000)},
 		files: map[string]any{mcpFile: officeServer(object{"alwaysLoad": true}), ".claude/skills/handbook/SKILL.md": skill(t)},
@@ -93,7 +93,8 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 	return l, nil
 }
 
-// sendPrompt marks the text as composed by a program. Otherwise an @ in a mail would include a file, and a / would be a command.
+// sendPrompt marks the text as client_composed. Otherwise Claude Code would treat an @ in a mail as a file to
+// include, and a / as a command.
 func (c *claudeCode) sendPrompt(text string, turn *turnState) {
 	if !c.hooked {
 		hook := func(tools string) []object {
@@ -178,7 +179,7 @@ func (c *claudeCode) handleLine(line []byte, turn *turnState) bool {
 			"response": object{"subtype": "success", "request_id": event.RequestID, "response": c.answerHook(event.Request.Input, turn)}})
 	case "result":
 		turn.tokens.Add(c.newTokens(event.ModelUsage))
-		// The subtype says success even where the API failed.
+		// The event's subtype is "success" even if the model's API failed, so other fields decide.
 		turn.refused = event.StopReason == "refusal"
 		if event.IsError && !c.hitOutputLimit {
 			turn.failure = fmt.Errorf("claude gave up (%s): %s", cmp.Or(event.Reason, event.Subtype), cmp.Or(event.Result, strings.Join(event.Errors, "; ")))
@@ -206,7 +207,7 @@ func (c *claudeCode) answerHook(hook claudeHook, turn *turnState) object {
 	switch hook.Event {
 	case "PreToolUse":
 		if c.failedTool != "" && c.calls[hook.Call] != "" {
-			_ = turn.Office.ReportFailure(turn.ctx, c.failedTool) // If this can't reach the office, the next call can't either.
+			_ = turn.Office.ReportFailure(turn.ctx, c.failedTool) // Ignore a failure: if the office is unreachable, the next tool call fails too.
 		}
 		return object{}
 	case "PostToolUseFailure":

@@ -61,7 +61,7 @@ func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec,
 	}, nil
 }
 
-// codexRequest returns a JSON-RPC request whose id is its method, so that a response shows which request it answers.
+// codexRequest returns a JSON-RPC request that uses the method's name as its id, so that a response shows which request it answers.
 func codexRequest(method string, params object) object {
 	return object{"id": method, "method": method, "params": params}
 }
@@ -74,7 +74,7 @@ func (c *codex) sendPrompt(text string, turn *turnState) {
 	}
 	c.relay.allow(turn.requestsLeft())
 	c.compacting = turn.tooLong
-	if c.compacting { // Codex would go on sending what the provider has found too long.
+	if c.compacting { // Compact first, or Codex would keep sending the conversation that the provider rejected as too long.
 		turn.send(codexRequest("thread/compact/start", object{"threadId": c.thread}))
 		return
 	}
@@ -132,9 +132,9 @@ func (c *codex) handleLine(line []byte, turn *turnState) bool {
 // handleResponse handles a JSON-RPC response. Starting a turn takes several requests, and each response triggers the next.
 func (c *codex) handleResponse(m codexMessage, turn *turnState) (ended bool) {
 	var method string
-	_ = json.Unmarshal(m.ID, &method) // Only a response has an id.
+	_ = json.Unmarshal(m.ID, &method) // If the id is not a string, method stays empty.
 	switch {
-	case method == "thread/backgroundTerminals/terminate": // The command may have ended meanwhile.
+	case method == "thread/backgroundTerminals/terminate": // Ignore an error here, since the command may have ended by itself.
 	case m.Error != nil:
 		turn.failure = crash{fmt.Errorf("codex refused %s: %s", method, m.Error.Message)}
 		return true

@@ -21,8 +21,8 @@ const codexHandbook = ".codex/skills/handbook/SKILL.md"
 // and refuses them when there is nobody to ask. The sandbox's policy decides what a worker may do.
 const codexRules = `prefix_rule(pattern = [["rm", "env", "sudo", "trap", "bash", "sh", "zsh"]], decision = "allow")` + "\n"
 
-// codexFeaturesOff lists the features to turn off. They would reach other hosts, start turns or model requests by themselves, run
-// a repository's code, pay for speed, or use parts of the protocol that only OpenAI serves.
+// codexFeaturesOff lists the features to turn off. They would reach other hosts, start turns or model requests by themselves, run a
+// repository's code, use a more expensive tier, or use parts of the protocol that only OpenAI serves.
 var codexFeaturesOff = []string{
 	"api_key_model_discovery", "apps", "browser_use", "code_mode_host", "computer_use", "enable_request_compression", "fast_mode", "goals",
 	"guardian_approval", "hooks", "image_generation", "incremental_tools", "incremental_tools_legacy", "memories", "model_catalog_in_context",
@@ -30,8 +30,8 @@ var codexFeaturesOff = []string{
 	"sleep_tool", "tool_suggest", "ultrafast_mode", "unbounded_connection_retries",
 }
 
-// codexConfig returns config.toml. It has no system prompt, because Codex never changes the one that a conversation began with.
-// The relay adds the system prompt to each request.
+// codexConfig returns config.toml. It sets no system prompt, because Codex keeps a conversation's first system prompt for ever. The
+// relay adds the current system prompt to each request instead.
 func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string) string {
 	_, most := t.ShellLimits()
 	workspace, _ := json.Marshal(w.Workspace) // A string always encodes.
@@ -48,10 +48,10 @@ func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string)
 		"mcp_servers.office.startup_timeout_sec": officeTimeoutSeconds, "mcp_servers.office.default_tools_approval_mode": "approve",
 
 		"approval_policy": "never", "sandbox_mode": "danger-full-access", "features.shell_tool": t.Shell,
-		// A login shell would replace the sandbox's PATH, and the excludes would hide the placeholders of granted keys.
+		// A login shell would replace the sandbox's PATH, and Codex's default excludes would hide the variables that hold granted secrets.
 		"allow_login_shell": false, "shell_environment_policy.ignore_default_excludes": true,
 		"background_terminal_max_timeout": int64(most * 1000),
-		// For a model that it doesn't know, Codex would cut a tool's result to a quarter of this.
+		// Without this setting, Codex would allow a tool's result only 2,500 tokens if it doesn't know the model.
 		"tool_output_token_limit": min(10_000, t.Window()/8),
 		// Distrust the repository, so that a colleague's commit cannot add a setting, an MCP server or a skill.
 		"projects." + string(workspace) + ".trust_level": "untrusted", "skills.include_instructions": false, "skills.bundled.enabled": false,
@@ -102,7 +102,7 @@ func writeCodexCatalog(w Worker, t harnessrpc.Turn, scratch string) (path string
 			"comp_hash": nil, "max_context_window": nil,
 		})
 		if t.Provider != models.OpenAI {
-			model["apply_patch_tool_type"] = nil // That tool is not a plain function. The shell has a command of the same name.
+			model["apply_patch_tool_type"] = nil // Other providers accept only plain functions, which this tool is not. The model can run apply_patch in the shell.
 		}
 	}
 	if data, err = json.Marshal(object{"models": catalog.Models}); err != nil {

@@ -17,9 +17,9 @@ import (
 	"holdco/office/internal/harnessrpc"
 )
 
-// relay is an HTTP proxy between Codex and its model, on the sandbox's loopback. It edits requests (codexrelay_request.go) and
-// replies (codexrelay_reply.go) to do what other harnesses have a setting or an extension for. It can reach nothing that the
-// worker's shell can't, since its requests also pass through netguard.
+// relay is an HTTP proxy between Codex and its model, on the sandbox's loopback. It edits requests (codexrelay_request.go) and replies
+// (codexrelay_reply.go), because Codex lacks settings and hooks that the other harnesses have. It can reach only what the worker's
+// shell can reach, since its requests also pass through netguard.
 type relay struct {
 	worker  Worker
 	turn    harnessrpc.Turn
@@ -41,7 +41,7 @@ type relay struct {
 	mu           sync.Mutex
 	requestsLeft int
 	pending      replyStats
-	// awaited names the call or shell session that deliverCall is waiting for. ended gets whether it succeeded.
+	// awaited names the call or shell session that deliverCall is waiting for. The channel ended receives whether it succeeded.
 	awaited string
 	ended   chan bool
 	// stopped holds a note for each shell session that reached the time limit, until the model is told.
@@ -70,7 +70,7 @@ func (r *relay) allow(requests int) {
 	r.requestsLeft = requests
 }
 
-// collect moves the counts of the replies since its last call into turn.
+// collect adds to turn the statistics of the replies since collect was last called.
 func (r *relay) collect(turn *turnState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

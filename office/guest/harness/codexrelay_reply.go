@@ -18,7 +18,7 @@ import (
 const (
 	// tooLongCode is the error code that makes Codex drop the oldest messages of a conversation that it is compacting.
 	tooLongCode = "context_length_exceeded"
-	// Codex waits for a command for codexUsualYield, or as long as the call asks up to codexMostYield. Then it leaves it running.
+	// Codex waits codexUsualYield for a command, or up to codexMostYield if the call asks. Then it moves on, and the command keeps running.
 	codexUsualYield, codexMostYield = 10 * time.Second, 30 * time.Second
 	// startMargin is the extra time allowed for Codex to start a call and to report its end.
 	startMargin = 3 * time.Second
@@ -135,8 +135,8 @@ func isCall(item object) bool {
 	return item["type"] == "function_call" || item["type"] == "custom_tool_call"
 }
 
-// deliverCall passes one tool call on to Codex. If another call follows, it waits until this one has ended. Codex would otherwise
-// run them in parallel, and the office must know of a failure before it gets a later call that can't be undone.
+// deliverCall passes one tool call on to Codex. If another call follows, it waits until this call has ended. Codex would otherwise run
+// the calls in parallel, and the office must know of a failure before it gets a later call that can't be undone.
 func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item object, followed bool) {
 	id, name, arguments := text(item["call_id"]), text(item["name"]), text(item["arguments"])
 	var asked struct {
@@ -169,7 +169,7 @@ func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item o
 	if !followed || wellFormed && wait == 0 {
 		return
 	}
-	succeeded := false // A command that is still running has not succeeded either.
+	succeeded := false // A command that is still running after the wait counts as failed.
 	if wellFormed {
 		select {
 		case succeeded = <-ended:
@@ -178,7 +178,7 @@ func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item o
 		}
 	}
 	if !succeeded {
-		_ = r.worker.Office.ReportFailure(ctx, name) // If this can't reach the office, the next call can't either.
+		_ = r.worker.Office.ReportFailure(ctx, name) // Ignore a failure: if the office is unreachable, the next tool call fails too.
 	}
 }
 

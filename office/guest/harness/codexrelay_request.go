@@ -63,8 +63,8 @@ func (r *relay) promptCorrections() string {
 		"Your skill named handbook is the file " + filepath.Join(r.worker.Home, codexHandbook) + ". " + skillDescription
 }
 
-// inBash is the prefix that the relay adds to a command's arguments, so that Codex runs it in bash and not in the account's shell,
-// sh. The odd spacing tells it from what the model wrote, so that it can be removed from the history again.
+// inBash is the prefix that the relay adds to a command's arguments, so that Codex runs it in bash and not in the account's shell, sh.
+// Its odd spacing lets the relay recognise the prefix later, and remove it from the history that the model sees.
 const inBash = `{ "shell" : "bash" ,`
 
 func (r *relay) flattenTools(request object) {
@@ -76,7 +76,7 @@ func (r *relay) flattenTools(request object) {
 				inner["name"] = officePrefix + text(inner["name"])
 				tools = append(tools, inner)
 			}
-		case strings.Contains(text(tool["name"]), "_mcp_resource"): // The office has no resources.
+		case strings.Contains(text(tool["name"]), "_mcp_resource"): // Drop Codex's tools for MCP resources, since the office has none.
 		case tool["type"] == "function" || tool["type"] == "custom":
 			tools = append(tools, tool)
 		}
@@ -112,7 +112,7 @@ func (r *relay) adaptItem(item object) {
 	if item["role"] == "developer" {
 		item["role"] = "user"
 	}
-	switch item["type"] { // Custom tool calls remain from before a fork that changed the provider.
+	switch item["type"] { // A fork that changed the provider may inherit OpenAI's custom tool calls, so convert them to function calls.
 	case "custom_tool_call":
 		arguments, _ := json.Marshal(object{"input": item["input"]}) // Values that came from JSON always encode.
 		item["type"], item["arguments"] = "function_call", string(arguments)
@@ -131,8 +131,8 @@ func (r *relay) noteTimeLimit(session string, limit time.Duration) {
 	r.stopped = append(r.stopped, fmt.Sprintf("Session %s was stopped at the time limit of %s. Run a longer job in the background, with setsid.", session, limit))
 }
 
-// addNotes appends to the newest tool result a note of what has been blocked or stopped since the last request. Earlier results
-// get the same notes as before, so that the provider's prompt cache stays valid.
+// addNotes appends a note to the newest tool result, listing the connections blocked and commands stopped since the last request.
+// Earlier results get the same notes as before, so that the provider's prompt cache stays valid.
 func (r *relay) addNotes(ctx context.Context, items []object) {
 	notes := map[string]string{}
 	for i, item := range items {
@@ -188,7 +188,7 @@ func staleKey(reasoning object) [32]byte {
 	return sha256.Sum256([]byte(text(reasoning["id"]) + text(reasoning["encrypted_content"])))
 }
 
-// dropReasoning removes this request's reasoning items, from it and from all later requests. It reports whether there were any.
+// dropReasoning removes the request's reasoning items, and keeps them out of all later requests. It reports whether there were any.
 func (r *relay) dropReasoning(request object) bool {
 	items, _ := request["input"].([]object)
 	for _, item := range items {

@@ -20,7 +20,7 @@ type relayRig struct {
 	toolrpc.Host
 	*relay
 	t *testing.T
-	// answers are the provider's next responses: event streams, or else error bodies. requests gets what the provider is sent.
+	// answers are the provider's next responses: event streams, or else error bodies. requests receives each request that the provider gets.
 	answers  []string
 	requests chan string
 	failures chan string
@@ -83,7 +83,7 @@ func (r *relayRig) ask(input string) string {
 	return string(stream)
 }
 
-// want checks that got contains each text. A text that starts with ! must be absent.
+// want checks that got contains each of texts. A leading ! means that the rest of that text must be absent.
 func (r *relayRig) want(got string, texts ...string) {
 	r.t.Helper()
 	for _, text := range texts {

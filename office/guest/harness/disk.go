@@ -11,8 +11,8 @@ import (
 	"holdco/internal/diskroom"
 )
 
-// A harness shares its disk with the model's commands, which may fill it. So the harness reserves some space for itself. It uses
-// several files, since a disk can also run out of inodes.
+// A harness shares its disk with the model's commands, which may fill it. So the harness reserves some space in filler files, which it
+// can delete later. There are several files, since a disk can also run out of inodes.
 const (
 	reserveFolder   = ".holdco-spare"
 	reserveFiles    = 16
@@ -28,7 +28,7 @@ func (w Worker) hasRoom(times uint64) bool {
 	return disk.Bavail*uint64(disk.Bsize) >= times*reserveFiles*reserveFileSize && (disk.Files == 0 || disk.Ffree >= times*reserveFiles)
 }
 
-// adjustReserve creates the reserve while the disk has plenty of room, and releases it when the disk is full.
+// adjustReserve creates the filler files that reserve disk space while the disk has plenty of room, and deletes them when it is full.
 func (w Worker) adjustReserve() {
 	folder := filepath.Join(w.Scratch, reserveFolder)
 	if !w.hasRoom(1) {
@@ -67,8 +67,8 @@ func (w Worker) WriteFile(name string, content any) (err error) {
 	return err
 }
 
-// overwrite replaces a file in place, which needs free space only for the part that the file grows by. It writes that part first,
-// so the file is unchanged if that doesn't fit.
+// overwrite replaces a file's content in place, which needs free space only for the bytes that the file grows by. It writes those
+// bytes first, so the file is unchanged if they don't fit.
 func overwrite(path string, data []byte) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {

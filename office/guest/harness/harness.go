@@ -37,7 +37,7 @@ type Worker struct {
 	Office toolrpc.Host
 	// Home holds the conversation between turns. Commands start in Workspace.
 	Home, Workspace string
-	// Scratch is a folder that is not among the worker's saved files.
+	// Scratch is a folder for temporary files. It is not among the worker's saved files.
 	Scratch string
 	// Env is added to the environment of the commands and programs that the harness starts.
 	Env []string
@@ -64,7 +64,7 @@ func NewWorker() Worker {
 type object = map[string]any
 
 // Key returns the placeholder for the model's API key, which netguard replaces with the real key. If the server takes no key, Key
-// returns a dummy, because clients insist on having one. netguard removes the dummy.
+// returns a dummy value, because client libraries require a key. netguard removes the dummy.
 func Key(t harnessrpc.Turn) string {
 	if t.KeyEnv == "" {
 		return "none"
@@ -143,8 +143,8 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	return lines.Err()
 }
 
-// fatalSignals make a Go program exit as if it had a bug. Serve catches them, so that a worker who sends one is not mistaken for a
-// bug in the harness. A real fault still panics.
+// fatalSignals make a Go program crash as if it had a bug. Serve catches them, so that such a signal from the worker's own commands is
+// not mistaken for a bug in the harness. A real fault still panics.
 var fatalSignals = []os.Signal{syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGSYS}
 
 // errSignalled is wrapped in the error of a program that was ended by a signal.

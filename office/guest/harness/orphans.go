@@ -8,9 +8,9 @@ import (
 	"syscall"
 )
 
-// Every process that one harness process starts has that harness's tag in an environment variable. A harness that is killed leaves
-// its current tool running in a separate session, and the tag lets the next harness find and kill that tool. This is only
-// housekeeping, since a process can drop the variable.
+// Each harness process has a random tag, which every process that it starts inherits in an environment variable. A harness that is
+// killed leaves its current command running in a separate session, and the tag lets the next harness find and kill that command. This
+// is cleanup and not security, since a process can unset the variable.
 const (
 	tagVariable = "HOLDCO_HARNESS_RUN"
 	// tagFile, in the scratch folder, holds the tag while a turn is under way.

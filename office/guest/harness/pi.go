@@ -32,7 +32,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 	body := t.ExtraBody()
 	body["model"] = t.Model
 	if t.Provider == models.OpenAI && t.API == models.Responses {
-		// Pi mistakes the key's placeholder for a ChatGPT sign-in, and would then send no limit.
+		// Pi mistakes the key's placeholder for a ChatGPT sign-in, and so would send no limit on output tokens.
 		body["max_output_tokens"] = t.OutputLimit()
 	}
 	usual, most := t.ShellLimits()
@@ -49,7 +49,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 			".pi/agent/models.json":              object{"providers": object{name: provider}},
 			".pi/agent/mcp.json":                 officeServer(object{"exposure": "direct", "timeout": officeTimeoutSeconds}),
 			".pi/agent/skills/handbook/SKILL.md": skill(t),
-			// Warming a cache would spend tokens between turns.
+			// cacheWarming is off because it would spend tokens between turns.
 			".pi/agent/settings.json": object{"cacheWarming": "off", "transport": "sse", "httpIdleTimeoutMs": 0,
 				"retry":      object{"enabled": false, "provider": object{"maxRetries": 0, "timeoutMs": noTimeout.Milliseconds()}},
 				"compaction": object{"reserveTokens": min(16_384, t.Window()/4), "keepRecentTokens": min(20_000, t.Window()/4)}},
@@ -74,7 +74,7 @@ var (
 
 // piProvider returns an entry for Pi's models.json.
 func piProvider(t harnessrpc.Turn) (name string, provider object) {
-	// With threads, a request would not contain its conversation. With the other two, its tools would be among its messages.
+	// With message threads, a request would not contain its conversation. With the other two features, it would list tools among its messages.
 	compat := object{"supportsMessageThreads": false, "supportsAdditionalTools": false, "supportsToolSearch": false}
 	if piKnows[t.Provider] == t.API {
 		sizes := object{} // By default, Pi allows a reply the model's maximum size.
@@ -93,14 +93,14 @@ func piProvider(t harnessrpc.Turn) (name string, provider object) {
 		compat["supportsStore"] = false
 		delete(model, "thinkingLevelMap") // Gemini's highest effort is "high".
 	case t.API == models.Messages:
-		// The models that refuse a temperature refuse a budget for thinking too.
+		// The Claude models that reject a temperature also reject a thinking budget, and so need adaptive thinking.
 		model["reasoning"], compat["forceAdaptiveThinking"] = t.Thinking() != nil, models.ClaudeRules(t.Model).NoTemperature
 	}
 	return "holdco", object{"api": piAPIs[t.API], "baseUrl": t.ClientURL(), "apiKey": "$HOLDCO_MODEL_KEY", "compat": compat, "models": []object{model}}
 }
 
-// sendPrompt need not escape the text. Pi includes no files, and reads a command only at the very start, where a turn's prompt has
-// its heading.
+// sendPrompt need not escape the text. Pi doesn't expand file references, and looks for a command only at the very start of a prompt,
+// which is always the turn's heading.
 func (pi) sendPrompt(text string, turn *turnState) {
 	turn.send(object{"type": "prompt", "message": text})
 }

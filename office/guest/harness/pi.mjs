@@ -31,7 +31,7 @@ const office = (...args) => new Promise((resolve) => execFile(settings.guest, ["
 const stale = new Set();
 
 /**
- * Takes stale reasoning out of a request, by any protocol, and says whether there was any.
+ * Removes the reasoning that the provider has rejected from a request of any protocol, and returns whether there was any.
  * @param {Json} request
  * @param {boolean} all Whether all of the request's reasoning is stale from now on.
  */
@@ -67,7 +67,7 @@ function dropReasoning(request, all) {
   return dropped;
 }
 
-/** OpenAI summarizes reasoning only for an organization that it has verified. */
+/** Whether OpenAI has refused to summarize reasoning, a feature that only verified organizations get. */
 let summaryRefused = false;
 
 /**
@@ -83,21 +83,21 @@ function dropRejected(request, complaint) {
   return new RegExp(settings.staleReasoning, "i").test(complaint) && dropReasoning(request, true);
 }
 
-/** Gemini wants each call back with the signature that it came with, which Pi drops. @type {Map<string, Json>} */
+/** Signatures by call id. Gemini requires each call's signature in later requests, but Pi drops it. @type {Map<string, Json>} */
 const signatures = new Map();
 
 /** @param {Json} request */
 function signCalls(request) {
   for (const { tool_calls: calls } of request.messages) {
     for (const [i, call] of (calls ?? []).entries()) {
-      // This value is Google's for a call whose signature is lost, as it is after a restart.
+      // Google documents this dummy value for a call whose signature is lost, as happens when Pi restarts.
       call.extra_content = signatures.get(call.id) ?? (i === 0 ? { google: { thought_signature: "skip_thought_signature_validator" } } : undefined);
     }
   }
 }
 
 /**
- * Keeps the signatures in a line of Gemini's stream, and counts thinking as output, which Gemini has only in its total.
+ * Saves the signatures from a line of Gemini's stream. It also adds thinking to the output tokens, since Gemini counts it only in the total.
  * @param {string} line
  */
 function readGeminiLine(line) {
@@ -125,7 +125,7 @@ const adapting = (send) => async (url, options) => {
   if (typeof options?.body !== "string" || !/\/(messages|chat\/completions|responses)(\?|$)/.test(String(url))) {
     return send(url, options);
   }
-  // With fallbacks, Anthropic would have another model answer where this one refuses.
+  // Remove fallbacks, with which Anthropic would let another model answer when the requested model refuses.
   const request = { ...JSON.parse(options.body), ...settings.body, fallbacks: undefined };
   const post = () => send(url, { ...options, body: JSON.stringify(request) });
   dropReasoning(request, false);
@@ -162,7 +162,7 @@ function suspend(schema) {
 /** @param {Pi} pi */
 export default function (pi) {
   globalThis.fetch = adapting(globalThis.fetch);
-  // One sequential tool in a reply makes all of its calls run in order.
+  // Pi runs all of a reply's calls in order if any of them is to a sequential tool. So mark these tools as sequential.
   for (const define of [createBashToolDefinition, createEditToolDefinition, createWriteToolDefinition]) {
     pi.registerTool({ ...define(process.cwd()), executionMode: "sequential" });
   }

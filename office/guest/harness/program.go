@@ -24,16 +24,16 @@ import (
 )
 
 const (
-	// maxLine limits a line of a program's output. It is larger than the largest model request, which a line may repeat.
+	// maxLine limits a line of a harness program's output. A line may repeat a whole model request, so the limit is larger than any request.
 	maxLine = 64 << 20
 	// stopTimeout is how long a program has to save its conversation and exit.
 	stopTimeout = 5 * time.Second
-	// officeTimeoutSeconds is a program's time limit for an office tool. It is longer than the office's own limit.
+	// officeTimeoutSeconds is how long a harness's program waits for an office tool. It is longer than the host's own limit for the call.
 	officeTimeoutSeconds = 150
 
 	// outputWaitDelay is how long to wait for a child process that still holds the stderr of a program that has exited.
 	outputWaitDelay = 200 * time.Millisecond
-	// maxUnread is how many messages may wait for a program to read them.
+	// maxUnread is how many messages may be queued for a harness program's standard input.
 	maxUnread = 64
 	// noTimeout is given to programs that insist on a time limit for model requests. netguard holds a request open while it
 	// retries, and ends a request that goes silent. A program that gave up first would pay for the request twice.
@@ -64,13 +64,13 @@ var adapters = map[string]func() adapter{}
 // launchSpec says how to start a harness's program.
 type launchSpec struct {
 	args, env []string
-	// files are written first, by their paths in the worker's home. A value that is not a string is written as JSON.
+	// files maps paths in the worker's home to contents to write before the start. A value that is not a string is written as JSON.
 	files map[string]any
 	// release, if not nil, is called once the program has exited or has failed to start.
 	release func()
 }
 
-// crash is an error after which the program is killed. The next turn starts it again.
+// crash wraps an error after which the harness's program must be killed. The next turn starts the program again.
 type crash struct{ error }
 
 // program is a running process of an external harness.
@@ -145,7 +145,7 @@ func (p *program) spawn(l launchSpec, files map[string]any) error {
 	}
 	go p.write()
 	go func() {
-		_ = p.cmd.Wait() // ProcessState has the result.
+		_ = p.cmd.Wait() // The result is read from ProcessState later.
 		close(p.exited)
 		_ = out.SetReadDeadline(time.Now().Add(time.Second)) // A child process may hold the pipe open.
 	}()

@@ -24,8 +24,8 @@ const (
 	// After maxFailedStarts such starts, the program is tried without its conversation. Fewer failures may only mean a temporary
 	// lack of memory or processes.
 	maxFailedStarts = 3
-	// lostFile exists from the loss of a conversation until the next one has begun. If the lost conversation was only set aside,
-	// the file holds its id.
+	// lostFile exists from the loss of a conversation until the next conversation has begun. If the lost conversation was only set aside
+	// and may be put back, the file holds its id.
 	lostFile = ".holdco/lost-session"
 
 	lostNote = "Your earlier conversation could not be loaded, so this is a new one. Your files and show_firm say where things stand.\n\n"
@@ -44,7 +44,7 @@ func (w Worker) remove(names ...string) {
 	}
 }
 
-// sessionIn returns the conversation's id that a file holds, or "" if it holds none.
+// sessionIn returns the conversation id that is stored in a file, or "" if the file holds no valid id.
 func (w Worker) sessionIn(file string) string {
 	id, err := uuid.Parse(w.read(file))
 	if err != nil {
@@ -55,7 +55,7 @@ func (w Worker) sessionIn(file string) string {
 
 // find returns the path of a file in the worker's home that matches a pattern, or "".
 func (w Worker) find(pattern string) string {
-	found, _ := filepath.Glob(filepath.Join(w.Home, pattern)) // The patterns are well formed.
+	found, _ := filepath.Glob(filepath.Join(w.Home, pattern)) // Glob fails only on a malformed pattern.
 	if len(found) == 0 {
 		return ""
 	}
@@ -66,7 +66,7 @@ func (w Worker) find(pattern string) string {
 func (w Worker) forgetConversation(tell bool) {
 	w.remove(sessionFile, turnStartFile, failedStartsFile)
 	if tell {
-		_ = w.WriteFile(lostFile, "") // The disk may be full.
+		_ = w.WriteFile(lostFile, "") // Ignore an error, since the disk may be full.
 	}
 }
 
@@ -95,7 +95,7 @@ func (p *program) noteFailedStart() bool {
 		return false
 	}
 	count, _ := strconv.Atoi(w.read(failedStartsFile)) // A missing file counts as 0.
-	// If the count can't be written, the disk is the likelier cause.
+	// If the count can't be written, a full disk is a likelier cause of the failed start than the conversation.
 	if w.WriteFile(failedStartsFile, strconv.Itoa(count+1)) != nil || count+1 < maxFailedStarts {
 		return false
 	}

@@ -52,8 +52,8 @@ func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
 	}
 }
 
-// fakeClaude fails to start while the file "broken" is there, or if the conversation that it resumes is damaged.
-// It appends each prompt to its conversation.
+// fakeClaude is a script that stands in for Claude Code, and appends each prompt to its conversation's file. It fails to start while a
+// file named "broken" exists, or if that conversation contains the word "damaged".
 const fakeClaude = `#!/bin/sh
 while [ "$1" != --resume ] && [ "$1" != --session-id ]; do shift; done
 file=.claude/projects/workspace/$2.jsonl

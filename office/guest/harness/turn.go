@@ -28,8 +28,8 @@ var errRequestLimit = fmt.Errorf("the turn reached the limit of %d model request
 type replyStats struct {
 	tokens  harnessrpc.Tokens
 	replies int
-	// These describe the last request: its reply reached the output limit, the model refused, or the conversation was too long. An
-	// adapter sets them only if its program doesn't handle that case by itself.
+	// These say how the last request ended: its reply was cut off at the output limit, the model refused, or the conversation was too
+	// long. An adapter sets them only if its program doesn't handle that case by itself.
 	cut, refused, tooLong bool
 }
 

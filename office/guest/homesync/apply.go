@@ -27,12 +27,12 @@ func (d Disk) Apply(layer io.Reader) error {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return a.finish()
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // Every path is absolute, and is checked below.
+		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // tar calls an absolute path insecure. All of a layer's paths are absolute, and are checked below.
 			return err
 		}
 		path := filepath.Clean(header.Name)
 		if !slices.ContainsFunc(d.Roots, func(root string) bool { return strings.HasPrefix(path, root+"/") }) {
-			continue // The roots themselves belong to the sandbox, and are not restored.
+			continue // Skip a path outside the roots, and the roots themselves, which belong to the sandbox.
 		}
 		if err := ignoreRuleMount(a.put(path, header, archive)); err != nil {
 			return fmt.Errorf("restoring %q: %w", path, err)
@@ -57,7 +57,7 @@ func (a applier) makeWritable(path string) {
 		if _, known := a[path]; !known {
 			a[path] = info
 		}
-		_ = os.Chmod(path, 0o700) // This can fail for a root that another user owns, but a root is already writable.
+		_ = os.Chmod(path, 0o700) // This can fail for one of Disk.Roots that another user owns, but those are already writable.
 	}
 }
 

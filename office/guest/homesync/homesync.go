@@ -24,7 +24,7 @@ const sameAsKey = "HOLDCO.same_as"
 
 var errUnknownBase = errors.New("this disk does not remember that checkpoint")
 
-// Disk names the folders to save, and the folder that stores the state of their files at each save.
+// Disk describes what to save. Roots are the folders whose files are saved, and StateDir holds the files' stamps from recent saves.
 type Disk struct {
 	Roots    []string
 	StateDir string

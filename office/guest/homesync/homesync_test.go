@@ -43,7 +43,7 @@ func describeTree(t *testing.T, root string) map[string]string {
 		if target, notLink := os.Readlink(path); notLink == nil {
 			found[path] = "-> " + target
 		} else {
-			content, _ := os.ReadFile(path) // A folder has no content.
+			content, _ := os.ReadFile(path) // This fails for a folder, which then has empty content.
 			found[path] = fmt.Sprint(info.Mode(), info.ModTime().UnixNano(), string(content))
 		}
 		return err
@@ -66,7 +66,7 @@ func change(r *rand.Rand, root string) {
 		_ = os.MkdirAll(path, 0o755)
 	case 2, 3:
 		_ = os.WriteFile(path, fmt.Append(nil, r.IntN(10)), 0o644)
-		_ = os.Chtimes(path, time.Time{}, time.Unix(1e9, 0)) // The size and mtime stay the same.
+		_ = os.Chtimes(path, time.Time{}, time.Unix(1e9, 0)) // Keep the size and the mtime the same, so that only the ctime shows the change.
 	case 4:
 		_ = applier{}.remove(path)
 	case 5:
@@ -93,13 +93,13 @@ func TestLayersRebuildTheDisk(t *testing.T) {
 			}
 			var layer bytes.Buffer
 			must(t, disk.Save(&layer, fmt.Sprint(turn), since))
-			if turn == 5 || r.IntN(4) > 0 { // Otherwise the host never committed this layer.
+			if turn == 5 || r.IntN(4) > 0 { // Skip some layers, as if the host had never committed them.
 				layers, since = append(layers, layer.Bytes()), fmt.Sprint(turn)
 			}
 		}
 		want := describeTree(t, root)
 		must(t, errors.Join(applier{}.remove(root), os.Mkdir(root, 0o700)))
-		// The first try is cut short.
+		// Apply only some layers and then start again, as after an interrupted restore.
 		for _, layer := range slices.Concat(layers[:r.IntN(len(layers))], layers) {
 			must(t, disk.Apply(bytes.NewReader(layer)))
 		}

@@ -19,7 +19,7 @@ import (
 // clockStep is longer than the coarsest resolution of file systems' timestamps.
 const clockStep = 20 * time.Millisecond
 
-// stamp changes whenever its file changes. It uses the ctime, because a program can set a file's mtime.
+// stamp is the metadata by which a change to a file is noticed. It uses the ctime, because a program can set a file's mtime.
 type stamp struct {
 	Inode   uint64
 	Size    int64
@@ -43,7 +43,7 @@ func (d Disk) Save(w io.Writer, token, since string) error {
 	}
 	// Removals come first, including those of changed files, so that restoring a layer needs no more space than the files did.
 	for _, path := range slices.Sorted(maps.Keys(s.before)) {
-		// Removing a folder removes what it held.
+		// List a deleted file only if its folder still exists, since removing a folder also removes its contents.
 		if _, kept := s.now[path]; !kept && s.folders[filepath.Dir(path)] {
 			if err := s.writeRemoval(path); err != nil {
 				return err
@@ -162,8 +162,8 @@ func (d Disk) loadStamps(token string, into *map[string]stamp) error {
 	return gob.NewDecoder(file).Decode(into)
 }
 
-// saveStamps stores stamps under token, and deletes older ones. It keeps those of since, because the host may never commit this
-// save. If it can't write, as on a full disk, the next save includes every file.
+// saveStamps stores stamps under token, and deletes older stamps. It keeps the stamps of the save named since, because the host may
+// never commit this save. If it can't write, as on a full disk, the next save includes every file.
 func (d Disk) saveStamps(token, since string, stamps map[string]stamp) {
 	earlier, _ := os.ReadDir(d.StateDir)
 	for _, entry := range earlier {

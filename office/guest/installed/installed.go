@@ -14,7 +14,7 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// cacheFile is in the worker's home, and so is among its saved files.
+// cacheFile stores the list. It is in the worker's home, and so is among the worker's saved files.
 const cacheFile = ".holdco/installed"
 
 // Main prints the programs that the image had when the worker first ran on it. It looks only once, since a

@@ -35,7 +35,7 @@ func imageArchives(dir string) ([]string, error) {
 		"config.json": {Mode: 0o644, Data: []byte(config)}, "manifest.json": {Mode: 0o644, Data: []byte(manifest)}})
 	// k3s gets all archives in one folder, so avoid a name such as busybox.tar that an operator might use.
 	path := filepath.Join(dir, "holdco.internal-busybox.tar")
-	others, _ := filepath.Glob(operatorImages) // The pattern is well formed.
+	others, _ := filepath.Glob(operatorImages) // Glob fails only on a malformed pattern.
 	return append([]string{path}, others...), errors.Join(err, os.WriteFile(path, data, 0o600))
 }
 

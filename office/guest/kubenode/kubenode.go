@@ -24,7 +24,7 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// runVerb is the subcommand with which guestcmd.KubeStart starts the node's own process.
+// runVerb is the subcommand that runs the node. The subcommand guestcmd.KubeStart starts it in the background.
 const runVerb = "run"
 
 const (
@@ -83,7 +83,7 @@ func start(memory string) error {
 	return exitError()
 }
 
-// spawn starts the node's process, which inherits the lock and so holds it for exactly as long as it lives.
+// spawn starts the node's process. That process inherits the lock on lockFile, so the lock is held exactly while the node lives.
 func spawn(memory string) error {
 	lock, err := os.Create(lockFile)
 	if err != nil {
@@ -152,13 +152,13 @@ func forward(conn net.Conn) {
 	}
 	early, _ := in.Peek(in.Buffered()) // These bytes are already buffered.
 	_, _ = far.Write(early)            // If this fails, Join fails too.
-	// Hide far's CloseWrite. The host's stream has no half close, so its end must close far completely.
+	// Hide far's CloseWrite. The host's stream can't be half closed, so when that stream ends, far must be closed completely.
 	pipe.Join(conn, struct{ net.Conn }{far})
 }
 
-// tail returns the last whole lines of a file, within size bytes, or the end of its last line.
+// tail returns the last whole lines of a file that fit in size bytes. If the last line is longer than that, it returns the line's end.
 func tail(path string, size int) string {
-	data, _ := os.ReadFile(path) // The program may not have started.
+	data, _ := os.ReadFile(path) // The file is missing if its program never started.
 	text := strings.TrimSpace(string(data))
 	if len(text) > size {
 		text = text[len(text)-size:]
@@ -171,7 +171,7 @@ func tail(path string, size int) string {
 
 func allLogs() string {
 	var all strings.Builder
-	paths, _ := filepath.Glob(logDir + "/*.log") // The pattern is well formed.
+	paths, _ := filepath.Glob(logDir + "/*.log") // Glob fails only on a malformed pattern.
 	for _, path := range paths {
 		fmt.Fprintf(&all, "== %s\n%s\n", filepath.Base(path), tail(path, 700))
 	}

@@ -25,7 +25,7 @@ const (
 	maxLog      = 2 << 20
 )
 
-// node is the process that runs the node's programs.
+// node sets up the sandbox as a Kubernetes node, and supervises the node's programs.
 type node struct {
 	// Data is a folder on a file system that can hold the layers of containers.
 	Data string
@@ -64,7 +64,7 @@ func (n *node) prepare(podMemory int64) error {
 	if err := errors.Join(err, unix.Sysinfo(&machine), unix.Statfs(stateDir, &disk)); err != nil {
 		return err
 	}
-	// Only a kernel's first user namespace maps every id.
+	// Only the kernel's initial user namespace maps all 4294967295 ids. A sandbox with a smaller map is not a VM.
 	n.Data, n.SharesKernel = stateDir+"/data", !strings.Contains(string(users), "4294967295")
 	n.Reserved = max(0, int64(machine.Totalram)*int64(machine.Unit)-podMemory)
 	if disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
@@ -76,7 +76,7 @@ func (n *node) prepare(podMemory int64) error {
 		n.Data = under + "/kubernetes"
 	}
 	if n.SharesKernel {
-		// The flags of the sandbox's own mounts are locked, and runc fails if it can't change them.
+		// Use a new tmpfs, because the flags of the sandbox's existing mounts are locked, and runc fails if it can't change them.
 		if err := errors.Join(os.Mkdir(n.Data, 0o755), unix.Mount("data", n.Data, "tmpfs", 0, "mode=755")); err != nil {
 			return fmt.Errorf("mounting a place for containers: %w", err)
 		}
@@ -135,7 +135,7 @@ func (path logFile) Write(p []byte) (int, error) {
 		flags |= os.O_TRUNC
 	}
 	if f, err := os.OpenFile(string(path), flags, 0o600); err == nil {
-		_, _ = f.Write(p) // A full disk must not end the program.
+		_, _ = f.Write(p) // Ignore an error, since a full disk must not end the program that is logging.
 		f.Close()
 	}
 	return len(p), nil

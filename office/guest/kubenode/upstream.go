@@ -32,10 +32,10 @@ var settings embed.FS
 var upstreamPrograms = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy",
 	"coredns", "containerd", "ctr", "runc", "nft", "busybox"}
 
-// pluginFolders are where distributions keep the plug-ins of CNI.
+// pluginFolders are where Linux distributions install the CNI (container network) plug-ins.
 var pluginFolders = []string{"/usr/lib/cni", "/usr/libexec/cni", "/usr/local/lib/cni", "/opt/cni/bin"}
 
-// findPrograms returns the folder of CNI's plug-ins, or names all that is missing.
+// findPrograms returns the folder of the CNI plug-ins. If they or any of upstreamPrograms are missing, its error lists them.
 func findPrograms() (plugins string, err error) {
 	has := func(program string) bool {
 		_, err := exec.LookPath(program)
@@ -64,7 +64,7 @@ func (n *node) bootUpstream() (guestcmd.KubeCredentials, error) {
 		return credentials, err
 	}
 	in := func(name string) string { return filepath.Join(n.Data, name) }
-	// etcd need not sync, since only the host's Kubernetes snapshot outlives the sandbox.
+	// etcd need not fsync, since its data ends with the sandbox. A new sandbox is restored from the Kubernetes snapshot.
 	n.supervise("etcd", "--data-dir", in("etcd"), "--unsafe-no-fsync", "--logger", "zap", "--log-level", "warn",
 		"--listen-client-urls", "http://127.0.0.1:2379", "--advertise-client-urls", "http://127.0.0.1:2379", "--listen-peer-urls", "http://127.0.0.1:2380")
 	n.supervise("kube-apiserver", "--etcd-servers", "http://127.0.0.1:2379", "--bind-address", "127.0.0.1", "--advertise-address", guestnet.Guest.Addr().String(),
@@ -89,7 +89,7 @@ func (n *node) bootUpstream() (guestcmd.KubeCredentials, error) {
 		"--hostname-override", "node", "--node-ip", guestnet.Guest.Addr().String())
 	n.supervise("kube-controller-manager", append([]string{"--service-account-private-key-file", in("accounts.key"), "--root-ca-file", in("ca.pem"),
 		"--flex-volume-plugin-dir", in("volumes"), "--kube-api-qps", "100", "--kube-api-burst", "200",
-		// With one node there is nowhere to evict to, and a paused sandbox would lose its pods.
+		// Turn eviction off: there is no other node to move pods to, and pausing the sandbox would get its pods evicted.
 		"--controllers", "*,-node-lifecycle-controller,-taint-eviction-controller"}, alone...)...)
 	n.supervise("kube-scheduler", alone...)
 	n.supervise("kube-proxy", "--config", in("kube-proxy.yaml"))
@@ -111,7 +111,7 @@ func (n *node) writeSettings(plugins string) error {
 			return err
 		}
 	}
-	// CNI wants its settings in one folder and its programs in another, and kubectl serves an operator's shell.
+	// CNI needs its settings in one folder and its programs in another. The kubeconfig lets an operator use kubectl in the sandbox.
 	for link, target := range map[string]string{
 		n.Data + "/cni/pods.conflist": n.Data + "/pods.conflist", n.Data + "/bin/by-namespace": n.Data + "/by-namespace",
 		n.Data + "/bin/loopback": plugins + "/loopback", "/root/.kube/config": n.Data + "/kubeconfig",

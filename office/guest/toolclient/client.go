@@ -25,7 +25,7 @@ func (c Client) Tools(ctx context.Context) ([]toolrpc.Tool, error) {
 	return resp.Tools, err
 }
 
-// Call makes one call. Arguments that can't be sent are refused here.
+// Call runs one office tool. It refuses arguments that are too long or are not JSON, without sending them to the host.
 func (c Client) Call(ctx context.Context, name string, args json.RawMessage) (text string, refused bool, err error) {
 	switch {
 	case len(args) > toolrpc.MaxRequest/2:

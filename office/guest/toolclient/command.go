@@ -24,11 +24,11 @@ import (
 // shell's user expects the current folder, so the path is made absolute here.
 const fileArgument = "file"
 
-// RunCommand is `office TOOL --ARGUMENT VALUE...`. It returns the exit status: 0 done, 1 refused or
-// failed, 2 a wrong call.
+// RunCommand implements the shell command `office TOOL --ARGUMENT VALUE...`. It returns the exit status: 0 for success, 1 if the call
+// was refused or failed, and 2 for wrong usage.
 //
-// Two more forms are for a harness's hooks: `office --failed TOOL` is Host.ReportFailure, and
-// `office --blocked` prints Host.Blocked.
+// Two more forms are for a harness's hooks: `office --failed TOOL` calls Host.ReportFailure, and `office
+// --blocked` prints Host.Blocked.
 func RunCommand(ctx context.Context, o toolrpc.Host, args []string, stdout, stderr io.Writer) int {
 	fail := func(status int, why any) int {
 		fmt.Fprintln(stderr, "office:", why)
@@ -145,7 +145,7 @@ func parseValue(name, kind, text string) (any, error) {
 		if n, ok := yamlfile.Number(text); ok {
 			return n, nil
 		}
-	case kind == "boolean" && strings.HasPrefix(text, "--"): // The value is missing, so pflag took the next flag for it.
+	case kind == "boolean" && strings.HasPrefix(text, "--"): // The value is missing, so pflag took the next flag as the value.
 		return nil, errors.New("write true or false")
 	case kind == "boolean":
 		if yes, err := strconv.ParseBool(text); err == nil {
@@ -185,5 +185,5 @@ func printArguments(w io.Writer, t toolrpc.Tool, schema *jsonschema.Schema) {
 		}
 		fmt.Fprintf(table, "  --%s\t%s\t%s\n", strings.ReplaceAll(name, "_", "-"), strings.Join(notes, ", "), property.Description)
 	}
-	_ = table.Flush() // As in printTools.
+	_ = table.Flush() // There is nowhere to report a failure to print.
 }

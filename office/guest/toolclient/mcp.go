@@ -19,7 +19,7 @@ func ServeMCP(ctx context.Context, o toolrpc.Host, in io.Reader, out io.Writer) 
 	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "office", Version: "1"}, nil)
 	for _, t := range list {
-		// The plain handler leaves arguments unchecked, for the office to refuse in its own words.
+		// Server.AddTool doesn't validate arguments against the schema, so the office can refuse bad ones with its own message.
 		server.AddTool(&mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema},
 			func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				text, failed, err := o.Call(ctx, t.Name, req.Params.Arguments)

@@ -27,7 +27,7 @@ func start(t *testing.T) cluster {
 	return c
 }
 
-// ceoSpec returns a firm whose CEO takes some steps of a playbook when it gets its task. More rules may follow the steps.
+// ceoSpec returns a firm whose CEO performs the given playbook steps when it gets its task. More playbook rules may follow in steps.
 func ceoSpec(steps string) *api.FirmSpec {
 	spec := specfile.Demo("acme")
 	spec.Defaults.Model = "playbook/./own.yaml"
@@ -35,7 +35,7 @@ func ceoSpec(steps string) *api.FirmSpec {
 	return spec
 }
 
-// run returns the firm and its steps once it has ended with the given outcome.
+// run starts a firm, waits for its end, and returns the firm and its story. It fails the test unless the firm has the given outcome.
 func (c cluster) run(spec *api.FirmSpec, outcome string) (*api.Firm, string) {
 	c.T.Helper()
 	must(c.StartFirm(c.T.Context(), spec))
@@ -145,7 +145,7 @@ func TestAWorkerGoesOnWithItsFilesWhenItsHostIsLost(t *testing.T) {
   do:
   - run: cat note
 `)
-	spec.Board.Mode = "human" // The firm then waits for an answer, and does not stall.
+	spec.Board.Mode = "human" // With a human Board, the firm waits for an answer instead of ending as stalled.
 	must(c.StartFirm(t.Context(), spec))
 	turnsEnded := func(count int) func() bool {
 		return func() bool {

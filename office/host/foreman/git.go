@@ -80,7 +80,7 @@ func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitse
 	return git, err
 }
 
-// serve answers a worker's connection to git. The servers routed it here, so from names a sandbox of this firm.
+// serve answers a worker's connection to git. from names the worker's sandbox, which the servers have checked is of this firm.
 func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	defer conn.Close()
 	if git, err := g.git.Await(ctx, func(git *gitserver.Git) bool { return git != nil }); err == nil {
@@ -89,7 +89,7 @@ func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	}
 }
 
-// logged logs and returns an error from the servers, whose text the worker will not be shown.
+// logged logs an error from the servers, since the worker will not be shown its text, and returns the error.
 func (g *gitPlugin) logged(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil && status.Code(err) != codes.FailedPrecondition {
 		g.Log.Warn("git got no answer from the office", "cause", status.Convert(err).Message())
@@ -125,7 +125,7 @@ func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadS
 func (g *gitPlugin) PushRefused(ctx context.Context, p office.PushRefused) {
 	g.Record(events.Push{Worker: p.Worker, Action: "deny", Reason: p.Reason})
 	_, err := g.Office.PushRefused(ctx, &officerpc.PushRefusal{Sandbox: g.Placement, Worker: p.Worker, Reason: plugin.UTF8(p.Reason), Admin: p.Admin})
-	_ = g.logged(ctx, err) // The push stays refused either way.
+	_ = g.logged(ctx, err) // The push stays refused even if this report fails.
 }
 
 func (g *gitPlugin) Released(ctx context.Context, release office.Released, archive *spool.File) (err error) {

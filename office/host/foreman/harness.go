@@ -27,7 +27,7 @@ type harnessProcess struct {
 	// reports is closed once the process has ended. failure then says how it ended, or is "" after status 0.
 	reports chan harnessrpc.Report
 	failure string
-	// signalled and neverRan are set with failure, if a signal ended the process or if it could not be started.
+	// signalled says that a signal ended the process, and neverRan that it could not be started. They are set together with failure.
 	signalled, neverRan bool
 	kill                context.CancelFunc
 }
@@ -101,7 +101,7 @@ func (p *harnessProcess) close() {
 	}
 }
 
-// liveness tracks when a harness last showed a sign of life. One that is waiting for its model or for the office is not hung.
+// liveness tracks when a harness was last active. A harness that is waiting for its model or for the office doesn't count as hung.
 type liveness struct {
 	waiting atomic.Int32
 	last    atomic.Pointer[time.Time]

@@ -32,7 +32,7 @@ func (m meter) Admit(ctx context.Context, id string, estimate, outputLimit int64
 	switch refusal := status.Convert(err); refusal.Code() {
 	case codes.ResourceExhausted:
 		return budgetSpent(refusal.Message())
-	case codes.Aborted, codes.Unavailable, codes.DeadlineExceeded: // The last two stop once the servers have a leader.
+	case codes.Aborted, codes.Unavailable, codes.DeadlineExceeded: // The last two codes clear up once the servers have a leader.
 		return netguard.ErrThrottled
 	default:
 		return errors.New(refusal.Message())
@@ -59,13 +59,13 @@ func (e budgetSpent) Error() string { return string(e) }
 func (budgetSpent) Unwrap() error   { return netguard.ErrBudgetSpent }
 
 const (
-	// accessRequestTimeout is how long a refused connection waits for its access request to be filed. A later try files it too.
+	// accessRequestTimeout is how long a blocked connection waits for its access request to be filed. If that fails, a retry files it.
 	accessRequestTimeout = 3 * time.Second
 	// maxBlocked is the most blocked connections that one notice to a worker lists.
 	maxBlocked = 10
 )
 
-// blockedSites holds the office's notice about each blocked connection, until the worker is shown it.
+// blockedSites holds the office's notice about each blocked connection, until the notice is shown to the worker.
 type blockedSites struct {
 	mu    sync.Mutex
 	lines []string

@@ -26,10 +26,10 @@ const (
 	maxLayer = 2 << 30
 	// maxLayers bounds the work of a restore. A save that would exceed it writes all of the files again, as a new first layer.
 	maxLayers = 64
-	// A save also starts again once the later layers add up to more than both layerSlack and the first layer.
+	// A save also writes a new first layer once the later layers add up to more than both layerSlack and the old first layer.
 	layerSlack  = 16 << 20
 	saveTimeout = 10 * time.Minute
-	// A layer is given up once its upload has broken off maxBreaks times, each after more than largeLayer bytes.
+	// Saving fails once a layer's upload has broken off maxBreaks times, each time after more than largeLayer bytes.
 	largeLayer = 32 << 20
 	maxBreaks  = 3
 )
@@ -58,7 +58,8 @@ func (w *worker) restoreFiles(ctx context.Context, guest *channel.Client, saved 
 	return nil
 }
 
-// saveFiles stores the worker's files on the servers. If it can't, unsaved says why. An error means that the session is over.
+// saveFiles stores the worker's files on the servers. If it can't, unsaved says why. It returns an error only
+// if ctx has ended or the channel to the guest is lost.
 func (w *worker) saveFiles(ctx context.Context, guest *channel.Client, last *officerpc.Checkpoint) (next *officerpc.Checkpoint, unsaved string, err error) {
 	next = &officerpc.Checkpoint{Token: rand.Text(), Holder: w.Placement.Key()}
 	var layer *api.Blob
@@ -83,15 +84,15 @@ func (w *worker) saveFiles(ctx context.Context, guest *channel.Client, last *off
 	return next, "", nil
 }
 
-// storeLayer uploads one layer, and keeps trying for as long as the session lasts. It gives up only if the servers keep rejecting
-// a large layer part of the way through, which means that they are working but have no disk space for it.
+// storeLayer uploads one layer, and retries until ctx ends or the channel is lost. It also gives up if the servers keep rejecting a
+// large layer part of the way through, which means that they are working but have no disk space for it.
 func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, since string) (layer *api.Blob, failure error) {
 	breaks := 0
 	w.Retry(ctx, "storing a checkpoint", func() (uploadErr error) {
 		var sent int64
 		layer, sent, failure, uploadErr = w.streamLayer(ctx, guest, token, since)
 		if uploadErr == nil || plugin.SessionErr(ctx, guest) != nil {
-			return nil //nolint:nilerr // The caller sees that the session is over.
+			return nil //nolint:nilerr // The caller checks plugin.SessionErr itself.
 		}
 		if sent > largeLayer {
 			breaks++

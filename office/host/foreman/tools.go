@@ -27,7 +27,7 @@ import (
 	"holdco/office/spec"
 )
 
-// lastReplyTimeout is how long a tool call still waits for the servers' reply after its session has ended.
+// lastReplyTimeout is how long a tool call still waits for the servers' reply after the call's context has ended.
 const lastReplyTimeout = 2 * time.Second
 
 // toolHandler implements toolrpc.Host. It passes a worker's tool calls to the servers, and transfers the files that they involve.
@@ -89,14 +89,14 @@ func (h *toolHandler) runCall(ctx context.Context, name string, args json.RawMes
 	return reply, err
 }
 
-// flush returns once the running calls are in the record, or have been given up.
+// flush waits until each running tool call has been written to the record, or has failed.
 func (h *toolHandler) flush() {
 	h.callsMu.Lock()
 	defer h.callsMu.Unlock()
 }
 
-// submit sends a call, and waits for the reply a little longer than ctx lasts. A call that ends the firm or the caller's contract
-// ends the session before it is answered, and must still go into the record.
+// submit sends a call, and waits for the reply a little longer than ctx lasts. A call that ends the firm or the worker's employment
+// cancels ctx before it is answered, and must still go into the record.
 func (h *toolHandler) submit(ctx context.Context, call *officerpc.ToolCall) (*officerpc.ToolReply, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -125,7 +125,7 @@ func (h *toolHandler) sendWithUpload(ctx context.Context, call *officerpc.ToolCa
 	case errors.Is(err, channel.ErrTooLarge):
 		return refusal("%.200q is larger than the drive's limit of %d MiB; split it, or keep it in git", path, spec.MaxFileSize>>20), nil
 	case err != nil:
-		return h.submit(ctx, call) // With no file attached, the office refuses the call in its own words.
+		return h.submit(ctx, call) // With no file attached, the office refuses the call with its own message.
 	}
 	call.Trial, call.Upload = true, &api.Blob{Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(content.Bytes())), Size: int64(content.Len())}
 	if reply, err := h.submit(ctx, call); err != nil || reply.GetRefused() {
@@ -152,21 +152,21 @@ func (h *toolHandler) writeDownload(ctx context.Context, reply *officerpc.ToolRe
 	return reply, nil
 }
 
-// siblingWait is how long a closing call waits for the other calls of its reply to arrive. A harness may start them all at once.
-const siblingWait = 150 * time.Millisecond
+// sameReplyWait is how long an irreversible call waits for the other calls of its reply to arrive. A harness may start them all at once.
+const sameReplyWait = 150 * time.Millisecond
 
-// replyCalls tracks the tool calls of the model's current reply, which are those made since its last request was admitted. A
-// model writes all of a reply's calls before it sees any result. So a closing call, which can't be undone (see office.Closes),
-// must not run once another call of the same reply has failed.
+// replyCalls tracks the tool calls of the model's current reply, which are those made since its last request was admitted. A model
+// writes all of a reply's calls before it sees any result. So a call that can't be undone (see office.IsIrreversible) must not run
+// once another call of the same reply has failed.
 type replyCalls struct {
 	mu sync.Mutex
 	// failed is the first tool that failed, or "".
 	failed string
-	// running has a channel for each running call that is not a closing call. The channel is closed when the call is answered.
+	// running has a channel for each running call that is not irreversible. The channel is closed when the call is answered.
 	running []chan struct{}
 }
 
-// start registers a running call that is not a closing call. The caller must call end once the call is answered.
+// start registers a running call that is not irreversible. The caller must call end once the call is answered.
 func (r *replyCalls) start() (end func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -195,19 +195,19 @@ func (r *replyCalls) fail(tool string) {
 
 // awaitFailure waits until the running calls are answered, and returns the first tool that failed, or "".
 func (r *replyCalls) awaitFailure(ctx context.Context) string {
-	rpc.Sleep(ctx, siblingWait)
+	rpc.Sleep(ctx, sameReplyWait)
 	r.mu.Lock()
 	running := slices.Clone(r.running)
 	r.mu.Unlock()
 	for _, answered := range running {
-		<-answered // This wait is bounded: each call has a timeout, and ends with its session.
+		<-answered // This wait is bounded, because each call has a timeout.
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.failed
 }
 
-// ReportFailure trusts the guest, since a false report can only hold back the same worker's calls.
+// ReportFailure notes that a tool failed inside the sandbox. A false report can only block the same worker's calls, so it is trusted.
 func (h *toolHandler) ReportFailure(_ context.Context, tool string) error {
 	h.reply.fail(tool)
 	return nil

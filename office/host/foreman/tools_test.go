@@ -20,14 +20,14 @@ import (
 	"holdco/record"
 )
 
-// closingOffice ends the caller's session at each call, and answers the call after a delay.
-type closingOffice struct {
+// cancellingOffice is a fake office that cancels the caller's context at each tool call, and answers the call after a delay.
+type cancellingOffice struct {
 	officerpc.DeskClient
 	endSession context.CancelFunc
 	after      time.Duration
 }
 
-func (d closingOffice) CallTool(ctx context.Context, _ *officerpc.ToolCall, _ ...grpc.CallOption) (*officerpc.ToolReply, error) {
+func (d cancellingOffice) CallTool(ctx context.Context, _ *officerpc.ToolCall, _ ...grpc.CallOption) (*officerpc.ToolReply, error) {
 	d.endSession()
 	select {
 	case <-time.After(d.after):
@@ -44,7 +44,7 @@ func TestACallThatEndsItsSessionIsRecorded(t *testing.T) {
 			defer end()
 			var recorded any
 			sandbox := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(detail record.Detail) { recorded = detail.(events.OfficeCall).Reply }}
-			c := &toolHandler{worker: &worker{Base: plugin.Base{Sandbox: sandbox, Office: closingOffice{endSession: end, after: after}}}}
+			c := &toolHandler{worker: &worker{Base: plugin.Base{Sandbox: sandbox, Office: cancellingOffice{endSession: end, after: after}}}}
 			if _, _, err := c.Call(session, "update_task", nil); recorded != want || (err != nil) != (want == nil) {
 				t.Errorf("an answer after %s is recorded as %v, with the error %v", after, recorded, err)
 			}
@@ -52,7 +52,7 @@ func TestACallThatEndsItsSessionIsRecorded(t *testing.T) {
 	}
 }
 
-// slowOffice takes a second over each call, and refuses every assign_task.
+// slowOffice is a fake office that takes a second for each tool call, refuses assign_task, and counts irreversible calls in closed.
 type slowOffice struct {
 	officerpc.DeskClient
 	closed *atomic.Int32
@@ -87,7 +87,7 @@ func TestAClosingCallIsRefusedAfterAFailedCallOfItsReply(t *testing.T) {
 		"of a harness's own": func(ctx context.Context, c *toolHandler) { _ = c.ReportFailure(ctx, "bash") },
 		"beside it":          func(ctx context.Context, c *toolHandler) { go failCall(ctx, c) },
 		"that arrives late": func(ctx context.Context, c *toolHandler) {
-			time.AfterFunc(siblingWait/2, func() { failCall(ctx, c) })
+			time.AfterFunc(sameReplyWait/2, func() { failCall(ctx, c) })
 		},
 	}
 	for how, fail := range failures {

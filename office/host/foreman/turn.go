@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// These limit what a guest can put in the record in one turn by claiming to have made tool calls.
+	// The maxClaim limits bound what a guest can add to the record in one turn by reporting tool calls, which the host can't verify.
 	maxClaims    = 2000
 	maxClaimText = 4000
 	maxClaimName = 128
@@ -31,7 +31,7 @@ const (
 	hangMargin = 2 * time.Minute
 )
 
-// turnRunner runs a worker's turns in its harness, for one session (one opening of the sandbox's channel).
+// turnRunner runs a worker's turns in its harness, for as long as one channel to the sandbox stays open.
 type turnRunner struct {
 	*worker
 	guest *channel.Client
@@ -69,7 +69,7 @@ func (r *turnRunner) settings(brief *officerpc.Brief) harnessrpc.Turn {
 	return t
 }
 
-// runTurn has the harness run one turn, and returns why the turn failed, if it did. An error means that the session is over.
+// runTurn has the harness run one turn, and returns why the turn failed, if it did. err is set only if ctx ended or the channel was lost.
 func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *officerpc.Turn) (failure string, err error) {
 	t := r.settings(brief)
 	// A harness reads its system prompt, its tools and its key only as it starts, so it is restarted if they change.
@@ -84,7 +84,7 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 		Founded: brief.GetFoundedAt().AsTime()}
 	r.Record(began)
 	t.Number, t.Prompt = int(turn.GetNumber()), turn.GetPrompt()
-	once := t.Harness == models.Builtin // This harness starts quickly, so an idle worker need not keep it in memory.
+	once := t.Harness == models.Builtin // The builtin harness starts quickly, so it exits after each turn to free memory.
 	r.process.sendTurn(t, once)
 
 	limit := time.Duration(brief.GetSettings().GetHangTimeoutSeconds()) * time.Second
@@ -101,7 +101,7 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 	if ending == turns.Crashed || ending == turns.Hung {
 		r.process.kill()
 		r.stop()
-		r.process = startHarness(ctx, r.guest, nil) // Given no turn, a harness only kills the processes that the last one left.
+		r.process = startHarness(ctx, r.guest, nil) // A new harness that gets no turn just kills the processes that the old harness left.
 		r.stop()
 	} else if once {
 		r.stop()
@@ -109,10 +109,10 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 	return failure, err
 }
 
-// awaitTurnEnd records what the harness claims until its turn ends, or until it has been silent for limit.
+// awaitTurnEnd writes the harness's reports to the record until the turn ends, or until the harness has been silent for limit.
 func (r *turnRunner) awaitTurnEnd(limit time.Duration) (ending, failure string) {
 	r.selfInflicted, r.neverRan = false, false
-	// A kill for lack of memory looks like one by the worker's own command, so the worker isn't blamed if there was such a kill.
+	// An out-of-memory kill looks like a kill by the worker's own command, so the worker isn't blamed if the turn had such a kill.
 	killsBefore := r.MemoryKills()
 	defer func() { r.selfInflicted = r.selfInflicted && r.MemoryKills() == killsBefore }()
 	r.liveness.beat()

@@ -49,7 +49,7 @@ type worker struct {
 	liveness liveness
 	reply    replyCalls
 	blocked  blockedSites
-	// routeFailure says why a connection to another of the firm's sandboxes has failed during this turn, if one has.
+	// routeFailure says why a connection to the office or to another of the firm's sandboxes failed in this turn. It is nil if none did.
 	routeFailure atomic.Pointer[string]
 }
 
@@ -102,7 +102,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		brief = turn.GetBrief()
 		brief.System += machine
 		tools.brief.Store(brief)
-		w.blocked.take() // The turn's prompt gives the state of those requests, so drop the old notices.
+		w.blocked.take() // Drop old notices of blocked connections, since the turn's prompt gives the state of their access requests.
 		w.recordDecisions(turn.GetDecided())
 		end := &officerpc.TurnEnd{Sandbox: w.Placement, Number: turn.GetNumber()}
 		w.routeFailure.Store(nil)
@@ -185,7 +185,7 @@ func (w *worker) recordWorker(brief *officerpc.Brief) {
 	w.Record(record.Credential{What: "git password", SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
 }
 
-// newest cuts a list of commits, which starts with the newest, to a length that fits in an event.
+// newest returns the first hundred of a list of commits that starts with the newest, so that the list fits in an event.
 func newest(commits []string) []string {
 	const most = 100
 	return append([]string{}, commits[:min(len(commits), most)]...)

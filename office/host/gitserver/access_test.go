@@ -64,7 +64,7 @@ func TestARevocationDuringTheUploadStopsThePush(t *testing.T) {
 	w.commit("f", "x")
 	calls := 0
 	f.on("Authorize", func() error {
-		if calls++; calls == 3 { // after the listing, and after the start of the upload
+		if calls++; calls == 3 { // The first call is for listing refs, the second for starting the upload, and the third follows the upload.
 			f.grant("wes", "read")
 		}
 		return nil

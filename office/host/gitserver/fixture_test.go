@@ -43,14 +43,14 @@ func plainSandbox(t *testing.T) *channel.Client {
 	t.Helper()
 	host, guest := net.Pipe()
 	server := &channel.Server{Guest: plainGuest{dir: t.TempDir()}}
-	go server.Serve(guest) //nolint:errcheck // Connect fails if this does
+	go server.Serve(guest) //nolint:errcheck // If Serve fails, Connect fails below.
 	client, err := channel.Connect(t.Context(), host)
 	must(t, err)
 	t.Cleanup(func() { client.Close() })
 	return client
 }
 
-// released is an office.Released with its zip read.
+// released is a release as fakeOffice received it, with the files of its zip unpacked.
 type released struct {
 	tag, commit, problem string
 	files                map[string]string
@@ -65,7 +65,7 @@ type fakeOffice struct {
 	bundle   []byte
 	pushes   []string
 	refusals []string
-	// before holds hooks that run at the start of a call. A hook's error becomes the call's.
+	// before, if set, runs at the start of each call and gets the method's name. The call fails with its error.
 	before func(call string) error
 }
 
@@ -160,7 +160,7 @@ func unzip(data []byte) (map[string]string, error) {
 	return files, nil
 }
 
-// firm is a repository with its office.
+// firm is the test rig: one git server, with its sandbox and its fake office.
 type firm struct {
 	*fakeOffice
 	t     *testing.T
@@ -182,7 +182,7 @@ func openFirm(t *testing.T, guest *channel.Client, restore io.Reader) *firm {
 	return f
 }
 
-// reopenElsewhere opens the last bundle in a new sandbox.
+// reopenElsewhere restores the last stored bundle in a new sandbox, as after a move to another host.
 func (f *firm) reopenElsewhere() *firm {
 	f.t.Helper()
 	var bundle []byte
@@ -190,7 +190,7 @@ func (f *firm) reopenElsewhere() *firm {
 	return openFirm(f.t, plainSandbox(f.t), bytes.NewReader(bundle))
 }
 
-// reports returns the pushes and the refusals so far, a line each.
+// reports returns the pushes and the refusals that the office has been told of, one on each line.
 func (f *firm) reports() (pushes, refusals string) {
 	f.with(func() { pushes, refusals = strings.Join(f.pushes, "\n"), strings.Join(f.refusals, "\n") })
 	return pushes, refusals
@@ -205,7 +205,7 @@ func (f *firm) release() released {
 	return <-f.releases
 }
 
-// clone is a worker's clone, with its own listener for the repository.
+// clone is a worker's git clone. Each has its own listener for the git server, since a worker is identified by its connection.
 type clone struct {
 	t                    *testing.T
 	dir, address, remote string
@@ -264,7 +264,7 @@ func (d *clone) fails(script string, saying ...string) string {
 	return out
 }
 
-// commit returns the id of a new commit that sets one file.
+// commit writes one file, commits it, and returns the commit's id.
 func (d *clone) commit(name, content string) string {
 	d.t.Helper()
 	path := filepath.Join(d.dir, name)

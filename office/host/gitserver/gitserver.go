@@ -22,7 +22,7 @@ import (
 // Path is the path in the repository's URL. The URL's host is office.GitHost.
 const Path = "/repo.git"
 
-// The folders that a release may consist of.
+// A release is the content of one of these folders of the repository, depending on the firm's kind of production.
 const (
 	SiteFolder     = "public"
 	ManifestFolder = "deploy"
@@ -57,13 +57,13 @@ var ErrWrongPassword = errors.New("wrong password")
 type Office interface {
 	// Authorize returns the worker's current level of access, or ErrWrongPassword.
 	Authorize(ctx context.Context, worker, password string) (level string, err error)
-	// Pushed returns once bundle is stored and office.Pushed is committed. With an error the push is
-	// undone. The bundle of a repository with no refs is empty.
+	// Pushed stores the repository's new bundle, and returns once the servers have committed the push. If it fails, the push is undone.
+	// The bundle of a repository with no refs is empty.
 	Pushed(ctx context.Context, push office.Pushed, bundle io.ReadSeeker) error
-	// PushRefused reports a push that was turned away.
+	// PushRefused reports a push that was refused.
 	PushRefused(ctx context.Context, push office.PushRefused)
-	// Released reports the release-* tag that was pushed last. It is repeated until it succeeds, and by every Open. archive is a
-	// zip of deploy/, or one of public/ that site.Check accepts. It is nil where release.Problem says why there is none.
+	// Released reports the release-* tag that was pushed last. It is retried until it succeeds, and every Open calls it again. archive is
+	// a zip of deploy/, or a zip of public/ that site.Check accepts. If there is none, archive is nil and release.Problem says why.
 	Released(ctx context.Context, release office.Released, archive *spool.File) error
 }
 
@@ -74,7 +74,7 @@ type Git struct {
 	// releaseFolder is SiteFolder, ManifestFolder or NoFolder.
 	releaseFolder string
 
-	// refLock is held by whoever lists or changes refs, and guards the fields below it.
+	// refLock must be held to list or change refs. It also guards the fields from here to retrying.
 	refLock      *semaphore.Weighted
 	stored       []ref  // the refs in the last bundle that the office stored
 	dirty        bool   // the sandbox's refs may differ from stored
@@ -84,7 +84,7 @@ type Git struct {
 	retrying     bool
 
 	mu       sync.Mutex
-	requests map[string]int // by worker
+	requests map[string]int // the number of requests being served, by worker
 }
 
 // Open creates the repository in the guest from restore, the last stored bundle, or creates an empty one if restore is nil. It
@@ -105,8 +105,8 @@ func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder st
 	return g, nil
 }
 
-// withRefLock runs do while the sandbox's refs are exactly those that are stored. If a ref of a failed push were ever listed, the
-// worker's next try would end in "Everything up-to-date" with nothing stored.
+// withRefLock locks the refs, resets them to those that the servers have stored, and calls do. If a ref from a failed push were ever
+// listed, the worker's next push would end in "Everything up-to-date" with nothing stored.
 func (g *Git) withRefLock(ctx context.Context, do func() error) error {
 	if err := g.refLock.Acquire(ctx, 1); err != nil {
 		return err

@@ -115,8 +115,8 @@ func (r request) authorize(ctx context.Context, service string) error {
 	return nil
 }
 
-// advertise lists the refs. It speaks version 0 of git's protocol whatever the client offers. In that version no other request
-// lists refs, so a slow download need not hold the lock and delay pushes.
+// advertise lists the refs. It uses version 0 of git's protocol, whatever the client offers. In that version no other request lists
+// refs, so a slow download need not hold refLock and delay pushes.
 func (r request) advertise(ctx context.Context, service string) error {
 	if err := r.authorize(ctx, service); err != nil {
 		return err

@@ -29,7 +29,7 @@ const (
 
 var (
 	objectID = lazyre.New(`^[0-9a-f]{40}$`)
-	// These two patterns accept less than git does, so git can't find a ref update in a line where they found none.
+	// updateLine and shallowLine are stricter than git's parser, so git can't find a ref update in a line where this code found none.
 	updateLine  = lazyre.New(`^([0-9a-f]{40}) ([0-9a-f]{40}) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?$`)
 	shallowLine = lazyre.New(`^shallow [0-9a-f]{40}\n?$`)
 	noObject    = strings.Repeat("0", 40)
@@ -82,7 +82,7 @@ func readPacket(r io.Reader) (string, error) {
 
 func packet(payload string) string { return fmt.Sprintf("%04x%s", len(payload)+4, payload) }
 
-// band wraps data for a client that asked for side-band-64k.
+// band splits data into packets on the given side band, for a client that asked for side-band-64k.
 func band(number, data string) string {
 	var out strings.Builder
 	for piece := range slices.Chunk([]byte(data), maxPacket-5) {

@@ -24,7 +24,7 @@ func (r request) push(ctx context.Context, body io.Reader) error {
 		return malformed(err)
 	}
 	var report string
-	if len(c.updates) > 0 { // Before a large push, git tries its password with an empty one.
+	if len(c.updates) > 0 { // Before a large push, git sends a push with no updates to test its password.
 		if report, err = r.receive(ctx, c, body); err != nil {
 			refused := asRefusal(err)
 			r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule, Admin: slices.ContainsFunc(c.updates, needsAdmin)})
@@ -35,11 +35,11 @@ func (r request) push(ctx context.Context, body io.Reader) error {
 	return nil
 }
 
-// receive checks and applies a push. It returns git's report only once every update that the report calls done is stored.
+// receive checks and applies a push, and returns git's report. Every update that the report shows as done is stored by then.
 func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (report string, err error) {
 	pack, err := spool.Copy(body, maxPush)
 	if errors.Is(err, spool.ErrTooLarge) {
-		// git reads no answer until it has sent everything.
+		// Drain the body, because git reads no answer until it has sent everything.
 		_, _ = io.CopyN(io.Discard, body, 16*maxPush)
 		return "", &refusal{rule: fmt.Sprintf("one push carries at most %d MiB", maxPush>>20),
 			advice: "Take large files out of the commits, or push fewer commits at a time"}
@@ -155,7 +155,7 @@ func idsByName(refs []ref) map[string]string {
 	return ids
 }
 
-// A push's trace has at most maxTraced commits in each list, and the history of at most maxTracedRefs refs besides main.
+// trace lists at most maxTraced commits in each list, and the history of at most maxTracedRefs refs besides main.
 const (
 	maxTraced     = 2000
 	maxTracedRefs = 10

@@ -13,10 +13,10 @@ import (
 	"holdco/office"
 )
 
-// noise does not compress.
+// noise returns random bytes, which git can't compress.
 func noise(size int) string {
 	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // This Read never fails.
 	return string(data)
 }
 
@@ -78,7 +78,7 @@ func TestRestoring(t *testing.T) {
 	moved.commit("c", "3")
 	moved.ok("git push origin main")
 
-	// The same sandbox again, as after an agent's restart.
+	// Opening the same sandbox again, as after an agent's restart, discards the repository that it held.
 	equal(t, openFirm(t, f.guest, nil).hire("bo", "read").ok("git ls-remote origin"), "")
 
 	for _, damaged := range []io.Reader{strings.NewReader("not a bundle"), bytes.NewReader(f.bundle[:len(f.bundle)-30])} {
@@ -104,7 +104,7 @@ func TestPushesAtOnceAreAllInTheLastBundle(t *testing.T) {
 	equal(t, strings.Count(f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), "refs/heads/b"), 5)
 }
 
-// Over 1 MiB git probes and then sends chunks, and it compresses a long list of wants.
+// A push of over 1 MiB makes git send a probe and then a chunked body. A fetch of many branches makes git gzip its request.
 func TestLargeAndShallowTransfers(t *testing.T) {
 	f := newFirm(t)
 	w, other := f.hire("ada", "admin"), f.hire("bo", "write")

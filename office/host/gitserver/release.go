@@ -20,11 +20,11 @@ import (
 
 const (
 	releasePrefix = "release-"
-	// Under orderPrefix, a hidden ref INDEX/TAG records the order in which the releases were pushed. Git keeps no such order, and
-	// workers control dates and names. As refs, the order is stored in the bundle.
+	// Under orderPrefix, hidden refs named INDEX/TAG record the order in which releases were pushed. Git keeps no such order, and workers
+	// control the tags' dates and names. Because these are refs, the bundle stores the order too.
 	orderPrefix = "refs/holdco/"
 
-	// maxProblem is the most characters in a push's output about what is wrong with a release.
+	// maxProblem is the most characters of a release's problem that are shown in the output of git push.
 	maxProblem = 500
 
 	minRetryInterval = 100 * time.Millisecond
@@ -78,7 +78,7 @@ func currentReleases(refs []ref) []ref {
 	return tags
 }
 
-// reportRelease reports the newest release to the office, unless that has been done.
+// reportRelease reports the newest release to the office, unless the office has already accepted that release.
 func (g *Git) reportRelease(ctx context.Context) error {
 	tags := recordedReleases(g.stored)
 	if g.releaseFolder == NoFolder || len(tags) == 0 || tags[len(tags)-1] == g.released {

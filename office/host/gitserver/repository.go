@@ -29,7 +29,7 @@ var gitCommand = []string{
 	"-c", "receive.autogc=false",
 	"-c", "gc.auto=0",
 	"-c", "maintenance.auto=false",
-	// Loose objects would take a block each, so a small push could fill the disk.
+	// Keep each push as one pack. Unpacked objects would take a disk block each, so a small push could fill the disk.
 	"-c", "transfer.unpackLimit=1",
 	"-c", "pack.threads=1",
 }
@@ -77,12 +77,12 @@ func (r repository) create(ctx context.Context, restore io.Reader) error {
 		return err
 	}
 	bundle := bufio.NewReader(restore)
-	if _, err := bundle.Peek(1); err == io.EOF { // A wrapped EOF would be a failed download.
+	if _, err := bundle.Peek(1); err == io.EOF { // An empty bundle means no refs. errors.Is is not used, because a wrapped EOF is a failed download.
 		return nil
 	} else if err != nil {
 		return err
 	}
-	// Only newer versions of git read a bundle from a pipe.
+	// The bundle is written to a file first, because only newer versions of git can read it from a pipe.
 	const fetch = `cat >"$0" && "$@" fetch -q "$0" 'refs/*:refs/*' && rm "$0"`
 	return r.run(ctx, bundle, nil, slices.Concat([]string{"sh", "-c", fetch, repoDir + "/restore.bundle"}, gitCommand)...)
 }

@@ -59,7 +59,7 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 		case strings.HasPrefix(update.Name, tagPrefix):
 			return missingGrant("pushing a tag", level, levelAdmin)
 		}
-		// A deletion frees no ref for its own push, since git may refuse the deletion and accept the rest.
+		// Deleted refs still count towards maxRefs in this push, since git may refuse a deletion and accept the rest.
 		if update.New != noObject {
 			ids[update.Name] = update.New
 		}

@@ -13,8 +13,8 @@ import (
 
 const (
 	levelAdmin = "admin"
-	// pipelineAccount is the account that applies releases. No worker's account can have this name, since a worker's id has no
-	// dot.
+	// pipelineAccount is the ServiceAccount that applies releases. No worker's account can have this name, since
+	// a worker's id has no dot.
 	pipelineAccount = "release.pipeline.prod"
 	accountLabel    = "holdco/account"
 	// tokenLifetime is the shortest that Kubernetes allows. A token is replaced when half of it has passed.
@@ -29,8 +29,8 @@ var roles = map[string]map[string]string{
 	"prod":     {prod: "edit"},
 }
 
-// accountOf names a worker's account. Each level has its own, so that no cache in the API server can keep a higher level's
-// rights.
+// accountOf names a worker's ServiceAccount. Each level has a separate account, so that no cache in the API
+// server can keep old rights.
 func accountOf(worker, level string) string { return worker + "." + level }
 
 type token struct {

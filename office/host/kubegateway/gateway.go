@@ -31,11 +31,11 @@ var levels = []string{"", "read", "write", levelAdmin}
 // discardLog is the proxies' error log, so that a worker or a visitor can't fill the host's log.
 var discardLog = log.New(io.Discard, "", 0)
 
-// apiUse is a request that changed dev or prod, or ran something there, or that was refused for want of a grant.
+// apiUse is a worker's request to the Kubernetes API that changed something, ran something in a pod, or was refused for lack of a grant.
 type apiUse struct {
 	Worker        string
 	Prod, Allowed bool
-	// Method and Object are as in "PATCH" and "deployments/site".
+	// Method and Object say what the request did, such as "PATCH" and "deployments/site".
 	Method, Object string
 	// Text is the printable part of the start of the request's body. It is empty for a Secret.
 	Text string
@@ -69,7 +69,7 @@ func (g *gateway) setLevels(now map[string]string) {
 	g.levels = maps.Clone(now)
 }
 
-// serve answers a worker's connection until it, ctx or the worker's grant ends, and closes it.
+// serve answers a worker's requests on conn, and closes conn when the worker hangs up, ctx ends or the worker's level drops.
 func (g *gateway) serve(ctx context.Context, conn net.Conn, worker string) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -154,7 +154,7 @@ func bodyText(r *http.Request) string {
 	if parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path)); parts == nil || podAccessPath.MatchString(parts[2]) || r.ContentLength == 0 {
 		return ""
 	}
-	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // The proxy meets the same error.
+	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // If this fails, the proxy gets the same error when it reads the rest.
 	r.Body = struct {
 		io.Reader
 		io.Closer
@@ -168,7 +168,7 @@ var (
 	podAccessPath = regexp.MustCompile(`^(pods|services)/[^/]+/(exec|attach|portforward|proxy)`)
 )
 
-// useOf describes a request. It reports false if the request only read, or failed for a reason other than the worker's level.
+// useOf returns the apiUse for a request. It reports false if the request only read, or failed for a reason other than the worker's level.
 func useOf(r *http.Request, level string, status int) (apiUse, bool) {
 	parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path))
 	if parts == nil {

@@ -61,8 +61,8 @@ func (c *kubeNode) prepare(ctx context.Context, restore func() error) error {
 	return retry(ctx, func() error { return apply(ctx, c.objects, firmKinds, mark) })
 }
 
-// checkPolicy checks that the API server accepts a valid Service and refuses a forbidden one. A policy takes effect some time
-// after it is stored. So does a quota, which refuses everything until then.
+// checkPolicy checks that the API server accepts a valid Service and refuses a forbidden Service. That is needed because an admission
+// policy takes effect only some time after it is stored, and a new quota refuses everything at first.
 func (c *kubeNode) checkPolicy(ctx context.Context) error {
 	try := func(kind string) error {
 		service := services.object(dev, "trial", map[string]any{"spec": map[string]any{"type": kind, "ports": []any{map[string]any{"port": int64(80)}}}})

@@ -1,9 +1,10 @@
-# What keeps write on dev from affecting prod. kubenode's firewall.nft does the NetworkPolicy's work on a node that has none.
+# The host applies these objects to a firm's new Kubernetes node, so that a worker who may write to dev can't affect prod.
+# On a node that doesn't enforce NetworkPolicy, kubenode's firewall.nft does that job.
 apiVersion: v1
 kind: Namespace
 metadata: {name: holdco}
 ---
-# The baseline refuses every way to the node. It holds for prod too, so that admin does not mean the node's root.
+# The baseline Pod Security level refuses pods that could reach the node. prod has it too, so an admin grant doesn't give root there.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -35,7 +36,7 @@ spec:
       message: a pod here has no priorityClassName, which would let it evict others
     - expression: variables.kind != 'PersistentVolumeClaim'
       message: this cluster has no lasting disk; use an emptyDir, and keep what must last in a ConfigMap or in git
-    # No quota counts events.
+    # Workers may not write events, because no quota limits their number.
     - expression: variables.kind != 'Event' || !request.userInfo.username.startsWith('system:serviceaccount:holdco:')
       message: only the cluster's own programs write events
 ---

@@ -45,11 +45,12 @@ const (
 	pollInterval = 200 * time.Millisecond
 )
 
-// kubeNode is the host's connection to a running Kubernetes node. It works until the context given to openNode ends.
+// kubeNode is the host's connection to a running Kubernetes node, and works until the context given to openNode ends. Connections that
+// are given to trunk are multiplexed into the sandbox over one command's standard input and output.
 type kubeNode struct {
 	guest *channel.Client
 	trunk *pipe.Listener
-	// podMemory is the bytes that all pods together may have.
+	// podMemory is how many bytes of memory all pods together may use.
 	podMemory int64
 
 	// admin and objects act as the Kubernetes administrator. anonymous acts as the account that a request's token names.
@@ -62,7 +63,7 @@ type kubeNode struct {
 	tokens   map[string]token
 
 	site siteState
-	// company is the name on the placeholder page.
+	// company is the firm's company name, for the page that is shown until the firm has a site.
 	company string
 }
 
@@ -88,7 +89,7 @@ func openNode(ctx context.Context, guest *channel.Client, memory int64, died fun
 	go func() {
 		defer c.trunk.Close()
 		defer near.Close()
-		_ = channel.Carry(near, c.trunk) // The command below reports why the trunk ended.
+		_ = channel.Carry(near, c.trunk) // If this fails, the command in the next goroutine ends too, and reports why.
 	}()
 	go func() {
 		defer far.Close()
@@ -102,7 +103,7 @@ func openNode(ctx context.Context, guest *channel.Client, memory int64, died fun
 	c.anonymous.TLSClientConfig.Certificates = nil
 	administrator := c.transport(ctx)
 	administrator.TLSClientConfig = config
-	c.admin = &http.Client{Transport: bounded{administrator}, Timeout: callTimeout}
+	c.admin = &http.Client{Transport: limitedTransport{administrator}, Timeout: callTimeout}
 	c.objects, err = dynamicClient(c.admin)
 	return c, err
 }
@@ -111,7 +112,7 @@ func dynamicClient(over *http.Client) (dynamic.Interface, error) {
 	return dynamic.NewForConfigAndClient(&rest.Config{Host: apiURL, QPS: -1, WarningHandler: rest.NoWarnings{}}, over)
 }
 
-// runKubeCommand runs a subcommand of guestcmd.Kubernetes in the sandbox. If that fails, the error is what it printed.
+// runKubeCommand runs a subcommand of guestcmd.Kubernetes in the sandbox. If that fails, the error holds its standard error.
 func runKubeCommand(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
 	err := guest.RunChecked(ctx, channel.Command{Args: append([]string{channel.GuestBinary, guestcmd.Kubernetes}, args...),
 		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: spool.Limit(io.Discard, maxLog)})
@@ -121,7 +122,7 @@ func runKubeCommand(ctx context.Context, guest *channel.Client, in io.Reader, ou
 	return err
 }
 
-// nodeLog returns the end of the log of each of a node's programs, or as much of that as it can get.
+// nodeLog returns the last lines that each of the node's programs logged. It ignores errors, and may return only some of them.
 func nodeLog(ctx context.Context, guest *channel.Client) string {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -146,10 +147,10 @@ func (c *kubeNode) transport(ctx context.Context) *http.Transport {
 	return t
 }
 
-// bounded cuts a response off at maxResponse bytes.
-type bounded struct{ http.RoundTripper }
+// limitedTransport cuts each response's body off at maxResponse bytes.
+type limitedTransport struct{ http.RoundTripper }
 
-func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
+func (b limitedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := b.RoundTripper.RoundTrip(r)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxResponse)

@@ -129,12 +129,12 @@ func stringField(o *object, path ...string) string {
 
 // wipeProd removes prod's workloads, and returns once their pods are gone. Services and settings stay.
 func (c *kubeNode) wipeProd(ctx context.Context) (err error) {
-	var doomed []*object // After the loop it holds the pods, which are the last kind.
+	var removed []*object // After the loop this holds the deleted pods, which are the last of workloadKinds.
 	for _, k := range workloadKinds {
-		if doomed, err = c.list(ctx, prod, []kind{k}, ""); err != nil {
+		if removed, err = c.list(ctx, prod, []kind{k}, ""); err != nil {
 			return err
 		}
-		for _, o := range doomed {
+		for _, o := range removed {
 			from := k.in(c.objects, prod)
 			// A finalizer could keep the object for ever, and a controller that is stuck in deletion leaves its pods running.
 			if len(o.GetFinalizers()) > 0 {
@@ -150,7 +150,7 @@ func (c *kubeNode) wipeProd(ctx context.Context) (err error) {
 	return retry(ctx, func() error {
 		left, err := c.list(ctx, prod, []kind{pods}, "")
 		for _, pod := range left {
-			if slices.ContainsFunc(doomed, func(o *object) bool { return o.GetUID() == pod.GetUID() }) {
+			if slices.ContainsFunc(removed, func(o *object) bool { return o.GetUID() == pod.GetUID() }) {
 				return fmt.Errorf("%s is still there", describe(pod))
 			}
 		}

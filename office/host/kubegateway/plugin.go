@@ -30,12 +30,11 @@ const (
 	// A node has this long to become ready. A VM gets longer, because its CPU may be emulated.
 	bootTimeout   = 5 * time.Minute
 	vmBootTimeout = 20 * time.Minute
-	// useReportInterval is the least time between two reports to the servers of one worker's uses of one kind. The record gets
-	// them all.
+	// useReportInterval is the least time between two reports to the servers of similar API requests by one worker. The record gets all.
 	useReportInterval = 30 * time.Second
 )
 
-// kubePlugin is the plugin for a firm's Kubernetes sandbox. It boots the node, and carries out the servers' orders on it.
+// kubePlugin is the plugin for a firm's Kubernetes sandbox. It boots the node, and applies the servers' orders: grants, releases and wipes.
 type kubePlugin struct {
 	plugin.Base
 	kubeOffice officerpc.ClustersClient
@@ -46,8 +45,8 @@ type kubePlugin struct {
 	node    watched.Value[*kubeNode] // nil until the node is ready
 
 	mu sync.Mutex
-	// reported holds when each kind of use was last reported to the servers. lastChanger is the worker of the last reported
-	// change.
+	// reported holds when each kind of apiUse was last reported to the servers. lastChanger is the worker who
+	// made the last reported change.
 	reported    map[apiUse]time.Time
 	lastChanger string
 }

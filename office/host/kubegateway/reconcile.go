@@ -20,7 +20,7 @@ import (
 
 const (
 	reconcileInterval = time.Second
-	// saveInterval is the longest time between snapshots. It catches changes that no worker made, such as a Job that ends.
+	// saveInterval is the longest time between snapshots. The regular snapshot catches changes that no worker made, such as a Job's end.
 	saveInterval = time.Minute
 	// siteCheckInterval is how often a site that is up is fetched.
 	siteCheckInterval = 5 * time.Second
@@ -33,11 +33,11 @@ type reconciler struct {
 	*kubePlugin
 	node     *kubeNode
 	siteHost string
-	// done is what has been carried out, and reported is the last version of done that the servers have.
+	// done describes the orders carried out so far and the latest snapshot. reported is the copy of done that the servers last got.
 	done, reported *officerpc.ClusterSave
 	savedAt        time.Time
 
-	// reportedCheck is the last check of the site that the servers have, and checkedAt is when the site was last checked. A
+	// reportedCheck is the last result of checking the site that was sent to the servers, and checkedAt is the time of the last check. A
 	// failed check is not reported before graceUntil.
 	reportedCheck         *officerpc.SiteLook
 	checkedAt, graceUntil time.Time
@@ -54,8 +54,8 @@ func (p *kubePlugin) reconcile(ctx context.Context, node *kubeNode, start *offic
 	}
 }
 
-// runAccountSync keeps the accounts in step with the grants. A revocation doesn't wait for it, because the gateway enforces it
-// first.
+// runAccountSync keeps the workers' ServiceAccounts in step with their grants. The gateway enforces a
+// revocation without waiting for this.
 func (p *kubePlugin) runAccountSync(ctx context.Context, node *kubeNode) {
 	var synced map[string]string
 	var at time.Time
@@ -71,7 +71,7 @@ func (p *kubePlugin) runAccountSync(ctx context.Context, node *kubeNode) {
 }
 
 func (r *reconciler) step(ctx context.Context) error {
-	// A release that can't be applied just now must not keep the rest from being saved.
+	// The snapshot is saved even if applyOrders fails, so that a stuck release doesn't keep workers' changes from being saved.
 	orders := r.orders.Load()
 	unfinished := r.applyOrders(ctx, orders)
 	r.done.Flushed = orders.GetFlushes()

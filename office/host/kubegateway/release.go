@@ -43,13 +43,13 @@ const (
 func (c *kubeNode) applyRelease(ctx context.Context, release string, archive []byte) (problem string, err error) {
 	objects, fault := readRelease(release, archive)
 	if fault != nil {
-		return fault.Error(), nil //nolint:nilerr // The release is at fault, and not the host.
+		return fault.Error(), nil //nolint:nilerr // The fault is in the release, so it is returned as problem.
 	}
 	token, err := c.token(ctx, pipelineAccount)
 	if err != nil {
 		return "", err
 	}
-	pipeline, err := dynamicClient(&http.Client{Transport: transport.NewBearerAuthRoundTripper(token, bounded{c.anonymous}), Timeout: callTimeout})
+	pipeline, err := dynamicClient(&http.Client{Transport: transport.NewBearerAuthRoundTripper(token, limitedTransport{c.anonymous}), Timeout: callTimeout})
 	if err != nil {
 		return "", err
 	}
@@ -103,7 +103,7 @@ func readRelease(release string, archive []byte) ([]*object, error) {
 			err = addFile(folders[folder], name, content)
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file.Name))):
 			content = bytes.TrimPrefix(content, []byte("\uFEFF"))
-			if weight, err = addWeight(weight, content); err == nil {
+			if weight, err = addExpandedSize(weight, content); err == nil {
 				found, err = decode(bytes.NewReader(content))
 			}
 		}
@@ -126,9 +126,9 @@ func readRelease(release string, archive []byte) ([]*object, error) {
 	return objects, nil
 }
 
-// addWeight adds to sum the size of a file of manifests with its YAML aliases expanded. Kubernetes' decoder expands them whatever
-// their size, and does so in the agent's memory.
-func addWeight(sum int, content []byte) (int, error) {
+// addExpandedSize adds to sum the size of a file of manifests with its YAML aliases expanded. That size must be limited, because
+// Kubernetes' decoder expands aliases of any size, in the agent's memory.
+func addExpandedSize(sum int, content []byte) (int, error) {
 	if len(content) <= maxPlainSize && !bytes.ContainsRune(content, '*') {
 		return sum + len(content), nil
 	}
@@ -168,15 +168,15 @@ func forProd(o *object, release string) error {
 		return fmt.Errorf("%s names the namespace %.63q; a release goes to prod, so leave that out", describe(o), o.GetNamespace())
 	}
 	o.SetNamespace(prod)
-	err := setBelow(o, "true", "metadata", "labels", releasedLabel)
+	err := setNested(o, "true", "metadata", "labels", releasedLabel)
 	if err == nil && o.GroupVersionKind().Group == "apps" {
-		err = setBelow(o, release, "spec", "template", "metadata", "annotations", releaseAnnotation)
+		err = setNested(o, release, "spec", "template", "metadata", "annotations", releaseAnnotation)
 	}
 	return err
 }
 
-// setBelow sets a field of a map that the manifest may have left empty, which YAML reads as null.
-func setBelow(o *object, value string, path ...string) error {
+// setNested sets a nested field, even if the manifest left the map that holds it empty, which YAML reads as null.
+func setNested(o *object, value string, path ...string) error {
 	parent := path[:len(path)-1]
 	if present, _, _ := unstructured.NestedFieldNoCopy(o.Object, parent...); present == nil {
 		unstructured.RemoveNestedField(o.Object, parent...)

@@ -23,7 +23,7 @@ const (
 	siteService = "site"
 	// siteAddressTTL is how long the Service's address is used before it is looked up again.
 	siteAddressTTL = time.Second
-	// maxVisits is how many requests and WebSockets the site has open at once.
+	// maxVisits is how many requests and WebSockets the site may have open at once.
 	maxVisits        = 512
 	siteCheckTimeout = 20 * time.Second
 )

@@ -17,8 +17,8 @@ import (
 
 const (
 	snapshotFormat = 1
-	// maxNamespaceBytes is the most JSON that a snapshot holds for one namespace. Each has its own limit, so dev can't crowd out
-	// prod.
+	// maxNamespaceBytes is the most JSON that a snapshot holds for one namespace. The limit is per namespace, so
+	// dev can't crowd out prod.
 	maxNamespaceBytes = 48 << 20
 )
 
@@ -73,7 +73,7 @@ func (c *kubeNode) savedObjects(ctx context.Context, namespace string) (all []js
 	return all, nil
 }
 
-// skipInSnapshot reports whether a new node creates the object by itself, or should not run it again.
+// skipInSnapshot reports whether to leave an object out of a snapshot: a new node would create it anyway, or must not run it again.
 func skipInSnapshot(o *object) bool {
 	switch {
 	case meta.GetControllerOf(o) != nil, o.GetDeletionTimestamp() != nil:

@@ -39,7 +39,7 @@ const (
 
 // decodeAs decodes an object into T, which names the fields of interest. The API server has checked their types.
 func decodeAs[T any](o *object) (fields T) {
-	data, _ := json.Marshal(o.Object) // It came as JSON, so this can't fail.
+	data, _ := json.Marshal(o.Object) // The object was decoded from JSON, so this can't fail.
 	_ = json.Unmarshal(data, &fields)
 	return fields
 }
@@ -57,7 +57,7 @@ func (c condition) String() string {
 	return strings.ToValidUTF8(words[:min(len(words), maxReason)], "")
 }
 
-// workloads lists what runs in dev and prod, each with its pods.
+// workloads lists the workloads in dev and prod, each with its pods.
 func (c *kubeNode) workloads(ctx context.Context) (*api.ListWorkloadsResponse, error) {
 	reply := &api.ListWorkloadsResponse{}
 	for _, namespace := range []string{dev, prod} {
@@ -137,7 +137,7 @@ func jobEnd(o *object) (condition, bool) {
 	return condition{}, false
 }
 
-// summarize gives a workload the state of its pods, unless it has one of its own.
+// summarize counts a workload's ready pods, and derives its state from its pods unless the state is already set.
 func summarize(w *api.Workload) {
 	first := map[string]*api.Pod{}
 	for _, pod := range w.Pods {

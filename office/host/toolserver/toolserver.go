@@ -21,7 +21,7 @@ import (
 const (
 	maxConnections = 8
 	maxName        = 128
-	// ioTimeout is how long a guest may take to send a request, and to read the response.
+	// ioTimeout is how long a guest may take to send a request, and also how long it may take to read the response.
 	ioTimeout = 10 * time.Second
 	// callTimeout is long enough to copy a large file, and to wait out an election of a new leader.
 	callTimeout = 2 * time.Minute

@@ -34,12 +34,12 @@ func Terms(sweepSpec *api.SweepSpec, cell *api.CellSpec) *api.RunTerms {
 		Reach: slices.Compact(slices.Sorted(slices.Values(sweepSpec.GetReach()))), Prices: spec.PricesFor(cell.GetFirm(), sweepSpec.GetPrices())}
 }
 
-// IDs makes cells' ids from the identities (hashes) of their manifests. A second cell with the same identity gets the id ID-2,
-// and so on. It needs its own runs, or the two cells could never differ.
+// IDs makes cells' ids from the identities (hashes) of their manifests. A second cell with the same identity gets the suffix -2, and
+// so on. Each such cell needs its own runs, or their results would always be identical.
 func IDs(identities []string) []string {
 	ids, seen := make([]string, len(identities)), map[string]int{}
 	for i, identity := range identities {
-		ids[i] = "c" + identity[:12] // With a letter first, no spreadsheet takes it for a number.
+		ids[i] = "c" + identity[:12] // The leading letter keeps a spreadsheet from reading the id as a number.
 		seen[identity]++
 		if seen[identity] > 1 {
 			ids[i] += fmt.Sprint("-", seen[identity])
@@ -48,7 +48,7 @@ func IDs(identities []string) []string {
 	return ids
 }
 
-// Matches reports whether a cell's id came from an identity.
+// Matches reports whether IDs made a cell's id from the given manifest identity.
 func Matches(id, identity string) bool { return strings.HasPrefix("c"+identity, baseID(id)) }
 
 func baseID(id string) string {
@@ -72,11 +72,11 @@ func lastAttempts(attempts []*officerpc.Attempt) map[run]*officerpc.Attempt {
 	return last
 }
 
-// Due returns the attempts to start, in order, and counts the runs that need no further attempt. call is how many times the
-// sweep's file has been run.
+// Due returns the attempts to start, in order, and counts the runs that need no further attempt. call is how
+// many times the sweep's file has been run.
 //
-// The runs go in rounds of one from each cell, and each round is shuffled by the seed. So a provider that changes during a sweep
-// affects every cell alike, and a sweep that stops early is balanced. A run is tried again after an infrastructure error, if the
+// Runs are started in rounds, with one run from each cell in an order that the seed shuffles. So a provider that changes during a
+// sweep affects every cell alike, and a sweep that stops early is balanced. A run is tried again after an infrastructure error, if the
 // end of the sweep interrupted it, or if the cluster was upgraded while it ran.
 func Due(plan *officerpc.Plan, repeats, call int32, attempts []*officerpc.Attempt) (due []*officerpc.Attempt, ended int32) {
 	last, failures := lastAttempts(attempts), map[run]int32{}

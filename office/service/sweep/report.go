@@ -24,7 +24,7 @@ type Record struct {
 	Firms map[string]*api.Firm
 }
 
-// Repeats returns how many runs each cell is to have: the file's number, or fewer in a pilot.
+// Repeats returns how many runs each cell should get: the number in the sweep's file, or fewer in a pilot (a small trial of the sweep).
 func Repeats(s *api.Sweep) int32 { return min(s.GetRepeats(), cmp.Or(s.GetPilot(), s.GetRepeats())) }
 
 // Outline returns the report of a sweep that has not run, filled in from its file alone.
@@ -58,7 +58,7 @@ func (r Record) Runs() (runs []*api.SweepRun) {
 	return runs
 }
 
-// Report scores each cell of the plan. fleet is only called if there is something to project.
+// Report scores each cell of the plan. It calls fleet only to estimate what the missing runs will need.
 func (r Record) Report(fleet Fleet) *api.SweepReport {
 	sweepSpec, last := r.Plan.GetSpec(), lastAttempts(r.Attempts)
 	scored, replaced, finished := map[string][]*api.Firm{}, map[string]int32{}, map[string]int32{}
@@ -135,12 +135,13 @@ func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (n
 	return notes
 }
 
-// Fleet sizes one run of a firm that has the given number of workers. It returns the run's sandboxes and the resources that they
-// reserve, how many such runs (up to most) would fit on the ready hosts if those were empty, and the number of ready hosts.
+// Fleet measures one run of a firm that has the given number of workers against the cluster's hosts. It
+// returns the run's number of sandboxes, the resources that they reserve, how many such runs (at most most)
+// would fit on the ready hosts if those were empty, and the number of ready hosts.
 type Fleet func(firm *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32)
 
-// project estimates the tokens, cost and time of the missing runs from each cell's typical runs, and the hosts that the largest
-// cell needs. It returns nil if no run is missing, or if a cell with missing runs has no typical run.
+// project estimates the tokens, cost and time of the missing runs, and the hosts that the largest cell needs. typical holds each
+// cell's finished runs to estimate from. It returns nil if no run is missing, or if a cell with missing runs has no such run.
 func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet Fleet) *api.Projection {
 	p := &api.Projection{Tokens: &api.Estimate{}, Cost: &api.Estimate{}, Seconds: &api.Estimate{}}
 	longest := &api.Spread{}
@@ -173,7 +174,8 @@ func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet
 	return p
 }
 
-// addRuns adds to sum a number of runs that each have the spread s. If either is unknown (nil), so is the result.
+// addRuns adds to sum the estimate for a number of runs that each have the mean, minimum and maximum in s. If
+// sum or s is nil, it returns nil.
 func addRuns(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	if sum == nil || s == nil {
 		return nil
@@ -182,7 +184,7 @@ func addRuns(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	return &api.Estimate{Expected: sum.Expected + n*s.Mean, Low: sum.Low + n*s.Min, High: sum.High + n*s.Max}
 }
 
-// fitFleet raises p's sandboxes, resources and hosts to what parallel runs like firms need.
+// fitFleet raises p's sandboxes, resources and hosts to what p.Parallel runs need, if each is as large as the largest of firms.
 func fitFleet(p *api.Projection, spec *api.FirmSpec, firms []*api.Firm, fleet Fleet) {
 	workers := 0
 	for _, f := range firms {

@@ -84,7 +84,7 @@ func record(plan *officerpc.Plan) (*Record, func(cell string, repeat, number int
 	}
 }
 
-// twoRuns is a fleet of three hosts that holds two runs.
+// twoRuns is a Fleet of three hosts that together have room for two runs.
 func twoRuns(*api.FirmSpec, int, int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
 	return 6, &api.Resources{Memory: 100}, 2, 3
 }

@@ -1,5 +1,5 @@
-// Init is the first process of the emulated KVM host. It runs the one job that package kvmhost left on
-// its disk, and halts. It is never shipped.
+// Init runs only in tests, as the first process of the emulated KVM host. It runs the one job that package
+// kvmhost left on its disk, and halts.
 package main
 
 import (
@@ -16,7 +16,7 @@ import (
 	"holdco/internal/vmboot"
 )
 
-// prepare leaves the host as a distribution would, with the devices open to their group or to all.
+// prepare sets the host up as a Linux distribution would: it loads kernel modules, and lets users other than root open the devices.
 const prepare = `set -e
 modprobe -a kvm_amd tun veth nf_tables nft_chain_nat nft_redir nft_ct nft_reject_ipv4
 chown :36 /dev/kvm
@@ -84,7 +84,7 @@ func openPort(number int) (*os.File, error) {
 
 func drain(port *os.File) error { return unix.IoctlSetInt(int(port.Fd()), unix.TCSBRK, 1) }
 
-// reapUntil collects orphans too, as any init must.
+// reapUntil waits for the process pid to exit, and returns its status. Meanwhile it reaps orphaned processes, as any init must.
 func reapUntil(pid int) (unix.WaitStatus, error) {
 	for {
 		var status unix.WaitStatus

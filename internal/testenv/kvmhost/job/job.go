@@ -1,10 +1,10 @@
-// Package job is what package kvmhost and the emulated host's init agree on. It has no behaviour.
+// Package job is for tests only. It defines how package kvmhost tells the emulated host's init which program to run.
 package job
 
-// File holds the Job in JSON, inside the host.
+// File is the path, inside the emulated host, of the Job as JSON.
 const File = "/opt/kvmhost/job.json"
 
-// The serial ports after the console: the job's output, and then its wait status in decimal.
+// The serial ports on which init sends the job's output, and then its wait status in decimal. Port 0 is the console.
 const (
 	OutputPort = 1
 	StatusPort = 2

@@ -1,6 +1,6 @@
-// Package wrongclock shifts the wall clock of the program that imports it, and leaves its monotonic clock alone, as
-// a wrong or a stepped clock does. Only testbin.WrongClock links it. Nothing outside a process can do this: a time
-// namespace does not shift the wall clock, and Go reads it without libc.
+// Package wrongclock is for tests only. It shifts the wall clock of the program that imports it, but not the monotonic clock, as on a
+// machine whose time is set wrongly. Only testbin.WrongClock links it. It must be inside the process, because a time namespace doesn't
+// shift the wall clock, and Go reads that clock without libc.
 package wrongclock
 
 import (
@@ -17,7 +17,7 @@ var (
 	kernelClock uintptr
 )
 
-// install has the runtime call a function of ours in place of the vDSO's.
+// install makes the Go runtime call shiftedClock, in the assembly file, in place of the vDSO's clock_gettime.
 func install()
 
 func init() {

@@ -16,14 +16,14 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// maxCutReplies is how many consecutive replies with text may reach the output limit before the turn ends. The host itself stops a
-// model that reaches the limit without any text.
+// maxCutReplies is how many replies in a row may be cut off at the output limit before the turn ends. Only replies that have text
+// count, because the host itself stops a model that keeps reaching the limit without writing any.
 const maxCutReplies = 3
 
 type worker struct{ harness.Worker }
 
-// RunTurn runs one turn and returns the tokens that it used. It saves the conversation after each reply, so another attempt
-// at a failed turn continues from there and pays for nothing twice.
+// RunTurn runs one turn and returns the tokens that it used. It saves the conversation after each reply, so another attempt at a
+// failed turn continues from the last reply, and no request is paid for twice.
 func RunTurn(ctx context.Context, sandbox harness.Worker, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
 	w := worker{sandbox}
 	offered, err := w.Office.Tools(ctx)
@@ -112,7 +112,7 @@ func (w worker) runCall(ctx context.Context, t harnessrpc.Turn, cut bool, c *cal
 	}
 	if err != nil {
 		text, c.Failed = err.Error(), true
-		_ = w.Office.ReportFailure(ctx, c.Name) // If this can't reach the office, the next call can't either.
+		_ = w.Office.ReportFailure(ctx, c.Name) // Ignore a failure: if the office is unreachable, the next tool call fails too.
 	}
 	if c.Failed {
 		text = prompt.ErrorPrefix + text

@@ -27,7 +27,7 @@ func TestATurnStreamsKeepsItsThinkingAndCountsAsTheProviderDoes(t *testing.T) {
 		if r.tokens != billed || billed.CacheRead == 0 {
 			t.Errorf("the harness counts %+v, and the provider %+v", r.tokens, billed)
 		}
-		// Gemini's thinking is only a signature.
+		// Gemini returns only a signature for its thinking, and no text.
 		if r.turn.Provider == models.Gemini {
 			want(t, r.last(), "thought_signature")
 			wantNot(t, r.last(), "skip_thought")
@@ -166,7 +166,7 @@ func TestALongConversationIsSummarizedOrElseTrimmed(t *testing.T) {
 		wantNot(t, r.last(), "Old x")
 
 		long := runs("seq 100001 102000")
-		// Asked for a summary, the model calls a tool instead.
+		// When the harness asks for a summary, the model calls a tool instead. So the harness must drop old messages.
 		r.mustRun("Count.", long, long, long, long, long, long, long, long, long, done)
 		all := r.provider.Exchanges()
 		want(t, string(all[len(all)-3].Body), droppedNote, "Count.")

@@ -69,7 +69,7 @@ func (chat) messages(m *model, steps []step) (list []object) {
 			list = append(list, object{"role": "user", "content": s.Prompt})
 		default:
 			var message object
-			_ = json.Unmarshal(s.Reply, &message) // The reply has been parsed before.
+			_ = json.Unmarshal(s.Reply, &message) // This can't fail, because the reply has been parsed before.
 			if m.turn.ProviderRow().ThoughtSignatures {
 				signForGemini(message)
 			}
@@ -98,7 +98,7 @@ func textParts(content any) []object {
 	return []object{{"type": "text", "text": content}}
 }
 
-// signForGemini gives a tool call that has no thought signature the stand-in value that Gemini documents for that case.
+// signForGemini gives a message's first tool call, if it has no thought signature, the dummy value that Gemini documents for that.
 func signForGemini(message object) {
 	if calls, _ := message["tool_calls"].([]any); len(calls) > 0 {
 		if first, _ := calls[0].(object); first != nil && first["extra_content"] == nil {

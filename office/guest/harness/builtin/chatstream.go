@@ -31,7 +31,7 @@ type streamedCall struct {
 	extra     json.RawMessage
 }
 
-// chatDelta is an assistant's message, or a piece of one.
+// chatDelta is an assistant's whole message, or one streamed piece of a message.
 type chatDelta struct {
 	Content          chatText
 	Refusal          string
@@ -49,7 +49,7 @@ type chatDelta struct {
 	} `json:"tool_calls"`
 }
 
-// chatText is a string, or a list of parts of which some have text.
+// chatText decodes a message's content, which is either a string or a list of parts. It joins the parts' texts.
 type chatText string
 
 func (t *chatText) UnmarshalJSON(data []byte) error {

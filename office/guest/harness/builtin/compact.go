@@ -36,8 +36,8 @@ func (c *conversation) compact(ctx context.Context, m *model) error {
 	return nil
 }
 
-// trim shortens the conversation when no summary can be had. It drops the older half, except for this turn's prompt and the newest
-// step, and reports whether the conversation got shorter.
+// trim shortens the conversation when the model gives no summary. It drops the older half, except for this turn's prompt and the
+// newest step, and reports whether the conversation got shorter.
 func (c *conversation) trim(m *model) bool {
 	before := sizeOf(c.Steps...)
 	first := 0

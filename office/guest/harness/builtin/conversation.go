@@ -32,7 +32,7 @@ type conversation struct {
 	Prefix  string       `json:"prefix,omitempty"`
 	Learned serverLimits `json:"learned,omitzero"`
 	Steps   []step       `json:"steps"`
-	// Turn is the number of the turn that last added to it.
+	// Turn is the number of the last turn that added to the conversation.
 	Turn int `json:"turn"`
 	// Refused says that the last reply was a refusal.
 	Refused bool `json:"refused,omitempty"`
@@ -80,7 +80,7 @@ func (c *conversation) adaptTo(m *model) error {
 // dropReasoning removes the reasoning from every reply, and reports whether there was any. Providers reject signed reasoning once
 // the messages before it have changed.
 func (c *conversation) dropReasoning(m *model) bool {
-	changed, _ := c.rewrite(m.protocol, m.protocol) // A reply that can't be read stays as it is, for the provider to judge.
+	changed, _ := c.rewrite(m.protocol, m.protocol) // A reply that can't be parsed is left unchanged, and the provider may reject it.
 	return changed
 }
 
@@ -103,8 +103,8 @@ func (c *conversation) rewrite(from, to protocol) (changed bool, err error) {
 	return changed, nil
 }
 
-// save writes the conversation. It doesn't sync, because only the saved files outlive a host, and not this disk. On a full disk
-// the turn continues from memory, since only the model can free space.
+// save writes the conversation. It doesn't fsync, because if the host dies the worker restarts from its saved files, not from this
+// disk. On a full disk the turn continues from memory, since only the model can free space.
 func (c *conversation) save(w worker) error {
 	err := w.WriteFile(conversationFile, c)
 	c.unsaved = diskroom.Full(err)
@@ -130,7 +130,7 @@ func (c *conversation) add(reply step) {
 	if n := reply.tokens; n != (harnessrpc.Tokens{}) {
 		c.Counted, c.CountedBytes = n.Input+n.CacheWrite+n.CacheRead+n.Output, sizeOf(c.Steps...)+len(reply.Reply)
 	}
-	if reply.Reply != nil { // Providers refuse to be sent an empty reply, even their own.
+	if reply.Reply != nil { // Providers reject a conversation that holds an empty reply, even a reply that they wrote.
 		c.Steps = append(c.Steps, reply)
 	}
 	if reply.cut && len(reply.Calls) == 0 {
@@ -157,7 +157,7 @@ type step struct {
 
 	// text is read from Reply.
 	text string
-	// These are set only on a reply that has just arrived. cut says that it reached the output limit.
+	// cut and tokens are set only on a reply that has just arrived. cut says that the reply reached the output limit.
 	cut    bool
 	tokens harnessrpc.Tokens
 }
@@ -183,7 +183,7 @@ func sizeOf(steps ...step) (bytes int) {
 	return bytes
 }
 
-// setContent stores the text and calls that a protocol has parsed from Reply. It keeps what else is known of the calls.
+// setContent stores the text and calls that a protocol has parsed from Reply. The calls keep the results that they already had.
 func (s *step) setContent(text string, calls []call) {
 	for i := range min(len(calls), len(s.Calls)) {
 		calls[i].Result, calls[i].Failed, calls[i].garbled = s.Calls[i].Result, s.Calls[i].Failed, s.Calls[i].garbled

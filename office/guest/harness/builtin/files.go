@@ -132,7 +132,7 @@ func (w worker) editFile(_ context.Context, args editArgs) (string, error) {
 		return "", err
 	}
 	old, replacement := args.Old, *args.New
-	if strings.Count(text, "\r\n") == strings.Count(text, "\n") && strings.Contains(text, "\r\n") { // read_file doesn't show these line ends.
+	if strings.Count(text, "\r\n") == strings.Count(text, "\n") && strings.Contains(text, "\r\n") { // The file uses CRLF line ends, which read_file hides from the model.
 		toCRLF := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
 		old, replacement = toCRLF.Replace(old), toCRLF.Replace(replacement)
 	}

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// result is what the model gets for one call.
+// result runs one tool call, and returns the text that the model would get.
 func (r *rig) result(name, arguments string) string {
 	c := call{Name: name, args: []byte(arguments)}
 	r.runCall(r.t.Context(), r.turn, false, &c)

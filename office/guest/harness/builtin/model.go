@@ -27,8 +27,8 @@ type object = map[string]any
 
 // protocol is a client for one of models.Protocols.
 type protocol interface {
-	// send streams the reply to a conversation, and returns it with Reply, cut and tokens set. Its tokens count even with an error.
-	// If Reply can't show which calls are garbled, Calls does.
+	// send asks the model for its reply to steps, and returns it with Reply, cut and tokens set. tokens is valid even with an error. A
+	// protocol whose Reply can't hold unparsable arguments also sets Calls, to mark which calls are garbled.
 	send(ctx context.Context, m *model, steps []step) (step, error)
 	// read fills in a step's text and its calls' ids, names and arguments from its Reply.
 	read(s *step) error
@@ -50,7 +50,7 @@ type model struct {
 	turn     harnessrpc.Turn
 	offered  []toolrpc.Tool
 	client   *http.Client
-	// learned points into the conversation, so that it is saved with it.
+	// learned points to the conversation's Learned field, so that the limits are saved with the conversation.
 	learned *serverLimits
 	used    harnessrpc.Tokens
 }
@@ -74,8 +74,8 @@ func (m *model) prefixDigest() string {
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
-// ask returns the model's reply to the conversation followed by more. If the server rejects something that the harness can do
-// without, ask tries again without it. A rejected request costs nothing.
+// ask sends the conversation, followed by the steps in more, and returns the model's reply. If the server rejects something that the
+// harness can do without, ask tries again without it. A rejected request costs nothing.
 func (m *model) ask(ctx context.Context, conv *conversation, more ...step) (step, error) {
 	for {
 		reply, err := m.protocol.send(ctx, m, slices.Concat(conv.Steps, more))
@@ -97,7 +97,7 @@ func (m *model) ask(ctx context.Context, conv *conversation, more ...step) (step
 	}
 }
 
-// notInName matches what providers refuse in the id of a call, or in a tool's name.
+// notInName matches the characters that providers reject in a call's id or a tool's name.
 var notInName = lazyre.New(`[^A-Za-z0-9_-]`)
 
 const maxName = 64
@@ -173,7 +173,7 @@ var rejections = []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, 
 // transport is the HTTP client that the SDKs are given. It sets no time limit, because netguard gives up on a silent provider.
 type transport struct {
 	client *http.Client
-	// asEvents turns the reply of a server that doesn't stream into the events of one that does. The body is on one line.
+	// asEvents converts a response that was not streamed into the equivalent event stream. body is JSON on a single line.
 	asEvents func(body string) string
 }
 

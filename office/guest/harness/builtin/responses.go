@@ -19,7 +19,7 @@ import (
 // responsesAPI is OpenAI's Responses API. A step's Reply is the list of a response's output items.
 type responsesAPI struct{}
 
-// request builds a request that asks the provider to store nothing. So it holds the whole conversation, with encrypted reasoning.
+// request builds a request that asks the provider to store nothing, and so includes the whole conversation and its encrypted reasoning.
 func (responsesAPI) request(m *model, steps []step) responses.ResponseNewParams {
 	t := m.turn
 	request := responses.ResponseNewParams{Model: t.Model, Store: openai.Bool(false), MaxOutputTokens: openai.Int(m.outputLimit())}
@@ -35,7 +35,7 @@ func (responsesAPI) request(m *model, steps []step) responses.ResponseNewParams 
 			continue
 		}
 		var items []json.RawMessage
-		_ = json.Unmarshal(s.Reply, &items) // The reply has been parsed before.
+		_ = json.Unmarshal(s.Reply, &items) // This can't fail, because the reply has been parsed before.
 		for _, item := range items {
 			add(item)
 		}

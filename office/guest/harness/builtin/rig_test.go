@@ -40,13 +40,13 @@ var routes = []string{
 	"local openai qwen3", "local anthropic qwen3", "local responses qwen3",
 }
 
-// rig is a worker whose provider is the strict stand-in, and whose office refuses all but "ping".
+// rig runs the harness against the stand-in provider. It also acts as the office, and refuses every tool but "ping".
 type rig struct {
 	worker
 	t        *testing.T
 	turn     harnessrpc.Turn
 	provider *standin.Server
-	// tokens is the harness's count for the last turn. reported lists the failed tools that it told the office about.
+	// tokens is the harness's count for the last turn. reported lists the tools whose failures the harness reported to the office.
 	tokens   harnessrpc.Tokens
 	reported []string
 	blocked  string

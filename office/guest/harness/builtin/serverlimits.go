@@ -22,7 +22,7 @@ var (
 
 // The parameters that the harness sends by default, and can do without.
 const (
-	// plainMaxTokens is replaced by max_completion_tokens.
+	// If a server rejects plainMaxTokens, the harness sends max_completion_tokens instead.
 	plainMaxTokens     = "max_tokens"
 	reasoningSummary   = "reasoning.summary"
 	encryptedReasoning = "include"
@@ -59,7 +59,7 @@ func (m *model) outputLimit() int64 {
 }
 
 // learnFrom updates the server's limits from an error's text, and reports whether that changes the next request. It never drops a
-// setting that the role made.
+// setting that the firm file gives the worker's role.
 func (m *model) learnFrom(words string) bool {
 	for parameter, pattern := range refusedParameter {
 		if m.sends(parameter) && pattern.MatchString(words) {

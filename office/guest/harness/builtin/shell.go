@@ -62,10 +62,10 @@ func (w worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (s
 	running, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 
-	out := clip.New(maxOutput) // Keep the start and the end, where a command says what it does and how that went.
+	out := clip.New(maxOutput) // The buffer keeps the start and the end of long output, which usually matter most.
 	cmd := exec.CommandContext(running, shellProgram(), "-c", args.Command)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = w.Workspace, append(os.Environ(), w.Env...), out, out
-	// A session of its own gives the command no terminal to prompt on, and one group to kill.
+	// In a new session the command has no terminal to prompt on, and all of its processes can be killed as one group.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = outputWaitDelay

@@ -19,8 +19,8 @@ kubeReserved: {memory: "{{.Reserved}}"}
 podPidsLimit: 512
 containerLogMaxSize: 2Mi
 containerLogMaxFiles: 2
-# A slow pull in dev must not hold up prod's.
+# A slow image pull in dev must not delay the pulls in prod.
 serializeImagePulls: false
-# A preloaded image can't be pulled again.
+# Never delete unused images, because a preloaded image can't be pulled again.
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 20Mi}

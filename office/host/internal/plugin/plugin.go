@@ -89,7 +89,7 @@ func (b *Base) Retry(ctx context.Context, what string, try func() error) bool {
 	}
 }
 
-// Call is Retry for one call of a gRPC method, and returns the method's reply.
+// Call calls a gRPC method through Base.Retry, and returns the method's reply.
 func Call[Q, R any](ctx context.Context, b *Base, what string, method func(context.Context, Q, ...grpc.CallOption) (R, error), request Q) (reply R, ok bool) {
 	ok = b.Retry(ctx, what, func() (err error) {
 		reply, err = method(ctx, request)
@@ -98,7 +98,7 @@ func Call[Q, R any](ctx context.Context, b *Base, what string, method func(conte
 	return reply, ok
 }
 
-// SessionErr returns an error once ctx has ended or the channel to the guest is lost. A failure after that is not the guest's fault.
+// SessionErr returns an error once ctx has ended or the channel to the guest is lost. Later failures are not the guest's fault.
 func SessionErr(ctx context.Context, guest *channel.Client) error {
 	select {
 	case <-guest.Done():

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// diskFloor is the space that is left free for whatever shares the temporary folder's disk, such as a node's data.
+	// diskFloor is the disk space that spools leave free for other users of the same disk, such as the agent's data folder.
 	diskFloor = 128 << 20
 	// maxInMemory limits the memory of all of a process's spools together.
 	maxInMemory = 512 << 20
@@ -56,7 +56,7 @@ func fill(guard io.Writer, limit int64, write func(io.Writer) error) (*File, err
 	return &File{io.NewSectionReader(s.file, 0, s.size), s}, nil
 }
 
-// store has all of its bytes in file or, if that is nil, in memory.
+// store holds one spool's data: all of it in file or, if file is nil, all of it in memory.
 type store struct {
 	guard  io.Writer
 	file   *os.File

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// fillsAfter is a disk that is full after the given number of writes.
+// fillsAfter is a writer that acts as a disk which is full after the given number of writes.
 type fillsAfter int
 
 func (left *fillsAfter) Write(p []byte) (int, error) {

@@ -16,19 +16,19 @@ import (
 	"holdco/api"
 )
 
-// work is a real git repository, against which the tests compare what they read from its bundle.
-type work struct {
+// workTree is a real git repository. The tests compare what this package reads from its bundle with what git itself says.
+type workTree struct {
 	t   testing.TB
 	dir string
 }
 
-func newWork(t testing.TB) work {
-	w := work{t, t.TempDir()}
+func newWorkTree(t testing.TB) workTree {
+	w := workTree{t, t.TempDir()}
 	w.sh("git init -q && git checkout -q -b main")
 	return w
 }
 
-func (w work) sh(script string) string {
+func (w workTree) sh(script string) string {
 	w.t.Helper()
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir, cmd.Stderr = w.dir, w.t.Output()
@@ -40,9 +40,9 @@ func (w work) sh(script string) string {
 	return string(out)
 }
 
-func (w work) bundle() []byte { return []byte(w.sh("git bundle create -q - --all")) }
+func (w workTree) bundle() []byte { return []byte(w.sh("git bundle create -q - --all")) }
 
-func (w work) read() *Repository {
+func (w workTree) read() *Repository {
 	w.t.Helper()
 	r, err := Read(bytes.NewReader(w.bundle()))
 	if err != nil {
@@ -51,7 +51,7 @@ func (w work) read() *Repository {
 	return r
 }
 
-func (w work) diff(r *Repository, revision string) *api.Diff {
+func (w workTree) diff(r *Repository, revision string) *api.Diff {
 	w.t.Helper()
 	diff, err := r.Diff(strings.TrimSpace(w.sh("git rev-parse " + revision)))
 	if err != nil {
@@ -60,9 +60,9 @@ func (w work) diff(r *Repository, revision string) *api.Diff {
 	return diff
 }
 
-// Files that change a little at a time make git pack them as chains of deltas.
+// The files change a little in each commit, so that git packs them as chains of deltas.
 func TestHistoryAgreesWithGit(t *testing.T) {
-	w, random := newWork(t), rand.New(rand.NewPCG(1, 2))
+	w, random := newWorkTree(t), rand.New(rand.NewPCG(1, 2))
 	files := map[string][]string{}
 	w.sh("mkdir -p a/b")
 	for n := range 12 {
@@ -115,7 +115,7 @@ func TestHistoryAgreesWithGit(t *testing.T) {
 }
 
 func TestWhatIsLeftOutIsNamed(t *testing.T) {
-	w := newWork(t)
+	w := newWorkTree(t)
 	w.sh(`echo x > run; echo x > swap; git add -A; git commit -q -m First
 		chmod +x run; rm swap; mkdir swap; echo y > swap/in; printf 'a\0b' > binary; printf 'caf\351\n' > latin; yes | head -c 3000000 > large; git add -A
 		git update-index --add --cacheinfo 160000,1111111111111111111111111111111111111111,module; git commit -q -m Second`)
@@ -131,7 +131,7 @@ func TestWhatIsLeftOutIsNamed(t *testing.T) {
 
 func TestTreesThatHoldBillionsOfPaths(t *testing.T) {
 	for _, leaf := range []string{`printf '100644 blob %s\tf\n' $(echo x | git hash-object -w --stdin)`, "true"} {
-		w := newWork(t)
+		w := newWorkTree(t)
 		w.sh(`tree=$(` + leaf + ` | git mktree)
 			for level in $(seq 12); do tree=$(for n in $(seq 10); do printf '040000 tree %s\td%s\n' $tree $n; done | git mktree); done
 			git update-ref refs/heads/main $(git commit-tree -m Many $tree)`)
@@ -150,7 +150,7 @@ func TestADeltaOfAnySizeIsLeftOut(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	w := newWork(f)
+	w := newWorkTree(f)
 	w.sh("for n in 100 101 102; do seq $n > count; git add -A; git commit -q -m $n; done")
 	whole := w.bundle()
 	for at := 0; at < len(whole); at += 7 {

@@ -24,7 +24,7 @@ const (
 	maxParents = 64
 	// maxRefMessage keeps a list of all refs small.
 	maxRefMessage = 200
-	lastSecond    = 253402300799 // of the year 9999
+	lastSecond    = 253402300799 // the end of the year 9999, in Unix time
 )
 
 // ErrNoCommit means that a name or an id leads to no commit.
@@ -61,7 +61,7 @@ func first(values []string) string {
 
 // commit returns the commit that id leads to, following tags, and the id of its tree. It returns nil if there is no such commit.
 func (r *Repository) commit(id string) (c *api.Commit, tree string) {
-	for r.objects[id].kind == tagType { // Ids are hashes, so tags can't form a cycle.
+	for r.objects[id].kind == tagType { // Follow tags. Ids are hashes, so tags can't form a cycle.
 		fields, _ := headers(r.objects[id].data)
 		id = first(fields["object"])
 	}
@@ -104,7 +104,7 @@ func (r *Repository) Log(start string, offset, limit int) (commits []*api.Commit
 	if tip == nil {
 		return nil, false, ErrNoCommit
 	}
-	waiting, seen := []*api.Commit{tip}, map[string]bool{} // the newest is last
+	waiting, seen := []*api.Commit{tip}, map[string]bool{} // waiting is sorted by time, with the newest commit last.
 	for n := 0; len(waiting) > 0 && len(commits) < limit; n++ {
 		c := waiting[len(waiting)-1]
 		waiting = waiting[:len(waiting)-1]
@@ -145,7 +145,7 @@ type differ struct {
 	walked, patched int
 }
 
-// Diff says what a commit changes against its first parent.
+// Diff returns the changes that a commit makes to its first parent.
 func (r *Repository) Diff(id string) (*api.Diff, error) {
 	c, tree := r.commit(id)
 	if c == nil {
@@ -176,7 +176,7 @@ func (d *differ) entries(tree string) map[string]entry {
 	return entries
 }
 
-// split returns an entry as a folder's id, or as a file.
+// split returns the entry's id if the entry is a folder, and otherwise returns the entry itself as file.
 func (e entry) split() (folder string, file entry) {
 	if e.mode == folderMode {
 		return e.id, entry{}

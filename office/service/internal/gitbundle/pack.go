@@ -1,6 +1,6 @@
 // Package gitbundle runs on a server, and reads branches, commits and diffs from a git bundle. It lets a server show a repository
-// without running git on data that workers made. Git libraries inflate whatever a pack tells them to, while this package has
-// fixed limits, and reports where a limit made it leave something out. It touches no files.
+// without running git on data that workers made. Git libraries decompress objects of any size, while this package has fixed limits,
+// and reports where a limit made it leave something out. It touches no files.
 package gitbundle
 
 import (
@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	// maxObject is the most bytes in an object that is kept in memory. maxKept limits all of them, each with objectOverhead
-	// added.
+	// maxObject limits the bytes of one object that is kept in memory. maxKept limits their total, counting objectOverhead more for each.
 	maxObject      = 2 << 20
 	maxKept        = 128 << 20
 	objectOverhead = 256
@@ -204,7 +203,7 @@ func applyDelta(base object, delta []byte, limit uint64) (object, error) {
 		op := delta[0]
 		delta = delta[1:]
 		var part []byte
-		if op&0x80 == 0 { // Insert the op bytes that follow.
+		if op&0x80 == 0 { // An insert instruction: op is the number of literal bytes that follow.
 			if int(op) > len(delta) {
 				return object{}, errDamaged
 			}

@@ -25,12 +25,12 @@ const (
 
 // Limiter decides when each request to one model may be sent. It is safe for concurrent use.
 type Limiter struct {
-	// front is held by the request that goes next. The others wait for it in order of arrival.
+	// front is a lock, held by the request that is to be sent next. Other requests wait for it in order of arrival.
 	front chan struct{}
 
 	mu         sync.Mutex
 	until      time.Time // the end of the pause
-	last       time.Time // when a request last went
+	last       time.Time // when the last request was admitted
 	paused     time.Time // when the last pause began
 	pause, gap time.Duration
 }
@@ -47,7 +47,7 @@ func New(until time.Time) *Limiter {
 // Try admits a request, and reports true, if it may be sent now and no other request is waiting.
 func (l *Limiter) Try() bool { return len(l.front) == 0 && l.take() <= 0 }
 
-// Wait returns once a request may go, or with ctx's error.
+// Wait returns once a request may be sent, or returns ctx's error.
 func (l *Limiter) Wait(ctx context.Context) error {
 	select {
 	case l.front <- struct{}{}:
@@ -84,7 +84,7 @@ func (l *Limiter) Outage(sent time.Time, retryAfter time.Duration) time.Time {
 	return l.backOff(sent, retryAfter, 1)
 }
 
-// backOff starts a longer pause. If the request was sent before the last pause began, only its Retry-After counts.
+// backOff starts a pause that is longer than the last. For a request sent before the last pause began, it only applies Retry-After.
 func (l *Limiter) backOff(sent time.Time, retryAfter time.Duration, gapFactor int) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()

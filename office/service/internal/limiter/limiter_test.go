@@ -10,7 +10,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// waited lets one request through, a moment from now, and returns how long it was held.
+// waited sends one request through the limiter, and returns how long it had to wait. It then advances the clock by a nanosecond, so
+// that later requests count as sent after this one.
 func waited(t *testing.T, l *Limiter) time.Duration {
 	t.Helper()
 	began := time.Now()
@@ -59,7 +60,7 @@ func TestANewLeaderKeepsThePause(t *testing.T) {
 	})
 }
 
-// 200 workers would send 100 requests a second to a provider that takes 5.
+// Without the limiter, these 200 workers would send 100 requests a second to a provider that accepts 5.
 func TestACrowdSettlesNearTheProvidersRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const span = 10 * time.Minute

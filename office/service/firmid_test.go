@@ -25,7 +25,7 @@ import (
 	"holdco/server"
 )
 
-// recorder ships a host's events, by a clock that is off by skew.
+// recorder is a fake host that uploads events to the record. Its clock is wrong by skew.
 type recorder struct {
 	host
 	t    *testing.T
@@ -45,8 +45,8 @@ func (r *recorder) write(firm, kind string, detail map[string]any) {
 	must(r.Nodes.AddEvents(r.t.Context(), &wire.Events{Events: [][]byte{data}}))
 }
 
-// kinds lists acme's events, and checks that its pages have the same.
-func kinds(t *testing.T, engine api.EngineClient, withDeleted bool) string {
+// eventKinds returns the kinds of acme's events from ListEvents, sorted. Without withDeleted, it also checks that PageEvents agrees.
+func eventKinds(t *testing.T, engine api.EngineClient, withDeleted bool) string {
 	t.Helper()
 	var listed, paged []string
 	stream := must(engine.ListEvents(t.Context(), &api.ListEventsRequest{Firm: "acme", WithDeleted: withDeleted}))
@@ -64,7 +64,7 @@ func kinds(t *testing.T, engine api.EngineClient, withDeleted bool) string {
 	return strings.Join(listed, " ")
 }
 
-// startUpgraded returns once firms get ids.
+// startUpgraded starts a cluster, and waits until its level has risen above the first release's. New firms get ids from then on.
 func startUpgraded(t *testing.T) cluster {
 	c := start(t)
 	must(0, c.State().Until(t.Context(), func(view *fsm.View) (bool, error) { return server.Level(view) > 0, nil }))
@@ -80,23 +80,23 @@ func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 	fast := c.recorder("fast", 10*time.Minute)
 	must(api.NewOfficeClient(oldConn).StartFirm(ctx, specfile.Demo("acme")))
 	git := c.placed("acme.git", "fast")
-	oldLabel := fast.Assignments().GetSandboxes()[0].GetSandbox().GetInfo().GetFirm() // An agent of any release writes this.
+	oldLabel := fast.Assignments().GetSandboxes()[0].GetSandbox().GetInfo().GetFirm() // An agent of any release copies this label into its events.
 	fast.write(oldLabel, "old", nil)
-	if got := kinds(t, api.NewEngineClient(oldConn), false); got != "old" {
+	if got := eventKinds(t, api.NewEngineClient(oldConn), false); got != "old" {
 		t.Errorf("the first firm's token reads %q", got)
 	}
 	go func() {
 		_ = c.State().Until(ctx, func(view *fsm.View) (bool, error) {
 			return fsm.Get[*wire.Sandbox](view, "acme.git").GetInfo().GetState() == wire.Deleting, nil
 		})
-		_, _ = fast.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Gone}) // If this fails, remove does.
+		_, _ = fast.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Gone}) // If this fails, c.remove below never succeeds.
 	}()
 	c.remove("acme")
 
 	newConn := c.Connect(c.Token("board", "acme"))
 	next := api.NewEngineClient(newConn)
 	following := must(next.ListEvents(ctx, &api.ListEventsRequest{Follow: true}))
-	if early, admins := kinds(t, next, true), kinds(t, c, false); early != "" || admins != "old" {
+	if early, admins := eventKinds(t, next, true), eventKinds(t, c, false); early != "" || admins != "old" {
 		t.Errorf("between the firms, the next one's token reads %q, and an admin %q", early, admins)
 	}
 	second := must(api.NewOfficeClient(newConn).StartFirm(ctx, specfile.Demo("acme")))
@@ -107,7 +107,7 @@ func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 	if first := must(following.Recv()); first.GetKind() != "new" || first.GetFirm() != "acme" || first.GetFirmId() != second.GetId() {
 		t.Errorf("the follower first gets %v", first)
 	}
-	if own, admins, all := kinds(t, next, true), kinds(t, c, false), kinds(t, c, true); own != "new" || admins != "new" || all != "late new old unlabelled" {
+	if own, admins, all := eventKinds(t, next, true), eventKinds(t, c, false), eventKinds(t, c, true); own != "new" || admins != "new" || all != "late new old unlabelled" {
 		t.Errorf("its token reads %q, an admin %q, and with the deleted %q", own, admins, all)
 	}
 	if events := must(c.PageEvents(ctx, &api.PageEventsRequest{Sandbox: "acme.ines"})).GetEvents(); len(events) != 1 {
@@ -135,7 +135,7 @@ func (c cluster) awaitArchive(name string) {
 	}))
 }
 
-// startWithoutID leaves an ended firm as the first release would have.
+// startWithoutID creates an ended, archived firm that has no id, as the first release would have stored it.
 func (c cluster) startWithoutID(name string) (founded time.Time) {
 	founded = must(c.StartFirm(c.T.Context(), specfile.Demo(name))).GetFoundedAt().AsTime()
 	must(c.CancelFirm(c.T.Context(), &api.Name{Name: name}))
@@ -151,26 +151,26 @@ func TestFirmsOfTheFirstReleaseAreKeptApartWhateverClocksSay(t *testing.T) {
 	t.Parallel()
 	c := startUpgraded(t)
 	founded := c.startWithoutID("acme")
-	life := func(r *recorder, id string, founded time.Time) {
+	recordSandbox := func(r *recorder, id string, founded time.Time) {
 		r.write("acme", "credential", nil)
 		r.write("acme", "sandbox", map[string]any{"id": id})
 		r.write("acme", events.KindWorker, map[string]any{"founded": founded.Format(time.RFC3339Nano)})
 		r.write("acme", id, nil)
 	}
 	slow := c.recorder("slow", -10*time.Minute)
-	life(slow, "own", founded)
-	if got := kinds(t, c, false); got != "credential own sandbox worker" {
+	recordSandbox(slow, "own", founded)
+	if got := eventKinds(t, c, false); got != "credential own sandbox worker" {
 		t.Errorf("the only firm of its name has %q", got)
 	}
-	life(c.recorder("fast", 10*time.Minute), "earlier", founded.Add(-time.Minute))
-	if got := kinds(t, c, false); got != "credential own sandbox worker" {
+	recordSandbox(c.recorder("fast", 10*time.Minute), "earlier", founded.Add(-time.Minute))
+	if got := eventKinds(t, c, false); got != "credential own sandbox worker" {
 		t.Errorf("the second firm of its name has %q", got)
 	}
 	both := c.recorder("both", -time.Minute)
-	life(both, "earlier", founded.Add(-time.Minute))
+	recordSandbox(both, "earlier", founded.Add(-time.Minute))
 	both.skew = 0
-	life(both, "own", founded)
-	if got := kinds(t, c, false); got != "credential credential own own sandbox sandbox worker worker" {
+	recordSandbox(both, "own", founded)
+	if got := eventKinds(t, c, false); got != "credential credential own own sandbox sandbox worker worker" {
 		t.Errorf("with a host that ran both firms, the second has %q", got)
 	}
 }
@@ -234,7 +234,7 @@ func TestKnowingADigestGetsNoBlob(t *testing.T) {
 	for _, bundle := range []*api.Blob{first, own} {
 		must(a.Pushed(ctx, &officerpc.Push{Sandbox: git, Worker: "ines", Bundle: bundle}))
 	}
-	for blob, refused := range map[*api.Blob]bool{others: true, own: false, first: false} { // It may have been told of first a moment ago.
+	for blob, refused := range map[*api.Blob]bool{others: true, own: false, first: false} { // The replaced bundle, first, stays readable for a while.
 		if _, err := io.ReadAll(must(api.Download(ctx, api.NewEngineClient(conn), blob))); isRefusal(err) != refused {
 			t.Errorf("reading %v gets %v", blob, err)
 		}

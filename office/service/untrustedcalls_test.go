@@ -22,13 +22,13 @@ import (
 	"holdco/internal/wire"
 )
 
-// ways returns a connection to each port that takes gRPC.
-func (c cluster) ways(token string) map[string]grpc.ClientConnInterface {
+// grpcConnections returns a connection to each of the server's ports that accept gRPC, by the flag that sets the port.
+func (c cluster) grpcConnections(token string) map[string]grpc.ClientConnInterface {
 	return map[string]grpc.ClientConnInterface{"--listen": c.Connect(token), "--http": testcluster.Dial(c.T, []string{node.Local(c.Ports.HTTP)}, rpc.Options{Token: token})}
 }
 
-// begin starts a call and sends no request.
-func begin(ctx context.Context, conn grpc.ClientConnInterface, method string) grpc.ClientStream {
+// openCall starts a call without sending its request.
+func openCall(ctx context.Context, conn grpc.ClientConnInterface, method string) grpc.ClientStream {
 	return must(conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method))
 }
 
@@ -39,9 +39,9 @@ func TestAStrangerIsRefusedBeforeItsRequestIsRead(t *testing.T) {
 	defer cancel()
 	for _, c := range []cluster{leader, cluster{leader.AddServer("follower")}} {
 		for _, bearer := range []string{"", token.Token{Role: "admin"}.Encode()} {
-			for port, conn := range c.ways(bearer) {
+			for port, conn := range c.grpcConnections(bearer) {
 				for _, method := range []string{api.Engine_CreateSandbox_FullMethodName, api.Engine_PutBlob_FullMethodName} {
-					if err := begin(ctx, conn, method).RecvMsg(&emptypb.Empty{}); status.Code(err) != codes.Unauthenticated {
+					if err := openCall(ctx, conn, method).RecvMsg(&emptypb.Empty{}); status.Code(err) != codes.Unauthenticated {
 						t.Errorf("%s on %s of %s gets %v", method, port, c.Folder.Settings.Name, err)
 					}
 				}
@@ -70,9 +70,9 @@ func TestARequestThatComesAfterItsTokenIsRevokedIsRefused(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	made := must(c.CreateToken(ctx, &api.CreateTokenRequest{Role: "admin"}))
 	conn := c.Connect(made.GetToken())
-	late := begin(ctx, conn, api.Engine_CreateToken_FullMethodName)
+	late := openCall(ctx, conn, api.Engine_CreateToken_FullMethodName)
 	must(api.NewEngineClient(conn).RevokeToken(ctx, &api.Name{Name: made.GetId()}))
-	_ = late.SendMsg(&api.CreateTokenRequest{Role: "admin"}) // a failure shows in the reply
+	_ = late.SendMsg(&api.CreateTokenRequest{Role: "admin"}) // If sending fails, RecvMsg below returns the error.
 	must(0, late.CloseSend())
 	if err := late.RecvMsg(&emptypb.Empty{}); status.Code(err) != codes.Unauthenticated {
 		t.Errorf("it gets %v", err)
@@ -85,7 +85,7 @@ func TestARequestOfCountlessEmptyPartsIsRefused(t *testing.T) {
 	leader, ctx := start(t), t.Context()
 	follower, admin := cluster{leader.AddServer("follower")}, leader.Token("admin", "")
 	for _, c := range []cluster{leader, follower} {
-		for port, conn := range c.ways(admin) {
+		for port, conn := range c.grpcConnections(admin) {
 			engine := api.NewEngineClient(conn)
 			for name, rules := range map[string][]*api.Rule{"rules": slices.Repeat([]*api.Rule{{}}, parts), "paths": {{Paths: make([]string, parts)}}} {
 				if _, err := engine.ApplyProfile(ctx, &api.Profile{Name: "p", Rules: rules}); !strings.Contains(status.Convert(err).Message(), "too many parts") {
@@ -100,7 +100,7 @@ func TestARequestOfCountlessEmptyPartsIsRefused(t *testing.T) {
 		}
 	}
 	for body, refused := range map[string]bool{
-		`{"profile": {"rules": [` + strings.Repeat(`{},`, parts) + `0]}}`: true, // The 0 would be the complaint, were the list built.
+		`{"profile": {"rules": [` + strings.Repeat(`{},`, parts) + `0]}}`: true, // A server that decoded the whole list would complain of the 0 instead.
 		`{"name": "\"` + strings.Repeat(`{},`, parts) + `"}`:              false,
 	} {
 		request := must(http.NewRequestWithContext(ctx, http.MethodPost, leader.Ports.HTTPURL()+"/v1/sandboxes", strings.NewReader(body)))

@@ -15,7 +15,7 @@ import (
 	"holdco/record"
 )
 
-// emptyValues encodes a detail that is one list of values, each of which takes two bytes.
+// emptyValues encodes an event's detail (a Protobuf Struct) that holds one list of count empty values. Each takes only two bytes.
 func emptyValues(count int) []byte {
 	field := func(number protowire.Number, content []byte) []byte {
 		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
@@ -47,7 +47,7 @@ func TestAnEventOfTooManyItemsIsKeptButNotDecoded(t *testing.T) {
 	t.Logf("it allocated %d MiB", (after.TotalAlloc-before.TotalAlloc)>>20)
 }
 
-// withDetail adds an encoded Struct to an encoded event, as its field 7.
+// withDetail appends an encoded Struct to an encoded event, as the event's detail (field 7).
 func withDetail(event, detail []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(event, 7, protowire.BytesType), detail)
 }

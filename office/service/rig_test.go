@@ -13,12 +13,12 @@ import (
 
 func must[T any](value T, err error) T { return testcluster.Must(value, err) }
 
-// cluster is a cluster in this process, as one of its servers serves it.
+// cluster is the test rig: a cluster that runs in this process, and is called through one of its servers.
 type cluster struct{ *testcluster.Server }
 
 func start(t *testing.T) cluster { return cluster{testcluster.Start(t)} }
 
-// host is a host without an agent, for which the test makes the foreman's calls.
+// host is a fake host with no agent. The test itself makes the calls that the foreman would make.
 type host struct {
 	*testcluster.Host
 	officerpc.DeskClient
@@ -29,7 +29,7 @@ func (c cluster) join(name string) host {
 	return host{joined, officerpc.NewDeskClient(joined.Conn)}
 }
 
-// simulate joins simulated hosts, which run firms to their goals by themselves.
+// simulate adds hosts with simulated workers, who bring any firm to its goal without further help from the test.
 func (c cluster) simulate(names ...string) (*simhost.Fleet, map[string]*testcluster.Host) {
 	fleet, hosts := simhost.New(c.T), map[string]*testcluster.Host{}
 	for _, name := range names {
@@ -38,7 +38,7 @@ func (c cluster) simulate(names ...string) (*simhost.Fleet, map[string]*testclus
 	return fleet, hosts
 }
 
-// placed waits until a sandbox is assigned to a host.
+// placed waits until a sandbox is assigned to the given host, and returns its placement.
 func (c cluster) placed(name, host string) *wire.Placement {
 	return wire.PlacementOf(c.AwaitSandbox(name, func(sandbox *api.Sandbox) bool { return sandbox.GetHost() == host }))
 }
