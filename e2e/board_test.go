@@ -95,15 +95,9 @@ func TestSecretsAndOfficersRulesReachTheSandbox(t *testing.T) {
 	eventually(t, "the officer's sandbox is gone", func() bool { return len(dev.sandboxes()) == 2 })
 }
 
-func TestFirmInitWritesAFileThatRuns(t *testing.T) {
+func TestEveryOptionalKeyOfFirmInitIsValid(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
-	file := filepath.Join(t.TempDir(), "firm.yaml")
-	dev.holdco("firm", "init", file).ok()
-	dev.holdco("firm", "init", file).refused(2, "exists already")
-	f, _ := dev.runFirm(file, 0)
-	dev.metGoal(f, "namespace")
-
 	all := write(t, "all.yaml", strings.NewReplacer("#-", "", "name: harbor-light", "name: all").Replace(dev.holdco("firm", "init", "-").ok()))
 	write(t, filepath.Join(filepath.Dir(all), "brief.md"), "A brief.")
 	dev.holdco("firm", "start", all).ok()

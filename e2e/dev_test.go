@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -9,7 +10,10 @@ import (
 func TestFirmOnDev(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
-	f, story := dev.runFirm(firmFile(t), 0)
+	file := filepath.Join(t.TempDir(), "firm.yaml")
+	dev.holdco("firm", "init", file).ok()
+	dev.holdco("firm", "init", file).refused(2, "exists already")
+	f, story := dev.runFirm(file, 0)
 	contains(t, story, "scripted", "grants Tomas Lind write on git", "pushes main", "Outcome goal_met")
 	dev.metGoal(f, "namespace")
 	contains(t, dev.holdco("firm", "mail", f.Name).ok(), "The Board's assignment", "Budget request", "Brief: The Lantern")

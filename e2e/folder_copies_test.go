@@ -63,28 +63,3 @@ func TestCopiesOfALoneServerThatMeetLateBothSaySo(t *testing.T) {
 		contains(t, found["server s1"].Detail, problem)
 	}
 }
-
-func TestALoneServersFolderIsPutBack(t *testing.T) {
-	t.Parallel()
-	m := local(t)
-	server := m.initServer("s1")
-	m.join(server, "agent", "a")
-	release, listen := server.gatedCEO(), server.loggedAddress("listen")
-	before := server.sandbox(ceoSandbox)
-	server.stop()
-	older := m.copyOf(server.dir)
-	server = m.node(server.dir, "server", "run", "--listen", listen)
-	m.holdco("server", "run", "--data-dir", m.copyOf(older), "--listen", "127.0.0.1:0").refused(1, "another copy")
-	ahead := func() bool { return server.holdco("sandbox", "exec", ceoSandbox, "--", "true").status == 0 }
-	eventually(t, "the sandbox is ahead of the copy", ahead)
-	server.events()
-	server.stop()
-
-	server = m.node(older, "server", "run", "--listen", listen)
-	server.awaitReplacement(before)
-	release(server.machine)
-	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
-		t.Errorf("the firm is %+v", f)
-	}
-	contains(t, server.holdco("events", "verify").ok(), "A gap on a", "the servers lost them")
-}

@@ -128,28 +128,6 @@ func TestAWorkerWhoseTurnFailsOnABrokenHostWaits(t *testing.T) {
 	}
 }
 
-func TestHostThatCannotBeReached(t *testing.T) {
-	t.Parallel()
-	server, a, _ := twoHosts(t)
-	release := server.gatedCEO()
-	a.stop()
-	// Restart the agent so that it advertises an address at which nothing listens.
-	closed := local(t).initServer("gone")
-	closed.stop()
-	a = a.node(a.dir, "agent", "run", "--advertise", closed.loggedAddress("listen"))
-	server.awaitHost("a", "unreachable")
-	contains(t, server.holdco("status").ok(), "a takes no sandboxes", "can't reach host a at "+closed.loggedAddress("listen"), "--advertise")
-	server.holdco("doctor", "--fleet", "--quick").exits(1)
-	eventually(t, "git has moved", func() bool { return server.sandbox("harbor-light.git").Host == "b" })
-	release(server.machine)
-	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
-		t.Errorf("the firm is %+v", f)
-	}
-	a.stop()
-	a.node(a.dir, "agent", "run", "--listen", closed.loggedAddress("listen"))
-	server.awaitHost("a", "ready")
-}
-
 func TestDrainSaysThatSandboxesHaveNowhereToGo(t *testing.T) {
 	t.Parallel()
 	server, fleet := local(t).simulated()

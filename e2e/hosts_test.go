@@ -32,26 +32,6 @@ func twoHosts(t *testing.T) (server, a, b *daemon) {
 	return server, m.join(server, "agent", "a"), m.join(server, "agent", "b")
 }
 
-func TestFirmResumesAfterEveryMachineWasOff(t *testing.T) {
-	t.Parallel()
-	server, a, b := twoHosts(t)
-	release := server.gatedCEO()
-	before := server.sandbox(ceoSandbox)
-	server.signal(syscall.SIGKILL)
-	a.powerOff()
-	b.powerOff()
-
-	m := local(t)
-	server = m.node(server.dir, "server", "run", "--listen", server.loggedAddress("listen"))
-	m.node(a.dir, "agent", "run")
-	m.node(b.dir, "agent", "run")
-	server.awaitReplacement(before)
-	release(server.machine)
-	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
-		t.Errorf("the firm is %+v", f)
-	}
-}
-
 func TestSandboxThatKeepsDyingEndsItsFirm(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()

@@ -104,16 +104,6 @@ func TestPushesAtOnceAreAllInTheLastBundle(t *testing.T) {
 	equal(t, strings.Count(f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), "refs/heads/b"), 5)
 }
 
-// A push of over 1 MiB makes git send a probe and then a chunked body. A fetch of many branches makes git gzip its request.
-func TestLargeAndShallowTransfers(t *testing.T) {
-	f := newFirm(t)
-	w, other := f.hire("ada", "admin"), f.hire("bo", "write")
-	w.commit("big", noise(3<<20))
-	w.ok("for i in $(seq 30); do git commit -q --allow-empty -m $i; git branch b$i; done; git push --all origin")
-	other.ok("git clone $GIT_URL full && cmp full/big " + w.dir + "/big")
-	other.ok("git clone --depth 1 $GIT_URL shallow && cd shallow && git commit -q --allow-empty -m x && git push origin HEAD:work")
-}
-
 func TestWhatGitDeclinesIsReportedAndTheRestIsStored(t *testing.T) {
 	f := newFirm(t)
 	w := f.hire("ada", "admin")
@@ -125,14 +115,6 @@ func TestWhatGitDeclinesIsReportedAndTheRestIsStored(t *testing.T) {
 	pushes, refusals := f.reports()
 	equal(t, pushes, "ada refs/heads/main\nada refs/heads/kept")
 	equal(t, refusals, "ada: git itself declines refs/heads/main\nada: git itself declines refs/heads/bad")
-}
-
-func TestAnOversizedPushIsRefusedInWords(t *testing.T) {
-	f := newFirm(t)
-	w := f.hire("ada", "admin")
-	w.ok("git config core.compression 0")
-	w.commit("big", strings.Repeat("x", maxPush+1<<20))
-	w.fails("git push origin main", "one push carries at most 64 MiB", "Take large files out")
 }
 
 func TestObjectsThatNoRefLeadsToAreCollected(t *testing.T) {

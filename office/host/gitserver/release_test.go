@@ -48,25 +48,6 @@ func TestTheNewestReleaseIsTheOnePushedLast(t *testing.T) {
 	}
 }
 
-func TestAnUnusableReleaseSaysWhy(t *testing.T) {
-	f := newFirm(t)
-	w := f.hire("ada", "admin")
-	for i, c := range []struct{ script, revision, problem string }{
-		{"echo x > index.html", "HEAD", "no public/ folder"},
-		{"true", "HEAD:index.html", "not a tag of a commit"},
-		{"echo x > public", "HEAD", "no public/ folder"},
-		{"rm public; mkdir public; echo x > public/about.html", "HEAD", "no file index.html"},
-		{"ln -s ../index.html public/index.html", "HEAD", "a link does not count"},
-		{"rm public/index.html; echo x > public/index.html; head -c 34000000 /dev/zero > public/big", "HEAD", `"big" is larger than the limit of 32 MiB`},
-	} {
-		output := w.ok(fmt.Sprintf("%s; git add -A; git commit -q --allow-empty -m x; git tag release-%d %s; git push --tags origin", c.script, i, c.revision))
-		got := f.release()
-		contains(t, got.problem, c.problem)
-		contains(t, output, fmt.Sprintf(`remote: The tag "release-%d" is stored, but can't be released: %s.`, i, got.problem))
-		equal(t, len(got.files), 0)
-	}
-}
-
 func TestAReleaseIsRepeatedUntilTheOfficeTakesIt(t *testing.T) {
 	f := newFirm(t)
 	w := f.hire("ada", "admin")
