@@ -63,7 +63,7 @@ func (l *lease) endIfDue() {
 	if ctx, _ := l.ctx.Load(); ctx != nil && !time.Now().Before(l.ends) {
 		l.timer.Stop()
 		l.cancel()
-		l.ctx.Store(nil)
+		l.ctx.Store(nil) //nolint:staticcheck // A nil context means that the lease is not held.
 	}
 }
 

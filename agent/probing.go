@@ -47,8 +47,9 @@ func (a *Agent) finishProbing() {
 		last[name] = &lastProbe{}
 	}
 	progress := skipRepeats(func(line string) { a.log.Info(line) })
-	assignments, changed := a.inForce.Load()
+	_, changed := a.inForce.Load()
 	for len(ds.retryable()) > 0 && a.sleep(driverReviewInterval, changed) {
+		var assignments *wire.Assignments
 		assignments, changed = a.inForce.Load()
 		// Wait for the first assignments. destroyOrphans runs then, and would mistake a probe's sandbox for a leftover.
 		if assignments == nil {

@@ -22,7 +22,8 @@ func must[T any](value T, err error) T { return testcluster.Must(value, err) }
 
 // metric returns the value of one of a server's metrics.
 func metric(s *testcluster.Server, name string) (value int) {
-	response := must(http.Get("http://" + node.Local(s.Ports.HTTP) + "/metrics"))
+	response, err := http.Get("http://" + node.Local(s.Ports.HTTP) + "/metrics")
+	testcluster.Check(err)
 	defer response.Body.Close()
 	_, rest, _ := strings.Cut(string(must(io.ReadAll(response.Body))), "\n"+name+" ")
 	must(fmt.Sscan(rest, &value))
@@ -43,15 +44,15 @@ func TestLeasesCostNoWrites(t *testing.T) {
 	}
 }
 
-// twoSandboxesOn adds a host with the given name, runs the sandboxes "movable" and "pinned" on it, and returns it. It also adds an
+// twoSandboxesOnA adds a host with the given name, runs the sandboxes "movable" and "pinned" on it, and returns it. It also adds an
 // empty host, "b", to which the sandboxes could move.
-func twoSandboxesOn(s *testcluster.Server, name string) *testcluster.Host {
-	ctx, host := s.T.Context(), s.AddHost(name)
+func twoSandboxesOnA(s *testcluster.Server) *testcluster.Host {
+	ctx, host := s.T.Context(), s.AddHost("a")
 	for sandbox, wiring := range map[string]*wire.Wiring{"movable": {Movable: true}, "pinned": {}} {
 		testcluster.Check(s.Engine.Update(ctx, func(tx *fsm.Tx) error {
 			return server.AddSandbox(tx, sandbox, "", &api.Profile{Isolation: "namespace"}, wiring)
 		}))
-		placed := s.AwaitSandbox(sandbox, func(sandbox *api.Sandbox) bool { return sandbox.GetHost() == name })
+		placed := s.AwaitSandbox(sandbox, func(sandbox *api.Sandbox) bool { return sandbox.GetHost() == "a" })
 		must(host.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: wire.PlacementOf(placed), State: wire.Running}))
 	}
 	s.AddHost("b")
@@ -74,7 +75,7 @@ func onHostB(sandbox *api.Sandbox) bool { return sandbox.GetHost() == "b" }
 func TestASandboxMovesOnlyAfterItsHostsLeaseHasEnded(t *testing.T) {
 	t.Parallel()
 	s := testcluster.Start(t)
-	a := twoSandboxesOn(s, "a")
+	a := twoSandboxesOnA(s)
 	before := must(s.GetSandbox(t.Context(), &api.Name{Name: "movable"}))
 	leaseEnds := lastLease(t, a)
 
@@ -93,7 +94,7 @@ func TestASandboxMovesOnlyAfterItsHostsLeaseHasEnded(t *testing.T) {
 func TestARemovedHostKeepsItsSandboxesUntilItsLeaseHasEnded(t *testing.T) {
 	t.Parallel()
 	s := testcluster.Start(t)
-	a := twoSandboxesOn(s, "a")
+	a := twoSandboxesOnA(s)
 	if _, err := s.RemoveHost(t.Context(), &api.RemoveHostRequest{Name: "a"}); err == nil || !strings.Contains(err.Error(), "pinned") {
 		t.Fatalf("removing a host with a sandbox that can't move gives %v", err)
 	}
@@ -113,7 +114,7 @@ func TestARemovedHostKeepsItsSandboxesUntilItsLeaseHasEnded(t *testing.T) {
 func TestANewRuleWaitsForTheLeaseOfASilentHost(t *testing.T) {
 	t.Parallel()
 	s := testcluster.Start(t)
-	leaseEnds := lastLease(t, twoSandboxesOn(s, "a"))
+	leaseEnds := lastLease(t, twoSandboxesOnA(s))
 	must(s.AddRule(t.Context(), &api.LayerRule{Layer: "global", Rule: &api.Rule{Action: "deny", Net: "example.com"}}))
 	if early := time.Until(leaseEnds); early > 0 {
 		t.Errorf("the call returned while a host that lacks the rule had %s of its lease left", early)
@@ -123,7 +124,7 @@ func TestANewRuleWaitsForTheLeaseOfASilentHost(t *testing.T) {
 func TestANewLeaderWaitsForTheLeasesThatTheLastOneGranted(t *testing.T) {
 	t.Parallel()
 	s := testcluster.Start(t)
-	leaseEnds := lastLease(t, twoSandboxesOn(s, "a"))
+	leaseEnds := lastLease(t, twoSandboxesOnA(s))
 	s = s.Restart()
 	s.AwaitSandbox("movable", func(sandbox *api.Sandbox) bool { return sandbox.GetHost() != "a" })
 	if early := time.Until(leaseEnds); early > 0 {

@@ -58,7 +58,8 @@ func TestAFirmOutlivesItsLeader(t *testing.T) {
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+node.Local(back.Ports.Site), nil))
 	request.Host = "acme.localhost"
 	testcluster.Eventually(t, "the returned server has the site", func() bool {
-		response := must(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		testcluster.Check(err)
 		defer response.Body.Close()
 		return string(must(io.ReadAll(response.Body))) == simhost.Page
 	})

@@ -18,7 +18,7 @@ import (
 )
 
 // sandboxRules returns the operator's rules that a host is sent for one of its sandboxes.
-func (h host) sandboxRules(t *testing.T, name string) (rules []*api.Rule) {
+func (h host) sandboxRules(name string) (rules []*api.Rule) {
 	for _, a := range h.Assignments().GetSandboxes() {
 		for _, layer := range a.GetLayers() {
 			if a.GetSandbox().GetInfo().GetName() == name && layer.GetName() == "sandbox" {
@@ -82,7 +82,7 @@ func TestTheOperatorsRulesFollowAFirmsSandbox(t *testing.T) {
 	if next := c.placed("acme.git", "a"); next.Key() == first.Key() {
 		t.Fatal("the sandbox was not replaced")
 	}
-	wantRules(t, "once it is replaced", a.sandboxRules(t, "acme.git"), own...)
+	wantRules(t, "once it is replaced", a.sandboxRules("acme.git"), own...)
 
 	must(c.CancelFirm(ctx, acme))
 	must(0, c.State().Until(ctx, func(view *fsm.View) (bool, error) {
@@ -90,7 +90,7 @@ func TestTheOperatorsRulesFollowAFirmsSandbox(t *testing.T) {
 	}))
 	must(c.ForkFirm(ctx, &api.ForkFirmRequest{Name: "acme", At: "last", Fork: "twin"}))
 	c.placed("twin.git", "a")
-	inherited := a.sandboxRules(t, "twin.git")
+	inherited := a.sandboxRules("twin.git")
 	wantRules(t, "in a fork", inherited, "deny net later.y", "deny net lifted.y", "allow net open.x", "deny net *.x")
 	if allowed, denied := inherited[2].GetExpiresAt().AsTime(), inherited[3].GetExpiresAt().AsTime(); !allowed.Equal(end.AsTime()) || !denied.After(end.AsTime()) {
 		t.Errorf("of two rules that ended at %s, the fork's permission ends at %s and its denial at %s", end.AsTime(), allowed, denied)
@@ -99,7 +99,7 @@ func TestTheOperatorsRulesFollowAFirmsSandbox(t *testing.T) {
 
 	must(c.Assign(ctx, &api.AssignRequest{Name: "acme", Title: "More", Details: "Go on."}))
 	c.placed("acme.git", "a")
-	wantRules(t, "once the firm is brought back", a.sandboxRules(t, "acme.git"), own...)
+	wantRules(t, "once the firm is brought back", a.sandboxRules("acme.git"), own...)
 
 	c.remove("acme")
 	for _, r := range must(c.ListRules(ctx, &emptypb.Empty{})).GetRules() {

@@ -32,7 +32,7 @@ func (r *Runner) ServeMCP(ctx context.Context, in io.Reader, out io.Writer) erro
 	mcp.AddTool(server, &mcp.Tool{Name: "run", Description: tool.description()}, tool.call)
 	err := server.Run(ctx, mcpline.New(in, out))
 	if ctx.Err() != nil {
-		return nil // MCP clients stop a server with a signal, so that is no failure.
+		return nil //nolint:nilerr // MCP clients stop a server with a signal, so that is no failure.
 	}
 	return err
 }
