@@ -104,7 +104,7 @@ func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	spared := []string{fmt.Sprintf("*.%s.internal:*", tx.innerName())}
 	if p.Model.Endpoint != "" {
 		spared = append(spared, p.Model.Endpoint)
-	} else if production := spec.ProductionOf(tx.spec); p.Name == production.Sandbox {
+	} else if production := spec.ProductionOf(tx.spec); p.Profile.GetName() == production.Sandbox {
 		spared = append(spared, production.OpenHosts...)
 	}
 	// Workers can read the id and the reason, so neither reveals that they are in an experiment.
