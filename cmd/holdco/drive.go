@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -75,5 +76,5 @@ func printFile(cmd *cobra.Command, client *api.Client, file *api.DriveFile) erro
 	}
 	out, flush := untrusted(cmd.OutOrStdout())
 	_, err = io.Copy(out, content)
-	return errors.Join(err, flush())
+	return cmp.Or(err, flush())
 }

@@ -107,7 +107,7 @@ func runInSandbox(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach
 	if err != nil {
 		return 0, err
 	}
-	return exit, errors.Join(flushOut(), flushErr())
+	return exit, cmp.Or(flushOut(), flushErr())
 }
 
 // connectionText tells the user that the sandbox is out of reach, or that it is back if cause is nil.

@@ -4,7 +4,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -78,7 +77,7 @@ func (b *imageBuild) isRecipe() bool { return slices.Contains(image.Recipes(), b
 // build writes the image to dir. cluster is used only to fetch a kernel, and may be nil.
 func (b *imageBuild) build(cluster *api.Client, dir string) (_ *image.Built, err error) {
 	progress, flush := untrusted(b.cmd.ErrOrStderr())
-	defer func() { err = errors.Join(err, flush()) }()
+	defer func() { err = cmp.Or(err, flush()) }()
 	if b.isRecipe() {
 		return image.Build(b.cmd.Context(), b.source, dir, progress)
 	}
@@ -115,5 +114,5 @@ func (b *imageBuild) toCluster(client *api.Client) error {
 			return fmt.Errorf("%w\nThe build is kept; store it with `holdco image import %s %s`", err, b.name, dir)
 		}
 	}
-	return errors.Join(err, os.RemoveAll(dir))
+	return cmp.Or(err, os.RemoveAll(dir))
 }

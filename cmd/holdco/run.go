@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -63,7 +64,7 @@ failed, and 126 if it was denied.`,
 			stdout, flushOut := untrusted(cmd.OutOrStdout())
 			stderr, flushErr := untrusted(cmd.ErrOrStderr())
 			status, err = r.Run(cmd.Context(), channel.Command{Args: args, Stdin: cmd.InOrStdin(), Stdout: stdout, Stderr: stderr}, options.Timeout)
-			err = errors.Join(err, flushOut(), flushErr())
+			err = cmp.Or(err, flushOut(), flushErr())
 		}
 		switch {
 		case errors.Is(err, agent.ErrTimedOut):

@@ -143,7 +143,10 @@ func (c *Client) send(ctx context.Context, req request) (*framer, error) {
 		}
 		context.AfterFunc(ctx, func() { abortStream(stream) })
 		frames := &framer{stream: stream}
-		_ = frames.write(frameRequest, encoded.Bytes()) // If the write fails, the caller's first read fails too.
+		if frames.write(frameRequest, encoded.Bytes()) != nil {
+			abortStream(stream)
+			return
+		}
 		sent <- frames
 	}()
 	select {

@@ -101,5 +101,9 @@ func fallbackFilter() ([]unix.SockFilter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
 	}
-	return sockfilter.Assemble(program)
+	filter, err := sockfilter.Assemble(program)
+	if err != nil {
+		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
+	}
+	return filter, nil
 }
