@@ -44,7 +44,7 @@ func TestLeasesCostNoWrites(t *testing.T) {
 	}
 }
 
-// twoSandboxesOnA adds a host with the given name, runs the sandboxes "movable" and "pinned" on it, and returns it. It also adds an
+// twoSandboxesOnA adds the host "a", runs the sandboxes "movable" and "pinned" on it, and returns it. It also adds an
 // empty host, "b", to which the sandboxes could move.
 func twoSandboxesOnA(s *testcluster.Server) *testcluster.Host {
 	ctx, host := s.T.Context(), s.AddHost("a")

@@ -66,10 +66,15 @@ func (s *Server) Firm(name string) *api.Firm {
 // AwaitEnd waits until a firm has ended, and returns the firm and the text of its steps, one on each line.
 func (s *Server) AwaitEnd(name string) (*api.Firm, string) {
 	s.T.Helper()
-	Eventually(s.T, "the firm "+name+" has ended", func() bool { return s.Firm(name).GetOutcome() != "" })
+	deadline := time.Now().Add(timeout / 2)
+	Eventually(s.T, "the firm "+name+" has ended", func() bool { return s.Firm(name).GetOutcome() != "" || time.Now().After(deadline) })
+	firm := s.Firm(name)
 	var story strings.Builder
 	for _, step := range ReadAll(s.ListSteps(s.T.Context(), &api.ListStepsRequest{Name: name})) {
 		story.WriteString(step.GetText() + "\n")
 	}
-	return s.Firm(name), story.String()
+	if firm.GetOutcome() == "" {
+		s.T.Fatalf("the firm has not ended: %v\n%s", firm, &story)
+	}
+	return firm, story.String()
 }

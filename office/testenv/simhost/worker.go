@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"holdco/api"
 	"holdco/internal/rpc"
 	"holdco/internal/testenv/testcluster"
@@ -20,6 +23,7 @@ const (
 	Page = "<h1>News</h1>"
 	// tokensPerRequest is what each simulated model request costs. A CEO makes one before each tool call, and one to end a turn.
 	tokensPerRequest = 1000
+	retryInterval    = 100 * time.Millisecond
 )
 
 // run does what the foreman does for a sandbox, until the sandbox is stopped.
@@ -31,7 +35,7 @@ func (s *sandbox) run(plugin string) {
 	case officerpc.WorkerPlugin:
 		for s.ctx.Err() == nil {
 			if s.takeTurn() != nil {
-				rpc.Sleep(s.ctx, 100*time.Millisecond)
+				rpc.Sleep(s.ctx, retryInterval)
 			}
 		}
 	}
@@ -74,10 +78,19 @@ func (s *sandbox) stepsFor(prompt string) []func() error {
 
 func (s *sandbox) requestModel() error {
 	id := rand.Text()
-	if _, err := s.office.AdmitModel(s.ctx, &officerpc.Admission{Sandbox: s.placement, Id: id, Estimate: tokensPerRequest}); err != nil {
+	admit := func() error {
+		_, err := s.office.AdmitModel(s.ctx, &officerpc.Admission{Sandbox: s.placement, Id: id, Estimate: tokensPerRequest})
 		return err
 	}
-	_, err := s.office.SettleModel(s.fleet.t.Context(), &officerpc.Settlement{Sandbox: s.placement, Id: id, Input: tokensPerRequest - 10, Output: 10, Status: 200})
+	// While the firm is on hold, as when its git sandbox moves, the office tells the host to ask again.
+	err := admit()
+	for status.Code(err) == codes.Aborted && rpc.Sleep(s.ctx, retryInterval) {
+		err = admit()
+	}
+	if err != nil {
+		return err
+	}
+	_, err = s.office.SettleModel(s.fleet.t.Context(), &officerpc.Settlement{Sandbox: s.placement, Id: id, Input: tokensPerRequest - 10, Output: 10, Status: 200})
 	return err
 }
 
