@@ -89,7 +89,8 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 			room.Hold(hire)
 		}
 	}
-	// Running firms' extra hires come before the queue, because a firm that can finish gives all of its capacity back.
+	// A running firm that hires beyond its expected_workers gets room before any queued firm does. The hire helps that firm
+	// to finish, which frees all of its room.
 	for _, f := range running {
 		if extra := f.live().GetExtra(); extra != nil {
 			_, obstacle := room.Take([]*wire.Sandbox{f.trialSandbox(extra, f.extraPrograms(now))})

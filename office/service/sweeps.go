@@ -49,7 +49,7 @@ func (sw sweepRows) runNames() func(name string) bool {
 	return func(name string) bool { return firms[name] }
 }
 
-// withRuns returns the sweep in a view that has the heads of all of its firms.
+// withRuns loads the head row of each of the sweep's firms into sw.view, including the heads that were packed into batches.
 func (s *service) withRuns(ctx context.Context, sw sweepRows) (_ sweepRows, err error) {
 	sw.view, err = s.withPackedHeads(ctx, sw.view, sw.runNames())
 	return sw, err

@@ -53,7 +53,7 @@ func (r *reader) assign(a *syntax.Assign) {
 type scope struct {
 	reader *reader
 	round  int
-	// more is set if some variable has a value that only a later round would use.
+	// more says that another round of expansion is needed, because some variable has values that have not been tried yet.
 	more bool
 	// unset is the value to use for a variable that has none.
 	unset string

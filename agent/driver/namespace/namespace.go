@@ -92,7 +92,8 @@ func limits(p *api.Profile) keeper.Limits {
 		l.Memory = keeper.DefaultMemory(l.Scratch)
 		return l
 	}
-	// Files are kept in memory, so cap them below the memory limit. Killing commands frees no files, so the kernel would kill init.
+	// The sandbox's files are kept in memory, so their size is capped below the memory limit. If files could fill the memory,
+	// killing commands would free none of it, and the kernel would end up killing init.
 	if most := l.Memory - max(l.Memory/4, minMemory*3/4); l.Scratch == 0 || l.Scratch > most {
 		l.Scratch = most
 	}

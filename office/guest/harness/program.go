@@ -49,12 +49,14 @@ type adapter interface {
 	// conversationGlob returns a pattern, relative to the worker's home, for the file to which the program appends the
 	// conversation with this id, as lines of JSON. A refused turn is undone by truncating that file.
 	conversationGlob(session string) string
-	// launch returns how to start the program, so that it begins or resumes the conversation with this id.
+	// launch returns how to start the program, so that it begins or resumes the conversation with this id. The program needs
+	// the model's address (t.ClientURL), its key (Key), the system prompt (systemFile) and the office's tools (officeServer).
 	launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error)
 	// sendPrompt gives the program a prompt, through turn.send.
 	sendPrompt(text string, turn *turnState)
 	// handleLine takes a line of the program's output, and updates turn. It reports whether the program has finished answering the
-	// prompt. It must set turn.began, and should report tool calls and tokens.
+	// prompt. It must set turn.began. It should pass each tool call to turn.ReportCall and add each reply's tokens to turn.tokens,
+	// since the host compares those claims with what it saw.
 	handleLine(line []byte, turn *turnState) (ended bool)
 }
 
@@ -96,7 +98,7 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 	p := &program{adapter: newAdapter(), worker: w, name: models.FindHarness(t.Harness).Program,
 		input: make(chan any, maxUnread), lines: make(chan []byte), exited: make(chan struct{}), stderr: clip.New(maxFailure / 2)}
 	if _, err := exec.LookPath(p.name); err != nil {
-		return nil, fmt.Errorf("the sandbox has no program %s; use an image that has, as that of `holdco image build office` does", p.name)
+		return nil, fmt.Errorf("the sandbox has no program %s; use an image that has it, such as the one from `holdco image build office`", p.name)
 	}
 	if p.conversationIsGarbled() {
 		w.forgetConversation(true)

@@ -168,7 +168,8 @@ var (
 	podAccessPath = regexp.MustCompile(`^(pods|services)/[^/]+/(exec|attach|portforward|proxy)`)
 )
 
-// useOf returns the apiUse for a request. It reports false if the request only read, or failed for a reason other than the worker's level.
+// useOf describes a request to the Kubernetes API, and reports whether the request belongs in the record. It does if it changed
+// something, or if it was forbidden because the worker's level of access (read, write or admin) is too low.
 func useOf(r *http.Request, level string, status int) (apiUse, bool) {
 	parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path))
 	if parts == nil {
