@@ -25,7 +25,8 @@ import (
 const (
 	caFile     = "netguard-ca.pem"
 	nextCAFile = "netguard-ca-next.pem"
-	// When a root certificate is caRenewal old, a successor is made. Guests trust the successor for caOverlap before it is used.
+	// Once the root certificate's age reaches caRenewal, a successor is made. Guests are given both to trust, and the successor
+	// starts signing only after caOverlap.
 	caRenewal    = 365 * 24 * time.Hour
 	caOverlap    = 30 * 24 * time.Hour
 	caLifetime   = 20 * 365 * 24 * time.Hour

@@ -128,7 +128,7 @@ func TestOnlyTheAddressesThatWereCheckedAreDialled(t *testing.T) {
 			select {
 			case addrs := <-answers:
 				return addrs, nil
-			default: // On later lookups, the name's owner has pointed it at a private address.
+			default: // Later lookups return loopback, as in DNS rebinding. Netguard must dial only the addresses that it checked.
 				return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 			}
 		}

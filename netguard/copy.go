@@ -105,7 +105,8 @@ func splice(from, to, most int) (int, error) {
 	}
 }
 
-// Together the pipes use a quarter of the pipe memory that Linux allows a user before it shrinks that user's other pipes.
+// Splicing goes through kernel pipes. Once a user's pipes exceed a quota (64 MiB by default), Linux makes that user's new pipes
+// tiny, so these limits keep netguard to a quarter of the quota.
 const (
 	maxPipes = 16
 	pipeSize = 1 << 20

@@ -33,7 +33,8 @@ func (r *ruleset) connect(dest destination, now time.Time) (d policy.Decision, p
 	return d, perRequest
 }
 
-// decide calls the function on for each of dest's targets. It returns the first refusal, or else the first target's decision.
+// decide asks the callback on for a decision about each of dest's addresses, and allows dest only if all of them are allowed. It
+// returns the first refusal, or else the first address's decision.
 func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decision) policy.Decision {
 	if len(dest.targets) == 0 || dest.routed && !r.routes[Route{dest.host, dest.port}] {
 		return policy.Refuse("route", "no service at %s, port %d, is routed to this sandbox", dest.host, dest.port)
@@ -49,7 +50,8 @@ func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decisio
 
 func (r *ruleset) isModel(dest destination) bool { return covers(r.models, dest.host, dest.port) }
 
-// isService reports whether addr belongs to a Route. guestnet.Services also holds the virtual addresses of ordinary names.
+// isService reports whether a connection to addr is meant for a routed service (a Route). Such services have addresses in
+// guestnet.Services, but so do some ordinary names (see answerAddresses), and those are excluded.
 func (l *Link) isService(addr netip.Addr) bool {
 	return guestnet.Services.Contains(addr) && (l.rules.Load().serviceNames[addr] != "" || len(l.resolver.namesOf(addr)) == 0)
 }
@@ -96,8 +98,9 @@ func (l *Link) findDestination(ctx context.Context, to netip.AddrPort, claimedHo
 	return dest, d, err
 }
 
-// destinationByName decides on a connection to name, where bare is the address that the guest dialled. A rule that allows the
-// name never opens that address: either netguard resolves the name itself, or a rule must allow the address too.
+// destinationByName decides on a connection for which the guest claims the host name, having dialled the address bare. The guest
+// could pair an allowed name with any address. So if the name is allowed, netguard resolves it and dials the result; bare is used
+// as given only if a rule allows that address.
 func (l *Link) destinationByName(ctx context.Context, r *ruleset, name string, bare policy.Target) (destination, policy.Decision, error) {
 	dest, now := destination{host: name, port: bare.Port}, l.guard.config.Now()
 	if r.services[name].IsValid() {
@@ -134,9 +137,9 @@ func (l *Link) destinationByName(ctx context.Context, r *ruleset, name string, b
 	return dest, d, nil
 }
 
-// modelServerAt returns the model server that has the same address as dest under another name, or "". If that server needs no
-// key, only this check keeps a guest from using it unmetered. A server that has a key may share a public address with other
-// sites.
+// modelServerAt catches a guest that reaches a model server by another name or by its address, where tokens would not be counted.
+// It returns the name of the model server at dest's address, or "". A public server that needs a key is not checked: the guest
+// can't get the key that way, and unrelated sites may share the address.
 func (l *Link) modelServerAt(ctx context.Context, r *ruleset, dest destination) string {
 	if r.isModel(dest) {
 		return ""

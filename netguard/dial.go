@@ -138,8 +138,8 @@ func systemDial(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", to.String())
 }
 
-// dialThroughProxy asks the proxy for a tunnel to HOST:PORT. HOST is the address that the policy checked. It is a name only with
-// Config.ProxyByName, because the proxy resolves a name again and could get a private address.
+// dialThroughProxy asks the proxy for a tunnel to HOST:PORT. HOST is normally the address that the policy checked, because the
+// proxy would resolve a name again, and could get a private address. HOST is a name only if Config.ProxyByName is set.
 func (g *Guard) dialThroughProxy(ctx context.Context, to string) (net.Conn, error) {
 	proxy := g.config.Proxy
 	socket, err := g.dialProxy(ctx)

@@ -64,7 +64,8 @@ func (l *Link) startLookup() bool {
 	return l.lookupRate.Wait(l.ctx) == nil && l.recorder.waitForRateLimit(l.ctx) && l.lookups.Acquire(l.ctx, 1) == nil
 }
 
-// answerPacket returns the reply to a DNS query, or nil if packet is not a query. Only the queried name ever leaves the host.
+// answerPacket returns the reply to a DNS query, or nil if packet is not a query. The packet itself is never forwarded, so a guest
+// can't send data out in any part of it but an allowed name.
 func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 	var query, reply dns.Msg
 	if err := query.Unpack(packet); err != nil || query.Response {
@@ -165,8 +166,9 @@ func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply
 			give(addr)
 		}
 	}
-	// A name that only the proxy can resolve gets a virtual address, so that the guest has something to dial. So does the
-	// sandbox's own model if it has no usable address, so that the request arrives and netguard can reply with the reason.
+	// Two kinds of name get a made-up address if they have no usable real one, so that the guest still connects. One is a name that
+	// only the upstream proxy can resolve. The other is the host of the sandbox's own model, so that netguard can answer the model
+	// request with the reason why that host can't be reached.
 	forProxy := slices.Equal(addrs, leftToProxy) && refusal.Action == policy.Allow
 	if addr := r.virtualAddress(name); len(about.Addresses) == 0 && addr.IsValid() && (forProxy || r.own != nil && r.own.at.host == name) {
 		reply.Rcode = dns.RcodeSuccess

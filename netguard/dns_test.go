@@ -61,7 +61,7 @@ func TestLookingUpAnAskNameFailsAndFilesOneQuestion(t *testing.T) {
 	w := newTestNet(t)
 	w.setAddresses("pypi.org", "203.0.113.9")
 	w.setRules("ask pypi.org", "ask *.pypi.org")
-	w.expect(describeAnswer(w.query("_https._tcp.pypi.org", dns.TypeSRV)), "NOTIMP") // apt makes this query first.
+	w.expect(describeAnswer(w.query("_https._tcp.pypi.org", dns.TypeSRV)), "NOTIMP") // apt asks for SRV before the address.
 	w.expect(describeAnswer(w.query("pypi.org", dns.TypeA)), "NXDOMAIN")
 	if asks, lookups := readLocked(w, &w.asks), readLocked(w, &w.lookups); !slices.Equal(asks, []string{"pypi.org:0"}) || len(lookups) > 0 {
 		t.Errorf("asked %q and looked up %q", asks, lookups)

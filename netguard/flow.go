@@ -183,8 +183,8 @@ func speaksHTTP(o sniff.Opening, port int) bool {
 	return !slices.Contains([]int{465, 636, 993, 995, 5671, 8883}, port)
 }
 
-// admit gives the flow a permit for dest, in place of any earlier permit. If the settings have just changed and no longer allow
-// dest, admit refuses the guest and returns false.
+// admit checks that the flow may go to dest, and registers a permit so that a later change of rules can close the flow. The permit
+// replaces any earlier one. If the rules have just changed to forbid dest, admit refuses the guest and returns false.
 func (f *flow) admit(dest destination, intercepted, recordIt bool) bool {
 	opening, about, previous := f.opening, f.about(dest), f.permit
 	about.Intercepted = &intercepted

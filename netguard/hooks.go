@@ -59,8 +59,8 @@ type Usage struct {
 	Failure string
 	// Kind is one of the kinds of provider failure in package models, such as models.Outage, or empty.
 	Kind string
-	// Throttled is set if a rate limit or an outage turned the request away, and netguard will retry it. The Meter must delay
-	// that retry in Admit. RetryAfter is the provider's Retry-After, or 0.
+	// Throttled is set if the provider refused the request because of a rate limit or an outage, and netguard will retry it. The
+	// Meter must delay that retry in Admit. RetryAfter is the provider's Retry-After, or 0.
 	Throttled  bool
 	RetryAfter time.Duration
 	// Model and Provider are those that the reply names, if any.

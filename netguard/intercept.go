@@ -18,7 +18,8 @@ type interception struct {
 	errorReply *errorReply // if set, the answer to every request
 	// transport forwards requests. upgrades forwards WebSocket requests, which need HTTP/1.1 even if the server prefers HTTP/2.
 	transport, upgrades *http.Transport
-	// Each request holds a read lock on inUse. The flow's end takes the write lock, and never releases it.
+	// inUse lets the flow wait for its requests before it ends. Each request holds a read lock. The flow then takes the write lock
+	// and keeps it, so that no further request can start.
 	inUse sync.RWMutex
 }
 

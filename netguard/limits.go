@@ -23,7 +23,7 @@ type limits struct {
 	abandonedTimeout  time.Duration // for reading a model's reply to get its usage, after the guest has hung up
 	eventWriteTimeout time.Duration // for the guest to read one event of a model's stream
 	holdTimeout       time.Duration // for retrying a model request; shorter than any harness waits for a reply
-	retryStep         time.Duration // added to the delay before each retry that the Meter doesn't throttle
+	retryStep         time.Duration // the nth retry of a model request waits n times this, unless the Meter delays it
 	renewInterval     time.Duration // between calls of Meter.Renew
 }
 

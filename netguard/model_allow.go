@@ -92,8 +92,9 @@ func (x *exchange) readModelRequest(api string, into *bufferedBody) (*inference.
 	return request, err
 }
 
-// allowModel is exchange.allow with the extra checks of a model API. Each of the provider's features needs a rule that names it.
-// If otherPath is set, the request is not for an ordinary inference endpoint, and its path needs a rule too.
+// allowModel is exchange.allow with the extra checks for a model API. features are what the request asks of the provider besides
+// running the model, such as web search, and each needs a rule that names it. If otherPath is set, the request is not for an
+// ordinary inference endpoint, and its path needs a rule too.
 func (x *exchange) allowModel(otherPath bool, features []string) bool {
 	var keys []string
 	for _, name := range keyHeaders {
@@ -148,8 +149,8 @@ func (r *ruleset) grants(dest destination, method, path string, now time.Time) b
 	return r.decide(dest, func(t policy.Target) policy.Decision { return r.policy.Grant(t, method, path, now) }).Action == policy.Allow
 }
 
-// hasOnlyOwnKeys reports whether a request has a key, and all of its keys are the sandbox's placeholders for dest. It is always
-// true if no secret is bound to dest.
+// hasOnlyOwnKeys stops a guest from calling a model API under someone else's account. It reports whether the request has an API
+// key, and every key is one of the sandbox's placeholders for dest. It is always true if the sandbox has no secret for dest.
 func (r *ruleset) hasOnlyOwnKeys(keys []string, dest destination) bool {
 	secrets := r.secretsFor(dest)
 	foreign := func(key string) bool {

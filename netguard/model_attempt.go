@@ -57,8 +57,8 @@ func (c *attempt) run() {
 	if !c.admit() {
 		return
 	}
-	// The request continues if the guest hangs up. Otherwise a guest could read the reply and leave just before the token counts,
-	// which are the only evidence of the model's hidden reasoning.
+	// The upstream request continues if the guest hangs up. Otherwise a guest could avoid paying for the model's hidden reasoning, by
+	// reading the reply's text and hanging up just before the token counts, which come last.
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	defer context.AfterFunc(c.ctx, func() { cancel(errClosed) })()

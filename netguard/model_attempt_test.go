@@ -265,7 +265,7 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 					w.Errorf("settled %+v", u)
 				}
 			}, metered, func(w *testNet) {
-				if failure == "the guest hung up" { // Only here: in the other cases, such a short timeout could hide the real cause.
+				if failure == "the guest hung up" { // In the other cases, a short timeout could fire first and mask the failure under test.
 					w.guard.limits.abandonedTimeout = time.Millisecond
 				}
 			})

@@ -58,8 +58,8 @@ func (m *ownModel) isAt(dest destination) bool {
 	return m != nil && m.at.host == dest.host && m.at.port == dest.port
 }
 
-// otherModels returns the model APIs that a sandbox with its own model could otherwise use unmetered: the servers that take no
-// key, and each provider whose key the sandbox has been granted.
+// otherModels returns the model APIs, besides its own, that the sandbox might reach: the servers that take no key, and each provider
+// whose key it has been granted. They must be treated as model APIs too, or the sandbox could run models there with no tokens counted.
 func (r *ruleset) otherModels(log *slog.Logger) []endpoint {
 	others := parseEndpoints(r.own.OtherServers, log)
 	for _, p := range models.Providers {
@@ -70,8 +70,8 @@ func (r *ruleset) otherModels(log *slog.Logger) []endpoint {
 	return others
 }
 
-// isOpenEndpoint reports whether an endpoint of a model API may be used without a rule for its path. A sandbox with its own model
-// gets only that model's protocol, because a provider's error on a path that it doesn't serve could be mistaken for a bad key.
+// isOpenEndpoint reports whether an endpoint of a model API may be used without a rule for its path. At the sandbox's own model, only
+// the configured protocol is open. The provider may answer other protocols with an error that Holdco would mistake for a bad API key.
 func (r *ruleset) isOpenEndpoint(dest destination, e inference.Endpoint) bool {
 	if !r.own.isAt(dest) {
 		return e.Usual()

@@ -11,7 +11,8 @@ import (
 	"holdco/internal/models"
 )
 
-// ownProvider calls provider, and restricts the sandbox to a model named "m". It returns the requests that the provider gets.
+// ownProvider sets up the fake model API at llm.com, and restricts the sandbox to a model named "m" there. It returns a channel
+// with the header and body of each request that the API gets.
 func (w *testNet) ownProvider(own OwnModel) <-chan string {
 	requests := make(chan string, 100)
 	own.Name, w.settings.OwnModel = "m", &own

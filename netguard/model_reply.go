@@ -21,8 +21,8 @@ func (c *modelRequest) writeHeader(reply *http.Response) {
 	c.w.WriteHeader(reply.StatusCode)
 }
 
-// writeEvent sends one server-sent event. It gives up on a guest that has stopped reading, so that the rest of the reply is still
-// counted.
+// writeEvent sends one server-sent event to the guest. If the guest has stopped reading, it drops the connection and discards
+// later events, so that netguard can still read the provider's reply to the end and count its tokens.
 func (c *modelRequest) writeEvent(raw []byte) {
 	if c.guestGone {
 		return
@@ -57,8 +57,8 @@ func (c *attempt) relayWhole(reply *http.Response) error {
 	return nil
 }
 
-// relayStream passes on each event as it arrives, and calls heard for each. Clients stop reading at the last event or at an
-// error, and not at the end of the body, so the attempt is settled before that event is sent.
+// relayStream passes each event to the guest as it arrives, and calls heard to show that the provider is still sending. A client
+// treats the last event, or an error event, as the end of the reply, so the attempt is settled before that event is passed on.
 //
 // The events that open a reply are sent at once, because holding them until there is content would delay every reply's first
 // byte. If the attempt then fails, the next attempt continues the same stream, and its own opening events are left out.

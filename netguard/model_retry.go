@@ -23,7 +23,8 @@ const (
 	// minRetryDelay prevents a busy loop of retries, whatever the Meter does.
 	minRetryDelay = 100 * time.Millisecond
 	maxRetryAfter = 24 * time.Hour
-	// maxLimitedAttempts bounds the failed attempts that cost tokens, or whose failure the request itself may have caused.
+	// maxLimitedAttempts bounds the failed attempts that cost tokens, or whose failure the request itself may have caused. Other
+	// failures, such as rate limits, are retried until holdTimeout.
 	maxLimitedAttempts = 3
 )
 
@@ -91,7 +92,8 @@ func (c *modelRequest) sendError(n *errorReply) {
 
 func (c *attempt) awaitAdmission(meter Meter) error {
 	for {
-		// The guest hanging up must not cancel Admit, because the request might then be charged its estimate and never settled.
+		// Admit is not cancelled if the guest hangs up. A cancelled call might still reserve the estimated tokens, and nothing would
+		// then settle the request and give them back.
 		ctx, cancel := context.WithTimeout(c.link.ctx, settleTimeout)
 		err := meter.Admit(ctx, c.id, c.request.Estimate, c.request.OutputLimit)
 		cancel()

@@ -7,8 +7,8 @@ import (
 	"holdco/record"
 )
 
-// permit stands for an allowed connection or request that is still in progress. Its decide function is run again whenever the
-// settings change or a rule expires, and at no other time.
+// permit tracks an allowed connection or request that is still in progress, so that it can be closed if it stops being allowed.
+// Its decide function is run again whenever the settings change or a rule expires.
 type permit struct {
 	flow    *flow
 	about   record.Traffic

@@ -18,7 +18,8 @@ const (
 	maxRecordedText = 2048
 	maxDestinations = 64 // the most destinations that one record.Dropped event lists
 	dropInterval    = time.Second
-	// One try at reaching a host makes several lookups and connections. Within askInterval they file only one access request.
+	// A program that tries to reach a host often makes several lookups and connections. So that these don't each ask for access, a
+	// host and port are asked for at most once in askInterval.
 	askInterval = 2 * time.Second
 )
 

@@ -119,13 +119,14 @@ func escapedPath(u *url.URL) string {
 	return b.String()
 }
 
-// refuseIfModelAPI ends an ordinary, unmetered request if new settings make its host a model API.
+// refuseIfModelAPI is the extra check for an ordinary request, whose tokens are not counted. It refuses the request if, while the
+// request runs, new settings list its host as a model API.
 func (x *exchange) refuseIfModelAPI(r *ruleset, _ time.Time) (policy.Decision, bool) {
 	return policy.Refuse("intercept", "%s is now a model API; send the request again", x.dest.host), r.isModel(x.dest)
 }
 
-// allow takes a permit for the request and inserts its secrets, or else refuses the request and returns false. The function also
-// is an extra check, which returns true to refuse.
+// allow checks the request against the policy. If it is allowed, allow registers a permit and inserts the secrets; otherwise it
+// sends the refusal and returns false. The parameter named also is a further check by the caller, which returns true to refuse.
 func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool)) bool {
 	methods := []string{x.r.Method}
 	for _, name := range methodOverrides {
@@ -162,7 +163,7 @@ func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool))
 	x.decision, x.header = d, header
 	x.about.Secrets, x.secretSpellings = r.insertSecrets(header, used, x.dest)
 	if len(x.secretSpellings) > 0 {
-		// The reply is searched for secrets, which compression would hide.
+		// Ask for an uncompressed reply, because secrets can't be found and overwritten in compressed data.
 		header.Set("Accept-Encoding", "identity")
 		deleteHeaders(header, "Sec-Websocket-Extensions", "Grpc-Accept-Encoding")
 	}

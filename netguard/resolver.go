@@ -29,7 +29,7 @@ type resolver struct {
 	answers  *lru.Cache[string, answer]
 
 	mu         sync.Mutex                       // serializes changes to givenNames
-	givenNames *lru.Cache[netip.Addr, []string] // the names for which the guest got an address, newest first
+	givenNames *lru.Cache[netip.Addr, []string] // for each address in the guest's DNS answers, its names, newest first
 }
 
 type answer struct {
@@ -86,7 +86,8 @@ func (r *resolver) namesOf(addr netip.Addr) []string {
 // leftToProxy is a sentinel answer for a name that the host can't resolve. The proxy will be given the name instead.
 var leftToProxy = []netip.Addr{{}}
 
-// resolveOnHost asks the host's resolver. Only a model API's name, which no guest chose, is tried with the DNS search list.
+// resolveOnHost asks the host's resolver. The host's DNS search list could turn an allowed name into a different, internal one, so
+// it is used only for the names of model APIs, which come from the settings and not from the guest.
 func (l *Link) resolveOnHost(ctx context.Context, name string) ([]netip.Addr, error) {
 	c, short := l.guard.config, !strings.Contains(name, ".")
 	isModel := slices.Contains(l.rules.Load().modelNames, name)
@@ -96,7 +97,7 @@ func (l *Link) resolveOnHost(ctx context.Context, name string) ([]netip.Addr, er
 	// Internal names are never given to the proxy, because they could only lead into the proxy's own network.
 	inner := short || slices.Contains([]string{".internal", ".local", ".localdomain", ".lan", ".arpa", ".svc"}, path.Ext(name))
 	byProxy := c.ProxyByName && !inner
-	if byProxy { // A host with no public DNS may get no answer at all, and the guest won't wait long.
+	if byProxy { // Time out early: a host without public DNS may never get an answer, and the proxy can resolve the name.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, proxiedResolveTimeout)
 		defer cancel()

@@ -26,15 +26,15 @@ func (r *ruleset) secretsFor(dest destination) (bound []boundSecret) {
 	return bound
 }
 
-// echoedHeaders are the prefixes of header names whose values servers reflect, store or show to others. No API takes a key in
-// such a header, so a placeholder there is not replaced.
+// echoedHeaders are the prefixes of header names whose values servers reflect, store or show to others. A placeholder in such a
+// header is not replaced, since the real secret could leak that way, and no API expects a key there.
 var echoedHeaders = []string{
 	"Accept", "Access-Control-", "Baggage", "Connection", "Content-", "From", "Idempotency-", "If-", "Origin", "Range", "Referer",
 	"Sec-Websocket-Key", "Trace", "User-Agent", "Via", "X-Amz-Meta-", "X-Correlation-", "X-Forwarded-", "X-Goog-Meta-", "X-Request-", "X-Title",
 }
 
-// rewriteCredentials applies change to each header value that could be a credential. For Basic authentication it changes the
-// decoded text, and it returns the new base64 values.
+// rewriteCredentials applies change to each header value that could be a credential. A Basic authentication value is decoded first
+// and encoded again afterwards. The new base64 texts are returned, so that the caller can scrub them from the reply.
 func rewriteCredentials(h http.Header, change func(string) string) (encoded []string) {
 	for name, values := range h {
 		if slices.ContainsFunc(echoedHeaders, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {

@@ -20,7 +20,7 @@ type Settings struct {
 	Policy  *policy.Policy
 	Secrets []Secret
 	Routes  []Route
-	// Models lists the model APIs, as HOST or HOST:PORT. Listing one doesn't allow it.
+	// Models lists the hosts, as HOST or HOST:PORT, whose requests are metered as model requests. Reaching one still needs a rule.
 	Models []string
 	// OwnModel, if set, restricts the sandbox to one model. Its host must be among Models.
 	OwnModel *OwnModel

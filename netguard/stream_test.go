@@ -63,7 +63,8 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 	})
 }
 
-// This test checks the HTTP/2 window size directly, because a wider window corrupts a push by Debian 12's git only occasionally.
+// Debian 12's git can corrupt a push if the HTTP/2 window is larger than its socket's buffer (see uploadWindow). That happens only
+// occasionally, so this test checks the size of the window instead of pushing.
 func TestAnUploadsWindowFitsAGuestsSocket(t *testing.T) {
 	w := newTestNet(t)
 	w.site("git.com", echoRequest)

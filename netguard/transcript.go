@@ -33,8 +33,8 @@ type transcript struct {
 	last    int
 }
 
-// messageKey identifies a message by its content, and by how many messages with that content its request has had so far. Using
-// its position instead would record every message again each time a harness trims the history.
+// messageKey recognizes a message that an earlier request already held. It is the digest of the content, and nth tells apart
+// identical messages in one request. A position would not do, because all positions shift when a harness trims the history.
 type messageKey struct {
 	digest [sha256.Size]byte
 	nth    int
@@ -111,7 +111,7 @@ func describe(m inference.Message) record.Message {
 		room = max(0, room-len(kept))
 		return kept
 	}
-	// Tool calls are charged to the size limit first, so that no amount of text can push them out of the record.
+	// Tool calls get the first share of the size limit, so that no amount of text can push them out of the record.
 	for _, c := range m.Calls {
 		addPart(&d, &d.ToolCalls, record.ToolCall{ID: clip(c.ID, maxName), Name: clip(c.Name, maxName), Input: fit(c.Input)})
 	}

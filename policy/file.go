@@ -38,8 +38,8 @@ func (f RuleFile) Rule() *api.Rule {
 	for _, host := range f.Except {
 		r.Except = append(r.Except, strings.ToLower(strings.TrimSpace(host)))
 	}
-	// An api.Rule can't tell "[]" from a missing list, which means "all". One empty entry marks the difference, so that CheckRule
-	// can refuse it.
+	// An empty list ("[]") is a mistake, but in an api.Rule it would look like a missing list, which means "all". So it is stored as
+	// one empty entry, which CheckRule refuses.
 	if f.Methods != nil && len(f.Methods) == 0 {
 		r.Methods = []string{""}
 	}

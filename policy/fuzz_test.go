@@ -11,7 +11,8 @@ import (
 	"holdco/policy"
 )
 
-// FuzzRule checks that any text is either refused with a location, or is a usable rule that allows no closed address.
+// FuzzRule checks that any text either gives an error that says where the fault is, or compiles to a rule that can't allow
+// loopback, cloud metadata or a private address.
 func FuzzRule(f *testing.F) {
 	for _, seed := range []string{
 		`{action: allow, net: "*.a.com:80-90", methods: [GET], paths: ["/a/**/b*"]}`, `{action: allow, net: "[::ffff:0:0/96]:*"}`,

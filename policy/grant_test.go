@@ -37,7 +37,7 @@ func TestAGrantOpensNoPortOfADeniedHost(t *testing.T) {
 		{policy.Allow, []*api.Rule{deny("*.x", "a.x:8443"), grant("*.x:8443")}},
 		{policy.Allow, []*api.Rule{{Action: policy.Deny, Net: "a.x", Paths: []string{"/admin"}}, grant("*.x:8443")}},
 		{policy.Allow, []*api.Rule{grant("*.x:8443"), deny("a.x")}},
-		{policy.Allow, []*api.Rule{deny("a.x"), grant("*:*"), {Action: policy.Allow, Net: "a.x:8443"}}}, // an ordinary allow rule, as for a model's server
+		{policy.Allow, []*api.Rule{deny("a.x"), grant("*:*"), {Action: policy.Allow, Net: "a.x:8443"}}}, // only grants are restricted, not ordinary allow rules
 	} {
 		p := must(policy.Compile([]policy.Layer{{Name: "all", Rules: c.rules}}, policy.Options{Ask: true}))
 		if d, _ := p.Connect(target, epoch); d.Action != c.want {

@@ -17,7 +17,8 @@ func compiled(rules ...*api.Rule) *policy.Policy {
 	return must(policy.Compile([]policy.Layer{{Name: "stored", Rules: rules}}, policy.Options{}))
 }
 
-// Holdco's first release stored any rule that compiled. Those rules must still compile, or their sandboxes could do nothing.
+// Holdco's first release stored odd rules that CheckRule refuses. Compile must still accept them, because one rule that fails to
+// compile leaves its sandbox with no policy, and so denies it everything.
 func TestStoredRulesStillCompile(t *testing.T) {
 	for _, r := range []*api.Rule{
 		{Exec: "n\u200bpm"}, {Exec: "npm,yarn"}, {Exec: "\n"}, {Exec: "npm\\\n"}, {Fs: "/etc/{a,b}\n"}, {Net: "a.com", Paths: []string{"/{owner}"}},

@@ -50,8 +50,9 @@ func trimmed(value string) string {
 	return value
 }
 
-// tidyArgs drops a final line break from args. A space at either end may be intended, so it stays. In a rule that denies or asks,
-// such a space is widened to also match the start or the end of the arguments.
+// tidyArgs returns a rule's args pattern without a final line break. A space at either end is kept, as it may mark a word's edge.
+// In a rule that denies or asks, that space is rewritten to also match the start or end of the arguments, so that the pattern
+// "push " catches "git push" as well as "git push origin".
 func tidyArgs(r *api.Rule) string {
 	args := r.GetArgs()
 	// Trimming next to one of these characters would change the meaning of the rest of the expression.
@@ -118,7 +119,7 @@ var (
 	}
 )
 
-// checkSpelling refuses a tidied rule that has a known mistake. It skips args, which checkRule checks before parsing it.
+// checkSpelling refuses a rule that has a known typing mistake. The rule has been through Tidy, and checkRule has checked its args.
 func checkSpelling(r *api.Rule) error {
 	for _, field := range [][2]string{{"net", r.GetNet()}, {"exec", r.GetExec()}, {"fs", r.GetFs()}} {
 		if fault := findMistake(field[0], field[1]); fault != "" {
@@ -177,7 +178,8 @@ func checkMeaning(r *api.Rule) error {
 		return yamlfile.Fieldf("args", `%s starts with the program's name, which is not among its arguments; leave that out, or write "(%s)" for an argument of that name`,
 			yamlfile.Quote(r.GetArgs()), name)
 	}
-	// As a glob, "/.*" matches only dotfiles. A rule that really is about dotfiles would include GET, so this is a regexp by mistake.
+	// "/.*" means "any path" as a regular expression, but paths are globs, so it matches only dotfiles. A rule that was really about
+	// dotfiles would cover reading them too, so one whose methods leave out GET is taken for a mistake.
 	writesOnly := len(r.GetMethods()) > 0 && !slices.ContainsFunc(r.GetMethods(), func(m string) bool { return strings.EqualFold(m, "GET") })
 	if i := slices.Index(r.GetPaths(), "/.*"); i >= 0 && writesOnly {
 		return yamlfile.Fieldf(fmt.Sprint("paths.", i), `"/.*" is only the names that start with a dot; leave out paths to match all, or write "/%%2E*" for those`)
@@ -203,8 +205,8 @@ func missedProgram(glob string) string {
 	return ""
 }
 
-// repeatedProgram returns the first word of args if that word is the rule's own program, which is never among the arguments. A
-// glob that starts with "*" is exempt, because such a rule may be about the program that a wrapper like sudo runs.
+// repeatedProgram catches a rule like {exec: git, args: "git push"}, which never matches because args leaves out the program's
+// name. It returns that name, or "". An exec glob that starts with "*" is exempt: it also matches wrappers, as in "sudo git push".
 func repeatedProgram(glob, args string) string {
 	match := firstWord().FindStringSubmatch(args)
 	program, valid := pattern.ParseGlob(glob)

@@ -88,8 +88,8 @@ func (r *rule) covers(method, path string, reading int, work *pattern.Work) (boo
 	return len(r.paths) == 0, nil
 }
 
-// Connect decides on a connection before its requests are known. It allows the connection if some request on it might be allowed.
-// perRequest is set if some other request might not be, so that each must be checked with Request.
+// Connect decides on a connection before its requests are known. It allows the connection if the rules allow any request to t.
+// perRequest is set if they allow only some methods or paths, so that the caller must check each request with Request.
 func (p *Policy) Connect(t Target, now time.Time) (d Decision, perRequest bool) {
 	rules, d := p.candidates(t, now, everyRule)
 	if n := len(rules); n > 0 && !rules[n-1].narrowed() {
@@ -120,7 +120,7 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	// The answer can change only at the edges of rules' port ranges, so only those ports are tried. Ports 443 and 80 come first,
 	// so that a refusal is about the port that the guest most likely wanted.
 	ports := []int{443, 80}
-	// visits counts the steps that trying one port takes: a step for each rule with a range of ports, and for each exception.
+	// visits estimates the cost of trying one port, for maxLookupVisits: 1 for each rule with a range of ports, and for each exception.
 	visits := 0
 	edges := func(ranges ...portRange) {
 		for _, r := range ranges {

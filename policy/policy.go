@@ -159,7 +159,7 @@ func (p *Policy) HasExecRules(now time.Time) bool {
 	return slices.ContainsFunc(p.exec, func(r *rule) bool { return r.inForce(now) })
 }
 
-// FSPaths lists the paths of the file rules in force. Only at these paths can access differ from that of the parent folder.
+// FSPaths lists the paths that the file rules in force name. Any other path has the same access as its parent folder.
 func (p *Policy) FSPaths(now time.Time) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.fs)), func(folder string) bool {
 		return !slices.ContainsFunc(p.fs[folder], func(r *rule) bool { return r.inForce(now) })

@@ -63,7 +63,8 @@ func (r *rule) inForce(now time.Time) bool { return r.expires.IsZero() || now.Be
 // narrowed reports whether a net rule is limited to some methods or paths.
 func (r *rule) narrowed() bool { return len(r.methods)+len(r.paths) > 0 }
 
-// isPortlessDenial reports whether r is a denial that names no port. Only such a rule has two ranges, ports 80 and 443.
+// isPortlessDenial reports whether r is a denial that names no port. A rule that names a port or a range has one entry in ports,
+// and a rule that names none has two, for 80 and 443.
 func (r *rule) isPortlessDenial() bool { return r.Action == Deny && len(r.ports) > 1 }
 
 // CheckRule returns a *yamlfile.FieldError for the first fault in a new rule. It is stricter than Compile, which must accept

@@ -78,8 +78,8 @@ func removeDots(p string) string {
 }
 
 // Servers disagree on what a path means. A strict server keeps %2F, "//" and ";" as data. A lax server decodes twice, takes "\"
-// for "/", and drops ";parameters". Refusing all such paths would break npm and GitLab, so a request must be allowed in both
-// readings.
+// for "/", and drops ";parameters". Netguard can't tell which kind it faces, and refusing every ambiguous path would break npm and
+// GitLab. So a path is read both ways, and the rules must allow both readings.
 const (
 	strict = iota
 	lax

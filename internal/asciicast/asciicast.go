@@ -70,7 +70,7 @@ func (f Frame) Detail() map[string]any {
 func Parse(detail map[string]any) Frame {
 	text := func(key string) string { s, _ := detail[key].(string); return s }
 	number := func(key string) float64 { n, _ := detail[key].(float64); return n }
-	raw, _ := base64.StdEncoding.DecodeString(text("base64")) // Data that can't be decoded shows up as a gap.
+	raw, _ := base64.StdEncoding.DecodeString(text("base64")) // On an error, Writer reports the lost bytes as missing.
 	return Frame{
 		Recording: text("recording"), Code: text("code"), Offset: uint64(number("offset")), Data: append(raw, text("data")...),
 		Columns: uint16(number("columns")), Rows: uint16(number("rows")), Term: text("term"), Root: detail["root"] == true, Status: int(number("status")),
@@ -131,7 +131,7 @@ func (w *Writer) Add(at time.Time, f Frame) error {
 }
 
 func (w *Writer) header(at time.Time, f Frame) error {
-	if f.Columns == 0 { // The record has lost the recording's first frames.
+	if f.Columns == 0 { // The Open frame, which has the size, is missing from the record, so use a default.
 		f.Columns, f.Rows = 80, 24
 	}
 	w.began, w.size = at, fmt.Sprintf("%dx%d", f.Columns, f.Rows)

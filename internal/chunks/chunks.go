@@ -64,7 +64,7 @@ func Upload[Chunk, Reply any](r io.Reader, wrap func([]byte) *Chunk, stream inte
 		sendErr = stream.Send(wrap(piece))
 		return sendErr
 	})
-	if err != nil && !errors.Is(sendErr, io.EOF) { // An EOF from stream.Send means that the reply has the real error.
+	if err != nil && !errors.Is(sendErr, io.EOF) { // If Send got EOF, the server ended the call; CloseAndRecv says why.
 		return nil, err
 	}
 	return stream.CloseAndRecv()

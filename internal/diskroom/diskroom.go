@@ -22,13 +22,13 @@ type Room struct {
 	NoInodes bool
 }
 
-// Of measures the disk that holds dir. If that fails, the disk counts as unlimited, since a write will show what is wrong.
+// Of measures the disk that holds dir. If it can't, it reports unlimited room, and leaves it to a real write to report the fault.
 func Of(dir string) Room {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(dir, &disk) != nil || disk.Blocks == 0 {
 		return Room{Free: math.MaxInt64, Size: math.MaxInt64}
 	}
-	block := int64(disk.Bsize) //nolint:unconvert // It has 32 bits on macOS.
+	block := int64(disk.Bsize) //nolint:unconvert // Bsize has 32 bits on macOS.
 	room := Room{Free: int64(disk.Bavail) * block, Size: int64(disk.Blocks) * block}
 	if disk.Files > 0 && disk.Ffree < minFreeInodes {
 		room.Free, room.NoInodes = 0, disk.Ffree == 0

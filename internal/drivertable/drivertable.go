@@ -7,13 +7,14 @@ import "slices"
 // Names lists every driver, from the strongest isolation to the weakest.
 var Names = []string{"firecracker", "qemu", "gvisor", "namespace"}
 
-// preference breaks a tie between drivers. Firecracker is faster than QEMU, and gVisor enforces no exec or file rules.
+// preference orders drivers that fit a sandbox equally well, best first. Firecracker is before QEMU because it is faster, and
+// gVisor is last because it enforces no exec or file rules.
 var preference = []string{"firecracker", "qemu", "namespace", "gvisor"}
 
 // isolations are the values of a profile's isolation, from the weakest to the strongest.
 var isolations = []string{"namespace", "gvisor", "vm"}
 
-// Isolation returns the isolation that a driver gives. A driver that is not named after an isolation runs VMs.
+// Isolation returns the isolation that a driver gives: "namespace" or "gvisor" for the driver of that name, and otherwise "vm".
 func Isolation(driver string) string {
 	if slices.Contains(isolations, driver) {
 		return driver

@@ -19,7 +19,7 @@ const (
 	maxEntries = 200_000
 	maxDepth   = 100
 	maxPath    = 2048
-	// maxHeader limits the bytes between two files in the stream, which the tar reader does not limit enough.
+	// maxHeader limits the tar headers before each file. archive/tar's own limit would let a sender use far more memory.
 	maxHeader = 16 << 10
 )
 
@@ -48,7 +48,7 @@ func Unpack(r io.Reader, dest, name string, o Options) (err error) {
 	}
 	beside := filepath.Dir(target)
 	if info, err := os.Lstat(target); err == nil && info.IsDir() {
-		beside = target // The target may be a mount point, or the only writable folder.
+		beside = target // Stage inside the target, since its parent may be read-only or on another file system.
 	}
 	stage, err := os.MkdirTemp(beside, ".holdco-cp-")
 	if err != nil {
@@ -93,7 +93,7 @@ func resolve(dest, name string) (string, error) {
 	return dest, nil
 }
 
-// merge calls move for each entry under from, except that it descends into the folders that also exist under to.
+// merge moves the tree at from into the tree at to, by calling move. A folder that exists in both is merged entry by entry.
 func merge(from, to string, move func(from, to string) error) error {
 	incoming, err := os.Lstat(from)
 	if err != nil {

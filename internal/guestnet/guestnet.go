@@ -16,7 +16,7 @@ var (
 	Guest = netip.MustParsePrefix("100.127.0.2/30")
 	// Gateway is the sandbox's default route and its resolver.
 	Gateway = netip.MustParseAddr("100.127.0.1")
-	// Services holds the addresses that netguard invents for routed names.
+	// Services is the range of the made-up addresses that netguard's DNS gives out, as for a service in another sandbox.
 	Services = netip.MustParsePrefix("100.127.128.0/17")
 )
 
@@ -47,8 +47,8 @@ func Configure(h *netlink.Handle, card string) error {
 	if err := h.RouteAdd(&netlink.Route{LinkIndex: index, Gw: Gateway.AsSlice()}); err != nil {
 		return fmt.Errorf("adding the default route: %w", err)
 	}
-	// Sandboxes can't use IPv6. This route only brings their attempts to the host, which refuses and records them. If a
-	// step fails, the kernel has no IPv6 and refuses such attempts itself.
+	// Sandboxes can't use IPv6. They get an IPv6 route only so that their attempts reach the host, which refuses and records them.
+	// Errors are ignored: they mean that the kernel has no IPv6, and so refuses such attempts itself.
 	gateway := &netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: gateway6.AsSlice(), HardwareAddr: GatewayMAC}
 	if h.AddrAdd(link, &netlink.Addr{IPNet: ipNet(guest6), Flags: unix.IFA_F_NODAD}) == nil && h.NeighAdd(gateway) == nil {
 		_ = h.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway6.AsSlice()})

@@ -70,7 +70,7 @@ func (s *lineFilter) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// readLine reads a whole line, but discards what lies much beyond maxLine.
+// readLine consumes one line. To bound memory it stops storing once it has more than maxLine bytes; check refuses such a line.
 func (s *lineFilter) readLine() (line []byte, err error) {
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
 		var part []byte

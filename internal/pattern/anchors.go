@@ -16,7 +16,8 @@ func hasDeadAlternative(re *syntax.Regexp) bool {
 	return transitionsOf(re).from(only(atStart)) == 0
 }
 
-// A match in progress is in one of four states, which are the combinations of the bits moved and atEnd.
+// To tell whether "^" and "$" can be satisfied, this file follows the state of an imagined match. A state is a combination of the
+// bits moved and atEnd, so there are four.
 const (
 	atStart = 0
 	// moved is set once the match has consumed a character, after which "^" fails.
@@ -84,7 +85,8 @@ func transitionsOf(re *syntax.Regexp) transitions {
 	for _, sub := range re.Sub {
 		all = all.then(transitionsOf(sub))
 	}
-	// Repeating a part only sets more bits, which allows no further matches, so only zero and one repetitions matter.
+	// A part that may be skipped can also leave the state unchanged. Repeats beyond the first need no handling: they can only set
+	// more state bits, and a set bit never helps the rest of the expression to match.
 	if re.Op == syntax.OpStar || re.Op == syntax.OpQuest || re.Op == syntax.OpRepeat && re.Min == 0 {
 		return all.or(stay)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// MaxSize is the largest size of one pattern. A character counts as 1, times the number of repeats in a count such as {100}.
+	// MaxSize is the largest size of one pattern. Size is roughly the length with repeats written out, so a{100} counts as about 100.
 	MaxSize = 10_000
 	// MaxWork bounds the matching for one policy decision, as the sum of each pattern's size times its text's length.
 	MaxWork = 1 << 29
@@ -41,7 +41,7 @@ type Glob struct {
 	text string
 }
 
-// ParseGlob reports false for a pattern with a bracket that is not closed.
+// ParseGlob returns the Glob for text. It reports false if text is malformed, as when a bracket is not closed.
 func ParseGlob(text string) (Glob, bool) {
 	return Glob{Size: choices(text) * len(text), text: text}, doublestar.ValidatePattern(text)
 }
@@ -50,7 +50,7 @@ var braceInClass = lazyre.New(`\[[^\]]*[{,}\\]`)
 
 // choices counts the ways to choose among the alternatives in braces. The count is capped at MaxWork.
 func choices(text string) int {
-	if braceInClass.MatchString(text) { // The braces are then hard to pair up, but each comma at most doubles the count.
+	if braceInClass.MatchString(text) { // A [...] class hides a brace or a comma. Use an upper bound: each comma doubles the count.
 		return min(1<<min(strings.Count(text, ","), 32), MaxWork)
 	}
 	// For each brace that is still open, a group counts the choices in its finished alternatives and in its current alternative.

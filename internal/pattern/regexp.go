@@ -23,8 +23,8 @@ type Regexp struct {
 	compiled func() *regexp.Regexp
 }
 
-// Parse accepts any valid expression. Use it for an expression that Check has passed, or that an earlier release stored without
-// limits.
+// Parse parses a regular expression without applying any limit. Use it for stored expressions: either Check has already passed
+// them, or an earlier release that had no limits stored them.
 func Parse(text string) (*Regexp, error) {
 	re, _, err := parse(text)
 	return re, err
@@ -72,7 +72,7 @@ func (r *Regexp) Match(text string, work *Work) (bool, error) {
 
 // Groups returns the first match in text and then its groups, or nil.
 func (r *Regexp) Groups(text string, work *Work) ([]string, error) {
-	const groupsPerStep = 16 // Each step of the matcher copies the positions of all groups.
+	const groupsPerStep = 16 // Matching copies all groups' positions at each step, so every 16 groups add Size to the cost.
 	if err := work.Add(r.Size*(1+len(r.Names)/groupsPerStep), text); err != nil {
 		return nil, err
 	}

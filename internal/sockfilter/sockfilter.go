@@ -39,8 +39,9 @@ func When(value uint32, then ...bpf.Instruction) []bpf.Instruction {
 	return append(Steps(bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: uint8(len(then))}), then...)
 }
 
-// WhenAny returns verdict if the last loaded value is one of calls. It tests consecutive numbers as one range, because the
-// kernel runs a new filter on every system call number, and each sandbox's start waits for that.
+// WhenAny builds instructions that end the filter with verdict if the last loaded value is one of the system call numbers in
+// calls. Consecutive numbers are tested as one range to keep the filter short: installing a filter makes the kernel try it on
+// every system call number, which delays each sandbox's start.
 func WhenAny(calls []uint32, verdict bpf.Instruction) (tests []bpf.Instruction) {
 	for calls = slices.Sorted(slices.Values(calls)); len(calls) > 0; {
 		n := 1
@@ -65,8 +66,8 @@ func Install(filter []unix.SockFilter, flags uintptr) (uintptr, unix.Errno) {
 	return fd, errno
 }
 
-// InitCalls are the system calls that init needs for exec and file rules in a sandbox that shares the host's kernel. The
-// host's seccomp filter allows them, and init adds a second filter that refuses them to every command.
+// InitCalls are the system calls that a sandbox's init process needs to enforce exec and file rules when it shares the host's
+// kernel. The host's seccomp filter allows them for init's sake, so init adds a second filter that refuses them to its commands.
 var InitCalls = []uint32{
 	unix.SYS_PROCESS_VM_READV, unix.SYS_UNSHARE, unix.SYS_MOUNT, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR,
 }

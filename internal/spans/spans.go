@@ -1,5 +1,5 @@
-// Package spans writes a list of numbers with consecutive numbers shortened to a range, as in "1-40,43". Hosts write such lists
-// in the record, and servers read them. A 0 is never part of a range.
+// Package spans writes a list of numbers with consecutive numbers shortened to a range, as in "1-40,43". Hosts use it to record
+// which messages a model request held, and servers read those lists. 0 marks a missing number, and is never part of a range.
 package spans
 
 import (
@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// maxNumbers limits the length of Parse's result. It equals the most JSON values that a model request may hold.
+// maxNumbers limits the length of Parse's result. No real list is longer, since a model request holds at most this many JSON values.
 const maxNumbers = 1_000_000
 
 // Format writes numbers as a list, keeping their order.

@@ -3,8 +3,8 @@ package termtext
 import "io"
 
 // Screen filters the output of a program that draws on a terminal. It drops the control strings (OSC, DCS, APC, PM and SOS), with
-// which a program could reach the clipboard, the window's title or files. The rest of this package would escape them, but that
-// would spoil the drawing.
+// which a program could reach the clipboard, the window's title or files. Unlike Line and Block, it lets through the escape
+// sequences that set colours and move the cursor.
 type Screen struct {
 	w     io.Writer
 	state screenState
@@ -35,8 +35,8 @@ func (s *Screen) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// step appends to out whatever b lets through. ESC and 0xC2 are written only together with their next byte, so that dropping a
-// sequence can't join two leftover halves into a new control.
+// step handles the next input byte b, and appends to out any bytes that are safe to print. ESC and 0xC2 can start a control, so
+// each is held until its next byte arrives. Written early, it could join the text after a dropped sequence to form a new control.
 func (s *Screen) step(out []byte, b byte) []byte {
 	was := s.state
 	s.state = inText

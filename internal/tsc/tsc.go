@@ -1,4 +1,4 @@
-// Package tsc measures the rate of the processor's time stamp counter. It runs on a host, for a kernel that QEMU emulates there.
+// Package tsc measures the rate of the processor's time stamp counter. It runs on a host, which tells the rate to its emulated VMs.
 package tsc
 
 import (
@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// KHz returns the counter's rate, which QEMU passes through unchanged. An emulated kernel that measures the rate itself on
-// a busy machine can be wrong by a large factor, and then all its clocks are wrong too.
+// KHz returns the counter's rate on the host, which is also its rate in a VM that QEMU emulates. A guest kernel that is not told
+// the rate measures it, and on a busy machine can be wrong by a large factor, which makes all of its clocks wrong.
 func KHz() int64 {
 	first, began := sampleTSC()
 	time.Sleep(100 * time.Millisecond)

@@ -2,5 +2,5 @@
 
 package tsc
 
-// readTSC is constant here, so KHz returns zero, which tells a kernel to measure the rate itself.
+// readTSC is a stub for processors without the counter. KHz then returns zero, which leaves a guest kernel to measure its own clock.
 func readTSC() uint64 { return 0 }

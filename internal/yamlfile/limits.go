@@ -27,8 +27,8 @@ const (
 	weightOfValue = 16
 )
 
-// checkPunctuation bounds the number of values before parsing, since each takes some hundred bytes of memory. It counts the
-// punctuation marks without which no value can start.
+// checkPunctuation refuses a file with too many values before it is parsed, since each parsed value takes hundreds of bytes. It
+// estimates their number from the punctuation, because every value in a list or a mapping needs one of these marks.
 func checkPunctuation(text []byte) *Error {
 	marks := 0
 	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\t", "-\n", "-\r", "-\u0085", "-\u2028", "-\u2029"} {

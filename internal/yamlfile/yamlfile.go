@@ -45,14 +45,14 @@ type File struct {
 type location struct {
 	line  int
 	empty bool
-	// file is set for a key that an Override wrote.
+	// file names the other file that the key's value came from, if an Override set the key.
 	file string
 }
 
 // Load reads the file at path into a pointer to a struct with `yaml:"key"` tags. Fields that the
 // file leaves out keep their values. Every failure is an *Error.
 //
-// A block ("|" or ">") of one line is read as that line alone, except under a field whose tag has the option verbatim.
+// A one-line YAML block scalar ("|" or ">") is trimmed of its final line break, unless its field's tag has the option "verbatim".
 func Load(path string, into any) (*File, error) {
 	doc, err := Read(path)
 	if err != nil {

@@ -49,7 +49,7 @@ func requireEmpty() error {
 
 // capture makes the named network interface the sandbox's gateway, and returns the sockets at which its traffic arrives.
 func capture(name string) (*Sockets, error) {
-	// If this fails, the kernel has no IPv6; and nothing here listens on IPv6 anyway.
+	// Turn off IPv6, which netguard doesn't serve. The write fails only on a kernel that has no IPv6 to turn off.
 	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+name+"/disable_ipv6", []byte("1"), 0)
 	// Turn off ICMP rate limiting, or only the first few packets of a burst are refused, and the senders of the rest time out.
 	_ = os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0)

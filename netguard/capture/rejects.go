@@ -102,7 +102,7 @@ func (r *Rejects) Serve(w Observer) {
 		var missed uint32
 		err = raw.Read(func(fd uintptr) bool {
 			n, from, err := unix.Recvfrom(int(fd), buffer, 0)
-			if err != nil { // Any error but EAGAIN means that the interface changed state, and occurs only once.
+			if err != nil { // On EAGAIN, wait for a packet. Other errors only report a change in the interface's state.
 				return !errors.Is(err, unix.EAGAIN)
 			}
 			if p = readPacket(buffer[:n]); p.refusal != nil {
@@ -147,7 +147,7 @@ func readPacket(b []byte) packet {
 
 func readIPv4(b []byte) packet {
 	protocol, to, body := b[9], netip.AddrFrom4([4]byte(b[16:])), b[min(int(b[0]&0xf)*4, len(b)):]
-	// A guest's kernel sends this when a DNS answer arrives after the program that asked has closed its socket.
+	// Ignore "unreachable" errors sent to the gateway. A guest's kernel sends one if a DNS answer comes after its socket has closed.
 	if protocol == unix.IPPROTO_ICMP && to == guestnet.Gateway && len(body) > 0 && ipv4.ICMPType(body[0]) == ipv4.ICMPTypeDestinationUnreachable {
 		return packet{}
 	}
@@ -156,7 +156,7 @@ func readIPv4(b []byte) packet {
 
 func readIPv6(b []byte) packet {
 	protocol, to, body := b[6], netip.AddrFrom16([16]byte(b[24:])), b[ipv6.HeaderLen:]
-	// These are the multicast reports and router solicitations that every kernel sends.
+	// Ignore the multicast reports and router solicitations that every kernel sends by itself.
 	if to.IsLinkLocalMulticast() && (protocol == unix.IPPROTO_ICMPV6 || protocol == unix.IPPROTO_HOPOPTS) {
 		return packet{}
 	}

@@ -10,7 +10,7 @@ import (
 
 const icmpPortUnreachable = 3
 
-// redirect installs what nft would write as:
+// redirect installs the nftables rules that send the sandbox's TCP and DNS to netguard's sockets. In nft's syntax, they are:
 //
 //	chain steer { type nat hook prerouting priority dstnat
 //		meta l4proto tcp redirect to :15001
@@ -20,7 +20,7 @@ const icmpPortUnreachable = 3
 //		udp dport 53 accept
 //		reject }
 //
-// The rest is rejected and not dropped, so that a program that tries QUIC or NTP first moves on at once.
+// Other packets are rejected and not dropped, so that a program that tries QUIC or NTP fails at once instead of timing out.
 func redirect() error {
 	conn, err := nftables.New()
 	if err != nil {

@@ -88,7 +88,7 @@ func (in *profileFile) profile() *api.Profile {
 
 const (
 	maxProfileFiles = 64
-	// maxFilesWeight limits the total size, by yamlfile's measure, of the profiles that one command reads. The largest policy fits.
+	// maxFilesWeight limits the total size (see yamlfile.File.Weight) of the profile files that one command reads.
 	maxFilesWeight = 16 << 20
 )
 

@@ -10,7 +10,7 @@ import (
 	"holdco/internal/models"
 )
 
-// errorCodes maps the error types and codes that decide the kind of failure by themselves, whatever the HTTP status.
+// errorCodes maps a provider's error type or code to a kind of failure. These codes are trusted over the HTTP status.
 var errorCodes = map[string]string{
 	"billing_error": models.NoCredit, "enforced_spend_limit_reached": models.NoCredit, // Anthropic
 	"insufficient_quota": models.NoCredit, "billing_hard_limit_reached": models.NoCredit, "invalid_api_key": models.BadKey, // OpenAI
@@ -65,8 +65,8 @@ func (r *Reply) noteFault(fault any) {
 	}
 }
 
-// Status returns the effective status of a reply whose HTTP status was sent. For an error inside a 200 reply, that is the error's
-// status.
+// Status returns the HTTP status that best describes the reply. That is sent, the status that the provider sent, unless a 200
+// reply holds an error: then it is the status that the error stands for.
 func (r *Reply) Status(sent int) int {
 	if sent >= http.StatusMultipleChoices {
 		return sent

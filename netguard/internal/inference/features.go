@@ -13,8 +13,8 @@ import (
 const maxFeatures = 16
 
 var (
-	// harmlessTool matches the types of tool that the guest runs itself, or that only search the request. Every other type counts as
-	// a feature (see Request.Features), so a type that a provider adds later is denied by default.
+	// harmlessTool matches the types of tool that give no reach beyond the sandbox: the guest runs them, or they only search the
+	// request's own tools. Any other type needs a rule (see Request.Features), so a type that a provider adds is denied by default.
 	harmlessTool = lazyre.New(`^(custom|function|local_shell|apply_patch|computer|computer_use_preview|tool_search|` +
 		`(bash|text_editor|computer|memory)_\d{8}|tool_search_tool_\w+)$`)
 	searchingModel = lazyre.New(`(?i):online|-search|deep-research|(^|/)sonar|(^|/)compound`)
@@ -31,7 +31,7 @@ var (
 // storedContext is the feature name for a request that refers to messages stored at the provider, which the record can't show.
 const storedContext = "stored_context"
 
-// featureSet collects up to maxFeatures names for Request.Features.
+// featureSet collects up to maxFeatures names of features: things besides running the model that a request asks of the provider.
 type featureSet map[string]bool
 
 func (s featureSet) add(name string) {
@@ -81,7 +81,7 @@ func features(api string, request object) []string {
 	found.addTools(request["tools"])
 	eachBlock(request, func(block object) {
 		found.addReferences(block)
-		// Each protocol can also add tools in the middle of a conversation.
+		// Tools can also be declared inside a message, and not only in the request's top-level list.
 		found.addTools(block["tools"])
 		found.addTools(at(block, "tool", "definition"))
 	})

@@ -14,7 +14,7 @@ import (
 const (
 	maxDepth  = 128
 	maxValues = 1_000_000
-	maxCount  = 1 << 40 // the largest token count that is believed, so that sums can't overflow
+	maxCount  = 1 << 40 // reported token counts are capped at this, so that sums can't overflow
 )
 
 type object = map[string]any

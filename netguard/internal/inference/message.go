@@ -63,8 +63,8 @@ func estimateTokens(messages []Message) (n int64) {
 	return n
 }
 
-// readContext returns all of a request's messages. Each block of the system prompt becomes a separate message, because harnesses
-// change some of those blocks with every request.
+// readContext returns all of a request's messages. Each block of the system prompt becomes a separate message: harnesses change a
+// few blocks with every request, and this way only the changed blocks are recorded again.
 func readContext(request object) (messages []Message) {
 	if tools := list(request["tools"]); len(tools) > 0 {
 		dropCacheControl(tools...)

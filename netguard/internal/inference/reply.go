@@ -55,7 +55,7 @@ const (
 	Idle
 	// Failure reports an error.
 	Failure
-	// AddedUsage is an event with token counts that ParseRequest asked for and the client didn't, so the client must not get it.
+	// AddedUsage is an event with token counts that netguard asked for (see ParseRequest). It is hidden from the client, which didn't.
 	AddedUsage
 )
 
@@ -74,7 +74,7 @@ func (r *Request) NewReply() *Reply {
 // ReadBody reads a reply that did not come as a stream.
 func (r *Reply) ReadBody(body []byte) {
 	switch body = bytes.TrimSpace(body); {
-	case bytes.HasPrefix(body, []byte("[")): // Gemini puts an error in a list.
+	case bytes.HasPrefix(body, []byte("[")): // Gemini wraps its error object in a JSON array.
 		o, _ := parseObject(slices.Concat([]byte(`{"list":`), body, []byte("}")))
 		for _, item := range list(o, "list") {
 			r.readCommon(item)
@@ -86,7 +86,7 @@ func (r *Reply) ReadBody(body []byte) {
 		if o, err := parseObject(body); err == nil {
 			r.readWhole(o)
 		}
-	default: // It may be a stream under another Content-Type.
+	default: // The body may be a stream of events that was sent with the wrong Content-Type.
 		for events, err := NewEvents(bytes.NewReader(body)), error(nil); err == nil; {
 			var event Event
 			event, err = events.Next()
@@ -267,7 +267,7 @@ func (r *Reply) Empty() bool {
 		return false
 	}
 	return !slices.ContainsFunc(r.Messages(), func(m Message) bool {
-		// Only the last call can have been cut off. Anthropic gives such a call an empty input.
+		// With several calls, the first is complete, since only the last can be cut off. Anthropic shows a cut call's input as {}.
 		complete := len(m.Calls) > 1 || len(m.Calls) == 1 && m.Calls[0].Input != "{}" && json.Valid([]byte(m.Calls[0].Input))
 		return complete || strings.TrimSpace(m.Text) != ""
 	})

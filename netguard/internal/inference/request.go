@@ -38,7 +38,8 @@ type Request struct {
 	messages   []Message
 }
 
-// decisiveKeys are the keys, besides those in featureKeys, that affect how a request is checked. Other letter cases are refused.
+// decisiveKeys are the keys, besides those in featureKeys, that affect how a request is checked. A spelling such as "Tools" is
+// refused, because the checks would miss it and a provider that ignores case would obey it.
 var decisiveKeys = strings.Fields(`model models messages system input instructions stream stream_options tools background prompt thread`)
 
 // ParseRequest parses a request's body in the protocol api. It refuses a body that a provider might read differently.
@@ -48,7 +49,7 @@ func ParseRequest(api string, body []byte) (*Request, error) {
 		return nil, fmt.Errorf("the body is not plain JSON: %w", err)
 	}
 	for key := range o {
-		// Upper case comes first, because a parser that ignores case may take the long s (U+017F) for an s.
+		// Converting to upper case first also folds letters like the long s (U+017F), which a lenient parser may read as "s".
 		plain := strings.ToLower(strings.ToUpper(key))
 		if plain != key && (slices.Contains(decisiveKeys, plain) || featureKeys[plain] != "") {
 			return nil, fmt.Errorf("the key %q must be spelled %q", key, plain)
@@ -129,7 +130,8 @@ type Endpoint struct {
 	API string
 	// Free is set if the request costs no tokens.
 	Free bool
-	// Extra is set for a path that is metered in the format of API, but is not part of that protocol or is spelled unusually.
+	// Extra is set for a path that runs a model but is not the protocol's standard one, such as /embeddings or an odd spelling. Its
+	// tokens are counted in the format of API, but it needs a rule of its own.
 	Extra bool
 }
 
@@ -162,7 +164,8 @@ func EndpointOf(method, path string) (e Endpoint, ok bool) {
 
 var usualRoot = lazyre.New(`^(/api|/openai|/anthropic|/v1|/v1beta){0,3}$`)
 
-// Usual reports whether e is at a root path that providers commonly use. It applies where a host's real root is not known.
+// Usual reports whether e is a standard endpoint under a root that providers commonly use, such as /v1. Netguard relies on this
+// for a model API whose base URL it has not been told.
 func (e Endpoint) Usual() bool {
 	return !e.Extra && (usualRoot.MatchString(e.Root) || slices.ContainsFunc(models.Providers, func(p models.Provider) bool {
 		root, err := url.Parse(models.Root(p.BaseURL, e.API))

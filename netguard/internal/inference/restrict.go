@@ -11,9 +11,9 @@ import (
 // OtherModel is the feature name for a request to any model other than the one that its sandbox is restricted to.
 const OtherModel = "other_model"
 
-// ordinaryKeys are the top-level keys that change neither which model answers nor its price, or whose values are checked in
-// features.go or by RestrictTo. Every other key counts as a feature with the key's name, because gateways such as LiteLLM accept
-// hundreds of keys that reroute a request, and providers keep adding more.
+// ordinaryKeys are the top-level keys that a request may use without a rule. Each either can't change the model or its price, or
+// has its value checked elsewhere in this package. Any other key needs a rule for a feature of the same name, because gateways
+// such as LiteLLM accept hundreds of keys that reroute a request, and providers keep adding more.
 var ordinaryKeys = strings.Fields(`model messages system input instructions prompt tools functions tool_choice function_call parallel_tool_calls
 	stream stream_options usage include max_tokens max_completion_tokens max_output_tokens max_tool_calls stop stop_sequences
 	temperature top_p top_k min_p top_a seed frequency_penalty presence_penalty repetition_penalty repeat_penalty logit_bias logprobs top_logprobs
@@ -22,7 +22,7 @@ var ordinaryKeys = strings.Fields(`model messages system input instructions prom
 	context_management compaction truncation cache_control prompt_cache_key prompt_cache_retention prompt_cache_options
 	store background thread diagnostics user safety_identifier session_id client_metadata`)
 
-// ordinaryValues holds the keys that count as features unless they have one of the listed JSON values.
+// ordinaryValues holds keys that can raise the price, each with its harmless values in JSON. Any other value needs a rule.
 var ordinaryValues = map[string][]string{
 	"speed": {`"standard"`}, "service_tier": {`"auto"`, `"default"`, `"standard"`, `"standard_only"`}, "inference_geo": {`"global"`},
 	"n": {"1"}, "modalities": {`["text"]`},

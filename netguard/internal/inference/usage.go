@@ -87,9 +87,9 @@ const minContext = 1024
 // CutPrompt returns a description of the evidence that the server read only part of the prompt, or "". Ollama silently truncates
 // a prompt that is longer than its context window, and its count of input tokens is the only sign.
 //
-// Bytes are a poor measure, since a token may hold one byte or dozens. So the count must either be below the number of words,
-// since no tokenizer joins words, or be a usual size for a context window and far below the estimate. Thinking and tools are left
-// out of the number of words, because a chat template may drop them.
+// The prompt's true number of tokens is unknown, so the count is taken as evidence in only two cases. Either it is clearly below
+// the number of words, though every word takes at least one token. Or it is far below an estimate from the prompt's size, and is
+// also a typical size for a context window. Thinking and tools don't count as words, because a server may rightly leave them out.
 func (r *Reply) CutPrompt() string {
 	counted := r.Counted.Input + r.Counted.CacheWrite + r.Counted.CacheRead
 	if counted < minContext || r.request.asksToDropContext() {
@@ -115,8 +115,8 @@ func (r *Reply) CutPrompt() string {
 	return fmt.Sprintf("the server read %d tokens of a prompt of about %d, and dropped the rest without an error", counted, max(guess, spoken))
 }
 
-// nearPowerOfTwo reports whether n is within a few tokens of a power of two. Ollama keeps a whole context window or half of one,
-// and adds a few tokens.
+// nearPowerOfTwo reports whether n is within a few tokens of a power of two, as the length of a truncated prompt is. Context
+// windows are powers of two, and Ollama cuts a prompt to about a whole window or half of one.
 func nearPowerOfTwo(n int64) bool {
 	const margin = 4
 	return n-int64(1)<<(bits.Len64(uint64(n+margin))-1) <= margin

@@ -13,8 +13,8 @@ import (
 const (
 	// Secrets shorter than minLength are not scrubbed, because they would also match unrelated text.
 	minLength = 8
-	// A read that ends with up to maxExposedBytes of the start of a secret is passed on whole. Holding those bytes back would
-	// stall any protocol in which a message happens to end that way.
+	// When a read ends with what may be the start of a secret, those bytes are held back until the next read shows whether it is. Up to
+	// maxExposedBytes are passed on anyway: so short a match is often chance, and holding back a message's end would stall its protocol.
 	maxExposedBytes = 3
 )
 
@@ -71,7 +71,7 @@ type reader struct {
 	err     error
 
 	raw, out    []byte // the same part of the stream, as read and as masked
-	sent, ready int    // how much of out has been returned, and how much may be
+	sent, ready int    // out[:sent] has been returned, and out[:ready] is safe to return
 	partial     int    // how many bytes at the end of raw could be the start of a secret
 }
 

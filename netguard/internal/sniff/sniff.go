@@ -44,8 +44,8 @@ var (
 	requestLine = regexp.MustCompile(`^\S+ +\S.* HTTP/\d\.\d\s*$`)
 )
 
-// Read reads a client's first message. A message that starts like TLS or HTTP but is invalid is an error, since a server might
-// still find a host name in it. Opening.Bytes is set even then.
+// Read reads a client's first message. A message that starts like TLS or HTTP but is invalid is an error, and not Other, because a
+// lenient server might find in it a host name that netguard never checked. Opening.Bytes is set even on an error.
 func Read(r io.Reader) (o Opening, err error) {
 	var seen bytes.Buffer
 	in, done := buffered(io.TeeReader(io.LimitReader(r, maxOpening), &seen))
