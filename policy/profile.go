@@ -18,6 +18,7 @@ import (
 func CheckProfile(p *api.Profile) error {
 	const maxPids = 1 << 22 // Linux's own limit
 	limits := &api.Resources{Cpus: p.GetCpus(), Memory: p.GetMemory(), Disk: p.GetDisk()}
+	// All of these checks run, since each is cheap and changes nothing. The first error is the one that is reported.
 	if err := cmp.Or(
 		checkName("name", p.GetName()),
 		checkName("image", p.GetImage()),

@@ -155,7 +155,13 @@ var defaultReasons = map[string]string{Allow: "a rule allows it", Deny: "a rule 
 
 func compileRule(in *api.Rule, parseArgs func(string) (*pattern.Regexp, error)) (*rule, error) {
 	action := strings.ToLower(in.GetAction())
-	if err := cmp.Or(yamlfile.OneOf("action", action, Allow, Deny, Ask), checkShape(in), checkName("from", in.GetFrom())); err != nil {
+	if err := yamlfile.OneOf("action", action, Allow, Deny, Ask); err != nil {
+		return nil, err
+	}
+	if err := checkShape(in); err != nil {
+		return nil, err
+	}
+	if err := checkName("from", in.GetFrom()); err != nil {
 		return nil, err
 	}
 	r := &rule{Decision: Decision{Action: action, Rule: cmp.Or(in.Id, Describe(in)), Reason: cmp.Or(in.Reason, defaultReasons[action])}}

@@ -35,7 +35,7 @@ func TestAStrangerIsRefusedBeforeItsRequestIsRead(t *testing.T) {
 	leader := start(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	for _, c := range []cluster{leader, cluster{leader.AddServer("follower")}} {
+	for _, c := range []cluster{leader, {leader.AddServer("follower")}} {
 		for _, bearer := range []string{"", token.Token{Role: "admin"}.Encode()} {
 			for port, conn := range c.grpcConnections(bearer) {
 				for _, method := range []string{api.Engine_CreateSandbox_FullMethodName, api.Engine_PutBlob_FullMethodName} {
