@@ -33,7 +33,7 @@ import (
 	"holdco/record"
 )
 
-// callTimeout is how long a call to the servers is retried while the cluster has no leader. It is longer than a lease.
+// callTimeout is how long a call to the servers is retried while the cluster has no leader.
 const callTimeout = time.Minute
 
 // Config holds an agent's settings. The caller remains responsible for closing Folder and Ports.
@@ -49,7 +49,7 @@ type Config struct {
 	Drivers *Drivers
 	// Builtin is the path of holdco-builtin, which the sandboxes of firms get. It is empty if the host lacks it.
 	Builtin string
-	// Lenient makes the host accept sandboxes that ask for stronger isolation, or for limits, that it can't provide.
+	// Lenient makes the host accept a sandbox even if it can't provide the isolation or enforce the limits that the sandbox asks for.
 	Lenient bool
 	// Private lists the private address ranges to which a policy's rules may allow traffic.
 	Private []netip.Prefix
@@ -84,7 +84,7 @@ type Agent struct {
 	lease   lease
 	// renewNow wakes the loop that renews the lease.
 	renewNow chan struct{}
-	// describeNow wakes the loop that describes the host.
+	// describeNow wakes syncDescription, so that the servers learn at once of a change in this host.
 	describeNow chan struct{}
 	// inForce holds the assignments that this host has applied. It is nil until the first arrive.
 	inForce watched.Value[*wire.Assignments]

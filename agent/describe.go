@@ -35,7 +35,8 @@ func (a *Agent) saveAtStart() error {
 	return a.saveFolder()
 }
 
-// describe returns this host's description. It holds no figure that fluctuates, since each change is a write to the Raft log.
+// describe returns the description of this host that the servers store. It leaves out figures that fluctuate, such as free memory,
+// since each change to the description is a write to the Raft log.
 func (a *Agent) describe() (*api.Host, error) {
 	var memory unix.Sysinfo_t
 	var disk unix.Statfs_t
@@ -60,7 +61,8 @@ func (a *Agent) describe() (*api.Host, error) {
 	host.CannotReach = a.unreachable.causes()
 	host.Probing = a.config.Drivers.probing() // Read this before Report, so that a driver whose probe ends now is not missed by both.
 	host.Drivers, host.Problems = a.config.Drivers.Report()
-	// gVisor enforces no exec or file rules, so a lenient host offers it in place of a VM only if it lacks the namespace driver.
+	// A driver marked Lenient may be given a sandbox that asked for a VM. Prefer the namespace driver to gVisor for that, since gVisor
+	// enforces no exec or file rules.
 	namespaces := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return d.GetIsolation() == "namespace" })
 	for _, d := range host.GetDrivers() {
 		d.Lenient = a.config.Lenient && (d.GetIsolation() != "gvisor" || !namespaces)

@@ -20,18 +20,19 @@ import (
 
 const diskCheckInterval = 250 * time.Millisecond
 
-// recordFloor is the free space below which all sandboxes wait. It leaves room for pending events, and for a server's Raft log.
+// recordFloor is the free disk space below which all sandboxes are frozen. The space that remains is for events that are not in the
+// record yet, and for the Raft log of a server that shares the disk.
 func recordFloor(disk diskroom.Room) int64 { return min(32<<20, disk.Size/8) }
 
-// vmFloor is the free space below which VMs wait. It leaves room for what VMs write between two checks, and for the blobs of a
-// server that shares the disk.
+// vmFloor is the free disk space below which VMs are frozen. The space that remains is for what VMs write before the next check, and
+// for the blobs of a server that shares the disk.
 func vmFloor(disk diskroom.Room) int64 { return min(2<<30, disk.Size/16) }
 
-// shortage holds the reason why all sandboxes must wait, and the reason why VMs must. A field is empty if they need not.
+// shortage says which sandboxes are frozen for lack of disk space, and why: all of them, or just VMs. An empty field means no freeze.
 type shortage struct{ all, vms string }
 
-// next returns the new shortage, given the disk's free space and any problem with the record. To avoid flapping, a shortage
-// ends only when the free space is a quarter above its floor.
+// next returns the new shortage, given the disk's free space and any problem with the record. A shortage begins when free space falls
+// below a floor (recordFloor or vmFloor). To avoid flapping, it ends only when free space is 25% above that floor.
 func (was shortage) next(dir string, disk diskroom.Room, recordTrouble string) (now shortage) {
 	below := func(floor int64, already string) string {
 		enough := floor + floor/4
@@ -56,8 +57,8 @@ func (s shortage) reason(isolation string) string {
 	return s.all
 }
 
-// awaitDisk returns once the disk lets a sandbox with this isolation work. The returned context ends with ctx, or when the
-// sandbox must wait again.
+// awaitDisk blocks until there is enough disk space for a sandbox with this isolation to run. The returned context ends with ctx, or
+// when space runs short again.
 func (a *Agent) awaitDisk(ctx context.Context, isolation string) (context.Context, context.CancelFunc) {
 	_, _ = a.shortage.Await(ctx, func(s shortage) bool { return s.reason(isolation) == "" }) // On an error, the context below has ended too.
 	working, stop := context.WithCancel(ctx)
@@ -112,7 +113,7 @@ func (a *Agent) checkDisk() {
 	}
 }
 
-// holdReason returns why work on this host is waiting, or "". It becomes the host's Holding field.
+// holdReason returns why a lack of disk space is stopping work on this host, or "". The servers get it as api.Host.Holding.
 func (a *Agent) holdReason() string {
 	now, _ := a.shortage.Load()
 	for _, sb := range a.allSandboxes() {

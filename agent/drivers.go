@@ -41,7 +41,7 @@ type driverState struct {
 	problem error
 	// needsImage marks a VM driver that passed every check that needs no image, and has yet to boot a VM.
 	needsImage bool
-	// proven is the image with which the driver last started a sandbox.
+	// proven is the image with which the driver last started a sandbox. Health checks boot it, since it is known to work.
 	proven *api.Image
 	// healthChecked is when the last health check began. failure is why an offered driver can't start sandboxes, or "".
 	healthChecked time.Time
@@ -143,8 +143,8 @@ func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) 
 	return offered, problems
 }
 
-// retryable lists the drivers that are not offered yet, but may pass a later probe. Firecracker is listed before qemu, so that a
-// host with both never offers qemu alone.
+// retryable lists the drivers that have not passed a probe yet, but may pass a later one. The order is by name, so firecracker is
+// probed before qemu. Otherwise a host with both would offer only qemu for a while, and be given VMs to run on it.
 func (ds *Drivers) retryable() []string {
 	return ds.matching(func(s driverState) bool { return s.problem != nil && (s.needsImage || s.used || s.waitsForDisk()) })
 }

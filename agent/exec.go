@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// sessionTimeout is how long a call waits for a sandbox's channel to open. See session.
+	// sessionTimeout is how long a call waits for a sandbox's session, that is, for its channel to be open and its host to have a lease.
 	sessionTimeout = 15 * time.Second
 	// maxTerminalSide limits both the columns and the rows of a terminal.
 	maxTerminalSide = 10_000
@@ -126,7 +126,8 @@ func terminalSize(s *api.TerminalSize) *channel.Size {
 	return &channel.Size{Columns: fit(s.GetColumns()), Rows: fit(s.GetRows())}
 }
 
-// A terminal's output is slowed to this rate and ended at this size, so that it can't crowd out the rest of the record.
+// An operator's terminal is recorded. So that it can't crowd out other events, its output is rate-limited and its total size is
+// capped.
 const (
 	recordingBytesPerSecond = 256 << 10
 	recordingBurst          = 2 << 20

@@ -86,7 +86,7 @@ func (f *freezer) report(assignment *wire.Assignment) {
 	}
 }
 
-// setClock sets the guest's clock after a pause. With no session it does nothing, since a new session sets the clock itself.
+// setClock corrects the guest's clock after a pause. It does nothing if the channel is closed, since reconnecting sets the clock too.
 func (sb *sandbox) setClock() {
 	s, _ := sb.session.Load()
 	if s == nil {

@@ -46,7 +46,8 @@ func openImageCache(dir string, engine api.EngineClient) (*imageCache, error) {
 	return &imageCache{engine: engine, blobs: blobs}, err
 }
 
-// FetchImage downloads a cluster's image for the holdco command, into a cache that several processes may share and no agent uses.
+// FetchImage downloads one of the cluster's images for the holdco command. dir is a cache that several such commands may share. It
+// must not be an agent's cache.
 func FetchImage(ctx context.Context, engine api.EngineClient, dir string, image *api.Image, progress func(string)) (*driver.Image, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; set XDG_CACHE_HOME to a folder that you may write to", err)
@@ -180,7 +181,7 @@ func (c *imageCache) collect(now time.Time, inUse map[string]bool, worthKeeping 
 	return err
 }
 
-// markUsed sets only the access time, since a new modification time would invalidate Firecracker's templates.
+// markUsed records a file's use in its access time. Changing its modification time would make Firecracker discard its VM snapshots.
 func markUsed(path string) error { return os.Chtimes(path, time.Now(), time.Time{}) }
 
 func lastUsed(path string) time.Time {

@@ -102,8 +102,8 @@ func (l *lease) stop() {
 	l.endIfDue()
 }
 
-// renewLease renews the lease at intervals. It also renews as soon as new assignments are in force, because the request tells the
-// leader which assignments apply, and a user's revocation of access waits for that confirmation.
+// renewLease renews the lease at intervals, and also as soon as new assignments are in force. Each renewal tells the leader which
+// assignments this host has applied. A user who revokes a sandbox's access waits for that confirmation, so it must be prompt.
 func (a *Agent) renewLease() {
 	warned := false
 	for a.sleep(a.lease.renewInterval(), a.renewNow) {
@@ -145,7 +145,7 @@ func (a *Agent) askForLease() error {
 	asked := time.Now()
 	reply, err := firstAnswer(ctx, func() (*wire.Lease, error) { return a.servers.Renew(ctx, request) })
 	if err != nil {
-		// The servers may have moved. Gossip is only a hint, so it adds addresses and removes none.
+		// The servers may have moved, so also try the addresses from gossip. Keep the known ones too, since gossip may be wrong.
 		servers := slices.Concat(a.knownServers(), a.gossip.Servers())
 		slices.Sort(servers)
 		a.conn.SetServers(slices.Compact(servers))
@@ -153,7 +153,7 @@ func (a *Agent) askForLease() error {
 	}
 	a.followTime(reply, asked)
 	if reply.GetTerm() == nil && request.GetDigest() != nil {
-		rewatch() // The assignments are stale, perhaps because their stream leads to a server that is cut off.
+		rewatch() // No lease was granted because our assignments are stale. Their stream may lead to a cut-off server, so reopen it.
 	}
 	a.lease.extend(asked, reply.GetTerm().AsDuration())
 	if err := a.saveLeaseDetails(reply); err != nil {

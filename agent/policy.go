@@ -8,8 +8,8 @@ import (
 	"holdco/record"
 )
 
-// applyPolicy gives netguard, the gate and the plugin the sandbox's current settings. Everything is denied if the sandbox
-// is being removed or its policy is broken, and the network is also closed between sessions. The caller holds policyMu.
+// applyPolicy gives netguard, the exec gate and the plugin the sandbox's current settings. Everything is denied if the sandbox is
+// being removed or its policy is broken. The network is also closed while the sandbox has no session. The caller holds policyMu.
 func (sb *sandbox) applyPolicy() {
 	if sb.link == nil {
 		return
@@ -25,7 +25,7 @@ func (sb *sandbox) applyPolicy() {
 	if configure := sb.hooks.Configure; configure != nil {
 		configure(sb.assignment.Load().GetSandbox().GetWiring().GetOrders())
 	}
-	sb.gate.Update(settings.Policy) // No program start is checked between sessions, so this is safe.
+	sb.gate.Update(settings.Policy) // The gate can keep its policy with no session, since nothing can ask it without a channel.
 	if !sb.inSession {
 		settings = netguard.Settings{}
 	}

@@ -25,7 +25,7 @@ const (
 	maxFailureLength = 2000
 )
 
-// errProbing is a VM driver's problem while it boots its first VM.
+// errProbing is reported as the reason why a VM driver is not offered yet, while it boots its first VM.
 var errProbing = errors.New("it is booting a first VM, to prove that it can")
 
 // lastProbe is what finishProbing remembers of a driver.
@@ -38,9 +38,9 @@ type lastProbe struct {
 	warned bool
 }
 
-// finishProbing retries the drivers whose probe at startup was not conclusive, until each is either offered or given up on. Such a
-// driver needs an image or disk space, or has worked on this host before and so is worth retrying. Adopting a sandbox needs no
-// probe.
+// finishProbing probes again the drivers that did not pass their probe at startup but still may. Those are the drivers that lacked an
+// image or disk space, or that have worked on this host before. It returns when each has passed or been given up on. Existing
+// sandboxes don't wait for it, since adopting them needs no probe.
 func (a *Agent) finishProbing() {
 	ds, last := a.config.Drivers, map[string]*lastProbe{}
 	for name := range ds.all {
@@ -120,9 +120,9 @@ func (a *Agent) afterProbe(name string, last *lastProbe) {
 	}
 }
 
-// driverBroken finds out whether the host or the sandbox caused a failed start, by starting a kind of sandbox that has worked
-// before. If that fails too, the driver takes no more sandboxes until this health check passes again, and the servers have
-// been told by the time driverBroken returns true.
+// driverBroken reports whether the driver, and not the sandbox, is to blame for a failed start. It finds out by starting a trial
+// sandbox of a kind that has worked before. If that fails too, it tells the servers before it returns, and the driver takes no more
+// sandboxes until a later trial passes.
 func (a *Agent) driverBroken(ctx context.Context, name string) bool {
 	ds, failedAt := a.config.Drivers, time.Now()
 	// Run one check at a time. Its result also serves all the starts that failed before it began.

@@ -32,7 +32,7 @@ const retryInterval = time.Second
 // sandbox manages one sandbox on this host, from its assignment until nothing of it is left.
 type sandbox struct {
 	agent *Agent
-	// info is from the first assignment. Later assignments change only its state.
+	// info describes the sandbox as of its first assignment, and is never updated. Only its State can go out of date.
 	info       *api.Sandbox
 	dir        string
 	log        *slog.Logger

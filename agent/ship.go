@@ -41,8 +41,8 @@ func (a *Agent) shipRecord() {
 	}
 }
 
-// ship sends the servers the events that they lack. If they have different events under the same numbers, as after this folder was
-// restored from a copy, it renumbers the local events to follow the servers' last event.
+// ship sends the servers the events that they lack. If the data folder was restored from an old copy, the servers may already hold
+// other events with the same sequence numbers. ship then renumbers the local events to follow the servers' last one.
 func (a *Agent) ship(ctx context.Context) error {
 	a.shipping.Lock()
 	defer a.shipping.Unlock()

@@ -72,8 +72,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 		return 0, err
 	}
 	defer instance.Close()
-	// Closing the last descriptor of this packet socket is slow. Keep a descriptor open here, so that Destroy does not have to wait.
-	// runSessions reports any error.
+	// The kernel is slow to close the last descriptor of this packet socket. Hold one here, so that the wait does not fall on the
+	// keeper's exit and delay Destroy. The error is ignored, since runSessions makes the same call and reports it.
 	rejects, _ = instance.Rejects(ctx)
 	sb.agent.loops.Go(func() { end(sb.runSessions(ctx, instance)) })
 	defer func() { end(nil); sb.agent.loops.Wait() }()

@@ -107,8 +107,8 @@ func (a *Agent) dialService(ctx context.Context, to *wire.Destination, request *
 
 var errCutOff = errors.New("the service's sandbox has ended or was cut off")
 
-// serviceConn returns an error instead of io.EOF if the end of a session closed it, since a Unix socket has no reset. It
-// embeds the UnixConn so that netguard can still splice.
+// serviceConn is a connection to a service on this host. If the service's sandbox is cut off, Read returns an error instead of io.EOF,
+// so that a truncated reply does not look complete. It embeds the UnixConn so that netguard can still use splice(2).
 type serviceConn struct {
 	*net.UnixConn
 	session *session
@@ -196,6 +196,6 @@ func (a *Agent) acceptServerTunnel(conn net.Conn) {
 		reply.Refusal = err.Error()
 	}
 	if _, unsent := protodelim.MarshalTo(conn, &reply); err == nil && unsent == nil && keep() {
-		serve(struct{ net.Conn }{conn}) // Hide the tls.Conn, or an HTTP server would reject its unknown protocol.
+		serve(struct{ net.Conn }{conn}) // An HTTP server that saw a *tls.Conn would reject it for its ALPN protocol, so hide the type.
 	}
 }

@@ -121,7 +121,8 @@ func (l *redirected) Accept() (net.Conn, error) {
 	return redirectedConn{conn.(*net.TCPConn), *l.to.Load()}, nil
 }
 
-// routedGuest returns a guest's connection through netguard to a service, which netguard dials with reach.
+// routedGuest plays a sandbox that connects to a service through netguard, and returns the sandbox's end. netguard calls reach to dial
+// the service.
 func routedGuest(t *testing.T, reach func(context.Context) (net.Conn, error)) net.Conn {
 	const name = "git.acme.internal"
 	guard := must(netguard.New(netguard.Config{

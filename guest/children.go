@@ -15,8 +15,8 @@ import (
 	"holdco/internal/channel"
 )
 
-// children starts and reaps the processes of a sandbox. Process 1 inherits every orphan and must wait for any child, which would
-// steal exit statuses from os/exec, so that package is not used. Reaping in one place also avoids a thread for each child.
+// children starts and reaps the processes of a sandbox. As process 1, init must reap every orphan, so it waits for any child at all.
+// It can't use os/exec, whose own waits would lose their exit statuses to that. This also saves a blocked thread for each child.
 type children struct {
 	starter  *starter
 	oomScore *os.File
@@ -42,8 +42,8 @@ func newChildren(s *starter) (*children, error) {
 	if c.oomScore, err = os.OpenFile(path, os.O_WRONLY, 0); err != nil {
 		return nil, err
 	}
-	// This hides init's memory and descriptors from commands of the same user. It also stops init from opening
-	// oom_score_adj again.
+	// Hide init's memory and descriptors from commands of the same user. This must come after opening oom_score_adj, since it also stops
+	// init from opening that file.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, os.NewSyscallError("prctl", err)
 	}
@@ -62,8 +62,8 @@ func newChildren(s *starter) (*children, error) {
 func (c *children) start(path string, args []string, attr *syscall.ProcAttr, helper bool) (int, <-chan int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A child inherits init's OOM score, so a shortage of memory kills commands first, then helpers, and init last. Errors
-	// are ignored here and for the nice value, since the command also works without them.
+	// A child inherits init's OOM score, so raise that score just for the fork. When memory runs out, the kernel then kills commands
+	// first, then Holdco's helper commands, and init last. Errors here and from Setpriority are ignored, since the command still works.
 	score := channel.CommandOOMScore
 	if helper {
 		score = channel.HelperOOMScore
@@ -98,7 +98,7 @@ func (c *children) collectOne() bool {
 		return errors.Is(err, unix.EINTR)
 	}
 	if how.Stopped() {
-		// The process asked its parent to trace it, and init is not a debugger.
+		// Only a traced child is reported as stopped. It called PTRACE_TRACEME and would wait forever, since init is not a debugger.
 		_ = unix.Kill(pid, unix.SIGKILL)
 		return true
 	}

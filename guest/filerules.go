@@ -43,8 +43,8 @@ func (in *Init) Confine(c channel.Confinement) error {
 type ruleMount struct {
 	channel.PathAccess
 	folder bool
-	// original is a copy of the path's mount from before any rule was applied. It is mounted again if the rule allows a path inside a
-	// hidden folder.
+	// original is a copy of the path's mount, taken before any rule is applied. It keeps the path's real contents reachable even after a
+	// rule has hidden a folder above it.
 	original *os.File
 }
 

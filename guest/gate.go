@@ -52,7 +52,8 @@ func serveGate(listener int, host *channel.GateServer, c *children) error {
 	return nil
 }
 
-// enqueue keeps one notification for each thread, so the number of threads bounds the queue while no host is connected.
+// enqueue has an exec decided in the background. It keeps only each thread's latest notification, so that a thread which retries its
+// exec can't grow the queue without limit while no host is connected.
 func (g *gate) enqueue(n *notification) {
 	if _, queued := g.waiting.Swap(n.thread, n); queued {
 		return
@@ -94,8 +95,8 @@ func (g *gate) decide(n *notification) unix.Errno {
 	return unix.EPERM
 }
 
-// helperBecomesBuiltin reports whether a helper that the host started is replacing itself with holdco-builtin. That is the only exec
-// that is exempt from the rules. No other process may start holdco-builtin unchecked, since its tools could do what the rules deny.
+// helperBecomesBuiltin reports whether a process that the host started with channel.Command.Helper is execing holdco-builtin. That is
+// the only exec that skips the rules. For any other process it is checked, since holdco-builtin's tools could do what the rules deny.
 func (g *gate) helperBecomesBuiltin(p process, start channel.Start) bool {
 	if len(start.Programs) != 1 || !slices.Equal(start.Programs[0].Paths, []string{channel.BuiltinBinary}) {
 		return false
@@ -138,8 +139,8 @@ func (g *gate) control(request uintptr, argument unsafe.Pointer) error {
 	}
 }
 
-// askGate asks the host about a command that init itself is about to fork. Init forks one command at a time, so asking from
-// the child's exec would block every other command.
+// askGate asks the host whether a command may start, before init forks it. Init forks one command at a time, and a fork lasts until
+// the child's exec. So if init asked only at that exec, the wait for the answer would block every other command.
 func (in *Init) askGate(ctx context.Context, cmd channel.Command, as account, dir, path string) (denial string, err error) {
 	if isHelper(cmd, path) || !in.server.Gate.Armed() {
 		return "", nil

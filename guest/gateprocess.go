@@ -18,7 +18,8 @@ import (
 // process is the id of a thread whose exec is suspended at the gate. Init inspects it through /proc and its memory.
 type process uint32
 
-// page divides every page size, so a read that stays within one such block succeeds or fails as a whole.
+// page is the size of each read of another process's memory. An aligned block of this size never spans two pages, so it is either all
+// readable or all unreadable.
 const page = 4096
 
 func (p process) file(name string) string { return fmt.Sprintf("/proc/%d/%s", p, name) }
@@ -158,14 +159,15 @@ func (m *memory) list(address uint64) ([]string, error) {
 // maxHarnessProcesses caps the part of a sandbox's limit on processes that is reserved for its harness.
 const maxHarnessProcesses = 128
 
-// isShell reports whether an exec runs a shell. Every harness runs its model's commands in a shell.
+// isShell reports whether an exec runs a shell. That is how init recognizes a model's command, since every harness runs those in a
+// shell.
 func isShell(start channel.Start) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "ash", "zsh"}, path.Base(start.Programs[0].Paths[0]))
 }
 
-// lowerPriority gives a shell that a harness starts the OOM score and nice value of an ordinary command, and a lower limit
-// on processes. When a model's command uses up memory, CPU or processes, the harness then survives to tell the model, and
-// can still start a shell to clean up. Errors are ignored, since the command also works without these settings.
+// lowerPriority keeps a model's command from starving the harness that started it. The command's shell inherits the harness's high
+// priority, so this gives it an ordinary command's OOM score and nice value, and a lower limit on processes. The harness then survives
+// a runaway command, and can tell the model. Errors are ignored, since the command also works without these settings.
 func (p process) lowerPriority() {
 	score, lowest := p.file("oom_score_adj"), strconv.Itoa(channel.CommandOOMScore)
 	if now, err := os.ReadFile(score); err != nil || strings.TrimSpace(string(now)) == lowest {

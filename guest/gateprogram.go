@@ -132,7 +132,8 @@ func (w *walk) addName(name string) {
 	w.names = append(slices.DeleteFunc(w.names, func(other string) bool { return other == name }), name)
 }
 
-// jump follows one of /proc's magic links. It must open the link, since the link's text only describes the target.
+// jump follows a magic link of /proc, such as /proc/PID/root. It opens the link itself, since the path that readlink gives may lead
+// elsewhere in init's mounts.
 func (w *walk) jump(from int, link string) error {
 	text, err := readLink(from, link)
 	if err != nil {

@@ -31,12 +31,13 @@ type reply struct {
 // pump receives each notification from the seccomp listener. It allows the exec of a child that init itself is forking,
 // since askGate has checked that already, and writes the other notifications to a pipe.
 //
-// An ordinary goroutine can't do that. Go forks with vfork, and the runtime counts the forking thread as running until the
-// child has passed the gate. A garbage collection at that moment would stop every goroutine and wait forever. So the pump
-// tells the runtime that it is in one endless system call.
+// An ordinary goroutine would deadlock here. When init forks, the forking thread blocks until the child's exec is allowed, but the Go
+// runtime counts it as running. A garbage collection at that moment stops all other goroutines and waits for that thread, so none
+// could allow the exec. The pump avoids being stopped by telling the runtime that it is in one endless system call.
 type pump struct {
 	listener, pipe uintptr
-	// mark is a random number. A thread that has it at the same address is a vfork child that still shares init's memory.
+	// mark is a random number by which the pump recognizes a child that init is forking. Such a child shares init's memory until its
+	// exec, so reading the address of mark from the child, into theirs, gives the same number.
 	mark, theirs uint64
 	local        unix.Iovec
 	remote       unix.RemoteIovec

@@ -59,8 +59,8 @@ type Init struct {
 // returns only if it fails. Init reaps every child of this process, so no other code may wait for a child.
 func serve(c Config, listen func() (net.Listener, error)) error {
 	c.Writable, c.Roots = cmp.Or(c.Writable, "/"), cmp.Or(c.Roots, bundlePath)
-	// Commands may run as init's user, and so may signal it. The kernel shields process 1 only from signals that have no
-	// handler, and Go installs handlers. So catch them all: commands would inherit ignored signals, but not caught ones.
+	// Catch every signal, so that a command which runs as init's user can't kill init. The kernel's usual protection of process 1 does
+	// not apply, because Go installs signal handlers. Ignoring the signals would not do, since commands would inherit that.
 	signal.Notify(make(chan os.Signal, 1))
 	in := &Init{config: c}
 	in.server.Guest = in

@@ -96,7 +96,7 @@ func passOutput(to io.Writer, from *os.File) {
 	})
 }
 
-// userPipe makes a pipe that the given user owns, since a command can open /dev/stdout only if it owns the pipe.
+// userPipe makes a pipe that the given user owns. Otherwise a command of that user could not reopen the pipe as /dev/stdout.
 func userPipe(user int) (r, w *os.File, err error) {
 	if r, w, err = os.Pipe(); err != nil {
 		return nil, nil, err

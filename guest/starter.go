@@ -21,7 +21,8 @@ type starter struct {
 	view string
 	// listener is the seccomp descriptor that reports each exec. It is -1 if the kernel can't provide one.
 	listener int
-	// refused lists the system calls to filter out at the first fork. Until then, this thread may need them to mount file rules.
+	// refused lists the system calls that commands may not make. The filter for them is installed only at the first fork, since until
+	// then this thread may need them for the mounts of file rules.
 	refused []uint32
 	forked  bool
 }
@@ -34,7 +35,8 @@ func newStarter(refused []uint32) *starter {
 	work = func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == os.Getpid() {
-			// /proc/self shows the main thread's mounts, so the main thread must not be the starter. Hold it until another thread is.
+			// The starter must not be the main thread, or /proc/self would show init the commands' mounts. Keep the main thread locked here,
+			// so that the second try gets another thread.
 			go work()
 			<-ready
 			runtime.UnlockOSThread()
@@ -52,7 +54,7 @@ func newStarter(refused []uint32) *starter {
 		if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); err != nil {
 			return
 		}
-		// Without the first flag, which needs Linux 5.19, a signal to a command that waits at the gate would fail its exec.
+		// Try WAIT_KILLABLE_RECV first, which needs Linux 5.19. Without it, any signal to a command that waits at the gate fails its exec.
 		for _, flags := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
 			if fd, err := installFilter(execFilter(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags); err == nil {
 				s.listener = int(fd)
@@ -76,7 +78,7 @@ func (s *starter) do(job func()) {
 func (s *starter) forkExec(path string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	s.do(func() {
 		if !s.forked && len(s.refused) > 0 {
-			// The host's filter around the sandbox has already refused the calls of other architectures.
+			// This filter need not check the architecture, since the host's filter around the sandbox allows only the native one.
 			if _, err = installFilter(refuseCalls(s.refused), 0); err != nil {
 				return
 			}

@@ -49,8 +49,8 @@ func (in *Init) writeStores(ca []byte) (storeSizes, error) {
 	return storeSizes{len(bundle), len(entries)}, err
 }
 
-// extendStores appends ca to stores that hold only the system's authorities, and reports whether it could. In a VM restored
-// from a snapshot this touches a few pages of memory, while rewriting the stores would touch hundreds.
+// extendStores appends ca to the trust stores that Prepare wrote, and reports whether it could. It is faster than writing them anew,
+// above all in a VM restored from a snapshot, where each page of memory that is touched must first be copied.
 func (in *Init) extendStores(old storeSizes, ca []byte) bool {
 	entries, err := javatrust.Entries(ca)
 	head := javatrust.Head(old.entries + len(entries))

@@ -40,7 +40,8 @@ func ServeVM(o vmboot.Options) error {
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles}); err != nil {
 		return os.NewSyscallError("setrlimit", err)
 	}
-	// The cgroup below enforces the limit on processes. This rlimit lets lowerPriority reserve a part of it for the harness.
+	// The cgroup below already limits processes. Set the rlimit too, since lowerPriority derives from it a lower limit for a model's
+	// commands.
 	if pids := uint64(o.Pids); pids > 0 {
 		if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: pids, Max: pids}); err != nil {
 			return os.NewSyscallError("setrlimit", err)

@@ -19,12 +19,12 @@ var ErrNeedsImage = errors.New("a VM needs an image to boot; make one with `hold
 // ErrGone comes from Adopt when the folder holds no running sandbox. Destroy clears what is left.
 var ErrGone = errors.New("the sandbox is no longer running")
 
-// ErrEndedInside is part of the Err of a sandbox that ended itself, or ran out of its own memory.
+// ErrEndedInside is wrapped by Instance.Err if the host is not to blame: the sandbox exited, or exceeded its own memory limit.
 var ErrEndedInside = errors.New("the sandbox has ended")
 
 // Config holds the settings that all drivers share.
 type Config struct {
-	// Guest is the path of holdco-guest, which is also the keeper.
+	// Guest is the path of the holdco-guest program, which runs both as a sandbox's init and as its keeper.
 	Guest string
 	// Dir is the driver's own cache. Sandboxes start faster if their folders are on its file system.
 	Dir string
@@ -77,7 +77,7 @@ type Instance interface {
 	Channel(ctx context.Context) (net.Conn, error)
 	// Sockets returns netguard's TCP listener and DNS socket, for the caller to close. It may be called again.
 	Sockets(ctx context.Context) (net.Listener, net.PacketConn, error)
-	// Rejects returns the socket that receives all the sandbox's other packets, which are refused. The caller closes it.
+	// Rejects returns the socket that receives the sandbox's refused packets: all but TCP and DNS over IPv4. The caller closes it.
 	Rejects(ctx context.Context) (*capture.Rejects, error)
 	// Pause stops every process until Resume, even across a restart of the agent. The channel and the network stay
 	// connected. Both calls may be repeated. After a long pause, the caller must set a VM's clock.

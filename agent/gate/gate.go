@@ -52,8 +52,8 @@ func (g *Gate) Update(p *policy.Policy) { g.policy.Store(p) }
 // Started returns how many program starts this gate has allowed.
 func (g *Gate) Started() int64 { return g.started.Load() }
 
-// Attach confines the guest and opens its exec gate. Call it on each new channel, after Setup and before any command. File
-// rules are fixed at a sandbox's first Attach. Anything that the sandbox lists as unenforced is left out.
+// Attach sends the guest its file rules and capabilities, and opens its exec gate. Call it on each new channel, after Setup and before
+// any command. Only the first call's file rules take effect. It skips what sandbox.Unenforced says the driver can't enforce.
 func (g *Gate) Attach(ctx context.Context, guest *channel.Client, sandbox *api.Sandbox) error {
 	p := g.policy.Load()
 	if p == nil {
@@ -110,7 +110,7 @@ func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
 	return termtext.Line(fmt.Sprintf("denied by policy: %s (rule: %s)", d.Reason, d.Rule))
 }
 
-// requestCost estimates the bytes that the rules must match. The arguments are matched once for each path.
+// requestCost is a start's charge against the rate limit: about how many bytes the rules must match. Arguments count once per path.
 func requestCost(s channel.Start) int {
 	size := minRequestCost
 	for _, p := range s.Programs {

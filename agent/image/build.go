@@ -133,8 +133,8 @@ func checkHost() error {
 	return nil
 }
 
-// publish moves a finished image into dir, and opens it. The manifest goes last, so that a half-filled folder is never
-// taken for an image.
+// publish moves a finished image into dir, and opens it. It moves image.json last, so that a half-filled folder is never taken for an
+// image.
 func publish(work, dir string, m manifest) (*Built, error) {
 	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
@@ -158,8 +158,8 @@ func publish(work, dir string, m manifest) (*Built, error) {
 	return Open(dir)
 }
 
-// pack makes a SquashFS from the tar that write produces, and returns which of wire.NotedPrograms it holds. It uses LZ4
-// because every guest pays for decompression, while the image is built only once.
+// pack makes a SquashFS from the tar that write produces, and returns which of wire.NotedPrograms it holds. It uses LZ4, which
+// compresses less than other formats but is the fastest for guests to read.
 func pack(ctx context.Context, out string, write func(io.Writer) error) (programs []string, err error) {
 	r, w := io.Pipe()
 	copied, copies := io.Pipe()

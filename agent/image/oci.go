@@ -119,8 +119,8 @@ func (r reader) pick(top v1.ImageIndex) (v1.Image, error) {
 	return nil, fmt.Errorf("it holds %d images for linux/%s; save just one", len(found), r.arch)
 }
 
-// flattenPacked flattens an image with compressed layers. The limits on unpacking follow from the layer sizes in the manifest.
-// Their sum is capped at the argument most, the real size of the source, since a manifest can lie.
+// flattenPacked merges an image's compressed layers into one tree. To stop a decompression bomb, it limits the unpacked size in
+// proportion to the layer sizes in the image's manifest. A manifest can overstate those, so their sum is capped at the argument most.
 func (r reader) flattenPacked(img v1.Image, most int64) (*rootfs.Tree, error) {
 	m, err := img.Manifest()
 	if err != nil {

@@ -59,7 +59,7 @@ func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 		dir := filepath.Join(parent.dir, name)
 		plan[dir] = append(plan[dir], v1...)
 	}
-	// Even with no limit, a cpu cgroup makes all of a sandbox's processes share the weight of one process.
+	// Make a cpu cgroup even with no limit, so that a sandbox can't get a larger share of the CPU by running more processes.
 	add("cpu", nil, nil)
 	if l.CPUs > 0 {
 		quota := strconv.Itoa(max(minCPUQuota, int(l.CPUs*cpuPeriod)))
@@ -110,9 +110,9 @@ func (p cgroupPlan) create() error {
 	return nil
 }
 
-// DefaultMemory is the memory limit of a sandbox whose profile sets none: half of the host's memory, or more if the sandbox must
-// hold more than that in files, whose size in bytes is given. With no limit, one sandbox could evict the agent's pages and get its
-// neighbours' processes killed.
+// DefaultMemory is the memory limit of a sandbox whose profile sets none. Without a limit, one sandbox could starve the agent and get
+// other sandboxes' processes killed. The limit is half of the host's memory. A sandbox keeps its files in memory, so the limit is
+// raised if needed to fit the argument files, their greatest total size in bytes.
 func DefaultMemory(files int64) int64 {
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host) // It fails only for a bad address.

@@ -15,11 +15,12 @@ import (
 
 var controllers = []string{"cpu", "memory", "pids"}
 
-// freezer is the key in hostCgroups for the cgroup version 2 hierarchy, in which any cgroup can be frozen without a controller.
+// freezer is the key in hostCgroups for the cgroup that is used to pause sandboxes. It is not a real controller: in cgroup version 2,
+// any cgroup can be frozen.
 const freezer = "freezer"
 
-// cgroupEnv is the variable that names a version 2 cgroup for keepers and sandboxes, separate from the agent's. They can't stay
-// in the agent's own cgroup: systemd restarts the agent there, and a cgroup whose children have limits may hold no process.
+// cgroupEnv is the variable that names a version 2 cgroup for keepers and sandboxes, separate from the agent's. If sandboxes' cgroups
+// were below the agent's, systemd could not restart the agent, since a cgroup whose children have limits may hold no process.
 const cgroupEnv = "HOLDCO_CGROUP"
 
 // keepersLeaf is the child of the cgroup in cgroupEnv that holds the keepers, and the process that keeps the systemd unit alive.

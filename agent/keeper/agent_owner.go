@@ -53,7 +53,7 @@ func chooseOwner() (owner, error) {
 	if err != nil {
 		return owner{}, err
 	}
-	// An unmapped root appears as nobody, so a caller who is nobody must not be taken for root.
+	// If this namespace has no id for the host's root, those files appear to belong to the user "nobody", which is not root.
 	hostRoot := int(kernel.Uid) == os.Geteuid() && kernel.Uid != nobody
 	return pickOwner(os.Geteuid(), os.Getegid(), hostRoot, sameIDs(string(uids)), sameIDs(string(gids)))
 }
@@ -100,9 +100,9 @@ func (o owner) maps(first, count int) bool {
 	return slices.ContainsFunc(o.keeperUIDs, covers) && slices.ContainsFunc(o.keeperGIDs, covers)
 }
 
-// copyDevices makes a copy, owned by the jail's user, of each device node that not everyone may open. The host's nodes are not
-// changed. The copies are in a detached tmpfs, since the file system of Dir may be mounted nodev, and a keeper can't mount a file
-// system that allows devices. It returns the tmpfs, or nil if no copy is needed.
+// copyDevices lets the jail's user open restricted devices, such as /dev/kvm, without changing the host's nodes. It makes copies that
+// the user owns, in a detached tmpfs, and returns that tmpfs, or nil if no copy is needed. The agent must make the tmpfs: Spec.Dir may
+// be mounted nodev, and a keeper has no right to mount a file system that allows devices.
 func (cfg *config) copyDevices() (*os.File, error) {
 	if !cfg.Owner.Drawn {
 		return nil, nil

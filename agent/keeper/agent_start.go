@@ -116,8 +116,8 @@ func (cfg *config) resolvePaths() (err error) {
 	return nil
 }
 
-// spawn starts a keeper and saves its identity. The returned connection stays open until the keeper exits, so the keeper
-// sees it close exactly when this process ends.
+// spawn starts a keeper, saves its identity, and returns a connection to it. This process holds the connection open for as long as the
+// keeper runs. So if it closes, the keeper knows that this process has ended, which Spec.Tied relies on.
 func spawn(cfg *config, st *state) (net.Conn, error) {
 	conn, far, err := pipe.ForChild()
 	if err != nil {

@@ -23,7 +23,7 @@ type state struct {
 	Version int      `json:"version"`
 	Keeper  identity `json:"keeper"`
 	Cgroups []string `json:"cgroups"`
-	// Dir is the folder in which the state was saved, by which loadState recognizes a copy.
+	// Dir is where the state was saved. If loadState reads it from another folder while Dir still exists, that folder is a copy.
 	Dir string `json:"dir,omitempty"`
 }
 

@@ -60,11 +60,12 @@ func (cfg *config) enter() error {
 			return fmt.Errorf("%s: %w", step.doing, err)
 		}
 	}
-	// Exec even if the program is holdco-guest itself, so that /proc/1/exe leads to a read-only mount in the jail.
+	// Exec even if the program is holdco-guest, which is already running. Otherwise /proc/1/exe would lead to a file outside the jail.
 	return fmt.Errorf("starting %s: %w", cfg.Args[0], unix.Exec(cfg.Args[0], cfg.Args, cfg.Env))
 }
 
-// closeInput replaces standard input with a pipe that has no writer. /dev/null would give the program a file of the host.
+// closeInput replaces standard input with a pipe that has no writer. It avoids the host's /dev/null, so that the program inherits no
+// descriptor of a file outside the jail.
 func closeInput() error {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
@@ -146,7 +147,8 @@ func mountProc(dir string, whole bool) error {
 	if err != nil {
 		return err
 	}
-	// Make one empty file and one empty folder, and bind them over the other hidden entries. A bind mount keeps its source's flags.
+	// Hide each entry that procShown does not list. Cover the first file and the first folder with empty, read-only ones, and bind those
+	// over the rest.
 	covers := map[bool]string{}
 	for _, e := range entries {
 		if slices.Contains(procShown, e.Name()) {

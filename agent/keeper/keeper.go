@@ -53,18 +53,18 @@ type Spec struct {
 	Init bool
 	// Channel gives the program ChannelFD alone.
 	Channel bool
-	// Superuser adds user 0 to the jail and gives the program RootCaps. It works only if HasSuperuser returns true. On the host, user
-	// 0 is a second random user.
+	// Superuser gives the jail a root user (id 0), and gives the program RootCaps. It works only if HasSuperuser returns true. On the
+	// host, that root is just another random user with no privileges.
 	Superuser bool
 	// Caps are further capabilities for the program, which it may pass on.
 	Caps []uintptr
 	// Nested is for a program that builds a sandbox of its own, and so needs a whole /proc and new user
 	// namespaces. User must be 0, and it has every capability within the jail's namespaces.
 	Nested bool
-	// Containers gives a Nested jail 65,536 users, cgroups of its own below its limits, and a read-only /sys, which Root
-	// must list as a Folder. Such a jail can make no user namespace. CheckContainers says whether the host supports this.
+	// Containers lets a Nested jail run containers. It gets 65,536 users, cgroups of its own, and a read-only /sys, which Root must list
+	// as a Folder. Such a jail can make no user namespace. CheckContainers says whether the host supports this.
 	Containers bool
-	// Nice runs the whole jail at channel.CommandNice. It is for gVisor, where the host can't tell commands from init.
+	// Nice gives the whole jail the low CPU priority of commands. It is for gVisor, where the host can't tell commands from init.
 	Nice bool
 	// Seccomp is an optional filter for the program. A VMM usually installs its own.
 	Seccomp []unix.SockFilter

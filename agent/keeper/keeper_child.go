@@ -125,9 +125,9 @@ func (j *jail) wait() error {
 	return fmt.Errorf("its first process ended with signal: %s", how.Signal())
 }
 
-// forkIntoCgroups starts the jail's process so that it ends up in its cgroups. Moving a whole process between cgroups takes
-// a global kernel lock and several ticks. So the process is cloned straight into its version 2 cgroup, and inherits the
-// "tasks" files of its version 1 cgroups, through which a thread can add itself at once.
+// forkIntoCgroups starts the jail's process in its cgroups. It avoids moving the process there afterwards, which is slow because it
+// takes a global kernel lock. Under cgroup version 2, the process is cloned straight into its cgroup. Under version 1, it inherits the
+// cgroups' "tasks" files and adds its own thread to them, which is fast.
 func (cfg *config) forkIntoCgroups(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	for len(attr.Files) < tasksFD {
 		attr.Files = append(attr.Files, ^uintptr(0)) // This leaves the descriptor closed in the child.

@@ -26,8 +26,8 @@ const (
 	minAvailableDivisor = 10
 )
 
-// watchHogs slows or kills the commands that hog the host, and never returns. The keeper's /proc lists only itself and its
-// sandbox.
+// watchHogs slows or kills the commands that hog the host, and never returns. It can't affect other sandboxes, since the keeper's
+// /proc lists only its own. Commands are told apart from Holdco's processes by their nice value, channel.CommandNice.
 func (cfg *config) watchHogs() {
 	proc, busy := os.DirFS("/proc"), busyPerCPU*runtime.NumCPU()
 	for range time.Tick(hogCheckInterval) {
@@ -51,8 +51,8 @@ func makeIdle(thread int) {
 	_ = unix.SchedSetAttr(thread, &unix.SchedAttr{Policy: unix.SCHED_IDLE, Nice: leastPriority}, 0)
 }
 
-// slowBusyCommands calls slow for every thread of every command, if more than busy of those threads are runnable. It calls slow as
-// soon as the count passes busy, without finishing the scan first, since the keeper competes with those threads for the CPU.
+// slowBusyCommands slows a sandbox that hogs the CPU. If its commands have more than busy runnable threads, it calls slow for all
+// their threads. It begins before its scan of /proc is complete, since those threads would otherwise starve the scan itself.
 func slowBusyCommands(proc fs.FS, busy int, slow func(thread int)) {
 	load, _ := fs.ReadFile(proc, "loadavg")
 	if running, _, _ := strings.Cut(field(load, 3), "/"); number(running) <= int64(busy) {

@@ -57,7 +57,7 @@ func Main([]string) int {
 			_ = os.WriteFile(filepath.Join(cfg.Dir, insideFile), nil, 0o600) // On failure the cause counts as unknown.
 		}
 	case <-untied:
-		_ = unix.Kill(j.pid, unix.SIGKILL) // If the jail has just ended, its pid can't have been reused.
+		_ = unix.Kill(j.pid, unix.SIGKILL) // This is safe even if the jail has just ended, since nothing here reuses its pid.
 		<-ended
 		err = errors.Join(unix.Unmount(filepath.Join(cfg.Dir, stageDir), unix.MNT_DETACH),
 			removeCgroups(context.Background(), cfg.Cgroups), removeAll(cfg.Dir))

@@ -42,8 +42,8 @@ func (cfg *config) pauseHandler() func(*net.UnixConn) {
 	}
 }
 
-// freeze pauses or resumes the sandbox. It prefers the version 2 cgroup freezer, which no process can see or undo, and falls back
-// to signals. It avoids the version 1 freezer, whose processes can't be killed, so a paused sandbox would outlast its keeper.
+// freeze pauses or resumes the sandbox. It prefers the version 2 cgroup freezer, which no process can see or undo, and falls back to
+// signals. It never uses the version 1 freezer: processes that it has frozen can't be killed, even by their keeper's exit.
 func (cfg *config) freeze(on bool) error {
 	var err error
 	settled := allStopped

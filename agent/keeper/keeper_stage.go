@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The stage is a tmpfs in which the keeper assembles the jail's root. Only the keeper sees it, and it is the keeper's
-// working folder. The jail starts there too, so its user needs no access to the host's folders. The kernel locks the flags
-// of every mount in the stage when it copies the mounts into the jail's user namespace. These are the names in the stage.
+// The stage is a private tmpfs in which the keeper assembles the jail's root. It is the working folder of both the keeper and the new
+// jail, so the jail's user needs no access to the host's folders. The jail can't later make a read-only mount writable, because the
+// kernel locks each mount's flags when it copies the mounts into the jail's user namespace. These are the names in the stage.
 const (
 	stagedRoot    = "root"
 	stagedScratch = "scratch"

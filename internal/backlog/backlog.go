@@ -177,8 +177,8 @@ func (b *Backlog) Span() (start, end uint64) {
 	return b.start, b.end
 }
 
-// Confirm sends acknowledgements. It calls tell with the new offset whenever Release has moved beyond the offset that was last
-// acknowledged, which starts as told. It returns when tell fails or ctx ends.
+// Confirm acknowledges a receiver's progress to the sender. Each time that Release frees more bytes, it calls tell with the new
+// offset. told is the offset that the sender already knows of. Confirm returns when tell fails or ctx ends.
 func (b *Backlog) Confirm(ctx context.Context, told uint64, tell func(released uint64) error) {
 	for b.await(ctx, func() bool {
 		grew := b.start > told

@@ -70,8 +70,8 @@ type Command struct {
 	Dir string
 	// Root runs the command as the sandbox's root user. The command fails in a sandbox that has none.
 	Root bool
-	// Helper exempts a command of GuestBinary from the exec rules, and lets that one process exec BuiltinBinary. The rules
-	// still apply to every other program that it starts.
+	// Helper marks one of Holdco's own commands, whose program must be GuestBinary. It is exempt from the exec rules, and may itself
+	// exec BuiltinBinary. The rules still apply to every other program that it starts.
 	Helper bool
 	// Terminal is nil unless the command is a job that runs in a terminal.
 	Terminal *Terminal

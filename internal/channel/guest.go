@@ -57,7 +57,8 @@ func (s *Server) Serve(conn net.Conn) error {
 	}
 }
 
-// addSession greets the host under the lock, so that Forward knows of every host that has received a greeting.
+// addSession sends the guest's greeting and registers the channel. It does both under the lock, so that once a host has been greeted,
+// Forward is sure to find its channel. greeting is the error, if any, from reading the host's greeting.
 func (s *Server) addSession(conn net.Conn, greeting error) (*yamux.Session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -66,7 +66,7 @@ func (t *jobTable) serve(guest Guest, stream net.Conn, frames *framer, req *Job)
 		}
 		detach(err)
 	}()
-	// A host that has stopped reading must not keep the job alive, so this does not wait for sendOutput.
+	// Start the job's expiry timer as soon as this client detaches. sendOutput may stay blocked on a host that has stopped reading.
 	context.AfterFunc(ctx, func() {
 		t.startLinger(j, req.Attempt)
 		if errors.Is(context.Cause(ctx), ErrLost) {

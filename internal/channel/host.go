@@ -25,7 +25,7 @@ var ErrLost = errors.New("the channel to the sandbox was lost")
 // Client is the host's end of a channel. Its methods may be called at the same time.
 type Client struct {
 	session *yamux.Session
-	// slots has one element for each open connection to HostSocket.
+	// slots limits the open connections to HostSocket to maxHostConns. It holds one element for each.
 	slots chan struct{}
 }
 
@@ -66,10 +66,9 @@ func (c *Client) Setup(ctx context.Context, s Setup) error {
 // and 126 if it could not be started. It returns once the process has exited and its output is written, even if Stdin
 // still blocks or a child lives on. A cancelled ctx, a lost channel, or an error from any stream kills the process group.
 //
-// Run and Attach start a process with the same code in the guest, but are different requests on the wire. A command that Run
-// started dies with its stream, so a harness can't outlive its host's lease. A job must survive the loss of its stream, so init
-// buffers its output and holds only maxJobs at once. Jobs can't replace Run: git and file transfers would compete with operators'
-// shells for that limit, and agents of earlier releases still send Run.
+// Attach starts a job, which differs from Run in what happens when the channel is lost. A command from Run is killed, so a harness
+// can't outlive its host's lease. A job keeps running, so init must buffer its output, and allows only maxJobs at once. Both are
+// needed: as jobs, git and file transfers would compete with operators' shells for that limit, and older agents still send Run.
 func (c *Client) Run(ctx context.Context, cmd Command) (status int, err error) {
 	if len(cmd.Args) == 0 {
 		return 0, errors.New("the command is empty; name a program to run")
@@ -133,7 +132,7 @@ func (c *Client) send(ctx context.Context, req request) (*framer, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	// Opening and writing both block while a guest reads nothing, and neither takes a context.
+	// Send in a goroutine, so that ctx can end the wait. Opening and writing take no context, and block if the guest does not read.
 	sent := make(chan *framer, 1)
 	go func() {
 		defer close(sent)

@@ -17,7 +17,7 @@ import (
 
 // This file tests job requests that go wrong, against a fake guest. The drivers' conformance tests run jobs with real processes.
 
-// lasting is a job that outlives its client for longer than any test runs.
+// lasting describes a job that init keeps for an hour after its client detaches, so it never expires during a test.
 var lasting = &CommandSpec{Args: anything.Args, Linger: time.Hour}
 
 // idle connects to a fake guest whose commands run until they are killed. started counts the commands.

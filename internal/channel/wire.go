@@ -46,8 +46,8 @@ const (
 const (
 	maxRequest = 8 << 20
 	maxPayload = 32 << 10
-	// stdinWindow is how many frames of input may be unconsumed. If the yamux window held input back instead, a
-	// cancellation would queue behind that input and never reach a process that doesn't read.
+	// stdinWindow is how many frames of input the host may send before the command has read them. Without this limit, unread input could
+	// fill the stream, and the guest would never see the close behind it that cancels the command.
 	stdinWindow = 8
 )
 

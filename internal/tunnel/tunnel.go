@@ -67,8 +67,9 @@ func dial(ctx context.Context, config *tls.Config, address string) (*tls.Conn, e
 	return tunnel, nil
 }
 
-// strictEOFConn turns the end of a socket into an error. After a clean TLS close, crypto/tls never reads that far. But it also
-// accepts a bare TCP close between two records as io.EOF, and that is what the kernel sends for an agent that has died.
+// strictEOFConn keeps the death of the far agent from looking like a clean end of the tunnel. A dead agent's kernel closes the TCP
+// socket, which crypto/tls would report as io.EOF. So this turns the socket's EOF into an error. A clean TLS close is unaffected,
+// since crypto/tls stops reading at the close alert.
 type strictEOFConn struct{ net.Conn }
 
 func (c strictEOFConn) Read(p []byte) (int, error) {

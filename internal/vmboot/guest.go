@@ -31,8 +31,8 @@ type mount struct {
 	options              string
 }
 
-// Boot moves the first process of a VM from the initramfs to its real root. That root is an overlay of the private disk on
-// the image, with /dev, /proc, /sys, /run and cgroups mounted. If self is not empty, Init is bind-mounted at that path.
+// Boot moves the first process of a VM from the initramfs to its real root. That root is an overlay of the private disk on the image,
+// with /dev, /proc, /sys, /run and cgroups mounted. If self is not empty, the running program appears at that path there.
 func Boot(self string) error {
 	if err := checkInitramfs(); err != nil {
 		return err

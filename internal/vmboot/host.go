@@ -130,7 +130,7 @@ func MakeProgramDisk(ctx context.Context, path, program, name string) error {
 	if err := errors.Join(err, out.Chmod(0o755), out.Close()); err != nil {
 		return err
 	}
-	// The disk gets an extra sixteenth and 2 MiB, rounded down to 4 KiB, because its inode tables alone take 1/32 of it.
+	// Leave room for ext4's own data, such as inode tables of 1/32 of the disk: add a sixteenth and 2 MiB, and round down to 4 KiB.
 	if err := MakeDisk(ctx, path, (size+size/16+2<<20)>>12<<12, seed); err != nil {
 		return err
 	}

@@ -15,8 +15,8 @@ func (b Bench) withBuiltin(t *testing.T) *Bench {
 	return &b
 }
 
-// runHarness runs the builtin harness on an input that is larger than a pipe's buffer, and whose last field has the wrong type. It
-// checks that the output contains the text says.
+// runHarness checks that a large input reaches the builtin harness whole. The input is larger than a pipe's buffer, and its last field
+// has the wrong type, so a harness that reads it all fails on that field. The output must contain the argument says.
 func (sb *Sandbox) runHarness(t *testing.T, says string) {
 	t.Helper()
 	input := `{"harness": "builtin", "prompt": "` + strings.Repeat("x", 200<<10) + `", "number": "one"}` + "\n"

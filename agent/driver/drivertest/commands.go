@@ -149,7 +149,7 @@ func initOutlastsSignals(t *testing.T, sb *Sandbox) {
 		sb.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
 		return
 	}
-	// Signals 32 and 33 belong to the C library, and every process under `make` inherits them as ignored, so mask them out.
+	// A command must start with no signal ignored or blocked. Leave out libc's signals 32 and 33, which `make` passes on as ignored.
 	sb.Expect(t, "for set in $(grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2); do echo $((0x$set & ~0x180000000)); done | sort -u", "0")
 }
 

@@ -1,8 +1,8 @@
 // Package drivertest is the conformance suite that every driver must pass, and runs only in tests. It uses a driver as an
 // agent does, and never looks at how the driver works.
 //
-// The test binary also runs as an agent that gets killed, and as a program in the sandbox. Every address that it dials is
-// the test's own, or is in a sandbox's network, which has no way out.
+// The suite also runs its own binary again: as a fake agent to be killed, and as a network client inside a sandbox. Every address that
+// it dials is the test's own, or is in a sandbox's network, which has no way out.
 package drivertest
 
 import (

@@ -55,8 +55,8 @@ func pidsLimit(t *testing.T, b *Bench) {
 	sb.Expect(t, "echo alive", "alive")
 }
 
-// cpuLimit checks only an upper bound on CPU use, which holds however busy the host is. A VM's own accounting can't show
-// the limit, since it counts throttled time as used.
+// cpuLimit checks that a busy loop gets no more CPU than its limit. It sets no lower bound, so a busy host can't fail it. In a VM it
+// checks only the number of CPUs, since a VM counts the time in which the host throttled it as time used.
 func cpuLimit(t *testing.T, b *Bench) {
 	if b.subject.OwnKernel {
 		t.Skip("only the host can show this, so the driver tests it")
@@ -179,7 +179,8 @@ func execRules(t *testing.T, b *Bench) {
 
 	t.Run("WaitsForTheHost", func(t *testing.T) {
 		sb.Sh(t, "mkfifo ask done; (read _ < ask; : > asked; touch forbidden; touch waited; echo $? > done) > /dev/null 2>&1 &")
-		// After the gate's channel has closed, wake the background job with shell builtins alone, since any exec would block.
+		// Close the channel that serves the exec gate, and then wake the background shell, so that it tries an exec with no host to ask.
+		// The waking command uses only shell builtins, since an exec of its own would block too.
 		gated, other := sb.Client, sb.connect(t)
 		ctx, cancel := context.WithCancel(sb.Context(t))
 		defer cancel()

@@ -100,7 +100,7 @@ func jobOutlivesItsChannel(t *testing.T, sb *Sandbox) {
 	first.Close()
 	sb.Refuses(t, "cat all-written", "no such file")
 
-	c.output = c.output[:1000] // as if the rest were lost on its way to the client
+	c.output = c.output[:1000] // Pretend that the rest never reached the client, so that init must send it again.
 	c.attach(sb.Context(t), sb.Client)
 	c.send(channel.JobInput{Stdin: []byte("one\ntwo\n"), EOF: true})
 	status := c.finish()

@@ -29,7 +29,7 @@ func processes(text string) []string {
 	return found
 }
 
-// nothingLeft checks that a sandbox's folder and mounts are gone, and that no process's command line contains dir or a mark.
+// nothingLeft checks that a sandbox's folder and mounts are gone, and that no process has dir or any of marks in its command line.
 func nothingLeft(t *testing.T, dir string, marks ...string) {
 	t.Helper()
 	_, err := os.Lstat(dir)
@@ -121,7 +121,7 @@ func pause(t *testing.T, b *Bench) {
 	defer next.Close()
 	must(t, next.Resume(b.Context(t)))
 
-	// Find the longest gap between two timestamps. The checks below pass however slow the host is.
+	// The pause must show as a long gap between two of the loop's timestamps. A slow host only makes that gap longer.
 	var last, longest int64
 	for _, tick := range strings.Fields(sb.Sh(t, "n=$(wc -l < ticks); until [ $(wc -l < ticks) -gt $((n+1)) ]; do sleep 0.1; done; cat ticks")) {
 		now, err := strconv.ParseInt(tick, 10, 64)

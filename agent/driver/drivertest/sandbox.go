@@ -25,7 +25,8 @@ type Sandbox struct {
 	root bool
 }
 
-// NewDir returns a path for a sandbox's folder, too long for a socket's address. Any sandbox there is destroyed when t ends.
+// NewDir returns a path for a sandbox's folder, and destroys any sandbox there when t ends. The path is too long for a Unix socket's
+// address on purpose, since drivers must cope with that.
 func (b *Bench) NewDir(t *testing.T) string {
 	dir := filepath.Join(t.TempDir(), strings.Repeat("long ", 24)+"name")
 	t.Cleanup(func() {
@@ -92,7 +93,7 @@ func (sb *Sandbox) Exec(t *testing.T, cmd channel.Command) (int, string) {
 	return status, strings.TrimSpace(out.String())
 }
 
-// exits checks a command's exit status, and that its output contains the text says.
+// exits runs a command, and checks that it exits with status and that its output contains the argument says.
 func (sb *Sandbox) exits(t *testing.T, cmd channel.Command, status int, says string) {
 	t.Helper()
 	if got, out := sb.Exec(t, cmd); got != status || !strings.Contains(out, says) {
@@ -124,7 +125,7 @@ func (sb *Sandbox) Expect(t *testing.T, script, want string) {
 	}
 }
 
-// Refuses checks that a line of shell fails, and that its output contains the text why.
+// Refuses checks that a line of shell fails, and that its output contains the argument why, ignoring case.
 func (sb *Sandbox) Refuses(t *testing.T, script, why string) {
 	t.Helper()
 	if status, out := sb.Try(t, script); status == 0 || !strings.Contains(strings.ToLower(out), strings.ToLower(why)) {

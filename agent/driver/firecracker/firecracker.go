@@ -37,7 +37,8 @@ const probeTimeout = 90 * time.Second
 type firecracker struct {
 	microvm.Host
 	probeTimeout time.Duration
-	// templateLock is held while a template is made. failedTemplates has the keys of the templates that did not work.
+	// A template is a snapshot of a booted VM, from which later VMs start quickly. templateLock is held while one is made, and
+	// failedTemplates has the keys of the templates that did not work.
 	templateLock    chan struct{}
 	failedTemplates sync.Map
 }
@@ -81,8 +82,8 @@ func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver
 	return microvm.Report(Name), nil
 }
 
-// Start returns once the guest's init has answered. It restores the VM from a template if it can, and otherwise boots it. If
-// a template fails and a boot works, this process does not try that template again.
+// Start returns once the guest's init has answered. To save time it restores the VM from a template, a snapshot of a booted VM. If
+// that fails it boots the VM normally, and if the boot works, this process does not try that template again.
 func (d *firecracker) Start(ctx context.Context, s driver.Spec) (driver.Instance, error) {
 	if s.Image == nil {
 		return nil, driver.ErrNeedsImage

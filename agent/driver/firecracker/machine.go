@@ -39,7 +39,7 @@ func calls(m microvm.Machine) []call {
 	const guestCID = 3
 	all := []call{
 		{"/machine-config", object{"vcpu_count": m.VCPUs, "mem_size_mib": m.Memory >> 20, "smt": false}},
-		// Without Intel's VMX and AMD's SVM, a guest can't reach the host's code for nested virtualization.
+		// Hide the CPU's virtualization features (VMX and SVM), so that a guest can't attack KVM's code for nested VMs.
 		{"/cpu-config", object{"cpuid_modifiers": []object{hideFeature("0x1", 5), hideFeature("0x80000001", 2)}}},
 		{"/boot-source", object{
 			"kernel_image_path": microvm.JailKernel, "initrd_path": microvm.JailInitrd, "boot_args": KernelArgs + " " + m.Init.KernelArgs(),
@@ -80,8 +80,8 @@ func launch(ctx context.Context, vm *keeper.Handle, dir string, setup []call, me
 			return err
 		}
 	}
-	// Make the sockets' folder read-only. The VMM has made both its sockets, and its seccomp filter forbids chmod. So a VMM that its
-	// guest has taken over can't fill the host's disk with new files.
+	// Make the sockets' folder read-only, so that a guest which takes over its VMM can't fill the host's disk with new files. The VMM
+	// has made both its sockets by now, and its seccomp filter forbids it to chmod the folder back.
 	if err := os.Chmod(filepath.Join(dir, socketFolder), 0o500); err != nil {
 		return err
 	}

@@ -24,7 +24,8 @@ func (vm *testVM) output(t *testing.T, script string) string {
 	return out.String()
 }
 
-// TestSnapshot boots two VMs: the template's, and one more after the test has corrupted the snapshot.
+// TestSnapshot checks that VMs restored from one snapshot share no files, identity or random numbers, and have the right time. It then
+// corrupts the snapshot, and checks that the next VM boots normally instead.
 func TestSnapshot(t *testing.T) {
 	if !kvmhost.EnterWithGuest(t) {
 		return
@@ -44,7 +45,7 @@ func TestSnapshot(t *testing.T) {
 	}
 	other.expect(t, fmt.Sprintf("[ $(date +%%s) -ge %d ] && echo on time", began.Unix()), "on time")
 	other.expect(t, "echo $(uname -n) ${WHO-nobody} $(ls -A . /dev/shm).", "sandbox nobody .: /dev/shm:.")
-	other.expect(t, trusted, "# Holdco's netguard") // The template has a trust store, but none of netguard's certificates.
+	other.expect(t, trusted, "# Holdco's netguard") // Making the template wrote this heading, and the first VM's certificate must not follow it here.
 
 	templates, err := filepath.Glob(filepath.Join(d.Config.Dir, templatesFolder, "*"))
 	if err != nil || len(templates) != 1 {

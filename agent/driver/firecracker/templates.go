@@ -26,8 +26,8 @@ const (
 	snapshotTimeout   = 10 * time.Minute
 )
 
-// templateKey hashes everything that a snapshot depends on. The host's boot id stands for its processor and kernel, and
-// also ensures that no template is used after a crash that may have truncated its files.
+// templateKey names a template by hashing everything that its snapshot depends on. It includes the host's boot id, because after a
+// reboot the processor or kernel may differ, and a crash may have truncated the template's files.
 func templateKey(m microvm.Machine, files ...string) (string, error) {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
@@ -100,7 +100,7 @@ const (
 	stateFile  = "state"
 )
 
-// saver is the VMM that boots a template's VM, in a jail where it can write a snapshot. No sandbox ever runs under a saver.
+// saver is the VMM that boots a VM only to snapshot it as a template. Unlike a sandbox's VMM, it may write the snapshot's files.
 type saver struct{ vmm }
 
 func (v saver) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
@@ -134,7 +134,7 @@ func save(ctx context.Context, vm *keeper.Handle, dir, to string) error {
 	return nil
 }
 
-// restorer starts a VM from the snapshot in template. The VMM maps the memory privately, from a read-only mount.
+// restorer is the VMM that starts a VM from a template's snapshot. It maps the memory file copy-on-write, so VMs can share the file.
 type restorer struct {
 	vmm
 	template string

@@ -103,7 +103,7 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	}
 	handle, err := keeper.Start(ctx, keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied, Channel: true, Nested: true, Nice: true, Limits: limits,
-		// To runsc, the "host" network is the jail's, which leads only to netguard.
+		// --network=host does not expose the real host: runsc sees only the jail's network, which leads only to netguard.
 		Args: []string{"/holdco-guest", keeper.RelayCommand, "0", "/runsc", "--root=/state", "--network=host", "--ignore-cgroups", "run", "--bundle=/", "sandbox"},
 		Root: slices.Concat(root, []keeper.Entry{
 			{Path: "/holdco-guest", Source: d.config.Guest, Exec: true}, {Path: "/runsc", Source: runsc, Exec: true},

@@ -21,8 +21,8 @@ import (
 // builtinFolder is in the driver's cache, and holds the drive of the newest holdco-builtin.
 const builtinFolder = "builtin"
 
-// BuiltinDrive returns a disk image that holds program, and that all VMs share read-only. A VM reads only the pages that it
-// uses from a drive. In the initramfs, the whole program would be copied at each boot and would stay in memory.
+// BuiltinDrive returns a read-only disk image that holds program (holdco-builtin), and that all VMs share. A disk lets a VM read only
+// the pages that it uses. If the program were in the initramfs, all of it would be copied into memory at each boot.
 func (h Host) BuiltinDrive(ctx context.Context, program string) (string, error) {
 	info, err := os.Stat(program)
 	if err != nil {

@@ -152,7 +152,7 @@ func (h Host) jail(ctx context.Context, s driver.Spec, m Machine, vmm VMM) (*kee
 		return nil, err
 	}
 	jail.Guest, jail.Tied, jail.Root = h.Config.Guest, h.Config.Tied, append(jail.Root, files...)
-	// Add the VMM's own overhead to the limits that the VM needs.
+	// m.VMM has the limits that any VMM needs for this VM. Add the extra that this particular VMM asked for in its Jail method.
 	own := jail.Limits
 	jail.Limits = m.VMM
 	jail.Limits.Memory, jail.Limits.Pids, jail.Limits.FileSize = m.VMM.Memory+own.Memory, m.VMM.Pids+own.Pids, max(m.VMM.FileSize, own.FileSize)

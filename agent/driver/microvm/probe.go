@@ -46,7 +46,7 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	switch {
 	case err == nil:
 		return f.Close()
-	case errors.Is(err, syscall.EPERM): // A refusal because of the file's mode would be EACCES.
+	case errors.Is(err, syscall.EPERM): // EPERM points to a cgroup, since the file's mode would give EACCES.
 		return fmt.Errorf("this process's cgroup may not open %s; allow it with the unit's DeviceAllow, or pass the device to the container", path)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("this user may not open %s; %s", path, ifDenied)

@@ -30,7 +30,7 @@ func forContainers(s *keeper.Spec, p *api.Profile) (err error) {
 	s.Root = append(s.Root, keeper.Entry{Kind: keeper.Folder, Path: "/sys"}, keeper.Entry{Kind: keeper.Link, Path: "/var/run", Source: "/run"},
 		keeper.Entry{Kind: keeper.Scratch, Path: "/var/lib", Exec: true}, keeper.Entry{Kind: keeper.Scratch, Path: "/var/log"},
 		keeper.Entry{Kind: keeper.Scratch, Path: "/run/containerd", Exec: true})
-	// Load the call's number again after the rule for sockets, which loads arguments and may fall through.
+	// Allow netfilter sockets. That rule loads the call's arguments, so it ends by reloading the call's number for the later rules.
 	netfilter := slices.Concat(argument(2), when(unix.NETLINK_NETFILTER, allow))
 	first := when(unix.SYS_SOCKET, slices.Concat(argument(0), when(unix.AF_NETLINK, netfilter...), only(sockfilter.LoadNumber))...)
 	for _, call := range containerCalls {

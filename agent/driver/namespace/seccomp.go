@@ -24,9 +24,9 @@ var (
 	allow, deny      = sockfilter.Allow, fail(unix.EPERM)
 )
 
-// seccompProgram returns the sandbox's filter, which is an allow list. Every unlisted call fails with ENOSYS, including
-// those of later kernels, and programs know how to work around that. For example, libc falls back from clone3, whose flags
-// a filter can't read, to clone. The rules in first come before all others.
+// seccompProgram returns the sandbox's filter, which is an allow list. An unlisted call fails with ENOSYS, as on an older kernel, so
+// programs fall back to another call. For example, libc falls back from clone3, whose flags a filter can't read, to clone. The rules
+// in the argument first take precedence over all others.
 func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	program := []bpf.Instruction{
 		// The calls of another architecture, such as 32-bit x86, have other numbers.
@@ -51,7 +51,7 @@ func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 // which no network namespace confines.
 func socketRule() []bpf.Instruction {
 	unsupported := only(fail(unix.EPROTONOSUPPORT))
-	// With protocol 0, any socket type except stream and datagram would select a protocol such as SCTP.
+	// Protocol 0 means the default for the socket's type. Allow that only for TCP and UDP, since another type may default to SCTP.
 	const typeMask = 0xf
 	plain := slices.Concat(argument(1), only(bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: typeMask}),
 		when(unix.SOCK_STREAM, allow), when(unix.SOCK_DGRAM, allow), unsupported)

@@ -104,7 +104,7 @@ func TestEachCallIsAsListedAndListedOnce(t *testing.T) {
 func TestFilterIsInForce(t *testing.T) {
 	if os.Args[0] == drivertest.HelperPath {
 		for _, call := range sockfilter.InitCalls {
-			// Without the filter, only the mount calls among these would give EPERM, since they need a capability.
+			// InitCalls are for init alone, so a command must get EPERM. Except for the mount calls, only the filter would cause that error.
 			if _, _, errno := unix.Syscall6(uintptr(call), 0, 0, 0, 0, 0, 0); errno != unix.EPERM {
 				t.Fatalf("init's call %d gave a command %v", call, errno)
 			}

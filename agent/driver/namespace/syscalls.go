@@ -61,7 +61,7 @@ var allowedCalls = []uint32{
 	unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
 }
 
-// refusedCalls are denied with EPERM. Every kernel has them, so the ENOSYS that unlisted calls get would mislead.
+// refusedCalls are denied with EPERM. Unlisted calls get ENOSYS ("not implemented"), which would mislead for these well-known calls.
 var refusedCalls = []uint32{
 	unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_SETNS,
 	unix.SYS_PTRACE, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_GETFD, unix.SYS_BPF,

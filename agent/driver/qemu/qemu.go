@@ -61,7 +61,7 @@ func dialGuest(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 
 const (
 	probeTimeout = 3 * time.Minute
-	// kvmGrace is how long the VM with KVM may lag behind the emulated VM in booting, and KVM still be chosen.
+	// kvmGrace is how long race still waits for the VM with KVM once the emulated VM has booted. After that, it chooses emulation.
 	kvmGrace = time.Second
 	// kvmResultFile holds the host's boot id, and whether KVM worked during that boot.
 	kvmResultFile = "kvm"
@@ -127,8 +127,8 @@ func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (k
 	return kvm, true, os.WriteFile(path, strconv.AppendBool(boot, kvm), 0o600)
 }
 
-// race boots one VM with KVM and one without, at the same time. A broken KVM may hang without any error, and no timeout
-// suits both an idle host and a busy one. But a KVM that is slower than emulation is useless in any case.
+// race finds out whether KVM is usable, by booting one VM with KVM and one without at the same time. A broken KVM may hang with no
+// error, and no fixed timeout suits both an idle host and a busy one. So the emulated boot serves as the timeout.
 func race(ctx context.Context, boot func(ctx context.Context, kvm bool) error) (kvm bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

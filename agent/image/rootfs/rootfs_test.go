@@ -54,7 +54,8 @@ func newTree(t *testing.T) *Tree {
 	return tree
 }
 
-// words lists a tree in the notation that archive takes. It fails the test on any entry that could mislead an unpacker.
+// words lists a tree in the notation of the function archive. It fails the test if the tree's tar has an entry that is unsafe to
+// unpack, such as a path through a symbolic link.
 func words(t *testing.T, tree *Tree) string {
 	var out bytes.Buffer
 	check(t, tree.WriteTar(&out))

@@ -62,7 +62,7 @@ type node struct {
 
 type child struct {
 	*node
-	// layer is the last layer that named this entry or anything below it.
+	// layer is the last layer that added this entry or anything below it. A layer's deletions spare the entries that it added itself.
 	layer int
 }
 
