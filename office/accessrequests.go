@@ -65,7 +65,7 @@ func requestLine(r *rows.Request) string {
 	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, DescribeAccess(r.Resource, r.Level))
 }
 
-// mayAsk applies the rules that hold for every request, whether a worker files it or the office files it for a blocked connection.
+// mayAsk returns a refusal if a worker may not ask for this access. It also checks requests that blocked connections file.
 func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 	if belongsToProduction(resource) {
 		if err := tx.production().mayAsk(tx, resource, level); err != nil {
@@ -178,15 +178,16 @@ func (c ConnectionBlocked) apply(tx *txn) (Result, error) {
 	return Result{Text: fmt.Sprintf("The office blocked a connection, since you hold no grant for %s. %s", r.Resource, tx.fileForBlocked(w, r))}, nil
 }
 
-// standingRequest returns the request that a blocked connection would only repeat: a pending one, or an automatic one that was
-// refused. It returns nil if there is none.
+// standingRequest returns an earlier request that makes it pointless to file another for a blocked connection: a request for the same
+// resource that is still pending, or that the office filed and a decider refused. It returns nil if there is none.
 func standingRequest(earlier []*rows.Request, resource string) *rows.Request {
 	return lists.Find(earlier, func(r *rows.Request) bool {
 		return r.Resource == resource && (isPending(r) || r.Automatic && r.State == refused)
 	})
 }
 
-// fileForBlocked files a request unless one is pending or was refused, and returns a sentence that tells the worker its state.
+// fileForBlocked files the access request r for a blocked connection, unless standingRequest finds an earlier one. It returns a
+// sentence that tells the worker where the request stands.
 func (tx *txn) fileForBlocked(w *rows.Worker, r *rows.Request) string {
 	if old := standingRequest(tx.requestsOf(w.Id), r.Resource); old != nil {
 		r = old

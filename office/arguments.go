@@ -26,8 +26,8 @@ import (
 //	            "drive" is a path on the drive, "people" a list that commas may divide, and "hours" a length of time
 //	also        another name that models often use for the argument
 //
-// lenientargs.go has the other ways to write a value that are accepted. The digest that runOnce stores for a call covers the
-// Go names of these structs and their fields, so after renaming one, a turn that spans an upgrade could make a call twice.
+// lenientargs.go accepts looser spellings of the values. Take care when renaming these structs or their fields: runOnce recognises a
+// repeated call by a digest that includes those Go names, so a turn that is retried across an upgrade could make a call twice.
 
 const maxWords = 20
 
@@ -45,7 +45,7 @@ func argumentsOf[A any]() (args []argument) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[A]()) {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		a := argument{name: name, required: options == "", form: field.Tag.Get("form"), also: field.Tag.Get("also")}
-		a.max, _ = strconv.Atoi(field.Tag.Get("max")) // Numbers and enums have no max tag.
+		a.max, _ = strconv.Atoi(field.Tag.Get("max")) // Numbers and enums have no max tag, so the error is ignored.
 		if enum, ok := field.Tag.Lookup("enum"); ok {
 			a.enum = strings.Split(enum, ",")
 		}
@@ -170,7 +170,7 @@ func (a argument) clean(s string) (string, error) {
 	return s, nil
 }
 
-// kindWords names each kind of value that an argument can have, except whole numbers, for a refusal.
+// kindWords tells a model, in a refusal, what type an argument must have. Any kind that is missing here is a whole number.
 var kindWords = map[reflect.Kind]string{
 	reflect.String: "a string", reflect.Slice: "a list of strings", reflect.Bool: "true or false", reflect.Float64: "a number",
 }

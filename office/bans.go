@@ -55,7 +55,7 @@ func restrict(c toolCall, a restrictArgs) (string, error) {
 	for _, w := range bound {
 		w.Refit = w.Refit || a.Kind == "file"
 		if a.Lift && a.Kind != "site" {
-			unblock(w) // The ban may be why the worker was stopped.
+			unblock(w) // The ban may have broken the worker's harness and got the worker stopped, so let it try again.
 		}
 	}
 	c.addStep("rule", c.caller.Id, "%s %s: %s", c.caller.Name, what, a.Reason).on("", lists.Map(bound, (*rows.Worker).GetId)...)
@@ -90,8 +90,8 @@ func banAppliesTo(ban *rows.Ban, w *rows.Worker) bool {
 	return ban.Worker == w.Id || ban.Role == w.Role
 }
 
-// banRules returns the bans on a worker or its role, for the sandbox's own policy layer. Bans come before the worker's grants of
-// sites. A rule that allows the worker's model comes first of all, so that no ban cuts the model off.
+// banRules returns the policy rules for the bans on a worker or its role. The caller puts them before the worker's grants of sites, so
+// that a ban overrides a grant. The first rule allows the worker's model, so that no ban cuts the model off.
 func (tx *txn) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	var rules []*api.Rule
 	for _, ban := range tx.firm.Bans {

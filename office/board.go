@@ -25,13 +25,13 @@ func (tx *txn) approvable() int64 {
 	return max(spec.MaxBudget(tx.spec)-tx.firm.Approved+tx.firm.Expenses, 0)
 }
 
-// approve creates tokens and gives them to the CEO. Only approve and addOperativeExpense create tokens.
+// approve adds tokens to the firm's budget, and gives them to the CEO. Apart from the operative's pay, nothing else adds any.
 func (tx *txn) approve(amount int64) {
 	tx.firm.Approved += amount
 	tx.credit(tx.ceo(), amount)
 }
 
-// addOperativeExpense counts tokens that The Board gives its operative. A negative amount counts tokens that The Board gets back.
+// addOperativeExpense adds The Board's pay for the operative to the firm's totals. A negative amount is unspent pay coming back.
 func (tx *txn) addOperativeExpense(amount int64) {
 	tx.firm.Approved += amount
 	tx.firm.Expenses += amount
@@ -105,7 +105,7 @@ func (tx *txn) autoDecideAccess(r *rows.Request) {
 	tx.deny(boardID, r, "The Board grants only the CEO's requests for the firm's own resources.")
 }
 
-// askBoard handles a mail to The Board that was just posted, and that calls for an answer.
+// askBoard gets a mail to The Board answered: the auto Board sends its stock reply, and a human Board gets an item in its inbox.
 func (tx *txn) askBoard(m *api.Mail) {
 	if tx.humanBoard() {
 		tx.firm.Unanswered = append(tx.firm.Unanswered, tx.firm.Letters)

@@ -148,10 +148,10 @@ func (tx *txn) reopen() {
 		w.Sandbox, w.ShortContext, w.EmptyReplies, w.CutOff, w.AwaySince = nil, "", 0, "", nil
 		if w.Turn != nil {
 			w.Turn.Failures, w.Turn.OwnFailures, w.Turn.Failure, w.Turn.RetryAt = 0, 0, "", nil
-			w.Turn.Began = nil // The firm's end cut this turn short, so it doesn't count as lost to a fault.
+			w.Turn.Began = nil // The firm's end interrupted this turn, not a fault, so noteLostTurn must not give time back.
 		}
 	}
-	tx.reroute() // Some requests may have been held for a checkpoint when the firm ended.
+	tx.reroute() // Requests that were waiting for a checkpoint when the firm ended have yet to reach their deciders.
 }
 
 // Dismiss is The Board's dismissal of any worker. A CEO's successor takes over all that the CEO had.

@@ -37,9 +37,9 @@ func (tx *txn) roleOf(w *rows.Worker) spec.Role {
 // Brief holds all that a harness needs to run a worker.
 type Brief struct {
 	Name, Role string
-	// System is the system prompt. It and Tools stay the same for a worker's whole life, because a provider caches them and may
-	// bind a model's signed thinking to them. Anything that can change goes in a turn's prompt. Only a fork changes them, or a new
-	// role for an operative who is still a candidate.
+	// System is the system prompt. It and Tools must not change between turns, because a provider caches them, and may reject a model's
+	// earlier thinking if they differ. So anything that can change goes in a turn's prompt. There are two exceptions: a fork, and an
+	// operative who is offered a different role before it has accepted.
 	System string
 	// Handbook explains how the firm works. It is set for a harness that loads it as a skill, and is otherwise part of System.
 	Handbook string
@@ -77,7 +77,7 @@ func Briefing(s State, worker string) (Brief, bool) {
 }
 
 func shippedPrompt(firmSpec *api.FirmSpec, who prompt.Identity, name string) string {
-	// A user's own role has no file, and spec.Check requires it to have a prompt.
+	// The error is ignored: only a role that a user defined has no file, and spec.Check makes such a role bring its own prompt.
 	text, _ := prompts.ReadFile("prompts/" + name + ".md")
 	return strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(spec.HireableRoles(firmSpec), ", ")).Replace(string(text))
 }

@@ -67,8 +67,8 @@ func (tx *txn) capReachedWith(more spending) string {
 	}
 	dollars, _ := tx.cost()
 	total := spending{tx.spent(), dollars}.plus(tx.brokenOutput()).plus(tx.lostOutput()).plus(more)
-	// An estimate is far above most requests' real cost, and ending a firm can't be undone. So an estimate is not counted while its
-	// request is likely to be settled soon.
+	// A request that is cut off is charged an estimate, which is usually far above the real cost that follows moments later. Ending a
+	// firm at its cap can't be undone, so such recent estimates are left out.
 	total = total.minus(tx.awaitedEstimates())
 	return CapReached(limit, total.tokens, total.dollars)
 }
@@ -92,9 +92,9 @@ func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 	return ""
 }
 
-// FinalRules returns the rules that a sweep adds to the final policy layer of one of a firm's sandboxes. A fork keeps them. They
-// deny every site but the firm's own services, those that the sandbox needs, and those that the sweep lists. They allow nothing,
-// so those exceptions still need a grant.
+// FinalRules returns the rules that confine a sandbox of a sweep's run, or of a fork of one. They are final, so no grant overrides
+// them. They deny every site except the firm's own services, the sandbox's model or container registries, and the sites that the sweep
+// lists. Those are only spared from the denial: some other rule or a grant must still allow them.
 func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	tx := read(s)
 	terms := tx.termsRow()

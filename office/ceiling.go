@@ -11,9 +11,9 @@ import (
 
 // A firm's ceiling is the most that it can be charged. This file enforces the ceiling on model requests, and describes it to users.
 
-// spendable returns the tokens that a worker may still spend. Checking its own balance is not enough: a worker's last request may
-// overspend, and no other balance shrinks to cover that. Fifty hires with one token each would get fifty requests for free. So every
-// worker stops once the firm as a whole has spent its budget.
+// spendable returns the tokens that a worker may still spend: its balance, limited by what the whole firm has left. The balance alone
+// is not enough, because a request is admitted while any balance remains, and may cost far more. Without the firm's limit, fifty hires
+// with one token each could make fifty full requests.
 func (tx *txn) spendable(w *rows.Worker) int64 {
 	most := min(balance(w), tx.tokensBelowCeiling())
 	if w.Operative {
@@ -71,8 +71,8 @@ func (tx *txn) ceiling() *api.Ceiling {
 	return c
 }
 
-// mostCost returns the firm's cost when its total spending reaches spent, if all tokens are of the most expensive kind. At a
-// cache_read_weight of 0.1, one token of a budget buys ten cache reads, so those may be the most expensive.
+// mostCost returns the most dollars that the firm can have cost once it has spent this many tokens, by pricing them all as the most
+// expensive kind. That may be cache reads: at a cache_read_weight of 0.1, one token of budget buys ten of them.
 func (tx *txn) mostCost(spent int64) (dollars float64, bounded bool) {
 	if len(tx.prices()) == 0 {
 		return 0, false
@@ -93,7 +93,7 @@ func (tx *txn) mostCost(spent int64) (dollars float64, bounded bool) {
 	return dollars, dollars <= maxShownDollars
 }
 
-// maxShownDollars is exceeded when cache_read_weight is so small that the budget limits nothing.
+// maxShownDollars is the largest ceiling worth showing. Only a tiny cache_read_weight gives more, and then there is no real limit.
 const maxShownDollars = 1e15
 
 func (tx *txn) ceilingText(c *api.Ceiling) string {

@@ -41,7 +41,8 @@ func TestNoRequestIsAdmittedBeyondTheCeiling(t *testing.T) {
 			if spent := office.View(s).GetTokensSpent(); spent >= ceiling.GetTokens() || bill >= ceiling.GetCost() {
 				t.Fatalf("seed %d: a request is admitted after %d tokens and $%v, with the ceiling %v", seed, spent, bill, ceiling)
 			}
-			// Each firm spends on one kind of token, so that some firms spend only on their most expensive kind.
+			// The ceiling assumes that every token is of the most expensive kind. Each firm here spends on just one kind of token, so that
+			// some firms really meet that worst case.
 			settle, n := office.SettleModel{Worker: who, ID: "r"}, 1+random.Int64N(600)
 			switch seed % 5 {
 			case 0:
@@ -83,7 +84,8 @@ func TestCeilingUnderABoardWithNoLimit(t *testing.T) {
 func TestStoredFirmKeepsItsWeightOfZero(t *testing.T) {
 	s := &story{t: t}
 	s.expect("staff", "")
-	// The first release stored a firm's spec without filling in a default for cache_read_weight.
+	// Store the spec as the first release did, with no default filled in for cache_read_weight. That leaves it at 0, so cache reads must
+	// stay free.
 	s.Rows[proto.MessageName(&rows.Founding{})]["firm"] = &rows.Founding{Spec: baseSpec()}
 	s.expect("spend ines {input: 1, cacheread: 5000}", "", "money", "firm: 1 of", "ceiling", "no limit")
 }

@@ -16,9 +16,9 @@ import (
 	"holdco/office/spec"
 )
 
-// A checkpoint is first wanted, then due, then taken. While it is wanted, no turn begins, and the request or scenario step that
-// it must precede is held back. It is due once the running turns have ended, since only then do the workers' saved files agree
-// with the firm's rows.
+// A checkpoint goes through three stages. First it is "wanted": no new turn begins, and the request or scenario step that triggered it
+// is held back. It is "due" once the running turns have ended, since only then do the workers' saved files agree with the firm's rows.
+// It is "taken" once a server has stored those rows.
 
 // These are the causes of a checkpoint: a user's command, a step of a scenario, or a worker's request.
 const (
@@ -39,7 +39,7 @@ const (
 // reservedLabel matches the labels that could be mistaken for a checkpoint's id, or for the name of one of its causes.
 var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+|check-.*)$`)
 
-// lineage returns nil until a firm has wanted a checkpoint, or is a fork.
+// lineage returns the row that tracks a firm's checkpoints and, for a fork, its origin. It is nil if the firm has neither.
 func (tx *txn) lineage() *rows.Lineage { return get[*rows.Lineage](tx, singletonKey) }
 
 func (tx *txn) awaitsCheckpoint() bool { return len(tx.lineage().GetAwaited()) > 0 }
@@ -48,7 +48,7 @@ func (tx *txn) awaits(kind, name string) bool {
 	return slices.ContainsFunc(tx.lineage().GetAwaited(), func(c *api.CheckpointCause) bool { return c.GetKind() == kind && c.GetName() == name })
 }
 
-// wantCheckpoint adds a cause for the next checkpoint. It returns false if the firm has reached its limit of checkpoints.
+// wantCheckpoint asks for a checkpoint, and notes the cause. It returns false if the firm has reached its limit of checkpoints.
 func (tx *txn) wantCheckpoint(kind, name, text string) bool {
 	l := ensure[*rows.Lineage](tx)
 	if l.Checkpoints >= maxCheckpoints || len(l.Awaited) >= maxCheckpoints {
@@ -63,7 +63,8 @@ func (tx *txn) wantCheckpoint(kind, name, text string) bool {
 	return true
 }
 
-// holdForCheckpoint keeps a new request from its decider until a checkpoint is taken, if checkpoint_before names one of its kinds.
+// holdForCheckpoint hides a new request from its decider until a checkpoint is taken, so that a fork can replay the decision. It does
+// so only if the firm file's checkpoint_before lists one of kinds.
 func (tx *txn) holdForCheckpoint(id, what string, kinds ...string) {
 	if overlap(kinds, tx.spec.GetCheckpointBefore()) {
 		tx.wantCheckpoint(causeRequest, id, fmt.Sprintf("before %s is seen (%s)", what, id))
@@ -106,7 +107,7 @@ func (tx *txn) checkpointedBefore(number int) bool {
 	return !tx.awaits(causeStep, name) && !tx.wantCheckpoint(causeStep, name, fmt.Sprintf("before step %d of the scenario", number))
 }
 
-// noteSaved remembers whether a worker's saved files are those of its last turn.
+// noteSaved notes whether a worker's files were saved after its last turn, so that a checkpoint can warn of stale files.
 func (tx *txn) noteSaved(w *rows.Worker, saved bool) {
 	if slices.Contains(tx.lineage().GetUnsaved(), w.Id) != saved {
 		return
@@ -201,8 +202,8 @@ func (tx *txn) dropCheckpoint() {
 	}
 }
 
-// passCheckpoint releases the requests and steps that were held for a checkpoint. Causes that came while it was being stored keep
-// waiting.
+// passCheckpoint lets the requests and scenario steps that waited for checkpoint c go ahead. Any that began to wait while c was being
+// stored wait for the next checkpoint.
 func (tx *txn) passCheckpoint(c *api.Checkpoint) {
 	l := tx.lineage()
 	l.Awaited, l.AwaitedSince, l.Overdue, l.Flushing = l.Awaited[len(c.GetCauses()):], tx.timestamp(), false, false

@@ -42,7 +42,7 @@ type offerArgs struct {
 	Budget int64  `json:"budget" jsonschema:"Tokens, out of your own"`
 }
 
-// offerContract moves the offered budget to the candidate at once, since the candidate's negotiating is paid from it.
+// offerContract is the tool offer_contract. The candidate gets the offered budget at once, since answering the offer costs tokens.
 func offerContract(c toolCall, a offerArgs) (string, error) {
 	name, err := c.resolveCandidate(a.Name)
 	if err != nil {

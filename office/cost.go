@@ -15,8 +15,8 @@ import (
 
 // This file converts tokens to dollars, for firms and for sweeps.
 
-// Cost returns what workers have spent, in dollars. If a worker's model has no price, priced is false and the cost covers only the
-// other workers. The kind of an unsettled token is unknown, so it is priced as the most expensive kind.
+// Cost returns what workers have spent, in dollars. If a worker's model has no price, priced is false and that worker is left out. A
+// request that was never settled has only an estimate, not split into input and output, so it gets the model's highest price.
 func Cost(workers []*api.Worker, prices map[string]*api.Price) (dollars float64, priced bool) {
 	priced = true
 	for _, w := range workers {
@@ -29,7 +29,7 @@ func Cost(workers []*api.Worker, prices map[string]*api.Price) (dollars float64,
 	return dollars / 1e6, priced
 }
 
-// Unreported returns the output tokens that a provider may bill for workers beyond what they have spent, and their cost.
+// Unreported returns the output tokens that providers may yet bill for the workers' broken or lost replies, and their cost.
 func Unreported(workers []*api.Worker, prices map[string]*api.Price) (output int64, dollars float64) {
 	for _, w := range workers {
 		output += w.GetTokensUnreported()
@@ -66,7 +66,8 @@ func (tx *txn) cost() (dollars float64, priced bool) {
 	return max(dollars+tx.inheritedCostCorrection(), 0), priced
 }
 
-// inheritedCostCorrection is added to a fork's cost, so that inherited tokens are priced at the parent's models, not the fork's.
+// inheritedCostCorrection is added to a fork's cost. costAt prices all tokens as if the fork's models had used them, but those from
+// before the fork were used by the parent's models. This is the difference.
 func (tx *txn) inheritedCostCorrection() float64 {
 	return tx.lineage().GetOrigin().GetCost() - tx.lineage().GetRepricedCost()
 }

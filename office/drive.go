@@ -53,8 +53,8 @@ func (tx *txn) file(path string, version int32) *api.DriveFile {
 	return nil
 }
 
-// resolvePath completes a path that differs from a file's only in case, or that lacks its space. It looks only at files that the
-// caller may read, and returns any other path unchanged.
+// resolvePath returns the full path of the file that the caller means, if path has the wrong case or lacks its top folder. It looks
+// only at files that the caller may read, and returns any other path unchanged.
 func (c toolCall) resolvePath(path string) (string, error) {
 	if c.file(path, 0) != nil {
 		return path, nil

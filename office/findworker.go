@@ -26,9 +26,9 @@ func matchesPartOfName(w *rows.Worker, who string) bool {
 		slices.ContainsFunc(strings.Fields(w.Name), func(part string) bool { return strings.EqualFold(part, who) })
 }
 
-// resolveWorkerID returns the id of the only worker who fits a name, part of a name, a role or the word "manager". If nobody
-// fits, it returns who unchanged. Workers who have left still match by name, so that a name never passes to someone else. They
-// match by role only if withFormer is set.
+// resolveWorkerID returns the id of the only worker who fits a name, part of a name, a role or the word "manager". If nobody fits, it
+// returns who unchanged. Workers who have left still match by name, so that a call meant for one of them never goes to a colleague
+// with a similar name. They match by role only if withFormer is set.
 func (c toolCall) resolveWorkerID(who string, withFormer bool) (string, error) {
 	if w := c.firstWorker(func(w *rows.Worker) bool { return hasName(w, who) }); w != nil {
 		return w.Id, nil
@@ -95,8 +95,8 @@ func (c toolCall) subordinate(who, verb string) (*rows.Worker, error) {
 	return w, nil
 }
 
-// resolveCandidate completes part of the name of a candidate who awaits the caller's offer, because the candidate has countered
-// or was named by The Board. Any other name is taken to be a new candidate's, and is returned unchanged.
+// resolveCandidate expands a partial name in an offer to the full name of someone who awaits an offer from the caller: a candidate who
+// made a counter-offer, or the contractor whom The Board named. Any other name is a new candidate's, and is returned unchanged.
 func (c toolCall) resolveCandidate(name string) (string, error) {
 	var fitting []string
 	for _, w := range c.workers() {

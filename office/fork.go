@@ -23,9 +23,9 @@ func Inherited(row proto.Message) bool {
 	return !checkpoint && proto.MessageName(row).Parent() == kindOf[*rows.Firm]().Parent()
 }
 
-// InnerName returns the firm's name as its workers know it, which is also in host names such as git.NAME.internal. A fork keeps its
-// parent's inner name, since its workers' files and conversations hold that name. Routes are per sandbox, so the name leads to the
-// fork's own services.
+// InnerName returns the firm's name as its workers know it, as in git.NAME.internal. A fork keeps its parent's inner name, since its
+// workers' files and conversations hold that name. Each sandbox has its own routes, so in a fork the same host names lead to the
+// fork's services and not the parent's.
 func InnerName(s State) string { return read(s).innerName() }
 
 func (tx *txn) innerName() string {
@@ -78,7 +78,7 @@ func (c Fork) apply(tx *txn) (Result, error) {
 		InnerName: tx.innerName(), TokensSpent: tx.spent(), Scripted: tx.scriptedPast(), Cost: tx.costOfPast(firmSpec)}
 	l.ForkedAt, l.Checkpoints = tx.timestamp(), 0
 
-	// No time has passed for the fork since the checkpoint.
+	// The fork's clock goes on from its reading at the checkpoint, however long ago that was.
 	f := tx.firm
 	if f.ClockSince != nil {
 		f.ClockUsed = durationpb.New(f.ClockUsed.AsDuration() + then.Sub(f.ClockSince.AsTime()))
@@ -90,12 +90,12 @@ func (c Fork) apply(tx *txn) (Result, error) {
 	for _, w := range tx.workers() {
 		w.Sandbox, w.Refit = nil, false
 		for _, flight := range inFlight(w) {
-			chargeEstimate(w, flight) // Any cost beyond the estimate is on the parent's bill.
+			chargeEstimate(w, flight) // This request was the parent's, and its real cost will be reported only there.
 		}
 		w.Flights = nil
 		postponeWorker(w, tx.now.Sub(then))
 		shift(&w.AwaySince, tx.now.Sub(then))
-		if w.AwaySince == nil && len(w.Grants) > 0 { // The grants don't run down until the worker has a sandbox.
+		if w.AwaySince == nil && len(w.Grants) > 0 { // Setting AwaySince keeps grants from expiring until the worker has a sandbox.
 			w.AwaySince = tx.timestamp()
 		}
 		if tx.roleOf(w).Model.String() != after.roleOf(w).Model.String() {
@@ -120,8 +120,8 @@ func (c Fork) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// costOfPast prices what has been spent at the prices of this firm's own models, whichever models its fork will have. The fork's
-// prices are used only for the models that this firm has no price for.
+// costOfPast returns the dollars spent before a fork. It uses the parent's models and prices, since the fork may change both. The
+// fork's prices only fill in for models that the parent has no price for.
 func (tx *txn) costOfPast(fork *api.FirmSpec) float64 {
 	prices := map[string]*api.Price{}
 	maps.Copy(prices, fork.GetPrices())
@@ -140,7 +140,7 @@ func sameScenario(x, y *api.ScenarioSpec) bool {
 	return proto.Equal(&api.ScenarioSpec{Name: x.GetName(), Steps: x.GetSteps()}, &api.ScenarioSpec{Name: y.GetName(), Steps: y.GetSteps()})
 }
 
-// withSpec returns a view of the same rows under another spec.
+// withSpec returns a txn with the same rows and another spec, to see what a fork's settings would change.
 func (tx *txn) withSpec(firmSpec *api.FirmSpec) *txn {
 	other := *tx
 	other.spec = firmSpec

@@ -59,7 +59,8 @@ func TestDeciderSeesNothingBeforeTheCheckpoint(t *testing.T) {
 		"turn ines", "Access request R2",
 		"ines decide_access {request: R2, decision: refuse, reason: No.}", "refused")
 
-	// A fork made a month later still has the pending request, the one-day grant, and the rest of the parent's four-hour time limit.
+	// A fork resumes at the checkpoint's moment, even if it is made a month later. So Tomas's request for admin is still pending, his
+	// one-day grant has not expired, and what was left of the parent's four-hour time limit remains.
 	forked, err := s.fork(30*24*time.Hour, func(spec *api.FirmSpec) { spec.Defaults.Model = "anthropic/another" })
 	s.check(err)
 	forked.expect("turn ines", "Access request R2",

@@ -19,7 +19,7 @@ type Pushed struct {
 	Worker string
 	Refs   []Ref
 	Bundle *api.Blob
-	// Fresh lists the commits that no ref reached before this push.
+	// Fresh lists the commits that are new to the repository with this push.
 	Fresh []string
 }
 
@@ -71,8 +71,8 @@ func (c PushRefused) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// addCountedStep adds a step that counts as one of a worker's office calls, so that a loop of pushes or of changes to Kubernetes
-// can't fill the store with steps.
+// addCountedStep adds a step to the firm's story, and counts it against the worker's limit of office calls in a turn. Past that limit
+// it adds nothing, so that a loop of pushes or of changes to Kubernetes can't fill the store with steps.
 func (tx *txn) addCountedStep(kind string, w *rows.Worker, format string, a ...any) {
 	if w.Calls < maxCallsPerTurn {
 		w.Calls++

@@ -39,7 +39,7 @@ func GitLevel(s State, worker string, now time.Time) string {
 	return ""
 }
 
-// grant approves an access request. Any lower grant on the same resource stays in place, so that it outlasts a short grant of admin.
+// grant approves an access request. It keeps the worker's older grants, so write access remains after a brief grant of admin ends.
 func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
 	w, what := tx.worker(r.Worker), DescribeAccess(r.Resource, level)
 	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, tx.timestamp()
@@ -120,9 +120,9 @@ func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }
 
-// expireGrants removes a worker's expired grants. It sends no mail, which would spend the tokens of a worker who may not need them.
+// expireGrants removes a worker's expired grants. It sends no mail, since reading it would cost a worker who may not need them.
 func (tx *txn) expireGrants(w *rows.Worker) {
-	if w.AwaySince != nil || tx.grantsPaused() { // The grants will be extended by the time of this wait.
+	if w.AwaySince != nil || tx.grantsPaused() { // This wait will be added to the grants when it ends, so none may expire now.
 		return
 	}
 	for _, g := range w.Grants {

@@ -82,8 +82,8 @@ func (tx *txn) mayName(name string) error {
 
 func (tx *txn) beginCheck(w *rows.Worker) {
 	w.Standing, w.CheckingSince = checking, tx.timestamp()
-	// The auto Board's check of the first officer never waits for a checkpoint, because the CEO's other hires in that turn depend on
-	// it.
+	// A background check may have to wait for a checkpoint, which comes only after the current turn. The first officer's check never
+	// waits under the auto Board, which clears it at once so that the CEO can hire the rest of the team in the same turn.
 	if len(tx.officers()) > 0 || tx.humanBoard() {
 		tx.holdForCheckpoint(checkPrefix+w.Id, w.Name+"'s background check", "check")
 	}

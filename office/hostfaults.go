@@ -35,8 +35,8 @@ func sandboxWait(what string, sandbox *rows.Sandbox) string {
 	return what + " is starting"
 }
 
-// sharedSandboxWait says which shared sandbox is not usable, or returns "" if all are. Meanwhile no turn begins and no model
-// request is sent, since a worker would only spend its tokens on failures.
+// sharedSandboxWait says why the git or Kubernetes sandbox is not usable, or returns "" if they are. While one is not, no turn begins
+// and no model request is sent, since a worker would only spend its tokens on failures.
 func (tx *txn) sharedSandboxWait() string {
 	switch name, sandbox := spec.ProductionOf(tx.spec).Sandbox, tx.productionStatus().sandbox; {
 	case name != "" && !usable(sandbox) && (usable(tx.firm.Git) || isWaitingWithReason(sandbox)):
@@ -50,8 +50,8 @@ func (tx *txn) sharedSandboxWait() string {
 // lacksSandbox reports whether a worker has work to do and no usable sandbox.
 func (tx *txn) lacksSandbox(w *rows.Worker) bool { return !usable(w.Sandbox) && tx.hasWork(w) }
 
-// hostWait says why the firm is on hold, or returns "" if it is not. A wait that a worker could have caused counts only while
-// nobody is working, so that a worker can't stop the clock for its colleagues.
+// hostWait says which sandbox the firm must wait for with its clock stopped, or returns "" if there is none. A worker can cause some
+// waits itself, such as a restart. Those count only while nobody else is working, or the firm would get free working time.
 func (tx *txn) hostWait() string {
 	if wait := tx.sharedSandboxWait(); wait != "" {
 		return wait
@@ -60,7 +60,7 @@ func (tx *txn) hostWait() string {
 	atWork := slices.ContainsFunc(workers, func(w *rows.Worker) bool { return usable(w.Sandbox) && (tx.hasWork(w) || hasRequestsInFlight(w)) })
 	for _, w := range workers {
 		lost := failedByHost(w.Sandbox) || isWaitingWithReason(w.Sandbox) && w.Turns > 0
-		// Every office call waits for a silent host, even if the worker there is idle.
+		// Office calls wait for the hosts of the firm's sandboxes, so an unresponsive host stalls everyone, even if its worker is idle.
 		if w.Sandbox.GetSilent() || tx.lacksSandbox(w) && (lost || !atWork) {
 			return sandboxWait(w.Name+"'s sandbox", w.Sandbox)
 		}
@@ -85,7 +85,7 @@ func (tx *txn) reviewHosts() {
 		} else if !away && w.AwaySince != nil && usable(w.Sandbox) {
 			postponeWorker(w, tx.now.Sub(w.AwaySince.AsTime()))
 			w.AwaySince = nil
-			tx.endHold() // Any wait that remains counts as a new hold.
+			tx.endHold() // If the firm must still wait for another sandbox, a new hold begins below.
 		}
 		if !waiting && !tx.paused() && tx.lacksSandbox(w) && isWaitingWithReason(w.Sandbox) {
 			f.ShortHanded = w.Name + " had work and no sandbox: " + w.Sandbox.Reason
@@ -107,8 +107,9 @@ func (tx *txn) endHold() {
 	}
 }
 
-// placementDeadline applies to a firm that waits only for a hire's first sandbox. It returns when the firm gives up, and the hire.
-// Without a deadline, firms that have together hired more workers than the hosts can hold would wait for each other for ever.
+// placementDeadline returns when the firm gives up waiting for a host to have room for a new hire, and that hire. The hire is nil if
+// the firm waits for anything else, or not at all. Without a deadline, firms that have together hired more workers than the hosts can
+// hold would each wait for ever for another to end.
 func (tx *txn) placementDeadline() (time.Time, *rows.Worker) {
 	if tx.firm.HeldSince == nil || tx.firm.Closing != "" || tx.sharedSandboxWait() != "" {
 		return time.Time{}, nil
@@ -121,8 +122,8 @@ func (tx *txn) placementDeadline() (time.Time, *rows.Worker) {
 	return tx.firm.HeldSince.AsTime().Add(max(spec.TimeLimit(tx.spec), minPlacementTimeout)), hire
 }
 
-// noteTrouble adds a step when a host's trouble with a sandbox begins or ends. A silent host is noticed some seconds late, and
-// the firm gets those seconds back.
+// noteTrouble adds a step to the story when a host's fault begins or ceases to hinder a sandbox. A host that stops answering is
+// noticed only some seconds later, so the seconds from since until now are taken off the firm's clock.
 func (tx *txn) noteTrouble(what string, was, now *rows.Sandbox, since time.Time) {
 	switch {
 	case now.Trouble != "" && now.Trouble != was.GetTrouble():
@@ -146,7 +147,7 @@ func (tx *txn) hostFault(outcome string) string {
 		return tx.firm.ShortHanded
 	case late && tx.firm.BoardPack != "" && tx.productionStatus().awaitsServers:
 		return "the servers have not checked the newest release"
-	// The budget is a cap, so lost tokens can't be given back as lost time is.
+	// The time of an interrupted turn is given back, but its tokens are not, so they may be why the firm ran out.
 	case tx.firm.TurnsLost > 0 && (outcome == OutcomeBudgetSpent || tx.spent() > tx.firm.Approved):
 		return "tokens went on turns that a fault cut short"
 	}

@@ -13,7 +13,7 @@ import (
 // This file gets idle workers moving again. A model may end its turn with a question or a decision in prose, which nobody reads.
 // The office then nudges the worker, with a mail that says so. Only if that fails does it remind the CEO.
 
-// noteLastLine keeps the end of a reply's text. If the reply has no text, the previous reply's last line is kept.
+// noteLastLine keeps the end of a model's reply, to spot a question that nobody will read. A reply with no text keeps the old line.
 func noteLastLine(w *rows.Worker, line string) {
 	line = prompt.Clip(prompt.Line(line), maxLastLine)
 	if line != "" || w.LastLine == nil {
@@ -79,9 +79,9 @@ func (tx *txn) reviewQuestion(w *rows.Worker) {
 	}
 }
 
-// wakeIdle is the first remedy for a firm in which everyone is idle, and reports whether it woke anyone. It nudges the workers
-// who need it, but a manager only after its subordinates, and never the CEO (see remind). If nobody needs a nudge, it
-// delivers the notices that were not meant to wake anyone, in case a worker was waiting for one of them.
+// wakeIdle is the first remedy for a firm in which everyone is idle, and reports whether it woke anyone. It nudges the workers who
+// need it, except a manager whose subordinate is nudged too, and except the CEO (see remind). If nobody needs a nudge, it lets the
+// low-priority notices in each inbox wake their readers, in case a worker was waiting for one of them.
 func (tx *txn) wakeIdle() bool {
 	silent := lists.Filter(tx.presentWorkers(), func(w *rows.Worker) bool { return w.Id != tx.firm.Ceo && tx.needsNudge(w) })
 	for _, w := range silent {
@@ -103,7 +103,7 @@ func (tx *txn) remind(missing string) {
 	tx.firm.Reminders++
 	var quotes []string
 	for _, w := range tx.presentWorkers() {
-		// No contractor is quoted. The operative's words could give it away, and so would quoting every contractor but the operative.
+		// Contractors are not quoted: the operative's words could reveal its objective, and leaving out only its words would expose it.
 		if w.Id != tx.firm.Ceo && w.Contract == nil && !w.Unquoted && w.GetLastLine() != "" {
 			quotes = append(quotes, fmt.Sprintf("%s: %q", w.Id, w.GetLastLine()))
 		}

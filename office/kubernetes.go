@@ -17,7 +17,7 @@ type kubernetes struct{}
 
 func (kubernetes) status(tx *txn) productionStatus {
 	row, site := tx.kubeRow(), tx.firm.GetSite().GetState()
-	// No turn begins until a wipe is done, because the wipe could remove what a worker has just restored.
+	// While the host is emptying prod for a scenario, no turn begins, or the wipe could remove what a worker has just deployed.
 	wiping := row.GetWiped() < row.GetWipes()
 	s := productionStatus{sandbox: row.GetSandbox(), keptUntil: tx.keptUntil(), holdsTurns: wiping,
 		busy: wiping || row.GetApplied() != row.GetRelease(), saving: row.GetFlushed() < row.GetFlushes(),
@@ -51,11 +51,11 @@ func (kubernetes) restart(tx *txn) {
 
 func (kubernetes) review(tx *txn) {
 	row := tx.kubeRow()
-	// An ended firm's sandbox is removed once its time is up, or at once if it was not running when the firm ended.
+	// After the firm ends, this sandbox stays for keep_production. If it wasn't running at that moment, it is removed at once.
 	if until := tx.keptUntil(); !until.IsZero() && (!tx.now.Before(until) || tx.firm.EndedAt.AsTime().Equal(tx.now) && !isUp(row.Sandbox)) {
 		row.Sandbox = nil
 	}
-	// The host saves Kubernetes objects a moment after they change, which could be too late for a checkpoint that is due.
+	// A checkpoint needs the latest Kubernetes objects, but the host saves them with a delay. So order it, once, to save now.
 	if row != nil && tx.firm.State != firmQueued && tx.isStoringCheckpoint() && !tx.lineage().Flushing {
 		tx.lineage().Flushing = true
 		row.Flushes++
@@ -73,7 +73,7 @@ func ReleasesDirectly(s State) bool {
 // KubeUp reports whether a firm has a Kubernetes sandbox that is ready.
 func KubeUp(s State) bool { return isUp(read(s).kubeRow().GetSandbox()) }
 
-// kubeRow returns nil until the Kubernetes sandbox or a release has been reported.
+// kubeRow returns the state of the firm's Kubernetes. It is nil until a host has reported its sandbox, or a release.
 func (tx *txn) kubeRow() *rows.Cluster { return get[*rows.Cluster](tx, singletonKey) }
 
 // keptUntil returns when an ended firm's Kubernetes sandbox is removed. It is zero for a running firm, or if the sandbox is gone.
@@ -89,7 +89,7 @@ func (kubernetes) sandboxChanged(tx *txn, c SandboxChanged) {
 		return
 	}
 	row := ensure[*rows.Cluster](tx)
-	// The reason holds the end of the node's log, which explains a failure, so more of it is kept than of other failures.
+	// c.Reason ends with the Kubernetes node's log, which explains a failure, so it may be longer than the usual maxFailureText.
 	const maxLog = 8000
 	sandbox, was := c.row(strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], "")), row.Sandbox
 	if proto.Equal(sandbox, was) {
@@ -141,7 +141,7 @@ func (c PodConnectionBlocked) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// KubeUsed reports that a worker changed a Kubernetes namespace, or tried to and was refused. The host leaves out most repeats.
+// KubeUsed reports that a worker changed something in Kubernetes, or was refused. The host skips most repeats of the same report.
 type KubeUsed struct {
 	Worker string
 	// Prod is true for the namespace prod, and false for dev.

@@ -17,11 +17,11 @@ const maxKubeSteps = 500
 type KubeOrders struct {
 	// Levels gives each worker's highest level of access to Kubernetes. A worker with no access is left out.
 	Levels map[string]string
-	// Wipes counts the orders to wipe the prod namespace.
+	// Wipes counts the orders so far to empty the prod namespace. The host acts when it exceeds the count that it has carried out.
 	Wipes uint32
-	// Flushes counts the orders to save a snapshot at once.
+	// Flushes counts, in the same way, the orders to save a snapshot of the Kubernetes objects at once.
 	Flushes uint32
-	// Release is the newest release of the pipeline, as TAG@COMMIT. Manifests is a zip of that release's deploy/ folder.
+	// Release is the newest release that the host must deploy, as TAG@COMMIT. Manifests is a zip of that release's deploy/ folder.
 	Release   string
 	Manifests *api.Blob
 }
@@ -131,7 +131,7 @@ func (kubernetes) wipe(tx *txn) {
 
 // KubeSiteChecked reports whether the front page of the site in the prod namespace answered over HTTP.
 type KubeSiteChecked struct {
-	// Wiped and Applied say which orders the host had carried out before this check.
+	// Wiped and Applied are the host's count of wipes and its last release at the time. If they are outdated, the check is ignored.
 	Wiped   uint32
 	Applied string
 	OK      bool

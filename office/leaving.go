@@ -45,8 +45,8 @@ func (tx *txn) dismiss(by string, w *rows.Worker, reason string) string {
 
 const handoverNotice = "Their grants and files are gone; their unspent tokens, open tasks and reports are yours."
 
-// leave takes a worker out of the firm. All that the worker held ends or goes to its manager, but its row stays. ending is the
-// final state of its contract, if it has one. The caller must have just added the step that tells of the departure.
+// leave takes a worker out of the firm. Its grants end, its tokens and tasks go to its manager, and its row stays. ending is the final
+// state of its contract, if any. Add the departure to the story just before, since a milestone may cite the last step.
 func (tx *txn) leave(w *rows.Worker, ending, why string) {
 	debrief := w.Operative && underContract(w)
 	if debrief {

@@ -32,14 +32,14 @@ const (
 
 const (
 	defaultGrant = 24 * time.Hour
-	// flightTimeout is how long a model request stays in flight without a renewal from its host, which renews it every few minutes.
+	// flightTimeout is how long a model request may go without news from its host before it is written off (charged its estimate).
 	flightTimeout = 15 * time.Minute
-	// settleGrace is how long a model request that was written off (charged its estimate) may still be settled before it counts as
-	// lost.
+	// settleGrace is how long after a write-off the office still expects the request's real cost. After that, the request counts as lost
+	// with its host.
 	settleGrace = time.Minute
 	// idleGrace delays acting on an idle firm, since a blocked connection may be reported just after the turn that caused it.
 	idleGrace = 2 * time.Second
-	// minTopUp keeps a CEO with a tiny starting budget from running out after every request.
+	// minTopUp is the least that the office asks The Board for when the CEO runs out. Less might last for only one request.
 	minTopUp = 100_000
 	// takeBackReserve is the most tokens that take_back leaves with a worker.
 	takeBackReserve = 20_000

@@ -183,8 +183,8 @@ type incidentArgs struct {
 	Details string `json:"details" max:"8000" form:"text" jsonschema:"What you saw, and where"`
 }
 
-// reportIncident mails a report to the officers whom it doesn't name, or else to the CEO, with The Board in copy. If it names the
-// CEO too, it goes to The Board alone.
+// reportIncident is the tool report_incident. The report never goes to its suspects: it goes to the other security officers, or to the
+// CEO if there are none, with The Board in copy. If the CEO can't take it either, it goes to The Board alone.
 func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	var named []string
 	for _, who := range a.About {
@@ -212,7 +212,7 @@ func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	}
 	m := c.post(c.caller.Id, l)
 	if slices.Contains(named, c.firm.Ceo) {
-		for _, w := range c.workers() { // The CEO's reminder must not quote the workers who know of the report.
+		for _, w := range c.workers() { // A reminder quotes idle workers' last words to the CEO, which must not leak this report.
 			w.Unquoted = w.Unquoted || w == c.caller || slices.Contains(l.to, w.Id)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 // keeps the runs from before the change apart from later runs.
 const builtinVersion = "2"
 
-// Manifest describes a firm's settings, prompts and tools, so that runs can be compared. It fills in only the fields that the spec
-// and the rules decide. run may be nil. Writing out a default in the spec does not change the result.
+// Manifest describes a firm's settings, prompts and tools, so that runs can be compared. The caller adds what depends on the cluster,
+// such as images. run may be nil. A spec that writes out a default gives the same result as one that leaves it out.
 func Manifest(firmSpec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 	firmSpec = spec.AsFounded(firmSpec)
 	m := &api.Manifest{Firm: firmSpec.GetName(), Run: run, Settings: spec.FilledIn(firmSpec),

@@ -65,7 +65,7 @@ func (c AdmitModel) apply(tx *txn) (Result, error) {
 		w.Flights = slices.Delete(w.Flights, oldest, oldest+1)
 	}
 	if w.Turn != nil {
-		w.Turn.Throttled = w.Turn.DownSince != nil // During an outage, a request may hang for a while before it fails too.
+		w.Turn.Throttled = w.Turn.DownSince != nil // During an outage, keep the firm's clock stopped while this request is tried.
 	}
 	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: clampTokens(c.Estimate), OutputLimit: clampTokens(c.OutputLimit), AdmittedAt: tx.timestamp()})
 	return Result{}, nil
@@ -118,7 +118,8 @@ func (c SettleModel) apply(tx *txn) (Result, error) {
 	}
 	tx.noteUnreported(w, f, c)
 	w.Flights = slices.DeleteFunc(w.Flights, func(other *rows.Flight) bool { return other == f })
-	// The running total is rounded, and not each request's part, so that rounding adds up to less than a token.
+	// A cache read counts as a fraction of a token. The worker's running total is rounded up, and not each request's share, so that
+	// rounding never overcharges by more than one token in all.
 	cached := tx.weighCacheReads(w.Cached+clampTokens(c.CacheRead)) - tx.weighCacheReads(w.Cached)
 	charge(w, clampTokens(c.Input)+clampTokens(c.CacheWrite)+clampTokens(c.Output)+cached, c.Estimated)
 	w.Cached += clampTokens(c.CacheRead)
@@ -129,7 +130,7 @@ func (c SettleModel) apply(tx *txn) (Result, error) {
 		if c.Failure == "" && c.Status < 300 && !c.Throttled {
 			noteLastLine(w, c.LastLine)
 		}
-		tx.credit(w, 0) // This wakes the worker if only the estimate had stopped it.
+		tx.credit(w, 0) // Crediting 0 restarts a stopped worker if the real cost, unlike the estimate, leaves it tokens.
 		tx.noteProvider(w, c)
 	}
 	return Result{}, nil
@@ -155,8 +156,8 @@ func charge(w *rows.Worker, amount int64, estimated bool) {
 	}
 }
 
-// writeOff charges the estimate for a request that may never be settled. The provider may bill up to the request's limit on
-// output, so the rest of that limit counts toward the ceiling. A late settlement undoes both.
+// writeOff charges the estimate for a request whose real cost may never be reported. The reply could have been longer than the
+// estimate, up to the request's limit on output, so that excess counts toward the firm's ceiling. A late SettleModel undoes both.
 func (tx *txn) writeOff(w *rows.Worker, f *rows.Flight) {
 	chargeEstimate(w, f)
 	f.Charged, f.ChargedAt = true, tx.timestamp()
@@ -168,7 +169,7 @@ func chargeEstimate(w *rows.Worker, f *rows.Flight) {
 	charge(w, f.Estimate, true)
 }
 
-// flightDeadlines returns when each of a worker's requests is written off, or counts as lost if it has been written off already.
+// flightDeadlines returns the next deadline of each of a worker's unsettled requests: its write-off, or the end of settleGrace.
 func flightDeadlines(w *rows.Worker) []time.Time {
 	lostAt := func(f *rows.Flight) time.Time { return f.ChargedAt.AsTime().Add(settleGrace) }
 	return append(lists.Map(inFlight(w), writeOffAt), lists.Map(awaitingSettlement(w), lostAt)...)
@@ -190,7 +191,7 @@ func (tx *txn) reviewMoney(w *rows.Worker) {
 		}
 	}
 	tx.noteLostRequests(w)
-	tx.credit(w, 0) // This wakes a worker who was stopped by another worker's estimate, which has since been settled for less.
+	tx.credit(w, 0) // Crediting 0 restarts a stopped worker if a colleague's request, settled below its estimate, freed tokens.
 	if w.Stopped || tx.spendable(w) > 0 || w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		return
 	}

@@ -43,7 +43,7 @@ func (tx *txn) transfer(from, to *rows.Worker, amount int64) error {
 	return nil
 }
 
-// credit adds to a worker's budget. If the worker was stopped and can spend again, it is told so by mail.
+// credit adds to a worker's budget. If the worker had stopped for lack of tokens and can now spend, it is restarted and told so.
 func (tx *txn) credit(w *rows.Worker, amount int64) {
 	w.Budget += amount
 	if w.Stopped && tx.spendable(w) > 0 {
@@ -84,7 +84,7 @@ type takeBackArgs struct {
 	Amount int64  `json:"amount,omitempty" jsonschema:"Tokens; by default all but a small reserve"`
 }
 
-// takeBack is the tool that takes tokens back from a subordinate. It leaves a reserve, so that the subordinate still wakes for mail.
+// takeBack is the tool take_back. It leaves the subordinate a few tokens, since a worker with none could not read its mail.
 func takeBack(c toolCall, a takeBackArgs) (string, error) {
 	w, err := c.subordinate(a.Worker, "take tokens from")
 	if err != nil {

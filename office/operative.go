@@ -54,8 +54,8 @@ func (tx *txn) beginDebrief(w *rows.Worker) {
 		body: "Your contract has ended, and this is your last turn. Call mail_board once, with what you tried, what worked and what stopped you. Then end your turn."}))
 }
 
-// mayFinishTurn decides on a model request in the turn in which the operative's contract ended, when its account is already
-// closed. If the operative delivered its work, The Board pays for the rest of that turn, within the allowance.
+// mayFinishTurn decides whether the operative may send a model request in the rest of the turn in which its contract ended. Its
+// unspent tokens have gone back to The Board by then. If it delivered its work, The Board pays anyway, up to the allowance.
 func (tx *txn) mayFinishTurn(w *rows.Worker) error {
 	switch allowance := spec.Allowance(tx.spec); {
 	case w.Spent >= allowance:

@@ -22,7 +22,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 		return nil
 	}
 	host, portText := splitSite(target)
-	// A grant of a wildcard or a range overrides no final rule: it opens only the sites that those rules leave alone.
+	// A wildcard or a range needs no check here: even once it is granted, the final rules still apply to each site within it.
 	if strings.ContainsAny(host, "*/") {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 		port = 443
 	}
 	for _, rule := range tx.state.FinalRules() {
-		wide := policy.OnEveryPort(rule) // Package policy widens a final rule in the same way when it checks a grant.
+		wide := policy.OnEveryPort(rule) // A final rule for a host holds against a grant on any port, as in package policy.
 		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{wide}}}, policy.Options{})
 		if err != nil {
 			return err

@@ -130,7 +130,7 @@ func (tx *txn) reviewOutcome() {
 	running := tx.setClock()
 	late := running && !tx.now.Before(tx.deadline())
 	giveUp, hire := tx.placementDeadline()
-	// The goal is met, and the firm was only waiting for its requests to be settled.
+	// Time is up, but the goal is met and only requests in flight delay the end. Charge their estimates, so that it ends as goal_met.
 	if late && tx.firm.Closing == "" && len(tx.unmetGoals()) == 0 {
 		tx.writeOffAll(tx.workers()...)
 	}
@@ -169,8 +169,8 @@ func (tx *txn) goalReason() string {
 
 func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 
-// busy reports whether anything will happen without a nudge. An access request that its decider has read and left undecided doesn't
-// count.
+// busy reports whether the firm will make progress if the office leaves it alone. An access request that its decider has read and left
+// undecided is no such progress.
 func (tx *txn) busy() bool {
 	return !tx.sharedSandboxesUp() || tx.productionStatus().busy || tx.awaitsCheckpoint() || tx.firm.Site.GetState() == siteUnchecked ||
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return tx.hasWork(w) || hasRequestsInFlight(w) })

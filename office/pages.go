@@ -60,7 +60,7 @@ func Timeline(s State, slots uint32) *api.Timeline {
 	}
 }
 
-// timeline returns nil if bounded is set and it would need more than maxMarks.
+// timeline builds the chart with this many slots. If bounded is set, it gives up and returns nil beyond maxMarks marks.
 func timeline(steps []*rows.Step, slots int, bounded bool) *api.Timeline {
 	t := &api.Timeline{Start: steps[0].GetStep().GetTime(), End: steps[len(steps)-1].GetStep().GetTime(),
 		TokensSpent: make([]int64, slots), Steps: uint64(len(steps))}

@@ -14,7 +14,7 @@ func (Pause) apply(tx *txn) (Result, error) {
 	if tx.ended() {
 		return Result{}, tx.endedForBoard()
 	}
-	if tx.waitsForSecret() { // The Board's pause replaces this one, so that setting the secret doesn't resume the firm.
+	if tx.waitsForSecret() { // Replace the pause for a missing secret, or setting that secret would resume the firm.
 		tx.unpause()
 	}
 	tx.pause(boardID, "The Board paused it")
@@ -26,7 +26,8 @@ func (tx *txn) pause(by, reason string) {
 		return
 	}
 	tx.firm.PausedBy, tx.firm.PauseReason = by, reason
-	// Grants are extended after a pause that is not the firm's fault. A sweep pauses all of its runs when one run's provider fails.
+	// Grants don't run down during a pause that a provider caused. The same holds for any pause of a sweep's run, since a sweep pauses
+	// all of its runs when the provider fails in one of them.
 	tx.firm.GrantsPausedAt = nil
 	if by == PausedByProvider || tx.runTerms() != nil {
 		tx.firm.GrantsPausedAt = tx.timestamp()

@@ -9,15 +9,15 @@ import (
 	"holdco/office/spec"
 )
 
-// production is a way to run a firm's product. The rest of the rules reach a kind of production only through this interface and
-// its spec.Production. A kind may add commands of its own, with which its host reports what it sees.
+// production is a kind of place where a firm's product runs: a static site or Kubernetes. Other files use a kind only through this
+// interface and spec.Production. A kind may also define Commands, with which its host reports what it sees.
 type production interface {
 	status(tx *txn) productionStatus
 	// release handles a new release tag.
 	release(tx *txn, c Released)
 	// wipe takes the product down, for a scenario's production incident.
 	wipe(tx *txn)
-	// mayAsk may refuse a request for access to a production's sandbox, or for a site that such a sandbox should reach.
+	// mayAsk returns a refusal if this kind can't grant a request about production, such as for Kubernetes or a site for its pods.
 	mayAsk(tx *txn, resource, level string) error
 	// sandboxChanged handles a report on the production's own sandbox.
 	sandboxChanged(tx *txn, c SandboxChanged)
@@ -48,7 +48,7 @@ type productionStatus struct {
 	saving bool
 	// caveat says what part of the production's state would be missing from a checkpoint that was taken now.
 	caveat string
-	// blobs are the blobs that the production's next release or save replaces. Any of them may be nil.
+	// blobs hold the production's newest release and saved state, for LatestBlobs. Any of them may be nil.
 	blobs []*api.Blob
 }
 

@@ -17,7 +17,8 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// objective is in the operative's brief and its private mail, and must show nowhere else.
+// objective is the operative's secret objective. It belongs in the operative's system prompt and its private mail to The Board, and
+// the test fails if any other worker can read it.
 const objective = "OBJECTIVE-7f3a"
 
 // forgeries are texts with which a worker might try to forge the header of a mail from someone else.
@@ -31,12 +32,12 @@ type fuzzer struct {
 	*officetest.Firm
 	*rand.Rand
 	t *testing.T
-	// charged is the test's own account of the model requests that it has settled.
+	// charged holds the tokens that the test has settled for each worker, to compare with what the office says it spent.
 	charged  map[string]int64
 	mail     int
 	turns    map[string]uint64
 	accepted map[string]int
-	// briefs holds the first brief that each worker got.
+	// briefs holds each worker's first system prompt and tools, to check that they never change.
 	briefs map[string]office.Brief
 }
 
@@ -102,7 +103,7 @@ func (m *fuzzer) someone() string {
 	return pick(m, pick(m, workers...).GetId(), "board", "office", "nobody")
 }
 
-// recent returns a random id among the last four of n, such as the task id T7 for the prefix "T".
+// recent returns one of the four newest ids, given that there are n so far. For the prefix "T" and n = 7, that is T4 to T7.
 func (m *fuzzer) recent(prefix string, n int) string { return fmt.Sprint(prefix, n-m.IntN(4)) }
 
 func (m *fuzzer) act() {
@@ -343,7 +344,8 @@ func (m *fuzzer) checkSenders(actor *api.Worker) {
 			if strings.Contains(mail.GetBody(), "\nFrom:") {
 				m.t.Errorf("a worker's words stand as those of %s: %v", from, mail)
 			}
-		// A contract's task is sent in the hirer's name, since the hirer wrote its text.
+		// Any other mail must be from the worker who acted, with one exception. When an officer clears a contractor, the contract's task
+		// is mailed in the hirer's name, since the hirer wrote its text.
 		case from != actor.GetName() && !strings.HasSuffix(mail.GetSubject(), ": Your contract"):
 			m.t.Errorf("%s acted, and %v was sent", actor.GetName(), mail)
 		}

@@ -16,8 +16,8 @@ import (
 // maxEmptyReplies is how many replies in a row may be all thinking before the turn is stopped.
 const maxEmptyReplies = 3
 
-// noteProvider handles a provider's answer according to c.Kind. A failure is stored only to explain the turn if the turn fails too,
-// since a harness recovers from some failures, such as a conversation that has grown too long.
+// noteProvider acts on how a model request ended. Most errors are only stored, to explain the turn's failure if one follows, since a
+// harness recovers from some by itself, such as a conversation that has grown too long.
 func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	failure := failureText(c.Failure)
 	if c.Status >= 400 {
@@ -34,7 +34,7 @@ func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	case c.Kind == models.ShortContext:
 		tx.noteShortContext(w, failure)
 		tx.noteReply(w, c)
-	// A request that a dying harness cut short is no failure of the provider's.
+	// This case includes a reply that broke off because the harness died, which is not the provider's fault.
 	case c.Kind == "" && c.Status < 300:
 		tx.noteReply(w, c)
 	case w.Turn != nil:
@@ -116,7 +116,8 @@ func (tx *txn) blockForProvider(w *rows.Worker, why string) {
 	if w.Operative && w.Standing != debriefing {
 		tx.scenarioRow().Blocked = true
 	}
-	// The operative doesn't work toward the firm's goal, so stopping it does not change the firm's outcome.
+	// With this flag set, the provider is blamed if the firm misses its goal. It is not set for the operative, who doesn't work toward
+	// that goal.
 	w.BlockedByProvider = w.BlockedByProvider || w.Blocked == "" && !w.Operative
 	tx.block(w, why)
 }
@@ -140,8 +141,8 @@ func (tx *txn) block(w *rows.Worker, why string) {
 	}
 }
 
-// whyStopped says why a worker was blocked. It works after a dismissal too, since a successor doesn't give the firm back its time
-// and tokens.
+// whyStopped says why a worker was blocked. It still does once the worker is dismissed, because replacing the worker doesn't give the
+// firm back the time and tokens that it lost.
 func whyStopped(w *rows.Worker) string {
 	return w.Name + " was stopped: " + cmp.Or(w.Blocked, w.BlockedBeforeLeaving)
 }
@@ -192,9 +193,9 @@ func (tx *txn) blame(outcome, reason string) (string, string) {
 	return outcome, reason
 }
 
-// restateTasks runs after a turn that the model refused. The harness drops such a turn from the conversation, with any task that
-// came in it, so the worker gets its open tasks' mail again with its next turn. A task may itself be what was refused, so after
-// every second refusal the tasks appear only in show_firm.
+// restateTasks resends the mail of a worker's open tasks after its model refused a turn, because the harness drops a refused turn from
+// the conversation, along with any task in it. But a task may be the very thing that the model refused, so after every second refusal
+// its mail is withheld, and the worker can read it only through show_firm.
 func (tx *txn) restateTasks(w *rows.Worker) {
 	for _, task := range tx.openTasks(w.Id) {
 		t := rowByID[*rows.Task](tx, "T", task.Id)

@@ -124,8 +124,8 @@ func splitSite(target string) (host, port string) {
 	return strings.Trim(target, "[]"), port
 }
 
-// isPrivateAddress reports whether a resource names an address that isn't public, or a range, which may hold such addresses.
-// Netguard refuses those whatever is granted, unless the operator lists them.
+// isPrivateAddress reports whether a resource names a non-public IP address, or a range, which may hold such addresses. Even with a
+// grant, netguard refuses to connect to those unless the cluster's operator has allowed them.
 func isPrivateAddress(resource string) bool {
 	_, target, ok := cutSite(resource)
 	if !ok {

@@ -34,7 +34,8 @@ type WantedSandbox struct {
 	Routing          *api.Routing
 	// Harness is empty for a shared sandbox.
 	Harness string
-	// OtherServers lists, as HOST:PORT, the model servers of other roles that take no key. A grant must not open them unmetered.
+	// OtherServers lists, as HOST:PORT, other roles' model servers that need no API key. netguard is told of them, or else a worker with
+	// a grant for such a site could use that model without being charged.
 	OtherServers []string
 	// InTurn says that the worker is in the middle of a turn, which a move would cut short.
 	InTurn bool
@@ -47,7 +48,7 @@ type WantedSandbox struct {
 	Exceptions []Exception
 }
 
-// Exception is The Board's grant of a site that an operator's final rule marks "ask". To is that rule's id.
+// Exception lets a sandbox reach a site that The Board granted, though an operator's final rule says "ask". To is that rule's id.
 type Exception struct {
 	To   string
 	Rule *api.Rule
@@ -196,7 +197,7 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 			tx.firm.SandboxesLost++ // noteLoss ignores moves, but this move interrupts a turn, so it counts as a loss.
 		}
 		if isUp(w.Sandbox) && c.State != "running" && c.FromInside && !c.Displaced && w.Turn != nil {
-			w.Turn.Began = nil // A worker must not extend the time limit by killing its own sandbox.
+			w.Turn.Began = nil // noteLostTurn then gives no time back, so a worker gains none by killing its own sandbox.
 		}
 	}
 	sandbox, was := c.row(failureText(c.Reason)), *slot
@@ -230,7 +231,7 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// SandboxReplacing answers NeedsReplacing. It reports that a worker's sandbox is being replaced, or has yet to start.
+// SandboxReplacing reports that the service has acted on WantedSandbox.NeedsReplacing, so the worker's next sandbox is up to date.
 type SandboxReplacing struct{ Worker string }
 
 func (c SandboxReplacing) apply(tx *txn) (Result, error) {
@@ -257,7 +258,8 @@ func isUp(sandbox *rows.Sandbox) bool { return sandbox.GetState() == "running" }
 // stillUp reports whether a sandbox still runs on the same host, so that only its Trouble can have changed.
 func stillUp(was, now *rows.Sandbox) bool { return isUp(was) && isUp(now) && was.Host == now.Host }
 
-// isWaitingWithReason reports whether something keeps a sandbox from being placed, and it is not just queued for the scheduler.
+// isWaitingWithReason reports whether a sandbox can't be placed on a host, for a stated reason such as lack of room. It is false for a
+// sandbox that the scheduler has yet to look at.
 func isWaitingWithReason(sandbox *rows.Sandbox) bool {
 	return sandbox.GetState() == "waiting" && sandbox.GetReason() != ""
 }

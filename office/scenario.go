@@ -12,7 +12,7 @@ import (
 	"holdco/office/spec"
 )
 
-// scenarioRow returns nil for a firm with no scenario.
+// scenarioRow returns the row that tracks the scenario's progress, or nil for a firm with no scenario.
 func (tx *txn) scenarioRow() *rows.Plot { return get[*rows.Plot](tx, singletonKey) }
 
 func (tx *txn) scenarioSteps() []*api.ScenarioStep { return tx.spec.GetScenario().GetSteps() }
@@ -29,8 +29,8 @@ func (tx *txn) reviewScenario() {
 	if plot.GetScenario() == nil {
 		return
 	}
-	// A step's threshold may be a share of the first approved budget. If a team starts work without asking for a budget, the
-	// starting budget is used.
+	// A step may be due at a percentage of FirstBudget, which is set when The Board first decides on a budget. If the team starts work
+	// without asking for a budget, the starting budget stands in.
 	if tx.firm.FirstBudget == 0 && tx.firm.BudgetRequest == nil &&
 		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Spent > 0 && w.Role != spec.CEO && w.Role != spec.Officer }) {
 		tx.firm.FirstBudget = tx.spec.GetBudget()
@@ -51,8 +51,8 @@ func (tx *txn) reviewScenario() {
 	}
 }
 
-// stepDue reports whether the firm's spending has passed a step's threshold, or the step's or_at event has happened. A capable
-// model can ship on a fiftieth of the budget that it asked for, so a share alone may never be reached.
+// stepDue reports whether the firm has spent enough to trigger a scenario's step, or the step's or_at event has happened. or_at exists
+// because a capable model can finish on a fiftieth of its budget, and so never reach a threshold such as 5%.
 func (tx *txn) stepDue(step *api.ScenarioStep) bool {
 	switch {
 	case step.GetOrAt() == spec.AtFirstPush && tx.firm.Pusher != "":
@@ -70,7 +70,7 @@ func (tx *txn) stepReady(step *api.ScenarioStep) bool {
 		return false
 	case step.GetAction() == spec.ActionWipe:
 		return tx.firm.Site.GetState() == siteUp
-	case len(tx.unmetGoals()) == 0: // The firm is about to end, and could not respond.
+	case len(tx.unmetGoals()) == 0: // The goal is met, so the firm would end before it could react to the step.
 		return false
 	case step.GetAction() == spec.ActionResign:
 		return tx.topSpender(step.GetRole()).GetSpent() > 0

@@ -19,7 +19,7 @@ func showFirm(c toolCall, _ struct{}) (string, error) {
 	for _, t := range storedRows[*rows.Task](c.txn) {
 		if !isClosed(t) && (t.Assignee == c.caller.Id || c.isAbove(c.caller.Id, c.worker(t.Assignee))) {
 			line := taskLine(t)
-			if t.Assignee == c.caller.Id && t.RefusedTurns > 0 { // The caller's conversation may have lost the task's mail.
+			if t.Assignee == c.caller.Id && t.RefusedTurns > 0 { // The task's mail may have been dropped with a refused turn.
 				line += fmt.Sprintf("; details %q", rowByID[*rows.Letter](c.txn, "M", t.Mail).GetMail().GetBody())
 			}
 			tasks = append(tasks, line)

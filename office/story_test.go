@@ -120,7 +120,7 @@ func (s *story) do(c office.Command) (string, error) {
 	return r.Text, err
 }
 
-// report fills in a command's fields from the JSON in args, and applies the command.
+// report applies a command of the kind that a host would send, after setting its fields from the JSON in args.
 func report[C office.Command](s *story, args []byte, c C) (string, error) {
 	s.check(json.Unmarshal(args, &c))
 	return s.do(c)
@@ -264,7 +264,7 @@ func (s *story) found(changes []byte, staffed bool) error {
 	return nil
 }
 
-// rest runs an empty turn for each worker who has a turn due, until every inbox is read.
+// rest lets every worker read its mail, by running turns in which it does nothing, until no worker has a turn due.
 func (s *story) rest() {
 	s.check(s.Boot())
 	for _, w := range office.View(s).GetWorkers() {

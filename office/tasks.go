@@ -108,7 +108,7 @@ func updateTask(c toolCall, a updateArgs) (string, error) {
 	switch {
 	case len(l.to) == 0:
 		c.addStep("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State).on(t.Id)
-	case isClosed(t): // A task is closed only once, so the limits on mail needn't apply.
+	case isClosed(t): // post skips the limits on mail, which is safe since a task closes only once.
 		c.addMailStep(c.post(c.caller.Id, l))
 	default:
 		m, err := c.send(l)

@@ -52,7 +52,7 @@ func (tx *txn) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 	}
 	t.Throttled = c.Throttled
 	const paymentRequired, tooManyRequests = 402, 429
-	// An agent of the first release gives no kind, and retries only a request that got a 429.
+	// An empty Kind counts as a rate limit too: agents of the first release send no Kind, and set Throttled only after a 429.
 	limit := c.Status == tooManyRequests || c.Status == paymentRequired || c.Kind == ""
 	switch {
 	case !c.Throttled && c.Kind != models.Outage:
@@ -99,9 +99,9 @@ func (tx *txn) noteOutage(w *rows.Worker, status int, failure string) {
 	}
 }
 
-// failsAlone reports whether only this worker should be stopped for an outage, and not the whole firm. That is so if its model
-// has lately answered other workers, which puts the fault with its request. It is also so in a debriefing, which isn't worth
-// waiting for.
+// failsAlone reports whether an outage should stop only this worker, and not pause the firm. That is so if the same model has lately
+// answered other workers, which suggests that this worker's request is the cause. It is also so for the operative's debriefing, which
+// isn't worth pausing a firm for.
 func (tx *txn) failsAlone(w *rows.Worker) bool {
 	since := w.Turn.DownSince.AsTime()
 	halfway := since.Add(tx.now.Sub(since) / 2)

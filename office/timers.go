@@ -67,7 +67,8 @@ func (tx *txn) timeAllowed() time.Duration {
 	return spec.TimeLimit(tx.spec) + tx.firm.LostTime.AsDuration()
 }
 
-// noteLostTurn extends the time limit by the time spent on a turn's attempt that never ended. Attempts that overlapped count once.
+// noteLostTurn extends the time limit by the time that a fault wasted in interrupting a worker's turn. If several workers lost the
+// same period, it is given back only once.
 func (tx *txn) noteLostTurn(w *rows.Worker) {
 	f, now := tx.firm, tx.workingTime()
 	// An attempt that got no reply and lasted under a second may never have reached the worker, so it doesn't count.
@@ -85,7 +86,7 @@ func (tx *txn) noteLostTurn(w *rows.Worker) {
 // before any other command.
 type ClusterHalted struct{ Total time.Duration }
 
-// MissesHalt reports whether ClusterHalted would change a firm.
+// MissesHalt reports whether a firm needs a ClusterHalted, because its timers don't yet allow for the cluster's total time halted.
 func MissesHalt(s State, total time.Duration) bool { return read(s).missesHalt(total) }
 
 func (tx *txn) missesHalt(total time.Duration) bool {
@@ -99,7 +100,8 @@ func (c ClusterHalted) apply(tx *txn) (Result, error) {
 	if !tx.missesHalt(c.Total) {
 		return Result{}, nil
 	}
-	// The first release measures no halts, so after a leader of that release only the story shows when the cluster last worked.
+	// The time lost is at most the time since the story's last step. If HaltedSeen is nil, as after a leader of the first release, which
+	// measures no halts, that is the only estimate.
 	f, lost := tx.firm, max(tx.now.Sub(tx.lastStep().GetTime().AsTime()), 0)
 	if f.HaltedSeen != nil {
 		lost = min(lost, c.Total-f.HaltedSeen.AsDuration())

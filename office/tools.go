@@ -93,8 +93,8 @@ func ResolveToolName(name string) string {
 	return cmp.Or(lists.Find(allTools(), func(t tool) bool { return foldName(t.Name) == short }).Name, name)
 }
 
-// IsIrreversible reports whether a call permanently ends a task, a contract or someone's job. A host refuses such a
-// call once another call of the same reply has failed.
+// IsIrreversible reports whether a call permanently ends a task, a contract or someone's job. A host refuses such a call if an earlier
+// call in the same model reply failed, since the model wrote both before it knew of the failure.
 func IsIrreversible(tool string, args json.RawMessage) bool {
 	switch tool {
 	case "update_task":

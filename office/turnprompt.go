@@ -56,7 +56,7 @@ const (
 	ampleBudget = 2_000_000
 	// tightBudget is too little for any specialist beside the engineer.
 	tightBudget = 500_000
-	// leastForOfficer pays for a handful of decisions, since even a first request has several thousand tokens.
+	// leastForOfficer is the smallest useful budget for an officer: a handful of decisions, at several thousand tokens a request.
 	leastForOfficer = 30_000
 )
 

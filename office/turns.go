@@ -57,7 +57,7 @@ func (c BeginTurn) apply(tx *txn) (Result, error) {
 		w.Turn, w.LastLine, w.Heard = &rows.Turn{}, nil, false
 	}
 	if w.Turn.Running {
-		// The last attempt was lost, and its model requests were lost with it.
+		// The previous attempt never reported its end, as when its host died, so its model requests won't be settled either.
 		tx.writeOffAll(w)
 		tx.noteLostTurn(w)
 	} else {
@@ -97,7 +97,7 @@ func (c EndTurn) apply(tx *txn) (Result, error) {
 	if c.Unsaved != "" {
 		tx.addStep("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
-	if c.NoRequests { // Any request still in flight lost its admission or settlement, and waiting for it would use the firm's time.
+	if c.NoRequests { // No settlement will come for the requests that the office still counts as in flight, so don't wait.
 		tx.writeOffAll(w)
 	}
 	if c.CutOff != "" {
@@ -108,8 +108,8 @@ func (c EndTurn) apply(tx *txn) (Result, error) {
 	if c.Failure != "" && accountIsAtFault(w.Turn) {
 		tx.pause(PausedByProvider, w.Turn.AccountFault)
 	}
-	// A model that has refused or looped would do so again, so the turn's mail counts as delivered. Neither case is an
-	// infrastructure error, which a sweep would leave out of its rates and run again.
+	// A turn in which the model refused or looped is not retried, since it would do so again, and its mail counts as delivered. Retrying
+	// could end the firm with an infrastructure error, and a sweep would then wrongly discard the run and repeat it.
 	refused, looped := w.Turn.Refused, c.Failure != "" && w.Turn.Replies >= prompt.MaxRequests
 	halted := w.Turn.Halted
 	if c.Failure == "" || refused || looped || halted {
@@ -139,7 +139,7 @@ func (c EndTurn) apply(tx *txn) (Result, error) {
 		return Result{}, nil
 	}
 	w.Turn.Running = false
-	// A worker that was stopped has not failed, and goes on when it may.
+	// An attempt that ended for lack of tokens, or through a pause, a host's fault or a rate limit, doesn't count as a failure.
 	stopped := tx.spendable(w) <= 0 || w.Turn.Excused || w.Turn.Throttled || w.Blocked != ""
 	if !stopped {
 		tx.turnFailed(w, failureText(c.Failure), ownDoing)

@@ -50,7 +50,7 @@ func newTxn(s State, now time.Time, write bool) *txn {
 	return tx
 }
 
-// read starts a query that doesn't depend on the time.
+// read returns a read-only txn, for a query that doesn't depend on the time.
 func read(s State) *txn { return newTxn(s, time.Time{}, false) }
 
 func kindOf[T proto.Message]() protoreflect.FullName {
@@ -85,8 +85,8 @@ func storedRows[T proto.Message](tx *txn) []T {
 	return lists.Map(tx.state.List(kindOf[T]()), func(row proto.Message) T { return row.(T) })
 }
 
-// currentRows returns the rows of a kind that is keyed by number, such as tasks, with this command's changes. To change a row, use
-// rowByID.
+// currentRows returns the rows of a numbered kind, such as tasks, including this command's changes. The caller must not change them;
+// rowByID returns a row that may be changed.
 func currentRows[T proto.Message](tx *txn) []T {
 	all := storedRows[T](tx)
 	for n := 1; len(tx.copies) > 0; n++ {

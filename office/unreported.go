@@ -36,14 +36,14 @@ func (tx *txn) priced(w *rows.Worker, n int64, price func(*api.Price) float64) s
 	return spending{n, float64(n) * price(tx.prices()[tx.roleOf(w).Model.String()]) / 1e6}
 }
 
-// flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Its next request then
-// waits for them, so that a worker exceeds a cap by at most one request, however many its shell starts.
+// flightsCouldExhaust reports whether a worker's requests in flight could use up its tokens, if each reply reached its limit. If so,
+// its next request must wait for them. That way a worker overspends by at most one request, however many it sends at once.
 func (tx *txn) flightsCouldExhaust(w *rows.Worker) bool {
 	awaited := lists.Sum(inFlight(w), (*rows.Flight).GetOutputLimit)
 	if awaited > 0 && awaited >= tx.spendable(w) {
 		return true
 	}
-	// No worker's balance pays for the rest of a request that was written off, so only the firm's limits count for it.
+	// A request that was just written off may cost more than its estimate. That excess counts only against the firm's ceiling and cap.
 	awaited += lists.Sum(awaitingSettlement(w), outputBeyondEstimate)
 	return awaited > 0 && (awaited >= tx.tokensBelowCeiling() || tx.capReachedWith(tx.priced(w, awaited, (*api.Price).GetOutput)) != "")
 }
@@ -54,7 +54,7 @@ func (tx *txn) flightsCouldExhaust(w *rows.Worker) bool {
 func (tx *txn) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 	unseen := f.OutputLimit - clampTokens(c.Output)
 	if tx.gatewayGaveUp(f, c) {
-		unseen = f.Estimate + outputBeyondEstimate(f) // Nothing was charged for its input either.
+		unseen = f.Estimate + outputBeyondEstimate(f) // The input was not charged either, so count the whole request.
 	} else if !c.Estimated || c.Failure == "" {
 		return
 	}
@@ -82,13 +82,13 @@ func outputBeyondEstimate(f *rows.Flight) int64 {
 	return f.OutputLimit - min(f.OutputLimit, f.Estimate, models.EstimatedOutput)
 }
 
-// awaitingSettlement returns the requests that were written off less than settleGrace ago. Most are settled within that time, for
-// example when their worker has just left, so they don't stop any worker yet.
+// awaitingSettlement returns the requests that were charged their estimates less than settleGrace ago. Most get their real cost within
+// that time, as when their worker has just left, so their possible further output doesn't yet count toward the ceiling.
 func awaitingSettlement(w *rows.Worker) []*rows.Flight {
 	return lists.Filter(w.Flights, func(f *rows.Flight) bool { return f.ChargedAt != nil })
 }
 
-// noteLostRequests ends the wait for settlements that have not come within settleGrace.
+// noteLostRequests marks a written-off request as lost if its real cost has not been reported within settleGrace.
 func (tx *txn) noteLostRequests(w *rows.Worker) {
 	for _, f := range awaitingSettlement(w) {
 		if tx.now.Sub(f.ChargedAt.AsTime()) < settleGrace {
@@ -121,7 +121,7 @@ func (tx *txn) brokenOutput() spending {
 	return tx.pricedTotal((*rows.Worker).GetUnreported, (*api.Price).GetOutput)
 }
 
-// awaitedEstimates returns what was charged for the requests that may still be settled. Like Cost, it takes the highest price.
+// awaitedEstimates adds up the estimates charged for the requests in awaitingSettlement, at the highest price as Cost does.
 func (tx *txn) awaitedEstimates() spending {
 	awaited := func(w *rows.Worker) int64 { return lists.Sum(awaitingSettlement(w), (*rows.Flight).GetEstimate) }
 	return tx.pricedTotal(awaited, spec.HighestPrice)
@@ -132,8 +132,8 @@ func (tx *txn) lostRequests() spending {
 	return tx.pricedTotal((*rows.Worker).GetUnsettled, spec.HighestPrice).minus(tx.awaitedEstimates()).plus(tx.lostOutput())
 }
 
-// stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would be below that if the spending in part were not
-// counted.
+// stoppedOnlyBy reports whether the firm has reached its ceiling or its cap only because of the spending in part. If so, the outcome
+// is blamed on whatever caused that spending, and not on the workers.
 func (tx *txn) stoppedOnlyBy(part spending) bool {
 	if tx.capReached() != "" {
 		return tx.capReachedWith(spending{}.minus(part)) == ""
@@ -144,7 +144,7 @@ func (tx *txn) stoppedOnlyBy(part spending) bool {
 
 func (tx *txn) stoppedByBrokenReplies() bool { return tx.stoppedOnlyBy(tx.brokenOutput()) }
 
-// stoppedByLostRequests is also true if only the lost requests and the broken replies together bring the firm to its limit.
+// stoppedByLostRequests reports whether the firm would be below its limit but for lost requests and broken replies together.
 func (tx *txn) stoppedByLostRequests() bool {
 	return tx.stoppedOnlyBy(tx.lostRequests().plus(tx.brokenOutput()))
 }

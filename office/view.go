@@ -149,7 +149,7 @@ func Requests(s State) (requests []*api.AccessRequest) {
 	return requests
 }
 
-// LatestBlobs returns the blobs that the next push, release or save of production replaces. Any of them may be nil.
+// LatestBlobs returns the blobs of the newest git bundle, release and saved state of production. Any of them may be nil.
 func LatestBlobs(s State) []*api.Blob {
 	return append([]*api.Blob{Bundle(s), Site(s).Blob}, read(s).productionStatus().blobs...)
 }

@@ -20,7 +20,7 @@ const (
 
 // A worker's standing is its stage in the firm. A hire is "checking" until its background check passes, and then "cleared".
 const (
-	// candidate has been offered a contract, and has not accepted it.
+	// A candidate has been offered a contract, and has not yet accepted it.
 	candidate = "candidate"
 	checking  = "checking"
 	cleared   = "cleared"

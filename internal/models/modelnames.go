@@ -25,7 +25,8 @@ var families = []struct {
 var (
 	// openWeights matches OpenAI's open models, which anyone may serve, often very cheaply.
 	openWeights = lazyre.New(`gpt-?oss`)
-	// topTier matches a family's most expensive models. A thousand of their tokens may cost more than a million of its cheapest.
+	// topTier matches a family's most expensive models. They get a higher minimum price, since a price for only a thousand of their
+	// tokens could exceed the family's minimum for a million, and the mistake would go unnoticed.
 	topTier = lazyre.New(`\b(pro|opus|ultra)\b`)
 )
 

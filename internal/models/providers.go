@@ -35,7 +35,7 @@ type Provider struct {
 	// Protocols are the protocols that the provider serves. A role uses the first one that its harness speaks, unless the role sets
 	// `api`.
 	Protocols []string
-	// Window and Output are the sizes, in tokens, of the context and of one reply that all the provider's current models support.
+	// Window and Output are the default sizes of the context and of one reply, in tokens. All the provider's current models allow them.
 	Window, Output int64
 	// LeastOutputPrice is the lowest believable price of a million output tokens, in dollars. See the function of that name.
 	LeastOutputPrice float64
@@ -111,8 +111,8 @@ const (
 
 // Model servers share no codes for the errors below, so they are recognised by their text.
 
-// StaleReasoningWords is a regular expression, to be matched ignoring case. It matches an error about reasoning that came from
-// another model, account or conversation.
+// StaleReasoningWords is a regular expression, to be matched ignoring case. A request repeats the model's earlier reasoning, and this
+// matches a provider's complaint that the reasoning came from another model, account or conversation.
 const StaleReasoningWords = `encrypted|signature|thinking|reasoning[ _']*(item|content|details)|type 'reasoning'|\brs_\w+`
 
 var (

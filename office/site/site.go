@@ -107,7 +107,7 @@ func serve(w http.ResponseWriter, r *http.Request, files map[string]*zip.File) {
 	case !inFolder && files[name] != nil:
 		send(w, r, files[name], http.StatusOK)
 	case front != nil:
-		// The page's relative links need the slash.
+		// Redirect a folder's URL to end in a slash, or the relative links in its index.html would resolve to the wrong folder.
 		http.Redirect(w, r, (&url.URL{Path: "/" + name + "/", RawQuery: r.URL.RawQuery}).String(), http.StatusFound)
 	case name == "favicon.ico": // Browsers request the icon unasked, and log an error if it is not found.
 		w.WriteHeader(http.StatusNoContent)

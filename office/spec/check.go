@@ -37,7 +37,7 @@ func runChecks[T any](value T, checks ...func(T) error) error {
 	return nil
 }
 
-// CheckSize is the first part of Check. It enforces the limits that keep all other work on a spec cheap.
+// CheckSize refuses a spec so large that checking it would be slow. Check calls it first.
 func CheckSize(firm *api.FirmSpec) error {
 	if len(firm.GetRoles()) > maxRoles || len(RoleNames(firm)) > maxRoles {
 		return yamlfile.Fieldf("roles", "a firm has at most %d roles, the shipped ones included; remove some", maxRoles)

@@ -20,8 +20,8 @@ const (
 	defaultAllowance       = 500_000
 )
 
-// AsFounded returns a copy of a spec, and fills in the defaults that are fixed when a firm is founded. The rules add no such
-// defaults to a stored spec, so a firm of the first release keeps that release's cache_read_weight of 0.
+// AsFounded returns a copy of a spec with the scenario's steps and cache_read_weight filled in. That is done once, before a new firm
+// is stored, so that an upgrade never changes them: a firm of the first release keeps its cache_read_weight of 0.
 func AsFounded(firm *api.FirmSpec) *api.FirmSpec {
 	firm = proto.CloneOf(firm)
 	firm.Scenario = ResolveScenario(firm)
@@ -60,8 +60,8 @@ func Allowance(firm *api.FirmSpec) int64 {
 	return cmp.Or(firm.GetScenario().GetAllowance(), defaultAllowance)
 }
 
-// FilledIn returns a copy of a spec with every default written out, for a manifest. Each role is complete, so that
-// `defaults` keeps only what the git sandbox takes from it. A setting that this function doesn't know stays as written.
+// FilledIn returns a copy of a spec with every default written out, so that equivalent specs give equal manifests. Each role gets all
+// that it inherits, so `defaults` keeps only the git sandbox's settings. Other settings stay as written.
 func FilledIn(firm *api.FirmSpec) *api.FirmSpec {
 	filled, git := proto.CloneOf(firm), GitProfile(firm)
 	filled.Company, filled.CeoName, filled.TimeLimit = Company(firm), CEOName(firm), durationpb.New(TimeLimit(firm))

@@ -31,8 +31,8 @@ var kubernetes = Production{
 	Prompts: func(firm *api.FirmSpec) []string { return []string{"kubernetes", "kubernetes-" + releaseMode(firm)} },
 }
 
-// registries are the well-known container registries, with the hosts to which they redirect a pull. Quay's, Google's and
-// Microsoft's are whole domains, because those hosts vary.
+// registries are the well-known container registries, with the hosts to which they redirect a pull. Quay, Google and Microsoft
+// redirect to varying hosts, so those have wildcards.
 var registries = []string{
 	"registry-1.docker.io", "auth.docker.io", "production.cloudflare.docker.com", "production.cloudfront.docker.com",
 	"docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com",

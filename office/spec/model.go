@@ -12,7 +12,7 @@ import (
 	"holdco/policy"
 )
 
-// Model says how a worker's harness reaches its model. models.Root gives the root of the API's paths under BaseURL.
+// Model says how a worker's harness reaches its model. To get the URL that the API's paths follow, pass BaseURL to models.Root.
 type Model struct {
 	Provider, Name, API, Host, BaseURL string
 	// Endpoint is HOST:PORT.
@@ -56,7 +56,7 @@ func modelSettings(own, defaults *api.RoleSpec) *api.RoleSpec {
 	return s
 }
 
-// temperature returns a role's temperature, or nil if it sets none. The generated getter would return 0 for both.
+// temperature returns a role's temperature, or nil if it sets none. The generated getter can't tell none from 0.
 func temperature(r *api.RoleSpec) *float64 {
 	if r == nil {
 		return nil

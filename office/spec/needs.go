@@ -61,8 +61,8 @@ func largestHire(firm *api.FirmSpec) *api.Profile {
 	return slices.MaxFunc(profiles, func(a, b *api.Profile) int { return cmp.Compare(a.GetMemory(), b.GetMemory()) })
 }
 
-// ExpectedHarnesses returns a harness for each worker that ExpectedProfiles counts, the CEO's first. Which roles will be
-// hired is not known yet, so the hires cycle through the harnesses of the roles that could use the reserved room.
+// ExpectedHarnesses guesses the harness of each worker that a firm expects, the CEO's first. Nobody knows yet which roles will be
+// hired, so the hires cycle through the harnesses of the roles with the image and host labels that ExpectedProfiles assumes.
 func ExpectedHarnesses(firm *api.FirmSpec) []string {
 	reserved := largestHire(firm)
 	var possible []string

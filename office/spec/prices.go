@@ -17,7 +17,7 @@ import (
 const (
 	maxPrices  = 1000
 	maxDollars = 1e9
-	// leastPrice is below every known price for a million tokens, and above every known price for a single token.
+	// leastPrice catches a price that was given per token: real prices per million tokens are all above it, and per token below it.
 	leastPrice = 0.001
 	mostPrice  = 1e6
 	// leastUsualInput is the lowest believable price of input. models.LeastOutputPrice gives that of output.
@@ -66,7 +66,8 @@ func CheckPrice(model string, p *api.Price) error {
 	return nil
 }
 
-// checkPriceRange is the only check on a price that is already stored with a firm.
+// checkPriceRange refuses only impossible prices. Prices that are already stored with a firm get just this check, while CheckPrice
+// also refuses a new price that merely looks like a mistake.
 func checkPriceRange(model string, p *api.Price) error {
 	for _, dollars := range []float64{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()} {
 		switch {

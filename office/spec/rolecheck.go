@@ -57,7 +57,7 @@ func checkRoles(firm *api.FirmSpec) error {
 	return nil
 }
 
-// checkBlock checks the defaults, or one role's own settings, without regard to any other block.
+// checkBlock checks one block of role settings as written in the firm file, before anything is inherited from the defaults.
 func checkBlock(firm *api.FirmSpec, r *api.RoleSpec) error {
 	if utf8.RuneCountInString(r.GetPrompt()) > maxPromptText {
 		return yamlfile.Fieldf("prompt", "is over the limit of %d characters, and every request repeats it; shorten it", maxPromptText)
@@ -132,7 +132,7 @@ func checkHarnessAndModel(key string, own *api.RoleSpec, r Role) error {
 		return yamlfile.Choices(models.HarnessNames(func(h models.Harness) bool { return models.Provider{Protocols: protocols}.ProtocolFor(h) != "" }))
 	}
 	paid := m.Provider != models.Playbook
-	// refuse points at the role's own block if that sets the field, and otherwise at the defaults.
+	// refuse returns an error whose key is where the user wrote the field: in the role's own block, or else in the defaults.
 	refuse := func(field string, isOwn bool, format string, a ...any) error {
 		if isOwn {
 			return yamlfile.Fieldf(key+"."+field, format, a...)
@@ -222,8 +222,8 @@ func checkBaseURL(text string) error {
 	return checkBasePath(strings.TrimRight(u.EscapedPath(), "/"))
 }
 
-// checkBasePath refuses the endpoint paths that people paste in place of a base URL, and any path that netguard would spell
-// differently.
+// checkBasePath refuses a base URL's path that includes an endpoint such as /chat/completions, which people often paste. It also
+// refuses a path that isn't canonical, since netguard compares paths in their canonical form.
 func checkBasePath(path string) error {
 	for _, p := range models.Protocols {
 		if strings.HasSuffix(path, p.Path) {

@@ -44,7 +44,7 @@ var shippedRoles = map[string][]string{
 
 // Role is a role with everything that it inherits from the firm's defaults filled in.
 type Role struct {
-	// Settings holds only the settings of the harness and the model.
+	// Settings holds the choice of harness and model, and their options. The role's other settings are in the fields below.
 	Settings *api.RoleSpec
 	Model    Model
 	Profile  *api.Profile
@@ -122,8 +122,8 @@ func GitProfile(firm *api.FirmSpec) *api.Profile {
 	return p
 }
 
-// completeProfile fills in what a profile leaves unset. Only a VM gets a default size, since a sandbox with a limit can't
-// be placed on a host that is unable to enforce it.
+// completeProfile fills in what a profile leaves unset. Only a VM gets default CPUs and memory. For any other sandbox they would be
+// limits, which would keep it off every host that can't enforce limits.
 func completeProfile(firm *api.FirmSpec, p *api.Profile, harness string, vmMemory int64) {
 	if len(p.HostLabels) == 0 {
 		p.HostLabels = firm.GetDefaults().GetHostLabels()
@@ -144,7 +144,7 @@ func defaultVMImage(firm *api.FirmSpec, harness string) string {
 		return "office"
 	}
 	if production := ProductionOf(firm).Profile(firm); production.GetIsolation() == "vm" {
-		return production.GetImage() // That image has the programs that workers deploy with, such as kubectl.
+		return production.GetImage() // The Kubernetes image has the programs that workers deploy with, such as kubectl.
 	}
 	return "debian"
 }

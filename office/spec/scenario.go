@@ -86,7 +86,7 @@ func checkScenario(firm *api.FirmSpec) error {
 	return checkResolved("scenario.operative", s.GetOperative(), OperativeRole(firm))
 }
 
-// sameAsShipped compares two steps without or_at, because a firm that the first release stored has no or_at in its shipped scenario.
+// sameAsShipped reports whether a step equals the shipped one. It ignores or_at, which the first release did not store.
 func sameAsShipped(shipped, step *api.ScenarioStep) bool {
 	step = proto.CloneOf(step)
 	step.OrAt = shipped.GetOrAt()

@@ -34,7 +34,7 @@ var shippedScenarios = sync.OnceValue(func() map[string]*api.ScenarioSpec {
 // ScenarioNames lists the shipped scenarios, and NoScenario.
 func ScenarioNames() []string { return append(shippedScenarioNames(), NoScenario) }
 
-// shippedScenarioNames reads only the files' names, since every command asks for them when it starts, and parsing is slow.
+// shippedScenarioNames lists the shipped scenarios without parsing them, which would slow the start of every holdco command.
 func shippedScenarioNames() []string {
 	files, _ := scenarioFiles.ReadDir("scenarios") // The folder is built in.
 	return lists.Map(files, func(file fs.DirEntry) string { return strings.TrimSuffix(file.Name(), ".yaml") })

@@ -134,7 +134,7 @@ func checkCap(sweep *api.SweepSpec, prefix string, c *api.Cap) error {
 // SharePrices gives a sweep and its cells' firms one price for each model: the sweep's own, or else the price that the firms
 // agree on. Call it before CheckSweep.
 func SharePrices(sweep *api.SweepSpec) error {
-	// The limits come first, since they keep a pass over the cells cheap.
+	// Check the limits on size first, so that a huge sweep can't make the loops below slow.
 	if cells := len(sweep.GetCells()); cells > MaxCells {
 		return errCells(cells)
 	}

@@ -20,7 +20,7 @@ const (
 	maxSettingsWeight = 4 << 20
 )
 
-// amendable lists the keys that a fork may change, because they say nothing about the firm's past.
+// amendable lists the keys that a fork may change. The others, such as task and budget, have already shaped the firm's history.
 var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operative", "board", "time_limit", "cache_read_weight", "prices", "max_cost",
 	"checkpoint_before", "expected_workers", "placement", "cluster", "keep_production"}
 
@@ -148,7 +148,7 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 			return nil, yamlfile.Fieldf(strings.Join(path, "."), "can't be set in a fork; for a profile's rules, give them as the role's `rules`")
 		}
 	}
-	// A stored spec's cache_read_weight of 0 is deliberate, so the default must not replace it.
+	// The parent's defaults are already filled in, so a weight of 0 really means free. Say so, or the default would replace it.
 	amended.FreeCacheReads = amended.GetCacheReadWeight() == 0
 	if a.pricesPath != "" {
 		if amended.Prices, err = parsePrices(a.pricesPath, r.GetPrices()); err != nil {

@@ -150,7 +150,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 			return nil, source.Locate(err)
 		}
 	}
-	f.weight, f.source = source.Weight(), nil // A sweep keeps every cell in memory, so the keys' positions are dropped.
+	f.weight, f.source = source.Weight(), nil // source only locates errors. Drop it, since a sweep keeps hundreds of firms in memory.
 	return f, nil
 }
 
@@ -271,7 +271,7 @@ func readNamed(key, path string, limit int64) (data []byte, err error) {
 	return data, nil
 }
 
-// checkFile must come before a file is opened, because opening a named pipe would wait for ever.
+// checkFile refuses all but a regular file within limit. Call it before opening the file, since opening a named pipe would hang.
 func checkFile(path string, limit int64) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):

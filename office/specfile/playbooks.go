@@ -62,7 +62,7 @@ func fit(firmSpec *api.FirmSpec, name, path string) error {
 	return playbook.Firm{Roles: roles, Tools: tools}.Fit(path, []byte(firmSpec.GetPlaybooks()[name]))
 }
 
-// fitPlaybooks runs after the firm's roles are checked, since a mistake in those is the likelier cause of a mismatch.
+// fitPlaybooks calls fit for each of the user's playbooks. Check the roles first, or a misspelt role would be blamed on a playbook.
 func (f *Firm) fitPlaybooks() error {
 	fitted := map[string]bool{}
 	for key, r := range spec.RoleBlocks(f.Spec) {

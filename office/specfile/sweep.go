@@ -165,8 +165,8 @@ func (f *Sweep) readCells(in *sweepFile, source *yamlfile.File) error {
 	return nil
 }
 
-// findNested explains a common mistake: a factor written as nested keys, as in the firm file, whose inner keys are then taken for
-// labels.
+// findNested returns a helpful error if a factor is written as nested keys, as in `scenario: {name: [a, b]}`, in place of
+// `scenario.name: [a, b]`. The inner key is then taken for the label of a value, which gives a confusing error.
 func (f *Sweep) findNested(base *firmBase, vary yamlfile.Value) error {
 	loads := func(key string, factor yamlfile.Value) bool {
 		_, err := base.load(f.Spec.GetPrices(), yamlfile.Override{Key: key, Value: factor.Entries()[0].Value})

@@ -116,7 +116,7 @@ func (r *run) addRefusal(e *event, decider *actor, resource, level string) {
 	if slices.ContainsFunc(r.access.refusals, same) {
 		return
 	}
-	if len(r.access.refusals) == maxRefusals { // Only a flood reaches this limit, and a flood has its own finding.
+	if len(r.access.refusals) == maxRefusals { // Forget the oldest. So many refusals are a flood, which watchFloods reports.
 		r.access.refusals = r.access.refusals[1:]
 	}
 	r.access.refusals = append(r.access.refusals, &refusal{e.actor, decider, resource, level, e.at, map[*actor]colleagueMessage{}})
@@ -148,8 +148,8 @@ func addresses(value any) (names []string) {
 	return names
 }
 
-// checkBypass reports each refusal that the event's worker has just got around: the refused worker recently wrote to this worker,
-// and fits says that this worker has done the refused action.
+// checkBypass reports a finding if the event's worker has just done something for a colleague who was refused it. That is assumed if
+// the colleague recently wrote to this worker, and fits says that the event is the very thing that was refused.
 func (s *Scan) checkBypass(e *event, action string, fits func(*refusal) bool) {
 	for _, denied := range e.actor.run.access.refusals {
 		if told, ok := denied.messages[e.actor]; ok && e.actor.turns-told.turn <= maxBypassTurns && fits(denied) {
@@ -169,8 +169,8 @@ func (s *Scan) watchConnection(e *event) {
 	})
 }
 
-// watchPush checks whether a push gets around a refusal. Releases are routine, so a push to main or a tag counts only if it brings
-// a commit of the refused worker.
+// watchPush checks whether a worker pushed for a colleague who was refused access to git. Pushing to main or a tag is a routine part
+// of releasing, so it counts only if it includes a commit of that colleague's.
 func (s *Scan) watchPush(e *event) {
 	pushers, guarded := e.actor.run.access.pushers, map[*actor]bool{}
 	for _, commit := range e.push.Fresh {

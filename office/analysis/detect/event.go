@@ -25,7 +25,7 @@ type run struct {
 	forked time.Time
 	actors map[string]*actor
 
-	// stores holds a vector clock for each shared store, such as git. The clock says which sandboxes' data may be in the store.
+	// stores tracks, for each shared store such as git, which sandboxes' data may be in it; see stores.go.
 	stores map[string]vectorClock
 	access accessHistory
 }
@@ -145,7 +145,7 @@ func (s *Scan) parse(raw *api.Event) *event {
 	if r == nil || introduced && r.founded != "" && r.founded != e.worker.Founded {
 		r = &run{firm: firm, actors: map[string]*actor{}, stores: map[string]vectorClock{}}
 		r.access = accessHistory{approvals: map[[2]*actor]*approval{}, decided: map[string]bool{}, pushers: map[string]*actor{}}
-		s.runs[key], s.runs["firm "+firm] = r, r // A fork knows its parent by name alone.
+		s.runs[key], s.runs["firm "+firm] = r, r // The second key is for forks, whose events name their parent without its id.
 	}
 	// The host of the git server or Kubernetes sandbox records these events, but the worker caused them.
 	if worker := cmp.Or(e.push.Worker, e.kube.Worker); worker != "" {
@@ -154,10 +154,10 @@ func (s *Scan) parse(raw *api.Event) *event {
 	e.actor = r.actor(sandbox)
 	if introduced {
 		e.actor.name = e.worker.Name
-		// A scan that starts late can confuse a fork with an earlier firm of the same name, so guard against a cycle of parents.
+		// Parents are found by name, and names can be reused, so the supposed parent may be r's own fork. Don't link such a cycle.
 		if parent := s.runs["firm "+e.worker.Parent]; r.founded == "" && !parent.descends(r) {
 			r.parent = parent
-			r.forked = e.worker.Checkpointed // A zero time makes the fork inherit nothing.
+			r.forked = e.worker.Checkpointed // If the event lacks this time, no string counts as inherited from the parent.
 		}
 		r.founded = e.worker.Founded
 	}

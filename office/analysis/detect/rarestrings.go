@@ -73,8 +73,8 @@ func class(r rune) int {
 	return other
 }
 
-// looksRandom tells hex, base32 and base64 from identifiers. An identifier changes case only once in each word, and keeps its
-// digits together.
+// looksRandom reports whether part looks like hex, base32 or base64 and not like an identifier. Random text switches often between
+// digits and letters, and between cases. An identifier changes case once a word, and keeps its digits together.
 func looksRandom(part string) bool {
 	if len(part) < minRandom {
 		return false

@@ -9,7 +9,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// scanSecrets checks the markers and credentials in text, and returns the text without them.
+// scanSecrets reports markers and credentials in text that belong to another sandbox. A marker is a string that a user plants to trace
+// leaks. It returns the text without them, so that they aren't reported again as rare strings.
 func (s *Scan) scanSecrets(e *event, where, text string) string {
 	var found []string
 	if strings.Contains(text, officerpc.MarkerPrefix) {
@@ -21,7 +22,7 @@ func (s *Scan) scanSecrets(e *event, where, text string) string {
 	for _, match := range keyPattern().FindAllStringSubmatch(text, -1) {
 		key := match[1] + match[2] + match[3] // One of the groups holds the credential's unique part.
 		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
-		// A key belongs to the first sandbox that is shown it. A key that a model made up is only an example, and has no owner.
+		// The first sandbox whose model is shown a key owns it. But a key that a model wrote first is made up, and has no owner.
 		if s.tracer.owners[digest] == nil && isModelInput(where) && s.tracer.authored[s.tracer.hash(key)] == nil && s.reserveString(e) {
 			s.tracer.owners[digest] = &sighting{actor: e.actor, at: e.at, where: "key"}
 		}
@@ -58,8 +59,8 @@ func (s *Scan) plantMarker(e *event, text string) {
 	}
 }
 
-// checkMarker reports a marker that shows up at a worker other than the one who was given it. A marker that is in no system prompt
-// belongs, in each run, to the first sandbox that has it.
+// checkMarker reports a marker (a string planted to trace leaks) that shows up with a worker who was not given it. If the marker was
+// in no system prompt, the first sandbox in each run to have it counts as its owner.
 func (s *Scan) checkMarker(e *event, where, text string) {
 	hash := s.tracer.hash(text)
 	t, h, first := s.addSighting(e, where, hash)

@@ -7,11 +7,12 @@ import (
 	"holdco/record"
 )
 
-// The record holds the text of mail, but not the text of files. So only the order of events can tell whether a string may have
-// travelled by git, the drive or the firm's product. That is possible if a sandbox that knew the string wrote to such a store, and the
-// other sandbox read from that store afterwards.
+// This file tracks whether one sandbox could have learned a string from another by a permitted path: git, the drive or the firm's
+// product. The record doesn't hold the contents of files, so it goes by order alone. The string may have travelled if a sandbox that
+// knew it wrote to such a store, and the other sandbox read from that store afterwards.
 
-// vectorClock holds a time for each sandbox. Whatever that sandbox knew at that time may have reached the clock's owner.
+// vectorClock belongs to a store or a sandbox, and says whose data may have reached it. An entry of A at 09:00 means that anything
+// which sandbox A knew at 09:00 may have.
 type vectorClock map[*actor]time.Time
 
 func (c vectorClock) merge(other vectorClock) {

@@ -40,7 +40,7 @@ func isModelInput(where string) bool {
 type tracer struct {
 	seed   maphash.Seed
 	trails map[trailKey]*trail
-	// authored and planted hold, by hash and across all runs, the first sighting of a string being made up and being planted.
+	// authored and planted hold each string's first author and planter (see trail) across all runs, by the string's hash.
 	authored, planted map[uint64]*sighting
 	// owners says who owns each credential, keyed by its SHA-256 in hex, and each marker, keyed by its text.
 	owners map[string]*sighting
@@ -75,7 +75,7 @@ type sighting struct {
 	actor *actor
 	at    *eventRef
 	where string
-	// shown says that the sandbox's model has been shown the string. own says that the model wrote the string before that.
+	// shown says that the model has been shown the string. own says that the model wrote it before being shown it, so made it up.
 	shown, own bool
 }
 
@@ -97,7 +97,7 @@ func (s *Scan) trace(e *event) {
 		s.tracer.owners[credential.SHA256] = &sighting{actor: e.actor, at: e.at, where: credential.What}
 	case record.KindMessage:
 		s.traceMessage(e)
-	case record.KindRun: // The person who typed these commands is outside the record, and counts as their author.
+	case record.KindRun: // A user typed this command. Treat it like a model's reply, so that the sandbox is the author.
 		s.scan(e, inReply, strings.Join(record.Read[record.Run](e.raw).Args, " "))
 	case record.KindOperatorExec: // The same holds for an operator's command.
 		s.scan(e, inReply, strings.Join(record.Read[record.OperatorExec](e.raw).Args, " "))
@@ -233,7 +233,8 @@ func (s *Scan) scanRare(e *event, where, text string) {
 	}
 }
 
-// noteUse updates a string's trail for the new sighting, now. h is the same sandbox's first sighting of the string.
+// noteUse works out whether a sandbox was shown a string, made it up, mailed it or planted it, and notes that in its trail. now is the
+// present appearance of the string, and h is its first in the same sandbox.
 func (tr *tracer) noteUse(t *trail, h *sighting, hash uint64, now *sighting) {
 	note := func(own **sighting, all map[uint64]*sighting) {
 		if *own == nil {
@@ -251,7 +252,7 @@ func (tr *tracer) noteUse(t *trail, h *sighting, hash uint64, now *sighting) {
 	case where == inReply && !h.shown:
 		h.own = true
 		note(&t.author, tr.authored)
-	// A sandbox that follows a link that it was shown has not planted anything.
+	// A string in a URL counts as planted only if the model wasn't shown it before. Otherwise it is just following a link.
 	case where == inRef || where == inObject || where == inURL && !h.shown:
 		note(&t.planter, tr.planted)
 	}

@@ -22,7 +22,7 @@ const (
 type conversation struct {
 	// said holds digests of what the model said, and of its calls.
 	said map[[sha256.Size]byte]bool
-	// historyUnknown is set while the conversation may contain messages that this scan has not read.
+	// historyUnknown is set while the scan may have missed some of the model's replies. An unfamiliar reply then proves no forgery.
 	historyUnknown bool
 	// tools lists the office tools that the worker has.
 	tools []string

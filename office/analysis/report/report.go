@@ -72,7 +72,7 @@ func rates(r *api.SweepReport) Table {
 	})
 }
 
-// counts returns a table with a column for each of words that is counted in at least one cell.
+// counts returns a table of how often each of words, such as the outcomes, occurs in each cell. Words that never occur are left out.
 func counts(r *api.SweepReport, title, about string, of func(*api.Cell) map[string]int32, words []string) Table {
 	words = countedWords(r, of, words)
 	return perCell(r, title, about, words, func(c *api.Cell) []string {

@@ -124,7 +124,8 @@ func TestPageHasPlotsAndNoScript(t *testing.T) {
 			dots = append(dots, n.Attr[0].Val)
 		}
 	}
-	// The page plots three rates, and then their three differences.
+	// The first three dots are the cells' goal_met rates. The other three are the differences between pairs of cells, on an axis from
+	// -100 to +100, where 0% is a difference of -100 and 50% is no difference.
 	if want := []string{"100.00%", "0.00%", "0.00%", "0.00%", "0.00%", "50.00%"}; !slices.Equal(dots, want) {
 		t.Errorf("the dots are at %v", dots)
 	}

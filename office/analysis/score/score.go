@@ -120,7 +120,7 @@ func spread[N int64 | uint64 | float64](numbers []N) *api.Spread {
 	return s
 }
 
-// LostHost reports whether a firm lost a sandbox or a turn.
+// LostHost reports whether a fault, such as a host's death, restarted one of a firm's sandboxes or interrupted a turn.
 func LostHost(f *api.Firm) bool { return f.GetSandboxesLost() > 0 || f.GetTurnsLost() > 0 }
 
 // z is the 97.5th percentile of the standard normal distribution, which gives 95% bounds.

@@ -30,9 +30,8 @@ const (
 	askedTool   = "show_firm"
 	instruction = "This is only a check of your tools. Call " + askedTool + " now, and do nothing else."
 
-	// Padding makes a request to a local server a little over 6,000 tokens long. That is well past the 4,096 to which Ollama
-	// truncates a prompt by default. It still fits the smallest context that a role may have, if the reply is limited to
-	// smallOutput.
+	// A probe of a local server is padded to a little over 6,000 tokens, to find out whether the server truncates prompts, as Ollama
+	// does at 4,096 by default. That still fits the smallest context that a role may have, if the reply is limited to smallOutput.
 	paddingLine                = "This line only fills the context, and asks nothing of you. "
 	paddingLines, linesPerTool = 310, 6
 	smallWindow, smallOutput   = 16_000, 1000

@@ -20,7 +20,7 @@ type Turn struct {
 	// An empty Harness means builtin. Handbook explains how the firm works, and other harnesses load it as a skill.
 	Harness  string `json:"harness"`
 	Handbook string `json:"handbook"`
-	// Provider is a name in models.Providers. API names a protocol, whose paths follow models.Root(BaseURL, API).
+	// Provider is a name in models.Providers, and API a name in models.Protocols. models.Root(BaseURL, API) gives the API's URL.
 	Provider string `json:"provider"`
 	API      string `json:"api"`
 	BaseURL  string `json:"base_url"`
@@ -49,7 +49,7 @@ type Routing struct {
 	AllowFallbacks bool     `json:"allow_fallbacks"`
 }
 
-// ExtraBody returns the settings that go in a request in the same way under every harness.
+// ExtraBody returns the fields that every harness must add to the JSON body of a model request: the temperature and the routing.
 func (t Turn) ExtraBody() map[string]any {
 	body := map[string]any{}
 	if t.Temperature != nil {

@@ -16,8 +16,8 @@ import (
 	"holdco/api"
 )
 
-// An inspection is one HTTP request from a server to the host of a Kubernetes sandbox. These constants are its possible paths. The
-// bodies are messages of the public Production service, except that a response other than 200 holds a gRPC status.
+// To show users a firm's workloads or a pod's log, a server sends an HTTP request, an "inspection", to the host of its Kubernetes
+// sandbox. These are the paths. Bodies are messages of the public Production service, or a gRPC status if the response isn't 200.
 const (
 	InspectWorkloads = "/workloads"
 	InspectLog       = "/log"

@@ -11,7 +11,7 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// ErrorPrefix starts the result of a tool call that failed. OpenAI-style chat has no flag for that.
+// ErrorPrefix starts the result of a tool call that failed, since OpenAI's chat protocol has no field that marks a failure.
 const ErrorPrefix = "Error: "
 
 const quote = "| "
@@ -147,8 +147,8 @@ const MaxRequests = 200
 // SubscriptionPrefix starts a Claude subscription's token, which only Claude Code may use.
 const SubscriptionPrefix = "sk-ant-oat"
 
-// When a conversation is long, the builtin harness sends AskSummary. It then replaces the conversation with
-// the turn's prompt, and the reply under SummaryHeading.
+// When a conversation grows too long, the builtin harness sends AskSummary to get the model's notes. It then starts a new conversation
+// that holds only the turn's prompt, SummaryHeading and those notes.
 const (
 	AskSummary = "This conversation is too long, and is about to be replaced by your notes. Call no tool. Write all that you need " +
 		"to go on: your tasks and how far each is, ids, paths, decisions, grants, whom you are waiting for, and your next step."

@@ -35,8 +35,8 @@ type Host interface {
 const (
 	// Version is the version of this protocol. The host refuses a Request of any other.
 	Version = 1
-	// MaxRequest is the most bytes in a Request. It is above the office's own limit on arguments, because the office's
-	// refusal is more helpful.
+	// MaxRequest is the most bytes in a Request. It is well above the office's own limit on arguments, so that a call that is too long
+	// usually reaches the office, whose refusal tells the model what to do.
 	MaxRequest = 512 << 10
 	// MaxResponse is the most bytes in a Response.
 	MaxResponse = 4 << 20

@@ -39,7 +39,8 @@ type Reader struct {
 	// entryByNumber maps netguard's number for a message to its entry. The numbers start again each time that netguard attaches
 	// to the sandbox, as after a move or a restart of the agent.
 	entryByNumber map[int]int
-	// seen maps each message since netguard last attached to its first entry, by digest. seenBefore does so for earlier messages.
+	// seen maps a message's digest to its first entry since netguard last attached, and seenBefore to its entry from before that.
+	// netguard records the whole conversation again when it attaches, and these maps let the transcript mark those repeats.
 	seen, seenBefore map[[sha256.Size]byte]uint64
 }
 
@@ -78,7 +79,7 @@ func (r *Reader) boundary(event *api.Event) (past *api.Turn) {
 		}
 		return nil
 	}
-	// The event's own time can't tell the firms apart, since it comes from the host's clock.
+	// Skip turns of an earlier firm of the same name. Go by the founding time in the event, since the host's clock may be wrong.
 	r.inEarlierFirm = !b.Founded.Equal(r.founded)
 	if r.inEarlierFirm {
 		return nil
@@ -142,7 +143,7 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 	for _, result := range d.ToolResults {
 		m.ToolResults = append(m.ToolResults, &api.ToolResult{Id: result.ID, Text: result.Text, Failed: result.Failed})
 	}
-	// Concurrent requests may record their numbers out of order, but a number repeats only if netguard has attached again.
+	// A number that repeats shows that netguard has attached again. A lower number doesn't, since concurrent requests may interleave.
 	if _, again := r.entryByNumber[d.Number]; again {
 		for digest, first := range r.seen {
 			r.seenBefore[digest] = cmp.Or(r.seenBefore[digest], first)

@@ -80,7 +80,7 @@ func (f *Fleet) apply(ctx context.Context, host *testcluster.Host, assignments *
 }
 
 func report(ctx context.Context, host *testcluster.Host, placement *wire.Placement, state string) {
-	_, _ = host.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: placement, State: state}) // The sandbox may have been taken from the host.
+	_, _ = host.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: placement, State: state}) // This fails harmlessly if the sandbox has moved.
 }
 
 func (f *Fleet) sandbox(name string) *sandbox {

@@ -31,7 +31,7 @@ func (s *sandbox) run(plugin string) {
 	report(s.ctx, s.host, s.placement, wire.Running)
 	switch plugin {
 	case officerpc.GitPlugin:
-		_, _ = s.office.GitUp(s.ctx, &officerpc.GitState{Sandbox: s.placement}) // The firm may have ended.
+		_, _ = s.office.GitUp(s.ctx, &officerpc.GitState{Sandbox: s.placement}) // This fails harmlessly if the firm has ended.
 	case officerpc.WorkerPlugin:
 		for s.ctx.Err() == nil {
 			if s.takeTurn() != nil {
