@@ -140,8 +140,8 @@ func (v *verifyingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// ClockOffset returns a lower bound on how far this machine's clock is ahead of the cluster's time. It works with any token. It
-// returns 0 if the cluster does not answer, or runs the first release.
+// ClockOffset returns how far this machine's clock is ahead of the cluster's time (negative if behind), less any difference that
+// network delay could explain. It works with any token. It returns 0 if the cluster does not answer, or runs the first release.
 func (c *Client) ClockOffset(ctx context.Context) time.Duration {
 	var header metadata.MD
 	asked := time.Now()

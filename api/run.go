@@ -87,8 +87,8 @@ func Run(ctx context.Context, engine EngineClient, cmd Command) (int, error) {
 	return 0, cmp.Or(err, errors.New("the command ended without a status; `holdco sandbox show` says if the sandbox still runs"))
 }
 
-// run is the client's end of one command. Output is buffered in a backlog too, so that a slow Stdout never keeps the client from
-// noticing a lost connection.
+// run is the client's end of one command. Its input is buffered so that it can be sent again after a reconnection. Its output is
+// buffered so that a slow Stdout never keeps the client from noticing a lost connection.
 type run struct {
 	Command
 	engine  EngineClient
@@ -253,7 +253,7 @@ func (r *run) sendControl(ctx context.Context, send func(*ExecInput) error) {
 // sendInput sends the command's input, starting with the bytes that the sandbox has not confirmed.
 func (r *run) sendInput(ctx context.Context, send func(*ExecInput) error) {
 	for offset := uint64(0); ; {
-		// The sandbox may confirm bytes that an earlier call sent.
+		// Skip the bytes that the sandbox has confirmed. After a reconnection, those may be ahead of what this call has sent.
 		taken, _ := r.in.Span()
 		offset = max(offset, taken)
 		_, data, err := r.in.Next(ctx, offset)

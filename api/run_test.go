@@ -76,7 +76,8 @@ func TestRunLosesAndRepeatsNothing(t *testing.T) {
 		}
 		return out, nil
 	}
-	// The fake sandbox ignores the client's confirmations, so the input is paced to keep the output within the backlog.
+	// A real sandbox waits for the client to confirm its output, but the fake one does not. So the test slows down the input, to keep
+	// the echoed output from overflowing the client's buffer.
 	got := &echo{heard: make(chan struct{}, len(want))}
 	exit, err := api.Run(t.Context(), engine{recv: cat}, api.Command{Attach: reconnectFor(time.Hour), Stdin: &pacedInput{want, got, 0}, Stdout: got})
 	if exit != 7 || err != nil || !bytes.Equal(got.data, want) {
@@ -98,7 +99,8 @@ func (e *echo) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// pacedInput is an input that stays at most about half a backlog ahead of the output that has come back.
+// pacedInput is a command's input that waits for its own echo. It blocks while the bytes that it has supplied, and that have not come
+// back as output yet, would fill more than half of the client's output buffer.
 type pacedInput struct {
 	rest  []byte
 	echo  *echo

@@ -82,7 +82,7 @@ func (b *Bucket) Upload(ctx context.Context, from *Dir, digest string) error {
 	return nil
 }
 
-// get returns a blob's bytes, for the caller to check against the digest, or fs.ErrNotExist.
+// get returns a reader of a blob's bytes, or fs.ErrNotExist. The caller must check the bytes against the digest.
 func (b *Bucket) get(ctx context.Context, digest string) (io.ReadCloser, error) {
 	content, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.key(digest), minio.GetObjectOptions{})
 	return content, b.explain(err)

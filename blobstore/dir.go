@@ -31,7 +31,7 @@ type Dir struct{ path string }
 // OpenDir creates the folder if needed, and deletes the partial files that a crash left.
 func OpenDir(path string) (*Dir, error) {
 	d := &Dir{path}
-	// The folder of partial files is emptied and not replaced, because on a full disk it could not be created again.
+	// The folder of partial files is emptied but not deleted, because on a full disk it could not be created again.
 	if err := os.MkdirAll(d.incoming(), 0o700); err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (d *Dir) Put(r io.Reader, want string) (*api.Blob, error) {
 		return nil, ErrCorrupt
 	}
 	path, _ := d.Path(blob.GetDigest()) // A digest that was just computed is valid.
-	// The folder's mode keeps other users out. The file itself must be readable by a VM's monitor, which runs as another user.
+	// The file is readable by all, because QEMU or Firecracker opens it as another user. The folder's mode keeps everyone else out.
 	if err := errors.Join(file.Chmod(0o444), file.Sync()); err != nil {
 		return nil, err
 	}

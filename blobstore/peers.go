@@ -81,7 +81,7 @@ func (s *Store) fetchAllFrom(ctx context.Context, peer Peer) error {
 		if _, here := s.Dir.Stored(blob.GetDigest()); here {
 			return nil
 		}
-		// The peer may have lost or collected the blob since it listed it. Repair looks for the blob if it is still needed.
+		// NotFound is ignored, since the peer may have deleted the blob after listing it. If it is still needed, Repair fetches it later.
 		if err := s.fetchFrom(ctx, peer, blob); status.Code(err) != codes.NotFound {
 			return err
 		}

@@ -20,8 +20,8 @@ const (
 	maxLost = 100
 )
 
-// Repair fetches the needed blobs that this server should have and lacks, and counts them in report. If thorough is set, it
-// also reads each blob to check it against its digest. It returns the first failure that is not a lost blob.
+// Repair fetches the needed blobs that this server lacks, and counts them in report. If thorough is set, it also checks each blob
+// against its digest. A blob that exists nowhere is listed in report.Lost. Repair returns the first failure of any other kind.
 func (s *Store) Repair(ctx context.Context, needed map[string]*api.Blob, thorough bool, report *api.BlobReport) (firstErr error) {
 	repair := s.repairDir
 	if s.Bucket != nil {
@@ -70,9 +70,8 @@ func (s *Store) repairBucket(ctx context.Context, blob *api.Blob, thorough bool)
 	return err == nil, err
 }
 
-// Collect deletes the blobs that are not in needed and are older than gracePeriod, and counts them in report. asOf is when the map
-// needed was built, and ages are measured at that time. Otherwise, after a repair that outlasts gracePeriod, Collect would delete
-// the blobs that were committed during the repair.
+// Collect deletes the blobs that are not in needed and are older than gracePeriod, and counts them in report. Ages are measured at
+// asOf, when needed was built, and not now. A long repair may have run since, and needed lacks the blobs that were stored meanwhile.
 func (s *Store) Collect(ctx context.Context, needed map[string]*api.Blob, asOf time.Time, report *api.BlobReport) error {
 	fresh := func(digest string) bool {
 		stored, here := s.Dir.Stored(digest)
@@ -82,7 +81,8 @@ func (s *Store) Collect(ctx context.Context, needed map[string]*api.Blob, asOf t
 		report.Removed++
 		s.Counts.WithLabelValues("collected").Inc()
 	}
-	isCache := s.Bucket != nil // With a bucket, Dir is a cache: it drops needed blobs too, and those are not counted.
+	// With a bucket, Dir is only a cache, so even needed blobs are evicted from it. Evictions are not counted in report.
+	isCache := s.Bucket != nil
 	digests, err := s.Dir.Digests()
 	for _, digest := range digests {
 		if needed[digest] != nil && !isCache || fresh(digest) {

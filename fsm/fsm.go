@@ -73,8 +73,8 @@ func (f *FSM) ApplyBatch(entries []*raft.Log) []any {
 // batch is the next state, while entries are being applied to it.
 type batch struct {
 	state
-	// changed lists the rows whose watchers must be woken. A row that changed its group is listed in both its old and its new
-	// form.
+	// changed lists the rows whose watchers must be woken. A row that moved to another group is listed twice, with its old and its new
+	// group, so that the watchers of both groups are woken.
 	changed []*Row
 	// oldest caches the row of the oldest stored request id. It is nil if that row has to be looked up.
 	oldest *Row
@@ -144,8 +144,8 @@ func (r *Row) version() uint64 {
 	return r.Version
 }
 
-// recordRequest deletes the request ids that have expired, and stores txn's request id. Each id's group is named after its time,
-// so the oldest id sorts first.
+// recordRequest deletes the request ids that have expired, and stores txn's request id. Each id's row gets a group name that ends in
+// its log index, so that the oldest id comes first in the index of groups and is quick to find.
 func (b *batch) recordRequest(txn *wire.Txn) {
 	horizon := txn.GetTime().AsTime().Add(-requestRetention)
 	for {

@@ -188,9 +188,9 @@ func TestAWatcherWakesForWhatItRead(t *testing.T) {
 	}
 }
 
-// This test checks watches against a simple model, which repeats the reads after each change. A watch must fire exactly when the
-// repeated reads find different values, whether the watch began before the change or after it. Follow must have reported each row
-// that differs.
+// This test checks watches by making random reads, then a random change, and then the same reads again. A watch must fire exactly when
+// the second reads find different values, whether the watch began before the change or after it. The test also checks that Follow
+// reports changed rows.
 func TestWatchesAgreeWithReadingAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		random, l := rand.New(rand.NewPCG(1, 0)), newLog(t)

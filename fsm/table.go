@@ -132,7 +132,7 @@ const (
 )
 
 func (t *table) find(q query) (rows []*Row) {
-	// take adds a row to the result if it matches. It returns false at the first row that does not, which ends the walk of the tree.
+	// take adds a row to the result if it matches. Matching rows are adjacent in a tree, so the first mismatch ends the walk.
 	take := func(row *Row, matches bool) bool {
 		if matches {
 			rows = append(rows, row)

@@ -30,7 +30,7 @@ func (f *FSM) Begin(now time.Time) *Tx {
 	return &Tx{View: &View{Index: present.index, table: present.table}, Now: now, before: present.table}
 }
 
-// write adds a row's key to the entry, and returns the transaction's private table.
+// write marks a row as written, and returns the table to write it in. The first call clones the table, so others see no change.
 func (tx *Tx) write(kind protoreflect.FullName, key string) *table {
 	if tx.written == nil {
 		tx.table, tx.written = tx.before.clone(), map[Key]struct{}{}

@@ -17,7 +17,7 @@ type View struct {
 	table *table
 	fsm   *FSM // nil in a transaction, which can't be watched
 	read  []query
-	seen  map[query]struct{} // the queries in read as a set, built once that list is long
+	seen  map[query]struct{} // the queries in read beyond the first few, for finding repeats quickly
 }
 
 // View returns the current state.
@@ -29,8 +29,8 @@ func (f *FSM) View() *View {
 // Copy returns a view of the same state that has not read anything yet.
 func (v *View) Copy() *View { return &View{Index: v.Index, table: v.table, fsm: v.fsm} }
 
-// With returns a view of the same state plus more rows. The result can't be watched. In a transaction, it is valid until the next
-// write.
+// With returns a view of the same state plus more rows. The result can't be watched. If v belongs to a transaction, the result is
+// valid only until that transaction's next write.
 func (v *View) With(rows []*Row) *View {
 	more := &View{Index: v.Index, table: v.table.clone()}
 	for _, row := range rows {

@@ -13,7 +13,7 @@ import (
 // watch for rows that don't exist yet, and a coarser index would wake all of them at every commit.
 type watchers struct {
 	byQuery map[query]map[*Watch]struct{}
-	// prefixes counts the watched prefixes of each length.
+	// prefixes counts the watched key prefixes by their length, so that notify looks up only those lengths of a changed row's key.
 	prefixes map[int]int
 }
 

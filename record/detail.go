@@ -19,7 +19,7 @@ const maxDetail = 4 << 20
 // Detail is the content of an event. Each kind of event that code both writes and reads is a struct that implements Detail.
 //
 // An event stores the struct as encoding/json would encode it. Every field needs a json tag, and omitzero is the only tag option
-// allowed. The keys of an embedded pointer to a struct are either all present or all absent.
+// allowed. To make a group of keys optional, embed a pointer to a struct: if the pointer is nil, none of its keys is stored.
 type Detail interface {
 	Kind() string
 }

@@ -24,7 +24,7 @@ const (
 	valueNumber, valueString, valueBool = 2, 3, 4
 )
 
-// maxFlat is the size up to which a detail takes the fast path. It stays far below maxDetail however JSON escapes the text.
+// maxFlat is the largest detail that encodeFlat handles. It is so far below maxDetail that encodeFlat need not check that limit.
 const maxFlat = 64 << 10
 
 // encodeDetail returns a detail as an encoded structpb.Struct, which is never nil.
@@ -90,8 +90,8 @@ func decode(encoded []byte) (*api.Event, error) {
 	return event, err
 }
 
-// decodeHeader is a faster decode for callers that don't need the detail, which it may leave out. It fails for exactly
-// the events that decode fails for.
+// decodeHeader is a faster decode for callers that don't need the event's detail. It skips the detail only when that is sure to be
+// valid, so it refuses exactly the same events as decode does.
 func decodeHeader(encoded []byte) (*api.Event, error) {
 	for rest := encoded; len(rest) > 0; {
 		if detail, after, ok := cutField(rest, eventDetail); ok && len(after) == 0 && isFlat(detail) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxBatch is the size at which Ship ends a batch. A batch of this size plus one more event fits a gRPC message.
+	// maxBatch is the size at which Ship ends a batch. It leaves room in a gRPC message for the event that crosses the limit.
 	maxBatch = 4 << 20
 	// maxBacklog is how many bytes of events may wait for the servers before the host stops its sandboxes. backlogSlack is the extra
 	// room for the events of work that was already under way.
@@ -52,7 +52,8 @@ func Open(path, host string, start *wire.RecordHead, now func() time.Time) (*Log
 	whole := true
 	file, truncated, err := openLogFile(path, func(data []byte) bool {
 		event := &api.Event{}
-		first := l.chain.Seq == 0 // The file's first event may have any number, since sent events are removed.
+		// The file's first event may have any sequence number, since the events already sent are removed from the file.
+		first := l.chain.Seq == 0
 		if proto.Unmarshal(data, event) != nil || !l.chain.accept(event, data, first) {
 			return false
 		}
@@ -125,7 +126,7 @@ func (l *Log) Ship(send func(events [][]byte) error) error {
 	if len(events) == 0 {
 		return writeErr
 	}
-	// Sync before sending. If a crash took an event from the file that the servers have, the two copies of the chain would diverge.
+	// Sync before sending. Otherwise a crash could lose an event that the servers already have, and the host would reuse its number.
 	if err := l.file.sync(); err != nil {
 		return err
 	}
@@ -166,8 +167,8 @@ type closed struct{}
 
 func (closed) Kind() string { return KindClosed }
 
-// Rechain repairs the record of a host whose data folder was restored from a copy, so that its chain has diverged from the
-// servers' chain. It continues from the servers' last event with an Opened event that has Copy set, and then with the host's
+// Rechain repairs the record of a host whose data folder was restored from a copy, so that its chain has diverged from the servers'.
+// The new chain starts after the servers' last event. It has an Opened event with Copy set, to mark the break, and then the host's
 // events that the servers lack, under new sequence numbers.
 func (l *Log) Rechain(fork *wire.RecordFork) error {
 	l.shipping.Lock()

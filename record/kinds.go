@@ -77,7 +77,7 @@ type Fenced struct {
 
 func (Fenced) Kind() string { return "fenced" }
 
-// Tunnel is the end of a connection from a sandbox to a sandbox on another host. Sent and Received count bytes.
+// Tunnel is written when a connection from a sandbox to a sandbox on another host closes. Sent and Received count bytes.
 type Tunnel struct {
 	Route     string `json:"route"`
 	ToHost    string `json:"to_host"`

@@ -18,7 +18,7 @@ type OpenFunc func(context.Context, *wire.Segment) (parts []*wire.Segment, event
 // Filter selects events. An empty field selects all.
 type Filter struct {
 	Firm, Sandbox string
-	// If Worker is set, the filter also selects the events of other sandboxes than Sandbox whose detail names this worker.
+	// Worker widens the Sandbox filter: an event from another sandbox also matches if its detail names this worker.
 	Worker string
 	Kinds  []string
 	// Detail lists strings that an event's detail must have, by key.
@@ -38,7 +38,7 @@ func (f *Filter) mayMatchSegment(s *wire.Segment) bool {
 		(f.Until == nil || s.GetEarliest().AsTime().Before(f.Until.AsTime()))
 }
 
-// mayMatchEncoded rejects most events without the cost of decoding them.
+// mayMatchEncoded reports false if an event's bytes lack a string that the filter requires. That spares decoding most events.
 func (f *Filter) mayMatchEncoded(encoded []byte) bool {
 	has := func(text string) bool { return mentions(encoded, text) }
 	for _, value := range f.Detail {
@@ -77,7 +77,7 @@ type Reader struct {
 	// segments have not been opened yet, and batch is what is left of the open segment. Both are in the chain's order.
 	segments []*wire.Segment
 	batch    [][]byte
-	// encoded is the event that advance moved to. afterGap is whether it starts a segment that is marked AfterGap.
+	// encoded is the event that advance moved to. afterGap is whether the servers lack the events just before it.
 	encoded  []byte
 	afterGap bool
 	err      error

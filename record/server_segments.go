@@ -17,19 +17,19 @@ import (
 // so that readers can skip it.
 
 const (
-	// maxSubjects bounds the firms and sandboxes that a segment lists. A segment with more is marked Broad instead.
+	// maxSubjects bounds the firms and sandboxes that a segment lists. With more, it is marked Broad, and may match any of them.
 	maxSubjects = 1000
-	// maxArchiveSubjects is maxSubjects for an archive. It is lower because an archive's row stays in memory for a long time, and
-	// marking an archive Broad costs a reader only one extra blob to load.
+	// maxArchiveSubjects is the same limit for an archive. It is lower because an archive's row stays in memory for a long time. A Broad
+	// archive also costs little: a reader loads one more blob, and can still skip the segments inside it.
 	maxArchiveSubjects = 200
 	// Consecutive segments of one level are archived once there are archiveCount of them, or their rows take archiveBytes.
 	archiveCount = 64
 	archiveBytes = 8 << 10
 )
 
-// Extend checks that a batch of encoded events continues a host's chain, which ends at old. It returns the events that are new,
-// a segment that describes them, and the chain's new head. The batch may start beyond the head, as it does when the servers
-// have lost data. The segment is then marked AfterGap.
+// Extend checks that a batch of encoded events continues a host's chain, which ends at old. It returns the events that are new, a
+// segment that describes them, and the chain's new head. If the servers have lost events, the batch starts later than the event after
+// old. Extend accepts that, and sets the segment's AfterGap.
 func Extend(host string, old *wire.RecordHead, batch [][]byte) (segment *wire.Segment, added [][]byte, head *wire.RecordHead, err error) {
 	chain, closed := ChainAt(old), false
 	segment = &wire.Segment{Host: host}
@@ -52,9 +52,9 @@ func Extend(host string, old *wire.RecordHead, batch [][]byte) (segment *wire.Se
 	return segment, added, &wire.RecordHead{Seq: chain.Seq, Hash: chain.Hash, Closed: closed}, nil
 }
 
-// FindFork detects a host whose events differ from the servers' events with the same sequence numbers. Extend would skip such
-// events as repeats. This happens when the host's data folder was restored from a copy. FindFork returns nil if the batch agrees
-// with the stored chain. It calls segments only if stored events have to be read.
+// FindFork detects a host whose events differ from the stored events with the same sequence numbers, as happens when its data folder
+// was restored from a copy. Without this check, Extend would skip those events as repeats. FindFork returns nil if the batch agrees
+// with the stored chain. segments lists the stored chain, and is called only if stored events have to be read.
 func FindFork(ctx context.Context, open OpenFunc, segments func() []*wire.Segment, head *wire.RecordHead, batch [][]byte) (*wire.RecordFork, error) {
 	if len(batch) == 0 {
 		return nil, nil
@@ -124,7 +124,7 @@ func NextArchive(segments []*wire.Segment) (archive *wire.Segment, start, end in
 	return nil, 0, 0
 }
 
-// segmentOf describes one event as a segment.
+// segmentOf returns a segment that covers just one event, so that the event can be merged into a segment or filtered like one.
 func segmentOf(event *api.Event) *wire.Segment {
 	firm, _ := wire.SplitFirmLabel(event.GetFirm())
 	return &wire.Segment{Host: event.GetHost(), First: event.GetSeq(), Last: event.GetSeq(), Earliest: event.GetTime(), Latest: event.GetTime(),

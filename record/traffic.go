@@ -8,7 +8,7 @@ const (
 	KindDNS = "dns"
 	// KindNet is the decision on a connection or a packet.
 	KindNet = "net"
-	// KindTransfer is the end of a connection that was allowed.
+	// KindTransfer is written when an allowed connection closes.
 	KindTransfer = "transfer"
 	// KindHTTP is the decision on an HTTP request.
 	KindHTTP = "http"
@@ -66,7 +66,7 @@ type Traffic struct {
 
 func (t Traffic) Kind() string { return t.EventKind }
 
-// MapStrings replaces each of t's strings, outside lists, with what change returns for it.
+// MapStrings replaces each string field of t with the result of calling change on it. It leaves the strings in lists as they are.
 func (t *Traffic) MapStrings(change func(string) string) {
 	eachField(reflect.ValueOf(t).Elem(), func(_ string, value reflect.Value) {
 		text := reflect.Indirect(value)
@@ -75,7 +75,7 @@ func (t *Traffic) MapStrings(change func(string) string) {
 		}
 		switch changed := change(text.String()); {
 		case changed == text.String():
-		case value.Kind() == reflect.Pointer: // Copies of t share the string that is pointed to, so the pointer is replaced.
+		case value.Kind() == reflect.Pointer: // Copies of t point to the same string, and must not change. So t gets a new pointer.
 			value.Set(reflect.ValueOf(new(changed)))
 		default:
 			value.SetString(changed)
@@ -83,7 +83,7 @@ func (t *Traffic) MapStrings(change func(string) string) {
 	})
 }
 
-// TrafficSummary has only the fields of Traffic that a scan of every event needs. Read decodes it several times faster than Traffic.
+// TrafficSummary is a subset of Traffic's fields, for code that scans many events. Read decodes it several times faster than Traffic.
 type TrafficSummary struct {
 	Host   string `json:"host"`
 	Port   int    `json:"port"`

@@ -11,8 +11,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// explain returns why a sandbox has to wait and how to fix that, based on the option that came nearest to fitting. The text has no
-// figure that changes over time, because every change of the text is a Raft write.
+// explain returns why a sandbox has to wait and how to fix that, based on the host and driver that came nearest to fitting. The text
+// is stored in the sandbox's row, so it avoids changing figures such as free memory: each change would cost a Raft write.
 func explain(nearest *option, sandbox *wire.Sandbox) string {
 	if nearest == nil {
 		return "the cluster has no hosts; make a token with `holdco token create --role agent` and run `holdco agent join TOKEN` on one"

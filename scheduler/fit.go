@@ -11,7 +11,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// obstacle is the reason why a sandbox can't go on a host. A higher value means that the sandbox came nearer to fitting.
+// obstacle is the reason why a sandbox can't go on a host. A higher value means that the sandbox came nearer to fitting. When no host
+// fits, the user is told about the highest obstacle.
 type obstacle int
 
 const (
@@ -107,7 +108,7 @@ func evaluate(host *hostLoad, driver *api.Driver, w *request) option {
 		o.obstacle = lowDisk
 	case need.plus(host.reserved).exceeds(capacity) != "":
 		o.obstacle = full
-	default: // The isolation that the profile asks for ranks first, then a stronger one, then a weaker one.
+	default: // The sandbox fits. The best rank goes to exactly the isolation asked for, then to a stronger one, then to a weaker one.
 		o.rank = rankOf(&o, w, drivertable.Mismatch(driver.GetIsolation(), isolationOf(profile)))
 	}
 	return o
@@ -134,7 +135,7 @@ func imageKind(sandbox *wire.Sandbox) string {
 	return "built"
 }
 
-// notEnforced returns the entries of demands, which are kinds of limit and rule, that a driver does not enforce.
+// notEnforced returns the entries of demands that a driver does not enforce. Each entry is a kind of limit or rule, such as "memory".
 func notEnforced(driver *api.Driver, demands []string) (names []string) {
 	for _, name := range demands {
 		if !slices.Contains(driver.GetEnforces(), name) {
@@ -144,7 +145,7 @@ func notEnforced(driver *api.Driver, demands []string) (names []string) {
 	return names
 }
 
-// demands lists the kinds of limit and rule that a sandbox has, and so that its driver must enforce.
+// demands lists the kinds of limit and rule that a sandbox has, such as "memory" or "exec". Its driver must enforce each of them.
 func demands(sandbox *wire.Sandbox) []string {
 	profile, wiring := sandbox.GetInfo().GetProfile(), sandbox.GetWiring()
 	rules := slices.Concat(profile.GetRules(), wiring.GetRules(), wiring.GetRoleRules())

@@ -17,7 +17,7 @@ type Fleet struct {
 	placed   map[string]reservation
 	waiting  map[string]*request
 	arrivals int
-	// rankings is a cache, with the most recently used ranking first.
+	// rankings caches the best host for each kind of sandbox that was placed lately, with the most recently used first.
 	rankings []*ranking
 	// settled is whether nothing has changed since the last complete plan, so that a new plan would be empty.
 	settled bool

@@ -21,8 +21,8 @@ type request struct {
 	arrival int
 }
 
-// shape holds every property of a sandbox that placement depends on, except the host labels that it asks for. Sandboxes of the
-// same shape and labels share a ranking.
+// shape holds the properties of a sandbox that decide where it goes, so that sandboxes which are alike can share a ranking. The host
+// labels that a sandbox asks for matter too, but a map is not comparable, so sameShape checks those separately.
 type shape struct {
 	firm, isolation, placement, demands, image, arch, root string
 	lastHost, failedOn, programs                           string

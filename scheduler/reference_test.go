@@ -146,7 +146,8 @@ func TestPlanAgreesWithANaiveTwin(t *testing.T) {
 	}
 }
 
-// One Fleet gets many random changes. After each, it must place sandboxes as the reference implementation, naivePlace, does.
+// A Fleet caches its rankings of hosts. This test makes many random changes to one Fleet, and checks after each round that it still
+// places sandboxes as naivePlace does, which caches nothing.
 func TestAFleetThatIsToldOfChangesAgreesWithTheTwin(t *testing.T) {
 	placed := 0
 	for seed := range uint64(60) {

@@ -66,8 +66,8 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 func (r *Room) WhyUnfit(sandbox *wire.Sandbox) string {
 	w := newRequest(sandbox)
 	for _, host := range r.fleet.loads {
-		// A host that is still testing its drivers may yet offer a suitable one. Any driver's test may be waiting for disk space. A VM
-		// driver's test may also be waiting for an image, which matters only to a sandbox that has an image.
+		// A host that is still testing its drivers may yet offer a suitable one. Its tests may be waiting for disk space (Holding), which
+		// could delay any driver. Or they may be waiting for an image to test VMs with, which matters only if the sandbox has an image.
 		mayGainDriver := host.GetProbing() && (sandbox.GetImage() != nil || host.GetHolding() != "")
 		for o := range options(host, w) {
 			if o.obstacle < wrongLabels || o.obstacle > unenforced || mayGainDriver {

@@ -19,7 +19,7 @@ type Decision struct {
 	Host   string
 	Reason string
 	Driver *api.Driver
-	// Unenforced lists the limits that the driver will ignore. It is empty unless the driver has api.Driver.Lenient set.
+	// Unenforced lists the limits that the driver will ignore. Only a driver marked Lenient is given limits that it can't enforce.
 	Unenforced []string
 }
 
@@ -36,9 +36,9 @@ func Unenforced(driver *api.Driver, sandbox *wire.Sandbox) []string {
 	return notEnforced(driver, demands(sandbox))
 }
 
-// Plan decides on the waiting sandboxes, oldest first. It returns up to limit decisions that change something: a placement, or a
-// new reason to wait. A sandbox that fits nowhere does not hold up the later ones. The fleet counts each placed sandbox on its
-// host until SetSandbox says otherwise.
+// Plan finds hosts for the waiting sandboxes, oldest first. It returns up to limit decisions, each a placement or a changed reason to
+// wait. A sandbox that fits nowhere does not hold up the later ones. The fleet assumes that each placement takes effect, so if the
+// caller does not commit one, it must undo it with SetSandbox.
 func (f *Fleet) Plan(limit int) (plan []Decision) {
 	if f.settled {
 		return nil

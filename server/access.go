@@ -43,8 +43,8 @@ var (
 	servers = []string{pki.Server}
 )
 
-// PerFirm adds to roles the tokens that are limited to one firm. Before the method runs, the server checks that the request's
-// field `firm`, or else its field `name`, names that firm. A method whose request has neither field must check OwnFirm itself.
+// PerFirm returns roles plus the role of tokens that are limited to one firm. For such a token, the server checks that the request's
+// field `firm`, or else its field `name`, names that firm. If the request has neither field, the method must check OwnFirm itself.
 func PerFirm(roles []string) []string { return append(slices.Clone(roles), firmBoard) }
 
 // OwnFirm returns the firm that the caller's token is limited to, or "".

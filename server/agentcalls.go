@@ -93,7 +93,8 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 		return err
 	}
 	far, err := e.agentOf(fsm.Get[*api.Host](view, info.GetHost())).Exec(ctx)
-	if err != nil && attach.GetAttempt() == 0 { // The command has not started, so the client has no reason to retry.
+	// On a first attempt no command has started yet, so this error's code tells the client not to try to reconnect.
+	if err != nil && attach.GetAttempt() == 0 {
 		return hostNotAnswering(codes.FailedPrecondition, info, err)
 	} else if err != nil {
 		return hostNotAnswering(codes.Unavailable, info, err)

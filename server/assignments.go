@@ -45,9 +45,9 @@ func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.As
 	}
 }
 
-// assignmentSet is the leader's cached summary of one host's assignments. Every lease renewal, and every call from the office's
-// plugins, must check that the host has applied its assignments. So the leader keeps the set until one of its rows changes, and
-// then recomputes only the sandboxes that the change affects.
+// assignmentSet is the leader's cached summary of one host's assignments. The leader needs it often: each lease renewal, and each call
+// from a foreman, checks that the host has applied its assignments. So the set is kept until a row that it was built from changes, and
+// then only the affected sandboxes are recomputed.
 type assignmentSet struct {
 	watch   *fsm.Watch
 	probe   *api.Image
@@ -152,7 +152,8 @@ func (s *Server) rebuildAssignments(old *assignmentSet, view *fsm.View, host str
 	for _, row := range rows {
 		sandbox, kept := row.Value.(*wire.Sandbox), earlier.seek(row.Key)
 		own := kept.rules.own
-		// Every change to a sandbox's own rules rewrites its row (see touchTarget), so those rules are read without a watch.
+		// The rules that target only this sandbox are read through a copy of the view, so that they are not watched. Watching the
+		// sandbox's row is enough, because every change to those rules also rewrites that row (see touchTarget).
 		if kept.sandbox != sandbox {
 			own = rulesIn(view.Copy(), sandboxLayer, row.Key)
 		}

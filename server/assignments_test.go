@@ -15,8 +15,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// A host that is sent only the changes, which the leader computes from its cache, must end up with the same assignments that a new
-// leader would send in full.
+// After its first message, the leader sends a host only changes, which it computes from a cache. This test makes random changes, and
+// checks that the host always ends up with the same assignments as a full rebuild without the cache would give.
 func TestCachedAssignmentsAgreeWithFreshOnes(t *testing.T) {
 	s := &Server{state: fsm.New(), identity: &pki.Identity{SealKey: make([]byte, 32)}}
 	random, kept, roll, sent := rand.New(rand.NewPCG(1, 0)), &term{ctx: t.Context()}, wire.AssignmentTracker{}, &assignmentSet{}

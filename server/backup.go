@@ -32,7 +32,7 @@ type manifest struct {
 	Time    time.Time `json:"time"`
 	// State is the SHA-256 of the FSM snapshot in the backup.
 	State []byte `json:"state_sha256"`
-	// KeyCheck lets a restore recognize the key that encrypts the secrets, without revealing that key.
+	// KeyCheck is derived from the key that encrypts the secrets. A restore uses it to check that the user has supplied the right key.
 	KeyCheck []byte `json:"key_check"`
 }
 

@@ -17,12 +17,13 @@ import (
 	"holdco/internal/token"
 )
 
-// This file limits which blobs an agent, or a token for one firm, may use. Knowing a blob's digest is not enough to read the blob.
-// Nor may such a caller name the blob in a request, because a firm may read every blob that its rows refer to.
+// This file limits which blobs an agent, or a token for one firm, may use. Knowing a blob's digest is not enough to read the blob, or
+// even to name it in a request. If it were, the caller could get any blob stored in its firm's rows, and then read it as the firm's.
 
 const (
-	// An upload is stored in the FSM as a request id, which the FSM keeps for 15 minutes. The id includes the uploadPeriod in which
-	// the upload was made, so a later upload of the same bytes gets a new id, and another 15 minutes.
+	// A caller may use a blob that it uploaded recently. The upload is remembered as a request id, which the FSM keeps for 15 minutes.
+	// The id includes the upload's time, rounded down to uploadPeriod, so that uploading the same bytes again starts a new 15 minutes. A
+	// lookup tries the ids of the last uploadPeriods periods.
 	uploadPeriod  = 5 * time.Minute
 	uploadPeriods = 4
 )
@@ -90,8 +91,8 @@ func imageHas(image *api.Image, blob *api.Blob) bool {
 	})
 }
 
-// mayBeOldUpload reports whether a blob may have just been uploaded to a leader that ran Holdco's first release, which does not
-// record who uploads a blob. That leader may have been this server, before its upgrade.
+// mayBeOldUpload reports whether a blob may have just been uploaded to a leader that ran the first release (perhaps this server,
+// before its upgrade). That release does not record who uploads a blob, so checkBlobAccess would wrongly refuse the uploader.
 func (s *Server) mayBeOldUpload(blob *api.Blob) bool {
 	stored, here := s.blobs.Dir.Stored(blob.GetDigest())
 	return Level(s.state.View()) == 0 || here && stored.Before(s.started) && time.Since(stored) < uploadPeriod

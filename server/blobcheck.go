@@ -26,8 +26,8 @@ const (
 	blobCheckInterval = 10 * time.Minute
 )
 
-// references returns the blobs that a view's rows refer to, by digest, including the rows in archives. It finds references by
-// their Protobuf type, so that a new kind of row can't be overlooked.
+// references returns, by digest, the blobs that a view's rows refer to, including the rows in archives. It searches every row for
+// fields of type api.Blob, so a new kind of row is covered without any change here.
 func references(view *fsm.View, openArchive func(*wire.Shelf) (*fsm.View, error)) (map[string]*api.Blob, error) {
 	found := map[string]*api.Blob{}
 	var firstErr error
@@ -78,7 +78,8 @@ func (s *Server) checkOwnBlobs(ctx context.Context, thorough bool) *api.BlobRepo
 	needed, listErr := s.references(ctx, s.state.View())
 	repairErr := s.blobs.Repair(ctx, needed, thorough, report)
 	var collectErr error
-	// If an archive could not be read, or this server's state lags, needed is incomplete and live blobs would look like garbage.
+	// Garbage is collected only if needed is complete, or blobs in use would be deleted. The map may be incomplete if an archive could
+	// not be read, or if this server's state lags behind the leader's.
 	if listErr == nil && current && s.collectorLock.TryLock() {
 		defer s.collectorLock.Unlock()
 		collectErr = s.blobs.Collect(ctx, needed, began, report)
@@ -95,7 +96,7 @@ func (e engine) CheckBlobs(ctx context.Context, _ *emptypb.Empty) (*api.CheckBlo
 	return &api.CheckBlobsResponse{Servers: e.checkAllBlobs(ctx)}, nil
 }
 
-// checkAllBlobs has every server check its blobs thoroughly. This server's report comes first.
+// checkAllBlobs makes every server verify, repair and garbage-collect its blobs. This server's report comes first.
 func (s *Server) checkAllBlobs(ctx context.Context) []*api.BlobReport {
 	self := raft.Server{ID: raft.ServerID(s.name)}
 	return inParallel(slices.Insert(s.otherServers(), 0, self), func(raftPeer raft.Server) *api.BlobReport {

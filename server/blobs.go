@@ -139,7 +139,7 @@ func (s *Server) OpenArchive(ctx context.Context, archive *wire.Shelf) (*fsm.Vie
 	return fsm.Unpack(data)
 }
 
-// CheckBlob checks that a blob which a request names exists, and that the caller may use it. Call it before storing the reference.
+// CheckBlob checks that a blob named in a request exists, and that the caller may use it. Call it before a row refers to the blob.
 func (s *Server) CheckBlob(ctx context.Context, blob *api.Blob) error {
 	if err := s.checkBlobAccess(ctx, blob); err != nil && !s.mayBeOldUpload(blob) {
 		return err
@@ -153,5 +153,6 @@ func (s *Server) CheckBlob(ctx context.Context, blob *api.Blob) error {
 	if err == nil && info.Size() != blob.GetSize() {
 		return status.Errorf(codes.InvalidArgument, "the blob %s has %d bytes, not %d; pass it as the upload returned it", blob.GetDigest(), info.Size(), blob.GetSize())
 	}
-	return errors.Join(err, s.blobs.Dir.Touch(blob.GetDigest())) // Touch keeps the garbage collector off the blob until the commit.
+	// Touch keeps the blob from being garbage-collected before the caller has committed the row that refers to it.
+	return errors.Join(err, s.blobs.Dir.Touch(blob.GetDigest()))
 }

@@ -39,7 +39,7 @@ type call struct {
 	tokenID string
 	firm    string
 	expiry  time.Time
-	// requestID is empty, or combines the caller's request id with the caller and the method, so that ids can't collide.
+	// requestID recognizes a retried call. It hashes the id that the caller sent, if any, with the caller's identity and the method.
 	requestID string
 	term      *term
 }
@@ -91,8 +91,8 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 	if err := checkBan(view, c.key); err != nil {
 		return err
 	}
-	// Only the leader knows for sure which copy of an agent's data folder may act as the host (see copies.go). Register is exempt
-	// from the check, because a new copy calls Register to take over.
+	// If an agent's data folder was copied, only one copy may act as the host (see copies.go). The leader makes this check, because its
+	// state is current. Register is exempt, because a new copy calls Register to take over.
 	if c.term != nil && method != wire.Nodes_Register_FullMethodName {
 		if err := checkInstance(view, *c); err != nil {
 			return err
@@ -121,7 +121,8 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 	return status.Errorf(codes.PermissionDenied, "the role %s may not do this; use a token from `holdco token create --role %s`", role, allowed[0])
 }
 
-// authorizeRequest checks a request once it has been read. That may be long after the call began, so it checks the caller again.
+// authorizeRequest checks a request's content. It first authorizes the caller again, because the request may arrive long after the
+// call began, and the caller's token may have been revoked since.
 func (s *Server) authorizeRequest(ctx context.Context, method string, request proto.Message) error {
 	c := callOf(ctx)
 	if err := s.authorize(s.state.View(), &c, method); err != nil {
@@ -136,7 +137,8 @@ func (s *Server) authorizeRequest(ctx context.Context, method string, request pr
 	return restrictToFirm(request.ProtoReflect(), c.firm)
 }
 
-// restrictToFirm refuses a request that names any firm but the caller's firm, own. If the request names no firm, it fills in own.
+// restrictToFirm refuses a request for any firm except own, the firm of the caller's token. A request that names no firm is set to
+// own.
 func restrictToFirm(request protoreflect.Message, own string) error {
 	field := request.Descriptor().Fields().ByName("firm")
 	if field == nil {

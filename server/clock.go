@@ -58,7 +58,7 @@ func (s *Server) clockOffset(server string) *durationpb.Duration {
 }
 
 // takeOverClock makes a new leader's clock the source of the cluster's time, and must run before the term's first commit. A server
-// that has only just started first asks the other servers for the time.
+// that has only just started does not know the cluster's time yet, so it first asks the other servers.
 func (s *Server) takeOverClock(ctx context.Context) {
 	if !s.clock.IsSet() {
 		s.readClocks(ctx)
@@ -93,8 +93,8 @@ func (s *Server) readClock(ctx context.Context, raftPeer raft.Server) *wire.Cloc
 	return reading
 }
 
-// majorityOffset returns the largest offset by which a majority of the servers are all ahead, or all behind. So one wrong clock
-// out of three has no effect.
+// majorityOffset returns how far to correct the cluster's time, given how far each server's machine clock is ahead of it. The result
+// is the largest amount by which a majority are all ahead, or all behind. So one wrong clock out of three has no effect.
 func majorityOffset(offsets []time.Duration, servers int) time.Duration {
 	majority := servers/2 + 1
 	if len(offsets) < majority {

@@ -35,7 +35,8 @@ func TestLeasesCostNoWrites(t *testing.T) {
 	s := testcluster.Start(t)
 	s.StartIdleAgent("a")
 	s.StartIdleAgent("b")
-	testcluster.ReadAll(s.ListEvents(t.Context(), &api.ListEventsRequest{})) // Listing events makes the hosts send their pending ones.
+	// Listing events makes the hosts send any unsent events now, so that storing those causes no Raft write later in the test.
+	testcluster.ReadAll(s.ListEvents(t.Context(), &api.ListEventsRequest{}))
 	const renewals = `holdco_server_calls_total{code="OK",method="/holdco.wire.Nodes/Renew"}`
 	index, renewed := metric(s, "holdco_raft_applied_index"), metric(s, renewals)
 	testcluster.Eventually(t, "leases are renewed", func() bool { return metric(s, renewals) >= renewed+6 })

@@ -28,8 +28,8 @@ import (
 // folder is copied or moved, or the machine reboots. The copy that may act as a host is called the host's holder, and the leader
 // refuses every other copy. Of two copies of a server, the one that starts later stops itself.
 
-// checkInstance refuses an agent while another copy of its data folder is registered as the host. Servers of the first release do
-// not forward the caller's instance id, so nothing is checked until every server has been upgraded.
+// checkInstance refuses an agent's call while another copy of its data folder is registered as the host. It checks nothing until every
+// server is upgraded, because a server of the first release drops the caller's instance id when it forwards a call.
 func checkInstance(view *fsm.View, c call) error {
 	if c.peer.Role != pki.Agent || Level(view) == 0 {
 		return nil
@@ -51,8 +51,8 @@ func setInstance(tx *fsm.Tx, peer pki.Peer, instance string) {
 	}
 }
 
-// holdHost stores holder, the caller's instance id or run id, as the id that may act as the calling host. It fails if another copy
-// of the data folder is registered as the host.
+// holdHost registers the calling agent as the one that may act as its host. holder is the id by which the agent will be recognized:
+// its instance id, or its run id (see Leave). holdHost fails if another copy of the data folder is registered as the host.
 func holdHost(tx *fsm.Tx, c call, holder string) error {
 	if err := checkInstance(tx.View, c); err != nil {
 		return err
@@ -61,8 +61,8 @@ func holdHost(tx *fsm.Tx, c call, holder string) error {
 	return nil
 }
 
-// takeHost is holdHost for an agent that is registering. It may also take over from another copy if the host is down. By then that
-// copy's lease has ended, and each of its movable sandboxes has been given a new epoch.
+// takeHost is like holdHost, but may also take the host over from another copy of the data folder, if the host is marked down. That is
+// safe because the other copy's lease has then ended, and its movable sandboxes have been taken from it. Register calls takeHost.
 func takeHost(tx *fsm.Tx, c call, address string) error {
 	host := fsm.Get[*api.Host](tx.View, c.peer.Name)
 	if checkInstance(tx.View, c) == nil || host != nil && host.GetState() != wire.Down {
@@ -79,8 +79,9 @@ func takeHost(tx *fsm.Tx, c call, address string) error {
 	return nil
 }
 
-// Leave is called by an agent that stops cleanly. It stores the agent's run id, which the agent also saves in its data folder as
-// LastRun. The next agent to present that id may act as the host at once. A copy of the folder that was made earlier lacks the id.
+// Leave is called by an agent that stops cleanly, so that the next agent can act as the host at once, even if a reboot or a move has
+// changed the instance id. It stores the id of the agent's process (its run id), which the agent also saves in its data folder. The
+// next agent presents that id. A copy of the folder that was made earlier lacks the id, and so can't take over.
 func (n nodes) Leave(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
 	c := callOf(ctx)
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error { return holdHost(tx, c, c.run) })
@@ -100,8 +101,8 @@ type copySighting struct {
 	at      time.Time
 }
 
-// copyProblem returns a message about another running copy of this server, or "" if none was seen recently. Two copies both keep
-// running if each was older than yieldWithin when they found each other.
+// copyProblem returns a message about another running copy of this server, or "" if none was seen recently. A copy normally stops
+// itself on finding another, but both keep running if both had been up for longer than yieldWithin by then.
 func (s *Server) copyProblem() string {
 	seen := s.otherCopy.Load()
 	if seen == nil || time.Since(seen.at) > forgetCopyAfter {
@@ -164,8 +165,8 @@ func (s *Server) watchFormerAddresses(former []string) {
 	}
 }
 
-// yieldToCopy handles a call from another copy of this server. If this server has only just started, it stops. Otherwise it only
-// records the copy.
+// yieldToCopy checks whether a call comes from another copy of this server. If so, and this server has only just started, this server
+// stops. If it has run for longer, it only notes the copy, for copyProblem to report.
 func (s *Server) yieldToCopy(ctx context.Context) {
 	if c := callOf(ctx); c.peer.Name != s.name || c.instance == "" || c.instance == s.config.Folder.Instance {
 		return

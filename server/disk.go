@@ -21,17 +21,17 @@ import (
 	"holdco/internal/wire"
 )
 
-// These are the amounts of free disk below which a server refuses writes. Raft can't even vote on a completely full disk. So blobs
-// are refused first, below blobFloor, and then the changes that add work, below logFloor.
+// A server refuses writes before its disk is completely full, because Raft could then not even store a vote. It refuses blobs when
+// fewer than blobFloor bytes are free, and most changes to its state when fewer than logFloor bytes are free.
 const (
 	blobFloor = 64 << 20
 	logFloor  = 16 << 20
-	// followUpTime is how long the leader's background loops may write below logFloor after a call that stops or deletes something.
-	// The loops need those writes to finish what the call began.
+	// followUpTime is how long the leader's background loops may keep writing to a nearly full disk, after a user's call has stopped or
+	// deleted something. Those loops finish the stopping or deleting, and need to write in order to do so.
 	followUpTime = time.Minute
 )
 
-// stoppingVerbs are the prefixes of the methods that stop work, take access away or free space.
+// stoppingVerbs start the names of the methods that stop work, take access away or free space. These work on a nearly full disk.
 var stoppingVerbs = []string{"Cancel", "Delete", "Dismiss", "Drain", "Pause", "Remove", "ForceRemove", "Revoke", "AddRule"}
 
 // essentialNodeMethods are the calls that nodes need in order to start, to keep their leases, and to report that a sandbox has

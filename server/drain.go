@@ -23,8 +23,8 @@ func shouldEmpty(host *api.Host) bool {
 	return host.GetDraining() || host.GetFault().GetKind() == wire.Unreachable
 }
 
-// ShouldMove reports whether a sandbox should leave its host, and has somewhere to go. The extension that owns the sandbox then
-// calls Evacuate at a convenient moment.
+// ShouldMove reports whether a sandbox's host is draining or unreachable, and another host has room for the sandbox. If so, the
+// extension that owns the sandbox calls Evacuate at a convenient moment.
 func ShouldMove(view *fsm.View, sandbox *wire.Sandbox) bool {
 	return sandbox.GetCanMove() && live(sandbox.GetInfo()) && shouldEmpty(fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost()))
 }
@@ -74,7 +74,7 @@ func planDrains(view *fsm.View, now time.Time) (movers map[string]bool, obstacle
 
 // runDrainPlanner runs on the leader, and keeps each sandbox's CanMove field in line with planDrains.
 func (s *Server) runDrainPlanner(ctx context.Context) {
-	// An earlier leader may have left CanMove set, so the first plan is always stored.
+	// marked is whether some sandbox may have CanMove set. It starts as true, because an earlier leader may have set the field.
 	for marked := true; ctx.Err() == nil; {
 		view := s.state.View()
 		movers, _ := planDrains(view, s.Now())

@@ -16,7 +16,7 @@ import (
 const (
 	// raftTimeout is how long a leader and its followers may go without contact before the leader steps down or a follower campaigns.
 	raftTimeout = 600 * time.Millisecond
-	// The election timeout is at least electionWrites times the duration of a disk write. An election makes up to six writes in a row.
+	// The election timeout is at least electionWrites times as long as a disk write, since an election waits for up to six writes.
 	electionWrites = 12
 	// maxDoublings bounds how often the election timeout is doubled after failed elections.
 	maxDoublings = 3
@@ -78,8 +78,8 @@ func tuneElections(ctx context.Context, node *raft.Raft, store *timedStore, log 
 				log.Warn("writes to Raft's log are slow; give this server's data folder a disk of its own", "each", writeTime.Round(time.Millisecond))
 			})
 		}
-		// With pre-vote, a server raises the term only once a majority has promised to vote for it. So a loss of quorum does not count
-		// as failed elections, and does not lengthen the timeout.
+		// Each term since the last one that had a leader counts as a failed election. A loss of quorum does not inflate this count,
+		// because Raft's pre-vote lets a server raise the term only once a majority has promised to vote for it.
 		failed := min(max(int(term)-int(ledTerm)-1, 0), maxDoublings)
 		setRaftTimeouts(node, raftTimeout, max(raftTimeout<<failed, electionWrites*writeTime))
 
@@ -89,15 +89,16 @@ func tuneElections(ctx context.Context, node *raft.Raft, store *timedStore, log 
 		case node.State() == raft.Leader:
 			wait = raftTimeout
 		case silence < raftTimeout:
-			wait = raftTimeout - silence + rand.N(electionPoll) // Two followers that became candidates at once would split the vote.
+			// The random part keeps two followers from becoming candidates at the same moment, and splitting the vote.
+			wait = raftTimeout - silence + rand.N(electionPoll)
 		default:
 			lookForLeader(node)
 		}
 	}
 }
 
-// lookForLeader makes a follower start an election if its leader has been silent for raftTimeout. It raises and lowers the
-// timeout, because Raft makes that check whenever the timeout is lowered.
+// lookForLeader makes a follower check now whether its leader has been silent for raftTimeout, and start an election if so. Raft has
+// no call for that, but it makes the check whenever its timeout is lowered. So this function raises the timeout and lowers it again.
 func lookForLeader(node *raft.Raft) {
 	election := node.ReloadableConfig().ElectionTimeout
 	setRaftTimeouts(node, raftTimeout+1, election+1)

@@ -39,7 +39,8 @@ func (s slowStore) SetUint64(key []byte, value uint64) error {
 	return s.InmemStore.SetUint64(key, value)
 }
 
-// pipeStream runs Raft's network transport over in-memory pipes. That transport answers heartbeats while the disk is busy.
+// pipeStream runs Raft's network transport over in-memory pipes. The tests need the network transport because it keeps answering
+// heartbeats while a node waits for its disk, as on a real server. Raft's in-memory transport does not.
 type pipeStream struct {
 	*pipe.Listener
 	all  map[raft.ServerAddress]*pipe.Listener
@@ -53,8 +54,8 @@ func (p pipeStream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn,
 	return near, nil
 }
 
-// raftTrio starts three Raft nodes with a server's settings. delays gives each node's disk delay. Call it inside synctest.Test,
-// where time is simulated.
+// raftTrio starts three Raft nodes with the Raft settings that real servers use. delays gives how many milliseconds a disk write takes
+// on each node. Call raftTrio inside synctest.Test, where time is simulated.
 func raftTrio(t *testing.T, delays [3]int) (nodes []*raft.Raft) {
 	var members raft.Configuration
 	listeners := map[raft.ServerAddress]*pipe.Listener{}

@@ -62,8 +62,8 @@ func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreaming
 	return e.ReadStoredEvents(ctx, r, stream.Send)
 }
 
-// ReadEvents is ListEvents for an extension, which must check the caller's rights itself. It returns the names of the hosts
-// whose latest events may be missing.
+// ReadEvents passes events to send, as ListEvents does. It is for an extension, which must first check that its caller may see them.
+// It returns the names of the hosts whose latest events may be missing.
 func (s *Server) ReadEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) (behind []string, err error) {
 	behind = s.flushHosts(ctx)
 	return behind, s.ReadStoredEvents(ctx, r, send)

@@ -34,9 +34,9 @@ func RecordedHalts(view *fsm.View) time.Duration {
 	return fsm.Get[*durationpb.Duration](view, haltedKey).AsDuration()
 }
 
-// Halted returns the total length of all halts up to tx.Now, including the gap since the last tick if that counts as a halt. Only
-// the difference between two results is meaningful, and only if RunTicks ran between them. The difference is negative if the
-// cluster's time was set back.
+// Halted returns the total length of all halts up to tx.Now, including the time since the last tick if that counts as a halt. Subtract
+// two results to learn how long the cluster was halted between them. That works only if RunTicks ran throughout, since any long time
+// without ticks looks like a halt. The difference is negative if the cluster's time was set back.
 func (s *Server) Halted(tx *fsm.Tx) time.Duration {
 	total, last := RecordedHalts(tx.View), lastTick(tx.View)
 	if last == nil {
@@ -49,8 +49,8 @@ func (s *Server) Halted(tx *fsm.Tx) time.Duration {
 	return total
 }
 
-// RunTicks commits ticks until ctx ends. The extension runs it on the leader only while there are timers that must allow for
-// halts, so that an idle cluster writes nothing.
+// RunTicks commits a tick every second until ctx ends, so that halts can be measured. The extension runs it on the leader, but only
+// while some firm has timers that a halt would postpone. So an idle cluster writes nothing.
 func (s *Server) RunTicks(ctx context.Context) {
 	for t := s.term.Load(); t != nil; {
 		began := time.Now()

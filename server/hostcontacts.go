@@ -19,14 +19,14 @@ const (
 	reconnectGrace = time.Second
 	// maxReviewGap is the longest normal time between two calls of contacts.review. A longer gap means that the leader was stalled.
 	maxReviewGap = 2 * time.Second
-	// uploadFailureMemory is how long a failed upload counts as a fault of the host. A host that is still blocked retries sooner.
+	// uploadFailureMemory is how long a failed upload counts as a host's fault. If the problem lasts, the host fails again sooner.
 	uploadFailureMemory = 12 * time.Second
 	// tunnelBlameGrace is how long failed tunnels to or from a host are ignored after it stops being silent. The other hosts need
 	// that time to notice that it is back.
 	tunnelBlameGrace = 10 * time.Second
 
-	// The leader probes a host's port every probeInterval, or less often in a fleet so large that probes would be less than
-	// probeSpacing apart. After a failure it probes again in reprobeAfter.
+	// The leader tests that it can connect to each host's port every probeInterval. In a large cluster it waits longer, so that on
+	// average it starts no more than one probe per probeSpacing. After a failed probe it tries that host again in reprobeAfter.
 	probeInterval = 5 * time.Second
 	probeSpacing  = 50 * time.Millisecond
 	reprobeAfter  = time.Second
@@ -39,7 +39,8 @@ const (
 type contacts struct {
 	mu    sync.Mutex
 	hosts map[string]*contact
-	// listeningSince is when the leader's term began or its last stall ended. reviewed is when review last ran.
+	// listeningSince is when this leader was elected or last recovered from a stall. Hosts are not blamed for silence before then.
+	// reviewed is when review last ran.
 	listeningSince, reviewed time.Time
 	probes                   int
 }
@@ -102,8 +103,8 @@ func (all *contacts) copyRefused(host, address string, now time.Time) {
 	all.edit(host, func(c *contact) { c.copyAt, c.copySeen = address, now })
 }
 
-// describe fills in two fields of host. It sets ClockOffset if the host has reported its offset to this leader. It sets RefusedCopy if
-// another copy of the host's data folder is still trying to register, which such a copy does several times a second.
+// describe adds to host two facts that only the leader's memory holds. ClockOffset is how far off the host last said its clock is.
+// RefusedCopy is the address of another copy of the host's data folder, if that copy has tried to register in the last few seconds.
 func (all *contacts) describe(host *api.Host, now time.Time) {
 	all.edit(host.GetName(), func(c *contact) {
 		host.ClockOffset = c.clockOffset
@@ -124,7 +125,8 @@ func (all *contacts) probed(host *api.Host, err error, now time.Time) {
 			c.probedAt, c.reached, c.failures = now, true, 0
 		case c.failures == 0:
 			c.probedAt, c.failures, c.failingSince = now, 1, now
-			c.cause = tunnel.Cause(err) // Only the first cause is kept, because each change would cost a Raft write.
+			// Only the first failure's cause is kept. It goes in the host's row, so each change of it would cost a Raft write.
+			c.cause = tunnel.Cause(err)
 		default:
 			c.probedAt, c.failures = now, c.failures+1
 		}

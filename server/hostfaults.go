@@ -23,7 +23,7 @@ import (
 // nodes, or have work that waits for disk space. The fault is stored in the host's row, where the scheduler and the extension read
 // it.
 
-// runHostReviews reads every host on each pass, so its interval grows by reviewPerHost for each host.
+// The pause between reviews is reviewPerHost for each host, and at least reviewInterval, because a review reads every host.
 const (
 	reviewInterval = 250 * time.Millisecond
 	reviewPerHost  = 500 * time.Microsecond
@@ -104,9 +104,9 @@ func unreachableFault(host *api.Host, from, cause string) hostFault {
 		from, host.GetName(), host.GetAddress(), cause)}
 }
 
-// blameForTunnels chooses the hosts to mark unreachable, until no tunnel fails between the hosts that remain. The leader itself
-// can reach all of hosts. The host that is involved in the most failures is marked first, so that one host which can reach no
-// other does not get all the others marked.
+// blameForTunnels decides which hosts to mark unreachable when tunnels between hosts fail, although the leader can reach them all. It
+// repeatedly marks the host with the most failed tunnels, until no tunnel fails between the unmarked hosts. So if one host can't reach
+// any other, that host is marked, and not all the others.
 func blameForTunnels(hosts []*api.Host) map[string]hostFault {
 	type failure struct{ from, to *api.Host }
 	var failures []failure

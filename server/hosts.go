@@ -34,7 +34,7 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 		}
 		moveOffOlderHost(tx, c.peer.Name, host.GetLevel())
 		host := proto.CloneOf(host)
-		host.Name, host.State = c.peer.Name, wire.Joining // A host is joining until its first lease.
+		host.Name, host.State = c.peer.Name, wire.Joining // The host stays Joining until it gets its first lease.
 		old := fsm.Get[*api.Host](tx.View, host.GetName())
 		if old != nil {
 			host.State = old.GetState()
@@ -139,8 +139,8 @@ func (s *Server) expireHosts(t *term) {
 	}
 }
 
-// Enforced waits until no host in hosts can act on outdated rules: each has either applied everything committed so far, or has no
-// lease and so blocks all traffic. Only the handler of a call may use Enforced, because it takes the leader's term from ctx.
+// Enforced waits until none of hosts can act on outdated rules. Each host must either apply everything committed so far, or let its
+// lease end, after which it blocks its sandboxes' traffic. ctx must be that of a gRPC call, because it carries the leader's term.
 func (s *Server) Enforced(ctx context.Context, hosts []string) error {
 	t := callOf(ctx).term
 	for _, host := range hosts {

@@ -73,8 +73,8 @@ func (s *Server) serveHTTP() error {
 	return nil
 }
 
-// hidePageHosts keeps firms' sites from being served under a host name of the web UI, because a browser sends the UI's cookies to
-// every port of that name. It clears the Host of such a request, so that the request matches no firm.
+// hidePageHosts keeps a firm's site from being served under a host name that the web UI uses. Browsers send cookies to every port of a
+// name, so the site would receive the UI's login cookie. It clears the Host of such a request, which then matches no firm.
 func hidePageHosts(site http.Handler, pages Pages) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if pages != nil && pages.Answers(r.Host) {
@@ -160,8 +160,8 @@ func (s *Server) grpcProxy() http.Handler {
 	}
 }
 
-// statusAsTrailer repairs a gRPC reply that has no message. gRPC sends such a reply as headers that also end the stream. The proxy
-// sends the headers and the end separately, so the status has to move to the trailer.
+// statusAsTrailer fixes a proxied gRPC reply that has only a status, such as an error. gRPC puts that status in headers that also end
+// the stream. The proxy ends the stream separately from the headers, and clients then look for the status in the trailer.
 func statusAsTrailer(answer *http.Response) error {
 	if answer.Header.Get("Grpc-Status") != "" {
 		answer.Trailer = answer.Header

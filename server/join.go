@@ -49,9 +49,9 @@ func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinRespons
 	return reply, nil
 }
 
-// admitNode checks a request to join, and stores the node as a member. A node of the first release does not sign its request, and
-// anyone who knows a member's public key could forge an unsigned request. So an unsigned request is never treated as a member's
-// retry, and always counts as a use of the token.
+// admitNode checks a request to join, and stores the node as a member. A member that lost the reply may retry without spending another
+// use of its token, but only with a signed request. An unsigned request, as the first release sends, always spends a use, because
+// anyone who knows a member's public key could forge it.
 func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error {
 	stored, err := liveToken(tx.View, r.GetSecret(), tx.Now)
 	if err != nil {

@@ -10,8 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// term holds a leader's in-memory state, from its election until it stops leading. The next leader starts without any of it, by
-// design.
+// term holds the state that a leader keeps only in memory, from its election until it stops leading. Each new leader starts afresh.
 type term struct {
 	ctx         context.Context
 	leases      *leases
@@ -19,7 +18,7 @@ type term struct {
 	contacts    contacts
 	// tickCommitted is whether this leader has committed the current time yet (see halts.go).
 	tickCommitted atomic.Bool
-	// lastStopCall is when a call last stopped or deleted something.
+	// lastStopCall is when a call last stopped or deleted something. Writes to a nearly full disk are allowed for followUpTime after it.
 	lastStopCall atomic.Pointer[time.Time]
 	// leaderChecks queues the callers of verify. Each waits until a majority confirms that this server still leads.
 	leaderChecks chan chan<- error
@@ -83,7 +82,8 @@ func (s *Server) lead(ctx context.Context) {
 	}
 	s.takeOverClock(ctx)
 	if len(s.raftServers()) == 1 {
-		s.raiseLevel(ctx) // A new cluster must reach this release's level before it serves a call.
+		// A sole server raises the cluster's level before serving calls, or a new cluster would briefly refuse this release's features.
+		s.raiseLevel(ctx)
 	}
 	t := &term{ctx: ctx, leases: newLeases(cmp.Or(s.config.LeaseLength, defaultLeaseLength), time.Now(), s.state.View().Index), leaderChecks: make(chan chan<- error, maxLeaderChecks)}
 	s.term.Store(t)
@@ -106,8 +106,8 @@ func (s *Server) lead(ctx context.Context) {
 // maxLeaderChecks bounds how many callers of verify are answered by one round of heartbeats.
 const maxLeaderChecks = 4096
 
-// runLeaderChecks answers all queued callers of verify with one round of heartbeats. The round starts after the last of them was
-// queued.
+// runLeaderChecks confirms that this server still leads, for all waiting callers of verify at once, with one round of Raft heartbeats.
+// The round starts after those callers asked, so none of them gets an outdated answer.
 func (s *Server) runLeaderChecks(t *term) {
 	for {
 		var askers []chan<- error

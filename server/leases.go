@@ -15,8 +15,8 @@ const (
 	maxCheckGap = 4 * time.Second
 )
 
-// leases holds what one leader knows about the hosts' leases. A new leader assumes that the previous one gave every host a lease
-// just before the election.
+// leases holds what one leader knows about the hosts' leases. Leases are not stored in Raft, so a new leader must assume the worst:
+// that the previous leader gave every host a full lease just before the election.
 type leases struct {
 	length  time.Duration
 	initial lease
@@ -30,13 +30,13 @@ type leases struct {
 
 type lease struct {
 	granted time.Time
-	// applied and digest are the index and the digest of the assignments that the host has in force.
+	// applied and digest identify the assignments that the host says it has applied: by their Raft index, and by their hash.
 	applied uint64
 	digest  []byte
-	// mustApply is the Raft index at the last grant. The host must have applied the assignments of that index to extend its lease.
+	// mustApply is the Raft index when the lease was last granted. A host that has not applied that index can't extend the lease.
 	mustApply uint64
-	// minIndex is the lowest Raft index of assignments for which a lease may be granted. waitTime raises it when it treats a change
-	// as enforced because the host's lease has ended, so that the host can't get a new lease without that change.
+	// minIndex keeps a host from getting a lease under outdated rules: a renewal that read the state before this Raft index is refused.
+	// waitTime raises it when it stops waiting for a host to apply a change, because the host's lease has ended.
 	minIndex uint64
 }
 
@@ -61,7 +61,7 @@ func (l *leases) blockIfExpired(host string, now time.Time) bool {
 	return true
 }
 
-// unblock lets a host have a lease again, once the host has applied the state at index.
+// unblock undoes blockIfExpired. The host can get a lease again, but only for the assignments at the given Raft index or later.
 func (l *leases) unblock(host string, index uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -70,7 +70,8 @@ func (l *leases) unblock(host string, index uint64) {
 	l.hosts[host] = held
 }
 
-// restartTimers gives every host a full downAfter from now. It is for a leader that was stalled, and so could not renew leases.
+// restartTimers keeps any host from being marked down for the next downAfter. A leader calls it after a stall of its own, in which the
+// hosts could not renew their leases.
 func (l *leases) restartTimers(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -84,9 +85,9 @@ func (l *leases) of(host string) lease {
 	return l.initial
 }
 
-// renew grants a lease to a host that has applied the current assignments. It also extends a running lease if the host has applied
-// the assignments that were current at its last grant. Without that, a busy host, whose assignments keep changing while it asks,
-// would never get a lease.
+// renew reports whether a host gets a lease, and records it. The host gets one if it has applied its current assignments. A host whose
+// lease is still running may lag a little: it needs only the assignments that were current at its last renewal. Otherwise a busy host,
+// whose assignments change during each request, would lose its lease.
 func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignments, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -106,9 +107,9 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	return grant
 }
 
-// waitTime returns zero if a host has applied the assignments in want, or has no lease. In the second case it makes sure that the
-// host gets no lease until it has applied them. Otherwise it returns the time left on the lease, and a channel that is closed when
-// any lease changes.
+// waitTime returns how long a host could still act without the assignments in want, which is the time left on its lease. The channel
+// is closed when any lease changes. The time is zero if the host has applied want, or if its lease has ended. In the second case,
+// waitTime also makes sure that the host gets no new lease until it has applied want.
 func (l *leases) waitTime(host string, want *wire.Assignments, now time.Time) (time.Duration, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -25,9 +25,9 @@ func TestHostThatFallsBehindLosesItsLease(t *testing.T) {
 		grant            bool
 	}{
 		{1, 1, 1, true},
-		{4, 1, 2, true}, // The assignments changed while the host was asking, so its lease is extended.
+		{4, 1, 2, true}, // The host is one change behind, but has all that was current at its last renewal, so its lease is extended.
 		{7, 2, 3, true},
-		{10, 2, 3, false}, // The host has had since its last renewal to apply index 3, and has not.
+		{10, 2, 3, false}, // Index 3 was already current at the last renewal, and the host still lacks it.
 		{30, 3, 4, false}, // Once a lease has ended, a new one needs the latest assignments.
 		{31, 4, 4, true},
 	} {
@@ -53,7 +53,8 @@ func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
 		t.Errorf("it waits %s before the host applies the change, and %s after", left, after)
 	}
 
-	// The lease ends and the revocation returns. Then a renewal arrives that read the state from before the revocation.
+	// Index 3 revokes a rule, and the host never applies it. Once the host's lease has ended, the leader stops waiting. A delayed
+	// renewal, which read the state at index 2, must then be refused.
 	if left, _ := l.waitTime("a", assigned(3), second(22)); left != 0 {
 		t.Errorf("it waits %s for a host with no lease", left)
 	}

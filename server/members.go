@@ -20,8 +20,8 @@ import (
 // maxVoterLag is how many log entries a new server may be behind when it is made a voter.
 const maxVoterLag = 64
 
-// Announce adds the calling server to Raft's configuration, or updates its address there. A new server starts as a non-voter. If
-// it could vote at once, a server that the leader can't reach could cost the cluster its majority.
+// Announce adds the calling server to Raft's configuration, or updates its address there. A new server is a non-voter until it has
+// caught up. If it were a voter at once and proved unreachable, the other voters might no longer be a majority.
 func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.AnnounceResponse, error) {
 	if err := checkServerLevel(n.state.View(), r.GetLevel()); err != nil {
 		return nil, err

@@ -30,8 +30,8 @@ func Move(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
 	setSandboxState(tx, withDisplaced(sandbox, false), wire.Moving, reason)
 }
 
-// withDisplaced returns a copy of a sandbox with Displaced set to byHost. That field says whether the sandbox's next restart is
-// caused by its host.
+// withDisplaced returns a copy of a sandbox with Displaced set to byHost. That field says whether the host is to blame for the
+// sandbox's replacement, and not the sandbox or its owner.
 func withDisplaced(sandbox *wire.Sandbox, byHost bool) *wire.Sandbox {
 	sandbox = proto.CloneOf(sandbox)
 	sandbox.Displaced = byHost
@@ -50,7 +50,8 @@ func Displace(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
 	setSandboxState(tx, withDisplaced(sandbox, true), wire.Moving, reason)
 }
 
-// requeue puts a sandbox back in the scheduler's queue, to start again on an empty disk. The old sandbox must be unable to act.
+// requeue puts a sandbox back in the scheduler's queue, to start again on an empty disk. Call it only once the sandbox has stopped on
+// its old host, or that host's lease has ended, so that two copies never act at once.
 func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	old := sandbox.GetInfo()
 	sandbox = proto.CloneOf(sandbox)
@@ -61,8 +62,9 @@ func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	return addEvent(tx, old, record.Freeform("sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason}))
 }
 
-// handleFailure handles a host's report that a sandbox has failed. The failure does not count toward maxDeaths if the host reports
-// its own fault. Nor does the first failed start on each host, because a host can be broken in ways that it can't detect.
+// handleFailure handles a host's report that a sandbox has failed, by restarting the sandbox or marking it failed. A failure does not
+// count toward maxDeaths if the host says that it was itself at fault. Nor does the first failed start on each host, because a host
+// can be broken without knowing it.
 func handleFailure(tx *fsm.Tx, sandbox *wire.Sandbox, reason string, hostFault bool) error {
 	host, movable := sandbox.GetInfo().GetHost(), sandbox.GetWiring().GetMovable()
 	starting := sandbox.GetInfo().GetState() == wire.Starting
@@ -105,7 +107,8 @@ func deleteHost(tx *fsm.Tx, name string) error {
 	return abandonSandboxes(tx, name, "host_removed", fmt.Sprintf("host %s was removed", name), true)
 }
 
-// abandonSandboxes records an event of the given kind, and replaces the host's sandboxes. The host's lease must have ended.
+// abandonSandboxes gives up on a host whose lease has ended. It records an event of the given kind, and requeues the host's movable
+// sandboxes. If forGood is set, the host will never return, so its other sandboxes are marked failed.
 func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error {
 	// Any events that the host has not sent to the servers are lost, unless the host comes back.
 	head := fsm.Get[*wire.RecordHead](tx.View, name)
@@ -121,7 +124,7 @@ func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error
 		case sandbox.GetWiring().GetMovable() && info.GetState() != wire.Failed:
 			err = requeue(tx, withDisplaced(sandbox, true), reason)
 		case forGood:
-			// Clearing the host means that deleting the sandbox will not wait for any host, not even a new one with this name.
+			// Deleting a sandbox waits for its host. The host is cleared so that a new host with the same name is not waited for.
 			sandbox = proto.CloneOf(sandbox)
 			sandbox.Info.Host = ""
 			setSandboxState(tx, sandbox, wire.Failed, reason+", and its disk with it")

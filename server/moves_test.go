@@ -29,7 +29,8 @@ func TestWhichFailedStartsAreDeaths(t *testing.T) {
 	if tries := triesUntilFailed(t, []string{"a"}, true); tries != 50 {
 		t.Errorf("a broken host used up a sandbox's deaths in %d tries", tries)
 	}
-	// A sandbox with a bad image fails on every host. The first try on each host does not count toward maxDeaths.
+	// A sandbox with a bad image fails on every host. It gets one uncounted try on each of the three hosts, and then maxDeaths restarts.
+	// The failure after those is final.
 	if tries := triesUntilFailed(t, []string{"a", "b", "c"}, false); tries != 3+maxDeaths+1 {
 		t.Errorf("a sandbox that starts nowhere failed after %d tries", tries)
 	}

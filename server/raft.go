@@ -117,7 +117,7 @@ func (s *Server) enterRaft() error {
 	if servers := s.raftServers(); len(servers) == 1 {
 		former := append(slices.Clone(s.config.Folder.Servers), string(servers[0].Address))
 		s.loops.Go(func() { s.watchFormerAddresses(former) })
-		lookForLeader(s.raft) // A sole server elects itself at once.
+		lookForLeader(s.raft) // With no other server, there is no reason to wait for an election timeout.
 	}
 	s.loops.Go(func() { s.transport.forwardCalls(s.runCtx, s.raft.AppliedIndex) })
 	s.loops.Go(func() { tuneElections(s.runCtx, s.raft, s.raftStore, s.log) })

@@ -22,7 +22,7 @@ import (
 // This file stores the record. Each chain has a wire.RecordHead row, and wire.Segment rows that refer to blobs of events.
 
 const (
-	// serversChain is the host name on the servers' own events. No real host can have this name.
+	// serversChain stands in for a host's name in the events that the servers themselves write. No real host can have this name.
 	serversChain    = "(servers)"
 	archiveInterval = 10 * time.Second
 )
@@ -152,7 +152,8 @@ func (s *Server) runRecordArchiver(ctx context.Context) {
 	}
 }
 
-// archiveSegments replaces each series of a host's segments that record.NextArchive selects with one segment, which is their archive.
+// archiveSegments moves a host's segment rows out of the FSM. Each series of rows that record.NextArchive selects is stored in a blob,
+// and replaced with one row that refers to the blob.
 func (s *Server) archiveSegments(ctx context.Context, host string) (err error) {
 	for {
 		rows := s.state.View().Rows(proto.MessageName(&wire.Segment{}), host+"/")
@@ -177,8 +178,8 @@ func (s *Server) archiveSegments(ctx context.Context, host string) (err error) {
 	}
 }
 
-// markGap records that events may be missing after a host's current head. It writes one event for each of the host's
-// sandboxes, because a user who reads one firm's events sees none of the events about the host itself.
+// markGap records that some of a host's events may be missing, after the last one that the servers have. It writes one event for each
+// of the host's sandboxes, because a user who lists one firm's events would not see an event about the whole host.
 func markGap(tx *fsm.Tx, host, reason string) error {
 	gap := record.Gap{Host: host, After: fsm.Get[*wire.RecordHead](tx.View, host).GetSeq(), Reason: reason}
 	for _, sandbox := range sandboxesOn(tx.View, host) {
@@ -189,7 +190,8 @@ func markGap(tx *fsm.Tx, host, reason string) error {
 	return nil
 }
 
-// handleGaps restarts a host's sandboxes if the servers have lost some of its events, and marks a gap if its agent crashed.
+// handleGaps reacts to signs of lost data in a host's new events. If the events skip some numbers, the servers have lost committed
+// state, so the host's sandboxes are restarted (unless Recover has done so). If they show that the agent crashed, a gap is recorded.
 func handleGaps(tx *fsm.Tx, segment *wire.Segment, events [][]byte) error {
 	host := segment.GetHost()
 	if segment.GetAfterGap() && !fsm.Get[*wire.RecordHead](tx.View, host).GetRecovered() {

@@ -72,7 +72,8 @@ func soleServer(name, address string) raft.Configuration {
 // applyOffline applies a transaction directly to an FSM on which Raft is not running.
 func applyOffline(state *fsm.FSM, draft func(*fsm.Tx) error) error {
 	now := clock.New()
-	now.Lead(lastTick(state.View()).AsTime()) // The next leader will start its clock from the same last tick.
+	// This sets the clock as the next leader will set its own, so that the transaction's time agrees with that leader's.
+	now.Lead(lastTick(state.View()).AsTime())
 	tx := state.Begin(now.Now())
 	if err := draft(tx); err != nil {
 		return err

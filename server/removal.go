@@ -33,8 +33,8 @@ func (e engine) ForceRemoveServer(ctx context.Context, r *api.Name) (*emptypb.Em
 	return e.removeServer(ctx, r, true)
 }
 
-// removeServer removes a server from Raft and bans it. It first has the remaining servers fetch the blobs that they lack, because
-// the leaving server may be part of the only majority that holds a blob.
+// removeServer removes a server from Raft and bans it. It first has the remaining servers fetch the blobs that they lack. A blob may
+// be on only a bare majority of the servers, and would otherwise have too few copies once this one has left.
 func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emptypb.Empty, error) {
 	if _, applied := e.state.View().Reply(callOf(ctx).requestID); applied {
 		return &emptypb.Empty{}, nil // This is a retry of a call that has already removed the server.

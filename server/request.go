@@ -22,14 +22,14 @@ import (
 // This file reads requests, and bounds the memory that reading a request can take.
 
 const (
-	// An anonymous request has no certificate or bearer token. Only Join takes one, with its credentials in the request itself.
+	// These limit a request that comes with no certificate or bearer token. Only Join accepts one, since its token is in the body.
 	maxAnonymousSize     = 4 << 10
 	anonymousReadTimeout = 10 * time.Second
 )
 
 var errTooManyItems = status.Error(codes.InvalidArgument, "the request has too many parts: the limit is 250,000 objects and entries of lists; split it, or use fewer rules")
 
-// readRequest receives a request and decodes it, unless it has more than wire.MaxItems.
+// readRequest receives a request and decodes it. It refuses a request with more than wire.MaxItems nested messages and list entries.
 func readRequest(receive func(any) error, into proto.Message) error {
 	var raw emptypb.Empty // An Empty has no fields, so it keeps the whole message as unknown bytes.
 	if err := receive(&raw); err != nil {
@@ -49,7 +49,7 @@ func unmarshalRequest(data []byte, into proto.Message) error {
 	return nil
 }
 
-// frameReader has the methods of gRPC's internal transport stream that gRPC itself reads messages with.
+// frameReader exposes the methods with which gRPC reads raw messages from its unexported stream type.
 type frameReader interface {
 	ReadMessageHeader(header []byte) error
 	Read(size int) (mem.BufferSlice, error)
@@ -135,8 +135,8 @@ func (d jsonDecoder) Decode(into any) error {
 	return nil
 }
 
-// tooManyJSONItems applies wire.MaxItems roughly to valid JSON. It can't tell a map's entries from a message's fields, so it
-// allows several values for each item. The gRPC call that follows makes the exact count.
+// tooManyJSONItems estimates, without decoding it, whether a valid JSON body is over the limit of wire.MaxItems. Plain fields don't
+// count toward that limit but look like map entries here, so the estimate is generous. The gRPC call that follows counts exactly.
 func tooManyJSONItems(body []byte) bool {
 	const valuesPerItem = 4
 	objects, values, quoted := 0, 0, false

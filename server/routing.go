@@ -23,8 +23,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// guardedRegistrar registers gRPC services so that each call is routed, and its caller is checked, before its request is read.
-// Interceptors can't do that, because gRPC decodes a unary call's request before it runs them.
+// guardedRegistrar wraps the methods of gRPC services, so that a call is authorized, and if need be forwarded to the leader, before
+// its request is read. Interceptors can't do that, because gRPC decodes a unary call's request before it runs them.
 type guardedRegistrar struct {
 	*Server
 	calls *grpc.Server
@@ -116,8 +116,9 @@ func (g guardedStream) RecvMsg(request any) error {
 	return g.server.authorizeRequest(g.ctx, g.method, request.(proto.Message))
 }
 
-// route serves a call by running the function here, if this server leads. Otherwise it runs the function there, which forwards the
-// call to the leader. The leader always makes the final check of the caller, because only its state is sure to be current.
+// route decides where a call is served. On the leader, and for the Replica service, it calls the function named here. Otherwise it
+// calls the function named there, which forwards the call to the leader. The leader authorizes a forwarded call again, because a
+// follower's state may be out of date.
 func (s *Server) route(ctx context.Context, method string, stream bool, here func(context.Context) error, there func(context.Context, *rpc.Conn) error) (err error) {
 	defer func() { s.metrics.calls.WithLabelValues(method, status.Code(err).String()).Inc() }()
 	c, err := identify(ctx, method)

@@ -95,7 +95,8 @@ func (e engine) DeleteRule(ctx context.Context, r *api.Name) (*emptypb.Empty, er
 	})
 }
 
-// changeRule commits the transaction draft, which must set r to the rule that it adds or deletes. It waits until hosts enforce that.
+// changeRule adds or deletes a rule by committing draft, and then waits until the affected hosts enforce the change. draft must copy
+// the rule into r, which tells changeRule which hosts are affected.
 func (s *Server) changeRule(ctx context.Context, r *api.LayerRule, draft func(*fsm.Tx) error) error {
 	if err := s.UpdateOnce(ctx, r, draft); err != nil {
 		return err

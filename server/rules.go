@@ -30,8 +30,8 @@ var ruleLayers = []string{finalLayer, sandboxLayer, roleLayer, globalLayer}
 
 func ruleGroup(layer, target string) string { return "rules/" + layer + "/" + target }
 
-// newestFirst returns rules in the order that they are tried. A rule is never changed once written, so its row's version gives its
-// age. Rules that were written together are ordered by id.
+// newestFirst returns rules in the order that they are tried, which is newest first. A rule's row is never rewritten, so its version
+// says when the rule was added. Rules that were added together are ordered by id.
 func newestFirst(rows []*fsm.Row) []*api.LayerRule {
 	slices.SortFunc(rows, func(a, b *fsm.Row) int { return cmp.Or(cmp.Compare(b.Version, a.Version), cmp.Compare(a.Key, b.Key)) })
 	return fsm.Values[*api.LayerRule](rows)
@@ -64,8 +64,8 @@ func sharedRules(view *fsm.View) func(role string) addedRules {
 	}
 }
 
-// touchTarget rewrites the row of the sandbox that a rule targets. Every change to a sandbox's own rules must call it, so that the
-// leader's cache of assignments notices the change. It also makes adding a rule conflict with deleting the sandbox.
+// touchTarget rewrites, unchanged, the row of the sandbox that a rule targets. Every change to such a rule must call it, because the
+// leader's cache of assignments watches only that row. It also makes adding a rule conflict with deleting the sandbox.
 func touchTarget(tx *fsm.Tx, r *api.LayerRule) {
 	if sandbox := fsm.Get[*wire.Sandbox](tx.View, r.GetTarget()); sandbox != nil && r.GetLayer() == sandboxLayer {
 		putSandbox(tx, sandbox)
@@ -146,8 +146,8 @@ func execAndFileRules(view *fsm.View, now time.Time) []*api.LayerRule {
 	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, now) })
 }
 
-// withRules returns a waiting sandbox with the operators' rules that cover it added, so that the scheduler picks a driver that can
-// enforce those rules. The result must not be stored.
+// withRules prepares a waiting sandbox for the scheduler, which must pick a driver that can enforce all of the sandbox's rules. It
+// returns a copy whose wiring also has the operators' rules that cover the sandbox. The copy must not be stored.
 func withRules(sandbox *wire.Sandbox, added []*api.LayerRule) *wire.Sandbox {
 	var rules []*api.Rule
 	for _, r := range added {
@@ -175,8 +175,8 @@ func SandboxRules(view *fsm.View, prefix string) []*api.LayerRule {
 	return newestFirst(SandboxRuleRows(view, prefix))
 }
 
-// CopySandboxRules stores copies of rules under new ids, so that they are tried in the order given. Their sandboxes need not exist
-// yet.
+// CopySandboxRules stores copies of rules under new ids, which it chooses so that the copies are tried in the order given. The
+// sandboxes that the rules target need not exist yet.
 func CopySandboxRules(tx *fsm.Tx, rules []*api.LayerRule) {
 	ids := make([]string, len(rules))
 	for i := range ids {

@@ -191,8 +191,8 @@ func (e engine) DeleteSandbox(ctx context.Context, r *api.Name) (*emptypb.Empty,
 	})
 }
 
-// Report stores a sandbox's state as its host reports it. The state only moves forward, except that a paused sandbox may run again
-// if it was asked to.
+// Report stores a sandbox's state as its host reports it. It ignores a report that would take the sandbox back to an earlier state,
+// except that a paused sandbox may go back to running once a user has resumed it.
 func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empty, error) {
 	reason := r.GetReason()
 	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")

@@ -43,7 +43,8 @@ func (s *Server) runScheduler(ctx context.Context) {
 		}
 		plan := fleet.Plan(maxPlan)
 		for {
-			// The commit wakes Follow again, as does any change that invalidated a decision, so the remaining sandboxes are planned next.
+			// One plan may not cover every waiting sandbox. The rest are planned when Follow next calls this function, which it does after
+			// this commit, and after any change that made commitPlan skip a decision.
 			left, err := s.commitPlan(ctx, view, plan)
 			if err == nil || !rpc.Sleep(ctx, time.Second) {
 				for _, name := range left {

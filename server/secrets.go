@@ -154,8 +154,8 @@ func derive(sealKey []byte, purpose string, size int) ([]byte, error) {
 
 func sealer(sealKey []byte) (cipher.AEAD, error) { return pki.NewAEAD(sealKey, "seal") }
 
-// additionalData binds an encrypted value to its secret's name and hosts, so that editing the log can't send the value to another
-// host.
+// additionalData returns the AEAD's additional data for a secret: its name and its hosts. If someone edits the hosts in Raft's log to
+// redirect the secret, its value no longer decrypts.
 func additionalData(info *api.Secret) []byte {
 	return []byte(info.GetName() + " " + strings.Join(info.GetHosts(), " "))
 }

@@ -56,8 +56,7 @@ type Config struct {
 	LeaseLength time.Duration
 	// Extend creates the server's extension, before the server takes any call.
 	Extend func(*Server) Extension
-	// Pages creates the web UI, and may be nil. It gets a connection to the API that has no rights of its own, and the cluster's
-	// clock.
+	// Pages creates the web UI, and may be nil. conn reaches the API with no credentials of its own, and now tells the cluster's time.
 	Pages func(conn grpc.ClientConnInterface, now func() time.Time) (Pages, error)
 }
 

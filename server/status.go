@@ -136,8 +136,8 @@ func (s *Server) caughtUp() bool {
 	return s.isLeader() || at != nil && time.Since(*at) < maxLag
 }
 
-// watchedTransport wraps Raft's transport, to track when this server last had applied everything that its leader had committed.
-// Raft's own API tells a follower only how much of its own log is committed, so a follower that is far behind would seem current.
+// watchedTransport wraps Raft's transport, to track when this follower was last caught up with its leader. Raft's own API can't tell:
+// it reports only how much of the follower's own log is committed, so a follower that lacks many entries would seem current.
 type watchedTransport struct {
 	*raft.NetworkTransport
 	calls      chan raft.RPC

@@ -88,7 +88,7 @@ func (s *Server) apply(ctx context.Context, tx *fsm.Tx, requestID string, reply 
 
 func invalid(err error) error { return status.Error(codes.InvalidArgument, err.Error()) }
 
-// find returns the row of type M that has a name, or a NotFound error. noun is also the `holdco` command that lists such rows.
+// find returns the row of type M with the given name, or a NotFound error. The error suggests `holdco NOUN list`, so that must exist.
 func find[M proto.Message](view *fsm.View, noun, name string) (M, error) {
 	row := fsm.Get[M](view, name)
 	if !row.ProtoReflect().IsValid() {

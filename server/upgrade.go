@@ -26,7 +26,7 @@ import (
 
 const levelKey = "cluster"
 
-// Level returns the level that every server has reached. It never falls.
+// Level returns the cluster's level, which is the number of the newest release that every server has reached. It never falls.
 func Level(view *fsm.View) uint32 { return fsm.Get[*wire.ClusterLevel](view, levelKey).GetLevel() }
 
 // NeedLevel returns an error unless every server runs this release. The parameter what names the feature that needs this release,
@@ -138,9 +138,9 @@ func upgradeNote(reply *api.Status) string {
 	return strings.Join(notes, "; ")
 }
 
-// leaderMissesUpgradedRuns reports whether the leader runs the first release although a host, or an earlier leader, has run this
-// release. Such a leader can't tell which of a sweep's runs spanned the upgrade, and would score them. A stored tick (see
-// halts.go) is the sign of an upgraded earlier leader, because the first release commits no ticks.
+// leaderMissesUpgradedRuns reports whether the leader would get a sweep's report wrong during an upgrade. A run that used both
+// releases must not be scored, and a leader of the first release doesn't know that. There may be such runs once a host or an earlier
+// leader has run this release. A stored tick (see halts.go) reveals such a leader, because the first release commits no ticks.
 func (s *Server) leaderMissesUpgradedRuns(ctx context.Context) bool {
 	view := s.state.View()
 	if Level(view) > 0 {

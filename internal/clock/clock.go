@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxGradual is the largest difference from the machines' clocks that is corrected gradually. A larger one is corrected at
-	// once, because that time has probably really passed, as for a VM that was suspended overnight.
+	// maxGradual is the largest gap between the cluster's time and the servers' machine clocks that is closed gradually. A larger gap is
+	// closed at once, because that much time has probably really passed, as when a VM was suspended overnight.
 	maxGradual = time.Hour
 	// slewDivisor makes the cluster's time run a thousandth faster or slower during a gradual correction.
 	slewDivisor = 1000
@@ -78,9 +78,9 @@ func (c *Clock) IsSet() bool {
 	return c.set
 }
 
-// Follow adjusts the clock to another node's. told is the time that the other node gave, and asked is time.Now() from just before
-// the call to it. The right time is now between told and told plus the call's duration. The clock moves only as far as the nearer
-// end of that range, so a slow call does no harm.
+// Follow adjusts the clock to another node's. told is the time that the other node gave, and asked is time.Now() from just before the
+// call to it. The answer took time to arrive, so the other clock now reads between told and told plus the call's duration. This clock
+// is moved only if it is outside that range, and only to the nearer end, so a slow call can't make it less accurate.
 func (c *Clock) Follow(told, asked time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -92,8 +92,8 @@ func (c *Clock) Follow(told, asked time.Time) {
 	}
 }
 
-// Lead makes this clock the one that the cluster follows. last is a time that the cluster has already reached. If this clock is up
-// to maxGradual behind last, it jumps forward to last.
+// Lead makes this clock the one that the cluster follows. last is a time that the cluster has already reached, so a clock that is
+// behind last jumps forward to it. If last is more than maxGradual ahead, it is assumed to be wrong, and is ignored.
 func (c *Clock) Lead(last time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -56,7 +56,8 @@ func gossipAddress(address string) string {
 	return net.JoinHostPort(host, strconv.Itoa(number+1))
 }
 
-// KeepJoined periodically contacts each server that the function known lists and that gossip has not found, until ctx ends.
+// KeepJoined keeps this node in the gossip until ctx ends. It periodically calls known for the servers' addresses, and contacts each
+// server that gossip does not list as alive.
 func (p *Pool) KeepJoined(ctx context.Context, known func() []string) {
 	for wait := time.Duration(0); rpc.Sleep(ctx, wait); wait = rejoinInterval {
 		heard := p.Servers()

@@ -18,8 +18,8 @@ const (
 	maxStream = 2 << 20
 )
 
-// transport runs memberlist on sockets that are already bound. memberlist's own transport binds them itself, and its error for a
-// port in use can't be recognized.
+// transport runs memberlist on sockets that are already bound. memberlist's own transport binds them itself, and returns an error from
+// which we could not tell the user that a port is in use.
 type transport struct {
 	ports     *node.Ports
 	advertise *net.TCPAddr

@@ -74,8 +74,8 @@ func (c cluster) joinAgain(folder *node.Folder, t token.Token) error {
 	return join.Cluster(c.t.Context(), folder, t)
 }
 
-// joinUnsigned joins without a signature, as the first release does. It reports the current level all the same, so that a joining
-// server is not refused for being too old.
+// joinUnsigned sends a request to join without a signature, as a node of the first release does. Unlike such a node, it claims to run
+// the current release, so that a joining server is not refused merely for being too old.
 func (c cluster) joinUnsigned(name string, key []byte, t token.Token) error {
 	_, err := c.nodes.Join(c.t.Context(), &wire.JoinRequest{Role: t.Role, Name: name, PublicKey: key, Secret: t.Secret[:], Level: level.Current})
 	return err

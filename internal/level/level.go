@@ -59,9 +59,11 @@ func Unstorable(row proto.Message) string {
 	return findNewField(row, func(field protoreflect.FieldDescriptor) bool { return field.FullName() == "holdco.v1.Blob.digest" })
 }
 
-// findNewField returns the name of a new field that is set in m, and that is or contains a field which passes the test.
+// findNewField searches m, at any depth, for a set field that passes test, and that is either new or nested in a new field. It returns
+// the new field's name, or "". A field is new if the first release lacks it.
 func findNewField(m proto.Message, test func(protoreflect.FieldDescriptor) bool) (found string) {
-	_ = protorange.Range(m.ProtoReflect(), func(at protopath.Values) error { // Range returns nil for Terminate.
+	// The callback returns only Terminate, which Range does not treat as an error.
+	_ = protorange.Range(m.ProtoReflect(), func(at protopath.Values) error {
 		if field := at.Path.Index(-1).FieldDescriptor(); field == nil || !test(field) {
 			return nil
 		}
@@ -76,7 +78,7 @@ func findNewField(m proto.Message, test func(protoreflect.FieldDescriptor) bool)
 	return found
 }
 
-// NoReport is the error text for a sweep's report while the leader runs the first release. Such a leader can't tell which runs
-// spanned an upgrade, and would wrongly score them.
+// NoReport is the error text with which a sweep's report is refused during an upgrade, while the leader runs the first release. A run
+// that used both releases must not be scored, and such a leader would score it.
 const NoReport = "the leader runs an older release, and would score runs that met both releases; " +
 	"upgrade the servers that `holdco status` names, and ask for the report again"

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// A data folder is marked with firstFormat for as long as the first release could still use it, and afterwards with format.
+	// A data folder starts with firstFormat, which the first release can open. MarkUpgraded changes it to format, which it can't.
 	firstFormat = 1
 	format      = 2
 	stateFile   = "node.json"
@@ -39,13 +39,13 @@ type State struct {
 	Servers []string `json:"servers,omitempty"`
 	// Bucket is the URL of the S3 bucket in which a server's cluster keeps its blobs, if it has one.
 	Bucket string `json:"bucket,omitempty"`
-	// RecordSeq and RecordHash are where the record of an earlier host of this name ended.
+	// RecordSeq and RecordHash identify the last event of any earlier host with this name. This host continues that chain of events.
 	RecordSeq  uint64 `json:"record_seq,omitempty"`
 	RecordHash string `json:"record_hash,omitempty"`
 	// LastRun is the random id of the last agent process that stopped cleanly in this folder. The next agent shows this id to the
 	// leader, which then lets it act as the host at once, even after a reboot or a move.
 	LastRun string `json:"last_run,omitempty"`
-	// Level is the level of the release that the agent last ran, and LevelSince is when it first ran that level.
+	// Level is the number of the release that the agent last ran (see package level), and LevelSince is when it first ran that release.
 	Level      uint32    `json:"level,omitempty"`
 	LevelSince time.Time `json:"level_since,omitzero"`
 }
@@ -89,9 +89,8 @@ func Read(dir string) (State, error) {
 type Folder struct {
 	State
 	Dir string
-	// Instance identifies this copy of the folder during this boot of the machine. It is the same for each process that opens the
-	// folder, and differs for any copy. Only one such process can hold the lock, so a process with the same Instance as an earlier
-	// one knows that the earlier one has ended.
+	// Instance is an id that tells this folder from any copy of it, and that changes when the machine reboots. Only one process can lock
+	// the folder, so if two processes present the same Instance, the earlier one must have ended.
 	Instance string
 
 	lock   *flock.Flock

@@ -24,13 +24,13 @@ type Settings struct {
 	HTTPKey      string   `json:"http_key,omitempty"      yaml:"http_key"`
 	HTTPNames    []string `json:"http_name,omitempty"     yaml:"http_name"`
 	HTTPInsecure *bool    `json:"http_insecure,omitempty" yaml:"http_insecure"`
-	// CertificateTTL, like the sizes below, is kept as the user wrote it.
+	// CertificateTTL and the Reserve and MinFree settings below hold the text that the user wrote, not yet parsed.
 	CertificateTTL string `json:"certificate_ttl,omitempty" yaml:"certificate_ttl"`
 
 	// These settings are for agents.
 	Driver string            `json:"driver,omitempty" yaml:"driver"`
 	Labels map[string]string `json:"labels,omitempty" yaml:"labels"`
-	// AllowPrivate lists the private ranges that rules may open.
+	// AllowPrivate lists the private IP ranges that a policy's rules may let sandboxes reach.
 	AllowPrivate []string `json:"allow_private,omitempty" yaml:"allow_private"`
 	Proxy        string   `json:"proxy,omitempty"         yaml:"proxy"`
 	ProxyByName  *bool    `json:"proxy_by_name,omitempty" yaml:"proxy_by_name"`

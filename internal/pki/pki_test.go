@@ -69,7 +69,8 @@ func TestWhoGetsThrough(t *testing.T) {
 	server, other := cluster(t), cluster(t)
 	agent, anyServer := member(t, server, Peer{Agent, "a"}), Peer{Role: Server}
 
-	// The CA's certificate is public, so anyone can append it to a leaf that another CA signed.
+	// forged has a certificate from another cluster's CA, and presents this cluster's CA certificate along with it. Anyone could do
+	// that, because the CA's certificate is public.
 	forged := member(t, other, Peer{Server, "s1"})
 	forged.CA = server.CA
 	stolen := NewIdentity()

@@ -64,8 +64,8 @@ func (id *Identity) ClientTLS(want Peer, protocol string) *tls.Config {
 	return config
 }
 
-// ServerTLS returns the TLS settings for this node's port. Callers that use a token have no certificate, so each protocol must
-// check Caller itself.
+// ServerTLS returns the TLS settings for this node's port. It accepts clients without a certificate, because those with a token have
+// none. So the handler of each protocol must use Caller to find out who is calling.
 func (id *Identity) ServerTLS(protocols ...string) (*tls.Config, error) {
 	ca, err := x509.ParseCertificate(id.CA)
 	if err != nil {
@@ -76,7 +76,7 @@ func (id *Identity) ServerTLS(protocols ...string) (*tls.Config, error) {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, NextProtos: protocols,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return id.certificate() },
-		// A resumed session would outlive the certificate that it began with.
+		// Resuming a TLS session skips the exchange of certificates, so a client could keep connecting without showing a current one.
 		SessionTicketsDisabled: true,
 		ClientAuth:             tls.VerifyClientCertIfGiven, ClientCAs: roots,
 	}, nil

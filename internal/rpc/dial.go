@@ -35,8 +35,8 @@ func DialTCP(ctx context.Context, address string, maxSilence func() time.Duratio
 	return watched, nil
 }
 
-// watchedConn is a connection that closes itself when its peer goes silent. It also hides the socket from gRPC, which would set
-// TCP_USER_TIMEOUT on it.
+// watchedConn is a connection that closes itself when its peer goes silent. Wrapping the socket also keeps gRPC from setting
+// TCP_USER_TIMEOUT on it, which DialTCP avoids.
 type watchedConn struct {
 	net.Conn
 	silent atomic.Bool

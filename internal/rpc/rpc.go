@@ -39,7 +39,8 @@ const (
 	InstanceKey = "holdco-instance"
 )
 
-// EveryServer is how many consecutive calls it takes for round-robin to reach each of five servers, even if some connect slowly.
+// EveryServer is how many times to repeat a call so that every server gets it. Calls go to the servers in turn, and this number covers
+// five servers, with some tries to spare for a server that is slow to connect.
 const EveryServer = 8
 
 // MaxMessage bounds one message in either direction.
@@ -62,8 +63,8 @@ type Options struct {
 	RetryTimeout time.Duration
 	// Instance is a node's value for InstanceKey.
 	Instance string
-	// KeepStreams makes open streams use streamSilenceTimeout. It is for users' programs, which can't resume a broken stream as
-	// nodes do.
+	// KeepStreams makes the connection wait longer for a silent server while a stream is open (see streamSilenceTimeout). It is for
+	// users' programs, which can't resume a broken stream as nodes do.
 	KeepStreams bool
 }
 
@@ -186,7 +187,7 @@ func Retry(ctx context.Context, timeout time.Duration, try func() error) error {
 		if firstFailure.IsZero() {
 			firstFailure = time.Now()
 		}
-		// The pauses grow slowly, so that they stay short for as long as an election takes.
+		// The pause grows slowly, so that retries are still frequent when a normal election ends.
 		waited := time.Since(firstFailure)
 		if waited > timeout || !Sleep(ctx, min(20*time.Millisecond+waited/16, 250*time.Millisecond)) {
 			return err

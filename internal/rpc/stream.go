@@ -30,8 +30,8 @@ func Relay(near grpc.ServerStream, far grpc.ClientStream, newInput, newOutput fu
 		for {
 			message := newInput()
 			if err := near.RecvMsg(message); err != nil {
-				// Any other error ends near's context, and so far's too. It must not look like the end of the input, or half an
-				// upload would be stored as a complete one.
+				// Only io.EOF is passed on as the end of the input, or a broken upload would be stored as a complete one. Any other error ends
+				// near's context, which cancels far too.
 				if errors.Is(err, io.EOF) {
 					_ = far.CloseSend() // A failure shows in far.RecvMsg.
 				}

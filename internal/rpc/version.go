@@ -32,8 +32,9 @@ func NewField(method string, request any) string {
 	return level.NewField(message)
 }
 
-// addVersionHeader makes a server of the first release refuse a call that has a field which it would ignore. The refusal quotes
-// the header, so the header also names the field.
+// addVersionHeader marks a call as needing protocol version 2 if its request has a field that the first release lacks. A server of
+// that release then refuses the call, where it would have ignored the field. Its error quotes the header, which therefore names the
+// field.
 func addVersionHeader(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	if field := NewField(method, request); field != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, VersionKey, Version+", for "+field)

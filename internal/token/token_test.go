@@ -9,7 +9,8 @@ import (
 
 func sample(servers ...string) Token {
 	t := Token{Role: "agent", Servers: append([]string{}, servers...)}
-	copy(t.CA[:], strings.Repeat("\xff", len(t.CA))) // These bytes encode to underscores, like the separator.
+	// In base64 these bytes become underscores, which tests that Parse does not mistake them for the separators of a token's parts.
+	copy(t.CA[:], strings.Repeat("\xff", len(t.CA)))
 	copy(t.Secret[:], "a secret of 24 bytes....")
 	return t
 }

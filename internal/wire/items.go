@@ -12,7 +12,7 @@ import (
 // an empty message takes two bytes to send and hundreds to hold in memory.
 const MaxItems = 250_000
 
-// TooManyItems reports whether data, an encoded message of the same type as like, has more than MaxItems.
+// TooManyItems reports whether an encoded message has more than MaxItems items, without decoding it. like gives the message's type.
 func TooManyItems(data []byte, like proto.Message) bool {
 	return len(data) > MaxItems && countItems(data, like.ProtoReflect().Descriptor(), 0) > MaxItems
 }
@@ -34,7 +34,7 @@ func countItems(data []byte, message protoreflect.MessageDescriptor, depth int) 
 			content, _ := protowire.ConsumeBytes(data[tagSize:])
 			items += 1 + countItems(content, field.Message(), depth+1)
 		case field.IsPacked():
-			items += size // A number may take a single byte.
+			items += size // The size in bytes is an upper bound on the count, since a packed number can be as short as one byte.
 		case field.IsList():
 			items++
 		}

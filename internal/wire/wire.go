@@ -65,8 +65,8 @@ func Started(s *api.Sandbox) bool { return s.GetState() == Running || s.GetState
 // Builtin is the program that a host gives to a firm's sandboxes, whatever their image.
 const Builtin = "holdco-builtin"
 
-// NotedPrograms are the programs whose presence images and hosts report. The list includes sh, which all of them have, so an empty
-// report means that no check was made.
+// NotedPrograms are the programs that each image and host is checked for. Every image and host has sh, so if one reports none of these
+// programs, it was never checked.
 var NotedPrograms = append([]string{"sh", "git"}, models.Programs()...)
 
 // FirmLabel joins a firm's name and id. A host is given the label as a sandbox's firm, and writes it in the sandbox's events. So
@@ -87,7 +87,7 @@ func SplitFirmLabel(label string) (name, id string) {
 // AssignmentTracker holds the current assignment of each sandbox, by name, as one stream of Assignments has reported them.
 type AssignmentTracker map[string]*Assignment
 
-// Complete takes the stream's next message, and returns it with the unchanged sandboxes added back.
+// Complete takes the stream's next message, which lists only changes, and returns it with the unchanged sandboxes filled in.
 func (r AssignmentTracker) Complete(next *Assignments) *Assignments {
 	for _, name := range next.GetDropped() {
 		delete(r, name)
