@@ -54,7 +54,7 @@ func untilSignalled(name string, run func(context.Context) error) func([]string)
 func serveHarness(ctx context.Context) error {
 	var read bytes.Buffer
 	var first struct{ Harness string }
-	// If the input is not a turn, Serve below reports that.
+	// Read the first turn to learn its harness. If it can't be decoded, Serve below reads the same bytes and reports the error.
 	err := json.NewDecoder(io.TeeReader(io.LimitReader(os.Stdin, guestcmd.MaxTurn), &read)).Decode(&first)
 	if err == nil && cmp.Or(first.Harness, models.Builtin) == models.Builtin {
 		return becomeBuiltin(&read)

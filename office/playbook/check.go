@@ -175,7 +175,7 @@ type Firm struct {
 	Tools map[string][]string
 }
 
-// Fit checks a user's playbook as Parse does, and also refuses a role, a tool or an argument that the firm lacks.
+// Fit checks a user's playbook as Parse does, and also refuses it if it names a role, a tool or an argument that the firm lacks.
 func (f Firm) Fit(name string, data []byte) error {
 	p, source, err := parse(name, data)
 	if err != nil {

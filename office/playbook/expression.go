@@ -75,8 +75,7 @@ func (w *workerState) match(e *expression, s string, vars map[string]string) boo
 	if w.aborted() {
 		return false
 	}
-	// Each match has its own limit on work. All matches together are limited only by replayTimeout, since a long conversation
-	// needs many.
+	// Give each match a fresh limit on work, since a long conversation needs many matches. replayTimeout limits their total.
 	groups, err := e.re.Groups(s, new(pattern.Work))
 	if err != nil {
 		w.err = fmt.Errorf("%s can't be tried on %d bytes; shorten the expression, or the text", yamlfile.Quote(e.text), len(s))

@@ -88,7 +88,7 @@ func TestAPlaybookResumesFromItsSummaryUnderClaudeCodeAndCodex(t *testing.T) {
 		if strings.Contains(notes, "$") {
 			t.Errorf("the notes have a $: %s", notes)
 		}
-		// Codex keeps the old prompts, without the results that followed them.
+		// Imitate Codex after a compaction: it sends the old prompts again before the summary, but not their tool results.
 		got := next(t, codexTools, managedBy("olga"), says("user", firstTurn), says("user", "Here is the summary:\n"+notes+"\nGo on."),
 			commandOutput("exited with code 0", "2"))
 		if want := `mcp__office__send_mail {"subject":"12 pages for olga"}`; got != want {

@@ -9,9 +9,9 @@ import (
 // piFailure matches Pi's text for a failed call, for the protocols that have no flag for failure.
 var piFailure = regexp.MustCompile(`(^|\n)(Command (exited with code \d+|timed out after \S+ seconds|aborted)|No result provided|Tool \S+ not found)$`)
 
-// excerpt is the summary that a playbook gives Pi. Pi asks for a summary with its own system prompt, and with the conversation
-// flattened into one text. That request doesn't identify the worker, so the rules can't be replayed. The excerpt therefore keeps
-// the prompts and the results, without the calls, and later requests replay those.
+// excerpt is the summary that a playbook gives Pi in place of the usual saved workerState. Pi's request for a summary omits
+// the worker's system prompt, so the playbook can't tell which worker it plays, and can't compute that state. The excerpt just
+// copies the prompts and the tool results, and later requests replay them.
 type excerpt struct {
 	Messages []message `json:"excerpt"`
 }
@@ -42,14 +42,14 @@ func unflatten(flat string) (kept []message) {
 	unanswered := false
 	for i, speaker := range piSpeaker.FindAllStringSubmatch(flat, -1) {
 		if unanswered && speaker[1] != "Tool result" && speaker[1] != "User" {
-			kept = append(kept, message{Role: "tool"}) // Pi leaves out an empty result.
+			kept = append(kept, message{Role: "tool"}) // A call with no result after it had an empty result, which Pi omits.
 		}
 		unanswered = speaker[1] == "Assistant tool calls"
 		switch text := texts[i]; {
 		case speaker[1] == "Tool result":
 			kept = append(kept, message{Role: "tool", Text: text})
 		case speaker[1] == "User" && isTurn(text):
-			kept = append(kept, message{Role: "user", Text: text + "\n"}) // A mail's last line needs its newline.
+			kept = append(kept, message{Role: "user", Text: text + "\n"}) // Restore the final newline, without which the last mail is misread.
 		case speaker[1] == "Assistant" && text == closingLine:
 			kept = append(kept, message{Role: "assistant", Text: text})
 		}

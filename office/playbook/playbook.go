@@ -28,7 +28,7 @@ type Playbook struct {
 	weight int
 }
 
-// Weight estimates the cost of parsing the playbook, in the units of yamlfile.File's Weight.
+// Weight estimates the cost of parsing the playbook: its size with YAML aliases expanded, plus the size of its regular expressions.
 func (p *Playbook) Weight() int { return p.weight }
 
 type file struct {

@@ -73,7 +73,7 @@ func (p *Playbook) replay(who prompt.Identity, events []event) *workerState {
 		case e.isSummary:
 			w.loadSummary(e.text)
 		case e.callID != "" && e.callID == w.lastCallID:
-			continue // Claude Code keeps its last call after a summary, which already covers that call.
+			continue // Claude Code repeats its last tool result after a summary, but the summary has already counted it.
 		case e.session != 0:
 			w.running = runningCommand{Session: e.session, Output: w.running.Output + e.text}
 		case e.isResult:
@@ -81,7 +81,8 @@ func (p *Playbook) replay(who prompt.Identity, events []event) *workerState {
 			w.lastCallID = e.callID
 			w.takeResult(e)
 		default:
-			w.running = runningCommand{} // A running command died with the interrupted harness, so its step is due again.
+			// A new prompt while a command was running means that the harness was interrupted. Forget the command, so that it is run again.
+			w.running = runningCommand{}
 			w.takePrompt(e.text)
 		}
 		w.events++
@@ -109,7 +110,8 @@ func (w *workerState) takePrompt(text string) {
 	}
 }
 
-// next returns the step whose call is due, or nil if the turn is over. It returns the same step until that step has a result.
+// next returns the step whose tool call the worker should make now, or nil if the turn is over. It returns the same step until
+// takeResult has handled that step's result.
 func (w *workerState) next() *step {
 	for {
 		top := len(w.stack) - 1
@@ -148,7 +150,7 @@ func (w *workerState) takeMail(mail prompt.Mail) {
 	})
 }
 
-// takeResult finishes the step that was due. A failure drops the rest of that step's rule.
+// takeResult handles the result of the current step's tool call. If the call failed, the rest of that rule's steps are skipped.
 func (w *workerState) takeResult(e event) {
 	s := w.next()
 	if s == nil {

@@ -131,8 +131,8 @@ func (b block) message() message {
 	return message{Role: "tool", Text: result.text(), Flagged: b.IsError, callID: b.ToolUseID}
 }
 
-// eventsOf turns messages into events. It drops a failed result that is followed by a new prompt before the playbook has ended its
-// turn. The harness was interrupted there, and either made that result up or lost what came after it, so the call is due again.
+// eventsOf turns messages into events. If a new prompt follows a failed result before the playbook has ended its turn, the harness was
+// interrupted, and the failure may be only an effect of that. eventsOf drops such a result, so that the call is made again.
 func eventsOf(messages []message) (events []event) {
 	unanswered := false
 	for _, m := range messages {

@@ -44,7 +44,8 @@ func (w *workerState) summary() string {
 	return jsonLine(n)
 }
 
-// jsonLine encodes v as one line of JSON. It escapes $, which a harness's search and replace might read as a group reference.
+// jsonLine encodes v as one line of JSON. It escapes $, because a harness may insert the summary into a template with a
+// regular expression's replace, where $1 and the like are special.
 func jsonLine(v any) string {
 	text, _ := json.Marshal(v) // Marshal cannot fail for these plain values.
 	return strings.ReplaceAll(string(text), "$", `\u0024`)
@@ -77,8 +78,8 @@ func summaryForm(messages []message) string {
 	return ""
 }
 
-// loadSummary replaces the whole state with a summary, since a harness may keep old prompts without their results. The summary
-// comes from the guest, so any part of it that doesn't fit the playbook is ignored.
+// loadSummary restores the state from a summary. It discards what was replayed so far, which may be wrong, since a harness may
+// keep old prompts but drop their results. The summary is untrusted, so any part that doesn't fit the playbook is ignored.
 func (w *workerState) loadSummary(text string) {
 	var n summary
 	if json.Unmarshal([]byte(text), &n) != nil {

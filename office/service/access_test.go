@@ -39,8 +39,8 @@ type caller struct {
 	identity *pki.Identity
 }
 
-// accessRig is a cluster for testing who may call each method. Its firm, acme, has ended, and the plugins' sandboxes have failed, so
-// that no call changes the answer to a later call.
+// accessRig is a cluster for testing who may call each method. Its firm, acme, has already ended, and its sandboxes with
+// plugins have already failed. So an allowed call changes nothing that would affect the answer to a later call.
 type accessRig struct {
 	cluster
 	callers   map[string]caller

@@ -22,8 +22,8 @@ import (
 // sandbox, so without a pause each change to any sandbox would cause a recount.
 const recountInterval = 100 * time.Millisecond
 
-// runAdmission gives the hosts' free capacity to queued firms, and to hires beyond a firm's expected workers. It is the only loop that
-// hands out capacity, so the same capacity is never promised twice.
+// runAdmission gives the hosts' free capacity to queued firms, and to running firms that hire more than their
+// expected_workers. It is the only loop that hands out capacity, so the same capacity is never promised twice.
 func (s *service) runAdmission(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.newView()
@@ -108,13 +108,14 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 		switch workers := len(expected) - shared; {
 		case f.checkImages() != nil:
 			obstacle = errorText(f.checkImages())
-		case most <= shared: // Not even the CEO's sandbox fits, so keep the obstacle that Take gave.
+		case most <= shared: // Even empty hosts have no room for one worker, so keep Take's reason for that.
 		case most < len(expected) && !f.live().GetGuessed():
 			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-shared, workers)
 		case blocked:
 			obstacle = "it is queued behind firms that wait for room"
 		default:
-			// A firm that didn't set expected_workers waits only for as many sandboxes as empty hosts could hold.
+			// Wait for room for at most as many sandboxes as empty hosts could hold. That is fewer than expected only if the firm
+			// didn't set expected_workers, and the default is too large for these hosts.
 			if fitted, _ := room.Take(expected[:most]); fitted < most {
 				blocked = true
 				obstacle = fmt.Sprintf("the fleet has no room for its %d expected workers; it starts when other firms end, or when you add a host", workers)
@@ -127,13 +128,13 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	return all
 }
 
-// expectedSandboxes returns a trialSandbox for each sandbox that the firm is expected to have.
+// expectedSandboxes describes each sandbox that the firm is expected to have, so that the scheduler can test whether they fit.
 func (f firm) expectedSandboxes() []*wire.Sandbox {
 	return f.trialSandboxes(office.Spec(f), f.live().GetExpected())
 }
 
-// trialSandboxes makes a sandbox for each profile, never stored, with which the scheduler can test for room. The profiles start with
-// those from spec.ExpectedProfiles. Any later profiles are for extra hires that already have sandboxes.
+// trialSandboxes describes a sandbox for each profile, so that the scheduler can test whether they fit. They are never stored.
+// profiles must start with those of spec.ExpectedProfiles. Any others are for workers hired beyond expected_workers.
 func (f firm) trialSandboxes(firmSpec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
 	harnesses := spec.ExpectedHarnesses(firmSpec)
 	for i, profile := range profiles {
@@ -149,7 +150,8 @@ func (f firm) trialSandboxes(firmSpec *api.FirmSpec, profiles []*api.Profile) (s
 	return sandboxes
 }
 
-// extraPrograms returns the programs that the first waiting hire beyond the expected workers needs on its host.
+// extraPrograms is for a firm that has hired more than its expected_workers. It returns the programs that a host must have to
+// run the first such worker who still lacks a sandbox.
 func (f firm) extraPrograms(now time.Time) []string {
 	for i, wanted := range office.WantedSandboxes(f, now) {
 		if i >= len(f.live().GetExpected()) && f.sandbox(wanted.Name) == nil {

@@ -57,7 +57,7 @@ func readFirm[R any](ctx context.Context, s *service, request interface{ GetName
 	return read(f), nil
 }
 
-// openFirm is like findFirm, but returns an archived firm in a view of its archive, so that all of its rows can be read.
+// openFirm is like findFirm, but for an archived firm it also loads the archive, so that the caller can read all of the firm's rows.
 func (s *service) openFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := s.findFirm(ctx, view, name)
 	if archive := f.head().GetArchive(); err == nil && archive != nil {

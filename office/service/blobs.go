@@ -51,7 +51,8 @@ func (s *service) keepReadable(f firm) {
 	}
 }
 
-// checkEarlierLayers checks that each layer of next but the newest is among the same worker's current saved files.
+// checkEarlierLayers keeps a host from gaining access to another's blob by listing it among a worker's saved files. Every
+// layer of next but the newest must already be among that worker's saved files.
 func (caller callingSandbox) checkEarlierLayers(next *officerpc.Checkpoint) error {
 	layers := next.GetLayers()
 	for _, layer := range layers[:max(len(layers)-1, 0)] {

@@ -60,7 +60,8 @@ func (s *service) syncFirmSecrets(ctx context.Context, f firm) error {
 // missingSecret is like firm.missingSecret, for a sweep's running firms and for the runs that it has yet to start.
 func (sw sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
 	for name := range sw.row().GetLive() {
-		// The firm is read through a copy of the view, or each change to the firm would wake the sweep's loop.
+		// Read the firm through a copy of the view. The sweep's loop wakes when any row read through sw.view changes, and firms
+		// change often.
 		if missing := (firm{sw.view.Copy(), name}).missingSecret(now); missing != "" {
 			return missing
 		}

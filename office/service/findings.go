@@ -35,7 +35,7 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 		return err
 	}
 	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}
-	// own selects the firm's events, and is nil if no firm has the name. A deleted firm's events are still in the record, and can be scanned.
+	// own selects the firm's events. It is nil if no firm has the name, which is no error yet: a deleted firm's events can be scanned.
 	own, err := o.FirmEvents(ctx, o.newView(), name)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 		switch {
 		case err != nil:
 			return err
-		case !r.GetFollow() && !known: // Otherwise a mistyped name would look like a firm with no findings.
+		case !r.GetFollow() && !known: // Report an unknown name, or a typo would look like a firm with no findings.
 			return firm{o.newView(), name}.checkExists()
 		case !r.GetFollow():
 			stream.SetTrailer(metadata.MD{rpc.BehindKey: behind})
@@ -89,7 +89,8 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 	}
 }
 
-// firstEvents maps a host to the seq of a firm's first event there. Earlier events under that firm's name belong to a deleted firm.
+// firstEvents maps each host to the sequence number of a firm's first event on it. Any earlier events there under the same
+// firm name belong to a deleted firm.
 type firstEvents map[string]uint64
 
 // citedBy reports whether a finding cites an event of the firm.

@@ -51,8 +51,8 @@ func (s *service) FirmEvents(ctx context.Context, view *fsm.View, name string) (
 	return start.includes, nil
 }
 
-// runTokenCleanup revokes the tokens of deleted firms, which a leader of the first release left valid. It runs at the start of a
-// leader's term, and for the last time when all servers have been upgraded.
+// runTokenCleanup revokes the tokens of deleted firms, since a leader that runs the first release deletes a firm without
+// revoking them. It runs when this server becomes leader, and once more when all servers have been upgraded.
 func (s *service) runTokenCleanup(ctx context.Context) {
 	s.runLoop(ctx, 10*time.Second, func(view *fsm.View) (bool, error) {
 		allUpgraded := server.Level(view) > 0
@@ -102,12 +102,12 @@ const (
 	maxCachedStarts = 1024
 )
 
-// recordStart says where a firm's events begin, among all events under its name. It is for firms founded under the first release,
-// which have no id. Each worker's host records the founding time of the worker's firm. That time shows whether the sandbox's events
-// belong to this firm or to an earlier firm of the same name, even if the host's clock is wrong.
+// recordStart tells a firm's events from those of deleted firms of the same name, for a firm that has no id because the first
+// release founded it. Timestamps alone won't do, since a host's clock may be wrong. But for each worker's sandbox, the host
+// records the firm's founding time, which shows which firm that sandbox's events belong to.
 type recordStart struct {
 	founded time.Time
-	// These map a host to a seq: that of an earlier firm's last event there, and that of this firm's first event there.
+	// These hold, by host, the sequence numbers of a deleted firm's last event and of this firm's first event.
 	lastEarlier, firstOwn map[string]uint64
 }
 
@@ -123,7 +123,8 @@ func (r *recordStart) includes(event *api.Event) bool {
 	return seq > r.lastEarlier[host] && !event.GetTime().AsTime().Before(r.founded)
 }
 
-// findRecordStart returns the recordStart of a firm with no id. It caches the result once the firm is too old for it to change.
+// findRecordStart returns the recordStart of a firm with no id. For a new firm, events that affect the result may still
+// arrive, so the result is cached only for an older firm.
 func (s *service) findRecordStart(ctx context.Context, f firm) (*recordStart, error) {
 	founded := f.summary().GetFoundedAt().AsTime()
 	if s.engine.Now().Sub(founded) < 2*maxClockSkew {
@@ -160,7 +161,8 @@ func (s *service) readRecordStart(ctx context.Context, name string, founded time
 				start.firstOwn[at.host] = sandbox.first
 			}
 		}
-		if sandbox.earlier && event.GetKind() != record.KindCredential { // A credential event may belong to the next sandbox, since it precedes the event with that sandbox's id.
+		// Skip credential events: a new sandbox writes them before the event that gives its id, so they may belong to the next firm.
+		if sandbox.earlier && event.GetKind() != record.KindCredential {
 			start.lastEarlier[at.host] = event.GetSeq()
 		}
 		return nil

@@ -80,7 +80,8 @@ func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 	fast := c.recorder("fast", 10*time.Minute)
 	must(api.NewOfficeClient(oldConn).StartFirm(ctx, specfile.Demo("acme")))
 	git := c.placed("acme.git", "fast")
-	oldLabel := fast.Assignments().GetSandboxes()[0].GetSandbox().GetInfo().GetFirm() // An agent of any release copies this label into its events.
+	// oldLabel is the firm's name with its id. A real agent copies this label into each event that it writes for the firm.
+	oldLabel := fast.Assignments().GetSandboxes()[0].GetSandbox().GetInfo().GetFirm()
 	fast.write(oldLabel, "old", nil)
 	if got := eventKinds(t, api.NewEngineClient(oldConn), false); got != "old" {
 		t.Errorf("the first firm's token reads %q", got)

@@ -38,7 +38,7 @@ func (s *service) showFirm(f firm) *api.Firm {
 	return view
 }
 
-// findFirm returns a firm whose head can be read, or a NotFound error.
+// findFirm returns the named firm, or a NotFound error. Of an archived firm only the head can be read; use openFirm for the rest.
 func (s *service) findFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := s.locateFirm(ctx, view, name)
 	if err != nil {
@@ -141,7 +141,7 @@ func (o officeAPI) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty,
 		if err := d.checkExists(); err != nil {
 			return err
 		}
-		if sweep := d.summary().GetSweep(); sweep != "" { // Deleting one run would change the sweep's results and leave no trace.
+		if sweep := d.summary().GetSweep(); sweep != "" { // Refuse, since deleting one run would silently change its sweep's results.
 			return preconditionError("%s is a run of the sweep %s, which keeps every attempt; `holdco sweep rm %[2]s` deletes them all", d.name, sweep)
 		}
 		deleteRows(d.tx, d.view.Group(d.group()))

@@ -32,7 +32,7 @@ type callingSandbox struct {
 	sandbox *wire.Sandbox
 }
 
-// identifyCaller checks that the calling host holds the sandbox, and that the sandbox belongs to the named plugin.
+// identifyCaller checks that the sandbox is placed on the calling host, and is of the kind that the named plugin runs.
 func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, plugin string) (callingSandbox, error) {
 	sandbox, err := server.HeldSandbox(ctx, view, p)
 	if err != nil {

@@ -33,13 +33,14 @@ func (f firm) inheritedRows() []*fsm.Row {
 	})
 }
 
-// storeDueCheckpoint stores the firm's rows, as f's view has them, as a checkpoint if one is due.
+// storeDueCheckpoint takes a checkpoint of the firm if one is due. It stores the rows as they are in f's view.
 func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 	due := office.DueCheckpoint(f, s.engine.Now())
 	if due == nil {
 		return nil
 	}
-	// The rules are read through a copy of the view, or a change to any rule in the cluster would wake the firm's loop.
+	// Read the rules through a copy of the view. The firm's loop wakes when any row read through f.view changes, and this reads
+	// all rules.
 	rules := server.SandboxRuleRows(f.view.Copy(), officerpc.SandboxName(f.name, ""))
 	stored, err := s.engine.ArchiveRows(ctx, append(f.inheritedRows(), rules...))
 	if err != nil {
@@ -174,8 +175,8 @@ func (f firm) operatorRules(at time.Time) []*api.LayerRule {
 	})
 }
 
-// inheritRules drafts a fork's copies of the operator's rules for its parent. past is the parent at the
-// checkpoint, taken at the time then.
+// inheritRules copies to a fork the rules that an operator added to its parent's sandboxes. past is the parent as of the
+// checkpoint, and then is the checkpoint's time.
 func (d *draft) inheritRules(past firm, then time.Time) {
 	rules := rulesForFork(past.operatorRules(then), firm{d.view, past.name}.operatorRules(d.tx.Now), d.tx.Now.Sub(then))
 	for _, r := range rules {
@@ -185,8 +186,8 @@ func (d *draft) inheritRules(past firm, then time.Time) {
 	server.CopySandboxRules(d.tx, rules)
 }
 
-// rulesForFork returns a fork's rules, given its parent's rules at the checkpoint (past) and now (present). The fork is denied
-// whatever either list denies. A checkpoint of the first release holds no rules, and so its fork gets only the present denials.
+// rulesForFork returns a fork's rules, given its parent's rules at the checkpoint (past) and now (present). The fork gets every denial
+// in either list, but only the permissions that are in both. A past denial keeps the time that it had left at the checkpoint.
 func rulesForFork(past, present []*api.LayerRule, elapsed time.Duration) []*api.LayerRule {
 	var rules []*api.LayerRule
 	for _, r := range present {

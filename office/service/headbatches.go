@@ -77,7 +77,8 @@ func (s *service) takenNames(ctx context.Context, view *fsm.View) (func(name str
 
 func everyFirm(string) bool { return true }
 
-// withPackedHeads returns a view that also has the packed heads of the wanted firms, and the other heads in their batches.
+// withPackedHeads lets a caller read old archived firms, whose heads have been moved from the FSM into blobs. It returns view
+// with the wanted firms' heads added. Heads are loaded a batch at a time, so other firms' heads may be added too.
 func (s *service) withPackedHeads(ctx context.Context, view *fsm.View, wanted func(name string) bool) (*fsm.View, error) {
 	batches, err := s.headBatches(ctx, view)
 	var heads []*fsm.Row
@@ -131,7 +132,8 @@ func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name
 // runHeadPacking packs heads into batches as firms are archived.
 func (s *service) runHeadPacking(ctx context.Context) {
 	s.runLoop(ctx, 10*time.Second, func(view *fsm.View) (bool, error) {
-		liveFirms(view) // These two reads make the loop run again when the rows change.
+		// runLoop repeats this function only when a row read through view changes, so read the rows that should trigger it.
+		liveFirms(view)
 		fsm.Get[*officerpc.Ledger](view, headIndexKey)
 		return false, s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.packOldestHeads(ctx, tx) })
 	}, "ended firms could not be moved to a blob; trying again")

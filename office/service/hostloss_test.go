@@ -18,8 +18,8 @@ import (
 
 const ceoSandbox = "acme.ines"
 
-// startAndHoldCEO starts the firm acme, waits until the simulated fleet holds its CEO in the middle of a turn, and returns the CEO's
-// sandbox. fleet.OpenGate lets the turn go on.
+// startAndHoldCEO starts the firm acme, waits until its simulated CEO has stopped in the middle of a turn, and returns the
+// CEO's sandbox. The turn goes on when the test calls fleet.OpenGate.
 func (c cluster) startAndHoldCEO(fleet *simhost.Fleet) *api.Sandbox {
 	fleet.SetGated(true)
 	must(c.StartFirm(c.T.Context(), specfile.Demo("acme")))

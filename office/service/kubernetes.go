@@ -165,7 +165,7 @@ func (kubernetes) serveSite(s *service, w http.ResponseWriter, r *http.Request, 
 		return
 	}
 	proxy := httputil.ReverseProxy{FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		// A connection leads to one placement of one firm's sandbox, so it must not be reused for another request.
+		// Turn keep-alives off, because a connection is tied to the sandbox's current host, and the sandbox may move between requests.
 		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: responseTimeout, MaxResponseHeaderBytes: 256 << 10,
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				ctx, cancel := context.WithTimeout(ctx, inspectTimeout)

@@ -49,7 +49,8 @@ func liveFirms(view *fsm.View) []string {
 	return lists.Map(firmsWith(view, &officerpc.Live{}), func(f firm) string { return f.name })
 }
 
-// ticksNeeded is a list for runForEach. It has one dummy name while any firm is running, so that the leader measures halts only then.
+// ticksNeeded makes runForEach run the engine's ticks, which detect halts, only while some firm is running. It returns one
+// dummy name then, and otherwise none.
 func ticksNeeded(view *fsm.View) []string {
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {

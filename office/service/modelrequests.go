@@ -52,7 +52,8 @@ func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 		return nil, err
 	}
 	reply, capped := &emptypb.Empty{}, false
-	// No reply is stored for a repeated call, since the stored success would admit a request that the cap refused. Repeating is harmless.
+	// Pass no reply, so that a repeated call is decided afresh, which is harmless. A refusal at the sweep's cap commits
+	// successfully (it ends the firm), so a stored reply would tell the repeated call that its request was admitted.
 	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) (err error) {
 		capped, err = d.enforceSweepCap()
 		if !capped {

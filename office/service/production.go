@@ -40,7 +40,7 @@ type production interface {
 	// sandboxName names, within a firm, the sandbox that runs the product. If it is "", the methods below are never called.
 	sandboxName() string
 	sandboxWiring(d *draft, wanted office.WantedSandbox) *wire.Wiring
-	// sandboxStatus returns the Key of the sandbox's placement that a host last reported on, and why it failed to start, if it did.
+	// sandboxStatus returns a host's last report on starting the sandbox: the Key of the placement, and the error if the start failed.
 	sandboxStatus(head *officerpc.Head) (placement, failure string)
 }
 
@@ -105,7 +105,7 @@ func (staticSite) serveSite(s *service, w http.ResponseWriter, r *http.Request, 
 	}
 	defer file.Close()
 	archive, err := zip.NewReader(file, blob.GetSize())
-	if archive == nil { // If there is an archive, err is only about unsafe names, which the handler leaves out.
+	if archive == nil { // With a non-nil archive, err only warns of unsafe file names, and site.Handler skips those files.
 		http.Error(w, "The release is not a zip: "+err.Error(), http.StatusBadGateway)
 		return
 	}

@@ -35,7 +35,8 @@ func TestARequestOfCountlessEmptyPartsIsRefused(t *testing.T) {
 		}
 	}
 	for body, refused := range map[string]bool{
-		`{"profile": {"rules": [` + strings.Repeat(`{},`, parts) + `0]}}`: true, // A server that decoded the whole list would complain of the 0 instead.
+		// The final 0 is not a valid rule. So an error about the 0 would show that the server decoded the whole list before counting.
+		`{"profile": {"rules": [` + strings.Repeat(`{},`, parts) + `0]}}`: true,
 		`{"name": "\"` + strings.Repeat(`{},`, parts) + `"}`:              false,
 	} {
 		request := must(http.NewRequestWithContext(ctx, http.MethodPost, leader.Ports.HTTPURL()+"/v1/sandboxes", strings.NewReader(body)))

@@ -64,7 +64,7 @@ func (d *draft) syncSandboxes() error {
 	for _, sandbox := range d.sandboxes() {
 		if !wantedNames[sandbox.GetInfo().GetName()] {
 			server.RemoveSandbox(d.tx, sandbox)
-			if len(all) > 0 && !office.Ended(d.firm) { // The worker has left the firm, so its saved files go too.
+			if len(all) > 0 && !office.Ended(d.firm) { // The firm goes on, so this sandbox's worker has left it. Delete the worker's saved files too.
 				_, worker := officerpc.SplitName(sandbox.GetInfo().GetName())
 				d.tx.Delete(d.name+"/"+worker, &officerpc.Checkpoint{})
 			}

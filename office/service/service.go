@@ -47,7 +47,8 @@ type service struct {
 	replacedBlobs *lru.Cache[firmBlob, struct{}]
 	// limiters holds a limiter for each provider and model. The leader admits every model request, so they pace the whole cluster.
 	limiters sync.Map
-	// firmLocks serialize the changes to a firm, so that they seldom conflict and need redrafting. A hash of its name picks a firm's lock.
+	// firmLocks serialize the changes to each firm, so that they seldom conflict and have to be retried. The firm's name is
+	// hashed to pick a lock.
 	firmLocks [256]sync.Mutex
 	// slowCommits holds, by firm, how long its last commit took, if that was slow.
 	slowCommits sync.Map

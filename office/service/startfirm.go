@@ -74,13 +74,15 @@ func (s *service) enqueueNew(d *draft, firmSpec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
-	deleteOperatorRules(d.tx, d.isNamed) // When a leader of the first release deletes a firm, it leaves the firm's rules behind.
+	// Remove any rules left by a deleted firm of this name. The first release deleted firms without deleting their rules.
+	deleteOperatorRules(d.tx, d.isNamed)
 	return s.enqueue(d, firmSpec, newFirmID(d.view))
 }
 
 // enqueue gives a firm a head with fresh credentials, and puts the firm at the end of the queue for capacity.
 func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
-	if feature := spec.NewFeature(firmSpec); feature != "" { // Refuse a new feature during an upgrade, since the next leader might run the older release.
+	// Refuse a feature that the first release lacks until all servers are upgraded, since an older server may become leader.
+	if feature := spec.NewFeature(firmSpec); feature != "" {
 		if err := server.NeedLevel(d.view, "a firm with "+feature); err != nil {
 			return err
 		}
@@ -96,8 +98,8 @@ func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
 	return nil
 }
 
-// checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles would need, and
-// returns a new head that names the keys. Finding one missing only at a later hire would waste the tokens spent until then.
+// checkRequirements checks that the cluster has the images, drivers, programs and API keys for all of the firm's roles, even those not
+// yet hired, so that the firm doesn't spend tokens and then fail at a hire. It returns a new head that names the keys' secrets.
 func (s *service) checkRequirements(d *draft, firmSpec *api.FirmSpec) (*officerpc.Head, error) {
 	needs := spec.Needs(firmSpec)
 	expected := spec.ExpectedProfiles(firmSpec)

@@ -38,7 +38,7 @@ func (f firm) List(kind protoreflect.FullName) []proto.Message {
 	return fsm.Values[proto.Message](f.view.Rows(kind, f.name+"/"))
 }
 
-// FinalRules returns the policy rules of the layer named final. It and SecretHosts implement part of office.State.
+// FinalRules returns the rules that no grant in this firm can override. It and SecretHosts implement part of office.State.
 func (f firm) FinalRules() []*api.Rule {
 	return append(server.FinalRules(f.view), office.FinalRules(f, office.WantedSandbox{})...)
 }
@@ -160,7 +160,7 @@ func errorText(err error) string { return status.Convert(err).Message() }
 const (
 	// A commit that takes slowCommit or longer counts as lost time. That is many times what a commit takes on a healthy disk.
 	slowCommit = 100 * time.Millisecond
-	// maxSlowCommit caps the time credited for one commit. A longer wait counts as a halt, and must not be credited twice.
+	// maxSlowCommit caps the lost time counted for one commit. A longer wait is also counted as a halt, and must not count twice.
 	maxSlowCommit = 3 * time.Second
 )
 
@@ -180,8 +180,8 @@ func (s *service) noteCommit(name string, took time.Duration) {
 	}
 }
 
-// creditSlowCommits credits a firm with the time of its last slow commit. It only adds to a change that will be committed anyway,
-// because a separate commit would be slow too, and need crediting in turn.
+// creditSlowCommits extends a firm's timers by the time that its last commit took, if that commit was slow. It does so only as
+// part of a change that is committed anyway. A commit of its own might be slow too, and call for another, without end.
 func (s *service) creditSlowCommits(d *draft) error {
 	took, slow := s.slowCommits.Load(d.name)
 	if !slow || d.tx.Empty() || d.live() == nil {

@@ -88,9 +88,10 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 		}
 		err := s.checkSpec(ctx, cell.GetFirm())
 		if err == nil {
-			// Each run gets its own firm name, but the workers of all runs must see the same company name.
+			// Set the company's name now. It would default to the firm's name, which differs in each run, and all runs must look
+			// alike to workers.
 			cell.Firm.Company, cell.Firm.KeepProduction = cmp.Or(cell.Firm.Company, cell.Firm.Name), &durationpb.Duration{}
-			tx := s.engine.State().Begin(s.engine.Now()) // This draft is never committed.
+			tx := s.engine.State().Begin(s.engine.Now()) // This transaction only computes the manifest, and is never committed.
 			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
 			if _, err = s.checkRequirements(d, cell.Firm); err == nil {
 				err = s.storeManifest(d, cell.Firm, sweep.Terms(sweepSpec, cell))
@@ -220,11 +221,11 @@ func (s *service) checkMayReplace(ctx context.Context, row *officerpc.Sweep, pla
 	if err != nil || sharesCell(old) {
 		return err
 	}
-	// After a pilot or a cancellation, it is usual to change every cell and try again.
+	// Allow all-new cells with the same task after a pilot or a cancellation: that is most likely the same user, trying other settings.
 	if stopped := info.GetState() == sweep.Done || info.GetState() == sweep.Cancelled; stopped && shareTask(old.GetSpec(), plan.GetSpec()) {
 		return nil
 	}
-	// An upgrade or a new image gives the same file new cell ids, so compare with the ids that the old plan would have now.
+	// An unchanged file gets new cell ids after an upgrade or a new image. So compute the old plan's ids afresh, and compare again.
 	if redrawn, err := s.planSweep(ctx, proto.CloneOf(old.GetSpec())); err == nil && sharesCell(redrawn) {
 		return nil
 	}

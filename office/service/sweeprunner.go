@@ -124,7 +124,7 @@ func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []
 	})
 }
 
-// interrupt ends a firm because its sweep, which is called name, is ending. The firm's run then counts as missing.
+// interrupt ends a firm early because its sweep, called name, is ending. The run is tried again if the sweep's file is run again.
 func (d *draft) interrupt(name string, end office.Command) error {
 	if err := d.apply(end); err != nil {
 		return err
@@ -167,7 +167,7 @@ func pauseForOperator(row *officerpc.Sweep, cause string) {
 func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
 	row := r.row()
 	due, _ := sweep.Due(r.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), r.attempts())
-	// Spending is read through a separate view, or each model request would wake this loop.
+	// Read the spending through a separate view. This loop wakes when a row read through r.view changes, and every model request spends.
 	switch reached := (sweepRows{r.newView(), r.name}).capReached(); {
 	case len(due) == 0 && len(row.GetLive()) > 0:
 		return nil

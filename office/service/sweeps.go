@@ -49,7 +49,8 @@ func (sw sweepRows) runNames() func(name string) bool {
 	return func(name string) bool { return firms[name] }
 }
 
-// withRuns loads the head row of each of the sweep's firms into sw.view, including the heads that were packed into batches.
+// withRuns returns a copy of sw through which the summary of each of the sweep's firms can be read. That needs a step of its
+// own, because the rows of older archived firms have been moved from the FSM into blobs.
 func (s *service) withRuns(ctx context.Context, sw sweepRows) (_ sweepRows, err error) {
 	sw.view, err = s.withPackedHeads(ctx, sw.view, sw.runNames())
 	return sw, err
@@ -66,7 +67,7 @@ func (sw sweepRows) checkExists() error {
 	return nil
 }
 
-// spent returns a row's totals plus what the sweep's unarchived firms have spent.
+// spent returns what a sweep has spent so far: the totals in row, which cover its archived firms, plus its other firms' spending.
 func (sw sweepRows) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
 	tokens, dollars = row.GetInfo().GetTokensSpent(), row.GetInfo().GetCost()
 	for name := range row.GetLive() {

@@ -153,7 +153,8 @@ func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*offic
 		if err := fillReply(result, err); err != nil || !reply.GetRefused() || len(result.Changes) == 0 {
 			return reply, err
 		}
-		call.Upload = nil // This refusal changes the firm's rows, so the call is made again and committed.
+		// The dry run was refused, but the refusal itself changes the firm's rows. So commit the call for real, without its file.
+		call.Upload = nil
 	}
 	if err := a.checkBlob(ctx, call.Upload); err != nil {
 		return nil, err

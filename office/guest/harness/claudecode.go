@@ -34,8 +34,8 @@ func (*claudeCode) conversationGlob(session string) string {
 
 func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
 	const mcpFile = ".holdco/mcp.json"
-	// ToolSearch is left out, so that the office's tools are sent with every request. Claude Code's other tools could start a turn
-	// by themselves, or have the provider fetch a page that the policy would refuse.
+	// Allow only these of Claude Code's tools. With ToolSearch, the model would have to search for the office's tools instead of seeing
+	// them in every request. The rest could start a turn by themselves, or have the provider fetch a page that the policy would refuse.
 	tools, resume := "Read,Edit,Write,Skill", "--session-id"
 	if t.Shell {
 		tools = "Bash," + tools
@@ -57,7 +57,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 			"CLAUDE_CODE_NO_MODEL_FALLBACK=1", "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK=1", "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP=1",
 			"CLAUDE_CODE_DISABLE_FAST_MODE=1", "ANTHROPIC_DEFAULT_HAIKU_MODEL=" + t.Model,
 			"FORCE_PROMPT_CACHING_5M=1", // A subscription defaults to the one-hour cache, which costs more.
-			// netguard does the retrying, and detects a dead connection.
+			// Turn off Claude Code's retries and timeouts, since netguard retries requests and detects a dead connection.
 			"CLAUDE_CODE_MAX_RETRIES=0", "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK=1",
 			"CLAUDE_ENABLE_STREAM_WATCHDOG=0", "CLAUDE_ENABLE_BYTE_WATCHDOG=0", "API_FORCE_IDLE_TIMEOUT=0",
 			fmt.Sprint("API_TIMEOUT_MS=", noTimeout.Milliseconds()), fmt.Sprint("CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=", noTimeout.Milliseconds()),
@@ -68,7 +68,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 	}
 	switch key := Key(t); {
 	case t.Subscription:
-		l.env = append(l.env, "CLAUDE_CODE_OAUTH_TOKEN="+key, "ANTHROPIC_API_KEY=") // An API key would take precedence.
+		l.env = append(l.env, "CLAUDE_CODE_OAUTH_TOKEN="+key, "ANTHROPIC_API_KEY=") // Clear the API key, or Claude Code would prefer it to the token.
 	case t.ProviderRow().BearerKey:
 		l.env = append(l.env, "ANTHROPIC_AUTH_TOKEN="+key, "ANTHROPIC_API_KEY=")
 	default:
@@ -128,7 +128,7 @@ type claudeEvent struct {
 	StopReason string `json:"stop_reason"`
 	Result     string
 	Errors     []string
-	// ModelUsage holds totals since the program started. Unlike the usage of a turn, it includes compaction.
+	// ModelUsage holds token totals since the program started. The event's per-turn usage is not read, because it omits compaction.
 	ModelUsage map[string]claudeUsage
 }
 
@@ -168,7 +168,7 @@ func (c *claudeCode) handleLine(line []byte, turn *turnState) bool {
 				turn.ReportCall(block.ID, block.Name, block.Input)
 			}
 		}
-	case "user": // A call with bad arguments fails without any hook.
+	case "user": // Look for failures in tool results too, because a call with bad arguments fails without triggering a hook.
 		for _, block := range event.Message.Content {
 			if block.IsError {
 				c.failedTool = cmp.Or(c.failedTool, c.calls[block.Call])
@@ -201,8 +201,9 @@ func (c *claudeCode) newTokens(byModel map[string]claudeUsage) harnessrpc.Tokens
 		CacheRead: all.CacheRead - before.CacheRead, Output: all.Output - before.Output}
 }
 
-// answerHook answers a hook call, for which Claude Code waits. It reports a failed call to the office only when the next call of
-// the same reply is about to start, since a later report would count against the next reply.
+// answerHook returns the response to a hook, which Claude Code calls before and after a tool and waits for. The office must
+// learn of a failed call so that it can refuse irreversible calls later in the same reply. So the failure is reported only
+// when another call of that reply is about to start; otherwise the office might refuse a call of the next reply.
 func (c *claudeCode) answerHook(hook claudeHook, turn *turnState) object {
 	switch hook.Event {
 	case "PreToolUse":
@@ -214,7 +215,8 @@ func (c *claudeCode) answerHook(hook claudeHook, turn *turnState) object {
 		c.failedTool = hook.Tool
 	}
 	if hook.Tool == "Bash" {
-		if blocked, _ := turn.Office.Blocked(turn.ctx); blocked != "" { // If this fails, the worker still gets a mail about it.
+		// Tell the model of any connections that the policy blocked. If the lookup fails, the worker still gets a mail about them.
+		if blocked, _ := turn.Office.Blocked(turn.ctx); blocked != "" {
 			return object{"hookSpecificOutput": object{"hookEventName": hook.Event, "additionalContext": blocked}}
 		}
 	}

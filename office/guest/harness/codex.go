@@ -37,7 +37,7 @@ func (*codex) conversationGlob(session string) string {
 }
 
 func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
-	// Codex's databases only index its conversations, and it rebuilds them. So they need not be among the saved files.
+	// Keep Codex's databases in the scratch folder, out of the saved files. They only index the conversations, and Codex rebuilds them.
 	scratch := filepath.Join(w.Scratch, ".holdco-codex")
 	catalog, err := writeCodexCatalog(w, t, scratch)
 	if err != nil {
@@ -104,7 +104,7 @@ func (c *codex) handleLine(line []byte, turn *turnState) bool {
 	case m.ID != nil:
 		turn.send(object{"id": m.ID, "error": object{"code": -32601, "message": "nobody is here to answer; decide for yourself, or ask by mail"}})
 	case m.Method == "item/started" && item.Type == "commandExecution":
-		// Codex has no time limit of its own: it leaves a slow command running, for the model to poll.
+		// Stop the command at the shell's time limit. Codex has no such limit: it leaves a slow command running, for the model to poll.
 		stop := codexRequest("thread/backgroundTerminals/terminate", object{"threadId": c.thread, "processId": item.ProcessID})
 		c.deadlines[item.ID] = time.AfterFunc(c.shellLimit, func() {
 			c.relay.noteTimeLimit(item.ProcessID, c.shellLimit)

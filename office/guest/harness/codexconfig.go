@@ -17,8 +17,8 @@ import (
 
 const codexHandbook = ".codex/skills/handbook/SKILL.md"
 
-// codexRules allows `rm -f`, and the wrapper commands in which Codex looks for it. Codex would ask a person about those commands,
-// and refuses them when there is nobody to ask. The sandbox's policy decides what a worker may do.
+// codexRules lets Codex run `rm -f`, also through wrappers such as sudo and bash. By default Codex asks a person to approve
+// that, and refuses when there is nobody to ask. Here the sandbox's policy decides what a worker may do.
 const codexRules = `prefix_rule(pattern = [["rm", "env", "sudo", "trap", "bash", "sh", "zsh"]], decision = "allow")` + "\n"
 
 // codexFeaturesOff lists the features to turn off. They would reach other hosts, start turns or model requests by themselves, run a
@@ -74,9 +74,9 @@ func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string)
 	return config.String()
 }
 
-// writeCodexCatalog empties scratch, and writes there an edited copy of Codex's built-in catalog of OpenAI's models. The original
-// would override the settings with subagents, a more expensive tier, and tools that are called only from a script, whose calls the
-// record could not tell apart.
+// writeCodexCatalog empties scratch, and writes there an edited copy of Codex's built-in catalog of OpenAI's models. The
+// catalog takes precedence over config.toml. Unedited, it would turn on subagents, a more expensive tier, and a mode in which
+// the model calls tools from a script, so that the record could not show each call.
 func writeCodexCatalog(w Worker, t harnessrpc.Turn, scratch string) (path string, err error) {
 	if err := os.RemoveAll(scratch); err != nil {
 		return "", err
@@ -102,7 +102,8 @@ func writeCodexCatalog(w Worker, t harnessrpc.Turn, scratch string) (path string
 			"comp_hash": nil, "max_context_window": nil,
 		})
 		if t.Provider != models.OpenAI {
-			model["apply_patch_tool_type"] = nil // Other providers accept only plain functions, which this tool is not. The model can run apply_patch in the shell.
+			// Only OpenAI accepts the apply_patch tool, which is not a plain function. Elsewhere the model runs apply_patch in the shell.
+			model["apply_patch_tool_type"] = nil
 		}
 	}
 	if data, err = json.Marshal(object{"models": catalog.Models}); err != nil {

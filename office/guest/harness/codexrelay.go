@@ -41,7 +41,7 @@ type relay struct {
 	mu           sync.Mutex
 	requestsLeft int
 	pending      replyStats
-	// awaited names the call or shell session that deliverCall is waiting for. The channel ended receives whether it succeeded.
+	// awaited names the call or shell session whose end deliverCall is waiting for. ended then receives true if it succeeded.
 	awaited string
 	ended   chan bool
 	// stopped holds a note for each shell session that reached the time limit, until the model is told.
@@ -63,7 +63,7 @@ func startRelay(w Worker, t harnessrpc.Turn) (*relay, error) {
 	return r, nil
 }
 
-// allow sets how many more replies the turn may have.
+// allow sets how many more model requests the relay will pass on in this turn.
 func (r *relay) allow(requests int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

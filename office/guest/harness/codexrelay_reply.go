@@ -135,8 +135,8 @@ func isCall(item object) bool {
 	return item["type"] == "function_call" || item["type"] == "custom_tool_call"
 }
 
-// deliverCall passes one tool call on to Codex. If another call follows, it waits until this call has ended. Codex would otherwise run
-// the calls in parallel, and the office must know of a failure before it gets a later call that can't be undone.
+// deliverCall passes one tool call on to Codex. If another call follows in the reply, it waits until this call has ended, since Codex
+// would otherwise run both at once. The office must learn of a failure first, so that it can refuse a later irreversible call.
 func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item object, followed bool) {
 	id, name, arguments := text(item["call_id"]), text(item["name"]), text(item["arguments"])
 	var asked struct {
@@ -169,7 +169,7 @@ func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item o
 	if !followed || wellFormed && wait == 0 {
 		return
 	}
-	succeeded := false // A command that is still running after the wait counts as failed.
+	succeeded := false // The call counts as failed if it is malformed, or is still running after the wait.
 	if wellFormed {
 		select {
 		case succeeded = <-ended:

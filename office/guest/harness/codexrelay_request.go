@@ -38,13 +38,14 @@ func (r *relay) adapt(ctx context.Context, request object) {
 	if own := text(request["instructions"]); own != "" {
 		instructions = append(instructions, own)
 	}
-	// Many chat templates take one system message, and only at the start.
+	// Merge the leading developer messages into the instructions, since many servers allow only one system message, at the start.
 	for ; len(items) > 0 && items[0]["role"] == "developer"; items = items[1:] {
 		instructions = append(instructions, text(items[0]["content"]))
 	}
 	request["instructions"] = strings.Join(append(instructions, r.promptCorrections(), r.turn.System), "\n\n")
 
-	// Codex inserts a skill wherever a prompt has $ and the skill's name. Prompts contain mail, so drop those insertions.
+	// Drop the skills that Codex has pasted in. It does that when a prompt contains "$" and a skill's name, so any mail could
+	// trigger it.
 	items = slices.DeleteFunc(items, func(item object) bool {
 		return item["role"] == "user" && strings.HasPrefix(text(item["content"]), "<skill>")
 	})
@@ -143,7 +144,7 @@ func (r *relay) addNotes(ctx context.Context, items []object) {
 		}
 		note := r.notes[id]
 		if i == len(items)-1 {
-			blocked, _ := r.worker.Office.Blocked(ctx) // If this fails, the worker still gets a mail about it.
+			blocked, _ := r.worker.Office.Blocked(ctx) // If this fails, the worker still gets a mail about each blocked connection.
 			r.mu.Lock()
 			note, r.stopped = strings.TrimSpace(strings.Join(append(r.stopped, note, blocked), "\n")), nil
 			r.mu.Unlock()

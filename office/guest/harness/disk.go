@@ -19,7 +19,7 @@ const (
 	reserveFileSize = 64 << 10
 )
 
-// hasRoom reports whether the disk's free space and inodes are at least the given multiple of the reserve.
+// hasRoom reports whether the disk has enough free space and inodes to hold all the filler files the given number of times.
 func (w Worker) hasRoom(times uint64) bool {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(w.Home, &disk) != nil || disk.Blocks == 0 {

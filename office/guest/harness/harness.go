@@ -95,7 +95,8 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		_ = reports.Encode(r) // If the host has stopped reading, it is about to end this process.
 	}
 	tag, tagPath := rand.Text(), filepath.Join(w.Scratch, tagFile)
-	if last, err := os.ReadFile(tagPath); err == nil { // The previous harness died during a turn.
+	// A leftover tag file means that the previous harness died during a turn. Kill any command that it left running.
+	if last, err := os.ReadFile(tagPath); err == nil {
 		killTagged(string(last))
 		_ = os.Remove(tagPath)
 	}
@@ -143,8 +144,8 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	return lines.Err()
 }
 
-// fatalSignals make a Go program crash as if it had a bug. Serve catches them, so that such a signal from the worker's own commands is
-// not mistaken for a bug in the harness. A real fault still panics.
+// fatalSignals are the signals that make a Go program crash with a stack dump. Serve catches them, so that if the worker's commands
+// send one to the harness, the result is not mistaken for a bug. A real fault, such as a nil dereference, still panics.
 var fatalSignals = []os.Signal{syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGSYS}
 
 // errSignalled is wrapped in the error of a program that was ended by a signal.
@@ -155,7 +156,7 @@ var errSignalled = errors.New("signal")
 func (w Worker) causedByWorker(ctx context.Context, failure error) bool {
 	causes := []error{errSignalled, syscall.ENOSPC, syscall.EAGAIN, syscall.EACCES, syscall.EISDIR, syscall.ENOTDIR, syscall.EEXIST, syscall.ELOOP}
 	crashed, isCrash := errors.AsType[crash](failure)
-	// An external program reports a failed write only as text, or by crashing.
+	// An external program returns no ENOSPC to match. So blame a full disk if the program crashed, or if its message mentions one.
 	if !w.hasRoom(1) && (isCrash || strings.Contains(strings.ToLower(failure.Error()), syscall.ENOSPC.Error())) {
 		return true
 	}

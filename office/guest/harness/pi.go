@@ -74,10 +74,11 @@ var (
 
 // piProvider returns an entry for Pi's models.json.
 func piProvider(t harnessrpc.Turn) (name string, provider object) {
-	// With message threads, a request would not contain its conversation. With the other two features, it would list tools among its messages.
+	// Turn off the features that would keep a request from being read on its own. Message threads would leave the earlier
+	// conversation out of a request, and the other two would move tool definitions in among the messages.
 	compat := object{"supportsMessageThreads": false, "supportsAdditionalTools": false, "supportsToolSearch": false}
 	if piKnows[t.Provider] == t.API {
-		sizes := object{} // By default, Pi allows a reply the model's maximum size.
+		sizes := object{} // If this stays empty, Pi uses the model's own context size and output limit.
 		if t.ContextWindow > 0 {
 			sizes["contextWindow"] = t.ContextWindow
 		}

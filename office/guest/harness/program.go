@@ -54,9 +54,9 @@ type adapter interface {
 	launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error)
 	// sendPrompt gives the program a prompt, through turn.send.
 	sendPrompt(text string, turn *turnState)
-	// handleLine takes a line of the program's output, and updates turn. It reports whether the program has finished answering the
-	// prompt. It must set turn.began. It should pass each tool call to turn.ReportCall and add each reply's tokens to turn.tokens,
-	// since the host compares those claims with what it saw.
+	// handleLine takes a line of the program's output, and updates turn. It reports whether the program has finished answering
+	// the prompt. It must set turn.began once the program accepts the prompt. It should pass each tool call to turn.ReportCall
+	// and add each reply's tokens to turn.tokens, since the host compares both with the model traffic that it saw.
 	handleLine(line []byte, turn *turnState) (ended bool)
 }
 
@@ -130,7 +130,7 @@ func (p *program) spawn(l launchSpec, files map[string]any) error {
 			return err
 		}
 	}
-	out, stdout, err := os.Pipe() // cmd.StdoutPipe closes when the program exits, which could lose the last lines.
+	out, stdout, err := os.Pipe() // Avoid cmd.StdoutPipe, which is closed when the program exits and could lose the last lines.
 	if err != nil {
 		return err
 	}

@@ -16,16 +16,16 @@ import (
 const (
 	// sessionFile holds the id of the program's conversation.
 	sessionFile = ".holdco/session"
-	// turnStartFile holds the size that the conversation's file had before the current turn. It is kept after a failed attempt,
-	// because that attempt has already added the turn's mail to the conversation.
+	// turnStartFile holds the size of the conversation's file before the current turn, so that a refused turn can be cut off
+	// again. A retry of a failed turn keeps the first attempt's value, since that attempt has already added the turn's prompt.
 	turnStartFile = ".holdco/turn-start"
 	// failedStartsFile counts the consecutive starts in which the program exited before it accepted its prompt.
 	failedStartsFile = ".holdco/failed-starts"
 	// After maxFailedStarts such starts, the program is tried without its conversation. Fewer failures may only mean a temporary
 	// lack of memory or processes.
 	maxFailedStarts = 3
-	// lostFile exists from the loss of a conversation until the next conversation has begun. If the lost conversation was only set aside
-	// and may be put back, the file holds its id.
+	// lostFile marks that the conversation was lost, so that the next prompt tells the worker. It is removed once a new
+	// conversation has begun. If the old conversation was only set aside and may be put back, the file holds its id.
 	lostFile = ".holdco/lost-session"
 
 	lostNote = "Your earlier conversation could not be loaded, so this is a new one. Your files and show_firm say where things stand.\n\n"
@@ -71,7 +71,7 @@ func (w Worker) forgetConversation(tell bool) {
 }
 
 // conversationIsGarbled reports whether the conversation's file doesn't even start with JSON, as when the worker's shell has
-// overwritten it. Pi would silently start a new conversation.
+// overwritten it. Without this check, Pi would start a new conversation and the worker would not be told.
 func (p *program) conversationIsGarbled() bool {
 	file, err := os.Open(p.conversationFile())
 	if err != nil {
@@ -133,7 +133,7 @@ func (p *program) rollBack() error {
 	size, _ := strconv.ParseInt(mark, 10, 64) // If the turn's start was not noted, the whole conversation is dropped.
 	path := p.conversationFile()
 	if info, err := os.Stat(path); err != nil || size <= 0 || size > info.Size() {
-		p.worker.forgetConversation(mark != "0") // If this was the conversation's first turn, nothing else is lost.
+		p.worker.forgetConversation(mark != "0") // Tell the worker only if earlier turns are lost too.
 		return nil
 	}
 	if err := os.Truncate(path, size); err != nil {

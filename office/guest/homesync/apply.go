@@ -40,8 +40,8 @@ func (d Disk) Apply(layer io.Reader) error {
 	}
 }
 
-// ignoreRuleMount drops the errors from a path that a file rule has mounted over in this sandbox. The rule takes precedence over
-// the saved file.
+// ignoreRuleMount returns nil for the errors of writing to a mount point or a read-only path. The sandbox's policy enforces
+// its file rules with such mounts, and a rule takes precedence over a saved file.
 func ignoreRuleMount(err error) error {
 	if errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EBUSY) {
 		return nil

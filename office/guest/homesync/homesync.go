@@ -24,7 +24,8 @@ const sameAsKey = "HOLDCO.same_as"
 
 var errUnknownBase = errors.New("this disk does not remember that checkpoint")
 
-// Disk describes what to save. Roots are the folders whose files are saved, and StateDir holds the files' stamps from recent saves.
+// Disk describes what to save. Roots are the folders whose files are saved. StateDir holds each file's metadata as of recent
+// saves, so that the next save can tell which files have changed.
 type Disk struct {
 	Roots    []string
 	StateDir string

@@ -41,7 +41,7 @@ func (d Disk) Save(w io.Writer, token, since string) error {
 			return err
 		}
 	}
-	// Removals come first, including those of changed files, so that restoring a layer needs no more space than the files did.
+	// Write the removals first, and also remove the old version of each changed file. A restore then frees space before it uses more.
 	for _, path := range slices.Sorted(maps.Keys(s.before)) {
 		// List a deleted file only if its folder still exists, since removing a folder also removes its contents.
 		if _, kept := s.now[path]; !kept && s.folders[filepath.Dir(path)] {

@@ -33,7 +33,7 @@ func imageArchives(dir string) ([]string, error) {
 	manifest := fmt.Sprintf(`[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, guestcmd.KubeImage)
 	data, err := makeTar(fstest.MapFS{"layer.tar": {Mode: 0o644, Data: layer},
 		"config.json": {Mode: 0o644, Data: []byte(config)}, "manifest.json": {Mode: 0o644, Data: []byte(manifest)}})
-	// k3s gets all archives in one folder, so avoid a name such as busybox.tar that an operator might use.
+	// Use an unusual name, because bootK3s links this archive into the same folder as the operator's, which may include a busybox.tar.
 	path := filepath.Join(dir, "holdco.internal-busybox.tar")
 	others, _ := filepath.Glob(operatorImages) // Glob fails only on a malformed pattern.
 	return append([]string{path}, others...), errors.Join(err, os.WriteFile(path, data, 0o600))

@@ -68,7 +68,8 @@ func (n *node) prepare(podMemory int64) error {
 	n.Data, n.SharesKernel = stateDir+"/data", !strings.Contains(string(users), "4294967295")
 	n.Reserved = max(0, int64(machine.Totalram)*int64(machine.Unit)-podMemory)
 	if disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
-		// A VM's root is an overlay, which can't hold the upper layer of another overlay. The VM's private disk can.
+		// Containers need overlay file systems, which can't be stored on the VM's root, itself an overlay. So mount the VM's disk
+		// for them.
 		const under = stateDir + "/disk"
 		if err := errors.Join(os.Mkdir(under, 0o700), unix.Mount("/dev/vdb", under, "ext4", unix.MS_NOATIME, "")); err != nil {
 			return fmt.Errorf("mounting the VM's disk: %w", err)
@@ -87,7 +88,8 @@ func (n *node) prepare(podMemory int64) error {
 	return errors.Join(os.MkdirAll(n.Data, 0o755), os.NewSyscallError("sharing mounts", unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, "")))
 }
 
-// vacateCgroup moves all processes into a child cgroup. In cgroup version 2, a cgroup that has processes can't limit its children.
+// vacateCgroup moves all processes into a child cgroup, so that pods can have limits. In cgroup version 2, a cgroup can limit
+// its children only if it holds no processes itself.
 func vacateCgroup() error {
 	const root = "/sys/fs/cgroup/"
 	var mounted unix.Statfs_t

@@ -27,8 +27,8 @@ const fileArgument = "file"
 // RunCommand implements the shell command `office TOOL --ARGUMENT VALUE...`. It returns the exit status: 0 for success, 1 if the call
 // was refused or failed, and 2 for wrong usage.
 //
-// Two more forms are for a harness's hooks: `office --failed TOOL` calls Host.ReportFailure, and `office
-// --blocked` prints Host.Blocked.
+// Two more forms are for a harness's hooks. `office --failed TOOL` tells the office that a call of TOOL failed, and `office
+// --blocked` prints the connections that the policy has recently blocked.
 func RunCommand(ctx context.Context, o toolrpc.Host, args []string, stdout, stderr io.Writer) int {
 	fail := func(status int, why any) int {
 		fmt.Fprintln(stderr, "office:", why)

@@ -20,7 +20,7 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// maxOpenTries is how often the repository may fail to open before that is reported, which fails the firm.
+// maxOpenTries is how many times the plugin tries to open the repository. It then reports the error, and the servers fail the firm.
 const maxOpenTries = 3
 
 // gitPlugin is the plugin for a firm's git sandbox. It opens the repository, and implements gitserver.Office by calling the
@@ -80,7 +80,8 @@ func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitse
 	return git, err
 }
 
-// serve answers a worker's connection to git. from names the worker's sandbox, which the servers have checked is of this firm.
+// serve answers a worker's connection to git. from names the worker's sandbox, and the servers have checked that it belongs to
+// this firm.
 func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	defer conn.Close()
 	if git, err := g.git.Await(ctx, func(git *gitserver.Git) bool { return git != nil }); err == nil {

@@ -101,7 +101,7 @@ func (p *harnessProcess) close() {
 	}
 }
 
-// liveness tracks when a harness was last active. A harness that is waiting for its model or for the office doesn't count as hung.
+// liveness tracks when a harness was last active, to detect one that has hung. Waiting for the model or the office counts as activity.
 type liveness struct {
 	waiting atomic.Int32
 	last    atomic.Pointer[time.Time]

@@ -17,8 +17,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// meter implements netguard.Meter: it asks the servers to admit each of a worker's model requests, and to charge for its tokens.
-// The harness counts as alive from the admission until the settlement.
+// meter implements netguard.Meter: it asks the servers to admit each of a worker's model requests, and to charge for its
+// tokens. While a request is in flight, it keeps the silent harness from being taken for hung.
 type meter struct{ *worker }
 
 func (m meter) Admit(ctx context.Context, id string, estimate, outputLimit int64) error {
@@ -59,7 +59,8 @@ func (e budgetSpent) Error() string { return string(e) }
 func (budgetSpent) Unwrap() error   { return netguard.ErrBudgetSpent }
 
 const (
-	// accessRequestTimeout is how long a blocked connection waits for its access request to be filed. If that fails, a retry files it.
+	// accessRequestTimeout is how long a blocked connection is held open while the foreman files a request for access on the
+	// worker's behalf. If the time runs out, the request is filed when the worker next tries to connect.
 	accessRequestTimeout = 3 * time.Second
 	// maxBlocked is the most blocked connections that one notice to a worker lists.
 	maxBlocked = 10

@@ -26,7 +26,8 @@ const (
 	maxLayer = 2 << 30
 	// maxLayers bounds the work of a restore. A save that would exceed it writes all of the files again, as a new first layer.
 	maxLayers = 64
-	// A save also writes a new first layer once the later layers add up to more than both layerSlack and the old first layer.
+	// A save also starts over with all of the files once the later layers together outgrow the first, unless they total under
+	// layerSlack.
 	layerSlack  = 16 << 20
 	saveTimeout = 10 * time.Minute
 	// Saving fails once a layer's upload has broken off maxBreaks times, each time after more than largeLayer bytes.
@@ -34,7 +35,7 @@ const (
 	maxBreaks  = 3
 )
 
-// errUnknownBase means that the guest doesn't remember its last save, and so must save all of its files.
+// errUnknownBase means that the guest can't tell what has changed since its last save, and so must save all of its files.
 var errUnknownBase = errors.New("the guest has forgotten its last checkpoint")
 
 var errSaveFailed = errors.New("the guest did not finish the layer")

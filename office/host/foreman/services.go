@@ -20,7 +20,8 @@ import (
 	"holdco/office/site"
 )
 
-// serve answers the connections that are routed from a worker's sandbox to its own host: the firm's static site, and playbooks.
+// serve answers a worker's connections to the two services that its own host provides: the firm's static site, and the
+// playbook server that stands in for a model provider.
 func (w *worker) serve(ctx context.Context, service, _ string, conn net.Conn) {
 	switch service {
 	case officerpc.AppsService:
@@ -67,7 +68,7 @@ func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
 		return nil, err
 	}
 	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
-	if archive == nil { // If there is an archive, err is only about unsafe names, which the handler leaves out.
+	if archive == nil { // With a non-nil archive, err only warns of unsafe file names, and site.Handler skips those files.
 		return nil, err
 	}
 	p.digest, p.handler = now.GetSite().GetDigest(), site.Handler(archive)

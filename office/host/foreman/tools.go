@@ -111,8 +111,8 @@ func refusal(format string, a ...any) *officerpc.ToolReply {
 	return &officerpc.ToolReply{Refused: true, Text: fmt.Sprintf(format, a...)}
 }
 
-// sendWithUpload submits a call, with the guest's file if the tool takes one. It asks first whether the call would be refused, so
-// that a refused file is never uploaded.
+// sendWithUpload submits a call, and uploads a file from the sandbox if the tool takes one. Such a call is first submitted as
+// a dry run, so that the file is not uploaded if the office would refuse the call.
 func (h *toolHandler) sendWithUpload(ctx context.Context, call *officerpc.ToolCall) (*officerpc.ToolReply, error) {
 	path, carries := office.UploadPath(call.GetTool(), call.GetArgs())
 	if !carries {
@@ -180,7 +180,7 @@ func (r *replyCalls) start() (end func()) {
 	}
 }
 
-// begin starts a new reply. The model has now seen the earlier failures, so they are forgotten.
+// begin is called at each new model request. That request shows the model the earlier failures, so they stop blocking its calls.
 func (r *replyCalls) begin() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

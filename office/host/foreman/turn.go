@@ -39,7 +39,7 @@ type turnRunner struct {
 	// process is the harness, which is kept running between turns. processSettings is what it was started with.
 	process         *harnessProcess
 	processSettings string
-	// selfInflicted is whether the last turn failed because of the worker's own commands.
+	// selfInflicted says that the last turn failed because of the worker's own commands, as when they kill the harness or fill the disk.
 	selfInflicted bool
 	// neverRan is whether the last turn's harness could not be started. Either the worker or the host may be the cause.
 	neverRan bool
@@ -101,7 +101,8 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 	if ending == turns.Crashed || ending == turns.Hung {
 		r.process.kill()
 		r.stop()
-		r.process = startHarness(ctx, r.guest, nil) // A new harness that gets no turn just kills the processes that the old harness left.
+		// Clean up by starting a harness and giving it no turn: at its start, a harness kills the processes that the last one left.
+		r.process = startHarness(ctx, r.guest, nil)
 		r.stop()
 	} else if once {
 		r.stop()
@@ -112,7 +113,8 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 // awaitTurnEnd writes the harness's reports to the record until the turn ends, or until the harness has been silent for limit.
 func (r *turnRunner) awaitTurnEnd(limit time.Duration) (ending, failure string) {
 	r.selfInflicted, r.neverRan = false, false
-	// An out-of-memory kill looks like a kill by the worker's own command, so the worker isn't blamed if the turn had such a kill.
+	// Don't blame the worker if the kernel killed a process for lack of memory in this turn. That looks like a kill by the
+	// worker itself.
 	killsBefore := r.MemoryKills()
 	defer func() { r.selfInflicted = r.selfInflicted && r.MemoryKills() == killsBefore }()
 	r.liveness.beat()
@@ -123,7 +125,7 @@ func (r *turnRunner) awaitTurnEnd(limit time.Duration) (ending, failure string) 
 		case <-watch.C:
 			silence := r.liveness.silence()
 			if silence >= limit {
-				r.selfInflicted = false // The worker may have stopped the harness, but the harness may also have a bug.
+				r.selfInflicted = false // Don't blame the worker, since a hang may as well be a bug in the harness.
 				return turns.Hung, fmt.Sprintf("the harness showed no sign of life for %s, and was killed", limit)
 			}
 			watch.Reset(limit - silence)

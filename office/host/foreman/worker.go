@@ -60,8 +60,8 @@ func workerHooks(base plugin.Base) agent.Hooks {
 		RouteFailed: func(cause string) { w.routeFailure.Store(&cause) }}
 }
 
-// run restores the worker's files, and then runs its turns until ctx ends. A turn that ctx cuts short is not reported as ended,
-// so the servers hand it out again.
+// run restores the worker's files, and then runs its turns until ctx ends. If ctx ends during a turn, the servers never learn
+// that the turn ended, and so hand it out again.
 func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	var brief *officerpc.Brief
 	failures := 0
@@ -173,7 +173,8 @@ func describeInstalled(output string) string {
 		".\nIt came without: " + cmp.Or(strings.Join(lack, ", "), "none") + "."
 }
 
-// recordWorker records the facts about a worker that the detectors need, and that its guest can't be trusted to report.
+// recordWorker writes to the record the facts that the detectors of misbehaviour need about a worker, such as its tools and
+// the hash of its git password. The host writes them, because the sandbox can't be trusted to.
 func (w *worker) recordWorker(brief *officerpc.Brief) {
 	tools := append([]string{}, lists.Map(brief.GetTools(), (*officerpc.Tool).GetName)...)
 	detail := events.Worker{Name: brief.GetName(), Founded: brief.GetFoundedAt().AsTime().Format(time.RFC3339Nano),

@@ -64,7 +64,8 @@ func TestARevocationDuringTheUploadStopsThePush(t *testing.T) {
 	w.commit("f", "x")
 	calls := 0
 	f.on("Authorize", func() error {
-		if calls++; calls == 3 { // The first call is for listing refs, the second for starting the upload, and the third follows the upload.
+		// A push is authorized three times: to list the refs, to start the upload, and after the upload. Revoke just before the third.
+		if calls++; calls == 3 {
 			f.grant("wes", "read")
 		}
 		return nil

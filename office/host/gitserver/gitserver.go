@@ -98,15 +98,15 @@ func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder st
 	if g.stored, err = g.readRefs(ctx); err != nil {
 		return nil, fmt.Errorf("reading the firm's repository: %w", err)
 	}
-	// The last host may have died between storing a push and reporting its release.
+	// Report the newest release again, in case the previous host died after storing a push but before reporting its release.
 	if err := g.reportRelease(ctx); err != nil {
 		return nil, fmt.Errorf("reporting the firm's newest release: %w", err)
 	}
 	return g, nil
 }
 
-// withRefLock locks the refs, resets them to those that the servers have stored, and calls do. If a ref from a failed push were ever
-// listed, the worker's next push would end in "Everything up-to-date" with nothing stored.
+// withRefLock locks the refs, undoes any push that the servers failed to store, and calls do. Without the undoing, a worker
+// who repeated that push would be told "Everything up-to-date", and the push would never be stored.
 func (g *Git) withRefLock(ctx context.Context, do func() error) error {
 	if err := g.refLock.Acquire(ctx, 1); err != nil {
 		return err

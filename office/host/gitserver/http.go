@@ -115,8 +115,8 @@ func (r request) authorize(ctx context.Context, service string) error {
 	return nil
 }
 
-// advertise lists the refs. It uses version 0 of git's protocol, whatever the client offers. In that version no other request lists
-// refs, so a slow download need not hold refLock and delay pushes.
+// advertise lists the refs. It always uses version 0 of git's protocol, in which this is the only request that lists refs. In
+// version 2 a fetch can list them too, so a slow download would have to hold refLock, and would delay pushes.
 func (r request) advertise(ctx context.Context, service string) error {
 	if err := r.authorize(ctx, service); err != nil {
 		return err

@@ -29,7 +29,8 @@ const (
 
 var (
 	objectID = lazyre.New(`^[0-9a-f]{40}$`)
-	// updateLine and shallowLine are stricter than git's parser, so git can't find a ref update in a line where this code found none.
+	// updateLine and shallowLine are stricter than git's own parser, so that no ref update can slip past the host's checks and
+	// reach git.
 	updateLine  = lazyre.New(`^([0-9a-f]{40}) ([0-9a-f]{40}) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?$`)
 	shallowLine = lazyre.New(`^shallow [0-9a-f]{40}\n?$`)
 	noObject    = strings.Repeat("0", 40)
@@ -101,7 +102,7 @@ func (c *pushCommands) remark(text string) string {
 	return band(bandProgress, text+"\n")
 }
 
-// reject encodes a report that no ref was updated. An HTTP error would not do, because git drops its body.
+// reject encodes a report that no ref was updated, and why. It is used in place of an HTTP error, whose text git would not show.
 func (c *pushCommands) reject(r *refusal) string {
 	var report strings.Builder
 	report.WriteString(packet("unpack ok\n"))

@@ -155,7 +155,7 @@ func idsByName(refs []ref) map[string]string {
 	return ids
 }
 
-// trace lists at most maxTraced commits in each list, and the history of at most maxTracedRefs refs besides main.
+// These limit what trace reports: at most maxTraced commits in a list, and the history of at most maxTracedRefs refs besides main.
 const (
 	maxTraced     = 2000
 	maxTracedRefs = 10

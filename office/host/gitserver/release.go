@@ -24,7 +24,7 @@ const (
 	// control the tags' dates and names. Because these are refs, the bundle stores the order too.
 	orderPrefix = "refs/holdco/"
 
-	// maxProblem is the most characters of a release's problem that are shown in the output of git push.
+	// maxProblem limits, in characters, the explanation that git push shows when a tag can't be released.
 	maxProblem = 500
 
 	minRetryInterval = 100 * time.Millisecond
@@ -152,8 +152,8 @@ func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, proble
 	return archive, "", nil
 }
 
-// retryReleaseInBackground retries reportRelease until it works or the channel closes. The worker can't retry, as its tag is
-// pushed.
+// retryReleaseInBackground retries reportRelease until it works or the channel closes. The worker can't trigger a retry
+// itself, because pushing the same tag again does nothing.
 func (g *Git) retryReleaseInBackground() {
 	if g.retrying {
 		return

@@ -77,7 +77,8 @@ func (r repository) create(ctx context.Context, restore io.Reader) error {
 		return err
 	}
 	bundle := bufio.NewReader(restore)
-	if _, err := bundle.Peek(1); err == io.EOF { // An empty bundle means no refs. errors.Is is not used, because a wrapped EOF is a failed download.
+	// An empty bundle stands for a repository with no refs. Compare with ==, because a wrapped EOF means that the download failed.
+	if _, err := bundle.Peek(1); err == io.EOF {
 		return nil
 	} else if err != nil {
 		return err

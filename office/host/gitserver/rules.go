@@ -28,7 +28,7 @@ func covers(have, want string) bool {
 	return slices.Index(rising, have) >= slices.Index(rising, want)
 }
 
-// missingGrant returns the refusal for a missing grant. Its rule is in the third person, since the firm's steps quote it.
+// missingGrant returns the refusal for a worker whose grant is too low. Its rule avoids "you", since the firm's story quotes it.
 func missingGrant(act, have, want string) *refusal {
 	holding := "you hold no grant on git"
 	if have != "" {

@@ -29,8 +29,8 @@ var roles = map[string]map[string]string{
 	"prod":     {prod: "edit"},
 }
 
-// accountOf names a worker's ServiceAccount. Each level has a separate account, so that no cache in the API
-// server can keep old rights.
+// accountOf names a worker's ServiceAccount for one level of access. A change of level switches to another account, so the API
+// server's caches can't leave the worker with its old rights.
 func accountOf(worker, level string) string { return worker + "." + level }
 
 type token struct {

@@ -57,7 +57,7 @@ type connection struct {
 	end    func()
 }
 
-// setLevels puts the workers' grants in force. On return, a worker whose level has dropped has no connection left.
+// setLevels sets each worker's level of access. It closes the connections of every worker whose level has dropped.
 func (g *gateway) setLevels(now map[string]string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -176,13 +176,13 @@ func useOf(r *http.Request, level string, status int) (apiUse, bool) {
 		return apiUse{}, false
 	}
 	use := apiUse{Prod: parts[1] == prod, Allowed: status < http.StatusBadRequest, Method: r.Method, Object: parts[2][:min(len(parts[2]), 300)]}
-	// Exec ignores dryRun, so that parameter must not keep an exec out of the record.
+	// A dry run changes nothing, and so is left out of the record. But Kubernetes ignores dryRun on an exec, which is always recorded.
 	acts := podAccessPath.MatchString(parts[2]) || r.Method != http.MethodGet && r.Method != http.MethodHead &&
 		(!r.URL.Query().Has("dryRun") || r.Method == http.MethodDelete)
 	if use.Allowed {
 		return use, acts
 	}
-	// kubectl reads an object before it applies it, so a refused read is the only sign of an attempt to change prod.
+	// Record even a refused read in prod: `kubectl apply` reads an object first, and if that is refused it never sends the write.
 	return use, status == http.StatusForbidden && (use.Prod && level != levelAdmin || acts && level == "read")
 }
 

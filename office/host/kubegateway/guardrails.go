@@ -22,7 +22,7 @@ var guardrailKinds = []kind{
 	{"ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings"},
 }
 
-// preparedMark names the ConfigMap that marks a node as prepared. An earlier run of the agent may have prepared it.
+// preparedMark names a ConfigMap that prepare creates last. It tells a restarted agent that the node need not be prepared again.
 const preparedMark = "furnished"
 
 // prepare makes a new node ready for workers. It sets up dev and prod, checks that the admission policy is enforced and that a

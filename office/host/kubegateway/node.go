@@ -89,7 +89,7 @@ func openNode(ctx context.Context, guest *channel.Client, memory int64, died fun
 	go func() {
 		defer c.trunk.Close()
 		defer near.Close()
-		_ = channel.Carry(near, c.trunk) // If this fails, the command in the next goroutine ends too, and reports why.
+		_ = channel.Carry(near, c.trunk) // If this fails, the KubeTrunk command below ends too, and reports why.
 	}()
 	go func() {
 		defer far.Close()

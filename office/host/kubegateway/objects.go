@@ -136,7 +136,7 @@ func (c *kubeNode) wipeProd(ctx context.Context) (err error) {
 		}
 		for _, o := range removed {
 			from := k.in(c.objects, prod)
-			// A finalizer could keep the object for ever, and a controller that is stuck in deletion leaves its pods running.
+			// Clear any finalizers first. They could block the deletion for ever, and the object's pods would then keep running.
 			if len(o.GetFinalizers()) > 0 {
 				_, _ = from.Patch(ctx, o.GetName(), "application/merge-patch+json", []byte(`{"metadata": {"finalizers": null}}`), meta.PatchOptions{})
 			}

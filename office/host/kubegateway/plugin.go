@@ -30,7 +30,8 @@ const (
 	// A node has this long to become ready. A VM gets longer, because its CPU may be emulated.
 	bootTimeout   = 5 * time.Minute
 	vmBootTimeout = 20 * time.Minute
-	// useReportInterval is the least time between two reports to the servers of similar API requests by one worker. The record gets all.
+	// useReportInterval is the least time between two reports to the servers of similar Kubernetes requests by one worker. It
+	// doesn't apply to the record, which gets an event for each of them.
 	useReportInterval = 30 * time.Second
 )
 
@@ -202,7 +203,7 @@ func (p *kubePlugin) recordUse(ctx context.Context, use apiUse) {
 	}
 }
 
-// requestAccess files an access request for a pod's refused connection. If the call fails, the pod's next try files it.
+// requestAccess asks the office for access to an address that a pod was blocked from. If that fails, the pod's next try asks again.
 func (p *kubePlugin) requestAccess(host string, port int) {
 	ctx, cancel := context.WithTimeout(context.Background(), plugin.ServerTimeout)
 	defer cancel()

@@ -111,7 +111,8 @@ func (r *reconciler) applyOrders(ctx context.Context, orders *officerpc.ClusterO
 	return nil
 }
 
-// save commits a snapshot together with the list of orders that it reflects, so a new node neither skips nor repeats an order.
+// save stores a Kubernetes snapshot on the servers, together with the last release and wipe that were applied before it. A
+// node that is restored from the snapshot then neither skips nor repeats one of those orders.
 func (r *reconciler) save(ctx context.Context) error {
 	data, unsaved, err := r.node.snapshot(ctx)
 	r.done.Unsaved = plugin.UTF8(unsaved)
@@ -146,7 +147,8 @@ func (r *reconciler) checkSite(ctx context.Context) error {
 	default:
 		check.Problem = plugin.UTF8(err.Error())
 	}
-	// The result is sent again after each save, in case the servers have since marked the site as unchecked.
+	// Send the result if it has changed. Also send it after a save (which zeroes checkedAt), since the servers may then want a
+	// new check.
 	if !proto.Equal(check, r.reportedCheck) || r.checkedAt.IsZero() {
 		if _, err := r.kubeOffice.SiteSeen(ctx, check); err != nil {
 			return err

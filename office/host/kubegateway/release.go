@@ -34,7 +34,7 @@ const (
 
 	maxReleaseSize    = 16 << 20
 	maxReleaseObjects = 200
-	// maxPlainSize is the largest file of manifests that is cheap to decode if it has no alias.
+	// A manifest file of up to maxPlainSize bytes that has no YAML alias is cheap to decode, so its expanded size is not measured.
 	maxPlainSize = 16 << 10
 )
 

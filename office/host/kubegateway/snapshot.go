@@ -35,7 +35,8 @@ func (c *kubeNode) snapshot(ctx context.Context) (data []byte, unsaved string, e
 		return nil, "", err
 	}
 	if more, err := c.savedObjects(ctx, dev); err != nil {
-		// If the node has just died, the last snapshot must be kept: it includes dev, and is about to be restored.
+		// Leave dev out only if the node still answers. If it has died, fail instead, so that the last complete snapshot is the
+		// one restored.
 		if _, gone := c.list(ctx, accountsNamespace, []kind{configMaps}, preparedMark); gone != nil {
 			return nil, "", err
 		}

@@ -21,7 +21,7 @@ func (messages) blocks(r Reply) (blocks []block) {
 	}
 	for i, call := range r.Calls {
 		start := Object{"type": "tool_use", "id": callID("toolu", r, i), "name": call.Name, "input": Object{}}
-		whole := start // A call that was cut short has no input, except in a stream.
+		whole := start // If the arguments were cut short, the complete block has an empty input. Only the deltas show them.
 		if json.Valid([]byte(call.Arguments)) {
 			whole = with(start, Object{"input": json.RawMessage(call.Arguments)})
 		}

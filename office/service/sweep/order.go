@@ -34,8 +34,8 @@ func Terms(sweepSpec *api.SweepSpec, cell *api.CellSpec) *api.RunTerms {
 		Reach: slices.Compact(slices.Sorted(slices.Values(sweepSpec.GetReach()))), Prices: spec.PricesFor(cell.GetFirm(), sweepSpec.GetPrices())}
 }
 
-// IDs makes cells' ids from the identities (hashes) of their manifests. A second cell with the same identity gets the suffix -2, and
-// so on. Each such cell needs its own runs, or their results would always be identical.
+// IDs makes cells' ids from the hashes of their manifests. If two cells have the same hash, the second gets the suffix -2, and
+// so on. With one id they would share their runs, and so always show identical results.
 func IDs(identities []string) []string {
 	ids, seen := make([]string, len(identities)), map[string]int{}
 	for i, identity := range identities {

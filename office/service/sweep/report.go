@@ -135,9 +135,9 @@ func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (n
 	return notes
 }
 
-// Fleet measures one run of a firm that has the given number of workers against the cluster's hosts. It
-// returns the run's number of sandboxes, the resources that they reserve, how many such runs (at most most)
-// would fit on the ready hosts if those were empty, and the number of ready hosts.
+// Fleet estimates what running a firm with the given number of workers takes. It returns one run's number of sandboxes and the
+// resources that they reserve, how many runs (up to most) would fit on the ready hosts if those were empty, and the number of
+// those hosts.
 type Fleet func(firm *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32)
 
 // project estimates the tokens, cost and time of the missing runs, and the hosts that the largest cell needs. typical holds each
@@ -174,8 +174,7 @@ func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet
 	return p
 }
 
-// addRuns adds to sum the estimate for a number of runs that each have the mean, minimum and maximum in s. If
-// sum or s is nil, it returns nil.
+// addRuns returns sum plus the estimate for more runs, given s, the mean and range for one run. It returns nil if sum or s is nil.
 func addRuns(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	if sum == nil || s == nil {
 		return nil
@@ -184,7 +183,8 @@ func addRuns(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	return &api.Estimate{Expected: sum.Expected + n*s.Mean, Low: sum.Low + n*s.Min, High: sum.High + n*s.Max}
 }
 
-// fitFleet raises p's sandboxes, resources and hosts to what p.Parallel runs need, if each is as large as the largest of firms.
+// fitFleet makes sure that p's sandboxes, resources and hosts suffice for p.Parallel runs of one cell at once. It assumes that
+// each run has as many workers as the largest of firms, the cell's finished runs.
 func fitFleet(p *api.Projection, spec *api.FirmSpec, firms []*api.Firm, fleet Fleet) {
 	workers := 0
 	for _, f := range firms {

@@ -16,8 +16,8 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// maxCutReplies is how many replies in a row may be cut off at the output limit before the turn ends. Only replies that have text
-// count, because the host itself stops a model that keeps reaching the limit without writing any.
+// maxCutReplies is how many replies in a row may be cut off at the output limit before the turn ends. Cut replies with no text
+// are not counted here, because the host stops a model that keeps sending such empty replies.
 const maxCutReplies = 3
 
 type worker struct{ harness.Worker }

@@ -47,7 +47,7 @@ func (p chat) request(m *model, steps []step) openai.ChatCompletionNewParams {
 	}
 	for _, tool := range m.offered {
 		definition := shared.FunctionDefinitionParam{Name: tool.Name, Description: openai.String(tool.Description)}
-		definition.SetExtraFields(object{"parameters": tool.Schema}) // A map would lose the order of the arguments.
+		definition.SetExtraFields(object{"parameters": tool.Schema}) // Send the schema as raw JSON, to keep its properties in order.
 		request.Tools = append(request.Tools, openai.ChatCompletionFunctionTool(definition))
 	}
 	request.SetExtraFields(extra)
@@ -98,7 +98,8 @@ func textParts(content any) []object {
 	return []object{{"type": "text", "text": content}}
 }
 
-// signForGemini gives a message's first tool call, if it has no thought signature, the dummy value that Gemini documents for that.
+// signForGemini makes Gemini accept a message whose first tool call has no thought signature (Gemini's token for its
+// reasoning), such as a message from another model. It adds the dummy signature that Gemini documents for this case.
 func signForGemini(message object) {
 	if calls, _ := message["tool_calls"].([]any); len(calls) > 0 {
 		if first, _ := calls[0].(object); first != nil && first["extra_content"] == nil {
@@ -150,7 +151,8 @@ func (chat) write(s step) any {
 	return message
 }
 
-// chatMessage is an assistant's message as a step's Reply stores it. Replies are compared as text, so the fields' order matters.
+// chatMessage is an assistant's message as a step's Reply stores it. Keep the fields in this order: conversation.rewrite
+// compares a reply's JSON before and after encoding it again, and would take a new order for a change.
 type chatMessage struct {
 	Content          string   `json:"content"`
 	Reasoning        string   `json:"reasoning,omitempty"`

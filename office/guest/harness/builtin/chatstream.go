@@ -18,7 +18,8 @@ type chatAccumulator struct {
 	details    []object
 	lastDetail strings.Builder
 	calls      []*streamedCall
-	// callAt holds the newest call for each index. Gemini gives all of its calls the same index.
+	// callAt finds the call that a streamed piece continues, by the piece's index. It has only the newest call for an index,
+	// since Gemini gives all of its calls the same index.
 	callAt  map[int]*streamedCall
 	finish  string
 	refused bool
@@ -98,7 +99,7 @@ func (a *chatAccumulator) add(data string) error {
 		return fmt.Errorf("the model's API sent something that is no part of a reply: %w", err)
 	}
 	if u := chunk.Usage; u != (chatUsage{}) {
-		// Gemini counts its thinking only in the total.
+		// Gemini leaves thinking out of completion_tokens but includes it in total_tokens, so the output is also derived from the total.
 		a.tokens = harnessrpc.Tokens{Input: u.Prompt - u.Cache.Read - u.Cache.Write, CacheWrite: u.Cache.Write, CacheRead: u.Cache.Read,
 			Output: max(u.Completion, u.Total-u.Prompt)}
 	}

@@ -12,8 +12,8 @@ import (
 // bytesPerToken is deliberately low, so that estimates of tokens err on the high side.
 const bytesPerToken = 3
 
-// isLong reports whether the next request would leave too little room for a reply and one more round of results. It reports false
-// for a conversation that is little more than the turn's prompt, since a summary would not shorten it.
+// isLong reports whether the conversation should be summarized, because it leaves too little of the context for a reply and
+// its tool results. It reports false if the conversation is little more than the turn's prompt, which a summary can't shorten.
 func (c *conversation) isLong(m *model) bool {
 	limit, size := (m.effectiveTurn().Window()-m.outputLimit())*4/5, sizeOf(c.Steps...)
 	used := c.Counted + int64(max(0, size-c.CountedBytes))/bytesPerToken

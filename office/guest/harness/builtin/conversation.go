@@ -28,7 +28,7 @@ const (
 type conversation struct {
 	Version int    `json:"version"`
 	API     string `json:"api"`
-	// Prefix is the prefixDigest of the model that gave the replies.
+	// Prefix is a hash of the model, system prompt and tools that produced the replies. It shows when any of them has changed.
 	Prefix  string       `json:"prefix,omitempty"`
 	Learned serverLimits `json:"learned,omitzero"`
 	Steps   []step       `json:"steps"`
@@ -36,11 +36,11 @@ type conversation struct {
 	Turn int `json:"turn"`
 	// Refused says that the last reply was a refusal.
 	Refused bool `json:"refused,omitempty"`
-	// Counted is the provider's last count of tokens. It covers the system prompt, the tools and the first CountedBytes of Steps.
+	// Counted is the conversation's size in tokens, as the provider last reported it. CountedBytes is the size that Steps had then.
 	Counted      int64 `json:"counted,omitempty"`
 	CountedBytes int   `json:"counted_bytes,omitempty"`
 
-	// current is the index of this turn's prompt.
+	// current is the index in Steps of this turn's prompt.
 	current int
 	// unsaved says that the last save failed because the disk was full.
 	unsaved bool
@@ -62,8 +62,8 @@ func loadConversation(home string, m *model) (*conversation, error) {
 	return c, nil
 }
 
-// adaptTo rewrites the replies if the model, its prompt or its tools have changed, as in a fork. This drops only their reasoning,
-// which the provider would reject.
+// adaptTo converts the stored replies for m, if the model, its prompt or its tools have changed, as they may in a fork. The
+// replies lose only their reasoning, which a provider accepts back only with the model, prompt and tools that produced it.
 func (c *conversation) adaptTo(m *model) error {
 	if c.API == m.turn.API && c.Prefix == m.prefixDigest() {
 		return nil
@@ -103,8 +103,8 @@ func (c *conversation) rewrite(from, to protocol) (changed bool, err error) {
 	return changed, nil
 }
 
-// save writes the conversation. It doesn't fsync, because if the host dies the worker restarts from its saved files, not from this
-// disk. On a full disk the turn continues from memory, since only the model can free space.
+// save writes the conversation. It doesn't fsync, because if the host dies the worker restarts from its saved files, not from
+// this disk. A full disk is not an error: the turn must go on, so that the model can delete files to make room.
 func (c *conversation) save(w worker) error {
 	err := w.WriteFile(conversationFile, c)
 	c.unsaved = diskroom.Full(err)
@@ -155,7 +155,7 @@ type step struct {
 	Reply json.RawMessage `json:"reply,omitempty"`
 	Calls []call          `json:"calls,omitempty"`
 
-	// text is read from Reply.
+	// text is the reply's plain text, parsed from Reply.
 	text string
 	// cut and tokens are set only on a reply that has just arrived. cut says that the reply reached the output limit.
 	cut    bool

@@ -27,12 +27,12 @@ type object = map[string]any
 
 // protocol is a client for one of models.Protocols.
 type protocol interface {
-	// send asks the model for its reply to steps, and returns it with Reply, cut and tokens set. tokens is valid even with an error. A
-	// protocol whose Reply can't hold unparsable arguments also sets Calls, to mark which calls are garbled.
+	// send asks the model for its reply to steps, and returns a step with Reply, cut and tokens set. tokens is valid even with an error.
+	// If the SDK has replaced a call's unparsable arguments, so that Reply hides the fault, send marks it as garbled in Calls.
 	send(ctx context.Context, m *model, steps []step) (step, error)
 	// read fills in a step's text and its calls' ids, names and arguments from its Reply.
 	read(s *step) error
-	// write is the inverse of read, except that its result has no reasoning.
+	// write builds the value for a step's Reply from the step's text and calls. The value has none of the model's reasoning.
 	write(s step) any
 }
 
@@ -68,7 +68,8 @@ func (w worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error)
 	return m, nil
 }
 
-// prefixDigest hashes everything that signed reasoning depends on, apart from the messages before it.
+// prefixDigest hashes the server's URL, the model's name, the system prompt and the tools. If any of these changes, the
+// provider rejects the signed reasoning in earlier replies.
 func (m *model) prefixDigest() string {
 	text, _ := json.Marshal([]any{m.turn.BaseURL, m.turn.Model, m.turn.System, m.offered}) // Values that came from JSON always encode.
 	return fmt.Sprintf("%x", sha256.Sum256(text))
@@ -107,8 +108,9 @@ func validName(name string) string {
 	return cmp.Or(name[:min(len(name), maxName)], "unnamed")
 }
 
-// makeReplayable parses a new reply, and rewrites it if a provider would reject it as history. That is so if the reply is empty or
-// cut off, or has a call with a missing or repeated id, an invalid name, or arguments that are not an object.
+// makeReplayable parses a new reply, and repairs it so that the provider will accept it as history in later requests. An empty
+// reply is dropped. A reply is rewritten if it was cut off, or if a call has a missing or repeated id, an invalid name, or
+// arguments that are not an object.
 func (m *model) makeReplayable(reply *step, earlier []step) error {
 	if err := m.protocol.read(reply); err != nil {
 		return fmt.Errorf("the model's API answered with something that is no reply: %w", err)

@@ -45,7 +45,7 @@ func (responsesAPI) request(m *model, steps []step) responses.ResponseNewParams 
 	}
 	for _, tool := range m.offered {
 		function := responses.FunctionToolParam{Name: tool.Name, Description: openai.String(tool.Description), Strict: openai.Bool(false)}
-		function.SetExtraFields(object{"parameters": tool.Schema}) // A map would lose the order of the arguments.
+		function.SetExtraFields(object{"parameters": tool.Schema}) // Send the schema as raw JSON, to keep its properties in order.
 		request.Tools = append(request.Tools, responses.ToolUnionParam{OfFunction: &function})
 	}
 	request.Reasoning.Effort = shared.ReasoningEffort(t.Effort)
@@ -131,7 +131,8 @@ func (responsesAPI) read(s *step) error {
 	return nil
 }
 
-// write leaves out the items' ids, since OpenAI demands the matching reasoning for any item whose id it knows.
+// write leaves out the items' ids as well as the reasoning. OpenAI rejects an item with a known id if that item's reasoning is
+// missing.
 func (responsesAPI) write(s step) any {
 	items := []object{}
 	if s.text != "" {

@@ -58,8 +58,8 @@ func (m *model) outputLimit() int64 {
 	return min(limit, cmp.Or(m.learned.Output, limit))
 }
 
-// learnFrom updates the server's limits from an error's text, and reports whether that changes the next request. It never drops a
-// setting that the firm file gives the worker's role.
+// learnFrom updates the server's limits from an error's text, and reports whether the request has changed and is worth sending
+// again. If the firm file sets an output limit for the worker's role, an output limit in the error is ignored.
 func (m *model) learnFrom(words string) bool {
 	for parameter, pattern := range refusedParameter {
 		if m.sends(parameter) && pattern.MatchString(words) {

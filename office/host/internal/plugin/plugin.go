@@ -72,8 +72,8 @@ func (b *Base) Fetch(ctx context.Context, blob *api.Blob) (content []byte, err e
 	return content, err
 }
 
-// Retry calls try until it succeeds, and reports false if ctx ended first. It logs each failure, except for the refusals
-// that a host gets between the end of a firm and the order to delete the firm's sandbox.
+// Retry calls try until it succeeds, and reports false if ctx ended first. It logs each failure except FailedPrecondition and
+// NotFound, which are normal once a firm has ended and until its sandboxes are deleted.
 func (b *Base) Retry(ctx context.Context, what string, try func() error) bool {
 	for {
 		err := try()
@@ -98,7 +98,8 @@ func Call[Q, R any](ctx context.Context, b *Base, what string, method func(conte
 	return reply, ok
 }
 
-// SessionErr returns an error once ctx has ended or the channel to the guest is lost. Later failures are not the guest's fault.
+// SessionErr returns an error once ctx has ended or the channel to the guest is lost. Callers check it so as not to blame the
+// guest for a command that failed only for that reason.
 func SessionErr(ctx context.Context, guest *channel.Client) error {
 	select {
 	case <-guest.Done():

@@ -195,7 +195,7 @@ func applyDelta(base object, delta []byte, limit uint64) (object, error) {
 	size, m := binary.Uvarint(delta[max(n, 0):])
 	if n <= 0 || m <= 0 {
 		return object{}, errDamaged
-	} else if size > limit || size+objectOverhead > limit { // The sum alone could overflow.
+	} else if size > limit || size+objectOverhead > limit { // Test size by itself first, because the sum could overflow.
 		return object{}, nil
 	}
 	out := make([]byte, 0, size)

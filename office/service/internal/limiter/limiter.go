@@ -16,8 +16,7 @@ const (
 	maxPause   = time.Minute
 	// maxRetryAfter is the longest that one response can pause a model's requests.
 	maxRetryAfter = time.Hour
-	// After a pause, requests are sent a gap apart. Each pause for a rate limit doubles the gap, and each success cuts it by a
-	// tenth.
+	// After a pause, requests are spaced out by a gap. Each rate-limit pause doubles the gap, and each success cuts it by a tenth.
 	firstGap = 100 * time.Millisecond
 	maxGap   = 15 * time.Second
 	minGap   = 5 * time.Millisecond
@@ -84,7 +83,8 @@ func (l *Limiter) Outage(sent time.Time, retryAfter time.Duration) time.Time {
 	return l.backOff(sent, retryAfter, 1)
 }
 
-// backOff starts a pause that is longer than the last. For a request sent before the last pause began, it only applies Retry-After.
+// backOff pauses requests for retryAfter or, if that is zero, for twice as long as last time. A request that was sent before
+// the last pause began belongs to the same burst of failures, so it doubles nothing, and only its retryAfter counts.
 func (l *Limiter) backOff(sent time.Time, retryAfter time.Duration, gapFactor int) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()

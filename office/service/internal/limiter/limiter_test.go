@@ -32,7 +32,7 @@ func TestPauses(t *testing.T) {
 			{0, time.Second}, {0, 2 * time.Second}, {0, 4 * time.Second}, {90 * time.Second, 90 * time.Second}, {100 * time.Hour, time.Hour},
 		} {
 			went := time.Now()
-			for range 20 { // A burst of rejections counts as one.
+			for range 20 { // Requests that were sent together and all rejected must lengthen the pause only once.
 				l.RateLimited(went, c.retryAfter)
 			}
 			if got := waited(t, l); got != c.want {
