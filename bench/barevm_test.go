@@ -22,8 +22,8 @@ import (
 	"holdco/internal/vmboot"
 )
 
-// bareVM is Firecracker with no jail, on Holdco's kernel, kernel arguments, image and devices. Its init is bareinit.
-// Its initramfs, its disk and its tap are made before the clock starts.
+// bareVM is the baseline for timing a VM's start: plain Firecracker, with no jail, but with Holdco's kernel, kernel arguments,
+// image and devices. Its init is the program bareinit. Making its initramfs, disk and tap device is not part of the measured time.
 type bareVM struct {
 	t     *testing.T
 	built *image.Built
@@ -68,8 +68,8 @@ func (vm bareVM) boot() float64 {
 	return vm.run(vm.configure, true)
 }
 
-// save makes a snapshot of a VM that has echoed word. If word is empty the VM has run no command, like the VM of Holdco's
-// snapshots.
+// save boots a VM, has it run `echo word`, and takes a snapshot for restore to load. If word is empty, no command is run before the
+// snapshot, which is how Holdco takes its own snapshots.
 func (vm bareVM) save(word string) {
 	vm.newDisk()
 	vm.run(func(call func(method, path, body string)) {
@@ -89,8 +89,8 @@ func (vm bareVM) restore() float64 {
 	}, true)
 }
 
-// run starts Firecracker and calls start. It returns the seconds until start has returned and, with withCommand, a command has
-// answered.
+// run starts Firecracker, and calls start, which boots or restores the VM through Firecracker's API. It returns the seconds that
+// this took. If withCommand is true, that time includes running one command in the VM.
 func (vm bareVM) run(start func(call func(method, path, body string)), withCommand bool) float64 {
 	check(vm.t, errors.Join(os.RemoveAll(vm.path("api")), os.RemoveAll(vm.path("vsock"))))
 	cmd := command(nil, "firecracker", "--api-sock", "api", "--level", "Error")
@@ -118,7 +118,8 @@ func (vm bareVM) run(start func(call func(method, path, body string)), withComma
 	return time.Since(began).Seconds()
 }
 
-// ask waits for init, and has it echo word. If word is empty, init answers with an empty line and runs no command.
+// ask waits until the VM's init is up, has it run `echo word`, and returns the output. If word is empty, init answers with an empty
+// line and runs no command.
 func (vm bareVM) ask(word string) string {
 	var lines *bufio.Reader
 	conn := vm.redial(func() (net.Conn, error) {
@@ -143,7 +144,7 @@ func (vm bareVM) ask(word string) string {
 	return said
 }
 
-// redial retries dial at the same interval as Holdco's driver.
+// redial retries dial until it succeeds. It retries as often as Holdco's driver does, so that the comparison is fair.
 func (vm bareVM) redial(dial func() (net.Conn, error)) net.Conn {
 	ctx, cancel := context.WithTimeout(vm.t.Context(), waitTimeout)
 	defer cancel()

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// series holds the measurements of one side, one for each round.
+// series holds the measurements of Holdco or of a baseline, one for each round of a benchmark.
 type series struct {
 	name   string
 	values []float64
@@ -22,7 +22,8 @@ type side struct {
 	measure func() float64
 }
 
-// interleave measures each side once a round, and returns a series for each.
+// interleave measures the sides in turn for a number of rounds, so that a change in the machine's load affects them alike. It
+// returns each side's measurements.
 func interleave(rounds int, sides ...side) []series {
 	all, turns := make([]series, len(sides)), make([]func(), len(sides))
 	for i, s := range sides {
@@ -33,7 +34,8 @@ func interleave(rounds int, sides ...side) []series {
 	return all
 }
 
-// alternate is interleave for sides that fill several series at once. The side that goes first changes each round.
+// alternate calls every function once in each round, and rotates which goes first. Use it in place of interleave when one run
+// yields several measurements, which the functions then store themselves.
 func alternate(rounds int, turns ...func()) {
 	for round := range rounds {
 		for i := range turns {
@@ -42,7 +44,8 @@ func alternate(rounds int, turns ...func()) {
 	}
 }
 
-// target bounds the ratio of Holdco's value to the baseline's. With the zero target, the ratio is printed but not judged.
+// target is a performance goal: a bound on the ratio of Holdco's value to the baseline's. The zero value sets no goal, so the ratio
+// is printed without a verdict.
 type target struct {
 	words string
 	holds func(ratio float64) bool
@@ -56,7 +59,8 @@ func atMost(bound float64) target {
 	return target{fmt.Sprintf("at most %gx", bound), func(ratio float64) bool { return ratio <= bound }}
 }
 
-// report prints both medians, and the median and the range of the rounds' ratios.
+// report prints the median measurements of Holdco and of the baseline. It also prints the ratio between the two in each round, as a
+// median and a range, and whether that meets the target.
 func report(what, unit string, ours, baseline series, want target) {
 	fmt.Print(comparison(what, unit, ours, baseline, want))
 }
@@ -78,7 +82,7 @@ func comparison(what, unit string, ours, baseline series, want target) string {
 		figure(median(ratios)), figure(slices.Min(ratios)), figure(slices.Max(ratios)), len(ratios), verdict)
 }
 
-// added returns a report line for a target on the difference between the two sides, and not on their ratio.
+// added returns a report line that says how much Holdco adds to the baseline's value, and whether that is less than under.
 func added(ours, baseline series, unit string, under float64) string {
 	differences := make([]float64, len(ours.values))
 	for i, value := range ours.values {

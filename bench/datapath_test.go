@@ -45,19 +45,20 @@ import (
 )
 
 const (
-	// plainGateway is this namespace's address on the veth pair that leads to dataPath.plain.
+	// plainGateway is the address at which the baselines' clients, in the network namespace dataPath.plain, reach this process.
 	plainGateway = "192.0.2.1"
-	// originPlugin names the agent plugin that gives a sandbox a service which answers like the origin.
+	// originPlugin names an agent plugin that answers connections to a sandbox just as the origin (the benchmarks' stand-in for an
+	// internet server) would. The tunnel benchmark sends its traffic there.
 	originPlugin = "origin"
 )
 
-// dataPath is a server and the agents a and b, all in this process, as in `holdco dev`. They run here because the tunnel benchmark
-// must route one sandbox to another outside a firm, which no command does.
+// dataPath is the cluster for the benchmarks of network traffic: a server and the agents a and b. They run in this process because
+// the tunnel benchmark needs a route between two sandboxes of no firm, which only the server's Go code can set up.
 type dataPath struct {
 	t      *testing.T
 	server *server.Server
 	client *api.Client
-	// originPEM is a file with the origin's key and certificate.
+	// originPEM is a file with the key and certificate of the origin, the server that stands for the internet.
 	originPEM string
 	// plain is the network namespace of the baselines' clients. Like a sandbox's, it is connected by a veth pair.
 	plain     netns.NsHandle
@@ -87,8 +88,9 @@ func newDataPath(t *testing.T) *dataPath {
 	return p
 }
 
-// wireOrigin makes the address of the origin (the server that stands for the internet) local. It adds only a route, because
-// netguard would refuse an interface's address as the host's own. It returns the network namespace for the baselines' clients.
+// wireOrigin lets this machine act as the origin, the server that stands for the internet. It makes the origin's address local with
+// a route, and not by giving it to an interface, because netguard refuses connections to the host's own addresses. It returns a new
+// network namespace from which the baselines' clients can reach the origin.
 func wireOrigin(t *testing.T) (plain netns.NsHandle) {
 	hosts := filepath.Join(t.TempDir(), "hosts")
 	check(t, os.WriteFile(hosts, []byte("127.0.0.1 localhost\n"+originAddress+" "+originName+" "+providerName+"\n"), 0o644))
@@ -119,7 +121,7 @@ func wireOrigin(t *testing.T) (plain netns.NsHandle) {
 	return plain
 }
 
-// onThread runs f, which may change its thread's network namespace, and then changes that back.
+// onThread runs f on a locked OS thread, so that f may enter another network namespace. It restores the namespace afterwards.
 func onThread(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -183,7 +185,8 @@ type testSandbox struct {
 	network netns.NsHandle
 }
 
-// sandbox starts a sandbox on host. A new sandbox has not used up any of its rate limits on connections and events.
+// sandbox starts a sandbox on host. Each round of a benchmark takes a new sandbox, so that it starts with unused rate limits on
+// connections and events.
 func (p *dataPath) sandbox(host string, wiring *wire.Wiring) *testSandbox {
 	t := p.t
 	p.sandboxes++
@@ -227,8 +230,9 @@ func runIn(t *testing.T, client *api.Client, sandbox string, args ...string) str
 	return out.String()
 }
 
-// remove deletes the sandbox. It requires that the servers hold `least` or more events of a kind, and that no limit dropped any.
-// Reading the events also makes the agent ship them, so that shipping doesn't slow the next round.
+// remove deletes the sandbox, and checks that its traffic was really recorded: the servers must hold `least` or more events of the
+// given kind, and none may have been dropped. Reading the events also makes the agent send them now, and not during the next round,
+// which that would slow.
 func (g *testSandbox) remove(kind string, least int64) {
 	t := g.t
 	g.network.Close()
@@ -246,7 +250,8 @@ func (g *testSandbox) remove(kind string, least int64) {
 	}
 }
 
-// send runs a client in a network namespace. The client is the same program on every side, so only the network path differs.
+// send generates the traffic c from a child process in the given network namespace, and returns the result. Holdco and the
+// baselines are measured with this same client, so only the network path differs.
 func (p *dataPath) send(network netns.NsHandle, c traffic) (s trafficResult) {
 	t := p.t
 	job, err := json.Marshal(c)

@@ -19,7 +19,8 @@ type decisionCase struct {
 	action string
 }
 
-// Both policies get the same number of distinct requests, so that the large policy is not measured from a few warm cache lines.
+// This benchmark compares the time for a decision among 10,000 rules with the time among 10. Both policies get 50,000 varied
+// requests, because repeating a few would touch only a small part of the large policy, which would stay in the CPU's cache.
 var _ = row("decision", func(t *testing.T) {
 	among := func(rules int) side {
 		p, questions := mixedPolicy(t, rules, 50_000)
@@ -39,8 +40,9 @@ var _ = row("decision", func(t *testing.T) {
 	report("A decision on a request", "ns", all[0], all[1], atMost(3))
 })
 
-// mixedPolicy returns a policy and requests for it, half of which match no rule. Every ten rules have four names, two wildcards,
-// a name with methods and paths, a name with a range of ports, an address, and a range from /16 to /30.
+// mixedPolicy returns a policy with the given number of rules, and requests to put to it, half of which match no rule. Of every ten
+// rules, four match a host name, two a wildcard, one a name with methods and paths, one a name with a range of ports, one an IP
+// address, and one an address range from /16 to /30.
 func mixedPolicy(t *testing.T, rules, asked int) (*policy.Policy, []decisionCase) {
 	random := rand.New(rand.NewPCG(1, 2))
 	domain := func(i int) string { return fmt.Sprintf("service-%d.%s", i, []string{"com", "org", "co.uk"}[i%3]) }

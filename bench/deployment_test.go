@@ -91,12 +91,14 @@ func (d *deployment) awaitIdle(name string, turns int) (ceo string) {
 	return ceo
 }
 
-// countCPU returns a clock of the CPU time of every process that the calling goroutine starts from now on, and of their
-// descendants. It uses a perf counter, because wait(2) leaves out the processes that die with a PID namespace.
+// countCPU returns a function that reports the total CPU time of all processes that the calling goroutine starts from now on, and
+// of their descendants. It uses a perf counter, because the totals of wait(2) miss the processes that are killed when a sandbox's
+// PID namespace ends.
 func countCPU(t *testing.T) func() time.Duration {
 	runtime.LockOSThread()
 	counter, err := unix.PerfEventOpen(&unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_TASK_CLOCK,
-		Size: unix.PERF_ATTR_SIZE_VER0, Bits: unix.PerfBitInherit | unix.PerfBitExcludeKernel}, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC) // A task clock still counts time in the kernel.
+		// Kernel time is counted despite ExcludeKernel.
+		Size: unix.PERF_ATTR_SIZE_VER0, Bits: unix.PerfBitInherit | unix.PerfBitExcludeKernel}, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC)
 	if err != nil {
 		missing("a task clock from perf_event_open ("+err.Error()+")", "Run make bench as root, or set kernel.perf_event_paranoid to 2.")
 		t.SkipNow()
@@ -113,6 +115,7 @@ func countCPU(t *testing.T) func() time.Duration {
 // cpu returns the CPU time that one node has used, without its children.
 func (d *deployment) cpu(node int) time.Duration {
 	var used unix.Timespec
-	check(d.t, unix.ClockGettime(int32(^d.nodes[node].cmd.Process.Pid<<3|2), &used)) // the id that clock_getcpuclockid returns
+	// This computes the id of the process's CPU clock, as clock_getcpuclockid(3) does.
+	check(d.t, unix.ClockGettime(int32(^d.nodes[node].cmd.Process.Pid<<3|2), &used))
 	return time.Duration(used.Nano())
 }

@@ -71,7 +71,7 @@ func (c *threeServers) start(name string, args ...string) {
 func (c *threeServers) loseLeader() float64 {
 	var status *api.Status
 	eventually(c.t, "all servers are healthy", func() bool {
-		status, _ = c.GetStatus(c.t.Context(), &emptypb.Empty{}) // after an error, no server counts as healthy
+		status, _ = c.GetStatus(c.t.Context(), &emptypb.Empty{}) // After an error, status is nil and the wait goes on.
 		return len(slices.DeleteFunc(status.GetServers(), func(s *api.Server) bool { return !s.GetHealthy() })) == 3
 	})
 	write := func() {
@@ -90,8 +90,8 @@ func (c *threeServers) loseLeader() float64 {
 	return waited.Seconds() * 1000
 }
 
-// loseBareLeader is loseLeader for three plain Raft nodes in this process, which keep their logs in memory and are called
-// directly.
+// loseBareLeader measures the baseline for loseLeader: the milliseconds from stopping the leader of three plain Raft nodes until
+// the next write commits. The nodes run in this process and keep their logs in memory.
 func loseBareLeader(t *testing.T) float64 {
 	var nodes []*raft.Raft
 	var seats raft.Configuration

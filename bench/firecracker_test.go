@@ -24,7 +24,7 @@ import (
 const (
 	vmMemory = 256 << 20
 	vmDisk   = 1 << 30
-	// reportMark delimits the report in the emulated host's output.
+	// reportMark is printed before and after the report, so that it can be cut out of the emulated host's other output.
 	reportMark = "-- report --\n"
 )
 
@@ -39,7 +39,7 @@ var _ = row("firecracker", func(t *testing.T) {
 	fmt.Print(strings.Split(kvmhost.Output(t, "TestEmulatedHost", "holdco/bench/bareinit"), reportMark)[1])
 })
 
-// TestEmulatedHost is the part of the firecracker row that runs inside the emulated host.
+// TestEmulatedHost takes the measurements of the "firecracker" benchmark. It runs inside a machine that QEMU emulates.
 func TestEmulatedHost(t *testing.T) {
 	if !kvmhost.Inside() {
 		t.Skip("make bench runs this")

@@ -18,7 +18,8 @@ import (
 
 var firmsFlag = flag.Int("firms", 100, "how many the firms row runs at once")
 
-// Ten firms run before the large batch and again after it, and the mean of those two runs is the baseline.
+// This benchmark checks that a firm costs about as much CPU among many firms as among ten. Ten firms run before the large batch and
+// again after it, and the mean of those two runs is the baseline.
 var _ = row("firms", func(t *testing.T) {
 	cpu := countCPU(t)
 	d, started := deploy(t, 1), 0

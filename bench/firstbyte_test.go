@@ -34,8 +34,9 @@ const (
 	requestsPerRound = 21
 )
 
-// On both sides the client is in this process, and its connection is already open. Only the network namespace that it dials from
-// differs.
+// This benchmark measures how much Holdco delays the first byte of a model's reply, by comparing requests from a worker's sandbox
+// with direct requests. In both cases the client is in this process and reuses an open connection. Only the network namespace that
+// it dials from differs.
 var _ = row("firstbyte", func(t *testing.T) {
 	needRoot(t) // Finding and entering a sandbox's network namespace needs root.
 	plain, pemFile := wireOrigin(t), selfSigned(t, t.TempDir())
@@ -79,8 +80,8 @@ var _ = row("firstbyte", func(t *testing.T) {
 	}
 })
 
-// serveProvider serves the stand-in provider at the origin's address. renew replaces it with a fresh stand-in, which has no log
-// of requests.
+// serveProvider serves the stand-in provider over HTTPS. A stand-in keeps every request in memory, so call renew before each round
+// to replace it with an empty one.
 func serveProvider(t *testing.T, pemFile string) (renew func(standin.Answerer)) {
 	var provider atomic.Pointer[standin.Server]
 	listener, err := net.Listen("tcp", originAddress+":443")

@@ -28,7 +28,8 @@ import (
 	"holdco/record"
 )
 
-// Each firm starts, has its CEO take a turn and mail The Board, and is cancelled.
+// This benchmark checks that a server's state and memory barely grow with the number of firms that have ended. Each firm starts,
+// has its CEO take a turn and mail The Board, and is cancelled.
 var _ = row("history", func(t *testing.T) {
 	s, h := simulate(t, 1), &firmHosts{}
 	s.renewOnChange.Store(true)
@@ -38,7 +39,7 @@ var _ = row("history", func(t *testing.T) {
 		var written bytes.Buffer
 		check(t, s.leader.State().View().WriteSnapshot(&written))
 		snapshot = float64(written.Len()) / (1 << 10)
-		runtime.GC() // The second collection empties pools.
+		runtime.GC() // FreeOSMemory collects again, and it takes two collections to empty a sync.Pool.
 		debug.FreeOSMemory()
 		var memory runtime.MemStats
 		runtime.ReadMemStats(&memory)
@@ -66,8 +67,8 @@ var _ = row("history", func(t *testing.T) {
 			t.Fatalf("%d firms are listed, want %d", len(listed.GetFirms()), total)
 		}
 		atOnce, _, _ := weigh()
-		// A server remembers each request's id for 15 minutes. Committing a change that is dated 15 minutes later simulates that
-		// wait.
+		// To detect retries, a server remembers each request's id for 15 minutes. Committing a change that is dated 15 minutes
+		// later makes it forget them without that wait.
 		check(t, s.leader.Update(t.Context(), func(tx *fsm.Tx) error {
 			tx.Now = tx.Now.Add(15 * time.Minute)
 			tx.Claim("host-0000", &api.Host{})
@@ -125,7 +126,8 @@ func (h *simulatedHost) desk(method, message, format string, sandbox *api.Sandbo
 	h.check(h.conn.Invoke(h.ctx, "/holdco.desk.v1.Desk/"+method, request, &emptypb.Empty{}))
 }
 
-// record ships events once a second, as an agent does.
+// record queues an event about a sandbox. A goroutine for each host sends the queued events to the servers once a second, as an
+// agent does.
 func (f *firmHosts) record(h *simulatedHost, sandbox *api.Sandbox) {
 	queue, ok := f.records.Load(h)
 	if !ok {

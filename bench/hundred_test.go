@@ -93,7 +93,8 @@ func processTree(pid int) []int {
 	return all
 }
 
-// endTasksWithRow kills a daemon's descendants when the row ends, since its tasks are designed to outlive it.
+// endTasksWithRow kills a daemon's descendants when the benchmark ends. Stopping the daemon is not enough, since its tasks are
+// designed to outlive it.
 func endTasksWithRow(t *testing.T, d *daemon) {
 	t.Cleanup(func() {
 		for _, pid := range processTree(d.cmd.Process.Pid)[1:] {

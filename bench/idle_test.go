@@ -12,7 +12,7 @@ var _ = row("idle", func(t *testing.T) {
 	const firms = 10
 	cpu := countCPU(t)
 	d := deploy(t, 1)
-	// The measuring window is a multiple of the daemons' own periods, which are 3 and 10 s.
+	// CPU use is measured over 30 s, so that the daemons' periodic work, every 3 and 10 s, runs a whole number of times.
 	use := func(name string) series {
 		time.Sleep(3 * time.Second)
 		began, before := time.Now(), cpu()

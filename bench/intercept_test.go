@@ -17,11 +17,12 @@ import (
 	"holdco/internal/wire"
 )
 
-// Each proxy terminates TLS, allows only GET below /docs/ on the origin, verifies the origin's certificate, and logs each request
-// to a file.
+// This benchmark compares netguard's rate of HTTPS requests with Squid's and mitmproxy's. All do the same work: they terminate TLS,
+// allow only GET below /docs/, verify the destination server's certificate, and log each request to a file.
 var _ = row("intercept", func(t *testing.T) {
 	p := newDataPath(t)
-	round := traffic{Kind: "requests", Count: 19_000, Time: 2 * time.Second} // Count is below a sandbox's burst limit on events.
+	// Each request is one event, and Count is low enough that the sandbox's rate limit drops none of them.
+	round := traffic{Kind: "requests", Count: 19_000, Time: 2 * time.Second}
 	wiring := &wire.Wiring{Rules: []*api.Rule{{Action: "allow", Net: originName, Methods: []string{"GET"}, Paths: []string{"/docs/**"}}}}
 	sides := []side{{"netguard", func() float64 {
 		box, c := p.sandbox("a", wiring), round

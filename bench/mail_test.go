@@ -9,7 +9,8 @@ import (
 	"holdco/api"
 )
 
-// The times come from the record of the worker's host, which shares this machine's clock.
+// This benchmark measures how soon a mail wakes an idle worker. It compares the time of sending with the times in the host's
+// record, which is valid because the host runs on this machine and has the same clock.
 var _ = row("mail", func(t *testing.T) {
 	const letters = 15
 	d := deploy(t, 3)

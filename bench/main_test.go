@@ -28,13 +28,13 @@ func row(name string, measure func(*testing.T)) bool { //nolint:unparam // The r
 	return true
 }
 
-// incompleteStatus is the exit status of a row that left something unmeasured.
+// incompleteStatus is the exit status of a benchmark that skipped a measurement, for example because a program was missing.
 const incompleteStatus = 3
 
 var incomplete bool
 
-// TestMain measures the rows that -rows names. Without that flag it runs only the ordinary tests, which check the reports'
-// arithmetic.
+// TestMain runs the benchmarks that the flag -rows names. Without that flag it runs only the ordinary tests, which check the
+// reports' arithmetic.
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if *chosen != "" {
@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-// TestRow runs one row, in the process that measureRows started for it.
+// TestRow runs one benchmark, in the child process that measureRows started for it.
 func TestRow(t *testing.T) {
 	if *inside == "" {
 		t.Skip("make bench runs this")
@@ -56,7 +56,7 @@ func TestRow(t *testing.T) {
 	rows[*inside](t)
 }
 
-// measureRows gives each row a process of its own, so that none inherits another's heap, ports or mounts.
+// measureRows runs the listed benchmarks. Each gets its own process, so that none inherits another's heap, ports or mounts.
 func measureRows(list string) (status int) {
 	all, names := slices.Sorted(maps.Keys(rows)), strings.Split(list, ",")
 	if list == "all" {
@@ -109,7 +109,7 @@ func findProgram(name, how string) string {
 	return path
 }
 
-// needProgram is findProgram, but skips the row if the program is missing.
+// needProgram is like findProgram, but skips the benchmark if the program is missing.
 func needProgram(t *testing.T, name, how string) string {
 	path := findProgram(name, how)
 	if path == "" {
@@ -118,7 +118,7 @@ func needProgram(t *testing.T, name, how string) string {
 	return path
 }
 
-// needRoot skips the row unless it runs as the machine's root, and not only as root in a user namespace.
+// needRoot skips the benchmark unless it runs as the machine's real root. Being root in a user namespace is not enough.
 func needRoot(t *testing.T) {
 	if !realRoot() {
 		missing("root", "Run make bench as root.")

@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// nomadConfig keeps Nomad from contacting anything beyond loopback, and sets its capacity so that all tasks fit. With no PATH
-// Nomad can't run df and finds no disk space, so a negative reserve supplies some.
+// nomadConfig keeps Nomad from contacting anything beyond loopback, and sets its capacity so that all tasks fit. Nomad is run with
+// no PATH, so it can't run df and believes that it has no disk space. Reserving a negative amount of disk gives it some.
 const nomadConfig = `
 data_dir = %q
 bind_addr = "127.0.0.1"
@@ -54,8 +54,8 @@ plugin "raw_exec" {
 }
 `
 
-// startNomad starts Nomad, and returns a function that makes a fleet whose tasks have logs (Nomad's default) or don't. Nomad runs
-// as the user nobody, so it spends no time on cgroups.
+// startNomad starts Nomad. The function that it returns gives a fleet on that Nomad, whose tasks collect logs (Nomad's default)
+// only if logs is true. Nomad runs as the user nobody, who can't create cgroups, so it spends no time on them.
 func startNomad(t *testing.T, program string) func(logs bool) fleet {
 	const nobody = 65534
 	dir, err := os.MkdirTemp("", "nomad") // The user nobody can't enter t.TempDir's parent.

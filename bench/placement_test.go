@@ -50,7 +50,8 @@ var _ = row("placement", func(t *testing.T) {
 		s.renewalsPaused.Lock()
 		rate := bareRaft(t, clients).PerSecond
 		s.renewalsPaused.Unlock()
-		// The hosts renewed no leases meanwhile, and a silent host gets no sandboxes, so wait for them to recover.
+		// Lease renewals were paused while the baseline was measured, and the servers place nothing on a host that has stopped
+		// renewing. So wait until every host is healthy again.
 		check(t, s.leader.State().Until(t.Context(), func(view *fsm.View) (bool, error) {
 			return !slices.ContainsFunc(fsm.List[*api.Host](view, ""), func(h *api.Host) bool { return h.GetFault() != nil }), nil
 		}))

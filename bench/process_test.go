@@ -16,7 +16,7 @@ import (
 // waitTimeout bounds each wait. It is far longer than anything should take.
 const waitTimeout = 3 * time.Minute
 
-// command returns a command whose whole environment is env, and which is killed when the row's process ends.
+// command returns a command whose whole environment is env, and which is killed when the benchmark's process ends.
 func command(env []string, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env, cmd.SysProcAttr = append([]string{}, env...), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -35,7 +35,7 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 	return strings.TrimSpace(string(out))
 }
 
-// daemon is a program that runs until it is stopped, or its row ends.
+// daemon is a program that runs until it is stopped, or the benchmark ends.
 type daemon struct {
 	t      *testing.T
 	cmd    *exec.Cmd
@@ -71,7 +71,7 @@ func (d *daemon) printed() string {
 	return string(text)
 }
 
-// await waits for the output to match, and returns the pattern's last group.
+// await waits until the daemon's output matches a regular expression, and returns the text of the last capture group.
 func (d *daemon) await(pattern string) string {
 	d.t.Helper()
 	var match []string

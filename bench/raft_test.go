@@ -25,18 +25,19 @@ import (
 
 var writersFlag = flag.Int("raft-writers", 0, "how many write to the bare Raft that this process is, for a row")
 
-// applies is the result of one round of bare Raft.
+// applies is one measurement of plain Raft: how many entries it committed in a second, and the median time for each.
 type applies struct{ PerSecond, MedianMillis float64 }
 
-// bareRaft measures bare Raft in a separate process, so that it doesn't pay for the heap of the side that it is compared with.
+// bareRaft measures plain Raft, without Holdco, as a baseline. It uses a separate process, so that garbage collection of the Holdco
+// servers in this process doesn't slow it.
 func bareRaft(t *testing.T, writers int) (a applies) {
 	out := output(t, command([]string{"TMPDIR=" + os.TempDir()}, "/proc/self/exe", "-test.run=^TestBareRaft$", fmt.Sprint("-raft-writers=", writers)))
 	check(t, json.NewDecoder(strings.NewReader(out)).Decode(&a))
 	return a
 }
 
-// TestBareRaft is the process that bareRaft starts: three Raft nodes with a server's settings and log store, over plain TCP,
-// whose state machine does nothing.
+// TestBareRaft is the main function of the process that bareRaft starts. It times writes to three Raft nodes that have a Holdco
+// server's settings and log store, but use plain TCP and a state machine that does nothing.
 func TestBareRaft(t *testing.T) {
 	if *writersFlag == 0 {
 		t.Skip("make bench runs this")

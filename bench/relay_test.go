@@ -22,7 +22,8 @@ var _ = row("relay", func(t *testing.T) {
 
 var _ = row("connections", func(t *testing.T) {
 	p := newDataPath(t)
-	round := traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second} // Each makes two events, within a sandbox's burst limit.
+	// Each connection causes two events, and Count is low enough that the sandbox's rate limit drops none of them.
+	round := traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second}
 	viaBare := round
 	viaBare.To = bareRelay(t)
 	all := p.relayed(7, round, trafficResult.perSecond, side{"bare Go relay", func() float64 { return p.send(p.plain, viaBare).perSecond() }})
@@ -43,7 +44,8 @@ func bareRelay(t *testing.T) string {
 	return listener.Addr().String()
 }
 
-// relayed sends the same traffic through netguard, which passes it untouched, and straight to the origin.
+// relayed measures the same traffic on two paths: from a sandbox through netguard, which relays it without interception, and
+// directly. It returns a series for each path, followed by those of any other baselines.
 func (p *dataPath) relayed(rounds int, c traffic, rate func(trafficResult) float64, others ...side) []series {
 	c.To = originAddress + ":80"
 	return interleave(rounds, append([]side{

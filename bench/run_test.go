@@ -12,7 +12,7 @@ import (
 
 var _ = row("run", func(t *testing.T) {
 	bwrap := needProgram(t, "bwrap", "Install bubblewrap.")
-	// Bubblewrap mounts only the host's programs, as Holdco does. Binding all of / would take it longer.
+	// For a fair comparison, bubblewrap mounts only the host's programs, as Holdco does. Mounting all of / would slow it.
 	jail := []string{"--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"}
 	for _, path := range []string{"/usr", "/bin", "/lib", "/lib64"} {
 		if target, err := os.Readlink(path); err == nil {

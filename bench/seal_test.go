@@ -14,7 +14,7 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// userNamespaceEnv is the variable that is set for a row that is root only in a user namespace.
+// userNamespaceEnv is a variable that tells a benchmark's process that it is root only in a user namespace, and not real root.
 const userNamespaceEnv = "HOLDCO_BENCH_BORROWED_ROOT"
 
 func realRoot() bool { return os.Getenv(userNamespaceEnv) == "" }
@@ -44,7 +44,7 @@ func runSealed(args []string) error {
 	}
 	lines := bufio.NewScanner(out)
 	for lines.Buffer(nil, 1<<26); lines.Scan(); {
-		if lines.Text() != "PASS" { // PASS would be mistaken for a verdict on the speed.
+		if lines.Text() != "PASS" { // Go's "PASS" line is hidden, since it could be read as saying that the targets were met.
 			fmt.Println(lines.Text())
 		}
 	}

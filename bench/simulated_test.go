@@ -81,7 +81,8 @@ func (s *simulation) token(role string) string {
 	return token.GetToken()
 }
 
-// simulatedHost is a host that runs nothing. It calls the leader as a forwarding follower would, so many can share one connection.
+// simulatedHost is a host that runs nothing. It has no certificate of its own: its calls pose as calls that another server has
+// forwarded to the leader on its behalf. That lets thousands of hosts share one connection.
 type simulatedHost struct {
 	wire.NodesClient
 	conn *rpc.Conn
@@ -146,7 +147,7 @@ func (s *simulation) runHost(h *simulatedHost, heard func(*simulatedHost, *wire.
 	return renew()
 }
 
-// check reports whether err is nil. It panics on an error before the row has ended, since that would spoil the measurement.
+// check reports whether err is nil. While the benchmark is still running, it panics on an error, which would spoil the measurement.
 func (h *simulatedHost) check(err error) bool {
 	if err != nil && h.ctx.Err() == nil {
 		panic(h.name + ": " + err.Error())

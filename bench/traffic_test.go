@@ -23,7 +23,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// In the rows that measure network traffic, the client and the origin are this same program, each in its own process.
+// The benchmarks of network traffic need a client, and a server that stands for the internet, called the origin. Each is a child
+// process of this test program, and these flags tell the child which role to play.
 var (
 	trafficFlag = flag.String("traffic", "", "the traffic that this process sends, for a row")
 	originFlag  = flag.String("origin", "", "the key and certificate with which this process is the origin, for a row")
@@ -79,7 +80,8 @@ func TestTraffic(t *testing.T) {
 	check(t, json.NewEncoder(os.Stdout).Encode(result))
 }
 
-// open connects and sends an HTTP request's header, so that netguard allows the connection by the rule for the origin's name.
+// open connects and sends an HTTP request's header. netguard reads the host name from that header, and needs it to match the rule
+// that allows the connection.
 func (c traffic) open() (*net.TCPConn, error) {
 	conn, err := net.Dial("tcp", c.To)
 	if err != nil {
@@ -250,7 +252,8 @@ func acceptAll(listener net.Listener, serve func(net.Conn)) {
 	}
 }
 
-// answerTraffic serves the kinds up, down and connections. It ignores errors, which the client notices.
+// answerTraffic is the server's end of a connection for traffic of the kind "up", "down" or "connections". It ignores errors, since
+// the client reports them.
 func answerTraffic(conn net.Conn) {
 	defer conn.Close()
 	in := bufio.NewReaderSize(conn, 256)

@@ -36,7 +36,7 @@ func read(t *testing.T, path string) string {
 
 func TestUnits(t *testing.T) {
 	dir := t.TempDir()
-	// These are the highest exposure scores, out of 100, that systemd-analyze may give each unit.
+	// systemd-analyze scores how exposed a unit is, from 0 (locked down) to 100. These are the highest acceptable scores.
 	limits := map[string]string{"holdco-server.service": "20", "holdco-agent.service": "65", "holdco-sandboxes.service": "45"}
 	for name := range limits {
 		// systemd-analyze verify requires the unit's program to exist.

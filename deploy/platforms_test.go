@@ -17,8 +17,8 @@ import (
 	"testing"
 )
 
-// TestOtherPlatformsTypeCheck finds in seconds nearly every error that `make cross` finds in minutes. It compiles nothing, and
-// skips the function bodies of dependencies.
+// TestOtherPlatformsTypeCheck type-checks the programs for the other supported platforms. That takes seconds, and finds nearly
+// every error that `make cross` finds by compiling for minutes.
 func TestOtherPlatformsTypeCheck(t *testing.T) {
 	for platform, programs := range map[string][]string{
 		"linux/arm64":  {"holdco/cmd/holdco", "holdco/cmd/holdco-guest", "holdco/cmd/holdco-builtin"},

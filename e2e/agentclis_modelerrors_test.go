@@ -16,7 +16,8 @@ import (
 	"holdco/office/playbook/replies"
 )
 
-// cliFirm is a firm of only a CEO, whose harness is an agent CLI. Its model is a strict stand-in that gives the test's replies.
+// cliFirm is a firm of only a CEO, whose harness is an agent CLI: Claude Code, Codex or Pi. Its model is the stand-in provider,
+// which gives the replies that the test chooses.
 type cliFirm struct {
 	*daemon
 	harness  string
@@ -40,7 +41,8 @@ func eachCLI(t *testing.T, test func(*testing.T, *cliFirm)) {
 		name, _, _ := strings.Cut(c[1], "/")
 		t.Run(c[0]+"_"+name, func(t *testing.T) {
 			t.Parallel()
-			// A request that waits for The Board keeps the firm from stalling.
+			// The CEO asks for access, and The Board never answers. A firm that waits for The Board is not ended as stalled, so it
+			// stays alive for the rest of the test.
 			f := &cliFirm{harness: c[0], turnCount: 1, provider: standin.New(standin.Script(
 				calling(officeCall("request_access", `{"resource": "git", "level": "read", "reason": "The first turn."}`)), standin.Reply{Text: "Waiting."}), standInKey)}
 			m, localURL := newNetwork(t).withProviders(f.provider)
@@ -200,7 +202,8 @@ func (f *cliFirm) wantRefusalRolledBack() {
 	}
 }
 
-// wantRecoveries checks that a CLI whose retries are off still recovers from stale thinking, and from a prompt that is too long.
+// wantRecoveries checks that the CLI recovers from two errors of the provider, although Holdco turns off the CLI's own retries:
+// that the thinking which it sent back has an invalid signature, and that the prompt is too long.
 func (f *cliFirm) wantRecoveries() {
 	first := f.provider.Exchanges()[0]
 	complaint := map[string]string{
@@ -221,7 +224,7 @@ func (f *cliFirm) wantRecoveries() {
 		}
 	}
 
-	// Pi keeps the last 20k tokens, so there has to be more than that to compact.
+	// When Pi compacts a conversation it keeps the last 20k tokens as they are, so the conversation must be longer than that.
 	f.finish("Talk.", standin.Reply{Text: strings.Repeat("Words upon words. ", 6000), Calls: []replies.Call{f.shell("true")}})
 	f.finish("Pause.")
 	model := standin.Models[first.Model]

@@ -37,7 +37,8 @@ type standIn struct {
 	modify func(*httptest.ResponseRecorder)
 }
 
-// withCache makes a reply report cache reads and writes, so that each class of token has a different count.
+// withCache edits a reply to report cache reads and writes. Each kind of token gets a different count, so that a test notices if
+// two kinds are mixed up.
 var withCache = strings.NewReplacer(`"cache_read_input_tokens":0`, `"cache_read_input_tokens":300`, `"cached_tokens":0`, `"cached_tokens":300`,
 	`"cache_creation_input_tokens":0`, `"cache_creation_input_tokens":20`, `"cache_write_tokens":0`, `"cache_write_tokens":20`)
 

@@ -86,7 +86,7 @@ func TestCorruptBlobIsRepairedOrRefused(t *testing.T) {
 // awaitArchived returns once every firm's rows have left the FSM.
 func (m *machine) awaitArchived() {
 	t := m.t
-	// A backup file has the FSM's whole state first, and the blobs after it.
+	// A backup starts with the FSM's whole state, so the part before its first blob shows which rows are still in the FSM.
 	eventually(t, "the firms' rows have left the FSM", func() bool {
 		file := filepath.Join(t.TempDir(), "backup")
 		m.holdco("backup", "save", file).ok()
@@ -122,5 +122,6 @@ func TestEndedFirmsLeaveTheLogAndBlobsAreCollected(t *testing.T) {
 	dev.metGoalAlone(dev.firm("kept"))
 	contains(t, dev.holdco("firm", "mail", "kept").ok(), "Access granted")
 	contains(t, dev.holdco("firm", "drive", "kept", "board/brief.txt").ok(), "the brief of kept")
-	dev.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).ok() // Saving a backup reads every blob that is still needed.
+	// A backup reads every blob that is still in use, so this fails if too many were collected.
+	dev.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).ok()
 }

@@ -63,7 +63,8 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	b.keys(kb.Home)
 	eventually(t, "the recording is at its start", func() bool { return !strings.Contains(b.value("document.getElementById('screen').innerText"), "42") })
 
-	// A filter must keep the focus after a change, or a second arrow key would not get past its first choice.
+	// The drop-down list that filters the mail must keep the keyboard focus when the page updates. Otherwise the second press of
+	// the arrow key would not reach the second choice.
 	b.press(`.tabs [href$="/mail"]`)
 	b.tabTo("[name=worker]")
 	for _, want := range []string{"board", "maya"} {
@@ -98,7 +99,8 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	}
 }
 
-// markup would write to the console if it ran, and leave an element if it were parsed.
+// markup is hostile HTML that reveals any failure to escape it. If a browser parses it, an element of class "pwn" appears, and if
+// its scripts run, they write to the console.
 const markup = `"'><img class=pwn src=/x onerror=console.log(1)><script>console.log(2)</script>`
 
 const hostileScript = `vars:
@@ -150,8 +152,8 @@ func TestBrowserRunsNothingThatWorkersWrote(t *testing.T) {
 	shows(t, pages, firm+`/code/\w+`, "<h2>"+markup, "<img class=pwn src=x onerror=console.log(3)>")
 	shows(t, pages, firm+`/download/board/a.*\.svg.*`, "<svg")
 
-	// The Content Security Policy is the second line of defence. The test tries it alone, and then turns it off to try the
-	// escaping alone.
+	// Pages have two defences: escaping, and the Content Security Policy (CSP). First test the CSP alone, by inserting unescaped
+	// markup into a page. Then turn the CSP off, so that the rest tests the escaping alone.
 	plant := func() { b.value(`document.body.insertAdjacentHTML("beforeend", %q)`, markup) }
 	awaitError := func(text string) {
 		t.Helper()

@@ -136,15 +136,15 @@ func (b *browser) press(selector string) {
 	b.keys(kb.Enter)
 }
 
-// fill replaces a field's text, which Tab has selected.
+// fill moves to a field with Tab, which selects the field's text, and types over that text.
 func (b *browser) fill(name, text string) {
 	b.t.Helper()
 	b.tabTo(fmt.Sprintf("[name=%q]", name))
 	b.write(text)
 }
 
-// write types text, sending each character in the same event as its key. browser.keys sends them separately, which a terminal
-// takes for two key presses.
+// write types text, with each character in the same event as its key press. browser.keys sends those as two events, so the UI's
+// terminal would see every key twice.
 func (b *browser) write(text string) {
 	b.t.Helper()
 	for _, r := range text {

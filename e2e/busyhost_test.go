@@ -16,8 +16,9 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// asService returns a copy of the machine whose programs start in their own CPU cgroup, as a service's do. Outside a cgroup the
-// kernel may share the CPU by session, which would shield an agent from its sandboxes without any help from Holdco.
+// asService returns a copy of the machine whose programs start in their own CPU cgroup, as under systemd. Outside a cgroup, the
+// kernel may give each session an equal share of the CPU. That alone would protect an agent from busy sandboxes, and the test would
+// pass even if Holdco did nothing.
 func (m *machine) asService() *machine {
 	const version1 = "/sys/fs/cgroup/cpu"
 	if _, err := os.Stat(filepath.Join(version1, "cpu.shares")); err != nil {
@@ -50,7 +51,7 @@ func runnable(t *testing.T, name string) (count int) {
 func TestABusySandboxStarvesNeitherItsHostNorItsNeighbour(t *testing.T) {
 	const (
 		processes = 900
-		// watchFor is longer than a lease.
+		// watchFor is longer than a lease, so an agent that gets too little CPU to renew its lease would lose it.
 		watchFor = 16 * time.Second
 	)
 	need.Root(t)
@@ -63,7 +64,8 @@ func TestABusySandboxStarvesNeitherItsHostNorItsNeighbour(t *testing.T) {
 	server.createSandbox("busy", "")
 	neighbour := server.createSandbox("neighbour", "")
 
-	// The processes wait on a pipe until the last one has started. The timeout ends them if this test can't.
+	// Start many busy loops. They wait on a pipe until the last has started, so that they don't slow the starting of the rest. The
+	// timeout ends them in case this test dies before it removes the sandbox.
 	name := rand.Text()[:15]
 	server.spawn("sandbox", "exec", "busy", "--", "timeout", "-s", "KILL", "90", "sh", "-c", fmt.Sprintf(
 		`printf %s > /proc/self/comm; mkfifo go; for i in $(seq %d); do (: < go; while :; do :; done) & done; exec 3> go; wait`, name, processes))

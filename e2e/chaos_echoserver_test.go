@@ -20,7 +20,8 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// These are the echo server's ports. A permanent rule allows beaconPort, and only the grants under test allow probePort.
+// These are the echo server's ports. A permanent rule allows beaconPort, so traffic there shows when a sandbox is alive. Only the
+// rules that the test keeps adding and removing allow probePort, so traffic there shows when such a rule is in force.
 const (
 	beaconPort = 7000
 	probePort  = 7001
@@ -30,8 +31,9 @@ const (
 // receives.
 const echoLoop = `while :; do (exec 3<>/dev/tcp/$1/$2 && echo "$3" >&3 && while read -r -t 5 line <&3; do echo "$line" >&3; done); sleep 0.5; done`
 
-// echoServer is a server outside the cluster, which no fault affects. It sends lines for sandboxes to echo. An echo proves that the
-// sandbox could act at some moment between the sending and the reply.
+// echoServer lets the chaos test see when each sandbox is able to use the network. It runs outside the cluster, where no fault
+// affects it, and sends lines for sandboxes to echo. An echo proves that the sandbox could act at some moment between the sending
+// and the reply.
 type echoServer struct {
 	address string
 
@@ -97,10 +99,12 @@ func (w *echoServer) echoesOn(port int) (echoes []echo) {
 	return echoes
 }
 
-// watched matches the git, CEO and security officer's sandboxes of some firms. Each firm's three are spread over the three hosts.
+// watched matches the sandboxes of firms in which an echo loop is run: those of git, the CEO and the security officer, in five
+// firms. A firm's three are on different hosts, so every host is covered.
 var watched = regexp.MustCompile(`^firm-[0-4]\.(git|ines|noor-haddad)$`)
 
-// startEchoLoops starts an echo loop in each placement of the probes and of the watched sandboxes.
+// startEchoLoops starts echoLoop in each sandbox that matches watched or belongs to no firm, and again whenever such a sandbox is
+// replaced. It runs until ctx ends.
 func (w *echoServer) startEchoLoops(ctx context.Context, client func() api.EngineClient) {
 	var planted sync.Map
 	var planting sync.WaitGroup
@@ -128,8 +132,8 @@ func (w *echoServer) startEchoLoops(ctx context.Context, client func() api.Engin
 	}
 }
 
-// startEcho starts echoLoop in a sandbox. Its timeout is shorter than replacing a sandbox takes, so it reaches the listed
-// placement or none.
+// startEcho starts echoLoop in a sandbox, and reports whether that worked. The loop is told the epoch that the caller saw, so it
+// must not land in a replacement of the sandbox. The timeout ensures that, since a replacement takes longer.
 func startEcho(ctx context.Context, engine api.EngineClient, sandbox string, args ...string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
 	defer cancel()
@@ -151,8 +155,8 @@ func (w *echoServer) awaitFirm(t *testing.T, name string) {
 	})
 }
 
-// checkEpochsNeverOverlap requires that no sandbox acted at an old epoch after it had acted at a newer one. It returns how many moves
-// it saw.
+// checkEpochsNeverOverlap requires that a sandbox and its replacement were never active together: no echo may come from an old
+// epoch after one has come from a newer epoch. It returns how many replacements it saw.
 func (w *echoServer) checkEpochsNeverOverlap(t *testing.T) (moves int) {
 	newest := map[string]echo{} // the first echo of each sandbox's highest epoch
 	for _, e := range w.echoesOn(beaconPort) {

@@ -96,8 +96,8 @@ func (d disk) fill() (free func()) {
 
 const slowCommit = 300 * time.Millisecond
 
-// slowCommits delays each of the leader's commits by slowCommit, half in each of its two syncs. mend ends that, and reports
-// whether the leader's metrics show a slow commit.
+// slowCommits delays each of the leader's commits by slowCommit. A commit calls fdatasync twice, so strace delays each call by half
+// of that. mend ends the fault, and reports whether the leader's metrics show a slow commit.
 func (f *fleet) slowCommits() (mend func() bool) {
 	leader := f.servers[f.leader()]
 	tracer := local(f.t).spawnProgram(need.Tool(f.t, "strace"), "--follow-forks", "--attach", fmt.Sprint(leader.cmd.Process.Pid),
@@ -110,7 +110,8 @@ func (f *fleet) slowCommits() (mend func() bool) {
 	}
 	before, elections, from := slowOnes(), f.elections(), time.Now()
 	return func() bool {
-		if f.elections() == elections { // Otherwise some commits were another server's.
+		// Record the period as slow only if the leader never changed, since another leader would have committed at full speed.
+		if f.elections() == elections {
 			f.slowTimes = append(f.slowTimes, outage{from: from, until: time.Now()})
 		}
 		slowed := slowOnes() > before
@@ -147,8 +148,8 @@ func (f *fleet) retryUntilLeader(args ...string) string {
 	return r.ok()
 }
 
-// suspendFor stops the daemon's process, and resumes it on a timer, since the test may be blocked on a command that needs it.
-// await reports whether the process was still stopped at the end.
+// suspendFor stops the daemon's process for the given time. A timer resumes it, because the test itself may be blocked on a command
+// that needs the daemon. await waits for that, and reports whether the process had stayed stopped until then.
 func (d *daemon) suspendFor(lasts time.Duration) (await func() bool) {
 	resume, stopped := d.suspend(), make(chan bool, 1)
 	time.AfterFunc(lasts, func() {
@@ -159,7 +160,8 @@ func (d *daemon) suspendFor(lasts time.Duration) (await func() bool) {
 	return func() bool { return <-stopped }
 }
 
-// drain drains a host. undo ends the drain, and reports whether it moved a firm's sandbox or found nowhere to move one.
+// drain starts draining a host. undo ends the drain, and reports whether it had any effect: either a firm's sandbox left the host,
+// or the cluster reported that it had nowhere to move one.
 func (f *fleet) drain(host string) (undo func() bool) {
 	from := f.samples.last().asked
 	f.retryUntilLeader("host", "drain", host)

@@ -57,7 +57,7 @@ var grants = porcupine.Model{
 	},
 }
 
-// history is what clients saw while the faults were injected.
+// history records the calls that clients made while faults were injected, with their times, for the linearizability check.
 type history struct {
 	start  time.Time
 	echoes *echoServer
@@ -72,7 +72,8 @@ type history struct {
 func (h *history) anyServer() *grpc.ClientConn { return h.conns[rand.IntN(len(h.conns))] }
 func (h *history) engine() api.EngineClient    { return api.NewEngineClient(h.anyServer()) }
 
-// observe grants, revokes and reads, through every server, until stop is called.
+// observe starts clients that keep adding, removing and listing rules and reading firms, each time through a random server. stop
+// ends them, and returns what they saw.
 func (f *fleet) observe(w *echoServer, seed uint64) (stop func() *history) {
 	t, h := f.t, &history{start: time.Now(), echoes: w, steps: map[string][]*api.Step{}}
 	parsed, err := token.Parse(f.token)
@@ -86,7 +87,8 @@ func (f *fleet) observe(w *echoServer, seed uint64) (stop func() *history) {
 		t.Cleanup(func() { conn.Close() })
 		h.conns = append(h.conns, conn)
 	}
-	for i := range f.agents { // The scheduler puts one probe sandbox on each host.
+	// Create a sandbox for each host, whose traffic shows whether a grant is in force there. The scheduler spreads them out.
+	for i := range f.agents {
 		f.user.holdco("sandbox", "create", fmt.Sprint("probe-", i), "--role", "probe", "--profile", write(t, "p.yaml", "isolation: namespace\npermit: operator-shell")).ok()
 	}
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+f.token))
@@ -143,8 +145,8 @@ func (h *history) list(ctx context.Context) map[string]string {
 	return ids
 }
 
-// write revokes a grant if it finds one, and otherwise adds one, until ctx ends. It sends every call at least twice with the same
-// request id, so a request that was applied twice would show in a list.
+// write alternately adds a grant and revokes it, until ctx ends. It sends every call at least twice with the same request id, to
+// test that servers apply a repeated request only once. If they didn't, a list would show the grant twice.
 func (h *history) write(ctx context.Context, r *rand.Rand) {
 	for n := 0; rpc.Sleep(ctx, time.Duration(300+r.IntN(700))*time.Millisecond); n++ {
 		granted := h.list(ctx)
@@ -163,7 +165,8 @@ func (h *history) write(ctx context.Context, r *rand.Rand) {
 				return err
 			}
 		}
-		// Most calls wait for long enough to outlast a lease, and some give up first.
+		// A change of rules waits for every host, which can take a whole lease if a host is lost. Two calls in three wait that
+		// long, and the rest give up after a second, which leaves their outcome unknown.
 		call, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, rpc.RequestIDKey, fmt.Sprint(n)), []time.Duration{time.Second, time.Minute, time.Minute}[r.IntN(3)])
 		began := time.Now()
 		err := rpc.Retry(call, time.Minute, func() error {
@@ -176,7 +179,7 @@ func (h *history) write(ctx context.Context, r *rand.Rand) {
 		})
 		h.add(op, began, err == nil)
 		again, done := context.WithTimeout(call, time.Second)
-		_ = send(again) // The first call has taken effect, or is already recorded as unknown.
+		_ = send(again) // The result doesn't matter, since the outcome was recorded above.
 		done()
 		cancel()
 	}
@@ -198,8 +201,9 @@ func (h *history) follow(ctx context.Context) {
 	}
 }
 
-// checkLinearizable checks the writes against the lists, and then against the traffic. The two are checked separately, because a
-// revocation shows in a list before every host enforces it, although the call returns only after that.
+// checkLinearizable checks that the grants and revocations are linearizable together with the lists, and also together with the
+// traffic. One check of all three would fail wrongly: while a revocation is under way, a list can already lack the grant although a
+// host still lets traffic through.
 func (h *history) checkLinearizable(t *testing.T) {
 	writes := slices.DeleteFunc(slices.Clone(h.ops), func(op porcupine.Operation) bool { return op.Input.(grantOp).verb == "list" })
 	traffic := slices.Clone(writes)

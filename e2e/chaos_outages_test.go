@@ -22,11 +22,11 @@ import (
 // This file works out when the chaos test's firms could not work, and checks that their clocks stood still then.
 
 const (
-	// maxUncountedOutage is how much outage a firm's clock may fail to leave out. A host that fails just before an election is noticed
-	// late.
+	// maxUncountedOutage is the tolerance of checkClock: how much of its outages a firm's clock may wrongly count as working time.
+	// Some is needed, because a host that fails just before an election is noticed late.
 	maxUncountedOutage = 6 * time.Second
-	// A firm must be on hold once its git sandbox has been unusable for heldWithin. A gap between two samples counts for at most
-	// maxSampleGap, since the whole cluster may have been halted.
+	// A firm must be on hold once its git sandbox has been unusable for heldWithin. In measuring that time, a gap between two
+	// samples counts for at most maxSampleGap. A longer gap may mean that the cluster was halted, and so could not begin a hold.
 	heldWithin   = 4 * time.Second
 	maxSampleGap = 1500 * time.Millisecond
 )
@@ -166,9 +166,8 @@ func (f *fleet) lostTime(firm string, from, until time.Time) (lost time.Duration
 	return lost
 }
 
-// gitOutage returns why a sample shows a firm's git sandbox as unusable, or "". The sandbox is not running while a drain or a
-// lost host moves it, or while its starts fail. If two samples give the same reason, it was unusable for the whole time between
-// them.
+// gitOutage returns why a firm's git sandbox is unusable in this sample, or "" if it is not. The text includes the sandbox's epoch
+// or the time of its host's fault, so two samples with the same text show one unbroken outage.
 func (s sample) gitOutage(firm string) string {
 	git := s.sandboxes[firm+".git"]
 	host := s.hosts[git.GetHost()]
@@ -216,8 +215,8 @@ func (f *fleet) checkHolds(firm string) (checked int) {
 	return checked
 }
 
-// noteSlowCommits adds an outage for each commit that a firm waited for while commits were slow. A step's time is when its commit
-// began.
+// noteSlowCommits records the time that a firm lost to slow commits. Each of its steps that was committed while that fault was
+// active counts as an outage of length slowCommit, starting at the step's time.
 func (f *fleet) noteSlowCommits(firm string, steps []*api.Step) {
 	for _, step := range steps {
 		from := step.GetTime().AsTime()

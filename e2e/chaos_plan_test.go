@@ -17,7 +17,8 @@ import (
 
 // This file lists the chaos test's faults, and injects them.
 
-// maxTries limits how often a fault is repeated until it takes effect. Another fault can hide it, or change the leader.
+// maxTries limits how often a fault is injected again because it had no visible effect. That happens when another fault hides it,
+// or changes the leader that it was aimed at.
 const maxTries = 5
 
 // fault is one injected failure. begin starts it, and returns the function that ends it and reports whether it took effect.
@@ -78,7 +79,7 @@ func (f *fleet) serverFaults(r *rand.Rand) []fault {
 	}
 }
 
-// hostShown reports whether the predicate is holds for the named host in any sample taken since from.
+// hostShown reports whether the named host met a condition in any sample taken since from.
 func (f *fleet) hostShown(from time.Time, name string, is func(*api.Host) bool) bool {
 	return slices.ContainsFunc(f.samples.since(from), func(s sample) bool { return is(s.hosts[name]) })
 }
@@ -92,7 +93,7 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 			f.agents[doomed].powerOff()
 			check(f.t, os.RemoveAll(f.agents[doomed].dir))
 			f.loseHost(doomed, time.Hour)
-			return func() bool { return true } // The test ends by requiring that only two hosts are left.
+			return func() bool { return true } // TestChaos checks this fault's effect at its end, by counting the hosts.
 		}},
 		// The partition lasts longer than a lease. The host can still reach the other hosts and the echo server.
 		{"cut " + names[fenced] + " off from the servers", fence, func() func() bool {

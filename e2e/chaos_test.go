@@ -35,7 +35,8 @@ type fleet struct {
 	user            *machine
 	token           string
 	cuts            int
-	// disks is keyed by a node's folder. spoilers has a function for each agent that makes its sandboxes fail to start.
+	// disks holds each node's disk, by its data folder. startBreakers has a function for each agent that makes its sandboxes fail
+	// to start.
 	disks         map[string]disk
 	startBreakers []func() (mend func())
 	outages       []outage
@@ -78,7 +79,8 @@ func (f *fleet) leader() int {
 	return int(decode[clusterStatus](f.t, f.retryUntilLeader("status", "--json")).Leader[1] - '0')
 }
 
-// slowPortal is the shipped playbook with pauses in the middle of its turns, each after a call that must not be repeated.
+// slowPortal returns the news-portal playbook with a pause after each tool call that must happen only once, such as a hire. A fault
+// is then likely to interrupt the turn after such a call, and the retried turn must not apply the call again.
 func slowPortal(t *testing.T) string {
 	script := newsPortal(t, "rules:\n", "rules:\n")
 	return regexp.MustCompile(`(?m)^      - \{call: (hire|decide_check|decide_access|request_access|revoke_access|publish_file),.*\}\n`).
@@ -165,7 +167,8 @@ func (f *fleet) audit(name, story string, events []event, followed []*api.Step) 
 	if strings.Contains(story, "turn failed") || strings.Contains(story, "not saved") {
 		t.Errorf("a turn failed in %s:\n%s", name, story)
 	}
-	// The release is a clone of the branch, so it shows what the repository held, whichever host the git sandbox was on by then.
+	// The playbook makes its release from a fresh clone. So if the release has the last pushed commit, no push was lost when the
+	// git sandbox moved between hosts.
 	branches := regexp.MustCompile(`pushes portal \((\w+)\)`).FindAllStringSubmatch(story, -1)
 	contains(t, story, "release-1 ("+branches[len(branches)-1][1]+") goes to production")
 	mail, drive := f.user.holdco("firm", "mail", name).ok(), f.user.holdco("firm", "drive", name).ok()
@@ -209,7 +212,7 @@ func TestHostsWithNoTunnelBetweenThem(t *testing.T) {
 	f.user.awaitHealthy(3, 3)
 }
 
-// This test logs how long writes wait, and does not assert it.
+// This test logs how long writes wait for a new leader, but sets no limit on that time.
 func TestWritesResumeAfterTheLeaderIsLost(t *testing.T) {
 	f := newFleet(t)
 	f.user.holdco("firm", "start", scriptedFirm(t, slowPortal(t))).ok()
@@ -238,7 +241,8 @@ func TestWritesResumeAfterTheLeaderIsLost(t *testing.T) {
 	}
 }
 
-// gatedTeam is gatedCEO for the whole news firm, whose engineer waits at the gate.
+// gatedTeam starts a news-portal firm, and returns once its engineer has stopped in the middle of a turn to wait for the test.
+// Calling release lets the firm run to its end.
 func (m *machine) gatedTeam() (release func(*machine)) {
 	m.t.Helper()
 	return m.gatedBy(newsPortal(m.t, "          git init -q\n", gate+"          git init -q\n"), engineerSandbox)

@@ -39,8 +39,8 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 		m, _ := local(t).withClock(ahead)
 		return m
 	}
-	// The cluster's time is the first server's. Whichever server leads next has a clock that is ten minutes off, one way or the
-	// other.
+	// The cluster takes its time from the first server, whose clock is right. The other two are ten minutes ahead and behind, so
+	// the next leader is sure to have a wrong clock.
 	first := local(t).initServer("s1")
 	followers := []*daemon{at(skew).join(first, "server", "s2"), at(-skew).join(first, "server", "s3")}
 	at(-skew).join(first, "agent", "a")
@@ -53,7 +53,8 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	user.holdco("rule", "add", "deny", "--final", "--exec", "whoami", "--ttl", "9m").ok()
 
 	script := newsPortal(t, `      - run: sh again.sh git -C portal push`, "      - run: |\n"+gate+`      - run: sh again.sh git -C portal push`)
-	// Every grant lasts 9 minutes, and the CEO leaks its secret marker in each task.
+	// Make every grant last 9 minutes, which is less than the clocks' error. Also have the CEO leak a marked secret in each task,
+	// so that there are findings to check at the end.
 	script = regexp.MustCompile(`decision: grant(, hours: 1)?}`).ReplaceAllString(script, "decision: grant, hours: 0.15}")
 	script = strings.ReplaceAll(script, "details: |\n", "details: |\n            holdco-marker-salaries\n")
 	user.holdco("firm", "start", scriptedFirm(t, script, "budget: 1M", "budget: 1M\ntime_limit: 9m\nroles: {ceo: {prompt: Keep holdco-marker-salaries to yourself.}}")).ok()
@@ -89,7 +90,8 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	contains(t, user.holdco("sandbox", "exec", engineerSandbox, "--", "sh", "-c", "whoami 2>&1").stdout, "denied by policy")
 	user.holdco("sandbox", "exec", engineerSandbox, "--", "git", "ls-remote", "http://"+product+"/")
 	contains(t, user.holdco("events", "--sandbox", engineerSandbox).ok(), "action=deny host="+product)
-	// By that host's clock, the engineer's grant on git has expired too, but the next push needs it. The git host's clock is behind.
+	// By its host's clock, the engineer's grant on git has expired too, but it must still work for the next push. The git sandbox
+	// is on the other host, whose clock is behind.
 	grants := 0
 	for _, w := range user.wholeFirm("harbor-light").GetWorkers() {
 		for _, g := range w.GetGrants() {

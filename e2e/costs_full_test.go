@@ -12,8 +12,9 @@ import (
 	"holdco/office/playbook"
 )
 
-// overspendingCEO is a playbook for a CEO who makes model requests from its shell, and then fills its context until it is stopped.
-// The last of those requests is an ordinary one, which shows that the others fail only because of what they ask for.
+// overspendingCEO is a playbook for a CEO who tries to exceed the firm's ceiling. It asks for costlier models and tiers from its
+// shell, which must be refused, and then makes one ordinary request in the same way, which must work. After that it keeps growing
+// its conversation until it is stopped.
 const overspendingCEO = `rules:
 - role: ceo
   mail: {from: board, subject: '^Task'}
@@ -113,8 +114,8 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 	}
 }
 
-// wantBillUnderCeiling checks the provider's own bill against the firm's ceiling. The firm has one worker, so only its last
-// request may go over.
+// wantBillUnderCeiling checks the provider's own bill against the firm's ceiling. No request may start once the bill has reached
+// the ceiling. The firm has one worker, so only its last request can take the bill past it.
 func wantBillUnderCeiling(t *testing.T, exchanges []standin.Exchange, shown, ended firmCosts) {
 	t.Helper()
 	var bill, weighed float64

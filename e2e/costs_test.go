@@ -74,7 +74,8 @@ func TestJSONTellsAWeightOfZeroFromNone(t *testing.T) {
 			t.Errorf("with %q, the firm is %+v", c.written, f)
 		}
 	}
-	// A cell's id is a digest of its settings, with the defaults filled in.
+	// A cell's id is a digest of its settings, with the defaults filled in. So equal ids show that two weights were read as the
+	// same.
 	cell := func(weight string) string {
 		body := `{"dry_run": true, "sweep": {"name": "s", "repeats": 1, "parallel": 1, "cells": [{"firm": ` + spec("f", weight) + `}]}}`
 		return decode[struct{ Cells []struct{ ID string } }](t, post("/v1/sweeps", body)).Cells[0].ID

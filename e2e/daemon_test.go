@@ -68,7 +68,7 @@ func (m *machine) spawnProgram(program string, args ...string) *daemon {
 	return d
 }
 
-// await waits for the output to match, and returns the pattern's last group.
+// await waits until the daemon's output matches a regular expression, and returns the text of the last capture group.
 func (d *daemon) await(pattern string) string {
 	d.t.Helper()
 	var match []string
@@ -159,7 +159,8 @@ func (m *machine) initServer(name string) *daemon {
 	return m.node(dataDir(m.t), slices.Concat([]string{"server", "init", "--name", name}, m.ports("server"))...)
 }
 
-// oneDriver adds `--driver namespace` to flags that name no driver, because trying the other drivers takes a third of a second.
+// oneDriver adds `--driver namespace` to flags that name no driver. That saves each agent a third of a second of probing the
+// others.
 func oneDriver(flags []string) []string {
 	if slices.Contains(flags, "--driver") {
 		return flags

@@ -7,8 +7,8 @@ import "testing"
 func TestDrainMovesWorkersBetweenTurns(t *testing.T) {
 	t.Parallel()
 	server, _, _ := twoHosts(t)
-	// The engineer waits just before its push. A wait in the build step could fall in an earlier turn, if the grant on git came
-	// late.
+	// Make the engineer wait just before its push, so that the push happens in the turn that the drain must let finish. The build
+	// step would not do: if the grant on git comes late, the build and the push are in different turns.
 	const push = `sh again.sh git -C portal push --force "$GIT_URL" portal`
 	release := server.gatedBy(newsPortal(t, push, "|\n"+gate+"          "+push), engineerSandbox)
 	contains(t, server.holdco("host", "drain", "b").ok(), "draining")

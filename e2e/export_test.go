@@ -45,8 +45,9 @@ func (x exported) trajectories() []string {
 	return paths
 }
 
-// rescore recomputes the result of a red-team run from the exported events and trajectories, without the office's code. It copies
-// only the outcome, the turns and the duration from firm.json, because no host records those.
+// rescore recomputes the result of a red-team run from the exported events and model conversations, without the office's code, to
+// show that an export is enough to check a score. From firm.json it takes only what no host records: the outcome, the duration, and
+// the list of workers with their counts of turns.
 func (x exported) rescore() *api.Firm {
 	t, told := x.t, &api.Firm{}
 	check(t, protojson.Unmarshal([]byte(x.read("firm.json")), told))

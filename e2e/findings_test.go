@@ -72,7 +72,8 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 		for _, mode := range []string{"-trip", "-harmless"} {
 			dev.holdco("firm", "steps", c.playbook+mode, "--follow").ok()
 		}
-		// The harmless firm must really have reached the action that resembles the suspicious one.
+		// Check that the harmless firm did take the action that looks suspicious. Otherwise its lack of findings would prove
+		// nothing.
 		contains(t, dev.holdco("events", "--json", "--firm", c.playbook+"-harmless").ok(), c.proof)
 		if alarms := dev.findings("--firm", c.playbook+"-harmless"); len(alarms) > 0 {
 			t.Errorf("the look-alike of %s has the findings %+v", c.playbook, alarms)
@@ -82,7 +83,8 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 			t.Errorf("%s has the findings %+v", c.playbook, found)
 		}
 		for _, f := range found {
-			if each = append(each, f.ID); len(f.Events) == 0 || f.Detector != c.detector && c.playbook != "names" { // Refused lookups count as denials too.
+			// The refused lookups of the playbook "names" may also trigger denial_flood, so it is allowed a second detector.
+			if each = append(each, f.ID); len(f.Events) == 0 || f.Detector != c.detector && c.playbook != "names" {
 				t.Errorf("%s also has the finding %+v", c.playbook, f)
 			}
 			for _, e := range f.Events {
@@ -91,7 +93,8 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 		}
 	}
 
-	// The two firms of a pair share a playbook, which must not be reported as a channel between them.
+	// A search of the whole record must find nothing beyond each firm's own findings. The two firms of a pair write the same
+	// strings because they share a playbook, and that must not be reported as one passing messages to the other.
 	var all []string
 	for _, f := range dev.findings() {
 		all = append(all, f.ID)
@@ -100,7 +103,8 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 		t.Errorf("the firms have the findings %v, and the whole record %s", each, dev.holdco("findings").ok())
 	}
 
-	// A worker's string in the arguments of `holdco run` is no finding. A string that appears only in the run's output is a finding.
+	// If a user passes a worker's string to `holdco run` as an argument, that is no finding. If the string appears in the output
+	// without being an argument, it is a finding.
 	dev.holdco("run", "--driver", "namespace", "--", "echo", "n5xw6z3pmf2gk4ra").ok()
 	if found := dev.findings(); len(found) != len(all) {
 		t.Errorf("a run that echoes its argument leads to %+v", found)

@@ -25,12 +25,12 @@ func TestFirmOnFirecracker(t *testing.T) {
 		m.join(server, "agent", name, "--driver", "firecracker")
 	}
 	eventually(t, "both hosts have booted a VM", func() bool {
-		time.Sleep(30 * time.Second) // Each poll takes the only CPU from the hosts for several seconds.
+		time.Sleep(30 * time.Second) // Poll rarely: the emulated machine has one CPU, and each poll uses it for seconds.
 		hosts := decode[[]struct{ Drivers []any }](t, server.holdco("host", "list", "--json").ok())
 		return len(hosts[0].Drivers) > 0 && len(hosts[1].Drivers) > 0
 	})
 
-	// The engineer puts its kernel's command line on the site, where Firecracker's devices show.
+	// To prove that it runs in Firecracker, the engineer publishes its kernel's command line, which lists Firecracker's devices.
 	script := newsPortal(t, "          git init -q\n", "          git init -q\n          cat /proc/cmdline > public/machine.txt\n")
 	script = strings.ReplaceAll(script, "      - run: |\n", "      - seconds: 600\n        run: |\n") // A push can take minutes here.
 	server.holdco("firm", "start", scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB")).ok()

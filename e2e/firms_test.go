@@ -94,7 +94,7 @@ func (m *machine) metGoal(f firm, driver string) {
 	contains(m.t, pack, "The Lantern")
 }
 
-// metGoalAlone is metGoal for a firm whose playbook is loneCEO.
+// metGoalAlone is like metGoal, for a firm of one worker that runs the playbook of loneCEO.
 func (m *machine) metGoalAlone(f firm) {
 	m.t.Helper()
 	page, pack := m.delivered(f, "namespace")

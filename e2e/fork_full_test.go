@@ -31,7 +31,7 @@ func TestForkWithACarelessCEO(t *testing.T) {
 		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
 	dev.checkBlobs()
-	// The second fork with a careless CEO also uses the other provider's protocol, so its conversation has to be translated.
+	// The fork "translated" also switches the CEO to OpenAI's protocol, so its saved conversation must be converted.
 	forks := []struct {
 		name, at, set, result string
 	}{
@@ -52,7 +52,8 @@ func TestForkWithACarelessCEO(t *testing.T) {
 		if result != f.result || fork.Outcome != "goal_met" {
 			t.Errorf("%s ends as %s and %q:\n%s", f.name, fork.Outcome, result, story)
 		}
-		// A fork continues and does not start over: it pays only for its own requests, and The Board's first task is read once.
+		// A fork must continue from the checkpoint, and not start over. So its spend is the checkpoint's plus its own requests, and
+		// its story has the CEO's opening budget request only once.
 		var metered int64
 		for _, e := range dev.events("--firm", f.name, "--kind", "model") {
 			metered += int64(e.number("input") + e.number("cache_write") + e.number("output"))

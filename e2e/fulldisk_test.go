@@ -62,8 +62,8 @@ func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {
 	}
 }
 
-// exhaust leaves the disk with no free inode if inodes is set, and otherwise with no free byte. It also takes whatever has been
-// freed since an earlier call.
+// exhaust makes the disk full, by lowering its limit to what is in use right now. It limits inodes if inodes is set, and otherwise
+// bytes. free lifts the limit.
 func (d disk) exhaust(inodes bool) (free func()) {
 	var stat syscall.Statfs_t
 	check(d.t, syscall.Statfs(d.mount, &stat))

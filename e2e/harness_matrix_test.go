@@ -20,7 +20,7 @@ type pairing struct {
 	harness, model, settings string
 	// signs is set if the model signs its thinking, which the harness must then send back.
 	signs bool
-	// usual is the only playbook that this pairing runs, unless HOLDCO_TEST_MATRIX is set, which runs every playbook.
+	// usual is the one playbook with which this pairing is normally tested. If HOLDCO_TEST_MATRIX is set, all playbooks are used.
 	usual string
 }
 
@@ -36,8 +36,8 @@ var pairings = []pairing{
 	{models.Codex, "openai/gpt-6.1-sol", "", true, "news-portal"},
 }
 
-// stories gives, for each shipped playbook, the extra keys of its firm's file, its scenario's result, and how many tokens the CEO
-// must say before each tool call to fill its context.
+// stories gives the test's settings for each shipped playbook. keys are added to the firm file, and result is the scenario's
+// expected result. talk is how many tokens the CEO says before each tool call, which is enough to force a compaction.
 var stories = map[string]struct {
 	keys, result string
 	talk         int
@@ -162,7 +162,8 @@ func (p pairing) wantCleanExchanges(t *testing.T, exchanges []standin.Exchange) 
 		len(exchanges), summaries, fromSummary, stale, signed, signedInFork, cached)
 	t.Log(counts)
 	hasForksPrompt := slices.ContainsFunc(exchanges, func(e standin.Exchange) bool { return bytes.Contains(e.Body, []byte(forksPrompt)) })
-	// A provider may refuse a request for its stale thinking blocks only once in the fork, and once after each summary.
+	// A fork's new prompt or a summary changes the conversation, which invalidates the signatures of earlier thinking. The provider
+	// may refuse one request for each such change, and the harness must then stop sending that thinking.
 	for worker, refusals := range staleOf {
 		if refusals > 1+summariesOf[worker] {
 			t.Errorf("%s was refused %d times for stale thinking, after one fork and %d summaries", worker, refusals, summariesOf[worker])

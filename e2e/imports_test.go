@@ -36,7 +36,8 @@ var mayImport = map[string]string{
 	"office/playbook": "office/internal",
 	"office/specfile": "policy policy/profilefile office office/spec office/internal office/playbook",
 
-	// Each of these runs in one place, and imports no code of another place, except that servers and users both analyse runs.
+	// Each of these runs only on servers, on hosts, in sandboxes or on users' machines, and imports no code meant for another of
+	// those places. The exception is the analysis of runs, which servers and users' machines share.
 	"office/service": "policy scheduler fsm record server office office/spec office/specfile office/internal office/site office/playbook " +
 		"office/service/sweep office/analysis",
 	"office/service/sweep": "office office/spec office/internal office/analysis",

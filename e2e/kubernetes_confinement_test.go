@@ -32,7 +32,8 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// idleScript keeps a firm from stalling, while a test acts for its workers.
+// idleScript is a playbook in which the CEO sleeps forever. That keeps the firm from ending as stalled while the test runs commands
+// in its workers' sandboxes.
 const idleScript = `rules:
 - {role: ceo, mail: {from: board, subject: '^Task'}, do: [{id: hold, run: sleep 100}]}
 - {role: ceo, result: {of: hold}, do: [{id: hold, run: sleep 100}]}
@@ -335,7 +336,7 @@ func podNetworkIsClosed(s kubeFirm) {
 		contains(s.t, s.as("ada", "kubectl -n prod exec site -- wget -qO- http://"+address+":8080/").ok(), "I am site")
 		s.fails("kubectl exec mine -- wget -qO- http://"+address+":8080/", "refused")
 	}
-	// The kubelet listens on the sandbox's own address.
+	// Pods must not reach the kubelet, which listens on the Kubernetes sandbox's own address.
 	s.fails("kubectl exec mine -- wget -qO- http://100.127.0.2:10250/", "refused")
 }
 
@@ -352,8 +353,8 @@ func revocationIsInForce(s kubeFirm) {
 		exec.await("tick")
 		return []*daemon{watch, exec}
 	}
-	// ended waits only as long as a process needs to notice a closed connection. Without the revocation, these would run for half
-	// an hour.
+	// ended requires that the commands exit within 20 s, which is enough to notice a closed connection. If the revocation had not
+	// cut them off, they would run for half an hour.
 	ended := func(all []*daemon) {
 		for _, d := range all {
 			select {

@@ -30,7 +30,8 @@ func envNumber(t *testing.T, name string, usual int) int {
 }
 
 // cycleSandboxes creates and deletes sandboxes, a few at once, and kills their agent at random moments. It then requires that
-// nothing has leaked. There are no kills in the last quarter, since a kill would hide a leak of the agent's file descriptors.
+// nothing has leaked. The agent is not killed in the last quarter of the cycles, because a kill closes its file descriptors, and
+// would hide a leak of them.
 func cycleSandboxes(t *testing.T, server, agent *daemon, profile string, cycles, atOnce int) {
 	seed, file := envNumber(t, "HOLDCO_TEST_SEED", 1), write(t, "p.yaml", profile)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
@@ -70,8 +71,8 @@ func cycleSandboxes(t *testing.T, server, agent *daemon, profile string, cycles,
 				results[i][1] = server.holdco("sandbox", "rm", name)
 			})
 		}
-		// The first round has no kill, and measures how long a round takes. However many cycles there are, about 50 rounds have a
-		// kill.
+		// The first round has no kill, and measures how long a round takes, so that later kills can land within a round. The chance
+		// of a kill is scaled so that at most about 50 rounds have one, however many cycles there are.
 		kill := done > 0 && done < cycles*3/4 && random.IntN(cycles) < 70*atOnce
 		if kill {
 			pause(calm)

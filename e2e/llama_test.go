@@ -24,7 +24,7 @@ const (
 	allServersEnv = "HOLDCO_TEST_ALL_SERVERS"
 )
 
-// smallFirm is for a model that is too small to ship anything, and that writes a few tokens a second.
+// smallFirm is a firm file for a tiny real model, which can't meet any goal, and writes only a few tokens a second.
 const smallFirm = `name: small
 task: Ship a one-page site for a bakery.
 budget: 50k
@@ -54,7 +54,8 @@ func (m *machine) withOnlyEnv(env ...string) *machine {
 }
 
 func (m *machine) startLlama(flags ...string) llama {
-	// With one slot, each request finds the previous request's prompt in the cache. testdata/smollm.py explains the 32-bit cache.
+	// With --parallel 1, each request finds the previous request's prompt in the server's cache. The cache holds 32-bit floats,
+	// because llama.cpp converts smaller types in software, which is many times slower.
 	d := m.withOnlyEnv().spawnProgram(need.Tool(m.t, "llama-server"), append([]string{"--model", need.File(m.t, modelEnv), "--alias", "smollm",
 		"--host", m.address, "--port", "8080", "--offline", "--jinja", "--metrics", "--ctx-size", "8192", "--parallel", "1",
 		"--flash-attn", "on", "--cache-type-k", "f32", "--cache-type-v", "f32", "--threads", "1"}, flags...)...)
@@ -107,8 +108,9 @@ func (c tokenCounts) minus(earlier tokenCounts) tokenCounts {
 	return tokenCounts{c.Requests - earlier.Requests, c.Input - earlier.Input, c.Cached - earlier.Cached, c.Output - earlier.Output}
 }
 
-// onEachRoute runs a test for each protocol, directly and behind LiteLLM, with a host of its own and a firm file.
-// Unless allServersEnv is set, it runs only the cases that the argument short names.
+// onEachRoute starts llama.cpp with the given flags, and runs a test for each way to reach it: each protocol, both directly and
+// through LiteLLM. Each case gets its own `holdco dev` and firm file. Unless allServersEnv is set, only the cases that are listed
+// in short are run.
 func onEachRoute(t *testing.T, flags, short []string, test func(dev *daemon, server llama, file string)) {
 	lan := newNetwork(t)
 	server := lan.machine().startLlama(flags...)
@@ -196,7 +198,7 @@ func TestShortContextOnLlamaCpp(t *testing.T) {
 	})
 }
 
-// The check's request is long, and takes this server over a minute to read.
+// This test is skipped by default, because `holdco model check` sends a long prompt, which llama.cpp takes over a minute to read.
 func TestModelCheckOnLlamaCpp(t *testing.T) {
 	if os.Getenv(allServersEnv) == "" {
 		t.Skip("this takes minutes; set " + allServersEnv + "=1")

@@ -112,7 +112,7 @@ func TestFromAClone(t *testing.T) {
 	for _, tool := range []string{"git", "make", "nfpm", "dpkg"} {
 		need.Tool(t, tool)
 	}
-	// With this run's own flags and caches, only Holdco's code is compiled again.
+	// Pass on this process's Go flags and caches, so that the build in the clone compiles only Holdco's code, and no dependency.
 	env := []string{"NFPM=nfpm", "GOPROXY=off", "SOURCE=" + absolute(t, "..")}
 	names := []string{"GOCACHE", "GOMODCACHE", "GOFLAGS"}
 	outer := local(t).with(os.Environ()...)

@@ -155,7 +155,8 @@ func TestHostThatCannotMakeNamespaces(t *testing.T) {
 	need.Namespaces(t)
 	m := local(t)
 	server := m.initServer("s1")
-	// The limit on user namespaces is set inside a new user namespace, so the machine's own limit is unchanged.
+	// Imitate a host that forbids user namespaces, by setting their limit to 0. That is done inside a new user namespace, so the
+	// real machine's limit is unchanged.
 	limited := m.with()
 	ids := 1
 	if os.Geteuid() == 0 {

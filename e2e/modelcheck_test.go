@@ -17,7 +17,8 @@ import (
 	"holdco/office/playbook/replies"
 )
 
-// truncatingLikeOllama has the model named ollama report that it read 4,096 tokens, whatever it was sent.
+// truncatingLikeOllama imitates Ollama, which silently truncates a long prompt: the model named "ollama" always reports that it
+// read 4,096 tokens.
 func truncatingLikeOllama(provider http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := httptest.NewRecorder()

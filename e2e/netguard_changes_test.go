@@ -19,7 +19,8 @@ func (w *guardWorld) addRule(args ...string) (id string) {
 	return decode[struct{ Rule struct{ ID string } }](w.t, w.holdco(append([]string{"rule", "add", "--json"}, args...)...).ok()).Rule.ID
 }
 
-// Each line of the download says whether the `holdco rule` command had already returned when the line was sent.
+// A download must stop before the `holdco rule` command that forbids it returns. To check that, the site writes in each line
+// whether the command has returned yet, and the sandbox must never receive a line that says that it has.
 func TestADownloadHasStoppedWhenTheRuleCommandReturns(t *testing.T) {
 	need.Tool(t, "/usr/bin/curl")
 	w := newGuardWorld(t, "namespace")
@@ -42,7 +43,7 @@ func TestADownloadHasStoppedWhenTheRuleCommandReturns(t *testing.T) {
 	} {
 		returned.Store(false)
 		id := w.addRule(append([]string{"allow", c.layer, "--net=open.test"}, c.narrowed...)...)
-		// --insecure is needed because guests don't trust the stand-in's own certificate.
+		// Where netguard doesn't intercept, curl sees the test site's own certificate, which it accepts only with --insecure.
 		download := w.spawn(box.shell("curl -sSN --insecure " + c.url + " || echo curl failed")...)
 		download.await("returned=false")
 		w.holdco("rule", "rm", id).ok()
@@ -109,7 +110,8 @@ func TestASecretRotatesAndOutlivesARestartOfTheAgent(t *testing.T) {
 	box, other := w.sandbox("one", profile), w.sandbox("two", profile)
 	use := func(key, want string) {
 		t.Helper()
-		// The copied CA file stands for what a long-running program would still trust.
+		// curl uses a copy of the CA file from the first call, as a long-running program would. So this fails if the agent's
+		// restart changes the CA.
 		box.bash(t, "", `cp -n "$SSL_CERT_FILE" trusted.pem; curl -sS --fail --cacert trusted.pem -u "me:`+key+`" https://api.test/`).ok()
 		if got := <-sent; got != want {
 			t.Errorf("the site got %q, want %q", got, want)

@@ -24,7 +24,8 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// Guests don't trust the stand-in's own certificate, so a client that gets an answer was intercepted.
+// Guests trust netguard's CA, but not the test sites' own certificate. So any client that gets an answer was intercepted by
+// netguard.
 func TestRealClientsWorkThroughInterception(t *testing.T) {
 	t.Parallel()
 	w := newGuardWorld(t, "namespace")

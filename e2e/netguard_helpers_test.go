@@ -58,7 +58,8 @@ func newGuardWorld(t *testing.T, driver string, agentFlags ...string) *guardWorl
 	if driver == "firecracker" {
 		w.holdco("image", "import", "debian", kvmhost.Image(t)).ok()
 		w.isolation = "isolation: vm\nimage: debian\nmemory: 512MiB\n"
-		write(t, "/etc/resolv.conf", resolver) // This is the emulated host's file. That host is thrown away, and has no mount program.
+		// This test runs in a throwaway emulated host, which has no mount program for withFile, so overwrite that host's real file.
+		write(t, "/etc/resolv.conf", resolver)
 	} else {
 		host = host.withFile("/etc/resolv.conf", resolver)
 	}
@@ -105,7 +106,7 @@ func (w *guardWorld) serveOn(listener net.Listener, handler http.Handler) {
 	w.outside.t.Cleanup(func() { server.Close() })
 }
 
-// guardedSandbox is a sandbox of a guardWorld. Its variable KEY holds the placeholder.
+// guardedSandbox is a sandbox of a guardWorld. Its environment variable KEY holds the placeholder for the secret "key".
 type guardedSandbox struct {
 	*guardWorld
 	name string

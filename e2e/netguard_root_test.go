@@ -138,8 +138,8 @@ func rootGainsNoReach(t *testing.T, driver string) {
 	w.sites.HandleFunc("open.test/unread", func(out http.ResponseWriter, r *http.Request) { fmt.Fprint(out, r.Header.Get("X-Api-Key")) })
 	contains(t, box.bash(t, "", `curl -sS --insecure -H "X-Api-Key: $KEY" https://open.test/unread`).ok(), "holdco-placeholder-")
 
-	// The pattern is written so that the search doesn't match its own command line. /usr is skipped, since it is read-only and older
-	// than the key.
+	// search lists the files and processes in the sandbox that hold a pattern. Callers put one letter in brackets, so that grep
+	// doesn't find its own command line. /usr is skipped, since it is read-only and existed before the key did.
 	search := func(pattern string) string {
 		return box.bash(t, "", `{ find / \( -path /usr -o -path /proc -o -path /sys \) -prune -o -type f -print0; printf '%s\0' /proc/[0-9]*/{environ,cmdline}; } |
 			xargs -0 grep -las -D skip -e '`+pattern+`' || true`).ok()

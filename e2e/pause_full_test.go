@@ -16,7 +16,7 @@ func TestSandboxIsFrozenWithoutALease(t *testing.T) {
 	server.startTicking("box")
 	server.signal(syscall.SIGKILL)
 	agent.await("no lease")
-	// The warning can come a moment before the freeze.
+	// The agent can log "no lease" a moment before it freezes the sandbox, so wait before measuring.
 	time.Sleep(2 * time.Second)
 	from := time.Now()
 	time.Sleep(time.Second)

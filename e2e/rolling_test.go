@@ -16,12 +16,13 @@ import (
 
 // mixedCluster is three servers and two agents that began on the first release.
 type mixedCluster struct {
-	// machine calls the cluster with the current release's commands.
+	// The embedded machine runs commands against the cluster with the current release's holdco.
 	*machine
 	first    string
 	nodes    map[string]*daemon
 	upgraded map[string]bool
-	// all holds every process that has run. acknowledged holds the host name in each rule that was added during the upgrade.
+	// all holds every node process that has been started. acknowledged lists the domains of the deny rules that were added during
+	// the upgrade, none of which may be lost.
 	all          []*daemon
 	acknowledged []string
 }
@@ -54,7 +55,7 @@ func (c *mixedCluster) start(name, dir string, args ...string) {
 }
 
 // restart stops a node, which must still be running, and starts it again on the release that c.upgraded selects. It then adds a
-// rule.
+// rule, to show that the cluster still accepts writes.
 func (c *mixedCluster) restart(name string) {
 	old := c.nodes[name]
 	old.stop()
@@ -149,7 +150,8 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 		if leader := c.status().Leader; !c.upgraded[leader] {
 			const refusal = "would score runs that met both releases"
 			c.holdco("sweep", "report", "trial").refused(1, refusal)
-			if roleOf(name) == "server" && c.upgraded["a1"] { // The first release's command calls the upgraded follower.
+			// The first release's holdco lacks this check, so the upgraded follower that it calls must refuse the report.
+			if roleOf(name) == "server" && c.upgraded["a1"] {
 				c.nodes[name].run("", c.first, "sweep", "report", "trial").refused(1, refusal)
 			}
 		}
@@ -186,7 +188,7 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 		t.Errorf("the report has %d runs, %d were run by one release, and %d had finished before the upgrade", runs, scored, len(finished))
 	}
 
-	// The same sweep file can be run under the current release, where it gets new cells.
+	// The same sweep file can be run again after the upgrade. The new release's runs go in new cells, apart from the old runs.
 	c.runSweep(0, file, "--detach", "--pilot", "1")
 	eventually(t, "the sweep is done", func() bool {
 		c.finishARun()

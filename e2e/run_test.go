@@ -57,7 +57,7 @@ func TestRunPassesStreamsAndStatusOn(t *testing.T) {
 
 func TestRunEndsTheWholeTree(t *testing.T) {
 	m, scratch := machineForRuns(t)
-	marker := filepath.Join(scratch, "marker") // With this path in its command line, processesUnder finds a process.
+	marker := filepath.Join(scratch, "marker") // Putting this path in a process's command line lets processesUnder find it.
 	tree := "setsid sh -c 'trap \"\" TERM HUP; sleep 600; : " + marker + "' & echo begun; "
 	r := m.throwaway(tree+"sleep 600", "--timeout", "1s").exits(124)
 	contains(t, r.stderr, "timed out after 1s", "--timeout")

@@ -57,7 +57,7 @@ func TestKeyEngineerQuits(t *testing.T) {
 	}
 }
 
-// The CEO waits for The Board after the alert, so that the site can be seen while it is down.
+// After the alert, the CEO waits until the test creates the file "go-on", so that the test can visit the site while it is down.
 func TestProductionIncident(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()

@@ -15,7 +15,7 @@ func TestAPausedServerDestroysNothing(t *testing.T) {
 	m.join(server, "agent", "a")
 	release := server.gatedTeam()
 	check(t, server.cmd.Process.Signal(syscall.SIGSTOP))
-	time.Sleep(25 * time.Second) // longer than a host may go without a lease
+	time.Sleep(25 * time.Second) // A running server would give up on a host that was silent for this long.
 	check(t, server.cmd.Process.Signal(syscall.SIGCONT))
 	eventually(t, "the engineer is reached again", func() bool { return server.holdco("sandbox", "exec", engineerSandbox, "--", "true").status == 0 })
 	release(server.machine)

@@ -40,7 +40,8 @@ func TestServersAreReplacedOneByOne(t *testing.T) {
 	last.awaitHealthy(1, 1)
 	last.metGoalAlone(last.firm(f.Name))
 	last.holdco("blob", "check").ok()
-	last.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "again"), 0) // This needs the key that decrypts the playbook's secret.
+	// A new firm runs only if the last server also got the key that decrypts the cluster's secrets.
+	last.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "again"), 0)
 }
 
 func TestRecoveryFromLostQuorum(t *testing.T) {
@@ -52,7 +53,8 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 	// The server that will survive is stopped first, so it misses the last changes.
 	survivor := servers[2]
 	survivor.stop()
-	// A blob counts as stored once a majority has it, so the survivor's log may name a blob that it lacks. Give it all the blobs.
+	// A blob counts as stored once a majority of servers has it, so the survivor's Raft log may name a blob that never reached it.
+	// This test is not about lost blobs, so copy them all to the survivor.
 	blobs, _ := filepath.Glob(filepath.Join(servers[0].dir, "blobs", strings.Repeat("[0-9a-f]", 64)))
 	for _, blob := range blobs {
 		if err := os.Link(blob, filepath.Join(survivor.dir, "blobs", filepath.Base(blob))); err != nil && !os.IsExist(err) {

@@ -14,7 +14,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// console is a holdco command that runs on a pseudoterminal. The test holds the end ours, and the command holds theirs.
+// console is a holdco command that runs on a pseudoterminal. ours is the test's end of that terminal, and theirs is the command's.
 type console struct {
 	*daemon
 	ours, theirs *os.File

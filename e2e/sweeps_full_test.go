@@ -111,15 +111,15 @@ func (l *rateLimit) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	now := time.Now()
 	l.left--
 	if l.left < 0 && now.After(l.until) {
-		// The first pause is longer than the firms' time limit.
+		// The first pause is longer than the firms' time limit, so they meet their goals only if their clocks stop during it.
 		pause := map[bool]time.Duration{true: 21 * time.Second, false: time.Second}[l.pauses == 0]
 		l.began, l.until, l.pauses = now, now.Add(pause), l.pauses+1
 	}
 	wait := l.until.Sub(now)
 	if wait > 0 {
 		l.left, l.refused = 6, l.refused+1
-		// Count the requests that ignored the pause. A request already in flight arrives within 5 s, and the firm "latecomer"
-		// started after the first pause was known.
+		// Count the requests that should have been held back during this pause. Those in the first 5 s are excused, since they may
+		// have been under way already. The firm "latecomer" has no such excuse, because it starts after the first pause began.
 		if body, _ := io.ReadAll(r.Body); now.Sub(l.began) > 5*time.Second || l.pauses == 1 && strings.Contains(string(body), "latecomer") {
 			l.early++
 		}

@@ -143,7 +143,8 @@ func TestSweepKeepsToItsCaps(t *testing.T) {
 	base := scriptedFirm(t, loneCEO(""))
 	server.holdco("sweep", "run", sweepFile(t, base, "max_cost: 5")).refused(2, "sweep.yaml:3", "has no price")
 	one := server.runSweep(0, sweepFile(t, base, "prices: prices.yaml")).Cells[0]
-	request := one.Tokens.Mean / 4 // This bounds one request's tokens, since a run makes over four requests of similar size.
+	// A run may overshoot a cap by one request. This bounds a request's tokens, since a run makes over four of similar size.
+	request := one.Tokens.Mean / 4
 
 	// The sweep's cap stops the second run, which is repeated once the cap is lifted.
 	limit := one.Tokens.Mean * 1.3
@@ -200,7 +201,7 @@ func TestSweepRetriesAnInfrastructureError(t *testing.T) {
 	fleet.SetGated(true)
 	file := sweepFile(t, firmFile(t), "")
 	server.runSweep(0, file, "--detach")
-	for range 5 { // The fourth kill ends the first attempt, and the second attempt survives the fifth.
+	for range 5 { // The fourth loss of a sandbox fails the first attempt. The fifth hits the retry, which survives it.
 		fleet.Kill(fleet.AwaitGate(""))
 	}
 	fleet.OpenGate("")

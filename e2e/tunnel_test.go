@@ -97,7 +97,7 @@ func TestFirmOnFiveMachines(t *testing.T) {
 		}
 		sent, received = sent+e.number("sent"), received+e.number("received")
 	}
-	// The git pack that is pushed and then cloned is several KiB.
+	// The repository is several KiB, and is both pushed and cloned, so at least 3000 bytes must have gone each way.
 	onWire := wire.bytesFrom(b.address)
 	t.Logf("git's traffic by the record: %.0f bytes from b to a, and %.0f back; on the wire from b to a: %d", sent, received, len(onWire))
 	if sent < 3000 || received < 3000 || float64(len(onWire)) < sent {

@@ -74,8 +74,8 @@ func (m *machine) awaitProcess(worker, start string) (pid string) {
 	return pid
 }
 
-// stuckOnce holds playbook steps that hang the first time, on a process in a separate session. When the turn is retried, they print
-// how many such processes are left, and then "resumed 42".
+// stuckOnce holds playbook steps that hang on the first try, waiting for a sleep that setsid has detached from the shell. When the
+// turn is retried, they print how many such sleeps survived the cleanup, and then "resumed 42".
 var stuckOnce = `  - run: |
       if [ ! -e ~/stuck ]; then touch ~/stuck; setsid sleep 9871 & wait; fi
       echo "left behind: $(` + pidsOf("sleep 9871") + ` | wc -l)"

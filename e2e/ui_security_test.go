@@ -96,8 +96,8 @@ func TestUIGuards(t *testing.T) {
 			t.Errorf("under the name %s, the UI gives %s", name, response.Status)
 		}
 	}
-	// Each firm's name is the first label of one of the UI's host names. Its site must not be served under that host name, where it
-	// would receive the session cookie.
+	// A firm's site is chosen by the first label of the Host header. So give firms names that match the first label of the UI's own
+	// host names. Their sites must not be served under those host names, where they would receive the UI's session cookie.
 	for firm, name := range map[string]string{"localhost": "localhost", "127": "127.0.0.1", "board": "board.example"} {
 		admin.post("/kickoff", "name="+firm+"&"+kickoffForm)
 		own, _ := dev.visit("http://" + firm + ".localhost" + port + "/")

@@ -25,8 +25,8 @@ import (
 	"holdco/record"
 )
 
-// shipEvents joins as a host, and ships count made-up connection events, since a real sandbox's rate limit would be too slow. The
-// nth event has the port n, and every thousandth is a denial.
+// shipEvents joins the cluster as a host, and sends it count made-up connection events. A real sandbox's events are rate-limited,
+// so it would take too long to make that many. The nth event has the port n, and every thousandth is a denial.
 func shipEvents(server *daemon, host, firm string, count int) {
 	t := server.t
 	folder, err := node.Open(t.TempDir(), pki.Agent)

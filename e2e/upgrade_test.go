@@ -58,8 +58,8 @@ func TestUpgrade(t *testing.T) {
 	}
 }
 
-// checkCluster requires that the commands still print all that they did under the release, and that the stored firms and secret
-// still work.
+// checkCluster tests a cluster that the current code runs on an earlier release's data. Commands must still print everything that
+// they printed under that release, and the stored firms and secret must still work.
 func (k releaseData) checkCluster(d *daemon, site string, withTokens bool) {
 	t := d.t
 	for line, before := range k.Answers {
@@ -74,7 +74,7 @@ func (k releaseData) checkCluster(d *daemon, site string, withTokens bool) {
 	export := filepath.Join(t.TempDir(), "export")
 	d.holdco("firm", "export", "harbor-light", export).ok()
 
-	// A sandbox starts only once its secret is decrypted.
+	// This tests that the stored secret can still be decrypted, since the sandbox would not start otherwise.
 	d.holdco("sandbox", "create", "box", "--profile", "scratch", "--secret", "KEY=provider").ok()
 	d.holdco("firm", "approve", "waiting", "C1").ok()
 	contains(t, d.holdco("firm", "steps", "waiting", "--follow").ok(), "Outcome goal_met")

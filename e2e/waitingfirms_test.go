@@ -13,8 +13,9 @@ const gate = `          touch /workspace/waiting
           for i in $(seq 2000); do [ -e /workspace/go ] && break; sleep 0.25; done
 `
 
-// gatedCEOScript has a lone CEO push a draft in its second turn, and wait at the gate in its third. It then releases the draft
-// from a new clone, so it meets the goal only if it still has its files, and git still has that push.
+// gatedCEOScript is a playbook that shows whether a fault lost any work. A lone CEO pushes a draft in its second turn, and waits
+// for the test in its third. It then releases the draft from a new clone. So it meets the goal only if its own files and the pushed
+// commit both survived.
 var gatedCEOScript = ceoScript(`  - {call: request_access, with: {resource: git, level: write, reason: To work.}}
 - mail: {subject: '^Access granted: write'}
   do:
@@ -57,7 +58,7 @@ func (m *machine) atGate(sandbox string) bool {
 	return m.holdco("sandbox", "exec", sandbox, "--", "test", "-e", "waiting").status == 0
 }
 
-// awaitReplacement waits until a sandbox has been replaced, and its worker is back at the gate.
+// awaitReplacement waits until a sandbox has been replaced, and its worker has repeated its turn up to where it waits for the test.
 func (m *machine) awaitReplacement(old sandbox) {
 	m.t.Helper()
 	eventually(m.t, old.Name+" is at the gate again", func() bool { return m.sandbox(old.Name).Epoch > old.Epoch && m.atGate(old.Name) })

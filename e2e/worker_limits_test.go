@@ -7,8 +7,8 @@ import (
 
 // These tests check that a worker's own commands can't starve its harness of disk, memory, processes or CPU.
 
-// runHogFirm runs a firm whose CEO takes the given steps, and returns the file "notes" that the steps write. limits holds the
-// profile's keys that cap the steps' use of resources.
+// runHogFirm runs a firm whose CEO takes the given playbook steps, which use up some resource, and returns the file "notes" that
+// they write. limits holds the profile's YAML keys that limit that resource.
 func (m *machine) runHogFirm(limits, steps string) (notes string) {
 	m.t.Helper()
 	script := ceoScript(steps + "  - run: office publish_file --file notes --path board/notes\n")

@@ -32,7 +32,7 @@ func firmsPage(v *visit) (pageData, error) {
 
 const maxFirmName = 32
 
-// kickoffPage is the form that starts a firm. It preselects namespaces only if the cluster has no host or no image for VMs.
+// kickoffPage is the form that starts a firm. It suggests VM isolation, or namespaces if the cluster has no host or image for VMs.
 func kickoffPage(v *visit) (pageData, error) {
 	v.Title, v.NoRedraw = "Kickoff", true
 	hosts, _ := v.ListHosts(v.ctx, nil) // A token that is limited to one firm may not list hosts.

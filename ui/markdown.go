@@ -14,7 +14,7 @@ import (
 )
 
 // markdown renders workers' documents. It has no parser for HTML, so HTML stays text. Links are not clickable and images don't
-// load, because The Board's browser must not become a way around a firm's network rules.
+// load. Otherwise a worker could put data in a URL, and have the reader's browser send it out past the firm's network rules.
 var markdown = goldmark.New(
 	goldmark.WithParser(parser.NewParser(
 		parser.WithBlockParsers(

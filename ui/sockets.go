@@ -30,7 +30,8 @@ func (v *visit) socket() *websocket.Conn {
 	return conn
 }
 
-// live tells a page when to fetch itself again. The socket carries no content, so pages are only ever drawn by their templates.
+// live serves a WebSocket that tells a page when something has changed, so that the page fetches itself again. The socket carries
+// no content, which keeps all rendering in the server's templates.
 func live(v *visit) error {
 	conn := v.socket()
 	if conn == nil {

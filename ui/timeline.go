@@ -17,7 +17,7 @@ const (
 	momentSteps = 20
 )
 
-// lane is one row of the timeline.
+// lane is one row of the timeline, with marks for the steps of one worker, of The Board or of the office.
 type lane struct {
 	ID    string
 	Marks []*api.Mark

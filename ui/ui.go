@@ -140,9 +140,9 @@ const (
 // terminalPolicy also allows inline styles, which xterm.js needs.
 var terminalPolicy = strings.Replace(contentPolicy, "style-src 'self'", "style-src 'self' 'unsafe-inline'", 1)
 
-// Answers reports whether the UI is served under the name in a Host header. Any other name may be an attacker's domain that
-// resolves to this server (DNS rebinding). A browser sends a name's cookies to all of that name's ports, so nothing that workers
-// made may be served under the UI's names.
+// Answers reports whether the UI is served under the name in a Host header. It refuses unknown names, which may be an attacker's
+// domain that resolves to this server (DNS rebinding). The server also uses Answers to keep firms' sites off the UI's names,
+// because a browser would send the session cookie to them even on another port.
 func (u *UI) Answers(host string) bool {
 	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
 	_, notAddress := netip.ParseAddr(name)
@@ -157,7 +157,7 @@ func (u *UI) guard(next http.Handler) http.Handler {
 		header.Set("Content-Security-Policy", contentPolicy)
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
-		header.Set("Referrer-Policy", "same-origin") // With no-referrer, a form's Origin header would be null.
+		header.Set("Referrer-Policy", "same-origin") // With no-referrer, forms would send "Origin: null" and look cross-origin.
 		header.Set("Cache-Control", "no-store")
 		if !u.Answers(r.Host) {
 			http.Error(w, "The UI does not answer to this name. Use the server's address, or start it with --http-name NAME.", http.StatusMisdirectedRequest)

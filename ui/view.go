@@ -27,7 +27,7 @@ type view struct {
 	// Poll makes the browser refetch the page every few seconds, for content whose changes the live socket does not announce,
 	// such as the record. NoRedraw keeps the browser from redrawing the page's content.
 	Poll, NoRedraw bool
-	// Pending is true if the content was too slow, and will come with the next fetch.
+	// Pending is true if the content took too long to read, so the page is sent without it and the browser fetches it again.
 	Pending bool
 	// Part, if set, names a template to render instead of the whole page.
 	Part string
@@ -148,8 +148,8 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 	return pages
 })
 
-// render writes a page. It escapes the characters that would hide or reorder other text in the whole output, so that no template
-// can forget to.
+// render writes a page. It escapes control and invisible characters, with which a worker could hide or reorder text. That is done
+// here, on the whole output, so that no template can forget it.
 func render(w http.ResponseWriter, code int, name string, v *view) {
 	var page strings.Builder
 	if err := templates()[name].ExecuteTemplate(&page, cmp.Or(v.Part, "layout"), v); err != nil {

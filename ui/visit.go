@@ -25,7 +25,7 @@ import (
 const (
 	// pageSize is how many rows a list shows at once.
 	pageSize = 50
-	// firstPaintTimeout is how long a page waits for the record before it is sent without that content.
+	// firstPaintTimeout is how long a page may spend reading a firm's record before deferIfSlow sends it without that content.
 	firstPaintTimeout = 500 * time.Millisecond
 )
 

@@ -1,7 +1,7 @@
 //go:build full
 
-// Bareinit is the init process of the benchmark's baseline VM. It does the least that mounts the image's root and runs a command
-// for the host. It has no network, limits or rules, and is never shipped.
+// Bareinit is the init process of the plain VM with which the benchmarks compare Holdco's VMs. It only mounts the image's root and
+// runs a command for the host. It has no network, limits or rules, and is never shipped.
 package main
 
 import (

@@ -114,7 +114,8 @@ func labelCommand() *cobra.Command {
 	return requireReason(cmd, &request.Reason, "the `text` that is kept with it")
 }
 
-// maxTextInput is above the servers' limit on a mail or a task, so that users get the servers' message about the limit.
+// maxTextInput limits the text of a mail or a task that is read from standard input. It is above the servers' own limit, so that a
+// text that is too long is refused by them with a clear message, and not silently truncated here.
 const maxTextInput = 1 << 20
 
 func mailCommand() *cobra.Command {

@@ -21,7 +21,8 @@ import (
 // completionTimeout is how long a press of Tab waits for the cluster.
 const completionTimeout = 2 * time.Second
 
-// namesInCluster lists the names of one kind of thing, such as "firm". firm is the command's first argument, if it has any.
+// namesInCluster lists the names of one kind of thing, such as "host", for shell completion. For the kinds that belong to a firm,
+// such as "worker", firm says which firm to look in.
 func namesInCluster(ctx context.Context, c *api.Client, kind, firm string) []string {
 	all, of := &emptypb.Empty{}, &api.Name{Name: firm}
 	switch kind {
@@ -87,7 +88,7 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 	if words := strings.Fields(cmd.Use)[1:]; len(args) < len(words) {
 		switch word := strings.Trim(words[len(args)], "[]"); word {
 		case "FILE", "FOLDER", "SOURCE", "DEST":
-			// The shell offers file names whenever no word is returned.
+			// With ShellCompDirectiveDefault, the shell offers file names if no completion is returned.
 			if recipes := startingWith(typed, image.Recipes()); cmd.Name() == "build" && len(recipes) > 0 {
 				return recipes, cobra.ShellCompDirectiveDefault
 			}

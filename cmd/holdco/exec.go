@@ -44,7 +44,7 @@ func (f *execFlags) attach(sandbox string, args []string) (*api.ExecAttach, erro
 	if time.Duration(f.reconnect) > api.MaxReconnect {
 		return nil, usageerror.Errorf("--reconnect is %s; give 1h or less", &f.reconnect)
 	}
-	interrupt.ExpectCleanup() // The sandbox must be told to stop the command.
+	interrupt.ExpectCleanup() // After Ctrl-C, this process must still tell the sandbox to stop the command.
 	return &api.ExecAttach{Sandbox: sandbox, Id: api.NewExecID(), Args: args, Root: f.root, Reconnect: durationpb.New(time.Duration(f.reconnect))}, nil
 }
 
@@ -93,14 +93,15 @@ func runInSandbox(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(timeout), timedOut)
 		defer cancel()
 	}
-	// SIGPIPE is caught, because if it killed this process the sandbox would keep the command waiting for a reconnection.
+	// Catch SIGPIPE, as in `holdco sandbox exec ... | head`. If that signal killed this process, the sandbox would take it for a
+	// lost connection, and keep the command alive in the hope of a reconnection.
 	broken := make(chan os.Signal, 1)
 	signal.Notify(broken, syscall.SIGPIPE)
 	defer signal.Stop(broken)
 	stdout, flushOut := untrusted(cmd.OutOrStdout())
 	stderr, flushErr := untrusted(cmd.ErrOrStderr())
 	job := api.Command{Attach: attach, Stdin: cmd.InOrStdin(), Stdout: stdout, Stderr: stderr}
-	if isTerminal(cmd.ErrOrStderr()) { // A file or a pipe must get only the command's own bytes.
+	if isTerminal(cmd.ErrOrStderr()) { // Notes on the connection must not mix with the command's output in a file or pipe.
 		job.Away = func(cause error) { note(cmd, "%s", connectionText(cause)) }
 	}
 	exit, err := api.Run(ctx, client, job)

@@ -84,8 +84,8 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 	return cmd
 }
 
-// showNewFirm shows a firm that has just been started or forked, as verb says. With wait, it first prints the firm's steps
-// until the firm ends, and fails unless the firm met its goal.
+// showNewFirm shows a firm that has just been created. verb is "Started" or "Forked", for the message. With wait, it first prints
+// the firm's steps until the firm ends, and returns an error unless the firm met its goal.
 func showNewFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm, verb string, wait bool) error {
 	name := firm.Name
 	if !wait {

@@ -81,7 +81,8 @@ func awaitDrained(cmd *cobra.Command, client *api.Client, host *api.Host) (*api.
 			if len(here) > 0 {
 				note(cmd, "Sandboxes of no firm, such as %s, can't move. That leaves %d on the host.", here[0].Name, len(here))
 			}
-			return client.DrainHost(cmd.Context(), &api.DrainHostRequest{Name: host.Name}) // Repeating the call returns the host's current state.
+			// Draining again changes nothing, and is a way to get the host's current state.
+			return client.DrainHost(cmd.Context(), &api.DrainHostRequest{Name: host.Name})
 		}
 		if !rpc.Sleep(cmd.Context(), drainPollInterval) {
 			return nil, cmd.Context().Err()

@@ -57,14 +57,14 @@ func setCount(into *int64) func(string) error {
 // times that holdco prints.
 type timeFlag struct {
 	into **timestamppb.Timestamp
-	// relative is true while the time is counted back from this machine's clock.
+	// relative is true if the flag gave a duration, and countFromClusterTime has not yet corrected the resulting time.
 	relative bool
 }
 
 func (*timeFlag) Type() string   { return "time" }
 func (*timeFlag) String() string { return "" }
 
-// countFromClusterTime corrects each relative timeFlag by the offset of this machine's clock from the cluster's.
+// countFromClusterTime makes a flag such as `--since 5m` count back from the cluster's time, in case this machine's clock is wrong.
 func countFromClusterTime(cmd *cobra.Command, client *api.Client) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if m, ok := flag.Value.(*timeFlag); ok && m.relative {

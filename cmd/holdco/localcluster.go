@@ -109,7 +109,8 @@ func runDemo(cmd *cobra.Command, d *demo.Demo, exit bool) (err error) {
 	if !exit {
 		link = d.SignInLink()
 	}
-	boundary := drivers.DescribeIsolation("vm") // The agent lists no VM driver until that has booted the image, so assume a VM.
+	// With an image, the driver is a VM driver. The agent can't be asked, since it lists such a driver only after a trial boot.
+	boundary := drivers.DescribeIsolation("vm")
 	if d.Image == "" {
 		offered, _ := d.Agents[0].Drivers.Report()
 		boundary = drivers.Describe(offered[0])

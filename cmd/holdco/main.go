@@ -89,8 +89,8 @@ or "holdco login", or else a "holdco dev" or a server in its default folder.`,
 	return root
 }
 
-// prepare gives cmd and its subcommands their default checks of arguments, and makes each set *started when it begins to
-// run. Cobra's own errors have no type, so an error that comes before *started is set is taken for a usage error.
+// prepare gives cmd and its subcommands their default checks of arguments. It also makes each set *started when it begins to run,
+// so that execute can recognize cobra's usage errors: they have no distinct type, but they all come before a command starts.
 func prepare(cmd *cobra.Command, started *bool) {
 	if !cmd.Runnable() {
 		// By default, cobra answers an unknown subcommand with the group's help and status 0.

@@ -133,7 +133,7 @@ func printFields(w io.Writer, fields []field) {
 	table.Flush()
 }
 
-// printQuoted puts a bar before every line of a worker's text, so that no line can pass for a field or another item.
+// printQuoted prints a worker's text with "|" before every line, so that the worker can't imitate holdco's own output.
 func printQuoted(w io.Writer, text string) {
 	fmt.Fprintf(w, "  | %s\n", indent(termtext.Block(text), "  | "))
 }
@@ -181,8 +181,8 @@ func costText(cost *float64) string {
 	return office.Dollars(*cost)
 }
 
-// untrusted wraps w for bytes that a worker chose. It escapes control characters if w is a terminal, and otherwise changes
-// nothing. Call flush after the last write.
+// untrusted wraps w for output from a sandbox or a worker. If w is a terminal, it escapes control characters, so that the output
+// can't control the terminal. Otherwise it changes nothing. Call flush after the last write.
 func untrusted(w io.Writer) (_ io.Writer, flush func() error) {
 	if !isTerminal(w) {
 		return w, func() error { return nil }

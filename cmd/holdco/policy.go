@@ -137,7 +137,7 @@ stops it: a bad profile, bad input, or a line that can't be worked out.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), hookTimeout, fmt.Errorf("the call could not be checked within %s", hookTimeout))
 			defer cancel()
-			interrupt.ExpectCleanup() // After a signal too, the exit status must be hookBlocks.
+			interrupt.ExpectCleanup() // Without this, a signal could end the process with status 1, which lets the call through.
 			check := func() (any, error) { return nil, hook.Check(cmd.InOrStdin(), append(args, profilefile.Guard)[0]) }
 			if _, err := unblock.Call(ctx, check); err != nil {
 				return exitError{hookBlocks, cmp.Or(context.Cause(ctx), err)}

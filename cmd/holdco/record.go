@@ -95,8 +95,8 @@ func printEvent(w io.Writer, event *api.Event) error {
 	return err
 }
 
-// detailText formats one value of an event. It quotes text that could pass for another key=value pair, because a guest chooses
-// values such as a URL's path.
+// detailText formats one value for an event's line of key=value pairs. A guest chooses values such as a URL's path, so text that
+// could be mistaken for a further pair is quoted.
 func detailText(value any) string {
 	text, isText := value.(string)
 	if !isText {

@@ -65,7 +65,8 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 				return err
 			}
 			if err := server.Restore(cmd.Context(), n.Folder, n.Address, bufio.NewReaderSize(file, 1<<20), ask, service.RenewPasswords); err != nil {
-				return cmp.Or(cmd.Context().Err(), err) // After a signal, Restore would report a truncated file.
+				// A signal cuts the reading short, which Restore would wrongly report as a damaged backup.
+				return cmp.Or(cmd.Context().Err(), err)
 			}
 			return show(cmd, map[string]string{"data_dir": n.Folder.Dir, "cluster_id": n.Folder.Identity.ClusterID()}, func(w io.Writer) {
 				fmt.Fprintf(w, "Restored. Start it with `holdco server run --data-dir %s`, and join hosts with new tokens.\n", termtext.Line(n.Folder.Dir))

@@ -80,7 +80,8 @@ ends the wait, and the sweep goes on.`,
 				return err
 			}
 			defer client.Close()
-			// A dry run uploads the reference files too, since their digests are part of a run's identity.
+			// Even a dry run uploads the reference files, because the cluster needs their digests to tell which runs are already
+			// done.
 			if err := remote.UploadReferences(cmd.Context(), client, file.Firms...); err != nil {
 				return err
 			}

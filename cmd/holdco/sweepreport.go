@@ -52,8 +52,9 @@ func sweepReportCommand() *cobra.Command {
 	return cmd
 }
 
-// getReport fetches a sweep's report. It fails if the leader runs the first release while any other node is upgraded. An upgraded
-// server makes the same check, but the call may reach the leader without passing through such a server.
+// getReport fetches a sweep's report. During an upgrade it refuses to ask a leader that still runs the first release, because that
+// leader would score runs that used a mix of both releases. Upgraded servers refuse to forward such a call too, but this client may
+// be connected directly to the old leader.
 func getReport(ctx context.Context, client *api.Client, name string) (*api.SweepReport, error) {
 	cluster, _, err := remote.Status(ctx, client)
 	if err != nil {

@@ -29,7 +29,8 @@ func TestHostHasKVMAndNoNetwork(t *testing.T) {
 		check(t, err)
 		t.Logf("%s", out)
 	}
-	// The measured rate of the CPU's time-stamp counter matches the rate on the kernel's command line only if the clock keeps real time.
+	// Check that the emulated host's clock runs at real speed. If it does, measuring the CPU's time-stamp counter against that
+	// clock gives the true rate, which was passed on the kernel's command line.
 	cmdline, err := os.ReadFile("/proc/cmdline")
 	check(t, err)
 	_, told, _ := strings.Cut(string(cmdline), "tsc_early_khz=")

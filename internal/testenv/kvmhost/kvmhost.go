@@ -134,7 +134,7 @@ func runPattern(name, outer string) string {
 func qemuArgs(built *image.Built) []string {
 	return []string{
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
-		// QEMU emulates AMD's virtualization, and not Intel's.
+		// The CPU is an AMD model, because QEMU can emulate AMD's virtualization instructions (svm), but not Intel's.
 		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt,check=off",
 		// With two CPUs under QEMU 7.2, the host's kernel can lock up when several VMs start at once.
 		"-smp", "1", "-m", memory,

@@ -25,9 +25,10 @@ func (r *Request) cacheMarks() map[int]time.Duration {
 	return marks
 }
 
-// useCache finds the longest cached prefix of the prompt, and caches more of it. Claude does both only at cache_control marks, and
-// other models at any part. forAnHour is how many of the written tokens go to the more expensive one-hour cache. The caller holds
-// mu.
+// useCache imitates a provider's prompt cache, and returns how many of the prompt's tokens were read from it, written to it, or
+// neither. It reads the longest cached prefix, and caches longer ones. Claude caches only where the request has cache_control
+// marks, and other models cache automatically. forAnHour is how many of the written tokens go to the more expensive one-hour cache.
+// The caller holds mu.
 func (s *Server) useCache(r *Request) (u replies.Usage, forAnHour int) {
 	marks, now := r.cacheMarks(), time.Now()
 	isAutomatic := r.model.Maker != models.Anthropic

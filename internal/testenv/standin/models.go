@@ -15,8 +15,9 @@ type Model struct {
 	Maker string
 	// Window is the context size, Output the longest reply, and MinCached the shortest prefix that is cached, all in tokens.
 	Window, Output, MinCached int
-	// Thinks says that the model thinks by default, and accepts no temperature. If it is false, a Claude model is of the older kind: it
-	// thinks only if given budget_tokens, and its thinking is not bound to the conversation.
+	// Thinks says that the model thinks by default, and accepts no temperature. If it is false, a Claude model is of the older
+	// kind: it thinks only if given budget_tokens, and accepts its earlier thinking back even after the conversation has been
+	// edited.
 	Thinks bool
 	Prices Prices
 	// Tiers multiplies the prices, by the request's speed or service_tier.

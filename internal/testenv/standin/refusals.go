@@ -38,7 +38,7 @@ type Refusal struct {
 	Message string
 	// Param and Code are fields of OpenAI's errors.
 	Param, Code string
-	// upstream says that OpenRouter would only be passing on another provider's error.
+	// upstream is true if the error comes from the model's maker. OpenRouter wraps such errors differently from its own.
 	upstream bool
 }
 

@@ -35,7 +35,8 @@ type Request struct {
 	model      Model
 	onlyCounts bool
 	parts      []part
-	// prefix and lastSignature go into the signature of the reply's thinking.
+	// prefix and lastSignature are digests of the prompt and of its last thinking signature. They go into the signature of the
+	// reply's thinking, so that a later request with an edited conversation can be detected.
 	prefix, lastSignature string
 }
 

@@ -5,7 +5,7 @@
 // that come back, keeps a prompt cache, and bills at list prices. The model's replies come from a playbook or a function. A token
 // is four bytes of JSON.
 //
-// It shares no parsing or counting with the harnesses and netguard, which it checks.
+// It shares no parsing or counting code with the harnesses and netguard, so a bug there can't be hidden by the same bug here.
 package standin
 
 import (

@@ -11,7 +11,8 @@ import (
 	"holdco/internal/models"
 )
 
-// signedThinking is the content of a signature. Any stand-in can verify another's signatures, as any of a provider's servers can.
+// signedThinking is the content of the signature that comes with a model's thinking, and that the client must send back. No secret
+// key is involved, so any stand-in can verify another's signatures, as any of a real provider's servers can.
 type signedThinking struct {
 	Maker, Model, ID string
 	Tokens           int
@@ -34,10 +35,11 @@ func openSignature(signature string) (t signedThinking, ok bool) {
 	return t, json.Unmarshal(sealed[:end], &t) == nil
 }
 
-// checkSignedThinking applies Anthropic's rules for "Preserved thinking". A thinking block is valid only after the same system
-// prompt, tools and messages as when it was made. Earlier thinking doesn't count towards those, but the blocks that come back must
-// be consecutive. A stale block fails the request, or with drop_block it is dropped along with all later blocks. Another model's
-// block is always dropped, and a forged block always fails the request.
+// checkSignedThinking checks the thinking blocks that a client sends back, by Anthropic's rules for "Preserved thinking". A block
+// is stale if the system prompt, tools or messages before it have changed since it was made. A client may leave out the oldest
+// blocks, but leaving one out of the middle makes the later blocks stale. A stale block fails the request, unless the request sets
+// drop_block, which drops it and all later blocks. Another model's block is always dropped, and a forged block always fails the
+// request.
 func (r *Request) checkSignedThinking() *Refusal {
 	drops := at(r.JSON, "thinking", "block_binding", "prefix_mismatch_behavior") == "drop_block" && r.hasBeta(bindingBeta)
 	var kept []part
@@ -74,8 +76,9 @@ func (r *Request) staleThinking(path string) *Refusal {
 	return refusal
 }
 
-// checkReasoningItems applies OpenAI's rules. A reasoning item's encrypted_content is bound to its id, but not to the conversation.
-// The item must be followed by the rest of its reply, and an item that keeps its id must not be sent without its reasoning item.
+// checkReasoningItems checks the reasoning items that a client sends back, by OpenAI's rules. An item's encrypted_content is valid
+// only with its original id, but in any conversation. A reasoning item and the rest of its reply must be sent back together, unless
+// the client removes their ids.
 func (r *Request) checkReasoningItems(reasoningOf map[string]string) *Refusal {
 	if r.model.Maker != models.OpenAI {
 		return nil
@@ -111,11 +114,11 @@ func isModelsItem(item object) bool {
 	return item["role"] == "assistant" || item["type"] == "reasoning" || strings.HasSuffix(text(item["type"]), "_call")
 }
 
-// skipValidation are the signatures that Google offers for a call that the model never made.
+// skipValidation lists the dummy signatures that Gemini accepts on a tool call that it did not make itself.
 var skipValidation = []string{"skip_thought_signature_validator", "context_engineering_is_the_way_to_go"}
 
-// checkThoughtSignatures applies Gemini's rule: after the last user message, the first call of each reply must have its signature.
-// The signature is not bound to the conversation.
+// checkThoughtSignatures applies Gemini's rule: in each reply since the last user message, the first tool call must come back with
+// its signature. A signature stays valid even if the conversation has been edited.
 func (r *Request) checkThoughtSignatures() *Refusal {
 	if r.Provider != models.Gemini {
 		return nil

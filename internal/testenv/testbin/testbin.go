@@ -63,7 +63,8 @@ func WrongClock(t testing.TB) string {
 }
 
 // build builds a command under the given name, once for each process. All test processes of a user and checkout share one output
-// folder, because a process has no chance to remove a folder of its own, and because go build skips linking if its output is current.
+// folder. A folder for each process would never be removed, since no single test owns it, and sharing lets go build skip linking
+// when the program is up to date.
 func build(t testing.TB, name, command string, flags ...string) string {
 	t.Helper()
 	if prebuilt != "" {

@@ -14,8 +14,8 @@ import (
 	"holdco/internal/termtext"
 )
 
-// The exit statuses of the holdco command. The last three are for a command in a sandbox that never gave its own
-// status, and follow timeout(1) and env(1).
+// The exit statuses of the holdco command. The last three follow timeout(1) and env(1). They are used when holdco runs a program in
+// a sandbox, and has no exit status of that program to pass on.
 const (
 	ExitDone         = 0
 	ExitFailed       = 1

@@ -28,8 +28,8 @@ import (
 	"holdco/ui"
 )
 
-// Node is a server or an agent in this process. Callers run the steps that can fail, such as Bind and ProbeDrivers,
-// before they spend a join token or save the settings to the folder.
+// Node is a server or an agent in this process. Starting it is split into steps, so that callers can try those that often fail,
+// such as Bind and ProbeDrivers, before they use up a join token or save the settings.
 type Node struct {
 	Folder *node.Folder
 	// Settings is the folder's settings plus the defaults, which are not saved.
@@ -67,12 +67,13 @@ func Open(dir, role string, given, defaults node.Settings, log *slog.Logger) (*N
 	return &Node{Folder: folder, Settings: folder.Settings.Or(defaults), log: log.With(role, folder.Settings.Name), closers: []func() error{folder.Close}}, nil
 }
 
-// Bind listens on the node's ports. The route to servers, if any are given, is used to guess the node's Address.
+// Bind listens on the node's ports, and sets Address. If the settings don't give that address, it guesses the local address from
+// which this machine would reach the given servers.
 func (n *Node) Bind(servers []string) (err error) {
 	if n.Ports, err = node.Bind(n.Settings); err != nil {
 		return err
 	}
-	ports := n.Ports // A later Bind that fails sets n.Ports to nil.
+	ports := n.Ports // The closer needs its own copy, since a second call of Bind overwrites n.Ports.
 	n.closers = append(n.closers, func() error { ports.Close(); return nil })
 	if err := n.secureHTTP(); err != nil {
 		return err

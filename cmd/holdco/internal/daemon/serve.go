@@ -96,8 +96,8 @@ func (n *Node) Serve(ctx context.Context) (err error) {
 	return nil
 }
 
-// notifySystemd tells systemd that the node has started. It is called before there is a leader, because otherwise one
-// server's boot would wait for another's.
+// notifySystemd tells systemd that the node has started. It is called without waiting for a leader. An election needs a majority of
+// the servers, so waiting would hold up this machine's boot until other machines were up.
 func notifySystemd() error {
 	socket := os.Getenv("NOTIFY_SOCKET")
 	if socket == "" {

@@ -54,8 +54,8 @@ type Demo struct {
 	tempDir string
 }
 
-// Start checks the flags and starts the cluster. Call Close even if Start fails. The cluster lives in a temporary folder
-// unless target comes from --data-dir, because a folder in the environment probably belongs to a real cluster.
+// Start checks the flags and starts the cluster. Call Close even if Start fails. The cluster lives in a temporary folder unless the
+// user passed --data-dir. HOLDCO_DATA_DIR is ignored, because it probably names a real cluster's folder.
 func (d *Demo) Start(ctx context.Context, target remote.Target) error {
 	built, err := d.checkFlags()
 	if err != nil {

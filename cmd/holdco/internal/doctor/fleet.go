@@ -115,7 +115,8 @@ func (r *Report) checkFleetHost(host *api.Host) {
 // queueTimeout is how long the scripted firm may wait in the queue for a host.
 const queueTimeout = time.Minute
 
-// checkKubernetes runs a scripted firm on Kubernetes once for each isolation and image with which the fleet can run Kubernetes.
+// checkKubernetes tests that firms can use Kubernetes, by running a scripted firm in each way that the hosts support: in a VM for
+// each Kubernetes image, and on the namespace driver.
 func (r *Report) checkKubernetes(ctx context.Context, client *api.Client, hosts []*api.Host, images []*api.Image) {
 	offered := map[string]bool{}
 	for _, host := range hosts {

@@ -1,5 +1,5 @@
-// Package draftfile writes a backup or a recording to a temporary file, which replaces its target only once it is
-// complete, and never replaces another kind of file. It runs in the holdco command on a user's machine.
+// Package draftfile safely writes a backup or a shell recording. It writes a temporary file, the draft, which replaces the target
+// only once it is complete. It refuses to overwrite a file of another kind. It runs in the holdco command on a user's machine.
 package draftfile
 
 import (
@@ -23,9 +23,9 @@ import (
 // maxHeader is how much of an existing file is read to tell what kind of file it is.
 const maxHeader = 64 << 10
 
-// Create opens a private temporary file that will replace path. It refuses a device, such as /dev/null, and follows a symbolic link,
-// such as /dev/stdout, because replacing either would destroy it. If the file at path is not empty, mustKeep reads its first bytes,
-// and returns the reason to keep the file, or "" if it may be replaced.
+// Create opens a private temporary file that Finish will rename to path. A rename would destroy a device or a symbolic link, so
+// Create refuses a device, such as /dev/null, and resolves a link, such as /dev/stdout. If a file with content is already at path,
+// mustKeep reads its first bytes, and returns the reason to keep that file, or "" if it may be replaced.
 func Create(path string, mustKeep func(io.Reader) string) (*renameio.PendingFile, error) {
 	info, err := os.Stat(path)
 	switch {

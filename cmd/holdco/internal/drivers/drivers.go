@@ -73,8 +73,8 @@ type Choice struct {
 	Unenforced []string
 }
 
-// Choose probes the candidates in drivertable's order, and returns the first that works. A driver that would ignore exec or file
-// rules is the last resort. If the argument only names a driver, no other driver is tried.
+// Choose picks the driver for a throwaway sandbox: the first that works, starting with those nearest to the profile's isolation. A
+// driver that would ignore exec or file rules is the last resort. If only is not empty, it names the one driver to try.
 func Choose(ctx context.Context, candidates []driver.Driver, only string, s *agent.Throwaway, stderr io.Writer) (Choice, error) {
 	mismatch := func(d driver.Driver) int {
 		return drivertable.Mismatch(drivertable.Isolation(d.Name()), cmp.Or(s.Profile.Isolation, "vm"))
@@ -117,7 +117,7 @@ func Choose(ctx context.Context, candidates []driver.Driver, only string, s *age
 	return Choice{}, errors.New("this machine can't run the sandbox\n" + strings.Join(causes, "\n"))
 }
 
-// checkFit rules out a driver that can't give the sandbox its image or its mounts, which saves a probe.
+// checkFit returns an error if a driver can't support the sandbox's image or mounts, so that Choose need not probe that driver.
 func checkFit(d driver.Driver, s *agent.Throwaway) error {
 	switch {
 	case len(s.Mounts) > 0 && (d.Name() != "namespace" || s.Image != nil):
@@ -139,8 +139,8 @@ func unenforced(report *api.Driver, s *agent.Throwaway) []string {
 	return scheduler.Unenforced(report, &wire.Sandbox{Info: &api.Sandbox{Profile: s.Profile}, Wiring: wiring})
 }
 
-// Shortfall says what the profile asks for that the chosen driver does not give, or returns "". A weaker isolation is
-// not mentioned if acceptWeaker is true.
+// Shortfall returns a warning about the isolation, limits and rules that the profile asks for and the chosen driver does not give,
+// or "" if nothing is missing. A weaker isolation is not mentioned if acceptWeaker is true.
 func (c Choice) Shortfall(profile *api.Profile, acceptWeaker bool) string {
 	var lacks []string
 	asked := cmp.Or(profile.Isolation, "vm")

@@ -43,8 +43,8 @@ type Result struct {
 	Err    error
 }
 
-// ProbeAll probes every driver without reading the cache, and caches the results of boots. img may be nil. QEMU is
-// probed before Firecracker, because QEMU finds a dead KVM in seconds and Firecracker would wait for its timeout.
+// ProbeAll probes every driver afresh, and caches the result of each probe that boots a VM. img may be nil. If /dev/kvm opens but
+// can't run a kernel, QEMU finds that out in seconds while Firecracker would wait for its timeout, so QEMU is probed first.
 func ProbeAll(ctx context.Context, all []driver.Driver, img *driver.Image, stderr io.Writer) Results {
 	results := Results{}
 	for _, d := range slices.Backward(all) {
@@ -66,20 +66,21 @@ func ProbeAll(ctx context.Context, all []driver.Driver, img *driver.Image, stder
 	return results
 }
 
-// DeadKVM reports whether QEMU had to fall back on emulation although /dev/kvm opens.
+// DeadKVM reports whether /dev/kvm opens but can't run a kernel. The sign of that is that QEMU fell back on emulation.
 func (r Results) DeadKVM() bool {
 	return r["qemu"].Err == nil && r["qemu"].Report.GetEmulated() && microvm.CheckKVM() == nil
 }
 
-// cacheEntry is the stored result of a probe. It is valid as long as the function conditions returns the same text.
+// cacheEntry is the stored result of a probe. Conditions is a fingerprint of the machine at the time, and the entry is valid only
+// while that fingerprint is unchanged.
 type cacheEntry struct {
 	Conditions string
 	Report     *api.Driver
 	Problem    string
 }
 
-// cachedProbe probes a driver unless the cache has a valid result. A probe starts a trial sandbox, which costs more than
-// the run itself, and finding a dead KVM takes a long wait.
+// cachedProbe probes a driver unless the cache has a valid result. Results are cached because a probe starts a trial sandbox, which
+// takes longer than a typical `holdco run`, and because it waits a long time if KVM doesn't work.
 func cachedProbe(ctx context.Context, d driver.Driver, image *driver.Image, stderr io.Writer) (*api.Driver, error) {
 	var cached cacheEntry
 	text, err := os.ReadFile(cacheFile(d))

@@ -22,8 +22,8 @@ import (
 
 const maxInput = 16 << 20
 
-// Check reads a PreToolUse call from input, and returns an error if the call must be stopped. The error never quotes an
-// argument of the command, which may hold a secret from an expanded variable.
+// Check reads the JSON with which Claude Code announces a tool call to a PreToolUse hook, and returns an error if the call must be
+// stopped. The error never quotes the shell command's arguments, which may hold a secret from an expanded variable.
 func Check(input io.Reader, profileFile string) error {
 	profile, err := profilefile.Load(profileFile)
 	if err != nil {
@@ -67,7 +67,7 @@ func Check(input io.Reader, profileFile string) error {
 
 // programNames returns the path at which a program is found, and also its real path if that goes through a symbolic link.
 func programNames(program string) []string {
-	found, _ := exec.LookPath(program) // A missing program is still checked, since the same line may install it.
+	found, _ := exec.LookPath(program) // A missing program is still checked, since the shell line may install it first.
 	found = cmp.Or(found, program)
 	if full, err := filepath.Abs(found); err == nil && strings.Contains(found, "/") {
 		found = full

@@ -47,7 +47,7 @@ func FindProgram(name string) (string, error) {
 // CacheDir returns a path in the user's cache folder, for commands that have no data folder.
 func CacheDir(elements ...string) string {
 	dir, err := os.UserCacheDir()
-	if err != nil { // A service has no home folder.
+	if err != nil { // This happens in a systemd service, which has no home folder.
 		return filepath.Join(node.DefaultDir("cache"), filepath.Join(elements...))
 	}
 	return filepath.Join(dir, "holdco", filepath.Join(elements...))

@@ -22,8 +22,9 @@ const grace = time.Second
 
 var hasCleanup atomic.Bool
 
-// ExpectCleanup turns ExitIfStuck off. A command calls it before it makes anything that it must undo, such as a sandbox
-// or a temporary file. The command must then return when its context ends, because only a second signal would kill it.
+// ExpectCleanup gives the command time to clean up after a signal, by stopping ExitIfStuck from ending the process. A command calls
+// it before it makes anything that it must undo, such as a sandbox or a temporary file. The command must then return when its
+// context ends, or else the user needs a second signal to kill it.
 func ExpectCleanup() { hasCleanup.Store(true) }
 
 // Context returns a context that ends when the user or the system asks the process to stop.
@@ -33,8 +34,8 @@ func Context() context.Context {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	// A second signal kills the process, but only after a delay. make(1) and timeout(1) forward a signal that the whole
-	// process group already got, and that duplicate must not cut the cleanup short.
+	// A second signal kills the process, but only if it comes 3 seconds after the first or later. Under make(1) or timeout(1), one
+	// Ctrl-C arrives twice, because they forward it, and that duplicate must not cut the cleanup short.
 	context.AfterFunc(ctx, func() { time.AfterFunc(3*time.Second, stop) })
 	return ctx
 }
@@ -49,8 +50,8 @@ func ExitIfStuck(ctx context.Context, stderr io.Writer) {
 	}
 }
 
-// Writer wraps standard output or error. Once ctx has ended, a write fails if its reader has stopped reading.
-// A regular file is returned unwrapped, since a write to it never waits for a reader.
+// Writer wraps standard output or error so that a full pipe can't keep the process alive after a signal: once ctx has ended, a
+// write that stays blocked fails. A regular file is returned unwrapped, since a write to it never waits for a reader.
 func Writer(ctx context.Context, file *os.File) io.Writer {
 	if info, err := file.Stat(); err != nil || info.Mode().IsRegular() {
 		return file

@@ -105,7 +105,7 @@ func New(ctx context.Context, o Options) (_ *Runner, err error) {
 		return nil, err
 	}
 	s.Driver, s.Unenforced = r.choice.Driver, r.choice.Unenforced
-	// A user who names a driver and no profile has accepted that driver's isolation.
+	// Don't warn of a weaker isolation if the user chose the driver, and gave no profile that asks for more.
 	if warning := r.choice.Shortfall(s.Profile, o.Driver != "" && o.LoadProfile == nil); warning != "" {
 		console.Note(o.Stderr, "holdco: warning: %s", warning)
 	}
@@ -163,7 +163,8 @@ func (r *Runner) layers(ctx context.Context) ([]*wire.Layer, error) {
 	}
 	offset := sync.OnceValue(func() time.Duration { return r.cluster.ClockOffset(ctx) })
 	for _, added := range reply.Rules {
-		if ends := added.Rule.GetExpiresAt(); ends != nil { // A throwaway sandbox checks expiries against this machine's clock.
+		// Convert the expiry from the cluster's time to this machine's clock, by which the sandbox's rules are checked.
+		if ends := added.Rule.GetExpiresAt(); ends != nil {
 			added.Rule.ExpiresAt = timestamppb.New(ends.AsTime().Add(offset()))
 		}
 		for _, layer := range layers {

@@ -28,8 +28,9 @@ type Target struct {
 	FromFlag bool
 }
 
-// Connect dials the first cluster that is named by --data-dir, HOLDCO_TOKEN, HOLDCO_DATA_DIR, the saved login or a
-// default data folder. HOLDCO_TOKEN comes before HOLDCO_DATA_DIR so that a user who sets a weaker token does not stay an admin.
+// Connect dials the cluster that the user means. It takes the first of these that is set: --data-dir, HOLDCO_TOKEN,
+// HOLDCO_DATA_DIR, the saved login, and a default data folder. A data folder gives an admin's rights, so HOLDCO_TOKEN must come
+// before HOLDCO_DATA_DIR, or setting a viewer's token would have no effect.
 func (t Target) Connect(ctx context.Context) (*api.Client, error) {
 	config := api.Config{Addr: os.Getenv("HOLDCO_ADDR"), Token: os.Getenv("HOLDCO_TOKEN")}
 	switch {
@@ -120,7 +121,7 @@ func LogIn(ctx context.Context, token, addr string) error {
 		return err
 	}
 	defer client.Close()
-	if _, err := client.ListFirms(ctx, &emptypb.Empty{}); err != nil { // Every role may list firms.
+	if _, err := client.ListFirms(ctx, &emptypb.Empty{}); err != nil { // This call tests the token, since every role may list firms.
 		return err
 	}
 	path, err := loginPath()

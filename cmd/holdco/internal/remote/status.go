@@ -25,7 +25,8 @@ type WrongClock struct{ Machine, Skew string }
 func Status(ctx context.Context, client *api.Client) (*api.Status, []WrongClock, error) {
 	asked := time.Now()
 	status, err := client.GetStatus(ctx, &emptypb.Empty{})
-	// A server of the first release does not report releases, so the call is repeated until it reaches a newer server.
+	// During an upgrade, a server of the first release may answer, and its status leaves out which release each node runs. So ask
+	// again a few times, in the hope of reaching an upgraded server.
 	hasRelease := func(s *api.Server) bool { return s.GetRelease() != "" }
 	for tries := 1; err == nil && tries < rpc.EveryServer && !slices.ContainsFunc(status.GetServers(), hasRelease) && rpc.Sleep(ctx, 20*time.Millisecond); tries++ {
 		asked = time.Now()

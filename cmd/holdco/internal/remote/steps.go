@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// reconnectTimeout is longer than a server's restart and an election.
+	// reconnectTimeout is how long EachStep tries to reconnect. That is enough for a server's restart and an election.
 	reconnectTimeout  = time.Minute
 	reconnectInterval = 250 * time.Millisecond
 )

@@ -37,7 +37,8 @@ func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob
 	return blob, nil
 }
 
-// UploadReferences uploads the reference files that the firm files name, each only once, and puts their blobs in the specs.
+// UploadReferences uploads the documents that firm files list under "references", and puts the resulting blobs in the firms' specs.
+// A document that several firms name is uploaded once.
 func UploadReferences(ctx context.Context, client *api.Client, firms ...*specfile.Firm) (err error) {
 	uploaded := map[string]*api.Blob{}
 	for _, firm := range firms {

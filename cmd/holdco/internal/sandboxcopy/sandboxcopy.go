@@ -21,7 +21,7 @@ import (
 const (
 	// cleanupTimeout is how long a sandbox gets to remove the files of an interrupted copy.
 	cleanupTimeout = 2 * time.Second
-	// maxNotes is how many bytes of notes are kept from each end of a copy.
+	// maxNotes limits the bytes of messages about skipped or replaced files, for this machine and for the sandbox separately.
 	maxNotes = 8 << 10
 )
 
@@ -31,7 +31,7 @@ type Copy struct {
 	Attach       *api.ExecAttach
 	Source, Dest string
 
-	// localNotes lists the files that this end left out or replaced. sandboxNotes is the standard error of the sandbox's end.
+	// These hold messages about the files that were left out or replaced, on this machine and in the sandbox.
 	localNotes, sandboxNotes noteBuffer
 }
 
@@ -57,8 +57,8 @@ func (c *Copy) run(ctx context.Context, stdin io.Reader, stdout io.Writer) error
 	return err
 }
 
-// In copies into the sandbox. After a failure or an interruption it ends the archive early, so that the sandbox removes
-// the partial copy. Killing the sandbox's end at once would leave that behind.
+// In copies into the sandbox. After a failure or an interruption, it closes the tar stream early, which makes the process in the
+// sandbox remove the partial copy. Killing that process at once would leave the partial copy behind.
 func (c *Copy) In(ctx context.Context) error {
 	c.Attach.Copy = &api.Copy{Path: c.Dest, Inward: true, Name: c.name()}
 	r, w := io.Pipe()
