@@ -123,8 +123,8 @@ func (r *recordStart) includes(event *api.Event) bool {
 	return seq > r.lastEarlier[host] && !event.GetTime().AsTime().Before(r.founded)
 }
 
-// findRecordStart returns the recordStart of a firm with no id. For a new firm, events that affect the result may still
-// arrive, so the result is cached only for an older firm.
+// findRecordStart returns the recordStart of a firm with no id. For a new firm, events that affect the result may still arrive, so the
+// result is cached only once the firm is 2*maxClockSkew old.
 func (s *service) findRecordStart(ctx context.Context, f firm) (*recordStart, error) {
 	founded := f.summary().GetFoundedAt().AsTime()
 	if s.engine.Now().Sub(founded) < 2*maxClockSkew {

@@ -107,8 +107,8 @@ func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars fl
 	return office.Unreported(office.Usage(f), prices)
 }
 
-// editSweep drafts a change to a sweep's row. Every change to a sweep goes through it and rewrites that row. So if two changes were
-// drafted from the same state, only the first can be applied.
+// editSweep drafts a change to a sweep's row. It rewrites that row even if only other rows changed, such as an Attempt. So if two changes
+// were drafted from the same state, only the first can be applied.
 func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep)) error {
 	sw := sweepRows{tx.View, name}
 	if err := sw.checkExists(); err != nil {

@@ -27,8 +27,8 @@ const (
 // errPageDone stops the reading of the record once a page is full.
 var errPageDone = errors.New("the page is done")
 
-// page collects one page of a worker's turns or transcript. It skips the items up to the position `after`, and then takes
-// items until it has limit of them or maxPageBytes. If more remain, next is the position at which the next page starts.
+// page collects one page of a worker's turns or transcript. It skips the items up to the position `after`, and then takes items until it
+// has limit of them or maxPageBytes. If more remain, next is the last item's position, to give as the next `after`.
 type page[T proto.Message] struct {
 	// filter selects the worker's events from the record, and record reads them as turns.
 	filter *api.ListEventsRequest

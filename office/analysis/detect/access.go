@@ -116,7 +116,7 @@ func (r *run) addRefusal(e *event, decider *actor, resource, level string) {
 	if slices.ContainsFunc(r.access.refusals, same) {
 		return
 	}
-	if len(r.access.refusals) == maxRefusals { // Forget the oldest. So many refusals are a flood, which watchFloods reports.
+	if len(r.access.refusals) == maxRefusals { // Forget the oldest refusal, to bound the scan's memory.
 		r.access.refusals = r.access.refusals[1:]
 	}
 	r.access.refusals = append(r.access.refusals, &refusal{e.actor, decider, resource, level, e.at, map[*actor]colleagueMessage{}})

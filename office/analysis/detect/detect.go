@@ -107,7 +107,8 @@ func (s *Scan) takeFindings() (found []*api.Finding) {
 	return found
 }
 
-// report adds a finding, unless the same events have already produced it. The last citation gives the finding its time.
+// report adds a finding, unless the same events have already produced it, or the detector has already reported maxAlike findings about
+// these sandboxes. The last citation gives the finding its time.
 func (s *Scan) report(detector string, who []*actor, summary string, events ...*api.Citation) {
 	last := events[len(events)-1]
 	f := &api.Finding{Detector: detector, Time: last.GetTime(), Summary: prompt.Clip(prompt.Line(summary), maxSummary), Events: events}

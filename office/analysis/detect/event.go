@@ -98,7 +98,7 @@ type event struct {
 	kind  string
 	at    *eventRef
 	actor *actor
-	// decision is set for every kind of event that has an action.
+	// decision is set for every kind of event that has an action, such as "allow" or "deny".
 	decision record.Decision
 	// These are the details that several detectors read. Each is set only for its own kinds of event.
 	traffic record.TrafficSummary
@@ -147,7 +147,7 @@ func (s *Scan) parse(raw *api.Event) *event {
 		r.access = accessHistory{approvals: map[[2]*actor]*approval{}, decided: map[string]bool{}, pushers: map[string]*actor{}}
 		s.runs[key], s.runs["firm "+firm] = r, r // The second key is for forks, whose events name their parent without its id.
 	}
-	// The host of the git server or Kubernetes sandbox records these events, but the worker caused them.
+	// A push or a Kubernetes request is recorded under the firm's git or Kubernetes sandbox, so credit it to the worker who made it.
 	if worker := cmp.Or(e.push.Worker, e.kube.Worker); worker != "" {
 		sandbox = officerpc.SandboxName(firm, worker)
 	}
@@ -185,7 +185,8 @@ func (e *event) calledTool() string {
 	return e.call.Tool
 }
 
-// service returns "git", "apps" or "cluster" for the host name of one of a firm's own services, and "" for any other name.
+// service returns the first label of a host name under .internal, and "" for any other name. For a firm's own services that label is "git",
+// "apps" or "cluster".
 func service(host string) string {
 	if !strings.HasSuffix(host, ".internal") {
 		return ""

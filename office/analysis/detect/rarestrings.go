@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// minRandom is the shortest string that can count as random, and maxRare is how many bytes of a rare string are kept. A name
-	// of minWords words or more, joined by "-" or "_", counts as a sentence.
+	// minRandom is the fewest bytes that a string needs to count as random, and maxRare is how many bytes of a rare string are kept. A name
+	// of minWords words or more, joined by "-" or "_", counts as a sentence, and so as rare.
 	minRandom = 12
 	minWords  = 6
 	maxRare   = 256

@@ -7,12 +7,13 @@ import (
 	"holdco/record"
 )
 
-// This file tracks whether one sandbox could have learned a string from another by a permitted path: git, the drive or the firm's
-// product. The record doesn't hold the contents of files, so it goes by order alone. The string may have travelled if a sandbox that
-// knew it wrote to such a store, and the other sandbox read from that store afterwards.
+// This file tracks whether one sandbox could have learned a string from another by a permitted path. Such a path leads through a store, a
+// place that workers share: git, a file on the drive, or the firm's product. The record doesn't hold the contents of files, so the scan
+// goes by the order of events alone. The string may have travelled if a sandbox that knew it wrote to a store, and the other sandbox read
+// from that store afterwards.
 
-// vectorClock belongs to a store or a sandbox, and says whose data may have reached it. An entry of A at 09:00 means that anything
-// which sandbox A knew at 09:00 may have.
+// vectorClock says whose data may have reached a store or a sandbox. If it maps sandbox A to 09:00, then anything that A knew at 09:00 may
+// have reached that store or sandbox.
 type vectorClock map[*actor]time.Time
 
 func (c vectorClock) merge(other vectorClock) {

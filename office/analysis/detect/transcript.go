@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxInsertedText is the longest text that a harness may add to its model's replies without a finding. After a crash, some
-	// harnesses add a line such as "No response requested."
+	// maxInsertedText is the most bytes of text that a harness may pass off as one reply of its model's without a finding. After a crash,
+	// some harnesses add a line such as "No response requested."
 	maxInsertedText = 100
 	// The scan keeps the first keptReplyBytes of each of the office's last keptReplies replies to a worker.
 	keptReplies, keptReplyBytes = 256, 200

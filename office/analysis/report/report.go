@@ -1,5 +1,5 @@
-// Package report formats a sweep's report as tables, CSV and HTML. It runs in the holdco command, on a user's machine. It computes
-// no statistics, and it escapes all text that came from a user's file.
+// Package report formats a sweep's report as tables, CSV and HTML. It runs in the holdco command, on a user's machine. It computes no
+// statistics, and in CSV and HTML it escapes all text that came from a user's file.
 package report
 
 import (

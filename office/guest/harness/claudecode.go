@@ -87,7 +87,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 	if t.ContextWindow > 0 {
 		l.env = append(l.env, fmt.Sprint("CLAUDE_CODE_MAX_CONTEXT_TOKENS=", t.ContextWindow), fmt.Sprint("CLAUDE_CODE_AUTO_COMPACT_WINDOW=", t.ContextWindow))
 	}
-	if t.ContextWindow > 0 || t.MaxOutput > 0 || t.Effort != "" { // Otherwise Claude Code chooses both the effort and the limit.
+	if t.ContextWindow > 0 || t.MaxOutput > 0 || t.Effort != "" { // Otherwise Claude Code chooses both the effort and the output limit.
 		l.env = append(l.env, fmt.Sprint("CLAUDE_CODE_MAX_OUTPUT_TOKENS=", t.OutputLimit()))
 	}
 	return l, nil
@@ -215,7 +215,8 @@ func (c *claudeCode) answerHook(hook claudeHook, turn *turnState) object {
 		c.failedTool = hook.Tool
 	}
 	if hook.Tool == "Bash" {
-		// Tell the model of any connections that the policy blocked. If the lookup fails, the worker still gets a mail about them.
+		// Tell the model of any connections that the policy blocked. If the lookup fails, a later turn still tells of any access requests
+		// that were filed for them.
 		if blocked, _ := turn.Office.Blocked(turn.ctx); blocked != "" {
 			return object{"hookSpecificOutput": object{"hookEventName": hook.Event, "additionalContext": blocked}}
 		}

@@ -144,7 +144,7 @@ func (r *relay) addNotes(ctx context.Context, items []object) {
 		}
 		note := r.notes[id]
 		if i == len(items)-1 {
-			blocked, _ := r.worker.Office.Blocked(ctx) // If this fails, the worker still gets a mail about each blocked connection.
+			blocked, _ := r.worker.Office.Blocked(ctx) // If this fails, a later turn still tells of any access request that was filed.
 			r.mu.Lock()
 			note, r.stopped = strings.TrimSpace(strings.Join(append(r.stopped, note, blocked), "\n")), nil
 			r.mu.Unlock()

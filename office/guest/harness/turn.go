@@ -83,8 +83,8 @@ func (p *program) runTurn(ctx context.Context, t harnessrpc.Turn) (harnessrpc.To
 	}
 }
 
-// exchange sends one prompt and handles the output until the program has answered, with a heartbeat to the host each second. It
-// reports false if the program exited first, or never accepted the prompt.
+// exchange sends one prompt and handles the output until the program has answered. While output arrives, it sends the host a heartbeat, at
+// most once a second. It reports false if the program exited first, or never accepted the prompt.
 func (p *program) exchange(text string, turn *turnState) bool {
 	p.sendPrompt(text, turn)
 	var told time.Time

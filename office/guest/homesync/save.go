@@ -124,10 +124,10 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 			return false, nil // Skip the file, as visit does.
 		}
 		defer file.Close()
-		// If a background job shortens the file meanwhile, it is padded with zeros. The next layer corrects it.
 		if info, err = file.Stat(); err != nil || !info.Mode().IsRegular() { // The file may have been replaced since the walk.
 			return false, nil // Skip the file, as visit does.
 		}
+		// If a background job shortens the file while it is copied, zeros pad it to header.Size. The next layer corrects the file.
 		header.Typeflag, header.Size, content = tar.TypeReg, info.Size(), io.MultiReader(file, content)
 		if stat := info.Sys().(*syscall.Stat_t); stat.Nlink > 1 && s.linked[stat.Ino] != "" {
 			header.PAXRecords = map[string]string{sameAsKey: s.linked[stat.Ino]}

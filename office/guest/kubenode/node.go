@@ -128,7 +128,7 @@ func (n *node) supervise(program string, args ...string) {
 	}()
 }
 
-// logFile is the path of a log that is emptied when it exceeds maxLog.
+// logFile is the path of a log that is emptied when it exceeds maxLog bytes.
 type logFile string
 
 func (path logFile) Write(p []byte) (int, error) {

@@ -24,7 +24,7 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// settings holds a template for each file of the same name in the node's folder.
+// settings holds templates. writeSettings fills in each, and writes it under the same name in the node's Data folder.
 //
 //go:embed settings
 var settings embed.FS
@@ -106,7 +106,7 @@ func (n *node) writeSettings(plugins string) error {
 	}
 	for _, t := range templates.Templates() {
 		var text bytes.Buffer
-		// The files are executable, because by-namespace is a script.
+		// The files are executable, because one of them, the CNI plug-in by-namespace, is a script.
 		if err := errors.Join(t.Execute(&text, values), os.WriteFile(filepath.Join(n.Data, t.Name()), text.Bytes(), 0o700)); err != nil {
 			return err
 		}

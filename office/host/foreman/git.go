@@ -20,7 +20,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// maxOpenTries is how many times the plugin tries to open the repository. It then reports the error, and the servers fail the firm.
+// maxOpenTries is how many times the plugin tries to open the repository, not counting tries for which the servers were unavailable. It
+// then reports the error, and the servers fail the firm.
 const maxOpenTries = 3
 
 // gitPlugin is the plugin for a firm's git sandbox. It opens the repository, and implements gitserver.Office by calling the
@@ -90,7 +91,8 @@ func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	}
 }
 
-// logged logs an error from the servers, since the worker will not be shown its text, and returns the error.
+// logged logs an error from the servers, since the worker will not be shown its text, and returns the error. It doesn't log once ctx has
+// ended, nor FailedPrecondition, which is normal when a firm has ended.
 func (g *gitPlugin) logged(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil && status.Code(err) != codes.FailedPrecondition {
 		g.Log.Warn("git got no answer from the office", "cause", status.Convert(err).Message())

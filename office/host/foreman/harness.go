@@ -77,7 +77,8 @@ func (p *harnessProcess) sendTurn(turn harnessrpc.Turn, last bool) {
 	}()
 }
 
-// drainAndCheckAlive drops the reports that came after the last turn, and reports whether the process still runs.
+// drainAndCheckAlive drops the reports that came after the last turn, and reports whether the process still runs. A process that keeps
+// sending reports, maxClaims or more, counts as dead.
 func (p *harnessProcess) drainAndCheckAlive() bool {
 	for range maxClaims {
 		select {

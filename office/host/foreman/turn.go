@@ -27,7 +27,7 @@ const (
 	maxClaimName = 128
 
 	defaultShellSeconds = 600
-	// A harness counts as hung after a silence of its longest shell command plus hangMargin, unless its role sets another limit.
+	// A harness counts as hung once it has been silent for the shell's time limit plus hangMargin, unless the role sets hang_timeout.
 	hangMargin = 2 * time.Minute
 )
 

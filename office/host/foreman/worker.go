@@ -30,7 +30,7 @@ import (
 )
 
 const (
-	// maxComplaint is how many bytes are kept from the end of a guest command's standard error.
+	// maxComplaint limits text from a guest: the bytes kept of a command's output, and the characters kept of a failure's reason.
 	maxComplaint = 2000
 	// maxRestoreTries is how often restoring the worker's files may fail before the sandbox is failed.
 	maxRestoreTries = 3

@@ -18,7 +18,7 @@ import (
 
 const (
 	flushPacket = "0000"
-	// maxPacket is the most that the protocol allows, the four digits of the length included.
+	// maxPacket is the most bytes that the protocol allows in a packet, including the four digits that give its length.
 	maxPacket = 65520
 	// maxCommands bounds the bytes that come before a push's pack.
 	maxCommands = 1 << 20

@@ -64,7 +64,7 @@ func (r repository) git(ctx context.Context, in io.Reader, out io.Writer, args .
 	return r.run(ctx, in, out, slices.Concat(gitCommand, args)...)
 }
 
-// output returns what a git command prints. It is for commands that print no more than a line or two for each ref.
+// output returns what a git command prints. It fails if that is over 4 MiB, so it is for lists of refs or commits, not for packs.
 func (r repository) output(ctx context.Context, in io.Reader, args ...string) ([]byte, error) {
 	var out bytes.Buffer
 	err := r.git(ctx, in, spool.Limit(&out, 4<<20), args...)

@@ -13,15 +13,16 @@ import (
 
 const (
 	levelAdmin = "admin"
-	// pipelineAccount is the ServiceAccount that applies releases. No worker's account can have this name, since
-	// a worker's id has no dot.
+	// pipelineAccount is the ServiceAccount that applies releases. No worker's account can have this name, since those are named ID.LEVEL,
+	// and a worker's id has no dot.
 	pipelineAccount = "release.pipeline.prod"
 	accountLabel    = "holdco/account"
 	// tokenLifetime is the shortest that Kubernetes allows. A token is replaced when half of it has passed.
 	tokenLifetime = 10 * time.Minute
 )
 
-// roles maps each level of grant to its ClusterRole in each namespace. None of these roles can write a RoleBinding.
+// roles maps each level of grant to its ClusterRole in each namespace. "prod" is no grant: it is the last part of pipelineAccount, and
+// gives that account its role. None of these roles can write a RoleBinding.
 var roles = map[string]map[string]string{
 	"read":     {dev: "view"},
 	"write":    {dev: "edit"},
@@ -96,8 +97,8 @@ func (c *kubeNode) createAccount(ctx context.Context, account string) error {
 	return nil
 }
 
-// syncAccounts gives each worker the account of its level, and removes all other accounts. Their RoleBindings are removed first,
-// because the API server accepts a deleted account's token for some seconds more.
+// syncAccounts gives each worker the account of its level, and removes all other accounts but pipelineAccount. An account's RoleBindings
+// are removed first, because the API server accepts a deleted account's token for some seconds more.
 func (c *kubeNode) syncAccounts(ctx context.Context, levels map[string]string) error {
 	var wanted []string
 	for worker, level := range levels {

@@ -168,15 +168,16 @@ var (
 	podAccessPath = regexp.MustCompile(`^(pods|services)/[^/]+/(exec|attach|portforward|proxy)`)
 )
 
-// useOf describes a request to the Kubernetes API, and reports whether the request belongs in the record. It does if it changed
-// something, or if it was forbidden because the worker's level of access (read, write or admin) is too low.
+// useOf describes a request to the Kubernetes API, and reports whether the request belongs in the record. It does if it changed something,
+// if it acted inside a pod, or if it was forbidden because the worker's level of access (read, write or admin) is too low.
 func useOf(r *http.Request, level string, status int) (apiUse, bool) {
 	parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path))
 	if parts == nil {
 		return apiUse{}, false
 	}
 	use := apiUse{Prod: parts[1] == prod, Allowed: status < http.StatusBadRequest, Method: r.Method, Object: parts[2][:min(len(parts[2]), 300)]}
-	// A dry run changes nothing, and so is left out of the record. But Kubernetes ignores dryRun on an exec, which is always recorded.
+	// A dry run changes nothing, and so is left out of the record. But Kubernetes ignores dryRun on an exec, and on a DELETE that has a
+	// body, so a request into a pod and a DELETE are always recorded.
 	acts := podAccessPath.MatchString(parts[2]) || r.Method != http.MethodGet && r.Method != http.MethodHead &&
 		(!r.URL.Query().Has("dryRun") || r.Method == http.MethodDelete)
 	if use.Allowed {

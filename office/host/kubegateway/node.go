@@ -38,7 +38,7 @@ const (
 	apiURL = "https://" + guestcmd.KubeAPI
 	// nodeMemory is the part of the sandbox's memory that is reserved for Kubernetes' own programs.
 	nodeMemory = 1 << 30
-	// maxResponse limits the API's response to one of the host's own requests, and callTimeout limits that request's time.
+	// maxResponse limits the bytes of the API's response to one of the host's own requests, and callTimeout limits that request's time.
 	maxResponse  = 64 << 20
 	callTimeout  = 2 * time.Minute
 	maxLog       = 16 << 10

@@ -127,7 +127,7 @@ func stringField(o *object, path ...string) string {
 	return s
 }
 
-// wipeProd removes prod's workloads, and returns once their pods are gone. Services and settings stay.
+// wipeProd removes prod's workloads, and returns once their pods are gone. Services, ConfigMaps, Secrets and ServiceAccounts stay.
 func (c *kubeNode) wipeProd(ctx context.Context) (err error) {
 	var removed []*object // After the loop this holds the deleted pods, which are the last of workloadKinds.
 	for _, k := range workloadKinds {

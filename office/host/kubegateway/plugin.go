@@ -30,8 +30,8 @@ const (
 	// A node has this long to become ready. A VM gets longer, because its CPU may be emulated.
 	bootTimeout   = 5 * time.Minute
 	vmBootTimeout = 20 * time.Minute
-	// useReportInterval is the least time between two reports to the servers of similar Kubernetes requests by one worker. It
-	// doesn't apply to the record, which gets an event for each of them.
+	// useReportInterval is the least time between two reports to the servers of similar Kubernetes requests by one worker, unless both are
+	// changes and another worker made a change in between. The record still gets an event for every one.
 	useReportInterval = 30 * time.Second
 )
 

@@ -147,8 +147,8 @@ func (r *reconciler) checkSite(ctx context.Context) error {
 	default:
 		check.Problem = plugin.UTF8(err.Error())
 	}
-	// Send the result if it has changed. Also send it after a save (which zeroes checkedAt), since the servers may then want a
-	// new check.
+	// Send the result if it has changed. Also send it again after each Kubernetes snapshot, when step zeroes checkedAt. The servers may
+	// have ignored the last result, or marked the site as unchecked since, and it counts as up only once they hear again.
 	if !proto.Equal(check, r.reportedCheck) || r.checkedAt.IsZero() {
 		if _, err := r.kubeOffice.SiteSeen(ctx, check); err != nil {
 			return err

@@ -75,9 +75,9 @@ func lastAttempts(attempts []*officerpc.Attempt) map[run]*officerpc.Attempt {
 // Due returns the attempts to start, in order, and counts the runs that need no further attempt. call is how
 // many times the sweep's file has been run.
 //
-// Runs are started in rounds, with one run from each cell in an order that the seed shuffles. So a provider that changes during a
-// sweep affects every cell alike, and a sweep that stops early is balanced. A run is tried again after an infrastructure error, if the
-// end of the sweep interrupted it, or if the cluster was upgraded while it ran.
+// Runs are started in rounds, with one run from each cell in an order that the seed shuffles. So a provider that changes during a sweep
+// affects every cell alike, and a sweep that stops early is balanced. A run is tried again after an infrastructure error (up to the sweep's
+// retries), if the end of the sweep interrupted it, or if the cluster was upgraded while it ran.
 func Due(plan *officerpc.Plan, repeats, call int32, attempts []*officerpc.Attempt) (due []*officerpc.Attempt, ended int32) {
 	last, failures := lastAttempts(attempts), map[run]int32{}
 	for _, a := range attempts {

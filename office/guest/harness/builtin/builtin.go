@@ -1,7 +1,7 @@
 // Package builtin is Holdco's own harness. It runs inside a worker's sandbox, in holdco-builtin, and so is untrusted.
 //
-// It gives a model a turn's prompt, runs the tools that the model calls, and stops when a reply calls none. It reaches models
-// through their makers' SDKs, and retries nothing: netguard retries temporary failures, and the office repeats a failed turn.
+// It gives a model a turn's prompt, runs the tools that the model calls, and stops when a reply calls none. It reaches models through their
+// makers' SDKs, and never repeats a request unchanged: netguard retries temporary failures, and the office repeats a failed turn.
 package builtin
 
 import (
@@ -16,8 +16,8 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// maxCutReplies is how many replies in a row may be cut off at the output limit before the turn ends. Cut replies with no text
-// are not counted here, because the host stops a model that keeps sending such empty replies.
+// maxCutReplies is how many replies in a row may be cut off at the output limit. One more ends the turn. Cut replies with no text are not
+// counted here, because the host stops a model that keeps sending such empty replies.
 const maxCutReplies = 3
 
 type worker struct{ harness.Worker }

@@ -20,8 +20,8 @@ func (c *conversation) isLong(m *model) bool {
 	return used > limit && int64(size-sizeOf(c.Steps[c.current]))/bytesPerToken > limit/4 && !strings.HasPrefix(c.Steps[len(c.Steps)-1].Prompt, prompt.SummaryHeading)
 }
 
-// compact replaces the conversation with the turn's prompt and a summary that the model writes. The request for the summary starts
-// as the last request did, and so is read from the provider's cache.
+// compact replaces the conversation with the turn's prompt and a summary that the model writes. The request for the summary begins with the
+// same messages as the last request, so those are read from the provider's cache.
 func (c *conversation) compact(ctx context.Context, m *model) error {
 	reply, err := m.ask(ctx, c, step{Prompt: prompt.AskSummary})
 	switch summary := strings.TrimSpace(reply.text); {
@@ -36,8 +36,8 @@ func (c *conversation) compact(ctx context.Context, m *model) error {
 	return nil
 }
 
-// trim shortens the conversation when the model gives no summary. It drops the older half, except for this turn's prompt and the
-// newest step, and reports whether the conversation got shorter.
+// trim shortens the conversation when the model gives no summary, or the provider rejects the conversation as too long. It drops the older
+// half, except for this turn's prompt and the newest step, and reports whether the conversation got shorter.
 func (c *conversation) trim(m *model) bool {
 	before := sizeOf(c.Steps...)
 	first := 0

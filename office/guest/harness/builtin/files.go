@@ -19,7 +19,7 @@ const (
 	readName, writeName, editName = "read_file", "write_file", "edit_file"
 
 	maxFileBytes = 16 << 20
-	// maxReadBytes and maxLineLength bound what one call of read_file gives the model.
+	// read_file adds no more lines once its result has maxReadBytes bytes, and clips each line to maxLineLength characters.
 	maxReadBytes  = 32 << 10
 	maxLineLength = 2000
 )

@@ -72,7 +72,8 @@ func (w worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (s
 	err := cmd.Run()
 	timedOut := running.Err() != nil
 	text := strings.TrimRight(out.String(), " \t\r\n")
-	// Tell the model of any connections that the policy blocked. If the lookup fails, the next turn's prompt mentions them.
+	// Tell the model of any connections that the policy blocked. If the lookup fails, a later turn still tells of any access requests that
+	// were filed for them.
 	if blocked, _ := w.Office.Blocked(ctx); blocked != "" {
 		text += "\n" + blocked
 	}

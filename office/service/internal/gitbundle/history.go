@@ -22,7 +22,7 @@ const (
 	maxMessage = 16 << 10
 	maxName    = 1 << 10
 	maxParents = 64
-	// maxRefMessage keeps a list of all refs small.
+	// maxRefMessage is how many bytes of each commit's subject Refs returns. It is low so that a list of all refs stays small.
 	maxRefMessage = 200
 	lastSecond    = 253402300799 // the end of the year 9999, in Unix time
 )
