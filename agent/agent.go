@@ -57,9 +57,9 @@ type Config struct {
 	Proxy *url.URL
 	// ProxyByName lets the proxy, and not this host, resolve the names that rules allow.
 	ProxyByName bool
-	// Reserve is the share of the machine's resources that is kept back from sandboxes.
+	// Reserve is how much of the machine's CPUs, memory and disk is kept back from sandboxes.
 	Reserve *api.Resources
-	// MinFreeDisk is the free space below which the host takes no new sandbox.
+	// MinFreeDisk is the free space, in bytes, below which the host takes no new sandbox.
 	MinFreeDisk int64
 	// Plugins returns the agent's plugins by name, given its connection to the servers. It may be nil.
 	Plugins func(grpc.ClientConnInterface) map[string]Plugin

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	// sessionTimeout is how long a call waits for a sandbox's session, that is, for its channel to be open and its host to have a lease.
+	// sessionTimeout is how long a call waits for a sandbox's session, that is, for its channel to be open and its host to have a lease
+	// and enough disk space.
 	sessionTimeout = 15 * time.Second
 	// maxTerminalSide limits both the columns and the rows of a terminal.
 	maxTerminalSide = 10_000

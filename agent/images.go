@@ -164,7 +164,7 @@ const (
 	maxImageIdle = 7 * 24 * time.Hour
 )
 
-// collect removes each file that is not in use, unless it is worth keeping and was used lately.
+// collect removes each file that is not in use, once it has been idle for imageGrace, or for maxImageIdle if it is worth keeping.
 func (c *imageCache) collect(now time.Time, inUse map[string]bool, worthKeeping func(digest string) bool) error {
 	digests, err := c.blobs.Digests()
 	for _, digest := range digests {
@@ -202,8 +202,8 @@ const collectInterval = 30 * time.Second
 // images.
 func (a *Agent) collectImages() {
 	for rpc.Sleep(a.ctx, collectInterval) {
-		// Without a lease, the host may not know yet which sandboxes it has.
 		host, err := a.describe()
+		// Remove nothing without a lease, since the host may not know yet which sandboxes it has.
 		if err != nil || len(host.GetCached()) == 0 || !a.lease.held() {
 			continue
 		}

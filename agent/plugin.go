@@ -37,8 +37,8 @@ type Sandbox struct {
 
 // Hooks are a plugin's callbacks for one sandbox. Any field may be nil.
 type Hooks struct {
-	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which happens when the
-	// channel or the host's lease is lost.
+	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which happens when the channel or the
+	// host's lease is lost, the disk is too full, or the sandbox or the agent stops.
 	Run func(ctx context.Context, guest *channel.Client)
 	// Serve answers a connection to one of the sandbox's services, and closes it. from names the calling sandbox, or is "" if a
 	// server is calling.
@@ -46,7 +46,7 @@ type Hooks struct {
 	// Configure receives the plugin's settings from the sandbox's wiring, even if they are unchanged. It is called before
 	// the host tells the servers that they are in force, and must not block.
 	Configure func(orders []byte)
-	// RouteFailed is called when one of the sandbox's routes to a service fails or is too slow to connect.
+	// RouteFailed is called when a connection over one of the sandbox's routes is still not made after slowRoute. The tries go on.
 	RouteFailed func(cause string)
 	// Roots verifies the certificates of the services that the sandbox's routes lead to.
 	Roots *x509.CertPool

@@ -19,7 +19,8 @@ import (
 
 const (
 	driverReviewInterval = 500 * time.Millisecond
-	// rebootInterval is the wait before a VM probe that could not fetch or boot its image is tried again with the same image.
+	// rebootInterval is the wait before a failed VM probe is repeated with the same image. It applies if the image could not be fetched,
+	// or if the driver has run sandboxes here before. See bootDue.
 	rebootInterval   = time.Minute
 	reprobeInterval  = 5 * time.Second
 	maxFailureLength = 2000
@@ -104,7 +105,7 @@ func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)
 		ds.storeProbeResult(name, nil, err)
 		return false
 	}
-	ds.update(name, func(s *driverState) { s.proven = image }) // The field is read only if the probe succeeds.
+	ds.update(name, func(s *driverState) { s.proven = image }) // Nothing reads proven unless the probe passes.
 	ds.probe(a.ctx, ds.all[name], files)
 	return true
 }

@@ -170,7 +170,8 @@ func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	pipe.Join(near, far)
 }
 
-// recheckTunnel keeps asking the leader about a tunnel, and closes it once the calling sandbox is no longer on the calling host.
+// recheckTunnel keeps asking the leader about a tunnel, and closes it once the leader can't be reached or refuses it, as when the calling
+// sandbox is no longer on the calling host.
 func (a *Agent) recheckTunnel(ctx context.Context, admission *wire.AdmitRequest, conn net.Conn) {
 	for rpc.Sleep(ctx, defaultRenewInterval) {
 		if _, err := a.servers.Admit(ctx, admission); err != nil {

@@ -12,7 +12,7 @@ import (
 
 const (
 	hostProbeInterval = time.Second
-	// reportUnreachableAfter is how long a host must stay unreachable before the servers are told. A restart takes less.
+	// reportUnreachableAfter is how long a host must stay unreachable before the servers are told. An agent restarts in less time.
 	reportUnreachableAfter = 3 * time.Second
 	// maxHostProbeTime limits how long an address is probed, since its host may be gone. The next failed tunnel starts probing again.
 	maxHostProbeTime = time.Hour

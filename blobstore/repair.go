@@ -20,8 +20,9 @@ const (
 	maxLost = 100
 )
 
-// Repair fetches the needed blobs that this server lacks, and counts them in report. If thorough is set, it also checks each blob
-// against its digest. A blob that exists nowhere is listed in report.Lost. Repair returns the first failure of any other kind.
+// Repair fetches the needed blobs that this server lacks, and counts them in report. If thorough is set, it also checks each blob against
+// its digest. With a bucket, it repairs the bucket instead, and only if thorough is set and this server leads. A blob that exists nowhere
+// is listed in report.Lost. Repair returns the first failure of any other kind.
 func (s *Store) Repair(ctx context.Context, needed map[string]*api.Blob, thorough bool, report *api.BlobReport) (firstErr error) {
 	repair := s.repairDir
 	if s.Bucket != nil {

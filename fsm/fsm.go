@@ -25,7 +25,7 @@ const format = 1
 const requestRetention = 15 * time.Minute
 
 var (
-	// ErrConflict means that a row changed after the transaction read it. Nothing was applied.
+	// ErrConflict means that a row which the transaction writes or claims has changed since the transaction began. Nothing was applied.
 	ErrConflict = errors.New("a row changed since it was read")
 	// ErrRepeated means that an entry with the same request id was applied before. View.Reply returns that entry's reply.
 	ErrRepeated = errors.New("the request was already applied")

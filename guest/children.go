@@ -15,8 +15,9 @@ import (
 	"holdco/internal/channel"
 )
 
-// children starts and reaps the processes of a sandbox. As process 1, init must reap every orphan, so it waits for any child at all.
-// It can't use os/exec, whose own waits would lose their exit statuses to that. This also saves a blocked thread for each child.
+// children starts and reaps the processes of a sandbox. As process 1, init must reap every orphan, so it waits for any child at all. It
+// can't use os/exec, because that reaping would take the exit statuses that os/exec waits for. Doing without it also saves a blocked
+// thread for each child.
 type children struct {
 	starter  *starter
 	oomScore *os.File

@@ -95,8 +95,9 @@ func (g *gate) decide(n *notification) unix.Errno {
 	return unix.EPERM
 }
 
-// helperBecomesBuiltin reports whether a process that the host started with channel.Command.Helper is execing holdco-builtin. That is
-// the only exec that skips the rules. For any other process it is checked, since holdco-builtin's tools could do what the rules deny.
+// helperBecomesBuiltin reports whether a process that the host started with channel.Command.Helper is execing holdco-builtin. That exec
+// skips the rules, as the helper's own start did. Any other process's exec of holdco-builtin is checked, since its tools could do what
+// the rules deny.
 func (g *gate) helperBecomesBuiltin(p process, start channel.Start) bool {
 	if len(start.Programs) != 1 || !slices.Equal(start.Programs[0].Paths, []string{channel.BuiltinBinary}) {
 		return false

@@ -20,10 +20,10 @@ import (
 var errOneUser = errors.New("this sandbox has no root, because its host has only one user to give it; " +
 	"run the host's agent as root, or use `isolation: vm`")
 
-// ServeJailed is the init of a sandbox of the namespace driver, and returns only if it fails. It inherits a listener for
-// channels and a writable descriptor of its root folder. It runs as the normal user, whose commands get neither descriptor
-// and no capabilities. rootCaps is empty unless the profile permits root. If the profile permits containers, init runs as
-// root instead, and root's commands have every capability.
+// ServeJailed is the init of a sandbox of the namespace driver, and returns only if it fails. It inherits a listener for channels and a
+// writable descriptor of its root folder. It runs as the normal user, whose commands get neither descriptor, and only the capabilities
+// that the profile lists. rootCaps is empty unless the profile permits root. If the profile permits containers, init runs as root
+// instead, and root's commands have every capability.
 func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr, containers bool) error {
 	unix.CloseOnExec(rootFD)
 	file := os.NewFile(uintptr(listenerFD), "channel")

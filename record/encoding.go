@@ -13,9 +13,9 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file encodes and decodes events. Every connection and request makes an event whose detail is flat, which means that
-// it holds only strings, numbers and booleans. Building a structpb.Struct for each, on the host and again on the leader,
-// would be a large part of the cost of relaying traffic. So flat details are written and checked directly in Protobuf's encoding.
+// This file encodes and decodes events. Every connection and request makes an event. Most of these have a flat detail, which means that
+// it holds only strings, numbers and booleans. Building a structpb.Struct for each, on the host and again on the leader, would be a large
+// part of the cost of relaying traffic. So flat details are written and checked directly in Protobuf's encoding.
 
 // These are the Protobuf field numbers of api.Event's detail, and of structpb's Struct and Value.
 const (
@@ -24,7 +24,7 @@ const (
 	valueNumber, valueString, valueBool = 2, 3, 4
 )
 
-// maxFlat is the largest detail that encodeFlat handles. It is so far below maxDetail that encodeFlat need not check that limit.
+// maxFlat bounds the bytes of a detail that encodeFlat handles. It is so far below maxDetail that encodeFlat need not check that limit.
 const maxFlat = 64 << 10
 
 // encodeDetail returns a detail as an encoded structpb.Struct, which is never nil.
@@ -67,8 +67,8 @@ func appendField[T string | []byte](data []byte, number protowire.Number, conten
 	return append(protowire.AppendVarint(protowire.AppendTag(data, number, protowire.BytesType), uint64(len(content))), content...)
 }
 
-// decode decodes a stored event. A detail that has more than wire.MaxItems is replaced with a note. Refusing such an event
-// would stop its host's record for good, because the later events are chained to it.
+// decode decodes a stored event. If the whole event has more than wire.MaxItems nested messages and list entries, its detail is replaced
+// with a note. Refusing such an event would stop its host's record for good, because the later events are chained to it.
 func decode(encoded []byte) (*api.Event, error) {
 	event := &api.Event{}
 	if !wire.TooManyItems(encoded, event) {

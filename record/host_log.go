@@ -16,11 +16,11 @@ import (
 const (
 	// maxBatch is the size at which Ship ends a batch. It leaves room in a gRPC message for the event that crosses the limit.
 	maxBatch = 4 << 20
-	// maxBacklog is how many bytes of events may wait for the servers before the host stops its sandboxes. backlogSlack is the extra
+	// maxBacklog is how many bytes of events may wait for the servers before the host freezes its sandboxes. backlogSlack is the extra
 	// room for the events of work that was already under way.
 	maxBacklog   = 256 << 20
 	backlogSlack = 32 << 20
-	// compactAt is the size above which the file is rewritten without the events that the servers have.
+	// The file is rewritten without the shipped events once its size reaches compactAt bytes plus twice the size of the unshipped events.
 	compactAt = 1 << 20
 )
 

@@ -9,8 +9,8 @@ import (
 	"holdco/api"
 )
 
-// This file queues the events that can't be written to the host's file yet, because the disk is full or too many events are
-// unsent. The agent then stops its sandboxes (see Trouble), so the queue gets only the events of work that was already under way.
+// This file queues the events that can't be written to the host's file yet, because the disk is full or too many events are unsent. The
+// agent then freezes its sandboxes (see Trouble), so the queue gets only the events of work that was already under way.
 
 const (
 	// maxQueue bounds the queue's memory. Events beyond it are counted and dropped.

@@ -197,8 +197,9 @@ func (a amount) exceeds(b amount) string {
 	return ""
 }
 
-// These are the default reservations, for a sandbox whose profile sets none. No CPU is reserved, since CPU is shared. Only a VM
-// keeps its files on the host's disk, so other sandboxes reserve little disk.
+// These are the default reservations, for a sandbox whose profile has no `reserve`. A VM reserves its profile's limits on memory and disk
+// instead, where those are set. No CPU is reserved, since CPU is shared. Only a VM keeps its files on the host's disk, so other sandboxes
+// reserve little disk.
 const (
 	smallMemory = 32 << 20
 	smallDisk   = 64 << 20

@@ -61,8 +61,9 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 	return len(group), ""
 }
 
-// WhyUnfit returns the reason why no host has a driver that can run a sandbox. It returns "" if waiting may help: for free
-// capacity, for a host with the right labels, or for a host that is down, joining or still probing its drivers.
+// WhyUnfit returns the reason why no host has a driver that can run a sandbox. It returns "" if some host has such a driver, even a host
+// that is too small or lacks a program. It also returns "" if waiting may help: no host has the right labels yet, or a host is down,
+// joining or still probing its drivers.
 func (r *Room) WhyUnfit(sandbox *wire.Sandbox) string {
 	w := newRequest(sandbox)
 	for _, host := range r.fleet.loads {

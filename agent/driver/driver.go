@@ -13,7 +13,7 @@ import (
 	"holdco/netguard/capture"
 )
 
-// ErrNeedsImage comes from the Probe of a VM driver that found nothing wrong, but had no image to boot.
+// ErrNeedsImage comes from a VM driver that was given no image to boot: from Start, or from a Probe that found nothing else wrong.
 var ErrNeedsImage = errors.New("a VM needs an image to boot; make one with `holdco image build debian`")
 
 // ErrGone comes from Adopt when the folder holds no running sandbox. Destroy clears what is left.
@@ -44,7 +44,7 @@ type Image struct{ Root, Kernel, Modules string }
 type Spec struct {
 	// Dir is made by Start, and private to the sandbox. It may be a long path.
 	Dir string
-	// Profile gives the limits (cpus, memory, disk, pids) and the permit list. A limit of zero means no limit.
+	// Profile gives the limits (cpus, memory, disk, pids) and the permit list. For a limit of zero, the driver may use a default.
 	Profile *api.Profile
 	// Image is nil if the sandbox runs the host's own programs.
 	Image *Image
@@ -62,8 +62,8 @@ type Driver interface {
 	// gives the cause and the fix. A VM driver given a nil image checks all that it can without one, and
 	// then returns its report together with ErrNeedsImage.
 	Probe(ctx context.Context, img *Image) (*api.Driver, error)
-	// Start makes a sandbox that outlives ctx, this process and its terminal's Ctrl-C. If it fails it
-	// leaves nothing, and its error carries the end of the sandbox's log.
+	// Start makes a sandbox that outlives ctx. Unless Config.Tied is set, it also outlives this process and its terminal's Ctrl-C. If it
+	// fails it leaves nothing, and its error carries the end of the sandbox's log.
 	Start(ctx context.Context, s Spec) (Instance, error)
 	// Adopt returns a handle on a sandbox that an earlier process started.
 	Adopt(ctx context.Context, dir string) (Instance, error)

@@ -53,7 +53,8 @@ func (g *Gate) Update(p *policy.Policy) { g.policy.Store(p) }
 func (g *Gate) Started() int64 { return g.started.Load() }
 
 // Attach sends the guest its file rules and capabilities, and opens its exec gate. Call it on each new channel, after Setup and before
-// any command. Only the first call's file rules take effect. It skips what sandbox.Unenforced says the driver can't enforce.
+// any command. Only the first call's file rules and capabilities take effect. It skips what sandbox.Unenforced says the driver can't
+// enforce.
 func (g *Gate) Attach(ctx context.Context, guest *channel.Client, sandbox *api.Sandbox) error {
 	p := g.policy.Load()
 	if p == nil {

@@ -176,7 +176,7 @@ func pack(ctx context.Context, out string, write func(io.Writer) error) (program
 	return <-found, err
 }
 
-// notedPrograms reads a tar to its end, and returns which of wire.NotedPrograms it holds. Any folder named bin counts,
+// notedPrograms reads a tar to its end, and returns which of wire.NotedPrograms it holds. Any folder whose name ends in "bin" counts,
 // since an image may set its own PATH.
 func notedPrograms(in io.Reader) (found []string) {
 	for archive := tar.NewReader(in); ; {

@@ -111,8 +111,8 @@ func (p cgroupPlan) create() error {
 }
 
 // DefaultMemory is the memory limit of a sandbox whose profile sets none. Without a limit, one sandbox could starve the agent and get
-// other sandboxes' processes killed. The limit is half of the host's memory. A sandbox keeps its files in memory, so the limit is
-// raised if needed to fit the argument files, their greatest total size in bytes.
+// other sandboxes' processes killed. The limit is half of the host's memory, or of the parent cgroup's limit if that is lower. A sandbox
+// keeps its files in memory, and files is the most bytes that they may take. The limit is always at least a third more than that.
 func DefaultMemory(files int64) int64 {
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host) // It fails only for a bad address.

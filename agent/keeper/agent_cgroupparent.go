@@ -23,7 +23,7 @@ const freezer = "freezer"
 // were below the agent's, systemd could not restart the agent, since a cgroup whose children have limits may hold no process.
 const cgroupEnv = "HOLDCO_CGROUP"
 
-// keepersLeaf is the child of the cgroup in cgroupEnv that holds the keepers, and the process that keeps the systemd unit alive.
+// keepersLeaf is a child of the cgroup that cgroupEnv names. It holds the keepers, and the process that keeps the systemd unit alive.
 const keepersLeaf = "keepers"
 
 // cgroupParent is the cgroup below which sandboxes' cgroups are made, for one controller.

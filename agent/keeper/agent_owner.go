@@ -25,7 +25,7 @@ const (
 type owner struct {
 	// UID and GID are the jail's user and group, as numbered in the keeper's user namespace.
 	UID, GID int
-	// Drawn is set if the ids were picked at random for this sandbox, and are not those of the agent's own user.
+	// Drawn is set if the ids are not the agent's own. They are random, or are nobody's if this user namespace lacks the random range.
 	Drawn bool
 	// Spare is a second user and group id, for the jail's root. It is zero if there is none.
 	Spare int

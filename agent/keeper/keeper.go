@@ -30,7 +30,8 @@ const (
 // ChannelSocket is the socket, relative to Spec.Dir, on which the jailed program accepts channels.
 const ChannelSocket = "keeper/channel.sock"
 
-// RootCaps are the only capabilities that a jail's root gets. They affect only the files and processes of the jail's two users.
+// RootCaps are the capabilities that Spec.Superuser gives a jail's root. They affect only the files and processes of the jail's two
+// users.
 var RootCaps = []uintptr{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_KILL, unix.CAP_SETGID, unix.CAP_SETUID}
 
 // Spec describes a jail and the program in it.
@@ -42,8 +43,8 @@ type Spec struct {
 	// Tied makes the keeper kill the sandbox and remove Dir when the calling process ends.
 	Tied bool
 
-	// Args[0] is a full path in the jail. The program is process 1 there, with Env as its whole
-	// environment, no input, no capabilities and no way to gain any.
+	// Args[0] is a full path in the jail. The program is process 1 there, with Env as its whole environment, and no input. It has only
+	// the capabilities that the fields below give it, and no way to gain more.
 	Args, Env []string
 	// User is the program's user and group id inside the jail. On the host it runs as the caller's own user or, if the
 	// caller is root, as a random user that is picked for this sandbox.
@@ -113,7 +114,7 @@ const (
 	Link
 	// Scratch is a writable folder in memory.
 	Scratch
-	// Hidden covers a folder inside an earlier Bind with an empty folder.
+	// Hidden covers a folder inside an earlier Bind or View with an empty folder.
 	Hidden
 	// Proc is the jail's own /proc, without the files that describe or control the host's kernel.
 	Proc

@@ -55,7 +55,7 @@ func pidsLimit(t *testing.T, b *Bench) {
 	sb.Expect(t, "echo alive", "alive")
 }
 
-// cpuLimit checks that a busy loop gets no more CPU than its limit. It sets no lower bound, so a busy host can't fail it. In a VM it
+// cpuLimit checks that a busy loop gets at most twice its limit of CPU. It sets no lower bound, so a busy host can't fail it. In a VM it
 // checks only the number of CPUs, since a VM counts the time in which the host throttled it as time used.
 func cpuLimit(t *testing.T, b *Bench) {
 	if b.subject.OwnKernel {

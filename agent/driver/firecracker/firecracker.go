@@ -1,8 +1,8 @@
 // Package firecracker is the driver that runs each sandbox in a Firecracker microVM. It runs on a host, and a keeper jails
 // the VMM.
 //
-// It trusts neither the guest nor the VMM once the guest has run. It never reads the private disk, follows no symbolic link
-// in the folder of the VMM's sockets, and bounds what it reads from either.
+// It trusts neither the guest nor the VMM once the guest has run. It never reads the private disk, follows no symbolic link in the folder
+// of the VMM's sockets, and bounds what it reads from the guest and from the VMM.
 package firecracker
 
 import (

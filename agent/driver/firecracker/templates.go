@@ -21,7 +21,8 @@ const (
 	// from which VMs of the same size and image start.
 	templatesFolder = "templates"
 	maxTemplates    = 8
-	// maxTemplateMemory is the largest VM that gets a template, since making a snapshot writes all of a VM's memory to disk.
+	// maxTemplateMemory is the most memory that a VM may have and still get a template, since making a snapshot writes all of a VM's
+	// memory to disk.
 	maxTemplateMemory = 4 << 30
 	snapshotTimeout   = 10 * time.Minute
 )

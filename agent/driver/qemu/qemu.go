@@ -1,7 +1,7 @@
 // Package qemu is the driver that runs each sandbox on QEMU's microvm machine. It runs on a host, and uses the same kernel,
 // image, init and jail as the firecracker driver. It uses KVM only where a boot has shown that KVM works, and otherwise emulates.
 //
-// It gives QEMU no monitor and no socket, so nothing on the host ever parses QEMU's output.
+// It gives QEMU no monitor, so the agent never parses a reply from QEMU itself.
 package qemu
 
 import (
