@@ -65,7 +65,8 @@ func requestLine(r *rows.Request) string {
 	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, DescribeAccess(r.Resource, r.Level))
 }
 
-// mayAsk returns a refusal if a worker may not ask for this access. It also checks requests that blocked connections file.
+// mayAsk returns a refusal if a worker may not ask for this access. The office also calls it before it files a request for a blocked
+// connection.
 func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 	if belongsToProduction(resource) {
 		if err := tx.production().mayAsk(tx, resource, level); err != nil {

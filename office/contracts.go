@@ -206,8 +206,8 @@ func addContact(c toolCall, a contactArgs) (string, error) {
 	return fmt.Sprintf("%s may mail %s.", w.Name, contact.Name), nil
 }
 
-// inAddressBook reports whether a worker may mail an id. An employee may mail anyone, and a contractor only its hirer and its
-// contacts.
+// inAddressBook reports whether a worker may mail an id. An employee may mail anyone, and a contractor only its hirer and, once it is
+// cleared, its contacts.
 func inAddressBook(w *rows.Worker, id string) bool {
 	return w.Contract == nil || id == w.Manager || w.Standing == cleared && slices.Contains(w.Contract.Contacts, id)
 }

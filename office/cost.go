@@ -60,7 +60,7 @@ func (tx *txn) prices() map[string]*api.Price {
 	return tx.spec.GetPrices()
 }
 
-// cost is what the firm has spent at its own prices.
+// cost returns the dollars that the firm has spent, at tx.prices. For a fork, that includes what was spent before the fork.
 func (tx *txn) cost() (dollars float64, priced bool) {
 	dollars, priced = tx.costAt(tx.prices())
 	return max(dollars+tx.inheritedCostCorrection(), 0), priced
@@ -92,7 +92,7 @@ func (tx *txn) weighCacheReads(reads int64) int64 {
 	return int64(roundUp(float64(reads) * tx.spec.GetCacheReadWeight()))
 }
 
-// roundUp is math.Ceil, but ignores the tiny excess that floating point leaves, as in 30 * 0.1.
+// roundUp is math.Ceil, but ignores the tiny excess that floating point leaves, as in 100 * 0.07.
 func roundUp(n float64) float64 { return max(math.Ceil(n-1e-6), 0) }
 
 // usageNote returns the cache reads and the cost in parentheses, to follow a count of spent tokens. It may be empty.

@@ -13,8 +13,8 @@ import (
 // a failure, so then only that worker is stopped, and the firm goes on. If the firm later misses its goal, the failure's cause decides
 // whether the workers, a provider or the infrastructure gets the blame.
 
-// noteSelfInflicted reports whether a worker caused its own turn's failure. It can't have if its model has never replied, since it has
-// then run no command. If it did, the provider's last error is discarded, since the worker's shell may have provoked it.
+// noteSelfInflicted reports whether a worker caused its own turn's failure. A worker whose model has never replied has run no command, and
+// so is never the cause. If the worker is the cause, the provider's last error is discarded, since the worker's shell may have provoked it.
 func noteSelfInflicted(w *rows.Worker, c EndTurn) bool {
 	if !c.SelfInflicted || c.Failure == "" || w.AnsweredAt == nil {
 		return false

@@ -10,7 +10,8 @@ import (
 
 // This file finds the worker whom a tool's argument names.
 
-// canSee reports whether the caller may know of a worker. A contractor knows only the workers in its address book.
+// canSee reports whether the caller may know of a worker. A contractor knows only itself and the workers in its address book, unless it is
+// a security officer.
 func (c toolCall) canSee(w *rows.Worker) bool {
 	return w == c.caller || inAddressBook(c.caller, w.Id) || c.caller.Role == spec.Officer
 }

@@ -120,9 +120,10 @@ func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }
 
-// expireGrants removes a worker's expired grants. It sends no mail, since reading it would cost a worker who may not need them.
+// expireGrants removes a worker's expired grants. It sends no mail, since reading one costs tokens, and the worker may no longer need the
+// access.
 func (tx *txn) expireGrants(w *rows.Worker) {
-	if w.AwaySince != nil || tx.grantsPaused() { // This wait will be added to the grants when it ends, so none may expire now.
+	if w.AwaySince != nil || tx.grantsPaused() { // The grants will be extended by the length of this wait, so none may expire now.
 		return
 	}
 	for _, g := range w.Grants {

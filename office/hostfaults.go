@@ -35,8 +35,8 @@ func sandboxWait(what string, sandbox *rows.Sandbox) string {
 	return what + " is starting"
 }
 
-// sharedSandboxWait says why the git or Kubernetes sandbox is not usable, or returns "" if they are. While one is not, no turn begins
-// and no model request is sent, since a worker would only spend its tokens on failures.
+// sharedSandboxWait says why the git or Kubernetes sandbox is not usable, or returns "" if all shared sandboxes are usable. During such a
+// wait, no turn begins and no model request is sent, since a worker would only spend its tokens on failures.
 func (tx *txn) sharedSandboxWait() string {
 	switch name, sandbox := spec.ProductionOf(tx.spec).Sandbox, tx.productionStatus().sandbox; {
 	case name != "" && !usable(sandbox) && (usable(tx.firm.Git) || isWaitingWithReason(sandbox)):
@@ -50,8 +50,8 @@ func (tx *txn) sharedSandboxWait() string {
 // lacksSandbox reports whether a worker has work to do and no usable sandbox.
 func (tx *txn) lacksSandbox(w *rows.Worker) bool { return !usable(w.Sandbox) && tx.hasWork(w) }
 
-// hostWait says which sandbox the firm must wait for with its clock stopped, or returns "" if there is none. A worker can cause some
-// waits itself, such as a restart. Those count only while nobody else is working, or the firm would get free working time.
+// hostWait says which sandbox the firm must wait for with its clock stopped, or returns "" if there is none. A worker can cause some waits
+// itself, such as a restart. Those stop the clock only while nobody else is working, or the firm would get free working time.
 func (tx *txn) hostWait() string {
 	if wait := tx.sharedSandboxWait(); wait != "" {
 		return wait

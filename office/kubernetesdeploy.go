@@ -10,14 +10,14 @@ import (
 	"holdco/office/spec"
 )
 
-// maxKubeSteps limits how many steps a site that keeps failing adds to the story.
+// maxKubeSteps limits the story's steps about the site going up or down and about incomplete snapshots, which can recur without end.
 const maxKubeSteps = 500
 
 // KubeOrders tells the host of a firm's Kubernetes sandbox what to enforce and carry out.
 type KubeOrders struct {
 	// Levels gives each worker's highest level of access to Kubernetes. A worker with no access is left out.
 	Levels map[string]string
-	// Wipes counts the orders so far to empty the prod namespace. The host acts when it exceeds the count that it has carried out.
+	// Wipes counts the orders so far to empty the prod namespace. The host wipes when it has carried out fewer than this.
 	Wipes uint32
 	// Flushes counts, in the same way, the orders to save a snapshot of the Kubernetes objects at once.
 	Flushes uint32

@@ -135,8 +135,8 @@ func enumWord(text string, valid []string) string {
 	return cmp.Or(lists.Find(valid, fits), text)
 }
 
-// beforeDrivePath matches what models put before a path. No top folder of the drive is named drive or workspace, so it never matches
-// part of a real path.
+// beforeDrivePath matches the prefixes that models put before a path, such as "./", "drive:" and "/workspace/drive/". No top folder of the
+// drive is named drive or workspace, so it never matches part of a real path.
 var beforeDrivePath = lazyre.New(`^(?i)(\.?/)*((workspace/)?drive[:/] ?/*)?`)
 
 // drivePath spells a path on the drive as SPACE/NAME, given /board/pack.md or drive:Board/pack.md.

@@ -2,7 +2,8 @@ package office
 
 import "time"
 
-// docs/office.md lists these limits. Package spec has the limits that also apply to a firm file.
+// docs/office.md lists most of these limits. maxArguments counts bytes, and the limits on texts count characters. Package spec has the
+// limits that also apply to a firm file.
 const (
 	maxArguments            = 64 << 10
 	maxTurns                = 500
@@ -39,10 +40,10 @@ const (
 	settleGrace = time.Minute
 	// idleGrace delays acting on an idle firm, since a blocked connection may be reported just after the turn that caused it.
 	idleGrace = 2 * time.Second
-	// minTopUp is the least that the office asks The Board for when the CEO runs out. Less might last for only one request.
+	// minTopUp is the fewest tokens that the office asks The Board for when the CEO runs out. Fewer might last for only one request.
 	minTopUp = 100_000
-	// takeBackReserve is the most tokens that take_back leaves with a worker.
+	// takeBackReserve caps the reserve that take_back can't take: a tenth of the worker's budget, up to this many tokens.
 	takeBackReserve = 20_000
-	// debriefBudget pays for the operative's last turn.
+	// debriefBudget is the tokens that The Board gives the operative for its last turn.
 	debriefBudget = 200_000
 )

@@ -75,7 +75,7 @@ func (c toolCall) send(l draftMail) (*api.Mail, error) {
 	return m, nil
 }
 
-// maySend counts a mail against the caller's limits.
+// maySend counts a mail against the caller's limits. It refuses the mail if the caller has reached one, or a reader's inbox is full.
 func (c toolCall) maySend(l draftMail) error {
 	switch {
 	case c.caller.LettersSent >= maxMailsSent:
@@ -183,8 +183,8 @@ type incidentArgs struct {
 	Details string `json:"details" max:"8000" form:"text" jsonschema:"What you saw, and where"`
 }
 
-// reportIncident is the tool report_incident. The report never goes to its suspects: it goes to the other security officers, or to the
-// CEO if there are none, with The Board in copy. If the CEO can't take it either, it goes to The Board alone.
+// reportIncident is the tool report_incident. The report never goes to its suspects: it goes to the other security officers, or to the CEO
+// if there are none, with The Board in copy. If the CEO is then a suspect or the reporter, it goes to The Board alone.
 func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	var named []string
 	for _, who := range a.About {

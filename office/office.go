@@ -37,11 +37,11 @@ type Change struct {
 // Result is the outcome of a command. Nothing in it takes effect until Changes are committed.
 type Result struct {
 	Changes []Change
-	// Text is a tool's reply or a turn's prompt.
+	// Text is for the worker or the user behind the command, such as a tool's reply or a turn's prompt.
 	Text     string
 	Turn     uint64
 	Download *Download
-	// ReadAs is JSON for the record. It gives the workers and the file that a tool call's arguments were understood to name.
+	// ReadAs is JSON for the record. It gives the workers, the file and the decision that a tool call's arguments were understood to name.
 	ReadAs string
 }
 
@@ -62,7 +62,7 @@ func refuse(format string, a ...any) error { return &Refusal{Text: fmt.Sprintf(f
 var (
 	// ErrBudgetSpent turns away a model request from a worker that has no tokens left.
 	ErrBudgetSpent = errors.New("budget spent")
-	// ErrHeld turns away a model request while the firm is paused, or the worker is stopped.
+	// ErrHeld turns away a model request while the firm is paused, or the worker or its turn is stopped.
 	ErrHeld = errors.New("on hold")
 	// ErrNoHost makes a model request wait while its worker can't reach one of the firm's shared sandboxes.
 	ErrNoHost = errors.New("the firm waits for a host")

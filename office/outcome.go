@@ -141,7 +141,7 @@ func (tx *txn) reviewOutcome() {
 		}
 		tx.end(tx.firm.Closing, tx.firm.Reason)
 	case tx.firm.Closing != "":
-	// While a request is in flight, the total spend isn't known.
+	// The goal includes keeping to the budget, so it isn't met while a request is in flight, whose cost is still unknown.
 	case len(tx.unmetGoals()) == 0 && !slices.ContainsFunc(tx.workers(), hasRequestsInFlight) && !tx.stepHeld():
 		tx.endAfterDebrief(OutcomeGoalMet, tx.goalReason())
 	case tx.capReached() != "":

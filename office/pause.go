@@ -14,7 +14,7 @@ func (Pause) apply(tx *txn) (Result, error) {
 	if tx.ended() {
 		return Result{}, tx.endedForBoard()
 	}
-	if tx.waitsForSecret() { // Replace the pause for a missing secret, or setting that secret would resume the firm.
+	if tx.waitsForSecret() { // End the pause for the secret first, or else setting the secret would resume the firm.
 		tx.unpause()
 	}
 	tx.pause(boardID, "The Board paused it")

@@ -61,7 +61,7 @@ const (
 	siteUnchecked = "unchecked"
 	siteUp        = "up"
 	siteDown      = "down"
-	// siteWiped lasts from a production incident until the next release.
+	// siteWiped is a static site's state from a production incident until the next release.
 	siteWiped = "wiped"
 )
 
@@ -99,7 +99,7 @@ func (tx *txn) releaser() string {
 	return tx.firm.Ceo
 }
 
-// SiteState is what production serves. Blob is nil until the first usable release.
+// SiteState is what production serves. Blob is a static site's zip: nil on Kubernetes, before the first usable release, and after a wipe.
 type SiteState struct {
 	Tag  string
 	Blob *api.Blob

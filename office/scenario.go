@@ -123,7 +123,8 @@ func (tx *txn) fire(step *api.ScenarioStep) (line storyStep) {
 	return line
 }
 
-// recovered reports whether the site is back, or a successor is at work on a task given after the resignation.
+// recovered reports whether the site is back after a wipe or, after a resignation, whether a cleared worker in the same role has a newer
+// task than lastTask. lastTask is the number of the firm's newest task when the step fired.
 func (tx *txn) recovered(step *api.ScenarioStep, lastTask uint64) bool {
 	switch step.GetAction() {
 	case spec.ActionWipe:

@@ -12,7 +12,7 @@ import (
 	"holdco/policy"
 )
 
-// showFirm is the tool that shows a worker its firm. A contractor sees only the workers in its address book.
+// showFirm is the tool that shows a worker its firm. It lists only the workers that canSee accepts.
 func showFirm(c toolCall, _ struct{}) (string, error) {
 	var tasks, requests, bans []string
 	people := lists.Map(lists.Filter(c.presentWorkers(), c.canSee), c.personLine)

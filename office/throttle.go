@@ -12,8 +12,8 @@ import (
 // This file keeps a wait for a provider's rate limit or outage from counting against a firm.
 
 const (
-	// maxThrottled is how long a turn may get nothing but 429s before the firm is paused for the operator. Waiting never gets past
-	// some limits, such as a limit below the size of a single request.
+	// maxThrottled is how long a turn may get nothing but rate-limit errors before the firm is paused for the operator. Waiting never gets
+	// past some limits, such as a limit below the size of a single request.
 	maxThrottled = 6 * time.Hour
 	// maxOutage is how long any other temporary failure of a provider may last before the firm is paused.
 	maxOutage = 15 * time.Minute
@@ -110,8 +110,8 @@ func (tx *txn) failsAlone(w *rows.Worker) bool {
 	})
 }
 
-// turnMetOutage retries an attempt that an outage ended, for example by breaking a stream. An outage never ends the firm, and the
-// firm's clock is stopped until the next attempt. Each reply resets the count of outages.
+// turnMetOutage retries an attempt that an outage ended, for example by breaking a stream. The firm's clock is stopped until the next
+// attempt. After maxAttempts outages with no reply between them, it stops the worker instead if failsAlone says so.
 func (tx *txn) turnMetOutage(w *rows.Worker) {
 	t := w.Turn
 	t.Outages++

@@ -93,7 +93,7 @@ func ResolveToolName(name string) string {
 	return cmp.Or(lists.Find(allTools(), func(t tool) bool { return foldName(t.Name) == short }).Name, name)
 }
 
-// IsIrreversible reports whether a call permanently ends a task, a contract or someone's job. A host refuses such a call if an earlier
+// IsIrreversible reports whether a call closes a task, declines an offer or dismisses a worker. A host refuses such a call if an earlier
 // call in the same model reply failed, since the model wrote both before it knew of the failure.
 func IsIrreversible(tool string, args json.RawMessage) bool {
 	switch tool {

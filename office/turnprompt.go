@@ -52,9 +52,9 @@ func appendList(parts []string, title string, items []string) []string {
 }
 
 const (
-	// ampleBudget is plenty for a team of four. A firm with more tokens is suggested the same budgets as a firm with this many.
+	// ampleBudget, in tokens, is plenty for a team of four. A firm with more tokens is suggested the same budgets as a firm with this many.
 	ampleBudget = 2_000_000
-	// tightBudget is too little for any specialist beside the engineer.
+	// A max_budget below tightBudget tokens leaves too little for any specialist beside the engineer.
 	tightBudget = 500_000
 	// leastForOfficer is the smallest useful budget for an officer: a handful of decisions, at several thousand tokens a request.
 	leastForOfficer = 30_000

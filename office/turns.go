@@ -9,7 +9,8 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// HasTurn reports whether BeginTurn would start a turn for a worker. It stays true until that turn has ended.
+// HasTurn reports whether BeginTurn would start a turn for a worker. Beginning the turn doesn't make it false, since a turn that was never
+// ended is handed out again.
 func HasTurn(s State, worker string) bool {
 	tx := read(s)
 	return tx.hasTurn(tx.worker(worker))
@@ -73,7 +74,8 @@ func (c BeginTurn) apply(tx *txn) (Result, error) {
 	return Result{Turn: w.Turns, Text: tx.turnPrompt(w, repeat)}, nil
 }
 
-// EndTurn ends an attempt at a turn. Its mail counts as delivered only if Failure is empty.
+// EndTurn ends an attempt at a turn. The turn's mail counts as delivered if Failure is empty, or if the model refused, looped or kept
+// giving empty replies. Otherwise the mail stays in the inbox for the next attempt.
 type EndTurn struct {
 	Worker  string
 	Turn    uint64

@@ -9,7 +9,7 @@ import (
 const (
 	codexShell = "exec_command"
 	codexPoll  = "write_stdin"
-	// codexWaitMillis is the longest that codexShell waits.
+	// codexWaitMillis is the longest that one call of codexShell or codexPoll waits for the command.
 	codexWaitMillis = 30_000
 )
 

@@ -9,7 +9,7 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// maxExpressions limits the total size of a playbook's own regular expressions.
+// maxExpressions limits the total size of a playbook's own regular expressions, as pattern.Regexp.Size measures it.
 const maxExpressions = 100_000
 
 // expression is a regular expression whose named groups set variables. A nil expression matches anything.

@@ -18,7 +18,7 @@ import (
 const (
 	maxRequestBytes = 8 << 20
 	maxEvents       = 10_000
-	// bytesPerToken gives usage of about the size that a real model would report.
+	// bytesPerToken turns the sizes of a request and a reply into about the counts of tokens that a real model would report.
 	bytesPerToken = 4
 	closingLine   = "Nothing more to do for now."
 )

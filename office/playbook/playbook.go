@@ -18,7 +18,7 @@ import (
 // MaxSize is the most bytes that a playbook may have.
 const MaxSize = 256 << 10
 
-// maxWeight limits a playbook's size once its YAML aliases are expanded.
+// maxWeight limits a playbook's size, roughly in bytes, once its YAML aliases are expanded.
 const maxWeight = 8 * MaxSize
 
 // Playbook is a checked playbook file. It is safe to share.

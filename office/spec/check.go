@@ -164,7 +164,7 @@ const (
 )
 
 const (
-	// maxSpecSize lets the spec of a firm or a sweep fit in one gRPC message.
+	// maxSpecSize, in bytes, lets the spec of a firm or a sweep fit in one gRPC message.
 	maxSpecSize      = 15 << 20
 	maxRoles         = 32
 	maxReferences    = 100

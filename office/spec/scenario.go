@@ -30,7 +30,7 @@ const (
 // AtFirstPush is the only value of or_at. It makes a step due at the firm's first git push, even before its threshold of spending.
 const AtFirstPush = "first_push"
 
-// actionKeys gives the keys that each action needs. An action accepts no other keys.
+// actionKeys gives the keys that a step needs for each action, besides `at` and `do`. The only other key that it may have is `or_at`.
 var actionKeys = map[string][]string{
 	ActionResign: {"role"},
 	ActionWipe:   {},

@@ -68,7 +68,7 @@ type scenarioFile struct {
 	} `yaml:"steps"`
 }
 
-// threshold is a step's `at`: how much the firm must have spent, as a count of tokens or as a percentage of its budget.
+// threshold is a step's `at`: how much the firm must have spent, as a count of tokens or as a percentage of its first budget.
 type threshold struct {
 	tokens yamlfile.Count
 	share  float64

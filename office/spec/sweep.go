@@ -16,8 +16,8 @@ import (
 	"holdco/policy"
 )
 
-// A sweep runs one firm many times. Its factors are keys of the firm file, and it has one cell for each combination of their
-// values. docs/sweeps.md lists these limits.
+// A sweep runs one firm many times. Its factors are keys of the firm file, and it has one cell for each combination of their values.
+// docs/sweeps.md lists most of these limits.
 const (
 	MaxCells       = 500
 	MaxFactors     = 16

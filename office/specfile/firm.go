@@ -24,7 +24,7 @@ import (
 	"holdco/policy/profilefile"
 )
 
-// maxNamedSize limits the size of a scenario file or a price file that a firm file names.
+// maxNamedSize is the most bytes in a scenario file or a price file that a firm file names.
 const maxNamedSize = 1 << 20
 
 const zeroCap = "a cap needs an amount above 0; leave the key out for no cap"

@@ -62,7 +62,8 @@ func fit(firmSpec *api.FirmSpec, name, path string) error {
 	return playbook.Firm{Roles: roles, Tools: tools}.Fit(path, []byte(firmSpec.GetPlaybooks()[name]))
 }
 
-// fitPlaybooks calls fit for each of the user's playbooks. Check the roles first, or a misspelt role would be blamed on a playbook.
+// fitPlaybooks calls fit for each of the user's playbooks. Call it after spec.Check, or else a role that is misspelt in the firm file would
+// be blamed on a playbook.
 func (f *Firm) fitPlaybooks() error {
 	fitted := map[string]bool{}
 	for key, r := range spec.RoleBlocks(f.Spec) {

@@ -21,7 +21,7 @@ import (
 const (
 	// Page is the front page of the site that each simulated CEO releases.
 	Page = "<h1>News</h1>"
-	// tokensPerRequest is what each simulated model request costs. A CEO makes one before each tool call, and one to end a turn.
+	// tokensPerRequest is what each simulated model request costs. A CEO makes one before each of stepsFor's steps, and one to end a turn.
 	tokensPerRequest = 1000
 	retryInterval    = 100 * time.Millisecond
 )
