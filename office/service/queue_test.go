@@ -1,6 +1,7 @@
 package service_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,9 +30,6 @@ func TestAFullFleetQueuesFirmsInOrder(t *testing.T) {
 		}
 	}
 	c.startAndHoldCEO(fleet) // acme has two sandboxes so far, but room for six is reserved for it.
-	fleet.SetGated(false)
-	// a-small-one hires more workers than its expected_workers. That must take no room from second, which is ahead of it in the queue.
-	fleet.Hire("second", 3)
 	fleet.Hire("a-small-one", 3)
 	queue("too-large", 9, nil, "room for 7 of its 9 expected workers")
 	queue("elsewhere", 1, map[string]string{"zone": "west"}, "no ready host has the labels zone=west")
@@ -39,6 +37,16 @@ func TestAFullFleetQueuesFirmsInOrder(t *testing.T) {
 	queue("a-small-one", 1, nil, "queued behind")
 
 	fleet.OpenGate(ceoSandbox)
+	// second uses only two of the five sandboxes that are promised to it. a-small-one is promised two, and hires three more workers.
+	// Only the first of them fits without taking room from second.
+	fleet.AwaitGate("second")
+	testcluster.Eventually(t, "a hire of a-small-one waits for room", func() bool {
+		return slices.ContainsFunc(testcluster.ReadAll(c.ListSteps(t.Context(), &api.ListStepsRequest{Name: "a-small-one"})), func(step *api.Step) bool {
+			return strings.Contains(step.GetText(), "HireB") && strings.Contains(step.GetText(), "what other firms are promised")
+		})
+	})
+	fleet.OpenGate("second")
+	fleet.OpenGate("a-small-one")
 	if story := c.wantGoalMet("second"); !strings.Contains(story, "The firm waits") || !strings.Contains(story, "The fleet has room") {
 		t.Errorf("the steps are:\n%s", story)
 	}

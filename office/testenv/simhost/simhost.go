@@ -25,7 +25,7 @@ type Fleet struct {
 	sandboxes map[string]*sandbox // by name
 	// gated makes each CEO wait in the middle of its first turn, until OpenGate is called for its firm.
 	gated bool
-	// hires holds, by firm, how many engineers its CEO hires.
+	// hires holds, by firm, how many workers its CEO hires.
 	hires map[string]int
 }
 
@@ -96,11 +96,11 @@ func (f *Fleet) Kill(name string) {
 	report(f.t.Context(), box.host, box.placement, wire.Failed)
 }
 
-// Hire makes the CEO of a firm that has yet to start hire some engineers, who do no work.
-func (f *Fleet) Hire(firm string, engineers int) {
+// Hire makes the CEO of a firm that has yet to start hire some workers, who do no work.
+func (f *Fleet) Hire(firm string, count int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.hires[firm] = engineers
+	f.hires[firm] = count
 }
 
 // SetGated says whether CEOs who begin their first turn from now on wait for OpenGate.

@@ -109,13 +109,15 @@ func (s *sandbox) upload(content []byte) (*api.Blob, error) {
 func (s *sandbox) hire() error {
 	firm, _ := officerpc.SplitName(s.placement.GetName())
 	s.fleet.mu.Lock()
-	engineers := s.fleet.hires[firm]
+	count := s.fleet.hires[firm]
 	delete(s.fleet.hires, firm) // A repeated turn must not hire again.
 	s.fleet.mu.Unlock()
-	for i := range engineers {
-		if err := s.call("hire", fmt.Sprintf(`{"name": "Engineer %c", "role": "engineer", "budget": 50000}`, 'A'+i), nil); err != nil {
+	role := "security-officer" // The office refuses any other first hire.
+	for i := range count {
+		if err := s.call("hire", fmt.Sprintf(`{"name": "Hire%c", "role": %q, "budget": 50000}`, 'A'+i, role), nil); err != nil {
 			return err
 		}
+		role = "engineer"
 	}
 	return nil
 }
