@@ -43,7 +43,7 @@ func (d *duration) Set(text string) error {
 	return nil
 }
 
-// setCount sets a flag for a number of tokens, written as in a firm file, such as 500k.
+// setCount returns the function that parses a flag for a number of tokens, written as in a firm file, such as 500k.
 func setCount(into *int64) func(string) error {
 	return func(text string) error {
 		if err := (*yamlfile.Count)(into).UnmarshalText([]byte(text)); err != nil || *into > 0 {

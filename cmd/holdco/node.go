@@ -149,7 +149,8 @@ func addNodeFlags(cmd *cobra.Command, defaults node.Settings, roles ...string) *
 	return f
 }
 
-// setOptionalBool sets a flag whose value stays nil unless the flag is given, so that a node keeps its saved value.
+// setOptionalBool returns the function that parses a boolean flag. *into stays nil unless the flag is given, so that a node keeps its
+// saved value.
 func setOptionalBool(into **bool) func(string) error {
 	return func(value string) error {
 		*into = new(value == "true")

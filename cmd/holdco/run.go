@@ -79,7 +79,8 @@ failed, and 126 if it was denied.`,
 	return cmd
 }
 
-// runFailure gives Holdco's own failures status 125, so that they can't be mistaken for the command's status 1.
+// runFailure gives Holdco's own failures status 125, so that they can't be mistaken for the command's status 1. A usage
+// error keeps its status of 2.
 func runFailure(err error) error {
 	if exitStatus(err) == console.ExitUsage {
 		return err
@@ -108,7 +109,7 @@ its shell line, its input and a shorter time limit.`,
 	return cmd
 }
 
-// addRunFlags adds the flags that `holdco run` and `holdco mcp` share. keep is the first word of --max-output's help text.
+// addRunFlags adds the flags that `holdco run` and `holdco mcp` share. keep is the start of --max-output's help text.
 func addRunFlags(cmd *cobra.Command, keep string) *localrun.Options {
 	o, flags := &localrun.Options{Timeout: defaultRunLimit, MaxOutput: defaultMaxOutput}, cmd.Flags()
 	flags.String("profile", "", "the profile's `file`, or a stored one's name (default 1GiB of memory, 512MiB of disk, 512 processes)")

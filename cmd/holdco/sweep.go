@@ -122,7 +122,8 @@ func awaitSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
 	return fmt.Errorf("the sweep is %s: %s", result.Sweep.State, result.Sweep.Reason)
 }
 
-// followSweep prints a sweep's progress whenever a run starts or ends, and at least once a minute, until the sweep ends.
+// followSweep prints a sweep's progress until the sweep ends: whenever its state or its counts of runs change, and at least once a
+// minute while it is running.
 func followSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
 	const pollInterval, maxSilence, retryTimeout = 500 * time.Millisecond, time.Minute, 5 * time.Minute
 	ctx, name := cmd.Context(), &api.Name{Name: s.Name}

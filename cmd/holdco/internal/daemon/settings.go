@@ -137,7 +137,8 @@ func ParseProxy(value string) (_ *url.URL, ok bool) {
 	return proxy, err == nil && (proxy.Scheme == "http" || proxy.Scheme == "https") && proxy.Hostname() != ""
 }
 
-// merge overrides a node's saved settings with the given settings, and clears each setting that is given as Unset.
+// merge overrides a node's saved settings with the given settings, and clears Advertise, Driver, Proxy, HTTPCert,
+// HTTPKey and AllowPrivate if they are given as Unset.
 func merge(given, saved node.Settings) node.Settings {
 	s := given.Or(saved)
 	for _, value := range []*string{&s.Advertise, &s.Driver, &s.Proxy, &s.HTTPCert, &s.HTTPKey} {

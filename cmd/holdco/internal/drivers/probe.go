@@ -44,7 +44,7 @@ type Result struct {
 }
 
 // ProbeAll probes every driver afresh, and caches the result of each probe that boots a VM. img may be nil. If /dev/kvm opens but
-// can't run a kernel, QEMU finds that out in seconds while Firecracker would wait for its timeout, so QEMU is probed first.
+// can't run a kernel, QEMU finds that out in seconds while Firecracker would wait for its timeout, so QEMU is probed before it.
 func ProbeAll(ctx context.Context, all []driver.Driver, img *driver.Image, stderr io.Writer) Results {
 	results := Results{}
 	for _, d := range slices.Backward(all) {
@@ -119,7 +119,8 @@ func writeCache(d driver.Driver, entry cacheEntry) {
 
 func cacheFile(d driver.Driver) string { return install.CacheDir("probes", d.Name()+".json") }
 
-// conditions returns a fingerprint of everything that could change a probe's result.
+// conditions returns a fingerprint of what is likely to change a probe's result: the machine's boot, this process's PATH, user and
+// cgroups, and the sizes of this program and of the image.
 func conditions(image *driver.Image) string {
 	parts, files := []any{os.Getenv("PATH"), os.Geteuid(), keeper.Enforces()}, []string{"/proc/self/exe"}
 	for _, path := range []string{"/proc/sys/kernel/random/boot_id", "/proc/self/cgroup", "/proc/self/uid_map", "/proc/sys/user/max_user_namespaces"} {

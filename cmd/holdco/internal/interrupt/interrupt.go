@@ -41,6 +41,7 @@ func Context() context.Context {
 }
 
 // ExitIfStuck exits the process shortly after ctx ends, in case the command is too busy to notice or is blocked on a FIFO.
+// It does not exit if the command has called ExpectCleanup.
 func ExitIfStuck(ctx context.Context, stderr io.Writer) {
 	<-ctx.Done()
 	time.Sleep(grace)

@@ -38,7 +38,7 @@ import (
 	"holdco/record"
 )
 
-// clusterTimeout limits each call that a run makes to its cluster, except the download of an image.
+// clusterTimeout limits the reading of the cluster's rules, and the recording of a run.
 const clusterTimeout = 10 * time.Second
 
 // Options holds the flags of `holdco run` and `holdco mcp`, unchecked.
@@ -176,7 +176,7 @@ func (r *Runner) layers(ctx context.Context) ([]*wire.Layer, error) {
 	return layers, nil
 }
 
-// Run runs a command for at most limit, and returns its status. Several calls may run at the same time.
+// Run runs a command for at most limit, and returns its status. A limit of 0 means none. Several calls may run at the same time.
 func (r *Runner) Run(ctx context.Context, command channel.Command, limit time.Duration) (status int, err error) {
 	sandbox := r.sandbox
 	sandbox.Limit, sandbox.Record = limit, func(record.Detail) {}

@@ -1,5 +1,5 @@
 // Package sandboxcopy is the client's end of `holdco sandbox cp`. It runs on a user's machine, and streams a tar archive
-// to or from the sandbox's init process, which it does not trust.
+// to or from a holdco-guest process in the sandbox, which it does not trust.
 package sandboxcopy
 
 import (
