@@ -79,7 +79,7 @@ func (b *Backlog) add(tag Tag, p []byte) []byte {
 	return p[n:]
 }
 
-// Writer appends to a sender's backlog. A write blocks while the backlog is full, until ctx ends.
+// Writer returns a writer that appends to a sender's backlog. A write blocks while the backlog is full, until ctx ends.
 func (b *Backlog) Writer(ctx context.Context, tag Tag) io.Writer { return writer{b, ctx, tag} }
 
 type writer struct {
@@ -126,7 +126,7 @@ func (b *Backlog) Close() {
 	b.wake()
 }
 
-// Next waits for the bytes at offset, which the caller must not change. It returns io.EOF at the stream's end.
+// Next waits for bytes at offset, and returns some of them. The caller must not change data. Next returns io.EOF at the stream's end.
 func (b *Backlog) Next(ctx context.Context, offset uint64) (tag Tag, data []byte, err error) {
 	ended := b.await(ctx, func() bool {
 		switch {

@@ -46,6 +46,7 @@ const VsockPort = 1024
 
 // GVisorOptions holds the profile's settings that the init of a gVisor sandbox needs. The host passes it as an argument, in JSON.
 type GVisorOptions struct {
+	// Root lets commands ask to run as root, and Exec lets them run programs that they wrote.
 	Root, Exec bool
 	// Disk is in bytes. Zero asks for no limit.
 	Disk, Pids int64

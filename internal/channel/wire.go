@@ -26,8 +26,8 @@ const (
 	frameRequest  = 'Q' // host: a request in gob, which keeps arguments intact even if they are not UTF-8
 	frameStdin    = 'I' // host: input; an empty payload ends the input
 	frameCredit   = 'C' // guest: one frame of input was consumed
-	frameStdout   = 'O'
-	frameStderr   = 'E'
+	frameStdout   = 'O' // guest: standard output
+	frameStderr   = 'E' // guest: standard error
 	frameFinished = 'X' // guest: a 32-bit exit status
 	frameFailed   = 'F' // guest: why the request could not be served
 )
@@ -158,7 +158,7 @@ type Job struct {
 
 // CommandSpec is a command as the host sends it, both for Client.Run and for the start of a job.
 type CommandSpec struct {
-	// Args, Env, Dir, Root and Helper are as in Command. A job has no Dir.
+	// Args, Env, Dir, Root and Helper are as in Command. The agent sets no Dir for a job.
 	Args, Env    []string
 	Dir          string
 	Root, Helper bool

@@ -18,7 +18,7 @@ const (
 	slewDivisor = 1000
 )
 
-// Clock tells the cluster's time, and is safe for concurrent use. A nil Clock tells the machine's time.
+// Clock tells the cluster's time, and is safe for concurrent use. On a nil Clock, Now tells the machine's time.
 type Clock struct {
 	mu sync.Mutex
 	// boot is the cluster's time when the machine booted.

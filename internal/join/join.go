@@ -33,8 +33,8 @@ func Parse(text, role string) (token.Token, error) {
 	return t, nil
 }
 
-// Cluster joins the folder's node to the token's cluster. It does nothing if the node is already a member, so a service can keep
-// the same command line across restarts.
+// Cluster joins the folder's node to the token's cluster. It does nothing if the node is already a member of that cluster, so a
+// service can keep the same command line across restarts. An agent whose certificate has expired joins again.
 func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	if folder.Member() {
 		if folder.Identity.Pin() != t.CA {

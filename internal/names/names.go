@@ -1,4 +1,4 @@
-// Package names checks the names that users give to nodes, sandboxes, images and secrets. It is pure, and is shared by servers,
+// Package names checks the names that users give to things such as nodes, sandboxes and secrets. It is pure, and is shared by servers,
 // hosts and the holdco command. Except for a secret's, a name is one lowercase DNS label, so it needs no escaping in a path, a
 // URL, a certificate or a terminal.
 package names

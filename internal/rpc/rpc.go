@@ -30,7 +30,7 @@ import (
 // These are the keys of gRPC metadata.
 const (
 	RequestIDKey = "holdco-request-id"
-	// BehindKey is a trailer of ListEvents. It names the hosts whose latest events may be missing from the list.
+	// BehindKey is a trailer of ListEvents and ListFindings. It names the hosts whose latest events may be missing from the list.
 	BehindKey = "holdco-hosts-behind"
 	// TimeKey is a header of the reply to GetCaller. It holds the cluster's time, in RFC 3339.
 	TimeKey = "holdco-time"
@@ -61,7 +61,7 @@ type Options struct {
 	Token string
 	// RetryTimeout is how long a unary call is retried while the cluster is unavailable.
 	RetryTimeout time.Duration
-	// Instance is a node's value for InstanceKey.
+	// Instance is sent with every call as the value of InstanceKey, unless it is empty.
 	Instance string
 	// KeepStreams makes the connection wait longer for a silent server while a stream is open (see streamSilenceTimeout). It is for
 	// users' programs, which can't resume a broken stream as nodes do.

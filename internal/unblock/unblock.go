@@ -1,6 +1,6 @@
 // Package unblock lets a context cancel a call that waits on a pipe, a FIFO or a terminal. It runs in the holdco command on a
 // user's machine. The call itself can't be stopped and its goroutine is abandoned, so this is only for a process that is about to
-// exit.
+// exit, or that can afford to leave the call running.
 package unblock
 
 import (

@@ -33,7 +33,7 @@ const (
 	Joining = "joining"
 	Ready   = "ready"
 	Down    = "down"
-	// Removing means that the host is banned, and its lease may not have ended yet.
+	// Removing means that the host is locked out of the cluster, but its lease may not have ended yet.
 	Removing = "removing"
 	// Draining is shown for a ready host that is being emptied. It is never stored.
 	Draining = "draining"

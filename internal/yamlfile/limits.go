@@ -19,11 +19,12 @@ const (
 	maxText   = 8 << 20
 	// maxPath limits the length of a value's dotted path. Every path is kept in memory, for error messages.
 	maxPath = 1024
-	// maxPunctuation is the limit for checkPunctuation. A file with maxValues values stays below it.
+	// maxPunctuation is the limit for checkPunctuation. It is above maxValues, since marks also occur inside text and comments.
 	maxPunctuation = 600_000
 	// maxWord is the length of the longest text for which a spelling correction is suggested.
 	maxWord = 100
 
+	// weightOfValue is what each value adds to a file's weight, beyond the bytes of its text (see File.Weight).
 	weightOfValue = 16
 )
 

@@ -128,7 +128,7 @@ func (s *Server) Exchanges() []Exchange {
 	return slices.Clone(s.exchanges)
 }
 
-// Refusals lists the rules that requests have broken. Faults are not included.
+// Refusals lists the refusal of each request that has broken a rule. Faults are not included.
 func (s *Server) Refusals() (list []Refusal) {
 	for _, e := range s.Exchanges() {
 		if e.Refusal != nil {
