@@ -33,8 +33,8 @@ func (r *ruleset) connect(dest destination, now time.Time) (d policy.Decision, p
 	return d, perRequest
 }
 
-// decide asks the callback on for a decision about each of dest's addresses, and allows dest only if all of them are allowed. It
-// returns the first refusal, or else the first address's decision.
+// decide gets a decision about each of dest's addresses from the given function, and allows dest only if all of them are allowed.
+// It returns the first refusal, or else the first address's decision. A routed service is refused if the sandbox has no route to it.
 func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decision) policy.Decision {
 	if len(dest.targets) == 0 || dest.routed && !r.routes[Route{dest.host, dest.port}] {
 		return policy.Refuse("route", "no service at %s, port %d, is routed to this sandbox", dest.host, dest.port)
@@ -98,9 +98,9 @@ func (l *Link) findDestination(ctx context.Context, to netip.AddrPort, claimedHo
 	return dest, d, err
 }
 
-// destinationByName decides on a connection for which the guest claims the host name, having dialled the address bare. The guest
-// could pair an allowed name with any address. So if the name is allowed, netguard resolves it and dials the result; bare is used
-// as given only if a rule allows that address.
+// destinationByName decides on a connection to a named host. The parameter bare holds the address and port that the guest dialled.
+// The guest could pair an allowed name with any address. So if the name is allowed, netguard resolves it and dials the result. If it
+// is not, the guest's own address is used, but only if a rule allows that address.
 func (l *Link) destinationByName(ctx context.Context, r *ruleset, name string, bare policy.Target) (destination, policy.Decision, error) {
 	dest, now := destination{host: name, port: bare.Port}, l.guard.config.Now()
 	if r.services[name].IsValid() {

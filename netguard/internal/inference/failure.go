@@ -65,8 +65,8 @@ func (r *Reply) noteFault(fault any) {
 	}
 }
 
-// Status returns the HTTP status that best describes the reply. That is sent, the status that the provider sent, unless a 200
-// reply holds an error: then it is the status that the error stands for.
+// Status returns the HTTP status that best describes the reply, given the status that the provider sent. The two differ only if a
+// successful reply holds an error: then the result is the status that the error stands for.
 func (r *Reply) Status(sent int) int {
 	if sent >= http.StatusMultipleChoices {
 		return sent

@@ -13,8 +13,8 @@ import (
 const (
 	// Secrets shorter than minLength are not scrubbed, because they would also match unrelated text.
 	minLength = 8
-	// When a read ends with what may be the start of a secret, those bytes are held back until the next read shows whether it is. Up to
-	// maxExposedBytes are passed on anyway: so short a match is often chance, and holding back a message's end would stall its protocol.
+	// When a read ends with what may be the start of a secret, those bytes are held back until the next read shows whether it is. A match of
+	// up to maxExposedBytes is passed on anyway: it is often chance, and holding back a message's end would stall its protocol.
 	maxExposedBytes = 3
 )
 
