@@ -23,7 +23,7 @@ const (
 
 const (
 	maxText  = 4096 // bytes in one value of a rule
-	maxList  = 256  // methods or paths in one rule
+	maxList  = 256  // entries in one list, such as a rule's paths or a profile's models
 	maxRules = 50_000
 	// maxPatterns limits the total size of the patterns in one list of rules.
 	maxPatterns = 1_000_000

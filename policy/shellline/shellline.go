@@ -34,8 +34,8 @@ type Command struct {
 	Args    []string
 }
 
-// Commands lists every command that the line may start, on any branch. Each variable is tried with every value that the line
-// assigns to it, and with its value from getenv.
+// Commands lists the commands that the line may start, on any branch. A variable among a command's words is tried with every value
+// that the line has assigned to it up to that point, and with its value from getenv. Not every combination of values is tried.
 func Commands(line string, getenv func(string) string) ([]Command, error) {
 	if len(line) > maxLine {
 		return nil, fmt.Errorf("it is longer than the limit of %d MiB", maxLine>>20)

@@ -48,8 +48,8 @@ func (r *reader) assign(a *syntax.Assign) {
 	}
 }
 
-// scope supplies variables' values while words are expanded. The line is not run, so a variable could hold any value that the line
-// assigns to it. Words are therefore expanded in several rounds: round n uses each variable's nth newest value, or else its oldest.
+// scope supplies variables' values while words are expanded. The line is not run, so a variable could hold any value that was
+// assigned to it so far. Words are therefore expanded in several rounds: round n uses each variable's nth newest value, or else its oldest.
 type scope struct {
 	reader *reader
 	round  int
