@@ -23,7 +23,8 @@ import (
 // nodes, or have work that waits for disk space. The fault is stored in the host's row, where the scheduler and the extension read
 // it.
 
-// The pause between reviews is reviewPerHost for each host, and at least reviewInterval, because a review reads every host.
+// A review reads every host, so the pause between reviews is reviewPerHost for each host. It is at least reviewInterval, and at most
+// half of maxReviewGap.
 const (
 	reviewInterval = 250 * time.Millisecond
 	reviewPerHost  = 500 * time.Microsecond

@@ -89,8 +89,8 @@ func (s *Server) repeatsJoin(tx *fsm.Tx, member *wire.Member, r *wire.JoinReques
 		tx.Now.Sub(member.GetJoinedAt().AsTime()) < s.config.CertificateLife
 }
 
-// checkNameAndKeyFree refuses a name or a key that belongs to another member. An agent whose certificate has expired may join
-// again with its own name and key.
+// checkNameAndKeyFree refuses a name or a key that belongs to another member. A member may join again with its own name and key,
+// as an agent does once its certificate has expired. A server must sign such a request.
 func (s *Server) checkNameAndKeyFree(view *fsm.View, peer pki.Peer, r *wire.JoinRequest) error {
 	for _, row := range view.Rows(proto.MessageName(&wire.Member{}), "") {
 		switch {

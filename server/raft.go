@@ -172,7 +172,7 @@ func (advertisedAddr) Network() string  { return "tcp" }
 func (a advertisedAddr) String() string { return string(a) }
 
 // raftLog forwards Raft's log messages to slog. Errors become warnings, each at most once a minute, because Raft repeats them many
-// times a second while a server is unreachable. Other messages are logged at the debug level.
+// times a second while a server is unreachable. Raft's info messages and warnings are logged at the debug level, and the rest are dropped.
 type raftLog struct {
 	log *slog.Logger
 	// runCtx ends before Raft is stopped. The errors that Raft logs from then on are expected, and don't become warnings.

@@ -116,9 +116,9 @@ func (g guardedStream) RecvMsg(request any) error {
 	return g.server.authorizeRequest(g.ctx, g.method, request.(proto.Message))
 }
 
-// route decides where a call is served. On the leader, and for the Replica service, it calls the function named here. Otherwise it
-// calls the function named there, which forwards the call to the leader. The leader authorizes a forwarded call again, because a
-// follower's state may be out of date.
+// route authorizes a call, and decides where it is served. On the leader, and for the Replica service, it runs the callback `here`.
+// Otherwise it runs the callback `there`, which forwards the call to the leader. The leader authorizes a forwarded call again, because
+// a follower's state may be out of date.
 func (s *Server) route(ctx context.Context, method string, stream bool, here func(context.Context) error, there func(context.Context, *rpc.Conn) error) (err error) {
 	defer func() { s.metrics.calls.WithLabelValues(method, status.Code(err).String()).Inc() }()
 	c, err := identify(ctx, method)

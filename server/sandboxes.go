@@ -42,8 +42,8 @@ func putSandbox(tx *fsm.Tx, s *wire.Sandbox) {
 // live reports whether a sandbox is on a host, and is meant to stay there.
 func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || wire.Started(s) }
 
-// AddSandbox stores a new sandbox for the scheduler to place. firm is the result of wire.FirmLabel. The server does not interpret
-// the label, and only shows it in listings and in the record.
+// AddSandbox stores a new sandbox for the scheduler to place. firm is the result of wire.FirmLabel, or "" for a sandbox that
+// belongs to no firm.
 func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wire.Wiring) error {
 	if fsm.Get[*wire.Sandbox](tx.View, name) != nil {
 		return status.Errorf(codes.AlreadyExists, "a sandbox named %s exists already; choose another name, or remove it with `holdco sandbox rm %s`", name, name)

@@ -17,7 +17,7 @@ import (
 // maxPlan bounds the placement decisions in one Raft entry.
 const maxPlan = 512
 
-// runScheduler runs on the leader, and places waiting sandboxes whenever a host or a sandbox changes. Nothing else writes
+// runScheduler runs on the leader, and places waiting sandboxes whenever a host, a sandbox or a rule changes. Nothing else writes
 // placements, so two plans can't race and overfill a host.
 func (s *Server) runScheduler(ctx context.Context) {
 	fleet := scheduler.NewFleet()

@@ -1,9 +1,9 @@
 // Package server runs on a server, which is a member of the Raft cluster. It holds the CA, the API, the scheduler's loop, the blob
-// store and the record. The leader answers every call, and the other servers forward calls to it. A server never runs a sandbox.
-// It knows a firm only by name, and the office adds the rest as an Extension.
+// store and the record. The leader answers every call from a user or an agent, and the other servers forward such calls to it.
+// A server never runs a sandbox. It knows a firm only by name, and the office adds the rest as an Extension.
 //
-// Every change goes through Server.Update. A function that takes an *fsm.Tx only writes to that transaction, so its changes take
-// effect when the caller's Update commits.
+// Rows are changed through Server.Update or Server.UpdateOnce. A function that takes an *fsm.Tx writes its rows to that transaction,
+// so they take effect only when the caller's transaction commits.
 package server
 
 import (
