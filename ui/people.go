@@ -7,7 +7,7 @@ import (
 	"holdco/api"
 )
 
-// chartRow is a worker in the organization chart, with its depth below the CEO.
+// chartRow is a worker in the organization chart, with its depth below the CEO, which is capped at 5.
 type chartRow struct {
 	*api.Worker
 	Depth int

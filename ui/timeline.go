@@ -61,7 +61,7 @@ func momentPage(v *visit) (pageData, error) {
 	return moment(v)
 }
 
-// moment reads the steps up to the time in the query's "at", or else up to now.
+// moment reads the steps up to the time in the query's "at", which is in milliseconds from the firm's start, or else up to now.
 func moment(v *visit) (pageData, error) {
 	r := &api.PageStepsRequest{Name: v.Firm.GetName(), Before: uint64(v.number("before")), Limit: momentSteps}
 	if at, err := strconv.ParseInt(v.Query("at"), 10, 40); err == nil {

@@ -65,7 +65,8 @@ func (v *view) At(parts ...any) string {
 	return link.EscapedPath()
 }
 
-// Admin and CanAct only choose which controls are shown. The API decides what the visitor may do.
+// Admin and CanAct choose which controls are shown, and CanAct also lets a viewer's form be refused before it is read. The API still
+// decides what the visitor may do.
 func (v *view) Admin() bool  { return v.Caller.GetRole() == "admin" }
 func (v *view) CanAct() bool { return v.Admin() || v.Caller.GetRole() == "board" }
 
