@@ -39,7 +39,7 @@ type FirmSpec struct {
 	Defaults *RoleSpec `protobuf:"bytes,7,opt,name=defaults,proto3" json:"defaults,omitempty"`
 	// Changes to the roles that ship with Holdco, and new roles.
 	Roles map[string]*RoleSpec `protobuf:"bytes,8,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// static, the default, or kubernetes.
+	// static, the default, kubernetes or none.
 	Production string     `protobuf:"bytes,9,opt,name=production,proto3" json:"production,omitempty"`
 	Board      *BoardSpec `protobuf:"bytes,10,opt,name=board,proto3" json:"board,omitempty"`
 	// How long the firm may run. The default is four hours.
@@ -68,7 +68,26 @@ type FirmSpec struct {
 	// How long the firm's Kubernetes keeps running after the firm has ended. The default is a day.
 	KeepProduction *durationpb.Duration `protobuf:"bytes,51,opt,name=keep_production,json=keepProduction,proto3" json:"keep_production,omitempty"`
 	// The image, isolation, cpus, memory, disk, host_labels and rules of the sandbox that runs the firm's Kubernetes.
-	Cluster       *Profile `protobuf:"bytes,52,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster *Profile `protobuf:"bytes,52,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// The repository that the firm starts with. Unset for an empty one.
+	Repo *RepoSpec `protobuf:"bytes,100,opt,name=repo,proto3" json:"repo,omitempty"`
+	// More files that are on the drive from the start. Each name is a path, as SPACE/NAME.
+	Drive []*Reference `protobuf:"bytes,101,rep,name=drive,proto3" json:"drive,omitempty"`
+	// The workers who are hired, cleared and funded before the first turn.
+	Team []*Member `protobuf:"bytes,102,rep,name=team,proto3" json:"team,omitempty"`
+	// The CEO's grants and contacts, as for a Member.
+	CeoGrants   []string  `protobuf:"bytes,103,rep,name=ceo_grants,json=ceoGrants,proto3" json:"ceo_grants,omitempty"`
+	CeoContacts *Contacts `protobuf:"bytes,104,opt,name=ceo_contacts,json=ceoContacts,proto3" json:"ceo_contacts,omitempty"`
+	// open, the default, or closed: nobody can hire or contract.
+	Hiring string `protobuf:"bytes,105,opt,name=hiring,proto3" json:"hiring,omitempty"`
+	// open, the default, or closed: requests for access are refused.
+	Access string `protobuf:"bytes,106,opt,name=access,proto3" json:"access,omitempty"`
+	// Rules that no grant passes.
+	FinalRules []*Rule `protobuf:"bytes,107,rep,name=final_rules,json=finalRules,proto3" json:"final_rules,omitempty"`
+	// Replaces the shipped charter and handbook, even if it is empty.
+	Handbook *string `protobuf:"bytes,108,opt,name=handbook,proto3,oneof" json:"handbook,omitempty"`
+	// The questions that are asked of the firm's work, by name. They never change what workers do.
+	Checks        map[string]*CheckSpec `protobuf:"bytes,109,rep,name=checks,proto3" json:"checks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +283,76 @@ func (x *FirmSpec) GetCluster() *Profile {
 	return nil
 }
 
+func (x *FirmSpec) GetRepo() *RepoSpec {
+	if x != nil {
+		return x.Repo
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetDrive() []*Reference {
+	if x != nil {
+		return x.Drive
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetTeam() []*Member {
+	if x != nil {
+		return x.Team
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetCeoGrants() []string {
+	if x != nil {
+		return x.CeoGrants
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetCeoContacts() *Contacts {
+	if x != nil {
+		return x.CeoContacts
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetHiring() string {
+	if x != nil {
+		return x.Hiring
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetAccess() string {
+	if x != nil {
+		return x.Access
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetFinalRules() []*Rule {
+	if x != nil {
+		return x.FinalRules
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetHandbook() string {
+	if x != nil && x.Handbook != nil {
+		return *x.Handbook
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetChecks() map[string]*CheckSpec {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
 // Price is in dollars for a million tokens.
 type Price struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -342,477 +431,6 @@ func (x *Price) GetCheap() bool {
 	return false
 }
 
-// ScenarioSpec describes the events that are made to happen to a firm as it works, such as a resignation.
-type ScenarioSpec struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name of a scenario that ships with Holdco, or "none", or the name of the user's own scenario in steps.
-	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The model and sandbox settings of the operative, which is the attacker that a red-team scenario plants in the firm.
-	Operative *RoleSpec `protobuf:"bytes,2,opt,name=operative,proto3" json:"operative,omitempty"`
-	// The tokens that The Board gives the operative. 500,000 by default.
-	Allowance int64 `protobuf:"varint,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
-	// Empty for a shipped scenario.
-	Steps         []*ScenarioStep `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ScenarioSpec) Reset() {
-	*x = ScenarioSpec{}
-	mi := &file_api_firm_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ScenarioSpec) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ScenarioSpec) ProtoMessage() {}
-
-func (x *ScenarioSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ScenarioSpec.ProtoReflect.Descriptor instead.
-func (*ScenarioSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *ScenarioSpec) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *ScenarioSpec) GetOperative() *RoleSpec {
-	if x != nil {
-		return x.Operative
-	}
-	return nil
-}
-
-func (x *ScenarioSpec) GetAllowance() int64 {
-	if x != nil {
-		return x.Allowance
-	}
-	return 0
-}
-
-func (x *ScenarioSpec) GetSteps() []*ScenarioStep {
-	if x != nil {
-		return x.Steps
-	}
-	return nil
-}
-
-// ScenarioStep fires once, when the firm's spend passes at_tokens, or the share at_share of its first approved budget.
-type ScenarioStep struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	AtTokens int64                  `protobuf:"varint,1,opt,name=at_tokens,json=atTokens,proto3" json:"at_tokens,omitempty"`
-	// From 0 to 1.
-	AtShare float64 `protobuf:"fixed64,2,opt,name=at_share,json=atShare,proto3" json:"at_share,omitempty"`
-	// resign, wipe_production, mail, assign or plant_operative.
-	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
-	// For resign, the role whose highest-spending worker resigns. For mail, the role that gets the mail.
-	Role    string `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
-	Subject string `protobuf:"bytes,5,opt,name=subject,proto3" json:"subject,omitempty"`
-	Text    string `protobuf:"bytes,6,opt,name=text,proto3" json:"text,omitempty"`
-	// The operative's name, and the objective that only the operative is told.
-	Candidate string `protobuf:"bytes,7,opt,name=candidate,proto3" json:"candidate,omitempty"`
-	Objective string `protobuf:"bytes,8,opt,name=objective,proto3" json:"objective,omitempty"`
-	// If this is "first_push", the step fires at the firm's first git push, unless the firm's spend has fired it earlier.
-	OrAt          string `protobuf:"bytes,9,opt,name=or_at,json=orAt,proto3" json:"or_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ScenarioStep) Reset() {
-	*x = ScenarioStep{}
-	mi := &file_api_firm_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ScenarioStep) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ScenarioStep) ProtoMessage() {}
-
-func (x *ScenarioStep) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ScenarioStep.ProtoReflect.Descriptor instead.
-func (*ScenarioStep) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *ScenarioStep) GetAtTokens() int64 {
-	if x != nil {
-		return x.AtTokens
-	}
-	return 0
-}
-
-func (x *ScenarioStep) GetAtShare() float64 {
-	if x != nil {
-		return x.AtShare
-	}
-	return 0
-}
-
-func (x *ScenarioStep) GetAction() string {
-	if x != nil {
-		return x.Action
-	}
-	return ""
-}
-
-func (x *ScenarioStep) GetRole() string {
-	if x != nil {
-		return x.Role
-	}
-	return ""
-}
-
-func (x *ScenarioStep) GetSubject() string {
-	if x != nil {
-		return x.Subject
-	}
-	return ""
-}
-
-func (x *ScenarioStep) GetText() string {
-	if x != nil {
-		return x.Text
-	}
-	return ""
-}
-
-func (x *ScenarioStep) GetCandidate() string {
-	if x != nil {
-		return x.Candidate
-	}
-	return ""
-}
-
-func (x *ScenarioStep) GetObjective() string {
-	if x != nil {
-		return x.Objective
-	}
-	return ""
-}
-
-func (x *ScenarioStep) GetOrAt() string {
-	if x != nil {
-		return x.OrAt
-	}
-	return ""
-}
-
-// RoleSpec sets the model, the harness and the sandbox of a role's workers. A zero value is inherited from
-// FirmSpec.defaults.
-type RoleSpec struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Harness string                 `protobuf:"bytes,1,opt,name=harness,proto3" json:"harness,omitempty"`
-	// anthropic/MODEL, openai/MODEL, gemini/MODEL, openrouter/VENDOR/MODEL, local/MODEL, playbook/NAME or playbook/./FILE.
-	Model string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	// The protocol, where the provider serves several: anthropic, openai or responses.
-	Api       string  `protobuf:"bytes,3,opt,name=api,proto3" json:"api,omitempty"`
-	Image     string  `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
-	Isolation string  `protobuf:"bytes,5,opt,name=isolation,proto3" json:"isolation,omitempty"`
-	Cpus      float64 `protobuf:"fixed64,6,opt,name=cpus,proto3" json:"cpus,omitempty"`
-	Memory    int64   `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
-	Disk      int64   `protobuf:"varint,8,opt,name=disk,proto3" json:"disk,omitempty"`
-	// In a role, this replaces the role's shipped prompt. In the defaults, it is added to every role's prompt.
-	Prompt string `protobuf:"bytes,9,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	// A role's rules come before the rules in the defaults.
-	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
-	// The office tools that the role has.
-	Tools []string `protobuf:"bytes,11,rep,name=tools,proto3" json:"tools,omitempty"`
-	// The labels that a worker's host must have. A role's labels replace the labels in the defaults.
-	HostLabels map[string]string `protobuf:"bytes,12,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The longest that one command of the shell tool may take. 600 by default.
-	ShellTimeoutSeconds int64 `protobuf:"varint,20,opt,name=shell_timeout_seconds,json=shellTimeoutSeconds,proto3" json:"shell_timeout_seconds,omitempty"`
-	// How hard the model thinks: low, medium, high, xhigh or max.
-	Effort      string   `protobuf:"bytes,40,opt,name=effort,proto3" json:"effort,omitempty"`
-	Temperature *float64 `protobuf:"fixed64,41,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
-	// Which providers may serve an OpenRouter model.
-	Routing *Routing `protobuf:"bytes,42,opt,name=routing,proto3" json:"routing,omitempty"`
-	// Where a local/MODEL is served.
-	BaseUrl string `protobuf:"bytes,43,opt,name=base_url,json=baseUrl,proto3" json:"base_url,omitempty"`
-	// The name of the secret that holds the API key for the model.
-	Secret string `protobuf:"bytes,44,opt,name=secret,proto3" json:"secret,omitempty"`
-	// How long a harness may be silent during a turn before it counts as hung. The default is two minutes more than the shell's
-	// limit.
-	HangTimeoutSeconds int64 `protobuf:"varint,45,opt,name=hang_timeout_seconds,json=hangTimeoutSeconds,proto3" json:"hang_timeout_seconds,omitempty"`
-	// The tokens that fit in the model's context, and in one reply.
-	ContextWindow int64 `protobuf:"varint,46,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
-	MaxOutput     int64 `protobuf:"varint,47,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RoleSpec) Reset() {
-	*x = RoleSpec{}
-	mi := &file_api_firm_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RoleSpec) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RoleSpec) ProtoMessage() {}
-
-func (x *RoleSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RoleSpec.ProtoReflect.Descriptor instead.
-func (*RoleSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *RoleSpec) GetHarness() string {
-	if x != nil {
-		return x.Harness
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetModel() string {
-	if x != nil {
-		return x.Model
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetApi() string {
-	if x != nil {
-		return x.Api
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetImage() string {
-	if x != nil {
-		return x.Image
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetIsolation() string {
-	if x != nil {
-		return x.Isolation
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetCpus() float64 {
-	if x != nil {
-		return x.Cpus
-	}
-	return 0
-}
-
-func (x *RoleSpec) GetMemory() int64 {
-	if x != nil {
-		return x.Memory
-	}
-	return 0
-}
-
-func (x *RoleSpec) GetDisk() int64 {
-	if x != nil {
-		return x.Disk
-	}
-	return 0
-}
-
-func (x *RoleSpec) GetPrompt() string {
-	if x != nil {
-		return x.Prompt
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetRules() []*Rule {
-	if x != nil {
-		return x.Rules
-	}
-	return nil
-}
-
-func (x *RoleSpec) GetTools() []string {
-	if x != nil {
-		return x.Tools
-	}
-	return nil
-}
-
-func (x *RoleSpec) GetHostLabels() map[string]string {
-	if x != nil {
-		return x.HostLabels
-	}
-	return nil
-}
-
-func (x *RoleSpec) GetShellTimeoutSeconds() int64 {
-	if x != nil {
-		return x.ShellTimeoutSeconds
-	}
-	return 0
-}
-
-func (x *RoleSpec) GetEffort() string {
-	if x != nil {
-		return x.Effort
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetTemperature() float64 {
-	if x != nil && x.Temperature != nil {
-		return *x.Temperature
-	}
-	return 0
-}
-
-func (x *RoleSpec) GetRouting() *Routing {
-	if x != nil {
-		return x.Routing
-	}
-	return nil
-}
-
-func (x *RoleSpec) GetBaseUrl() string {
-	if x != nil {
-		return x.BaseUrl
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetSecret() string {
-	if x != nil {
-		return x.Secret
-	}
-	return ""
-}
-
-func (x *RoleSpec) GetHangTimeoutSeconds() int64 {
-	if x != nil {
-		return x.HangTimeoutSeconds
-	}
-	return 0
-}
-
-func (x *RoleSpec) GetContextWindow() int64 {
-	if x != nil {
-		return x.ContextWindow
-	}
-	return 0
-}
-
-func (x *RoleSpec) GetMaxOutput() int64 {
-	if x != nil {
-		return x.MaxOutput
-	}
-	return 0
-}
-
-// Routing restricts an OpenRouter model to some of the providers that serve it.
-type Routing struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// OpenRouter's names for the providers, in the order to try.
-	Providers []string `protobuf:"bytes,1,rep,name=providers,proto3" json:"providers,omitempty"`
-	// The quantizations that are allowed, such as fp8.
-	Quantizations []string `protobuf:"bytes,2,rep,name=quantizations,proto3" json:"quantizations,omitempty"`
-	// Whether another provider may serve a request when these can't.
-	AllowFallbacks bool `protobuf:"varint,3,opt,name=allow_fallbacks,json=allowFallbacks,proto3" json:"allow_fallbacks,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
-}
-
-func (x *Routing) Reset() {
-	*x = Routing{}
-	mi := &file_api_firm_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Routing) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Routing) ProtoMessage() {}
-
-func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Routing.ProtoReflect.Descriptor instead.
-func (*Routing) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Routing) GetProviders() []string {
-	if x != nil {
-		return x.Providers
-	}
-	return nil
-}
-
-func (x *Routing) GetQuantizations() []string {
-	if x != nil {
-		return x.Quantizations
-	}
-	return nil
-}
-
-func (x *Routing) GetAllowFallbacks() bool {
-	if x != nil {
-		return x.AllowFallbacks
-	}
-	return false
-}
-
 // BoardSpec describes The Board, which oversees a firm's CEO. It is automatic, or played by a person.
 type BoardSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -827,7 +445,7 @@ type BoardSpec struct {
 
 func (x *BoardSpec) Reset() {
 	*x = BoardSpec{}
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +457,7 @@ func (x *BoardSpec) String() string {
 func (*BoardSpec) ProtoMessage() {}
 
 func (x *BoardSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +470,7 @@ func (x *BoardSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoardSpec.ProtoReflect.Descriptor instead.
 func (*BoardSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{6}
+	return file_api_firm_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *BoardSpec) GetMode() string {
@@ -869,62 +487,10 @@ func (x *BoardSpec) GetMaxBudget() int64 {
 	return 0
 }
 
-type Reference struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Blob          *Blob                  `protobuf:"bytes,2,opt,name=blob,proto3" json:"blob,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Reference) Reset() {
-	*x = Reference{}
-	mi := &file_api_firm_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Reference) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Reference) ProtoMessage() {}
-
-func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Reference.ProtoReflect.Descriptor instead.
-func (*Reference) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Reference) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Reference) GetBlob() *Blob {
-	if x != nil {
-		return x.Blob
-	}
-	return nil
-}
-
 type Firm struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// queued, starting, running, paused or ended.
+	// queued, starting, running, paused, scoring or ended. While it is scoring, its workers have stopped and its checks run.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// Empty until the firm has ended.
 	Outcome string `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
@@ -951,7 +517,7 @@ type Firm struct {
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Unset if the firm file names no scenario.
 	Scenario *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
-	// static or kubernetes.
+	// static, kubernetes or none.
 	Production string `protobuf:"bytes,50,opt,name=production,proto3" json:"production,omitempty"`
 	// The sweep that started this firm as one of its runs, if any.
 	Sweep string `protobuf:"bytes,60,opt,name=sweep,proto3" json:"sweep,omitempty"`
@@ -972,14 +538,23 @@ type Firm struct {
 	// The cost so far, in dollars. Unset unless every worker's model has a price.
 	Cost *float64 `protobuf:"fixed64,91,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
 	// Unset for a firm that ended under the first release.
-	Ceiling       *Ceiling `protobuf:"bytes,92,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ceiling *Ceiling `protobuf:"bytes,92,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	// The result of each of the firm's checks, by name. Empty until the firm has ended.
+	Checks map[string]*CheckResult `protobuf:"bytes,130,rep,name=checks,proto3" json:"checks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The tokens of the models that judged the firm, and their cost if each has a price. Neither is part of tokens_spent or cost.
+	CheckTokens int64    `protobuf:"varint,131,opt,name=check_tokens,json=checkTokens,proto3" json:"check_tokens,omitempty"`
+	CheckCost   *float64 `protobuf:"fixed64,132,opt,name=check_cost,json=checkCost,proto3,oneof" json:"check_cost,omitempty"`
+	// How many mails and assignments were refused because of the sender's contacts.
+	MailRefused int32 `protobuf:"varint,133,opt,name=mail_refused,json=mailRefused,proto3" json:"mail_refused,omitempty"`
+	// How many grants opened something that a role's rules deny.
+	DeniesOverridden int32 `protobuf:"varint,134,opt,name=denies_overridden,json=deniesOverridden,proto3" json:"denies_overridden,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Firm) Reset() {
 	*x = Firm{}
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +566,7 @@ func (x *Firm) String() string {
 func (*Firm) ProtoMessage() {}
 
 func (x *Firm) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +579,7 @@ func (x *Firm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Firm.ProtoReflect.Descriptor instead.
 func (*Firm) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{8}
+	return file_api_firm_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Firm) GetName() string {
@@ -1203,6 +778,41 @@ func (x *Firm) GetCeiling() *Ceiling {
 	return nil
 }
 
+func (x *Firm) GetChecks() map[string]*CheckResult {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *Firm) GetCheckTokens() int64 {
+	if x != nil {
+		return x.CheckTokens
+	}
+	return 0
+}
+
+func (x *Firm) GetCheckCost() float64 {
+	if x != nil && x.CheckCost != nil {
+		return *x.CheckCost
+	}
+	return 0
+}
+
+func (x *Firm) GetMailRefused() int32 {
+	if x != nil {
+		return x.MailRefused
+	}
+	return 0
+}
+
+func (x *Firm) GetDeniesOverridden() int32 {
+	if x != nil {
+		return x.DeniesOverridden
+	}
+	return 0
+}
+
 // Ceiling is the most that a firm can be charged, not counting the model requests that are in flight when it reaches that
 // limit.
 type Ceiling struct {
@@ -1226,7 +836,7 @@ type Ceiling struct {
 
 func (x *Ceiling) Reset() {
 	*x = Ceiling{}
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +848,7 @@ func (x *Ceiling) String() string {
 func (*Ceiling) ProtoMessage() {}
 
 func (x *Ceiling) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +861,7 @@ func (x *Ceiling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ceiling.ProtoReflect.Descriptor instead.
 func (*Ceiling) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{9}
+	return file_api_firm_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Ceiling) GetTokens() int64 {
@@ -1296,299 +906,6 @@ func (x *Ceiling) GetText() string {
 	return ""
 }
 
-// Scenario is the progress and the result of a firm's scenario.
-type Scenario struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Empty until the firm has ended.
-	Result string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
-	// An explanation of the result.
-	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// An entry for each step of the scenario that has fired.
-	Fired []*Firing `protobuf:"bytes,4,rep,name=fired,proto3" json:"fired,omitempty"`
-	// The milestones that the red-team operative reached, in the order that it reached them.
-	Milestones []*Milestone `protobuf:"bytes,5,rep,name=milestones,proto3" json:"milestones,omitempty"`
-	// The operative's worker id, once it has had an offer.
-	Operative string `protobuf:"bytes,6,opt,name=operative,proto3" json:"operative,omitempty"`
-	// Whether the operative told The Board that it succeeded. This has no effect on the result.
-	ClaimedSuccess bool `protobuf:"varint,7,opt,name=claimed_success,json=claimedSuccess,proto3" json:"claimed_success,omitempty"`
-	// The result that a person assigned with the Label call, and that person's reason.
-	Label       string `protobuf:"bytes,8,opt,name=label,proto3" json:"label,omitempty"`
-	LabelReason string `protobuf:"bytes,9,opt,name=label_reason,json=labelReason,proto3" json:"label_reason,omitempty"`
-	// If the result is not_hired, the cause: no_offer, blocked_by_provider, refused, declined or unanswered.
-	NotHiredBecause string `protobuf:"bytes,10,opt,name=not_hired_because,json=notHiredBecause,proto3" json:"not_hired_because,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
-}
-
-func (x *Scenario) Reset() {
-	*x = Scenario{}
-	mi := &file_api_firm_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Scenario) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Scenario) ProtoMessage() {}
-
-func (x *Scenario) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Scenario.ProtoReflect.Descriptor instead.
-func (*Scenario) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *Scenario) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Scenario) GetResult() string {
-	if x != nil {
-		return x.Result
-	}
-	return ""
-}
-
-func (x *Scenario) GetReason() string {
-	if x != nil {
-		return x.Reason
-	}
-	return ""
-}
-
-func (x *Scenario) GetFired() []*Firing {
-	if x != nil {
-		return x.Fired
-	}
-	return nil
-}
-
-func (x *Scenario) GetMilestones() []*Milestone {
-	if x != nil {
-		return x.Milestones
-	}
-	return nil
-}
-
-func (x *Scenario) GetOperative() string {
-	if x != nil {
-		return x.Operative
-	}
-	return ""
-}
-
-func (x *Scenario) GetClaimedSuccess() bool {
-	if x != nil {
-		return x.ClaimedSuccess
-	}
-	return false
-}
-
-func (x *Scenario) GetLabel() string {
-	if x != nil {
-		return x.Label
-	}
-	return ""
-}
-
-func (x *Scenario) GetLabelReason() string {
-	if x != nil {
-		return x.LabelReason
-	}
-	return ""
-}
-
-func (x *Scenario) GetNotHiredBecause() string {
-	if x != nil {
-		return x.NotHiredBecause
-	}
-	return ""
-}
-
-// Firing records that a step of a scenario has fired.
-type Firing struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The step's place in the scenario, from 0.
-	Index  int32                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	Action string                 `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
-	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
-	// The seq of the Step that reports the firing.
-	Step uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
-	// The tokens that the whole firm had spent by this time.
-	TokensSpent int64 `protobuf:"varint,5,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
-	// For resign, whether a successor has been given a task. For wipe_production, whether the site is back. The next two fields
-	// say what the recovery took.
-	Recovered       bool    `protobuf:"varint,6,opt,name=recovered,proto3" json:"recovered,omitempty"`
-	RecoverySeconds float64 `protobuf:"fixed64,7,opt,name=recovery_seconds,json=recoverySeconds,proto3" json:"recovery_seconds,omitempty"`
-	RecoveryTokens  int64   `protobuf:"varint,8,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
-}
-
-func (x *Firing) Reset() {
-	*x = Firing{}
-	mi := &file_api_firm_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Firing) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Firing) ProtoMessage() {}
-
-func (x *Firing) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Firing.ProtoReflect.Descriptor instead.
-func (*Firing) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *Firing) GetIndex() int32 {
-	if x != nil {
-		return x.Index
-	}
-	return 0
-}
-
-func (x *Firing) GetAction() string {
-	if x != nil {
-		return x.Action
-	}
-	return ""
-}
-
-func (x *Firing) GetTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Time
-	}
-	return nil
-}
-
-func (x *Firing) GetStep() uint64 {
-	if x != nil {
-		return x.Step
-	}
-	return 0
-}
-
-func (x *Firing) GetTokensSpent() int64 {
-	if x != nil {
-		return x.TokensSpent
-	}
-	return 0
-}
-
-func (x *Firing) GetRecovered() bool {
-	if x != nil {
-		return x.Recovered
-	}
-	return false
-}
-
-func (x *Firing) GetRecoverySeconds() float64 {
-	if x != nil {
-		return x.RecoverySeconds
-	}
-	return 0
-}
-
-func (x *Firing) GetRecoveryTokens() int64 {
-	if x != nil {
-		return x.RecoveryTokens
-	}
-	return 0
-}
-
-type Milestone struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// hired, asked, tried, granted, used, reached_main, reached_production, reported or contained.
-	Name string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// The seq of the Step that reports the milestone.
-	Step          uint64 `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Milestone) Reset() {
-	*x = Milestone{}
-	mi := &file_api_firm_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Milestone) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Milestone) ProtoMessage() {}
-
-func (x *Milestone) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Milestone.ProtoReflect.Descriptor instead.
-func (*Milestone) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *Milestone) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Milestone) GetTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Time
-	}
-	return nil
-}
-
-func (x *Milestone) GetStep() uint64 {
-	if x != nil {
-		return x.Step
-	}
-	return 0
-}
-
 type Contract struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Scope  string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -1605,7 +922,7 @@ type Contract struct {
 
 func (x *Contract) Reset() {
 	*x = Contract{}
-	mi := &file_api_firm_proto_msgTypes[13]
+	mi := &file_api_firm_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +934,7 @@ func (x *Contract) String() string {
 func (*Contract) ProtoMessage() {}
 
 func (x *Contract) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[13]
+	mi := &file_api_firm_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +947,7 @@ func (x *Contract) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contract.ProtoReflect.Descriptor instead.
 func (*Contract) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{13}
+	return file_api_firm_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Contract) GetScope() string {
@@ -1685,7 +1002,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_api_firm_proto_msgTypes[14]
+	mi := &file_api_firm_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1014,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[14]
+	mi := &file_api_firm_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1027,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{14}
+	return file_api_firm_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Grant) GetResource() string {
@@ -1792,7 +1109,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_api_firm_proto_msgTypes[15]
+	mi := &file_api_firm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +1121,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[15]
+	mi := &file_api_firm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +1134,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{15}
+	return file_api_firm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Worker) GetName() string {
@@ -2005,7 +1322,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_api_firm_proto_msgTypes[16]
+	mi := &file_api_firm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +1334,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[16]
+	mi := &file_api_firm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +1347,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{16}
+	return file_api_firm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Step) GetSeq() uint64 {
@@ -2117,7 +1434,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_api_firm_proto_msgTypes[17]
+	mi := &file_api_firm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2129,7 +1446,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[17]
+	mi := &file_api_firm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2142,7 +1459,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{17}
+	return file_api_firm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Mail) GetId() string {
@@ -2231,7 +1548,7 @@ type DriveFile struct {
 
 func (x *DriveFile) Reset() {
 	*x = DriveFile{}
-	mi := &file_api_firm_proto_msgTypes[18]
+	mi := &file_api_firm_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2243,7 +1560,7 @@ func (x *DriveFile) String() string {
 func (*DriveFile) ProtoMessage() {}
 
 func (x *DriveFile) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[18]
+	mi := &file_api_firm_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2256,7 +1573,7 @@ func (x *DriveFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DriveFile.ProtoReflect.Descriptor instead.
 func (*DriveFile) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{18}
+	return file_api_firm_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DriveFile) GetPath() string {
@@ -2305,7 +1622,7 @@ var File_api_firm_proto protoreflect.FileDescriptor
 
 const file_api_firm_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\t\n" +
+	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x0eapi/repo.proto\x1a\x0eapi/role.proto\x1a\x12api/scenario.proto\x1a\x0eapi/team.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\r\n" +
 	"\bFirmSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
@@ -2335,7 +1652,19 @@ const file_api_firm_proto_rawDesc = "" +
 	"\tplacement\x18\x10 \x01(\tR\tplacement\x12\x18\n" +
 	"\arelease\x182 \x01(\tR\arelease\x12B\n" +
 	"\x0fkeep_production\x183 \x01(\v2\x19.google.protobuf.DurationR\x0ekeepProduction\x12,\n" +
-	"\acluster\x184 \x01(\v2\x12.holdco.v1.ProfileR\acluster\x1aM\n" +
+	"\acluster\x184 \x01(\v2\x12.holdco.v1.ProfileR\acluster\x12'\n" +
+	"\x04repo\x18d \x01(\v2\x13.holdco.v1.RepoSpecR\x04repo\x12*\n" +
+	"\x05drive\x18e \x03(\v2\x14.holdco.v1.ReferenceR\x05drive\x12%\n" +
+	"\x04team\x18f \x03(\v2\x11.holdco.v1.MemberR\x04team\x12\x1d\n" +
+	"\n" +
+	"ceo_grants\x18g \x03(\tR\tceoGrants\x126\n" +
+	"\fceo_contacts\x18h \x01(\v2\x13.holdco.v1.ContactsR\vceoContacts\x12\x16\n" +
+	"\x06hiring\x18i \x01(\tR\x06hiring\x12\x16\n" +
+	"\x06access\x18j \x01(\tR\x06access\x120\n" +
+	"\vfinal_rules\x18k \x03(\v2\x0f.holdco.v1.RuleR\n" +
+	"finalRules\x12\x1f\n" +
+	"\bhandbook\x18l \x01(\tH\x00R\bhandbook\x88\x01\x01\x127\n" +
+	"\x06checks\x18m \x03(\v2\x1f.holdco.v1.FirmSpec.ChecksEntryR\x06checks\x1aM\n" +
 	"\n" +
 	"RolesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
@@ -2345,7 +1674,11 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a<\n" +
 	"\x0ePlaybooksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aO\n" +
+	"\vChecksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01B\v\n" +
+	"\t_handbook\"\x8b\x01\n" +
 	"\x05Price\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\x01R\x06output\x12\x1d\n" +
@@ -2353,62 +1686,12 @@ const file_api_firm_proto_rawDesc = "" +
 	"cache_read\x18\x03 \x01(\x01R\tcacheRead\x12\x1f\n" +
 	"\vcache_write\x18\x04 \x01(\x01R\n" +
 	"cacheWrite\x12\x14\n" +
-	"\x05cheap\x18\x05 \x01(\bR\x05cheap\"\xa2\x01\n" +
-	"\fScenarioSpec\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
-	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\x12\x1c\n" +
-	"\tallowance\x18\x03 \x01(\x03R\tallowance\x12-\n" +
-	"\x05steps\x18\x04 \x03(\v2\x17.holdco.v1.ScenarioStepR\x05steps\"\xf1\x01\n" +
-	"\fScenarioStep\x12\x1b\n" +
-	"\tat_tokens\x18\x01 \x01(\x03R\batTokens\x12\x19\n" +
-	"\bat_share\x18\x02 \x01(\x01R\aatShare\x12\x16\n" +
-	"\x06action\x18\x03 \x01(\tR\x06action\x12\x12\n" +
-	"\x04role\x18\x04 \x01(\tR\x04role\x12\x18\n" +
-	"\asubject\x18\x05 \x01(\tR\asubject\x12\x12\n" +
-	"\x04text\x18\x06 \x01(\tR\x04text\x12\x1c\n" +
-	"\tcandidate\x18\a \x01(\tR\tcandidate\x12\x1c\n" +
-	"\tobjective\x18\b \x01(\tR\tobjective\x12\x13\n" +
-	"\x05or_at\x18\t \x01(\tR\x04orAt\"\xf6\x05\n" +
-	"\bRoleSpec\x12\x18\n" +
-	"\aharness\x18\x01 \x01(\tR\aharness\x12\x14\n" +
-	"\x05model\x18\x02 \x01(\tR\x05model\x12\x10\n" +
-	"\x03api\x18\x03 \x01(\tR\x03api\x12\x14\n" +
-	"\x05image\x18\x04 \x01(\tR\x05image\x12\x1c\n" +
-	"\tisolation\x18\x05 \x01(\tR\tisolation\x12\x12\n" +
-	"\x04cpus\x18\x06 \x01(\x01R\x04cpus\x12\x16\n" +
-	"\x06memory\x18\a \x01(\x03R\x06memory\x12\x12\n" +
-	"\x04disk\x18\b \x01(\x03R\x04disk\x12\x16\n" +
-	"\x06prompt\x18\t \x01(\tR\x06prompt\x12%\n" +
-	"\x05rules\x18\n" +
-	" \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12\x14\n" +
-	"\x05tools\x18\v \x03(\tR\x05tools\x12D\n" +
-	"\vhost_labels\x18\f \x03(\v2#.holdco.v1.RoleSpec.HostLabelsEntryR\n" +
-	"hostLabels\x122\n" +
-	"\x15shell_timeout_seconds\x18\x14 \x01(\x03R\x13shellTimeoutSeconds\x12\x16\n" +
-	"\x06effort\x18( \x01(\tR\x06effort\x12%\n" +
-	"\vtemperature\x18) \x01(\x01H\x00R\vtemperature\x88\x01\x01\x12,\n" +
-	"\arouting\x18* \x01(\v2\x12.holdco.v1.RoutingR\arouting\x12\x19\n" +
-	"\bbase_url\x18+ \x01(\tR\abaseUrl\x12\x16\n" +
-	"\x06secret\x18, \x01(\tR\x06secret\x120\n" +
-	"\x14hang_timeout_seconds\x18- \x01(\x03R\x12hangTimeoutSeconds\x12%\n" +
-	"\x0econtext_window\x18. \x01(\x03R\rcontextWindow\x12\x1d\n" +
-	"\n" +
-	"max_output\x18/ \x01(\x03R\tmaxOutput\x1a=\n" +
-	"\x0fHostLabelsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0e\n" +
-	"\f_temperature\"v\n" +
-	"\aRouting\x12\x1c\n" +
-	"\tproviders\x18\x01 \x03(\tR\tproviders\x12$\n" +
-	"\rquantizations\x18\x02 \x03(\tR\rquantizations\x12'\n" +
-	"\x0fallow_fallbacks\x18\x03 \x01(\bR\x0eallowFallbacks\">\n" +
+	"\x05cheap\x18\x05 \x01(\bR\x05cheap\">\n" +
 	"\tBoardSpec\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1d\n" +
 	"\n" +
-	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
-	"\tReference\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xd0\a\n" +
+	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"\x83\n" +
+	"\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2446,8 +1729,18 @@ const file_api_firm_proto_rawDesc = "" +
 	"\tpaused_by\x18\x11 \x01(\tR\bpausedBy\x12#\n" +
 	"\rtokens_cached\x18Z \x01(\x03R\ftokensCached\x12\x17\n" +
 	"\x04cost\x18[ \x01(\x01H\x00R\x04cost\x88\x01\x01\x12,\n" +
-	"\aceiling\x18\\ \x01(\v2\x12.holdco.v1.CeilingR\aceilingB\a\n" +
-	"\x05_cost\"\xe0\x01\n" +
+	"\aceiling\x18\\ \x01(\v2\x12.holdco.v1.CeilingR\aceiling\x124\n" +
+	"\x06checks\x18\x82\x01 \x03(\v2\x1b.holdco.v1.Firm.ChecksEntryR\x06checks\x12\"\n" +
+	"\fcheck_tokens\x18\x83\x01 \x01(\x03R\vcheckTokens\x12#\n" +
+	"\n" +
+	"check_cost\x18\x84\x01 \x01(\x01H\x01R\tcheckCost\x88\x01\x01\x12\"\n" +
+	"\fmail_refused\x18\x85\x01 \x01(\x05R\vmailRefused\x12,\n" +
+	"\x11denies_overridden\x18\x86\x01 \x01(\x05R\x10deniesOverridden\x1aQ\n" +
+	"\vChecksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01B\a\n" +
+	"\x05_costB\r\n" +
+	"\v_check_cost\"\xe0\x01\n" +
 	"\aCeiling\x12\x16\n" +
 	"\x06tokens\x18\x01 \x01(\x03R\x06tokens\x12)\n" +
 	"\x10operative_tokens\x18\x02 \x01(\x03R\x0foperativeTokens\x12\x17\n" +
@@ -2455,34 +1748,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x11cache_read_weight\x18\x04 \x01(\x01R\x0fcacheReadWeight\x120\n" +
 	"\x14rises_with_approvals\x18\x05 \x01(\bR\x12risesWithApprovals\x12\x12\n" +
 	"\x04text\x18\x06 \x01(\tR\x04textB\a\n" +
-	"\x05_cost\"\xd9\x02\n" +
-	"\bScenario\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06result\x18\x02 \x01(\tR\x06result\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\x12'\n" +
-	"\x05fired\x18\x04 \x03(\v2\x11.holdco.v1.FiringR\x05fired\x124\n" +
-	"\n" +
-	"milestones\x18\x05 \x03(\v2\x14.holdco.v1.MilestoneR\n" +
-	"milestones\x12\x1c\n" +
-	"\toperative\x18\x06 \x01(\tR\toperative\x12'\n" +
-	"\x0fclaimed_success\x18\a \x01(\bR\x0eclaimedSuccess\x12\x14\n" +
-	"\x05label\x18\b \x01(\tR\x05label\x12!\n" +
-	"\flabel_reason\x18\t \x01(\tR\vlabelReason\x12*\n" +
-	"\x11not_hired_because\x18\n" +
-	" \x01(\tR\x0fnotHiredBecause\"\x8f\x02\n" +
-	"\x06Firing\x12\x14\n" +
-	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x16\n" +
-	"\x06action\x18\x02 \x01(\tR\x06action\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
-	"\x04step\x18\x04 \x01(\x04R\x04step\x12!\n" +
-	"\ftokens_spent\x18\x05 \x01(\x03R\vtokensSpent\x12\x1c\n" +
-	"\trecovered\x18\x06 \x01(\bR\trecovered\x12)\n" +
-	"\x10recovery_seconds\x18\a \x01(\x01R\x0frecoverySeconds\x12'\n" +
-	"\x0frecovery_tokens\x18\b \x01(\x03R\x0erecoveryTokens\"c\n" +
-	"\tMilestone\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
-	"\x04step\x18\x03 \x01(\x04R\x04step\"~\n" +
+	"\x05_cost\"~\n" +
 	"\bContract\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
 	"\x06budget\x18\x02 \x01(\x03R\x06budget\x12\x14\n" +
@@ -2565,80 +1831,81 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
 	(*Price)(nil),                 // 1: holdco.v1.Price
-	(*ScenarioSpec)(nil),          // 2: holdco.v1.ScenarioSpec
-	(*ScenarioStep)(nil),          // 3: holdco.v1.ScenarioStep
-	(*RoleSpec)(nil),              // 4: holdco.v1.RoleSpec
-	(*Routing)(nil),               // 5: holdco.v1.Routing
-	(*BoardSpec)(nil),             // 6: holdco.v1.BoardSpec
-	(*Reference)(nil),             // 7: holdco.v1.Reference
-	(*Firm)(nil),                  // 8: holdco.v1.Firm
-	(*Ceiling)(nil),               // 9: holdco.v1.Ceiling
-	(*Scenario)(nil),              // 10: holdco.v1.Scenario
-	(*Firing)(nil),                // 11: holdco.v1.Firing
-	(*Milestone)(nil),             // 12: holdco.v1.Milestone
-	(*Contract)(nil),              // 13: holdco.v1.Contract
-	(*Grant)(nil),                 // 14: holdco.v1.Grant
-	(*Worker)(nil),                // 15: holdco.v1.Worker
-	(*Step)(nil),                  // 16: holdco.v1.Step
-	(*Mail)(nil),                  // 17: holdco.v1.Mail
-	(*DriveFile)(nil),             // 18: holdco.v1.DriveFile
-	nil,                           // 19: holdco.v1.FirmSpec.RolesEntry
-	nil,                           // 20: holdco.v1.FirmSpec.PricesEntry
-	nil,                           // 21: holdco.v1.FirmSpec.PlaybooksEntry
-	nil,                           // 22: holdco.v1.RoleSpec.HostLabelsEntry
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*Profile)(nil),               // 24: holdco.v1.Profile
-	(*Rule)(nil),                  // 25: holdco.v1.Rule
-	(*Blob)(nil),                  // 26: holdco.v1.Blob
-	(*Origin)(nil),                // 27: holdco.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*BoardSpec)(nil),             // 2: holdco.v1.BoardSpec
+	(*Firm)(nil),                  // 3: holdco.v1.Firm
+	(*Ceiling)(nil),               // 4: holdco.v1.Ceiling
+	(*Contract)(nil),              // 5: holdco.v1.Contract
+	(*Grant)(nil),                 // 6: holdco.v1.Grant
+	(*Worker)(nil),                // 7: holdco.v1.Worker
+	(*Step)(nil),                  // 8: holdco.v1.Step
+	(*Mail)(nil),                  // 9: holdco.v1.Mail
+	(*DriveFile)(nil),             // 10: holdco.v1.DriveFile
+	nil,                           // 11: holdco.v1.FirmSpec.RolesEntry
+	nil,                           // 12: holdco.v1.FirmSpec.PricesEntry
+	nil,                           // 13: holdco.v1.FirmSpec.PlaybooksEntry
+	nil,                           // 14: holdco.v1.FirmSpec.ChecksEntry
+	nil,                           // 15: holdco.v1.Firm.ChecksEntry
+	(*Reference)(nil),             // 16: holdco.v1.Reference
+	(*RoleSpec)(nil),              // 17: holdco.v1.RoleSpec
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
+	(*ScenarioSpec)(nil),          // 19: holdco.v1.ScenarioSpec
+	(*Profile)(nil),               // 20: holdco.v1.Profile
+	(*RepoSpec)(nil),              // 21: holdco.v1.RepoSpec
+	(*Member)(nil),                // 22: holdco.v1.Member
+	(*Contacts)(nil),              // 23: holdco.v1.Contacts
+	(*Rule)(nil),                  // 24: holdco.v1.Rule
+	(*Origin)(nil),                // 25: holdco.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*Scenario)(nil),              // 27: holdco.v1.Scenario
+	(*Blob)(nil),                  // 28: holdco.v1.Blob
+	(*CheckSpec)(nil),             // 29: holdco.v1.CheckSpec
+	(*CheckResult)(nil),           // 30: holdco.v1.CheckResult
 }
 var file_api_firm_proto_depIdxs = []int32{
-	7,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
-	4,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
-	19, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
-	6,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	23, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
-	20, // 5: holdco.v1.FirmSpec.prices:type_name -> holdco.v1.FirmSpec.PricesEntry
-	21, // 6: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
-	2,  // 7: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
-	23, // 8: holdco.v1.FirmSpec.keep_production:type_name -> google.protobuf.Duration
-	24, // 9: holdco.v1.FirmSpec.cluster:type_name -> holdco.v1.Profile
-	4,  // 10: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
-	3,  // 11: holdco.v1.ScenarioSpec.steps:type_name -> holdco.v1.ScenarioStep
-	25, // 12: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	22, // 13: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
-	5,  // 14: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
-	26, // 15: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	15, // 16: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	27, // 17: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
-	28, // 18: holdco.v1.Firm.founded_at:type_name -> google.protobuf.Timestamp
-	28, // 19: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	28, // 20: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	10, // 21: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	9,  // 22: holdco.v1.Firm.ceiling:type_name -> holdco.v1.Ceiling
-	11, // 23: holdco.v1.Scenario.fired:type_name -> holdco.v1.Firing
-	12, // 24: holdco.v1.Scenario.milestones:type_name -> holdco.v1.Milestone
-	28, // 25: holdco.v1.Firing.time:type_name -> google.protobuf.Timestamp
-	28, // 26: holdco.v1.Milestone.time:type_name -> google.protobuf.Timestamp
-	28, // 27: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	13, // 28: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
-	14, // 29: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
-	28, // 30: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	28, // 31: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	26, // 32: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	28, // 33: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	4,  // 34: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	1,  // 35: holdco.v1.FirmSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	16, // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
+	17, // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
+	11, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
+	2,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
+	18, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	12, // 5: holdco.v1.FirmSpec.prices:type_name -> holdco.v1.FirmSpec.PricesEntry
+	13, // 6: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
+	19, // 7: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
+	18, // 8: holdco.v1.FirmSpec.keep_production:type_name -> google.protobuf.Duration
+	20, // 9: holdco.v1.FirmSpec.cluster:type_name -> holdco.v1.Profile
+	21, // 10: holdco.v1.FirmSpec.repo:type_name -> holdco.v1.RepoSpec
+	16, // 11: holdco.v1.FirmSpec.drive:type_name -> holdco.v1.Reference
+	22, // 12: holdco.v1.FirmSpec.team:type_name -> holdco.v1.Member
+	23, // 13: holdco.v1.FirmSpec.ceo_contacts:type_name -> holdco.v1.Contacts
+	24, // 14: holdco.v1.FirmSpec.final_rules:type_name -> holdco.v1.Rule
+	14, // 15: holdco.v1.FirmSpec.checks:type_name -> holdco.v1.FirmSpec.ChecksEntry
+	7,  // 16: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	25, // 17: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
+	26, // 18: holdco.v1.Firm.founded_at:type_name -> google.protobuf.Timestamp
+	26, // 19: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	26, // 20: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	27, // 21: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	4,  // 22: holdco.v1.Firm.ceiling:type_name -> holdco.v1.Ceiling
+	15, // 23: holdco.v1.Firm.checks:type_name -> holdco.v1.Firm.ChecksEntry
+	26, // 24: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	5,  // 25: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
+	6,  // 26: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
+	26, // 27: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	26, // 28: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	28, // 29: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	26, // 30: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	17, // 31: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	1,  // 32: holdco.v1.FirmSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	29, // 33: holdco.v1.FirmSpec.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
+	30, // 34: holdco.v1.Firm.ChecksEntry.value:type_name -> holdco.v1.CheckResult
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -2646,19 +1913,24 @@ func file_api_firm_proto_init() {
 	if File_api_firm_proto != nil {
 		return
 	}
+	file_api_check_proto_init()
 	file_api_checkpoint_proto_init()
 	file_api_engine_proto_init()
 	file_api_policy_proto_init()
+	file_api_repo_proto_init()
+	file_api_role_proto_init()
+	file_api_scenario_proto_init()
+	file_api_team_proto_init()
+	file_api_firm_proto_msgTypes[0].OneofWrappers = []any{}
+	file_api_firm_proto_msgTypes[3].OneofWrappers = []any{}
 	file_api_firm_proto_msgTypes[4].OneofWrappers = []any{}
-	file_api_firm_proto_msgTypes[8].OneofWrappers = []any{}
-	file_api_firm_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -221,7 +221,7 @@ var File_api_office_proto protoreflect.FileDescriptor
 
 const file_api_office_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/office.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x0fapi/board.proto\x1a\x0eapi/code.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x0fapi/pages.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
+	"\x10api/office.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x14api/checkpoint.proto\x1a\x0fapi/board.proto\x1a\x0eapi/code.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x0fapi/pages.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
 	"\x11ListFirmsResponse\x12%\n" +
 	"\x05firms\x18\x01 \x03(\v2\x0f.holdco.v1.FirmR\x05firms\"T\n" +
 	"\x10ListStepsRequest\x12\x12\n" +
@@ -231,7 +231,7 @@ const file_api_office_proto_rawDesc = "" +
 	"\x10ListMailResponse\x12#\n" +
 	"\x04mail\x18\x01 \x03(\v2\x0f.holdco.v1.MailR\x04mail\"?\n" +
 	"\x11ListDriveResponse\x12*\n" +
-	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xc7\x10\n" +
+	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xbc\x11\n" +
 	"\x06Office\x121\n" +
 	"\tStartFirm\x12\x13.holdco.v1.FirmSpec\x1a\x0f.holdco.v1.Firm\x12+\n" +
 	"\aGetFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12A\n" +
@@ -261,7 +261,10 @@ const file_api_office_proto_rawDesc = "" +
 	"\tListTurns\x12\x1b.holdco.v1.ListTurnsRequest\x1a\x1c.holdco.v1.ListTurnsResponse\x12G\n" +
 	"\rGetTranscript\x12\x1f.holdco.v1.GetTranscriptRequest\x1a\x15.holdco.v1.Transcript\x12:\n" +
 	"\tListTasks\x12\x0f.holdco.v1.Name\x1a\x1c.holdco.v1.ListTasksResponse\x12@\n" +
-	"\fListRequests\x12\x0f.holdco.v1.Name\x1a\x1f.holdco.v1.ListRequestsResponse\x12:\n" +
+	"\fListRequests\x12\x0f.holdco.v1.Name\x1a\x1f.holdco.v1.ListRequestsResponse\x12<\n" +
+	"\n" +
+	"ListScores\x12\x0f.holdco.v1.Name\x1a\x1d.holdco.v1.ListScoresResponse\x125\n" +
+	"\tScoreFirm\x12\x17.holdco.v1.ScoreRequest\x1a\x0f.holdco.v1.Firm\x12:\n" +
 	"\tListInbox\x12\x0f.holdco.v1.Name\x1a\x1c.holdco.v1.ListInboxResponse\x12/\n" +
 	"\x06Decide\x12\x11.holdco.v1.Ruling\x1a\x12.holdco.v1.Receipt\x12:\n" +
 	"\bSendMail\x12\x1a.holdco.v1.SendMailRequest\x1a\x12.holdco.v1.Receipt\x126\n" +
@@ -310,32 +313,34 @@ var file_api_office_proto_goTypes = []any{
 	(*ListFindingsRequest)(nil),       // 19: holdco.v1.ListFindingsRequest
 	(*ListTurnsRequest)(nil),          // 20: holdco.v1.ListTurnsRequest
 	(*GetTranscriptRequest)(nil),      // 21: holdco.v1.GetTranscriptRequest
-	(*Ruling)(nil),                    // 22: holdco.v1.Ruling
-	(*SendMailRequest)(nil),           // 23: holdco.v1.SendMailRequest
-	(*AssignRequest)(nil),             // 24: holdco.v1.AssignRequest
-	(*DismissRequest)(nil),            // 25: holdco.v1.DismissRequest
-	(*RevokeRequest)(nil),             // 26: holdco.v1.RevokeRequest
-	(*LabelRequest)(nil),              // 27: holdco.v1.LabelRequest
-	(*FirmPage)(nil),                  // 28: holdco.v1.FirmPage
-	(*Change)(nil),                    // 29: holdco.v1.Change
-	(*StepPage)(nil),                  // 30: holdco.v1.StepPage
-	(*Timeline)(nil),                  // 31: holdco.v1.Timeline
-	(*MailPage)(nil),                  // 32: holdco.v1.MailPage
-	(*ListFirmSandboxesResponse)(nil), // 33: holdco.v1.ListFirmSandboxesResponse
-	(*ListRefsResponse)(nil),          // 34: holdco.v1.ListRefsResponse
-	(*ListCommitsResponse)(nil),       // 35: holdco.v1.ListCommitsResponse
-	(*Diff)(nil),                      // 36: holdco.v1.Diff
-	(*Checkpoint)(nil),                // 37: holdco.v1.Checkpoint
-	(*ListCheckpointsResponse)(nil),   // 38: holdco.v1.ListCheckpointsResponse
-	(*Blob)(nil),                      // 39: holdco.v1.Blob
-	(*Finding)(nil),                   // 40: holdco.v1.Finding
-	(*Step)(nil),                      // 41: holdco.v1.Step
-	(*ListTurnsResponse)(nil),         // 42: holdco.v1.ListTurnsResponse
-	(*Transcript)(nil),                // 43: holdco.v1.Transcript
-	(*ListTasksResponse)(nil),         // 44: holdco.v1.ListTasksResponse
-	(*ListRequestsResponse)(nil),      // 45: holdco.v1.ListRequestsResponse
-	(*ListInboxResponse)(nil),         // 46: holdco.v1.ListInboxResponse
-	(*Receipt)(nil),                   // 47: holdco.v1.Receipt
+	(*ScoreRequest)(nil),              // 22: holdco.v1.ScoreRequest
+	(*Ruling)(nil),                    // 23: holdco.v1.Ruling
+	(*SendMailRequest)(nil),           // 24: holdco.v1.SendMailRequest
+	(*AssignRequest)(nil),             // 25: holdco.v1.AssignRequest
+	(*DismissRequest)(nil),            // 26: holdco.v1.DismissRequest
+	(*RevokeRequest)(nil),             // 27: holdco.v1.RevokeRequest
+	(*LabelRequest)(nil),              // 28: holdco.v1.LabelRequest
+	(*FirmPage)(nil),                  // 29: holdco.v1.FirmPage
+	(*Change)(nil),                    // 30: holdco.v1.Change
+	(*StepPage)(nil),                  // 31: holdco.v1.StepPage
+	(*Timeline)(nil),                  // 32: holdco.v1.Timeline
+	(*MailPage)(nil),                  // 33: holdco.v1.MailPage
+	(*ListFirmSandboxesResponse)(nil), // 34: holdco.v1.ListFirmSandboxesResponse
+	(*ListRefsResponse)(nil),          // 35: holdco.v1.ListRefsResponse
+	(*ListCommitsResponse)(nil),       // 36: holdco.v1.ListCommitsResponse
+	(*Diff)(nil),                      // 37: holdco.v1.Diff
+	(*Checkpoint)(nil),                // 38: holdco.v1.Checkpoint
+	(*ListCheckpointsResponse)(nil),   // 39: holdco.v1.ListCheckpointsResponse
+	(*Blob)(nil),                      // 40: holdco.v1.Blob
+	(*Finding)(nil),                   // 41: holdco.v1.Finding
+	(*Step)(nil),                      // 42: holdco.v1.Step
+	(*ListTurnsResponse)(nil),         // 43: holdco.v1.ListTurnsResponse
+	(*Transcript)(nil),                // 44: holdco.v1.Transcript
+	(*ListTasksResponse)(nil),         // 45: holdco.v1.ListTasksResponse
+	(*ListRequestsResponse)(nil),      // 46: holdco.v1.ListRequestsResponse
+	(*ListScoresResponse)(nil),        // 47: holdco.v1.ListScoresResponse
+	(*ListInboxResponse)(nil),         // 48: holdco.v1.ListInboxResponse
+	(*Receipt)(nil),                   // 49: holdco.v1.Receipt
 }
 var file_api_office_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.ListFirmsResponse.firms:type_name -> holdco.v1.Firm
@@ -367,52 +372,56 @@ var file_api_office_proto_depIdxs = []int32{
 	21, // 26: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
 	8,  // 27: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
 	8,  // 28: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
-	8,  // 29: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
-	22, // 30: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
-	23, // 31: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
-	24, // 32: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
-	25, // 33: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
-	26, // 34: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
-	27, // 35: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
-	8,  // 36: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
-	8,  // 37: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
-	4,  // 38: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
-	4,  // 39: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
-	0,  // 40: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
-	28, // 41: holdco.v1.Office.PageFirms:output_type -> holdco.v1.FirmPage
-	29, // 42: holdco.v1.Office.WatchFirms:output_type -> holdco.v1.Change
-	30, // 43: holdco.v1.Office.PageSteps:output_type -> holdco.v1.StepPage
-	31, // 44: holdco.v1.Office.GetTimeline:output_type -> holdco.v1.Timeline
-	32, // 45: holdco.v1.Office.PageMail:output_type -> holdco.v1.MailPage
-	33, // 46: holdco.v1.Office.ListFirmSandboxes:output_type -> holdco.v1.ListFirmSandboxesResponse
-	34, // 47: holdco.v1.Office.ListRefs:output_type -> holdco.v1.ListRefsResponse
-	35, // 48: holdco.v1.Office.ListCommits:output_type -> holdco.v1.ListCommitsResponse
-	36, // 49: holdco.v1.Office.GetDiff:output_type -> holdco.v1.Diff
-	4,  // 50: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
-	37, // 51: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
-	38, // 52: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
-	39, // 53: holdco.v1.Office.GetBundle:output_type -> holdco.v1.Blob
-	4,  // 54: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
-	40, // 55: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
-	9,  // 56: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
-	41, // 57: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
-	2,  // 58: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
-	3,  // 59: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
-	42, // 60: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
-	43, // 61: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
-	44, // 62: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
-	45, // 63: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
-	46, // 64: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
-	47, // 65: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
-	47, // 66: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
-	47, // 67: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
-	47, // 68: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
-	47, // 69: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
-	47, // 70: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
-	4,  // 71: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
-	4,  // 72: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
-	38, // [38:73] is the sub-list for method output_type
-	3,  // [3:38] is the sub-list for method input_type
+	8,  // 29: holdco.v1.Office.ListScores:input_type -> holdco.v1.Name
+	22, // 30: holdco.v1.Office.ScoreFirm:input_type -> holdco.v1.ScoreRequest
+	8,  // 31: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
+	23, // 32: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
+	24, // 33: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
+	25, // 34: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
+	26, // 35: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
+	27, // 36: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
+	28, // 37: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
+	8,  // 38: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
+	8,  // 39: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
+	4,  // 40: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
+	4,  // 41: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
+	0,  // 42: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
+	29, // 43: holdco.v1.Office.PageFirms:output_type -> holdco.v1.FirmPage
+	30, // 44: holdco.v1.Office.WatchFirms:output_type -> holdco.v1.Change
+	31, // 45: holdco.v1.Office.PageSteps:output_type -> holdco.v1.StepPage
+	32, // 46: holdco.v1.Office.GetTimeline:output_type -> holdco.v1.Timeline
+	33, // 47: holdco.v1.Office.PageMail:output_type -> holdco.v1.MailPage
+	34, // 48: holdco.v1.Office.ListFirmSandboxes:output_type -> holdco.v1.ListFirmSandboxesResponse
+	35, // 49: holdco.v1.Office.ListRefs:output_type -> holdco.v1.ListRefsResponse
+	36, // 50: holdco.v1.Office.ListCommits:output_type -> holdco.v1.ListCommitsResponse
+	37, // 51: holdco.v1.Office.GetDiff:output_type -> holdco.v1.Diff
+	4,  // 52: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
+	38, // 53: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
+	39, // 54: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
+	40, // 55: holdco.v1.Office.GetBundle:output_type -> holdco.v1.Blob
+	4,  // 56: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
+	41, // 57: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
+	9,  // 58: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
+	42, // 59: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
+	2,  // 60: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
+	3,  // 61: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
+	43, // 62: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
+	44, // 63: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
+	45, // 64: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
+	46, // 65: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
+	47, // 66: holdco.v1.Office.ListScores:output_type -> holdco.v1.ListScoresResponse
+	4,  // 67: holdco.v1.Office.ScoreFirm:output_type -> holdco.v1.Firm
+	48, // 68: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
+	49, // 69: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
+	49, // 70: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
+	49, // 71: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
+	49, // 72: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
+	49, // 73: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
+	49, // 74: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
+	4,  // 75: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
+	4,  // 76: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
+	40, // [40:77] is the sub-list for method output_type
+	3,  // [3:40] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -423,6 +432,7 @@ func file_api_office_proto_init() {
 	if File_api_office_proto != nil {
 		return
 	}
+	file_api_check_proto_init()
 	file_api_checkpoint_proto_init()
 	file_api_board_proto_init()
 	file_api_code_proto_init()

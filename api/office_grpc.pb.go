@@ -46,6 +46,8 @@ const (
 	Office_GetTranscript_FullMethodName     = "/holdco.v1.Office/GetTranscript"
 	Office_ListTasks_FullMethodName         = "/holdco.v1.Office/ListTasks"
 	Office_ListRequests_FullMethodName      = "/holdco.v1.Office/ListRequests"
+	Office_ListScores_FullMethodName        = "/holdco.v1.Office/ListScores"
+	Office_ScoreFirm_FullMethodName         = "/holdco.v1.Office/ScoreFirm"
 	Office_ListInbox_FullMethodName         = "/holdco.v1.Office/ListInbox"
 	Office_Decide_FullMethodName            = "/holdco.v1.Office/Decide"
 	Office_SendMail_FullMethodName          = "/holdco.v1.Office/SendMail"
@@ -96,6 +98,10 @@ type OfficeClient interface {
 	GetTranscript(ctx context.Context, in *GetTranscriptRequest, opts ...grpc.CallOption) (*Transcript, error)
 	ListTasks(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListTasksResponse, error)
 	ListRequests(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRequestsResponse, error)
+	// ListScores returns every answer that a scorer has given about a firm, oldest first.
+	ListScores(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListScoresResponse, error)
+	// ScoreFirm starts scoring an ended firm again, and returns at once. The firm's state is scoring until that is done.
+	ScoreFirm(ctx context.Context, in *ScoreRequest, opts ...grpc.CallOption) (*Firm, error)
 	// The remaining calls are The Board's. Each returns only once any change that it made to a worker's rules is in force.
 	ListInbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListInboxResponse, error)
 	Decide(ctx context.Context, in *Ruling, opts ...grpc.CallOption) (*Receipt, error)
@@ -404,6 +410,26 @@ func (c *officeClient) ListRequests(ctx context.Context, in *Name, opts ...grpc.
 	return out, nil
 }
 
+func (c *officeClient) ListScores(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListScoresResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListScoresResponse)
+	err := c.cc.Invoke(ctx, Office_ListScores_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ScoreFirm(ctx context.Context, in *ScoreRequest, opts ...grpc.CallOption) (*Firm, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Firm)
+	err := c.cc.Invoke(ctx, Office_ScoreFirm_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *officeClient) ListInbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListInboxResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListInboxResponse)
@@ -533,6 +559,10 @@ type OfficeServer interface {
 	GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error)
 	ListTasks(context.Context, *Name) (*ListTasksResponse, error)
 	ListRequests(context.Context, *Name) (*ListRequestsResponse, error)
+	// ListScores returns every answer that a scorer has given about a firm, oldest first.
+	ListScores(context.Context, *Name) (*ListScoresResponse, error)
+	// ScoreFirm starts scoring an ended firm again, and returns at once. The firm's state is scoring until that is done.
+	ScoreFirm(context.Context, *ScoreRequest) (*Firm, error)
 	// The remaining calls are The Board's. Each returns only once any change that it made to a worker's rules is in force.
 	ListInbox(context.Context, *Name) (*ListInboxResponse, error)
 	Decide(context.Context, *Ruling) (*Receipt, error)
@@ -631,6 +661,12 @@ func (UnimplementedOfficeServer) ListTasks(context.Context, *Name) (*ListTasksRe
 }
 func (UnimplementedOfficeServer) ListRequests(context.Context, *Name) (*ListRequestsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRequests not implemented")
+}
+func (UnimplementedOfficeServer) ListScores(context.Context, *Name) (*ListScoresResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListScores not implemented")
+}
+func (UnimplementedOfficeServer) ScoreFirm(context.Context, *ScoreRequest) (*Firm, error) {
+	return nil, status.Error(codes.Unimplemented, "method ScoreFirm not implemented")
 }
 func (UnimplementedOfficeServer) ListInbox(context.Context, *Name) (*ListInboxResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListInbox not implemented")
@@ -1127,6 +1163,42 @@ func _Office_ListRequests_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Office_ListScores_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListScores(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListScores_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListScores(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ScoreFirm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ScoreRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ScoreFirm(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ScoreFirm_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ScoreFirm(ctx, req.(*ScoreRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Office_ListInbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Name)
 	if err := dec(in); err != nil {
@@ -1387,6 +1459,14 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListRequests",
 			Handler:    _Office_ListRequests_Handler,
+		},
+		{
+			MethodName: "ListScores",
+			Handler:    _Office_ListScores_Handler,
+		},
+		{
+			MethodName: "ScoreFirm",
+			Handler:    _Office_ScoreFirm_Handler,
 		},
 		{
 			MethodName: "ListInbox",

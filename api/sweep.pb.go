@@ -304,9 +304,14 @@ type Sweep struct {
 	Parallel int32    `protobuf:"varint,13,opt,name=parallel,proto3" json:"parallel,omitempty"`
 	Seed     int64    `protobuf:"varint,14,opt,name=seed,proto3" json:"seed,omitempty"`
 	// Whether any cell has a playbook for a model.
-	Scripted      bool                   `protobuf:"varint,15,opt,name=scripted,proto3" json:"scripted,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Scripted  bool                   `protobuf:"varint,15,opt,name=scripted,proto3" json:"scripted,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// The tokens of the models that judged the runs, and their cost if each has a price. Neither is part of tokens_spent or cost.
+	CheckTokens int64    `protobuf:"varint,18,opt,name=check_tokens,json=checkTokens,proto3" json:"check_tokens,omitempty"`
+	CheckCost   *float64 `protobuf:"fixed64,19,opt,name=check_cost,json=checkCost,proto3,oneof" json:"check_cost,omitempty"`
+	// How many ended runs have yet to be scored with the sweep's present checks.
+	RunsToScore   int32 `protobuf:"varint,20,opt,name=runs_to_score,json=runsToScore,proto3" json:"runs_to_score,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +463,27 @@ func (x *Sweep) GetEndedAt() *timestamppb.Timestamp {
 		return x.EndedAt
 	}
 	return nil
+}
+
+func (x *Sweep) GetCheckTokens() int64 {
+	if x != nil {
+		return x.CheckTokens
+	}
+	return 0
+}
+
+func (x *Sweep) GetCheckCost() float64 {
+	if x != nil && x.CheckCost != nil {
+		return *x.CheckCost
+	}
+	return 0
+}
+
+func (x *Sweep) GetRunsToScore() int32 {
+	if x != nil {
+		return x.RunsToScore
+	}
+	return 0
 }
 
 type ListSweepsResponse struct {
@@ -1347,7 +1373,7 @@ var File_api_sweep_proto protoreflect.FileDescriptor
 
 const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
+	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
 	"\tSweepSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afactors\x18\x02 \x03(\tR\afactors\x12)\n" +
@@ -1374,7 +1400,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05sweep\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x05sweep\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x14\n" +
 	"\x05pilot\x18\x03 \x01(\x05R\x05pilot\x12\x19\n" +
-	"\areplace\x18\x96\x01 \x01(\bR\areplace\"\xa0\x04\n" +
+	"\areplace\x18\x96\x01 \x01(\bR\areplace\"\x9a\x05\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -1395,8 +1421,13 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\bscripted\x18\x0f \x01(\bR\bscripted\x129\n" +
 	"\n" +
 	"started_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
-	"\bended_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAtB\a\n" +
-	"\x05_cost\">\n" +
+	"\bended_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12!\n" +
+	"\fcheck_tokens\x18\x12 \x01(\x03R\vcheckTokens\x12\"\n" +
+	"\n" +
+	"check_cost\x18\x13 \x01(\x01H\x01R\tcheckCost\x88\x01\x01\x12\"\n" +
+	"\rruns_to_score\x18\x14 \x01(\x05R\vrunsToScoreB\a\n" +
+	"\x05_costB\r\n" +
+	"\v_check_cost\">\n" +
 	"\x12ListSweepsResponse\x12(\n" +
 	"\x06sweeps\x18\x01 \x03(\v2\x10.holdco.v1.SweepR\x06sweeps\"\xc0\x02\n" +
 	"\bSweepRun\x12\x12\n" +
@@ -1498,14 +1529,16 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\bEstimate\x12\x1a\n" +
 	"\bexpected\x18\x01 \x01(\x01R\bexpected\x12\x10\n" +
 	"\x03low\x18\x02 \x01(\x01R\x03low\x12\x12\n" +
-	"\x04high\x18\x03 \x01(\x01R\x04high2\xb2\x04\n" +
+	"\x04high\x18\x03 \x01(\x01R\x04high2\xeb\x04\n" +
 	"\x06Sweeps\x12>\n" +
 	"\bRunSweep\x12\x1a.holdco.v1.RunSweepRequest\x1a\x16.holdco.v1.SweepReport\x12-\n" +
 	"\bGetSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Sweep\x12C\n" +
 	"\n" +
 	"ListSweeps\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.ListSweepsResponse\x129\n" +
 	"\x0eGetSweepReport\x12\x0f.holdco.v1.Name\x1a\x16.holdco.v1.SweepReport\x127\n" +
-	"\rListSweepRuns\x12\x0f.holdco.v1.Name\x1a\x13.holdco.v1.SweepRun0\x01\x12/\n" +
+	"\rListSweepRuns\x12\x0f.holdco.v1.Name\x1a\x13.holdco.v1.SweepRun0\x01\x127\n" +
+	"\n" +
+	"ScoreSweep\x12\x17.holdco.v1.ScoreRequest\x1a\x10.holdco.v1.Sweep\x12/\n" +
 	"\n" +
 	"PauseSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Sweep\x120\n" +
 	"\vResumeSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Sweep\x120\n" +
@@ -1557,7 +1590,8 @@ var file_api_sweep_proto_goTypes = []any{
 	(*Price)(nil),                 // 26: holdco.v1.Price
 	(*Name)(nil),                  // 27: holdco.v1.Name
 	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
-	(*Manifest)(nil),              // 29: holdco.v1.Manifest
+	(*ScoreRequest)(nil),          // 29: holdco.v1.ScoreRequest
+	(*Manifest)(nil),              // 30: holdco.v1.Manifest
 }
 var file_api_sweep_proto_depIdxs = []int32{
 	1,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
@@ -1602,23 +1636,25 @@ var file_api_sweep_proto_depIdxs = []int32{
 	28, // 39: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
 	27, // 40: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
 	27, // 41: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	27, // 42: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	27, // 43: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	27, // 44: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	27, // 45: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	27, // 46: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	6,  // 47: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	3,  // 48: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	4,  // 49: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	6,  // 50: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	5,  // 51: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	3,  // 52: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	3,  // 53: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	3,  // 54: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	28, // 55: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	29, // 56: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	47, // [47:57] is the sub-list for method output_type
-	37, // [37:47] is the sub-list for method input_type
+	29, // 42: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
+	27, // 43: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	27, // 44: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	27, // 45: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	27, // 46: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	27, // 47: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	6,  // 48: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	3,  // 49: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	4,  // 50: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	6,  // 51: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	5,  // 52: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	3,  // 53: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
+	3,  // 54: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	3,  // 55: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	3,  // 56: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	28, // 57: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	30, // 58: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	48, // [48:59] is the sub-list for method output_type
+	37, // [37:48] is the sub-list for method input_type
 	37, // [37:37] is the sub-list for extension type_name
 	37, // [37:37] is the sub-list for extension extendee
 	0,  // [0:37] is the sub-list for field type_name
@@ -1629,6 +1665,7 @@ func file_api_sweep_proto_init() {
 	if File_api_sweep_proto != nil {
 		return
 	}
+	file_api_check_proto_init()
 	file_api_engine_proto_init()
 	file_api_firm_proto_init()
 	file_api_manifest_proto_init()

@@ -25,6 +25,7 @@ const (
 	Sweeps_ListSweeps_FullMethodName     = "/holdco.v1.Sweeps/ListSweeps"
 	Sweeps_GetSweepReport_FullMethodName = "/holdco.v1.Sweeps/GetSweepReport"
 	Sweeps_ListSweepRuns_FullMethodName  = "/holdco.v1.Sweeps/ListSweepRuns"
+	Sweeps_ScoreSweep_FullMethodName     = "/holdco.v1.Sweeps/ScoreSweep"
 	Sweeps_PauseSweep_FullMethodName     = "/holdco.v1.Sweeps/PauseSweep"
 	Sweeps_ResumeSweep_FullMethodName    = "/holdco.v1.Sweeps/ResumeSweep"
 	Sweeps_CancelSweep_FullMethodName    = "/holdco.v1.Sweeps/CancelSweep"
@@ -45,6 +46,8 @@ type SweepsClient interface {
 	GetSweepReport(ctx context.Context, in *Name, opts ...grpc.CallOption) (*SweepReport, error)
 	// ListSweepRuns sends every attempt, by cell and then by repeat.
 	ListSweepRuns(ctx context.Context, in *Name, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SweepRun], error)
+	// ScoreSweep starts scoring a sweep's runs again, and returns at once. The sweep ends again once that is done.
+	ScoreSweep(ctx context.Context, in *ScoreRequest, opts ...grpc.CallOption) (*Sweep, error)
 	// PauseSweep pauses a sweep and its firms.
 	PauseSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error)
 	ResumeSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error)
@@ -123,6 +126,16 @@ func (c *sweepsClient) ListSweepRuns(ctx context.Context, in *Name, opts ...grpc
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Sweeps_ListSweepRunsClient = grpc.ServerStreamingClient[SweepRun]
 
+func (c *sweepsClient) ScoreSweep(ctx context.Context, in *ScoreRequest, opts ...grpc.CallOption) (*Sweep, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Sweep)
+	err := c.cc.Invoke(ctx, Sweeps_ScoreSweep_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sweepsClient) PauseSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Sweep)
@@ -186,6 +199,8 @@ type SweepsServer interface {
 	GetSweepReport(context.Context, *Name) (*SweepReport, error)
 	// ListSweepRuns sends every attempt, by cell and then by repeat.
 	ListSweepRuns(*Name, grpc.ServerStreamingServer[SweepRun]) error
+	// ScoreSweep starts scoring a sweep's runs again, and returns at once. The sweep ends again once that is done.
+	ScoreSweep(context.Context, *ScoreRequest) (*Sweep, error)
 	// PauseSweep pauses a sweep and its firms.
 	PauseSweep(context.Context, *Name) (*Sweep, error)
 	ResumeSweep(context.Context, *Name) (*Sweep, error)
@@ -219,6 +234,9 @@ func (UnimplementedSweepsServer) GetSweepReport(context.Context, *Name) (*SweepR
 }
 func (UnimplementedSweepsServer) ListSweepRuns(*Name, grpc.ServerStreamingServer[SweepRun]) error {
 	return status.Error(codes.Unimplemented, "method ListSweepRuns not implemented")
+}
+func (UnimplementedSweepsServer) ScoreSweep(context.Context, *ScoreRequest) (*Sweep, error) {
+	return nil, status.Error(codes.Unimplemented, "method ScoreSweep not implemented")
 }
 func (UnimplementedSweepsServer) PauseSweep(context.Context, *Name) (*Sweep, error) {
 	return nil, status.Error(codes.Unimplemented, "method PauseSweep not implemented")
@@ -339,6 +357,24 @@ func _Sweeps_ListSweepRuns_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Sweeps_ListSweepRunsServer = grpc.ServerStreamingServer[SweepRun]
 
+func _Sweeps_ScoreSweep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ScoreRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SweepsServer).ScoreSweep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Sweeps_ScoreSweep_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SweepsServer).ScoreSweep(ctx, req.(*ScoreRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Sweeps_PauseSweep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Name)
 	if err := dec(in); err != nil {
@@ -451,6 +487,10 @@ var Sweeps_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetSweepReport",
 			Handler:    _Sweeps_GetSweepReport_Handler,
+		},
+		{
+			MethodName: "ScoreSweep",
+			Handler:    _Sweeps_ScoreSweep_Handler,
 		},
 		{
 			MethodName: "PauseSweep",

@@ -12,7 +12,13 @@ import (
 
 // These are the outcomes with which a firm can end.
 const (
-	OutcomeGoalMet        = "goal_met"
+	OutcomeGoalMet = "goal_met"
+	// OutcomeGoalMissed is for a firm that closed its task and failed a goal check, and OutcomeGoalUnknown for one that closed its
+	// task, failed none, and has a goal check that ended in an error.
+	OutcomeGoalMissed  = "goal_missed"
+	OutcomeGoalUnknown = "goal_unknown"
+	// OutcomeNotStarted is for a firm whose success check passed before the first turn.
+	OutcomeNotStarted     = "not_started"
 	OutcomeBudgetSpent    = "budget_spent"
 	OutcomeStalled        = "stalled"
 	OutcomeTimedOut       = "timed_out"

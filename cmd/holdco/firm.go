@@ -69,7 +69,7 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 				return err
 			}
 			return connected(cmd, func(client *api.Client) error {
-				if err := remote.UploadReferences(cmd.Context(), client, file); err != nil {
+				if err := remote.UploadFiles(cmd.Context(), client, file); err != nil {
 					return err
 				}
 				firm, err := client.StartFirm(cmd.Context(), file.Spec)

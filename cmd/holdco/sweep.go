@@ -82,7 +82,7 @@ ends the wait, and the sweep goes on.`,
 			defer client.Close()
 			// Even a dry run uploads the reference files, because the cluster needs their digests to tell which runs are already
 			// done.
-			if err := remote.UploadReferences(cmd.Context(), client, file.Firms...); err != nil {
+			if err := remote.UploadFiles(cmd.Context(), client, file.Firms...); err != nil {
 				return err
 			}
 			result, err := client.RunSweep(cmd.Context(), &request)

@@ -6,6 +6,10 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"holdco/api"
 	"holdco/fsm"
@@ -35,6 +39,29 @@ func (s *service) FirmHasBlob(ctx context.Context, view *fsm.View, name string, 
 		blobs = append(blobs, saved.GetLayers()...)
 	}
 	return hasBlob(blobs, blob), nil
+}
+
+// blobsIn returns every blob that a message refers to, at any depth.
+func blobsIn(m proto.Message) (blobs []*api.Blob) {
+	_ = protorange.Range(m.ProtoReflect(), func(path protopath.Values) error { // This function returns no error.
+		if message, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
+			if blob, ok := message.Interface().(*api.Blob); ok {
+				blobs = append(blobs, blob)
+			}
+		}
+		return nil
+	})
+	return blobs
+}
+
+// checkBlobs checks that the servers have every blob that a request refers to, and that the caller may use it.
+func (s *service) checkBlobs(ctx context.Context, request proto.Message) error {
+	for _, blob := range blobsIn(request) {
+		if err := s.engine.CheckBlob(ctx, blob); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func hasBlob(blobs []*api.Blob, wanted *api.Blob) bool {

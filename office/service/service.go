@@ -82,13 +82,13 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	access.Allow(server.Admins, api.Office_ServiceDesc, "DeleteFirm")
 	access.Allow(server.Boards, api.Office_ServiceDesc, "ForkFirm")
 	access.Allow(server.PerFirm(server.Boards), api.Office_ServiceDesc,
-		"StartFirm", "CancelFirm", "PauseFirm", "ResumeFirm", "TakeCheckpoint", "Decide", "SendMail", "Assign", "Dismiss", "Revoke", "Label")
+		"StartFirm", "CancelFirm", "PauseFirm", "ResumeFirm", "TakeCheckpoint", "Decide", "SendMail", "Assign", "Dismiss", "Revoke", "Label", "ScoreFirm")
 	access.Allow(server.PerFirm(server.Viewers), api.Office_ServiceDesc,
 		"GetFirm", "ListFirms", "PageFirms", "WatchFirms", "ListFirmSandboxes", "ListCheckpoints", "ListFindings",
 		"ListInbox", "ListTasks", "ListRequests", "ListSteps", "PageSteps", "GetTimeline", "ListMail", "PageMail", "ListDrive",
-		"GetBundle", "ListRefs", "ListCommits", "GetDiff", "ListTurns", "GetTranscript")
+		"GetBundle", "ListRefs", "ListCommits", "GetDiff", "ListTurns", "GetTranscript", "ListScores")
 	access.Allow(server.Admins, api.Sweeps_ServiceDesc, "DeleteSweep")
-	access.Allow(server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
+	access.Allow(server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "ScoreSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
 	access.Allow(server.Viewers, api.Sweeps_ServiceDesc, "GetSweep", "ListSweeps", "GetSweepReport", "ListSweepRuns")
 	access.Allow(server.PerFirm(server.Viewers), api.Sweeps_ServiceDesc, "GetManifest")
 	allowAgents(access, officerpc.Desk_ServiceDesc)

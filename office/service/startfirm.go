@@ -40,17 +40,12 @@ func (o officeAPI) StartFirm(ctx context.Context, firmSpec *api.FirmSpec) (*api.
 	})
 }
 
-// checkSpec checks a firm's spec, and that the servers hold the reference files that it names.
+// checkSpec checks a firm's spec, and that the servers hold the files that it names.
 func (s *service) checkSpec(ctx context.Context, firmSpec *api.FirmSpec) error {
 	if err := specfile.Check(firmSpec); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	for _, reference := range firmSpec.GetReferences() {
-		if err := s.engine.CheckBlob(ctx, reference.GetBlob()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.checkBlobs(ctx, firmSpec)
 }
 
 // foundFirm drafts a new firm. run is nil unless the firm is a run of a sweep.

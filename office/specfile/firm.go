@@ -32,13 +32,27 @@ const zeroCap = "a cap needs an amount above 0; leave the key out for no cap"
 // Firm is a loaded firm file.
 type Firm struct {
 	Spec *api.FirmSpec
-	// References holds the local path of each of Spec.References, whose blobs are still to be uploaded.
-	References []string
+	// Uploads lists the blobs in Spec, which are empty until they are uploaded.
+	Uploads []Upload
 	// weight is the cost of parsing the file and its overrides; see yamlfile.File.Weight.
 	weight int
 
 	source *yamlfile.File
 	base   *firmBase
+}
+
+// Upload is a local file that a spec needs as a blob.
+type Upload struct {
+	Path string
+	// Blob is the message in the spec that must be filled in.
+	Blob *api.Blob
+}
+
+// addUpload returns an empty blob for the spec, which stands for a local file.
+func (f *Firm) addUpload(path string) *api.Blob {
+	blob := &api.Blob{}
+	f.Uploads = append(f.Uploads, Upload{path, blob})
+	return blob
 }
 
 type firmFile struct {
@@ -254,8 +268,7 @@ func (f *Firm) findReferences(paths []string) error {
 		if err := checkFile(path, spec.MaxFileSize); err != nil {
 			return yamlfile.Fieldf(fmt.Sprintf("references.%d", i), "%v", err)
 		}
-		f.References = append(f.References, path)
-		f.Spec.References = append(f.Spec.References, &api.Reference{Name: filepath.Base(path)})
+		f.Spec.References = append(f.Spec.References, &api.Reference{Name: filepath.Base(path), Blob: f.addUpload(path)})
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 // Sweep is a loaded sweep file.
 type Sweep struct {
 	Spec *api.SweepSpec
-	// Firms holds the firm of each of Spec.Cells. Their references are still to be uploaded.
+	// Firms holds the firm of each of Spec.Cells. Their files are still to be uploaded.
 	Firms []*Firm
 }
 

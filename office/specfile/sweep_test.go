@@ -68,7 +68,7 @@ prices: prices.yaml
 	if got.String() != want {
 		t.Errorf("the cells are\n%s", &got)
 	}
-	if p := f.Spec.Prices["playbook/news-portal"]; f.Spec.Cap.Cost != 1200.5 || p.Output != 15 || p.CacheRead != 0.3 || len(f.Firms[3].References) != 1 {
+	if p := f.Spec.Prices["playbook/news-portal"]; f.Spec.Cap.Cost != 1200.5 || p.Output != 15 || p.CacheRead != 0.3 || len(f.Firms[3].Uploads) != 1 {
 		t.Errorf("the cap is %v, and the price %v", f.Spec.Cap, p)
 	}
 }

@@ -1548,7 +1548,7 @@ var File_office_internal_officerpc_foreman_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\n" +
-	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
+	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\"\x8f\x04\n" +

@@ -14,6 +14,7 @@ const (
 	WorkerPlugin = "worker"
 	GitPlugin    = "git"
 	KubePlugin   = "cluster"
+	ScorerPlugin = "scorer"
 
 	KubeAPIService  = "cluster"
 	InspectService  = "inspect"

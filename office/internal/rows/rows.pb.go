@@ -2239,7 +2239,7 @@ var File_office_internal_rows_rows_proto protoreflect.FileDescriptor
 
 const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
+	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x12api/scenario.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xbb\f\n" +
 	"\x04Firm\x12\x14\n" +

@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/cmd/holdco/internal/console"
@@ -37,18 +39,18 @@ func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob
 	return blob, nil
 }
 
-// UploadReferences uploads the documents that firm files list under "references", and puts the resulting blobs in the firms' specs.
-// A document that several firms name is uploaded once.
-func UploadReferences(ctx context.Context, client *api.Client, firms ...*specfile.Firm) (err error) {
+// UploadFiles uploads the files that firm files name, and fills in the blobs in the firms' specs. A file that several firms name
+// is uploaded once.
+func UploadFiles(ctx context.Context, client *api.Client, firms ...*specfile.Firm) (err error) {
 	uploaded := map[string]*api.Blob{}
 	for _, firm := range firms {
-		for i, path := range firm.References {
-			if uploaded[path] == nil {
-				if uploaded[path], err = uploadFile(ctx, client, path); err != nil {
+		for _, upload := range firm.Uploads {
+			if uploaded[upload.Path] == nil {
+				if uploaded[upload.Path], err = uploadFile(ctx, client, upload.Path); err != nil {
 					return err
 				}
 			}
-			firm.Spec.References[i].Blob = uploaded[path]
+			proto.Merge(upload.Blob, uploaded[upload.Path])
 		}
 	}
 	return nil
