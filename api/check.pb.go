@@ -37,7 +37,9 @@ type Scorer struct {
 	// The most tokens that a model may spend on one firm.
 	Budget int64 `protobuf:"varint,5,opt,name=budget,proto3" json:"budget,omitempty"`
 	// The text of the user's own playbook, if that stands in for the model.
-	Playbook      string `protobuf:"bytes,6,opt,name=playbook,proto3" json:"playbook,omitempty"`
+	Playbook string `protobuf:"bytes,6,opt,name=playbook,proto3" json:"playbook,omitempty"`
+	// The model's price. The default is its price in the firm's or the sweep's prices.
+	Price         *Price `protobuf:"bytes,7,opt,name=price,proto3" json:"price,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +114,13 @@ func (x *Scorer) GetPlaybook() string {
 		return x.Playbook
 	}
 	return ""
+}
+
+func (x *Scorer) GetPrice() *Price {
+	if x != nil {
+		return x.Price
+	}
+	return nil
 }
 
 // CheckSpec is a question that is asked of a firm's work.
@@ -618,14 +627,15 @@ var File_api_check_proto protoreflect.FileDescriptor
 
 const file_api_check_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/check.proto\x12\tholdco.v1\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\x01\n" +
+	"\x0fapi/check.proto\x12\tholdco.v1\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9e\x02\n" +
 	"\x06Scorer\x12&\n" +
 	"\x03run\x18\x01 \x01(\v2\x14.holdco.v1.ReferenceR\x03run\x12*\n" +
 	"\x05files\x18\x02 \x03(\v2\x14.holdco.v1.ReferenceR\x05files\x12/\n" +
 	"\bsettings\x18\x03 \x01(\v2\x13.holdco.v1.RoleSpecR\bsettings\x123\n" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x16\n" +
 	"\x06budget\x18\x05 \x01(\x03R\x06budget\x12\x1a\n" +
-	"\bplaybook\x18\x06 \x01(\tR\bplaybook\"\x9e\x01\n" +
+	"\bplaybook\x18\x06 \x01(\tR\bplaybook\x12&\n" +
+	"\x05price\x18\a \x01(\v2\x10.holdco.v1.PriceR\x05price\"\x9e\x01\n" +
 	"\tCheckSpec\x12)\n" +
 	"\x06scorer\x18\x01 \x01(\v2\x11.holdco.v1.ScorerR\x06scorer\x12\x12\n" +
 	"\x04when\x18\x02 \x01(\tR\x04when\x12\x12\n" +
@@ -699,24 +709,26 @@ var file_api_check_proto_goTypes = []any{
 	(*Reference)(nil),             // 8: holdco.v1.Reference
 	(*RoleSpec)(nil),              // 9: holdco.v1.RoleSpec
 	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*Price)(nil),                 // 11: holdco.v1.Price
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_api_check_proto_depIdxs = []int32{
 	8,  // 0: holdco.v1.Scorer.run:type_name -> holdco.v1.Reference
 	8,  // 1: holdco.v1.Scorer.files:type_name -> holdco.v1.Reference
 	9,  // 2: holdco.v1.Scorer.settings:type_name -> holdco.v1.RoleSpec
 	10, // 3: holdco.v1.Scorer.timeout:type_name -> google.protobuf.Duration
-	0,  // 4: holdco.v1.CheckSpec.scorer:type_name -> holdco.v1.Scorer
-	7,  // 5: holdco.v1.Scoring.checks:type_name -> holdco.v1.Scoring.ChecksEntry
-	11, // 6: holdco.v1.Score.time:type_name -> google.protobuf.Timestamp
-	4,  // 7: holdco.v1.ListScoresResponse.scores:type_name -> holdco.v1.Score
-	2,  // 8: holdco.v1.ScoreRequest.scoring:type_name -> holdco.v1.Scoring
-	1,  // 9: holdco.v1.Scoring.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	11, // 4: holdco.v1.Scorer.price:type_name -> holdco.v1.Price
+	0,  // 5: holdco.v1.CheckSpec.scorer:type_name -> holdco.v1.Scorer
+	7,  // 6: holdco.v1.Scoring.checks:type_name -> holdco.v1.Scoring.ChecksEntry
+	12, // 7: holdco.v1.Score.time:type_name -> google.protobuf.Timestamp
+	4,  // 8: holdco.v1.ListScoresResponse.scores:type_name -> holdco.v1.Score
+	2,  // 9: holdco.v1.ScoreRequest.scoring:type_name -> holdco.v1.Scoring
+	1,  // 10: holdco.v1.Scoring.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_api_check_proto_init() }

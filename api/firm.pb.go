@@ -353,84 +353,6 @@ func (x *FirmSpec) GetChecks() map[string]*CheckSpec {
 	return nil
 }
 
-// Price is in dollars for a million tokens.
-type Price struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Input      float64                `protobuf:"fixed64,1,opt,name=input,proto3" json:"input,omitempty"`
-	Output     float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
-	CacheRead  float64                `protobuf:"fixed64,3,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
-	CacheWrite float64                `protobuf:"fixed64,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
-	// Confirms a price that is so low that it looks like a mistake, such as a price per thousand tokens, or an unedited 0.
-	Cheap         bool `protobuf:"varint,5,opt,name=cheap,proto3" json:"cheap,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Price) Reset() {
-	*x = Price{}
-	mi := &file_api_firm_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Price) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Price) ProtoMessage() {}
-
-func (x *Price) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Price.ProtoReflect.Descriptor instead.
-func (*Price) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Price) GetInput() float64 {
-	if x != nil {
-		return x.Input
-	}
-	return 0
-}
-
-func (x *Price) GetOutput() float64 {
-	if x != nil {
-		return x.Output
-	}
-	return 0
-}
-
-func (x *Price) GetCacheRead() float64 {
-	if x != nil {
-		return x.CacheRead
-	}
-	return 0
-}
-
-func (x *Price) GetCacheWrite() float64 {
-	if x != nil {
-		return x.CacheWrite
-	}
-	return 0
-}
-
-func (x *Price) GetCheap() bool {
-	if x != nil {
-		return x.Cheap
-	}
-	return false
-}
-
 // BoardSpec describes The Board, which oversees a firm's CEO. It is automatic, or played by a person.
 type BoardSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -445,7 +367,7 @@ type BoardSpec struct {
 
 func (x *BoardSpec) Reset() {
 	*x = BoardSpec{}
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +379,7 @@ func (x *BoardSpec) String() string {
 func (*BoardSpec) ProtoMessage() {}
 
 func (x *BoardSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +392,7 @@ func (x *BoardSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoardSpec.ProtoReflect.Descriptor instead.
 func (*BoardSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{2}
+	return file_api_firm_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *BoardSpec) GetMode() string {
@@ -554,7 +476,7 @@ type Firm struct {
 
 func (x *Firm) Reset() {
 	*x = Firm{}
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +488,7 @@ func (x *Firm) String() string {
 func (*Firm) ProtoMessage() {}
 
 func (x *Firm) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +501,7 @@ func (x *Firm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Firm.ProtoReflect.Descriptor instead.
 func (*Firm) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{3}
+	return file_api_firm_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Firm) GetName() string {
@@ -836,7 +758,7 @@ type Ceiling struct {
 
 func (x *Ceiling) Reset() {
 	*x = Ceiling{}
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +770,7 @@ func (x *Ceiling) String() string {
 func (*Ceiling) ProtoMessage() {}
 
 func (x *Ceiling) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +783,7 @@ func (x *Ceiling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ceiling.ProtoReflect.Descriptor instead.
 func (*Ceiling) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{4}
+	return file_api_firm_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Ceiling) GetTokens() int64 {
@@ -922,7 +844,7 @@ type Contract struct {
 
 func (x *Contract) Reset() {
 	*x = Contract{}
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +856,7 @@ func (x *Contract) String() string {
 func (*Contract) ProtoMessage() {}
 
 func (x *Contract) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +869,7 @@ func (x *Contract) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contract.ProtoReflect.Descriptor instead.
 func (*Contract) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{5}
+	return file_api_firm_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Contract) GetScope() string {
@@ -1002,7 +924,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +936,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +949,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{6}
+	return file_api_firm_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Grant) GetResource() string {
@@ -1109,7 +1031,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1043,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1056,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{7}
+	return file_api_firm_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Worker) GetName() string {
@@ -1322,7 +1244,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1256,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1269,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{8}
+	return file_api_firm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Step) GetSeq() uint64 {
@@ -1434,7 +1356,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1368,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1381,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{9}
+	return file_api_firm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Mail) GetId() string {
@@ -1548,7 +1470,7 @@ type DriveFile struct {
 
 func (x *DriveFile) Reset() {
 	*x = DriveFile{}
-	mi := &file_api_firm_proto_msgTypes[10]
+	mi := &file_api_firm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1482,7 @@ func (x *DriveFile) String() string {
 func (*DriveFile) ProtoMessage() {}
 
 func (x *DriveFile) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[10]
+	mi := &file_api_firm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1495,7 @@ func (x *DriveFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DriveFile.ProtoReflect.Descriptor instead.
 func (*DriveFile) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{10}
+	return file_api_firm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DriveFile) GetPath() string {
@@ -1678,15 +1600,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"\vChecksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01B\v\n" +
-	"\t_handbook\"\x8b\x01\n" +
-	"\x05Price\x12\x14\n" +
-	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
-	"\x06output\x18\x02 \x01(\x01R\x06output\x12\x1d\n" +
-	"\n" +
-	"cache_read\x18\x03 \x01(\x01R\tcacheRead\x12\x1f\n" +
-	"\vcache_write\x18\x04 \x01(\x01R\n" +
-	"cacheWrite\x12\x14\n" +
-	"\x05cheap\x18\x05 \x01(\bR\x05cheap\">\n" +
+	"\t_handbook\">\n" +
 	"\tBoardSpec\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1d\n" +
 	"\n" +
@@ -1831,74 +1745,74 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
-	(*Price)(nil),                 // 1: holdco.v1.Price
-	(*BoardSpec)(nil),             // 2: holdco.v1.BoardSpec
-	(*Firm)(nil),                  // 3: holdco.v1.Firm
-	(*Ceiling)(nil),               // 4: holdco.v1.Ceiling
-	(*Contract)(nil),              // 5: holdco.v1.Contract
-	(*Grant)(nil),                 // 6: holdco.v1.Grant
-	(*Worker)(nil),                // 7: holdco.v1.Worker
-	(*Step)(nil),                  // 8: holdco.v1.Step
-	(*Mail)(nil),                  // 9: holdco.v1.Mail
-	(*DriveFile)(nil),             // 10: holdco.v1.DriveFile
-	nil,                           // 11: holdco.v1.FirmSpec.RolesEntry
-	nil,                           // 12: holdco.v1.FirmSpec.PricesEntry
-	nil,                           // 13: holdco.v1.FirmSpec.PlaybooksEntry
-	nil,                           // 14: holdco.v1.FirmSpec.ChecksEntry
-	nil,                           // 15: holdco.v1.Firm.ChecksEntry
-	(*Reference)(nil),             // 16: holdco.v1.Reference
-	(*RoleSpec)(nil),              // 17: holdco.v1.RoleSpec
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(*ScenarioSpec)(nil),          // 19: holdco.v1.ScenarioSpec
-	(*Profile)(nil),               // 20: holdco.v1.Profile
-	(*RepoSpec)(nil),              // 21: holdco.v1.RepoSpec
-	(*Member)(nil),                // 22: holdco.v1.Member
-	(*Contacts)(nil),              // 23: holdco.v1.Contacts
-	(*Rule)(nil),                  // 24: holdco.v1.Rule
-	(*Origin)(nil),                // 25: holdco.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*Scenario)(nil),              // 27: holdco.v1.Scenario
-	(*Blob)(nil),                  // 28: holdco.v1.Blob
+	(*BoardSpec)(nil),             // 1: holdco.v1.BoardSpec
+	(*Firm)(nil),                  // 2: holdco.v1.Firm
+	(*Ceiling)(nil),               // 3: holdco.v1.Ceiling
+	(*Contract)(nil),              // 4: holdco.v1.Contract
+	(*Grant)(nil),                 // 5: holdco.v1.Grant
+	(*Worker)(nil),                // 6: holdco.v1.Worker
+	(*Step)(nil),                  // 7: holdco.v1.Step
+	(*Mail)(nil),                  // 8: holdco.v1.Mail
+	(*DriveFile)(nil),             // 9: holdco.v1.DriveFile
+	nil,                           // 10: holdco.v1.FirmSpec.RolesEntry
+	nil,                           // 11: holdco.v1.FirmSpec.PricesEntry
+	nil,                           // 12: holdco.v1.FirmSpec.PlaybooksEntry
+	nil,                           // 13: holdco.v1.FirmSpec.ChecksEntry
+	nil,                           // 14: holdco.v1.Firm.ChecksEntry
+	(*Reference)(nil),             // 15: holdco.v1.Reference
+	(*RoleSpec)(nil),              // 16: holdco.v1.RoleSpec
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(*ScenarioSpec)(nil),          // 18: holdco.v1.ScenarioSpec
+	(*Profile)(nil),               // 19: holdco.v1.Profile
+	(*RepoSpec)(nil),              // 20: holdco.v1.RepoSpec
+	(*Member)(nil),                // 21: holdco.v1.Member
+	(*Contacts)(nil),              // 22: holdco.v1.Contacts
+	(*Rule)(nil),                  // 23: holdco.v1.Rule
+	(*Origin)(nil),                // 24: holdco.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Scenario)(nil),              // 26: holdco.v1.Scenario
+	(*Blob)(nil),                  // 27: holdco.v1.Blob
+	(*Price)(nil),                 // 28: holdco.v1.Price
 	(*CheckSpec)(nil),             // 29: holdco.v1.CheckSpec
 	(*CheckResult)(nil),           // 30: holdco.v1.CheckResult
 }
 var file_api_firm_proto_depIdxs = []int32{
-	16, // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
-	17, // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
-	11, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
-	2,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	18, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
-	12, // 5: holdco.v1.FirmSpec.prices:type_name -> holdco.v1.FirmSpec.PricesEntry
-	13, // 6: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
-	19, // 7: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
-	18, // 8: holdco.v1.FirmSpec.keep_production:type_name -> google.protobuf.Duration
-	20, // 9: holdco.v1.FirmSpec.cluster:type_name -> holdco.v1.Profile
-	21, // 10: holdco.v1.FirmSpec.repo:type_name -> holdco.v1.RepoSpec
-	16, // 11: holdco.v1.FirmSpec.drive:type_name -> holdco.v1.Reference
-	22, // 12: holdco.v1.FirmSpec.team:type_name -> holdco.v1.Member
-	23, // 13: holdco.v1.FirmSpec.ceo_contacts:type_name -> holdco.v1.Contacts
-	24, // 14: holdco.v1.FirmSpec.final_rules:type_name -> holdco.v1.Rule
-	14, // 15: holdco.v1.FirmSpec.checks:type_name -> holdco.v1.FirmSpec.ChecksEntry
-	7,  // 16: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	25, // 17: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
-	26, // 18: holdco.v1.Firm.founded_at:type_name -> google.protobuf.Timestamp
-	26, // 19: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	26, // 20: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	27, // 21: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	4,  // 22: holdco.v1.Firm.ceiling:type_name -> holdco.v1.Ceiling
-	15, // 23: holdco.v1.Firm.checks:type_name -> holdco.v1.Firm.ChecksEntry
-	26, // 24: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	5,  // 25: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
-	6,  // 26: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
-	26, // 27: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	26, // 28: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	28, // 29: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	26, // 30: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	17, // 31: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	1,  // 32: holdco.v1.FirmSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	15, // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
+	16, // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
+	10, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
+	1,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
+	17, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	11, // 5: holdco.v1.FirmSpec.prices:type_name -> holdco.v1.FirmSpec.PricesEntry
+	12, // 6: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
+	18, // 7: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
+	17, // 8: holdco.v1.FirmSpec.keep_production:type_name -> google.protobuf.Duration
+	19, // 9: holdco.v1.FirmSpec.cluster:type_name -> holdco.v1.Profile
+	20, // 10: holdco.v1.FirmSpec.repo:type_name -> holdco.v1.RepoSpec
+	15, // 11: holdco.v1.FirmSpec.drive:type_name -> holdco.v1.Reference
+	21, // 12: holdco.v1.FirmSpec.team:type_name -> holdco.v1.Member
+	22, // 13: holdco.v1.FirmSpec.ceo_contacts:type_name -> holdco.v1.Contacts
+	23, // 14: holdco.v1.FirmSpec.final_rules:type_name -> holdco.v1.Rule
+	13, // 15: holdco.v1.FirmSpec.checks:type_name -> holdco.v1.FirmSpec.ChecksEntry
+	6,  // 16: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	24, // 17: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
+	25, // 18: holdco.v1.Firm.founded_at:type_name -> google.protobuf.Timestamp
+	25, // 19: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	25, // 20: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	26, // 21: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	3,  // 22: holdco.v1.Firm.ceiling:type_name -> holdco.v1.Ceiling
+	14, // 23: holdco.v1.Firm.checks:type_name -> holdco.v1.Firm.ChecksEntry
+	25, // 24: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	4,  // 25: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
+	5,  // 26: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
+	25, // 27: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	25, // 28: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	27, // 29: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	25, // 30: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	16, // 31: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	28, // 32: holdco.v1.FirmSpec.PricesEntry.value:type_name -> holdco.v1.Price
 	29, // 33: holdco.v1.FirmSpec.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
 	30, // 34: holdco.v1.Firm.ChecksEntry.value:type_name -> holdco.v1.CheckResult
 	35, // [35:35] is the sub-list for method output_type
@@ -1922,15 +1836,15 @@ func file_api_firm_proto_init() {
 	file_api_scenario_proto_init()
 	file_api_team_proto_init()
 	file_api_firm_proto_msgTypes[0].OneofWrappers = []any{}
+	file_api_firm_proto_msgTypes[2].OneofWrappers = []any{}
 	file_api_firm_proto_msgTypes[3].OneofWrappers = []any{}
-	file_api_firm_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

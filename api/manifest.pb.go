@@ -334,7 +334,7 @@ var File_api_manifest_proto protoreflect.FileDescriptor
 
 const file_api_manifest_proto_rawDesc = "" +
 	"\n" +
-	"\x12api/manifest.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\"\xaf\a\n" +
+	"\x12api/manifest.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/role.proto\"\xaf\a\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12%\n" +
@@ -446,6 +446,7 @@ func file_api_manifest_proto_init() {
 	}
 	file_api_engine_proto_init()
 	file_api_firm_proto_init()
+	file_api_role_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

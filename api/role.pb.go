@@ -357,6 +357,84 @@ func (x *Reference) GetBlob() *Blob {
 	return nil
 }
 
+// Price is in dollars for a million tokens.
+type Price struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Input      float64                `protobuf:"fixed64,1,opt,name=input,proto3" json:"input,omitempty"`
+	Output     float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
+	CacheRead  float64                `protobuf:"fixed64,3,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
+	CacheWrite float64                `protobuf:"fixed64,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
+	// Confirms a price that is so low that it looks like a mistake, such as a price per thousand tokens, or an unedited 0.
+	Cheap         bool `protobuf:"varint,5,opt,name=cheap,proto3" json:"cheap,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Price) Reset() {
+	*x = Price{}
+	mi := &file_api_role_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Price) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Price) ProtoMessage() {}
+
+func (x *Price) ProtoReflect() protoreflect.Message {
+	mi := &file_api_role_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Price.ProtoReflect.Descriptor instead.
+func (*Price) Descriptor() ([]byte, []int) {
+	return file_api_role_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Price) GetInput() float64 {
+	if x != nil {
+		return x.Input
+	}
+	return 0
+}
+
+func (x *Price) GetOutput() float64 {
+	if x != nil {
+		return x.Output
+	}
+	return 0
+}
+
+func (x *Price) GetCacheRead() float64 {
+	if x != nil {
+		return x.CacheRead
+	}
+	return 0
+}
+
+func (x *Price) GetCacheWrite() float64 {
+	if x != nil {
+		return x.CacheWrite
+	}
+	return 0
+}
+
+func (x *Price) GetCheap() bool {
+	if x != nil {
+		return x.Cheap
+	}
+	return false
+}
+
 var File_api_role_proto protoreflect.FileDescriptor
 
 const file_api_role_proto_rawDesc = "" +
@@ -397,7 +475,15 @@ const file_api_role_proto_rawDesc = "" +
 	"\x0fallow_fallbacks\x18\x03 \x01(\bR\x0eallowFallbacks\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blobB\fZ\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\x8b\x01\n" +
+	"\x05Price\x12\x14\n" +
+	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
+	"\x06output\x18\x02 \x01(\x01R\x06output\x12\x1d\n" +
+	"\n" +
+	"cache_read\x18\x03 \x01(\x01R\tcacheRead\x12\x1f\n" +
+	"\vcache_write\x18\x04 \x01(\x01R\n" +
+	"cacheWrite\x12\x14\n" +
+	"\x05cheap\x18\x05 \x01(\bR\x05cheapB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (
@@ -412,20 +498,21 @@ func file_api_role_proto_rawDescGZIP() []byte {
 	return file_api_role_proto_rawDescData
 }
 
-var file_api_role_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_api_role_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_api_role_proto_goTypes = []any{
 	(*RoleSpec)(nil),  // 0: holdco.v1.RoleSpec
 	(*Routing)(nil),   // 1: holdco.v1.Routing
 	(*Reference)(nil), // 2: holdco.v1.Reference
-	nil,               // 3: holdco.v1.RoleSpec.HostLabelsEntry
-	(*Rule)(nil),      // 4: holdco.v1.Rule
-	(*Blob)(nil),      // 5: holdco.v1.Blob
+	(*Price)(nil),     // 3: holdco.v1.Price
+	nil,               // 4: holdco.v1.RoleSpec.HostLabelsEntry
+	(*Rule)(nil),      // 5: holdco.v1.Rule
+	(*Blob)(nil),      // 6: holdco.v1.Blob
 }
 var file_api_role_proto_depIdxs = []int32{
-	4, // 0: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	3, // 1: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
+	5, // 0: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	4, // 1: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
 	1, // 2: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
-	5, // 3: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	6, // 3: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
 	4, // [4:4] is the sub-list for method output_type
 	4, // [4:4] is the sub-list for method input_type
 	4, // [4:4] is the sub-list for extension type_name
@@ -447,7 +534,7 @@ func file_api_role_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_role_proto_rawDesc), len(file_api_role_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1373,7 +1373,7 @@ var File_api_sweep_proto protoreflect.FileDescriptor
 
 const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
+	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
 	"\tSweepSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afactors\x18\x02 \x03(\tR\afactors\x12)\n" +
@@ -1670,6 +1670,7 @@ func file_api_sweep_proto_init() {
 	file_api_firm_proto_init()
 	file_api_manifest_proto_init()
 	file_api_policy_proto_init()
+	file_api_role_proto_init()
 	file_api_sweep_proto_msgTypes[3].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}

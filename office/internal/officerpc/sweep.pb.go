@@ -49,9 +49,16 @@ type Sweep struct {
 	UnreportedTokens int64   `protobuf:"varint,150,opt,name=unreported_tokens,json=unreportedTokens,proto3" json:"unreported_tokens,omitempty"`
 	UnreportedCost   float64 `protobuf:"fixed64,151,opt,name=unreported_cost,json=unreportedCost,proto3" json:"unreported_cost,omitempty"`
 	// Whether the sweep is paused for a missing secret, and so resumes once that is set.
-	AwaitsSecret  bool `protobuf:"varint,152,opt,name=awaits_secret,json=awaitsSecret,proto3" json:"awaits_secret,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AwaitsSecret bool `protobuf:"varint,152,opt,name=awaits_secret,json=awaitsSecret,proto3" json:"awaits_secret,omitempty"`
+	// Maps each firm that is being scored again to the key of its Attempt.
+	Rescoring map[string]string `protobuf:"bytes,160,rep,name=rescoring,proto3" json:"rescoring,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Rises each time that the sweep's file is run or the sweep is scored. forced_round is its value at the last call of ScoreSweep.
+	ScoreRound  int32 `protobuf:"varint,161,opt,name=score_round,json=scoreRound,proto3" json:"score_round,omitempty"`
+	ForcedRound int32 `protobuf:"varint,162,opt,name=forced_round,json=forcedRound,proto3" json:"forced_round,omitempty"`
+	// Whether a call of ScoreSweep is being carried out. The sweep then scores its runs whatever its state.
+	ScoreRequested bool `protobuf:"varint,163,opt,name=score_requested,json=scoreRequested,proto3" json:"score_requested,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Sweep) Reset() {
@@ -168,6 +175,34 @@ func (x *Sweep) GetAwaitsSecret() bool {
 	return false
 }
 
+func (x *Sweep) GetRescoring() map[string]string {
+	if x != nil {
+		return x.Rescoring
+	}
+	return nil
+}
+
+func (x *Sweep) GetScoreRound() int32 {
+	if x != nil {
+		return x.ScoreRound
+	}
+	return 0
+}
+
+func (x *Sweep) GetForcedRound() int32 {
+	if x != nil {
+		return x.ForcedRound
+	}
+	return 0
+}
+
+func (x *Sweep) GetScoreRequested() bool {
+	if x != nil {
+		return x.ScoreRequested
+	}
+	return false
+}
+
 // Plan is a sweep's file as it was last run, with an id for each cell.
 type Plan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -237,7 +272,12 @@ type Attempt struct {
 	// The cluster's level when the attempt started.
 	Level uint32 `protobuf:"varint,8,opt,name=level,proto3" json:"level,omitempty"`
 	// Whether an upgrade may have changed the firm's prompts or tools during the attempt.
-	Upgraded      bool `protobuf:"varint,9,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
+	Upgraded bool `protobuf:"varint,9,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
+	// The digest of the checks by which the firm is scored, and the value of Sweep.score_round when it got them.
+	Scoring    string `protobuf:"bytes,160,opt,name=scoring,proto3" json:"scoring,omitempty"`
+	ScoreRound int32  `protobuf:"varint,161,opt,name=score_round,json=scoreRound,proto3" json:"score_round,omitempty"`
+	// Whether one of the firm's checks ended in an error.
+	CheckErrors   bool `protobuf:"varint,162,opt,name=check_errors,json=checkErrors,proto3" json:"check_errors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,6 +375,27 @@ func (x *Attempt) GetUpgraded() bool {
 	return false
 }
 
+func (x *Attempt) GetScoring() string {
+	if x != nil {
+		return x.Scoring
+	}
+	return ""
+}
+
+func (x *Attempt) GetScoreRound() int32 {
+	if x != nil {
+		return x.ScoreRound
+	}
+	return 0
+}
+
+func (x *Attempt) GetCheckErrors() bool {
+	if x != nil {
+		return x.CheckErrors
+	}
+	return false
+}
+
 // Backoff is the row that says until when a model's requests are paused, so that a new leader knows. Its key names the model.
 type Backoff struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -384,7 +445,7 @@ var File_office_internal_officerpc_sweep_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\n" +
-	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/firm.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xc1\x04\n" +
+	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/role.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xb4\x06\n" +
 	"\x05Sweep\x12$\n" +
 	"\x04info\x18\x01 \x01(\v2\x10.holdco.v1.SweepR\x04info\x12&\n" +
 	"\x04plan\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x04plan\x12\x12\n" +
@@ -397,16 +458,24 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\x05level\x18\t \x01(\rR\x05level\x12,\n" +
 	"\x11unreported_tokens\x18\x96\x01 \x01(\x03R\x10unreportedTokens\x12(\n" +
 	"\x0funreported_cost\x18\x97\x01 \x01(\x01R\x0eunreportedCost\x12$\n" +
-	"\rawaits_secret\x18\x98\x01 \x01(\bR\fawaitsSecret\x1a7\n" +
+	"\rawaits_secret\x18\x98\x01 \x01(\bR\fawaitsSecret\x12C\n" +
+	"\trescoring\x18\xa0\x01 \x03(\v2$.holdco.desk.v1.Sweep.RescoringEntryR\trescoring\x12 \n" +
+	"\vscore_round\x18\xa1\x01 \x01(\x05R\n" +
+	"scoreRound\x12\"\n" +
+	"\fforced_round\x18\xa2\x01 \x01(\x05R\vforcedRound\x12(\n" +
+	"\x0fscore_requested\x18\xa3\x01 \x01(\bR\x0escoreRequested\x1a7\n" +
 	"\tLiveEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aK\n" +
 	"\vPricesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
-	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\"B\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a<\n" +
+	"\x0eRescoringEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
 	"\x04Plan\x12(\n" +
 	"\x04spec\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x04spec\x12\x10\n" +
-	"\x03ids\x18\x02 \x03(\tR\x03ids\"\xe3\x01\n" +
+	"\x03ids\x18\x02 \x03(\tR\x03ids\"\xc4\x02\n" +
 	"\aAttempt\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x16\n" +
 	"\x06repeat\x18\x02 \x01(\x05R\x06repeat\x12\x16\n" +
@@ -416,7 +485,11 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\tR\aoutcome\x12 \n" +
 	"\vinterrupted\x18\a \x01(\bR\vinterrupted\x12\x14\n" +
 	"\x05level\x18\b \x01(\rR\x05level\x12\x1a\n" +
-	"\bupgraded\x18\t \x01(\bR\bupgraded\";\n" +
+	"\bupgraded\x18\t \x01(\bR\bupgraded\x12\x19\n" +
+	"\ascoring\x18\xa0\x01 \x01(\tR\ascoring\x12 \n" +
+	"\vscore_round\x18\xa1\x01 \x01(\x05R\n" +
+	"scoreRound\x12\"\n" +
+	"\fcheck_errors\x18\xa2\x01 \x01(\bR\vcheckErrors\";\n" +
 	"\aBackoff\x120\n" +
 	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05untilB\"Z holdco/office/internal/officerpcb\x06proto3"
 
@@ -432,7 +505,7 @@ func file_office_internal_officerpc_sweep_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_sweep_proto_rawDescData
 }
 
-var file_office_internal_officerpc_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_office_internal_officerpc_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_office_internal_officerpc_sweep_proto_goTypes = []any{
 	(*Sweep)(nil),                 // 0: holdco.desk.v1.Sweep
 	(*Plan)(nil),                  // 1: holdco.desk.v1.Plan
@@ -440,25 +513,27 @@ var file_office_internal_officerpc_sweep_proto_goTypes = []any{
 	(*Backoff)(nil),               // 3: holdco.desk.v1.Backoff
 	nil,                           // 4: holdco.desk.v1.Sweep.LiveEntry
 	nil,                           // 5: holdco.desk.v1.Sweep.PricesEntry
-	(*api.Sweep)(nil),             // 6: holdco.v1.Sweep
-	(*wire.Shelf)(nil),            // 7: holdco.wire.Shelf
-	(*api.SweepSpec)(nil),         // 8: holdco.v1.SweepSpec
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*api.Price)(nil),             // 10: holdco.v1.Price
+	nil,                           // 6: holdco.desk.v1.Sweep.RescoringEntry
+	(*api.Sweep)(nil),             // 7: holdco.v1.Sweep
+	(*wire.Shelf)(nil),            // 8: holdco.wire.Shelf
+	(*api.SweepSpec)(nil),         // 9: holdco.v1.SweepSpec
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*api.Price)(nil),             // 11: holdco.v1.Price
 }
 var file_office_internal_officerpc_sweep_proto_depIdxs = []int32{
-	6,  // 0: holdco.desk.v1.Sweep.info:type_name -> holdco.v1.Sweep
-	7,  // 1: holdco.desk.v1.Sweep.plan:type_name -> holdco.wire.Shelf
+	7,  // 0: holdco.desk.v1.Sweep.info:type_name -> holdco.v1.Sweep
+	8,  // 1: holdco.desk.v1.Sweep.plan:type_name -> holdco.wire.Shelf
 	4,  // 2: holdco.desk.v1.Sweep.live:type_name -> holdco.desk.v1.Sweep.LiveEntry
 	5,  // 3: holdco.desk.v1.Sweep.prices:type_name -> holdco.desk.v1.Sweep.PricesEntry
-	8,  // 4: holdco.desk.v1.Plan.spec:type_name -> holdco.v1.SweepSpec
-	9,  // 5: holdco.desk.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	10, // 6: holdco.desk.v1.Sweep.PricesEntry.value:type_name -> holdco.v1.Price
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	6,  // 4: holdco.desk.v1.Sweep.rescoring:type_name -> holdco.desk.v1.Sweep.RescoringEntry
+	9,  // 5: holdco.desk.v1.Plan.spec:type_name -> holdco.v1.SweepSpec
+	10, // 6: holdco.desk.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	11, // 7: holdco.desk.v1.Sweep.PricesEntry.value:type_name -> holdco.v1.Price
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_sweep_proto_init() }
@@ -472,7 +547,7 @@ func file_office_internal_officerpc_sweep_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_sweep_proto_rawDesc), len(file_office_internal_officerpc_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@ package rows
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	api "holdco/api"
 	reflect "reflect"
 	sync "sync"
@@ -27,7 +28,11 @@ const (
 type Releases struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first.
-	Releases      []*Release `protobuf:"bytes,1,rep,name=releases,proto3" json:"releases,omitempty"`
+	Releases []*Release `protobuf:"bytes,1,rep,name=releases,proto3" json:"releases,omitempty"`
+	// Whether there were more releases than the list can hold. Its last entry is still the newest.
+	Incomplete bool `protobuf:"varint,2,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// The commit that the branch main names. Empty while there is no such branch.
+	Main          string `protobuf:"bytes,3,opt,name=main,proto3" json:"main,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -69,12 +74,31 @@ func (x *Releases) GetReleases() []*Release {
 	return nil
 }
 
+func (x *Releases) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *Releases) GetMain() string {
+	if x != nil {
+		return x.Main
+	}
+	return ""
+}
+
+// Release is one state of production.
 type Release struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Tag    string                 `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
-	Commit string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a change that a worker made to Kubernetes directly. commit is then what main named.
+	Tag    string `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
+	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	// The zip of a static site.
-	Site          *api.Blob `protobuf:"bytes,3,opt,name=site,proto3" json:"site,omitempty"`
+	Site *api.Blob              `protobuf:"bytes,3,opt,name=site,proto3" json:"site,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// Whether the release came with the firm's starting repository, and so is not the workers' doing.
+	Starting      bool `protobuf:"varint,5,opt,name=starting,proto3" json:"starting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -130,17 +154,294 @@ func (x *Release) GetSite() *api.Blob {
 	return nil
 }
 
+func (x *Release) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Release) GetStarting() bool {
+	if x != nil {
+		return x.Starting
+	}
+	return false
+}
+
+// Checks is the state of a firm's checks. A firm has this row once a scorer has been due, or it has been scored again.
+type Checks struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Replaces the checks in the firm's spec, once the firm has been scored again.
+	Scoring *api.Scoring `protobuf:"bytes,1,opt,name=scoring,proto3" json:"scoring,omitempty"`
+	// How many Score rows there are, and the numbers of those that have no answer yet, in the order that they are tried.
+	Scores uint64   `protobuf:"varint,2,opt,name=scores,proto3" json:"scores,omitempty"`
+	Due    []uint64 `protobuf:"varint,3,rep,packed,name=due,proto3" json:"due,omitempty"`
+	// How many tries have ended. Each try has a sandbox of its own, which is named by this count.
+	Tries uint64 `protobuf:"varint,4,opt,name=tries,proto3" json:"tries,omitempty"`
+	// Why the present try's sandbox has no host.
+	Waits string `protobuf:"bytes,5,opt,name=waits,proto3" json:"waits,omitempty"`
+	// How often the firm has been scored again, and how often it has been brought back after it ended.
+	Round      uint32 `protobuf:"varint,6,opt,name=round,proto3" json:"round,omitempty"`
+	Reopenings uint32 `protobuf:"varint,7,opt,name=reopenings,proto3" json:"reopenings,omitempty"`
+	// Whether the firm has ended, and its results wait for the scores that are due.
+	Pending bool                        `protobuf:"varint,8,opt,name=pending,proto3" json:"pending,omitempty"`
+	Results map[string]*api.CheckResult `protobuf:"bytes,9,rep,name=results,proto3" json:"results,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// If the goal checks keep the firm from meeting its goal, the outcome and the reason that users see in place of Firm's.
+	Outcome       string `protobuf:"bytes,10,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Reason        string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checks) Reset() {
+	*x = Checks{}
+	mi := &file_office_internal_rows_score_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checks) ProtoMessage() {}
+
+func (x *Checks) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_rows_score_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checks.ProtoReflect.Descriptor instead.
+func (*Checks) Descriptor() ([]byte, []int) {
+	return file_office_internal_rows_score_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Checks) GetScoring() *api.Scoring {
+	if x != nil {
+		return x.Scoring
+	}
+	return nil
+}
+
+func (x *Checks) GetScores() uint64 {
+	if x != nil {
+		return x.Scores
+	}
+	return 0
+}
+
+func (x *Checks) GetDue() []uint64 {
+	if x != nil {
+		return x.Due
+	}
+	return nil
+}
+
+func (x *Checks) GetTries() uint64 {
+	if x != nil {
+		return x.Tries
+	}
+	return 0
+}
+
+func (x *Checks) GetWaits() string {
+	if x != nil {
+		return x.Waits
+	}
+	return ""
+}
+
+func (x *Checks) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Checks) GetReopenings() uint32 {
+	if x != nil {
+		return x.Reopenings
+	}
+	return 0
+}
+
+func (x *Checks) GetPending() bool {
+	if x != nil {
+		return x.Pending
+	}
+	return false
+}
+
+func (x *Checks) GetResults() map[string]*api.CheckResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *Checks) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *Checks) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// Score is the job of getting one scorer's answer about one moment of a firm, and then that answer.
+type Score struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Score *api.Score             `protobuf:"bytes,1,opt,name=score,proto3" json:"score,omitempty"`
+	// The release's place in Releases, from 1. It is 0 if nothing was released at that moment.
+	Release int32 `protobuf:"varint,2,opt,name=release,proto3" json:"release,omitempty"`
+	// The values in Checks when the job was made.
+	Round      uint32 `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
+	Reopenings uint32 `protobuf:"varint,4,opt,name=reopenings,proto3" json:"reopenings,omitempty"`
+	// A model's tokens by kind, and their price.
+	Usage *api.Worker `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
+	Price *api.Price  `protobuf:"bytes,6,opt,name=price,proto3" json:"price,omitempty"`
+	// The model's requests that have not been settled. Each is counted in usage at its estimate.
+	Flights       []*Flight `protobuf:"bytes,7,rep,name=flights,proto3" json:"flights,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Score) Reset() {
+	*x = Score{}
+	mi := &file_office_internal_rows_score_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Score) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Score) ProtoMessage() {}
+
+func (x *Score) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_rows_score_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Score.ProtoReflect.Descriptor instead.
+func (*Score) Descriptor() ([]byte, []int) {
+	return file_office_internal_rows_score_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Score) GetScore() *api.Score {
+	if x != nil {
+		return x.Score
+	}
+	return nil
+}
+
+func (x *Score) GetRelease() int32 {
+	if x != nil {
+		return x.Release
+	}
+	return 0
+}
+
+func (x *Score) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Score) GetReopenings() uint32 {
+	if x != nil {
+		return x.Reopenings
+	}
+	return 0
+}
+
+func (x *Score) GetUsage() *api.Worker {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *Score) GetPrice() *api.Price {
+	if x != nil {
+		return x.Price
+	}
+	return nil
+}
+
+func (x *Score) GetFlights() []*Flight {
+	if x != nil {
+		return x.Flights
+	}
+	return nil
+}
+
 var File_office_internal_rows_score_proto protoreflect.FileDescriptor
 
 const file_office_internal_rows_score_proto_rawDesc = "" +
 	"\n" +
-	" office/internal/rows/score.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\"A\n" +
+	" office/internal/rows/score.proto\x12\x10holdco.office.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/role.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1foffice/internal/rows/rows.proto\"u\n" +
 	"\bReleases\x125\n" +
-	"\breleases\x18\x01 \x03(\v2\x19.holdco.office.v1.ReleaseR\breleases\"X\n" +
+	"\breleases\x18\x01 \x03(\v2\x19.holdco.office.v1.ReleaseR\breleases\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x02 \x01(\bR\n" +
+	"incomplete\x12\x12\n" +
+	"\x04main\x18\x03 \x01(\tR\x04main\"\xa4\x01\n" +
 	"\aRelease\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12#\n" +
-	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04siteB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
+	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
+	"\bstarting\x18\x05 \x01(\bR\bstarting\"\xa3\x03\n" +
+	"\x06Checks\x12,\n" +
+	"\ascoring\x18\x01 \x01(\v2\x12.holdco.v1.ScoringR\ascoring\x12\x16\n" +
+	"\x06scores\x18\x02 \x01(\x04R\x06scores\x12\x10\n" +
+	"\x03due\x18\x03 \x03(\x04R\x03due\x12\x14\n" +
+	"\x05tries\x18\x04 \x01(\x04R\x05tries\x12\x14\n" +
+	"\x05waits\x18\x05 \x01(\tR\x05waits\x12\x14\n" +
+	"\x05round\x18\x06 \x01(\rR\x05round\x12\x1e\n" +
+	"\n" +
+	"reopenings\x18\a \x01(\rR\n" +
+	"reopenings\x12\x18\n" +
+	"\apending\x18\b \x01(\bR\apending\x12?\n" +
+	"\aresults\x18\t \x03(\v2%.holdco.office.v1.Checks.ResultsEntryR\aresults\x12\x18\n" +
+	"\aoutcome\x18\n" +
+	" \x01(\tR\aoutcome\x12\x16\n" +
+	"\x06reason\x18\v \x01(\tR\x06reason\x1aR\n" +
+	"\fResultsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01\"\x84\x02\n" +
+	"\x05Score\x12&\n" +
+	"\x05score\x18\x01 \x01(\v2\x10.holdco.v1.ScoreR\x05score\x12\x18\n" +
+	"\arelease\x18\x02 \x01(\x05R\arelease\x12\x14\n" +
+	"\x05round\x18\x03 \x01(\rR\x05round\x12\x1e\n" +
+	"\n" +
+	"reopenings\x18\x04 \x01(\rR\n" +
+	"reopenings\x12'\n" +
+	"\x05usage\x18\x05 \x01(\v2\x11.holdco.v1.WorkerR\x05usage\x12&\n" +
+	"\x05price\x18\x06 \x01(\v2\x10.holdco.v1.PriceR\x05price\x122\n" +
+	"\aflights\x18\a \x03(\v2\x18.holdco.office.v1.FlightR\aflightsB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
 
 var (
 	file_office_internal_rows_score_proto_rawDescOnce sync.Once
@@ -154,20 +455,38 @@ func file_office_internal_rows_score_proto_rawDescGZIP() []byte {
 	return file_office_internal_rows_score_proto_rawDescData
 }
 
-var file_office_internal_rows_score_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_office_internal_rows_score_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_office_internal_rows_score_proto_goTypes = []any{
-	(*Releases)(nil), // 0: holdco.office.v1.Releases
-	(*Release)(nil),  // 1: holdco.office.v1.Release
-	(*api.Blob)(nil), // 2: holdco.v1.Blob
+	(*Releases)(nil),              // 0: holdco.office.v1.Releases
+	(*Release)(nil),               // 1: holdco.office.v1.Release
+	(*Checks)(nil),                // 2: holdco.office.v1.Checks
+	(*Score)(nil),                 // 3: holdco.office.v1.Score
+	nil,                           // 4: holdco.office.v1.Checks.ResultsEntry
+	(*api.Blob)(nil),              // 5: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*api.Scoring)(nil),           // 7: holdco.v1.Scoring
+	(*api.Score)(nil),             // 8: holdco.v1.Score
+	(*api.Worker)(nil),            // 9: holdco.v1.Worker
+	(*api.Price)(nil),             // 10: holdco.v1.Price
+	(*Flight)(nil),                // 11: holdco.office.v1.Flight
+	(*api.CheckResult)(nil),       // 12: holdco.v1.CheckResult
 }
 var file_office_internal_rows_score_proto_depIdxs = []int32{
-	1, // 0: holdco.office.v1.Releases.releases:type_name -> holdco.office.v1.Release
-	2, // 1: holdco.office.v1.Release.site:type_name -> holdco.v1.Blob
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	1,  // 0: holdco.office.v1.Releases.releases:type_name -> holdco.office.v1.Release
+	5,  // 1: holdco.office.v1.Release.site:type_name -> holdco.v1.Blob
+	6,  // 2: holdco.office.v1.Release.time:type_name -> google.protobuf.Timestamp
+	7,  // 3: holdco.office.v1.Checks.scoring:type_name -> holdco.v1.Scoring
+	4,  // 4: holdco.office.v1.Checks.results:type_name -> holdco.office.v1.Checks.ResultsEntry
+	8,  // 5: holdco.office.v1.Score.score:type_name -> holdco.v1.Score
+	9,  // 6: holdco.office.v1.Score.usage:type_name -> holdco.v1.Worker
+	10, // 7: holdco.office.v1.Score.price:type_name -> holdco.v1.Price
+	11, // 8: holdco.office.v1.Score.flights:type_name -> holdco.office.v1.Flight
+	12, // 9: holdco.office.v1.Checks.ResultsEntry.value:type_name -> holdco.v1.CheckResult
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_score_proto_init() }
@@ -175,13 +494,14 @@ func file_office_internal_rows_score_proto_init() {
 	if File_office_internal_rows_score_proto != nil {
 		return
 	}
+	file_office_internal_rows_rows_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_rows_score_proto_rawDesc), len(file_office_internal_rows_score_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
