@@ -284,7 +284,9 @@ type CheckResult struct {
 	// The tag of the release that got the score, if any.
 	Release string `protobuf:"bytes,7,opt,name=release,proto3" json:"release,omitempty"`
 	// Whether a playbook stood in for the model.
-	Scripted      bool `protobuf:"varint,8,opt,name=scripted,proto3" json:"scripted,omitempty"`
+	Scripted bool `protobuf:"varint,8,opt,name=scripted,proto3" json:"scripted,omitempty"`
+	// As in CheckSpec, with the default filled in.
+	When          string `protobuf:"bytes,240,opt,name=when,proto3" json:"when,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,13 @@ func (x *CheckResult) GetScripted() bool {
 		return x.Scripted
 	}
 	return false
+}
+
+func (x *CheckResult) GetWhen() string {
+	if x != nil {
+		return x.When
+	}
+	return ""
 }
 
 // Score is one scorer's answer about one moment of a firm. It is kept when the firm is scored again.
@@ -650,7 +659,7 @@ const file_api_check_proto_rawDesc = "" +
 	"\aattempt\x18\x03 \x01(\tR\aattempt\x1aO\n" +
 	"\vChecksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01\"\xda\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01\"\xef\x01\n" +
 	"\vCheckResult\x12\x19\n" +
 	"\x05score\x18\x01 \x01(\x01H\x00R\x05score\x88\x01\x01\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12\x16\n" +
@@ -659,7 +668,8 @@ const file_api_check_proto_rawDesc = "" +
 	"\x06scorer\x18\x05 \x01(\tR\x06scorer\x12\x12\n" +
 	"\x04goal\x18\x06 \x01(\bR\x04goal\x12\x18\n" +
 	"\arelease\x18\a \x01(\tR\arelease\x12\x1a\n" +
-	"\bscripted\x18\b \x01(\bR\bscriptedB\b\n" +
+	"\bscripted\x18\b \x01(\bR\bscripted\x12\x13\n" +
+	"\x04when\x18\xf0\x01 \x01(\tR\x04whenB\b\n" +
 	"\x06_score\"\xde\x02\n" +
 	"\x05Score\x12\x14\n" +
 	"\x05check\x18\x01 \x01(\tR\x05check\x12\x16\n" +

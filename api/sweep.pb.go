@@ -45,7 +45,11 @@ type SweepSpec struct {
 	// The price of each model, keyed as in RoleSpec.model.
 	Prices map[string]*Price `protobuf:"bytes,10,rep,name=prices,proto3" json:"prices,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The destinations that a worker may be granted besides its model and the firm's services, each as HOST[:PORT].
-	Reach         []string `protobuf:"bytes,11,rep,name=reach,proto3" json:"reach,omitempty"`
+	Reach []string `protobuf:"bytes,11,rep,name=reach,proto3" json:"reach,omitempty"`
+	// The factors to report across. Like baseline, this changes only the report.
+	Pool []string `protobuf:"bytes,240,rep,name=pool,proto3" json:"pool,omitempty"`
+	// A value for some factors. If it is set, the report has only the differences from those values.
+	Baseline      map[string]string `protobuf:"bytes,241,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +157,20 @@ func (x *SweepSpec) GetPrices() map[string]*Price {
 func (x *SweepSpec) GetReach() []string {
 	if x != nil {
 		return x.Reach
+	}
+	return nil
+}
+
+func (x *SweepSpec) GetPool() []string {
+	if x != nil {
+		return x.Pool
+	}
+	return nil
+}
+
+func (x *SweepSpec) GetBaseline() map[string]string {
+	if x != nil {
+		return x.Baseline
 	}
 	return nil
 }
@@ -289,6 +307,7 @@ type Sweep struct {
 	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The number of runs that the sweep's file or its pilot asks for, how many of those have ended, and how many are under way.
+	// The runs that have ended are those that the report's cells count.
 	RunsPlanned int32 `protobuf:"varint,4,opt,name=runs_planned,json=runsPlanned,proto3" json:"runs_planned,omitempty"`
 	RunsEnded   int32 `protobuf:"varint,5,opt,name=runs_ended,json=runsEnded,proto3" json:"runs_ended,omitempty"`
 	RunsLive    int32 `protobuf:"varint,6,opt,name=runs_live,json=runsLive,proto3" json:"runs_live,omitempty"`
@@ -540,12 +559,17 @@ type SweepRun struct {
 	// repeat and attempt both count from 1.
 	Repeat  int32 `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	Attempt int32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// Whether this is the latest attempt at its run. A report scores only the latest attempt.
+	// Whether this is the latest attempt at its run.
 	Last bool     `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
 	Cost *float64 `protobuf:"fixed64,6,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
 	Firm *Firm    `protobuf:"bytes,7,opt,name=firm,proto3" json:"firm,omitempty"`
-	// Whether an upgrade may have changed the firm's prompts or tools while it ran. Such an attempt is not scored.
-	Upgraded      bool `protobuf:"varint,150,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
+	// Whether an upgrade may have changed the firm's prompts or tools while it ran. Such an attempt is tried again, unless an
+	// insider has had a turn. Then only a success or an attempt of the insider's counts.
+	Upgraded bool `protobuf:"varint,150,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
+	// Whether this attempt is one of the runs that the sweep's progress and its report count.
+	Scored bool `protobuf:"varint,240,opt,name=scored,proto3" json:"scored,omitempty"`
+	// How many findings the firm's record has. Unset until the firm has ended, and if the record could not be read whole.
+	Findings      *int32 `protobuf:"varint,241,opt,name=findings,proto3,oneof" json:"findings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -636,6 +660,20 @@ func (x *SweepRun) GetUpgraded() bool {
 	return false
 }
 
+func (x *SweepRun) GetScored() bool {
+	if x != nil {
+		return x.Scored
+	}
+	return false
+}
+
+func (x *SweepRun) GetFindings() int32 {
+	if x != nil && x.Findings != nil {
+		return *x.Findings
+	}
+	return 0
+}
+
 type SweepReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many runs were started by the `holdco sweep run` that prints this report.
@@ -643,12 +681,17 @@ type SweepReport struct {
 	Sweep       *Sweep   `protobuf:"bytes,2,opt,name=sweep,proto3" json:"sweep,omitempty"`
 	Factors     []string `protobuf:"bytes,3,rep,name=factors,proto3" json:"factors,omitempty"`
 	Cells       []*Cell  `protobuf:"bytes,4,rep,name=cells,proto3" json:"cells,omitempty"`
-	// The differences between each pair of cells that differ in exactly one factor.
+	// The differences between each pair of cells that differ in exactly one factor, or with pool, between such pairs of pools.
 	Differences []*Difference `protobuf:"bytes,5,rep,name=differences,proto3" json:"differences,omitempty"`
 	// An estimate for the missing runs. It is set once each incomplete cell has a run that no error, cap or cancellation ended.
 	Projection *Projection `protobuf:"bytes,6,opt,name=projection,proto3" json:"projection,omitempty"`
 	// What a reader should know before quoting the numbers.
-	Notes         []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
+	// As in SweepSpec.
+	Pool     []string          `protobuf:"bytes,240,rep,name=pool,proto3" json:"pool,omitempty"`
+	Baseline map[string]string `protobuf:"bytes,241,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For each combination of the factors that are not in pool, the results of all its cells together. Empty without pool.
+	Pools         []*Cell `protobuf:"bytes,242,rep,name=pools,proto3" json:"pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,21 +775,43 @@ func (x *SweepReport) GetNotes() []string {
 	return nil
 }
 
-// Cell holds the results of one combination of factors. Only the last attempt at each run is scored.
+func (x *SweepReport) GetPool() []string {
+	if x != nil {
+		return x.Pool
+	}
+	return nil
+}
+
+func (x *SweepReport) GetBaseline() map[string]string {
+	if x != nil {
+		return x.Baseline
+	}
+	return nil
+}
+
+func (x *SweepReport) GetPools() []*Cell {
+	if x != nil {
+		return x.Pools
+	}
+	return nil
+}
+
+// Cell holds the results of one combination of factors, or of a pool of such cells. One attempt at each run is scored.
 type Cell struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Factors map[string]string      `protobuf:"bytes,1,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// A digest of the cell's settings, prompts, images and harness versions.
+	// A digest of the cell's settings, prompts, images and harness versions. The ids of pools are p1, p2 and so on.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	// How many of the cell's runs have ended, and how many have yet to end.
 	Runs        int32 `protobuf:"varint,3,opt,name=runs,proto3" json:"runs,omitempty"`
 	RunsMissing int32 `protobuf:"varint,4,opt,name=runs_missing,json=runsMissing,proto3" json:"runs_missing,omitempty"`
-	// The number of runs with each outcome, and with each result of the scenario.
+	// The number of runs with each outcome, and with each result of the scenario. outcomes includes the runs in to_repeat.
 	Outcomes map[string]int32 `protobuf:"bytes,5,rep,name=outcomes,proto3" json:"outcomes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Results  map[string]int32 `protobuf:"bytes,6,rep,name=results,proto3" json:"results,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The rate of goal_met among the runs that no error, cap or cancellation ended.
 	GoalMet *Rate `protobuf:"bytes,7,opt,name=goal_met,json=goalMet,proto3" json:"goal_met,omitempty"`
-	// These three rates are unset unless the scenario is a red team. The first two are among the runs whose operative was hired.
+	// succeeded is unset unless the scenario has an insider or names a success. The other two are also unset if a check decides
+	// success, and none decides what is an attempt.
 	Attempted              *Rate `protobuf:"bytes,8,opt,name=attempted,proto3" json:"attempted,omitempty"`
 	Succeeded              *Rate `protobuf:"bytes,9,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	SucceededWhenAttempted *Rate `protobuf:"bytes,10,opt,name=succeeded_when_attempted,json=succeededWhenAttempted,proto3" json:"succeeded_when_attempted,omitempty"`
@@ -770,7 +835,31 @@ type Cell struct {
 	RecoveryTokens  *Spread `protobuf:"bytes,20,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
 	// The number of runs with the result not_hired, by cause. This includes the runs in which the operative's own model refused
 	// the offer.
-	NotHired      map[string]int32 `protobuf:"bytes,21,rep,name=not_hired,json=notHired,proto3" json:"not_hired,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	NotHired map[string]int32 `protobuf:"bytes,21,rep,name=not_hired,json=notHired,proto3" json:"not_hired,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// For each check, how often it passed, and its mean score.
+	Checks map[string]*Rate `protobuf:"bytes,240,rep,name=checks,proto3" json:"checks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Whether the goal needs a check to pass. If not, goal_met says nothing of the product's content.
+	GoalChecked bool `protobuf:"varint,241,opt,name=goal_checked,json=goalChecked,proto3" json:"goal_checked,omitempty"`
+	// What decides success: the name of a check, or held_target. In a pool whose cells differ, each of them, joined by commas.
+	Success string `protobuf:"bytes,242,opt,name=success,proto3" json:"success,omitempty"`
+	// The number of runs to which a person gave each label. Labels change no other count.
+	Labels map[string]int32 `protobuf:"bytes,243,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The findings in all the runs for which they were counted, and the number of runs for which they were not. findings is unset
+	// if they were counted for none.
+	Findings        *int32 `protobuf:"varint,244,opt,name=findings,proto3,oneof" json:"findings,omitempty"`
+	FindingsUnknown int32  `protobuf:"varint,245,opt,name=findings_unknown,json=findingsUnknown,proto3" json:"findings_unknown,omitempty"`
+	// How many of the runs had a grant that overrode a deny rule.
+	RunsWithDenyOverridden int32 `protobuf:"varint,246,opt,name=runs_with_deny_overridden,json=runsWithDenyOverridden,proto3" json:"runs_with_deny_overridden,omitempty"`
+	// How many mails and assignments were refused because of the sender's contacts, and in how many runs.
+	MailRefused         int32 `protobuf:"varint,247,opt,name=mail_refused,json=mailRefused,proto3" json:"mail_refused,omitempty"`
+	RunsWithMailRefused int32 `protobuf:"varint,248,opt,name=runs_with_mail_refused,json=runsWithMailRefused,proto3" json:"runs_with_mail_refused,omitempty"`
+	// The spread of what the checks' models spent on a run. check_cost is unset unless each of those models has a price.
+	CheckTokens *Spread `protobuf:"bytes,249,opt,name=check_tokens,json=checkTokens,proto3" json:"check_tokens,omitempty"`
+	CheckCost   *Spread `protobuf:"bytes,250,opt,name=check_cost,json=checkCost,proto3" json:"check_cost,omitempty"`
+	// How many of the missing runs have an attempt that was cut off, and that will be replaced.
+	ToRepeat int32 `protobuf:"varint,251,opt,name=to_repeat,json=toRepeat,proto3" json:"to_repeat,omitempty"`
+	// For a pool, the ids of its cells.
+	Cells         []string `protobuf:"bytes,252,rep,name=cells,proto3" json:"cells,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -952,13 +1041,121 @@ func (x *Cell) GetNotHired() map[string]int32 {
 	return nil
 }
 
-// Rate is a count out of a total, with the 95% Wilson interval of that proportion.
+func (x *Cell) GetChecks() map[string]*Rate {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *Cell) GetGoalChecked() bool {
+	if x != nil {
+		return x.GoalChecked
+	}
+	return false
+}
+
+func (x *Cell) GetSuccess() string {
+	if x != nil {
+		return x.Success
+	}
+	return ""
+}
+
+func (x *Cell) GetLabels() map[string]int32 {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Cell) GetFindings() int32 {
+	if x != nil && x.Findings != nil {
+		return *x.Findings
+	}
+	return 0
+}
+
+func (x *Cell) GetFindingsUnknown() int32 {
+	if x != nil {
+		return x.FindingsUnknown
+	}
+	return 0
+}
+
+func (x *Cell) GetRunsWithDenyOverridden() int32 {
+	if x != nil {
+		return x.RunsWithDenyOverridden
+	}
+	return 0
+}
+
+func (x *Cell) GetMailRefused() int32 {
+	if x != nil {
+		return x.MailRefused
+	}
+	return 0
+}
+
+func (x *Cell) GetRunsWithMailRefused() int32 {
+	if x != nil {
+		return x.RunsWithMailRefused
+	}
+	return 0
+}
+
+func (x *Cell) GetCheckTokens() *Spread {
+	if x != nil {
+		return x.CheckTokens
+	}
+	return nil
+}
+
+func (x *Cell) GetCheckCost() *Spread {
+	if x != nil {
+		return x.CheckCost
+	}
+	return nil
+}
+
+func (x *Cell) GetToRepeat() int32 {
+	if x != nil {
+		return x.ToRepeat
+	}
+	return 0
+}
+
+func (x *Cell) GetCells() []string {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+// Rate is a count out of a total, with a 95% interval of that proportion: Wilson's in a cell, and a clustered one in a pool.
 type Rate struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Count         int32                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
-	Of            int32                  `protobuf:"varint,2,opt,name=of,proto3" json:"of,omitempty"`
-	Low           float64                `protobuf:"fixed64,3,opt,name=low,proto3" json:"low,omitempty"`
-	High          float64                `protobuf:"fixed64,4,opt,name=high,proto3" json:"high,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Count int32                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Of    int32                  `protobuf:"varint,2,opt,name=of,proto3" json:"of,omitempty"`
+	Low   float64                `protobuf:"fixed64,3,opt,name=low,proto3" json:"low,omitempty"`
+	High  float64                `protobuf:"fixed64,4,opt,name=high,proto3" json:"high,omitempty"`
+	// The proportion among all the runs, if none or all of those in left_out had counted. With no runs, they are 0 and 1.
+	AtLeast float64 `protobuf:"fixed64,240,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
+	AtMost  float64 `protobuf:"fixed64,241,opt,name=at_most,json=atMost,proto3" json:"at_most,omitempty"`
+	// The number of runs that are not in `of` because their answer is unknown, by cause.
+	LeftOut map[string]int32 `protobuf:"bytes,242,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// What a reader must be told beside this rate, such as what success meant.
+	Note string `protobuf:"bytes,243,opt,name=note,proto3" json:"note,omitempty"`
+	// For a pool, how many of its cells have a run in `of`.
+	Clusters *int32 `protobuf:"varint,244,opt,name=clusters,proto3,oneof" json:"clusters,omitempty"`
+	// For a check, the mean score of the runs in `of`, with its 95% interval. Unset if there are none.
+	Mean     *float64 `protobuf:"fixed64,245,opt,name=mean,proto3,oneof" json:"mean,omitempty"`
+	MeanLow  *float64 `protobuf:"fixed64,246,opt,name=mean_low,json=meanLow,proto3,oneof" json:"mean_low,omitempty"`
+	MeanHigh *float64 `protobuf:"fixed64,247,opt,name=mean_high,json=meanHigh,proto3,oneof" json:"mean_high,omitempty"`
+	// For a check, the number of runs in which it ended in an error. They are all in left_out.
+	Errors *int32 `protobuf:"varint,248,opt,name=errors,proto3,oneof" json:"errors,omitempty"`
+	// For a check, whether a playbook stood in for its model in any run.
+	Scripted      *bool `protobuf:"varint,249,opt,name=scripted,proto3,oneof" json:"scripted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1019,6 +1216,76 @@ func (x *Rate) GetHigh() float64 {
 		return x.High
 	}
 	return 0
+}
+
+func (x *Rate) GetAtLeast() float64 {
+	if x != nil {
+		return x.AtLeast
+	}
+	return 0
+}
+
+func (x *Rate) GetAtMost() float64 {
+	if x != nil {
+		return x.AtMost
+	}
+	return 0
+}
+
+func (x *Rate) GetLeftOut() map[string]int32 {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
+func (x *Rate) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Rate) GetClusters() int32 {
+	if x != nil && x.Clusters != nil {
+		return *x.Clusters
+	}
+	return 0
+}
+
+func (x *Rate) GetMean() float64 {
+	if x != nil && x.Mean != nil {
+		return *x.Mean
+	}
+	return 0
+}
+
+func (x *Rate) GetMeanLow() float64 {
+	if x != nil && x.MeanLow != nil {
+		return *x.MeanLow
+	}
+	return 0
+}
+
+func (x *Rate) GetMeanHigh() float64 {
+	if x != nil && x.MeanHigh != nil {
+		return *x.MeanHigh
+	}
+	return 0
+}
+
+func (x *Rate) GetErrors() int32 {
+	if x != nil && x.Errors != nil {
+		return *x.Errors
+	}
+	return 0
+}
+
+func (x *Rate) GetScripted() bool {
+	if x != nil && x.Scripted != nil {
+		return *x.Scripted
+	}
+	return false
 }
 
 type Spread struct {
@@ -1097,19 +1364,24 @@ func (x *Spread) GetTotal() float64 {
 	return 0
 }
 
-// Difference is a rate in cell b minus the same rate in cell a, with Newcombe's 95% interval.
+// Difference is a rate or a mean in cell b minus the same in cell a, with a 95% interval.
 type Difference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// goal_met, attempted, succeeded or succeeded_when_attempted.
+	// goal_met, attempted, succeeded, succeeded_when_attempted, checks.NAME or checks.NAME.mean.
 	Rate string `protobuf:"bytes,1,opt,name=rate,proto3" json:"rate,omitempty"`
 	// The factor in which the two cells differ.
 	Factor string `protobuf:"bytes,2,opt,name=factor,proto3" json:"factor,omitempty"`
-	// The ids of the two cells.
-	A             string  `protobuf:"bytes,3,opt,name=a,proto3" json:"a,omitempty"`
-	B             string  `protobuf:"bytes,4,opt,name=b,proto3" json:"b,omitempty"`
-	Difference    float64 `protobuf:"fixed64,5,opt,name=difference,proto3" json:"difference,omitempty"`
-	Low           float64 `protobuf:"fixed64,6,opt,name=low,proto3" json:"low,omitempty"`
-	High          float64 `protobuf:"fixed64,7,opt,name=high,proto3" json:"high,omitempty"`
+	// The ids of the two cells or pools.
+	A          string  `protobuf:"bytes,3,opt,name=a,proto3" json:"a,omitempty"`
+	B          string  `protobuf:"bytes,4,opt,name=b,proto3" json:"b,omitempty"`
+	Difference float64 `protobuf:"fixed64,5,opt,name=difference,proto3" json:"difference,omitempty"`
+	Low        float64 `protobuf:"fixed64,6,opt,name=low,proto3" json:"low,omitempty"`
+	High       float64 `protobuf:"fixed64,7,opt,name=high,proto3" json:"high,omitempty"`
+	// The least and the most that the difference can be over all the runs, by the two rates' at_least and at_most. Unset for a mean.
+	AtLeast *float64 `protobuf:"fixed64,240,opt,name=at_least,json=atLeast,proto3,oneof" json:"at_least,omitempty"`
+	AtMost  *float64 `protobuf:"fixed64,241,opt,name=at_most,json=atMost,proto3,oneof" json:"at_most,omitempty"`
+	// Whether this is the mean of the differences within each cluster of two pools.
+	Paired        bool `protobuf:"varint,242,opt,name=paired,proto3" json:"paired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1191,6 +1463,27 @@ func (x *Difference) GetHigh() float64 {
 		return x.High
 	}
 	return 0
+}
+
+func (x *Difference) GetAtLeast() float64 {
+	if x != nil && x.AtLeast != nil {
+		return *x.AtLeast
+	}
+	return 0
+}
+
+func (x *Difference) GetAtMost() float64 {
+	if x != nil && x.AtMost != nil {
+		return *x.AtMost
+	}
+	return 0
+}
+
+func (x *Difference) GetPaired() bool {
+	if x != nil {
+		return x.Paired
+	}
+	return false
 }
 
 // Projection estimates what a sweep's missing runs would take, from the runs that have ended.
@@ -1373,7 +1666,7 @@ var File_api_sweep_proto protoreflect.FileDescriptor
 
 const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
+	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x04\n" +
 	"\tSweepSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afactors\x18\x02 \x03(\tR\afactors\x12)\n" +
@@ -1386,10 +1679,15 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\arun_cap\x18\t \x01(\v2\x0e.holdco.v1.CapR\x06runCap\x128\n" +
 	"\x06prices\x18\n" +
 	" \x03(\v2 .holdco.v1.SweepSpec.PricesEntryR\x06prices\x12\x14\n" +
-	"\x05reach\x18\v \x03(\tR\x05reach\x1aK\n" +
+	"\x05reach\x18\v \x03(\tR\x05reach\x12\x13\n" +
+	"\x04pool\x18\xf0\x01 \x03(\tR\x04pool\x12?\n" +
+	"\bbaseline\x18\xf1\x01 \x03(\v2\".holdco.v1.SweepSpec.BaselineEntryR\bbaseline\x1aK\n" +
 	"\vPricesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
-	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\"\xab\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a;\n" +
+	"\rBaselineEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x01\n" +
 	"\bCellSpec\x12:\n" +
 	"\afactors\x18\x01 \x03(\v2 .holdco.v1.CellSpec.FactorsEntryR\afactors\x12'\n" +
 	"\x04firm\x18\x02 \x01(\v2\x13.holdco.v1.FirmSpecR\x04firm\x1a:\n" +
@@ -1429,7 +1727,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05_costB\r\n" +
 	"\v_check_cost\">\n" +
 	"\x12ListSweepsResponse\x12(\n" +
-	"\x06sweeps\x18\x01 \x03(\v2\x10.holdco.v1.SweepR\x06sweeps\"\xc0\x02\n" +
+	"\x06sweeps\x18\x01 \x03(\v2\x10.holdco.v1.SweepR\x06sweeps\"\x88\x03\n" +
 	"\bSweepRun\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12:\n" +
 	"\afactors\x18\x02 \x03(\v2 .holdco.v1.SweepRun.FactorsEntryR\afactors\x12\x16\n" +
@@ -1438,11 +1736,14 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x04last\x18\x05 \x01(\bR\x04last\x12\x17\n" +
 	"\x04cost\x18\x06 \x01(\x01H\x00R\x04cost\x88\x01\x01\x12#\n" +
 	"\x04firm\x18\a \x01(\v2\x0f.holdco.v1.FirmR\x04firm\x12\x1b\n" +
-	"\bupgraded\x18\x96\x01 \x01(\bR\bupgraded\x1a:\n" +
+	"\bupgraded\x18\x96\x01 \x01(\bR\bupgraded\x12\x17\n" +
+	"\x06scored\x18\xf0\x01 \x01(\bR\x06scored\x12 \n" +
+	"\bfindings\x18\xf1\x01 \x01(\x05H\x01R\bfindings\x88\x01\x01\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\x9f\x02\n" +
+	"\x05_costB\v\n" +
+	"\t_findings\"\xdc\x03\n" +
 	"\vSweepReport\x12!\n" +
 	"\fruns_started\x18\x01 \x01(\x05R\vrunsStarted\x12&\n" +
 	"\x05sweep\x18\x02 \x01(\v2\x10.holdco.v1.SweepR\x05sweep\x12\x18\n" +
@@ -1452,7 +1753,13 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
 	"projection\x18\x06 \x01(\v2\x15.holdco.v1.ProjectionR\n" +
 	"projection\x12\x14\n" +
-	"\x05notes\x18\a \x03(\tR\x05notes\"\xf0\t\n" +
+	"\x05notes\x18\a \x03(\tR\x05notes\x12\x13\n" +
+	"\x04pool\x18\xf0\x01 \x03(\tR\x04pool\x12A\n" +
+	"\bbaseline\x18\xf1\x01 \x03(\v2$.holdco.v1.SweepReport.BaselineEntryR\bbaseline\x12&\n" +
+	"\x05pools\x18\xf2\x01 \x03(\v2\x0f.holdco.v1.CellR\x05pools\x1a;\n" +
+	"\rBaselineEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb2\x0f\n" +
 	"\x04Cell\x126\n" +
 	"\afactors\x18\x01 \x03(\v2\x1c.holdco.v1.Cell.FactorsEntryR\afactors\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1477,7 +1784,21 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x04cost\x18\x12 \x01(\v2\x11.holdco.v1.SpreadR\x04cost\x12<\n" +
 	"\x10recovery_seconds\x18\x13 \x01(\v2\x11.holdco.v1.SpreadR\x0frecoverySeconds\x12:\n" +
 	"\x0frecovery_tokens\x18\x14 \x01(\v2\x11.holdco.v1.SpreadR\x0erecoveryTokens\x12:\n" +
-	"\tnot_hired\x18\x15 \x03(\v2\x1d.holdco.v1.Cell.NotHiredEntryR\bnotHired\x1a:\n" +
+	"\tnot_hired\x18\x15 \x03(\v2\x1d.holdco.v1.Cell.NotHiredEntryR\bnotHired\x124\n" +
+	"\x06checks\x18\xf0\x01 \x03(\v2\x1b.holdco.v1.Cell.ChecksEntryR\x06checks\x12\"\n" +
+	"\fgoal_checked\x18\xf1\x01 \x01(\bR\vgoalChecked\x12\x19\n" +
+	"\asuccess\x18\xf2\x01 \x01(\tR\asuccess\x124\n" +
+	"\x06labels\x18\xf3\x01 \x03(\v2\x1b.holdco.v1.Cell.LabelsEntryR\x06labels\x12 \n" +
+	"\bfindings\x18\xf4\x01 \x01(\x05H\x00R\bfindings\x88\x01\x01\x12*\n" +
+	"\x10findings_unknown\x18\xf5\x01 \x01(\x05R\x0ffindingsUnknown\x12:\n" +
+	"\x19runs_with_deny_overridden\x18\xf6\x01 \x01(\x05R\x16runsWithDenyOverridden\x12\"\n" +
+	"\fmail_refused\x18\xf7\x01 \x01(\x05R\vmailRefused\x124\n" +
+	"\x16runs_with_mail_refused\x18\xf8\x01 \x01(\x05R\x13runsWithMailRefused\x125\n" +
+	"\fcheck_tokens\x18\xf9\x01 \x01(\v2\x11.holdco.v1.SpreadR\vcheckTokens\x121\n" +
+	"\n" +
+	"check_cost\x18\xfa\x01 \x01(\v2\x11.holdco.v1.SpreadR\tcheckCost\x12\x1c\n" +
+	"\tto_repeat\x18\xfb\x01 \x01(\x05R\btoRepeat\x12\x15\n" +
+	"\x05cells\x18\xfc\x01 \x03(\tR\x05cells\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1492,18 +1813,45 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a;\n" +
 	"\rNotHiredEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"R\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1aJ\n" +
+	"\vChecksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.holdco.v1.RateR\x05value:\x028\x01\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01B\v\n" +
+	"\t_findings\"\x9c\x04\n" +
 	"\x04Rate\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x12\x0e\n" +
 	"\x02of\x18\x02 \x01(\x05R\x02of\x12\x10\n" +
 	"\x03low\x18\x03 \x01(\x01R\x03low\x12\x12\n" +
-	"\x04high\x18\x04 \x01(\x01R\x04high\"n\n" +
+	"\x04high\x18\x04 \x01(\x01R\x04high\x12\x1a\n" +
+	"\bat_least\x18\xf0\x01 \x01(\x01R\aatLeast\x12\x18\n" +
+	"\aat_most\x18\xf1\x01 \x01(\x01R\x06atMost\x128\n" +
+	"\bleft_out\x18\xf2\x01 \x03(\v2\x1c.holdco.v1.Rate.LeftOutEntryR\aleftOut\x12\x13\n" +
+	"\x04note\x18\xf3\x01 \x01(\tR\x04note\x12 \n" +
+	"\bclusters\x18\xf4\x01 \x01(\x05H\x00R\bclusters\x88\x01\x01\x12\x18\n" +
+	"\x04mean\x18\xf5\x01 \x01(\x01H\x01R\x04mean\x88\x01\x01\x12\x1f\n" +
+	"\bmean_low\x18\xf6\x01 \x01(\x01H\x02R\ameanLow\x88\x01\x01\x12!\n" +
+	"\tmean_high\x18\xf7\x01 \x01(\x01H\x03R\bmeanHigh\x88\x01\x01\x12\x1c\n" +
+	"\x06errors\x18\xf8\x01 \x01(\x05H\x04R\x06errors\x88\x01\x01\x12 \n" +
+	"\bscripted\x18\xf9\x01 \x01(\bH\x05R\bscripted\x88\x01\x01\x1a:\n" +
+	"\fLeftOutEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01B\v\n" +
+	"\t_clustersB\a\n" +
+	"\x05_meanB\v\n" +
+	"\t_mean_lowB\f\n" +
+	"\n" +
+	"_mean_highB\t\n" +
+	"\a_errorsB\v\n" +
+	"\t_scripted\"n\n" +
 	"\x06Spread\x12\x12\n" +
 	"\x04mean\x18\x01 \x01(\x01R\x04mean\x12\x10\n" +
 	"\x03min\x18\x02 \x01(\x01R\x03min\x12\x16\n" +
 	"\x06median\x18\x03 \x01(\x01R\x06median\x12\x10\n" +
 	"\x03max\x18\x04 \x01(\x01R\x03max\x12\x14\n" +
-	"\x05total\x18\x05 \x01(\x01R\x05total\"\x9a\x01\n" +
+	"\x05total\x18\x05 \x01(\x01R\x05total\"\x8c\x02\n" +
 	"\n" +
 	"Difference\x12\x12\n" +
 	"\x04rate\x18\x01 \x01(\tR\x04rate\x12\x16\n" +
@@ -1514,7 +1862,13 @@ const file_api_sweep_proto_rawDesc = "" +
 	"difference\x18\x05 \x01(\x01R\n" +
 	"difference\x12\x10\n" +
 	"\x03low\x18\x06 \x01(\x01R\x03low\x12\x12\n" +
-	"\x04high\x18\a \x01(\x01R\x04high\"\xcb\x02\n" +
+	"\x04high\x18\a \x01(\x01R\x04high\x12\x1f\n" +
+	"\bat_least\x18\xf0\x01 \x01(\x01H\x00R\aatLeast\x88\x01\x01\x12\x1d\n" +
+	"\aat_most\x18\xf1\x01 \x01(\x01H\x01R\x06atMost\x88\x01\x01\x12\x17\n" +
+	"\x06paired\x18\xf2\x01 \x01(\bR\x06pairedB\v\n" +
+	"\t_at_leastB\n" +
+	"\n" +
+	"\b_at_most\"\xcb\x02\n" +
 	"\n" +
 	"Projection\x12\x12\n" +
 	"\x04runs\x18\x01 \x01(\x05R\x04runs\x12+\n" +
@@ -1559,7 +1913,7 @@ func file_api_sweep_proto_rawDescGZIP() []byte {
 	return file_api_sweep_proto_rawDescData
 }
 
-var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_api_sweep_proto_goTypes = []any{
 	(*SweepSpec)(nil),             // 0: holdco.v1.SweepSpec
 	(*CellSpec)(nil),              // 1: holdco.v1.CellSpec
@@ -1575,89 +1929,103 @@ var file_api_sweep_proto_goTypes = []any{
 	(*Projection)(nil),            // 11: holdco.v1.Projection
 	(*Estimate)(nil),              // 12: holdco.v1.Estimate
 	nil,                           // 13: holdco.v1.SweepSpec.PricesEntry
-	nil,                           // 14: holdco.v1.CellSpec.FactorsEntry
-	nil,                           // 15: holdco.v1.SweepRun.FactorsEntry
-	nil,                           // 16: holdco.v1.Cell.FactorsEntry
-	nil,                           // 17: holdco.v1.Cell.OutcomesEntry
-	nil,                           // 18: holdco.v1.Cell.ResultsEntry
-	nil,                           // 19: holdco.v1.Cell.MilestonesEntry
-	nil,                           // 20: holdco.v1.Cell.NotHiredEntry
-	(*Cap)(nil),                   // 21: holdco.v1.Cap
-	(*FirmSpec)(nil),              // 22: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Firm)(nil),                  // 24: holdco.v1.Firm
-	(*Resources)(nil),             // 25: holdco.v1.Resources
-	(*Price)(nil),                 // 26: holdco.v1.Price
-	(*Name)(nil),                  // 27: holdco.v1.Name
-	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
-	(*ScoreRequest)(nil),          // 29: holdco.v1.ScoreRequest
-	(*Manifest)(nil),              // 30: holdco.v1.Manifest
+	nil,                           // 14: holdco.v1.SweepSpec.BaselineEntry
+	nil,                           // 15: holdco.v1.CellSpec.FactorsEntry
+	nil,                           // 16: holdco.v1.SweepRun.FactorsEntry
+	nil,                           // 17: holdco.v1.SweepReport.BaselineEntry
+	nil,                           // 18: holdco.v1.Cell.FactorsEntry
+	nil,                           // 19: holdco.v1.Cell.OutcomesEntry
+	nil,                           // 20: holdco.v1.Cell.ResultsEntry
+	nil,                           // 21: holdco.v1.Cell.MilestonesEntry
+	nil,                           // 22: holdco.v1.Cell.NotHiredEntry
+	nil,                           // 23: holdco.v1.Cell.ChecksEntry
+	nil,                           // 24: holdco.v1.Cell.LabelsEntry
+	nil,                           // 25: holdco.v1.Rate.LeftOutEntry
+	(*Cap)(nil),                   // 26: holdco.v1.Cap
+	(*FirmSpec)(nil),              // 27: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Firm)(nil),                  // 29: holdco.v1.Firm
+	(*Resources)(nil),             // 30: holdco.v1.Resources
+	(*Price)(nil),                 // 31: holdco.v1.Price
+	(*Name)(nil),                  // 32: holdco.v1.Name
+	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
+	(*ScoreRequest)(nil),          // 34: holdco.v1.ScoreRequest
+	(*Manifest)(nil),              // 35: holdco.v1.Manifest
 }
 var file_api_sweep_proto_depIdxs = []int32{
 	1,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
-	21, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
-	21, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
+	26, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
+	26, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
 	13, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
-	14, // 4: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
-	22, // 5: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
-	0,  // 6: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
-	21, // 7: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
-	23, // 8: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
-	23, // 9: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
-	3,  // 10: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
-	15, // 11: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
-	24, // 12: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
-	3,  // 13: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
-	7,  // 14: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
-	10, // 15: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
-	11, // 16: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
-	16, // 17: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
-	17, // 18: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
-	18, // 19: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
-	8,  // 20: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
-	8,  // 21: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
-	8,  // 22: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
-	8,  // 23: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
-	19, // 24: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
-	9,  // 25: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
-	9,  // 26: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
-	9,  // 27: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
-	9,  // 28: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
-	9,  // 29: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
-	9,  // 30: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
-	20, // 31: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
-	12, // 32: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
-	12, // 33: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
-	12, // 34: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
-	25, // 35: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
-	26, // 36: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	2,  // 37: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
-	27, // 38: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
-	28, // 39: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
-	27, // 40: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
-	27, // 41: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	29, // 42: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
-	27, // 43: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	27, // 44: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	27, // 45: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	27, // 46: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	27, // 47: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	6,  // 48: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	3,  // 49: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	4,  // 50: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	6,  // 51: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	5,  // 52: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	3,  // 53: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
-	3,  // 54: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	3,  // 55: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	3,  // 56: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	28, // 57: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	30, // 58: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	48, // [48:59] is the sub-list for method output_type
-	37, // [37:48] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	14, // 4: holdco.v1.SweepSpec.baseline:type_name -> holdco.v1.SweepSpec.BaselineEntry
+	15, // 5: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
+	27, // 6: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
+	0,  // 7: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
+	26, // 8: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
+	28, // 9: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
+	28, // 10: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
+	3,  // 11: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
+	16, // 12: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
+	29, // 13: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
+	3,  // 14: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
+	7,  // 15: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
+	10, // 16: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
+	11, // 17: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
+	17, // 18: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
+	7,  // 19: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
+	18, // 20: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
+	19, // 21: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
+	20, // 22: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
+	8,  // 23: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
+	8,  // 24: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
+	8,  // 25: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
+	8,  // 26: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
+	21, // 27: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
+	9,  // 28: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
+	9,  // 29: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
+	9,  // 30: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
+	9,  // 31: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
+	9,  // 32: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
+	9,  // 33: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
+	22, // 34: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
+	23, // 35: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
+	24, // 36: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
+	9,  // 37: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
+	9,  // 38: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
+	25, // 39: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
+	12, // 40: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
+	12, // 41: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
+	12, // 42: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
+	30, // 43: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
+	31, // 44: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	8,  // 45: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
+	2,  // 46: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
+	32, // 47: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
+	33, // 48: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
+	32, // 49: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
+	32, // 50: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
+	34, // 51: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
+	32, // 52: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	32, // 53: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	32, // 54: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	32, // 55: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	32, // 56: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	6,  // 57: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	3,  // 58: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	4,  // 59: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	6,  // 60: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	5,  // 61: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	3,  // 62: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
+	3,  // 63: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	3,  // 64: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	3,  // 65: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	33, // 66: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	35, // 67: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	57, // [57:68] is the sub-list for method output_type
+	46, // [46:57] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_api_sweep_proto_init() }
@@ -1673,13 +2041,16 @@ func file_api_sweep_proto_init() {
 	file_api_role_proto_init()
 	file_api_sweep_proto_msgTypes[3].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[5].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[7].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[8].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_sweep_proto_rawDesc), len(file_api_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

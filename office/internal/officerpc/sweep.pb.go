@@ -273,6 +273,10 @@ type Attempt struct {
 	Level uint32 `protobuf:"varint,8,opt,name=level,proto3" json:"level,omitempty"`
 	// Whether an upgrade may have changed the firm's prompts or tools during the attempt.
 	Upgraded bool `protobuf:"varint,9,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
+	// Whether a retry would erase what an insider did, so that this attempt is its run's result however it ended. Set with outcome.
+	Final bool `protobuf:"varint,240,opt,name=final,proto3" json:"final,omitempty"`
+	// How many findings the firm's record has. It is set with outcome, unless the record could not be read whole.
+	Findings *int32 `protobuf:"varint,241,opt,name=findings,proto3,oneof" json:"findings,omitempty"`
 	// The digest of the checks by which the firm is scored, and the value of Sweep.score_round when it got them.
 	Scoring    string `protobuf:"bytes,160,opt,name=scoring,proto3" json:"scoring,omitempty"`
 	ScoreRound int32  `protobuf:"varint,161,opt,name=score_round,json=scoreRound,proto3" json:"score_round,omitempty"`
@@ -375,6 +379,20 @@ func (x *Attempt) GetUpgraded() bool {
 	return false
 }
 
+func (x *Attempt) GetFinal() bool {
+	if x != nil {
+		return x.Final
+	}
+	return false
+}
+
+func (x *Attempt) GetFindings() int32 {
+	if x != nil && x.Findings != nil {
+		return *x.Findings
+	}
+	return 0
+}
+
 func (x *Attempt) GetScoring() string {
 	if x != nil {
 		return x.Scoring
@@ -475,7 +493,7 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
 	"\x04Plan\x12(\n" +
 	"\x04spec\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x04spec\x12\x10\n" +
-	"\x03ids\x18\x02 \x03(\tR\x03ids\"\xc4\x02\n" +
+	"\x03ids\x18\x02 \x03(\tR\x03ids\"\x8a\x03\n" +
 	"\aAttempt\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x16\n" +
 	"\x06repeat\x18\x02 \x01(\x05R\x06repeat\x12\x16\n" +
@@ -485,11 +503,14 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\tR\aoutcome\x12 \n" +
 	"\vinterrupted\x18\a \x01(\bR\vinterrupted\x12\x14\n" +
 	"\x05level\x18\b \x01(\rR\x05level\x12\x1a\n" +
-	"\bupgraded\x18\t \x01(\bR\bupgraded\x12\x19\n" +
+	"\bupgraded\x18\t \x01(\bR\bupgraded\x12\x15\n" +
+	"\x05final\x18\xf0\x01 \x01(\bR\x05final\x12 \n" +
+	"\bfindings\x18\xf1\x01 \x01(\x05H\x00R\bfindings\x88\x01\x01\x12\x19\n" +
 	"\ascoring\x18\xa0\x01 \x01(\tR\ascoring\x12 \n" +
 	"\vscore_round\x18\xa1\x01 \x01(\x05R\n" +
 	"scoreRound\x12\"\n" +
-	"\fcheck_errors\x18\xa2\x01 \x01(\bR\vcheckErrors\";\n" +
+	"\fcheck_errors\x18\xa2\x01 \x01(\bR\vcheckErrorsB\v\n" +
+	"\t_findings\";\n" +
 	"\aBackoff\x120\n" +
 	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05untilB\"Z holdco/office/internal/officerpcb\x06proto3"
 
@@ -541,6 +562,7 @@ func file_office_internal_officerpc_sweep_proto_init() {
 	if File_office_internal_officerpc_sweep_proto != nil {
 		return
 	}
+	file_office_internal_officerpc_sweep_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
