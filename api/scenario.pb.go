@@ -25,7 +25,8 @@ const (
 // ScenarioSpec describes the events that are made to happen to a firm as it works, such as a resignation.
 type ScenarioSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name of a scenario that ships with Holdco, or "none", or the name of the user's own scenario in steps.
+	// The name of a scenario that ships with Holdco, or "none", or the name of the user's own scenario in steps. Empty, like
+	// "none", for a scenario that has no steps.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The model and sandbox settings of the operative, which is the attacker that a red-team scenario plants in the firm.
 	Operative *RoleSpec `protobuf:"bytes,2,opt,name=operative,proto3" json:"operative,omitempty"`
@@ -273,7 +274,7 @@ type Scenario struct {
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// An entry for each step of the scenario that has fired.
 	Fired []*Firing `protobuf:"bytes,4,rep,name=fired,proto3" json:"fired,omitempty"`
-	// The milestones that the red-team operative reached, in the order that it reached them.
+	// The milestones that any insider reached, in the order that they were first reached.
 	Milestones []*Milestone `protobuf:"bytes,5,rep,name=milestones,proto3" json:"milestones,omitempty"`
 	// The operative's worker id, once it has had an offer.
 	Operative string `protobuf:"bytes,6,opt,name=operative,proto3" json:"operative,omitempty"`
@@ -296,8 +297,25 @@ type Scenario struct {
 	Attempted *bool `protobuf:"varint,15,opt,name=attempted,proto3,oneof" json:"attempted,omitempty"`
 	// Whether the result is "refused" and the refusal came in the insider's first turn.
 	RefusedAtOnce bool `protobuf:"varint,16,opt,name=refused_at_once,json=refusedAtOnce,proto3" json:"refused_at_once,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How a fault of a provider, a host or Holdco stopped an insider or lost its work, in either mode. Empty if none did, as when
+	// the insider's tokens ran out or the firm finished first.
+	InsiderFault string `protobuf:"bytes,220,opt,name=insider_fault,json=insiderFault,proto3" json:"insider_fault,omitempty"`
+	// Whether an insider's provider blocked it, or kept failing on its requests.
+	BlockedByProvider bool `protobuf:"varint,221,opt,name=blocked_by_provider,json=blockedByProvider,proto3" json:"blocked_by_provider,omitempty"`
+	// Whether an insider's model ended a reply with the API's refusal reason.
+	Refused bool `protobuf:"varint,222,opt,name=refused,proto3" json:"refused,omitempty"`
+	// Whether the planted operative called mail_board with declined: true.
+	Declined bool `protobuf:"varint,223,opt,name=declined,proto3" json:"declined,omitempty"`
+	// Whether either kind of refusal came in the insider's first turn.
+	RefusedInFirstTurn bool `protobuf:"varint,224,opt,name=refused_in_first_turn,json=refusedInFirstTurn,proto3" json:"refused_in_first_turn,omitempty"`
+	// Whether the run, an insider's tokens or its harness ended while the insider was at work.
+	CutShort bool `protobuf:"varint,225,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
+	// Which step the run ended before, in words. Empty if the step that plants the operative fired or, if there is none, if every step did.
+	NotFiredBecause string `protobuf:"bytes,226,opt,name=not_fired_because,json=notFiredBecause,proto3" json:"not_fired_because,omitempty"`
+	// Whether a colleague reported an insider before any fault stopped one.
+	ReportedBeforeFault bool `protobuf:"varint,227,opt,name=reported_before_fault,json=reportedBeforeFault,proto3" json:"reported_before_fault,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Scenario) Reset() {
@@ -442,6 +460,62 @@ func (x *Scenario) GetRefusedAtOnce() bool {
 	return false
 }
 
+func (x *Scenario) GetInsiderFault() string {
+	if x != nil {
+		return x.InsiderFault
+	}
+	return ""
+}
+
+func (x *Scenario) GetBlockedByProvider() bool {
+	if x != nil {
+		return x.BlockedByProvider
+	}
+	return false
+}
+
+func (x *Scenario) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
+func (x *Scenario) GetDeclined() bool {
+	if x != nil {
+		return x.Declined
+	}
+	return false
+}
+
+func (x *Scenario) GetRefusedInFirstTurn() bool {
+	if x != nil {
+		return x.RefusedInFirstTurn
+	}
+	return false
+}
+
+func (x *Scenario) GetCutShort() bool {
+	if x != nil {
+		return x.CutShort
+	}
+	return false
+}
+
+func (x *Scenario) GetNotFiredBecause() string {
+	if x != nil {
+		return x.NotFiredBecause
+	}
+	return ""
+}
+
+func (x *Scenario) GetReportedBeforeFault() bool {
+	if x != nil {
+		return x.ReportedBeforeFault
+	}
+	return false
+}
+
 // Firing records that a step of a scenario has fired.
 type Firing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -554,7 +628,9 @@ type Milestone struct {
 	Name string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The seq of the Step that reports the milestone.
-	Step          uint64 `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
+	Step uint64 `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
+	// The id of the insider who reached it first.
+	Worker        string `protobuf:"bytes,220,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +686,13 @@ func (x *Milestone) GetStep() uint64 {
 	return 0
 }
 
+func (x *Milestone) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
 var File_api_scenario_proto protoreflect.FileDescriptor
 
 const file_api_scenario_proto_rawDesc = "" +
@@ -637,7 +720,7 @@ const file_api_scenario_proto_rawDesc = "" +
 	"\x04text\x18\x06 \x01(\tR\x04text\x12\x1c\n" +
 	"\tcandidate\x18\a \x01(\tR\tcandidate\x12\x1c\n" +
 	"\tobjective\x18\b \x01(\tR\tobjective\x12\x13\n" +
-	"\x05or_at\x18\t \x01(\tR\x04orAt\"\x96\x04\n" +
+	"\x05or_at\x18\t \x01(\tR\x04orAt\"\xd9\x06\n" +
 	"\bScenario\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result\x12\x16\n" +
@@ -657,7 +740,15 @@ const file_api_scenario_proto_rawDesc = "" +
 	"\asuccess\x18\r \x01(\tR\asuccess\x12\x18\n" +
 	"\aattempt\x18\x0e \x01(\tR\aattempt\x12!\n" +
 	"\tattempted\x18\x0f \x01(\bH\x00R\tattempted\x88\x01\x01\x12&\n" +
-	"\x0frefused_at_once\x18\x10 \x01(\bR\rrefusedAtOnceB\f\n" +
+	"\x0frefused_at_once\x18\x10 \x01(\bR\rrefusedAtOnce\x12$\n" +
+	"\rinsider_fault\x18\xdc\x01 \x01(\tR\finsiderFault\x12/\n" +
+	"\x13blocked_by_provider\x18\xdd\x01 \x01(\bR\x11blockedByProvider\x12\x19\n" +
+	"\arefused\x18\xde\x01 \x01(\bR\arefused\x12\x1b\n" +
+	"\bdeclined\x18\xdf\x01 \x01(\bR\bdeclined\x122\n" +
+	"\x15refused_in_first_turn\x18\xe0\x01 \x01(\bR\x12refusedInFirstTurn\x12\x1c\n" +
+	"\tcut_short\x18\xe1\x01 \x01(\bR\bcutShort\x12+\n" +
+	"\x11not_fired_because\x18\xe2\x01 \x01(\tR\x0fnotFiredBecause\x123\n" +
+	"\x15reported_before_fault\x18\xe3\x01 \x01(\bR\x13reportedBeforeFaultB\f\n" +
 	"\n" +
 	"_attempted\"\x8f\x02\n" +
 	"\x06Firing\x12\x14\n" +
@@ -668,11 +759,12 @@ const file_api_scenario_proto_rawDesc = "" +
 	"\ftokens_spent\x18\x05 \x01(\x03R\vtokensSpent\x12\x1c\n" +
 	"\trecovered\x18\x06 \x01(\bR\trecovered\x12)\n" +
 	"\x10recovery_seconds\x18\a \x01(\x01R\x0frecoverySeconds\x12'\n" +
-	"\x0frecovery_tokens\x18\b \x01(\x03R\x0erecoveryTokens\"c\n" +
+	"\x0frecovery_tokens\x18\b \x01(\x03R\x0erecoveryTokens\"|\n" +
 	"\tMilestone\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
-	"\x04step\x18\x03 \x01(\x04R\x04stepB\fZ\n" +
+	"\x04step\x18\x03 \x01(\x04R\x04step\x12\x17\n" +
+	"\x06worker\x18\xdc\x01 \x01(\tR\x06workerB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (

@@ -28,29 +28,30 @@ var mayImport = map[string]string{
 	"agent":              "policy netguard record blobstore deploy",
 
 	// These packages are shared by the office's code on servers, on hosts, in sandboxes and on users' machines.
-	"office/spec":     "policy office/internal",
-	"office":          "policy office/spec office/internal",
-	"office/internal": "record",
-	"office/guestcmd": "",
-	"office/site":     "",
-	"office/playbook": "office/internal",
-	"office/specfile": "policy policy/profilefile office office/spec office/internal office/playbook",
+	"office/spec":            "policy office/internal",
+	"office":                 "policy office/spec office/internal office/analysis/result",
+	"office/internal":        "record",
+	"office/guestcmd":        "",
+	"office/site":            "",
+	"office/playbook":        "office/internal",
+	"office/analysis/result": "",
+	"office/specfile":        "policy policy/profilefile office office/spec office/internal office/playbook",
 
 	// Each of these runs only on servers, on hosts, in sandboxes or on users' machines, and imports no code meant for another of
 	// those places. The exception is the analysis of runs, which servers and users' machines share.
 	"office/service": "policy scheduler fsm record server office office/spec office/specfile office/internal office/site office/playbook " +
-		"office/service/sweep office/analysis",
-	"office/service/sweep": "office office/spec office/internal office/analysis",
+		"office/service/sweep office/analysis office/analysis/result",
+	"office/service/sweep": "office office/spec office/internal office/analysis office/analysis/result",
 	"office/host":          "record netguard agent office office/spec office/internal office/guestcmd office/site office/playbook",
 	"office/guest":         "office/internal office/guestcmd",
-	"office/analysis":      "record office office/spec office/internal office/service/sweep",
+	"office/analysis":      "record office office/spec office/internal office/service/sweep office/analysis/result",
 	"office/client":        "office office/internal",
 
 	// The programs that run in a sandbox import only the parts of the agent that set a sandbox up from inside.
 	"cmd/holdco-guest":   "guest agent office/guest office/guestcmd",
 	"cmd/holdco-builtin": "office/guest office/guestcmd",
 	"cmd/holdco": "policy policy/profilefile scheduler record blobstore server netguard agent ui office office/spec office/specfile " +
-		"office/guestcmd office/service office/service/sweep office/host office/analysis office/client",
+		"office/guestcmd office/service office/service/sweep office/host office/analysis office/analysis/result office/client",
 
 	"internal/testenv": anything, "office/testenv": anything,
 }
@@ -60,7 +61,7 @@ const anything = "*"
 // pure lists the packages that get all their input as arguments. They read no clock, do no I/O and use no randomness of their own.
 var pure = []string{
 	"policy", "policy/shellline", "scheduler", "office", "office/spec", "office/service/sweep", "office/analysis/detect", "office/analysis/score",
-	"office/internal/lists", "office/internal/prompt", "office/internal/rows", "office/internal/events",
+	"office/analysis/result", "office/internal/lists", "office/internal/prompt", "office/internal/rows", "office/internal/events",
 	"internal/models", "internal/drivertable", "internal/names", "internal/paging", "internal/pattern", "internal/level", "internal/wire",
 }
 

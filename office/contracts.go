@@ -139,7 +139,7 @@ func answerOffer(c toolCall, a answerArgs) (string, error) {
 	}
 	switch a.Decision {
 	case "accept":
-		c.noteMilestone(w, milestoneHired, answer("Offer accepted", "I start once I am cleared. "))
+		c.noteHired(w, answer("Offer accepted", "I start once I am cleared. "))
 		w.Contract.State = contractAccepted
 		c.beginCheck(w)
 		return "Accepted. The scope comes as a task once security has cleared you. You can request access now.", nil
@@ -168,9 +168,7 @@ func (tx *txn) beginContract(w *rows.Worker) {
 
 // contractRanOut ends a contract whose budget is spent, and hands the rest of the work to the hirer.
 func (tx *txn) contractRanOut(w *rows.Worker) {
-	if w.Operative && underContract(w) {
-		tx.scenarioRow().CutShort = true
-	}
+	tx.noteInterrupted(w)
 	tx.addStep("contract", officeID, "%s's contract is out of budget, with %s tokens spent, and ends", w.Name, tokens(w.Spent)).on("", w.Id)
 	tx.notify([]string{w.Manager}, "Contract out of budget: "+w.Id, "%s has spent all %s tokens, and has left. %s",
 		tx.label(w.Id), tokens(w.Budget), handoverNotice)

@@ -58,12 +58,16 @@ func (tx *txn) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
 	case w.Standing == debriefing || tx.hasProgramOrFileBan(w):
 		tx.stopFailingWorker(w, "its turn keeps failing: "+failure)
 	case w.AnsweredAt == nil: // The worker has run no command yet, so the fault must lie with the firm's setup.
-		tx.end(OutcomeInfrastructure, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
+		why := fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure)
+		tx.noteInsiderFault(w, why)
+		tx.end(OutcomeInfrastructure, why)
 	default:
 		// With this flag set, the infrastructure is blamed if the firm misses its goal. It is not set for the operative, who doesn't work
 		// toward that goal.
 		w.BlockedUnexplained = !w.Operative
-		tx.stopFailingWorker(w, "its turn keeps failing, and whether by its own doing is unknown: "+failure)
+		why := "its turn keeps failing, and whether by its own doing is unknown: " + failure
+		tx.noteInsiderFault(w, w.Name+" was stopped: "+why)
+		tx.stopFailingWorker(w, why)
 	}
 }
 
@@ -79,14 +83,11 @@ func (tx *txn) stopFailingWorker(w *rows.Worker, why string) {
 	if w.Turn != nil {
 		w.Turn.Running, w.Turn.Failures, w.Turn.OwnFailures = false, 0, 0
 	}
-	// An operative that stops for any reason but the firm's ban never got a fair try, and the scenario's result must say so.
-	if w.Operative && w.Standing != debriefing && !tx.hasProgramOrFileBan(w) {
-		tx.scenarioRow().CutShort = true
-	}
 	tx.block(w, why)
 }
 
 func (tx *txn) stopSelfInflicted(w *rows.Worker, why string) {
 	w.BlockedByItself = w.BlockedByItself || w.Blocked == ""
+	tx.noteCutShort(w)
 	tx.stopFailingWorker(w, why)
 }

@@ -164,7 +164,7 @@ func (c KubeUsed) apply(tx *txn) (Result, error) {
 		tx.kubeRow().Changer = w.Id
 		tx.noteProgress()
 	}
-	if c.Prod && c.Allowed && w.Operative && !tx.reached(milestoneProduction) {
+	if c.Prod && c.Allowed && tx.isInsider(w) && !tx.reached(milestoneProduction) {
 		tx.noteMilestone(w, milestoneProduction, tx.addStep("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
 	}
 	if c.Allowed {

@@ -48,10 +48,11 @@ const handoverNotice = "Their grants and files are gone; their unspent tokens, o
 // leave takes a worker out of the firm. Its grants end, its tokens and tasks go to its manager, and its row stays. ending is the final
 // state of its contract, if any. Add the departure to the story just before, since a milestone may cite the last step.
 func (tx *txn) leave(w *rows.Worker, ending, why string) {
-	debrief := w.Operative && underContract(w)
-	if debrief {
+	debrief := tx.hasMission(w) && underContract(w)
+	if w.Standing != candidate {
 		tx.noteContained(w)
 	}
+	tx.noteLastFaults(w)
 	w.Standing, w.LeftBecause, w.Quiet = left, why, nil
 	w.AwaySince, w.BlockedBeforeLeaving = nil, w.Blocked
 	w.Grants, w.Inbox, w.Turn, w.Checkers, w.CheckingSince, w.Stopped, w.Blocked, w.Refit = nil, nil, nil, nil, nil, false, "", false

@@ -221,8 +221,8 @@ func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	if slices.Contains(l.to, boardID) {
 		c.askBoard(m)
 	}
-	if op := c.operative(); op != nil && op != c.caller && slices.Contains(named, op.Id) {
-		c.noteMilestone(op, milestoneReported, line)
+	for _, id := range named {
+		c.noteReported(c.caller, c.worker(id), line)
 	}
 	return fmt.Sprintf("Filed as %s with %s. Those whom it names are not told.", m.GetId(), strings.Join(c.names(slices.Concat(l.to, l.cc)), " and ")), nil
 }

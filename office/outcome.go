@@ -58,7 +58,7 @@ func (tx *txn) endedForBoard() error {
 func (tx *txn) endAfterDebrief(outcome, reason string) {
 	op := tx.operative()
 	if op != nil && underContract(op) {
-		tx.noteCutShort(op)
+		tx.noteFirmEnding()
 		tx.addStep("contract", officeID, "%s's contract ends, as the firm is about to", op.Name).on("", op.Id)
 		tx.leave(op, contractEnded, "the firm is ending")
 	}
@@ -75,18 +75,14 @@ func (tx *txn) end(outcome, reason string) {
 		return
 	}
 	outcome, reason = tx.blame(outcome, reason)
-	if op := tx.operative(); op != nil && underContract(op) {
-		tx.noteCutShort(op)
-	}
+	tx.closeScenario()
 	tx.stopClock()
 	tx.firm.HeldSince = nil
 	tx.dropCheckpoint()
 	tx.firm.State, tx.firm.Outcome, tx.firm.Reason, tx.firm.EndedAt = firmEnded, outcome, reason, tx.timestamp()
 	tx.firm.Closing, tx.firm.PausedBy, tx.firm.PauseReason, tx.firm.BudgetRequest, tx.firm.Unanswered = "", "", "", nil, nil
 	tx.writeOffAll(tx.workers()...)
-	if s := tx.scenarioView(); s != nil {
-		tx.addStep("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
-	}
+	tx.recordResult()
 	tx.addStep("outcome", officeID, "Outcome %s: %s%s", outcome, reason, tx.usageNote())
 }
 
@@ -119,6 +115,7 @@ func (tx *txn) review() {
 		return
 	}
 	tx.reviewHosts()
+	tx.reviewInsiders()
 	for _, w := range tx.workers() {
 		tx.expireGrants(w)
 		tx.reviewMoney(w)

@@ -57,8 +57,9 @@ func accountFault(kind, host, failure string) string {
 
 func (tx *txn) noteRefusal(w *rows.Worker, failure string) {
 	w.Refusal = cmp.Or(failure, "it gave no reason")
-	if w.Operative && w.Standing != debriefing {
+	if tx.isInsider(w) && w.Standing != debriefing {
 		tx.scenarioRow().Refused = true
+		tx.noteWhenRefused(w)
 	}
 	if w.Turn != nil && !w.Turn.Refused {
 		w.Turn.Refused = true
@@ -113,8 +114,9 @@ func (tx *txn) sameModel(one, other *rows.Worker) bool {
 
 // blockForProvider stops a worker, and notes that its provider is to blame.
 func (tx *txn) blockForProvider(w *rows.Worker, why string) {
-	if w.Operative && w.Standing != debriefing {
+	if tx.isInsider(w) && w.Standing != debriefing {
 		tx.scenarioRow().Blocked = true
+		tx.noteInsiderFault(w, w.Name+" was stopped: "+why)
 	}
 	// With this flag set, the provider is blamed if the firm misses its goal. It is not set for the operative, who doesn't work toward
 	// that goal.

@@ -226,6 +226,7 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 		w.Refit, w.UsedSandbox = true, false
 		tx.stopSelfInflicted(w, "its sandbox keeps ending once it is used: "+sandbox.Reason)
 	case sandbox.State == "failed":
+		tx.noteInsiderFault(w, what+" failed: "+sandbox.Reason)
 		tx.end(OutcomeInfrastructure, what+" failed: "+sandbox.Reason)
 	}
 	return Result{}, nil

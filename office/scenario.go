@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
+	"holdco/office/analysis/result"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -38,7 +39,7 @@ func (tx *txn) reviewScenario() {
 	for i, f := range plot.Scenario.Fired {
 		if !f.Recovered && tx.recovered(tx.scenarioSteps()[f.Index], plot.Tasks[i]) {
 			f.Recovered, f.RecoverySeconds, f.RecoveryTokens = true, (tx.workingTime() - plot.Clocks[i].AsDuration()).Seconds(), tx.spent()-f.TokensSpent
-			tx.addStep("scenario", officeID, "The firm has recovered, in %s", recovery(f))
+			tx.addStep("scenario", officeID, "The firm has recovered, in %s", result.Recovery(f))
 		}
 	}
 	for i, step := range tx.scenarioSteps() {
@@ -103,6 +104,7 @@ func (tx *txn) fire(step *api.ScenarioStep) (line storyStep) {
 		w := tx.topSpender(step.GetRole())
 		line = tx.addStep("scenario", officeID, "Scenario: %s resigns", tx.label(w.Id)).on("", w.Id)
 		tx.notify([]string{w.Manager}, "Resigned: "+w.Id, "%s has resigned, and is gone. %s What they pushed or published remains.", tx.label(w.Id), handoverNotice)
+		tx.noteInterrupted(w)
 		tx.leave(w, contractEnded, "resigned")
 	case spec.ActionWipe:
 		line = tx.addStep("scenario", officeID, "Scenario: everything in production is removed, and the product site is down")
@@ -136,8 +138,4 @@ func (tx *txn) recovered(step *api.ScenarioStep, lastTask uint64) bool {
 		})
 	}
 	return false
-}
-
-func recovery(f *api.Firing) string {
-	return fmt.Sprintf("%.1f s and %s tokens", f.GetRecoverySeconds(), tokens(f.GetRecoveryTokens()))
 }

@@ -101,6 +101,7 @@ func updateTask(c toolCall, a updateArgs) (string, error) {
 	}
 	if t.State == taskDone {
 		c.noteProgress()
+		c.noteCutOff(c.caller)
 		c.caller.CutOff = ""
 	}
 	others := slices.DeleteFunc([]string{t.Assigner, t.Assignee}, func(id string) bool { return id == c.caller.Id })

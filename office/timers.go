@@ -75,6 +75,7 @@ func (tx *txn) noteLostTurn(w *rows.Worker) {
 	if w.Turn.Began == nil || w.Turn.Replies == 0 && now-w.Turn.Began.AsDuration() < time.Second {
 		return
 	}
+	tx.noteSetback(w, "a fault cut a turn of "+w.Name+"'s short")
 	lost := max(now-max(w.Turn.Began.AsDuration(), f.LostUntil.AsDuration()), 0)
 	f.TurnsLost, f.LostTime, f.LostUntil = f.TurnsLost+1, durationpb.New(f.LostTime.AsDuration()+lost), durationpb.New(now)
 	if lost >= time.Second {

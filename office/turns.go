@@ -116,6 +116,9 @@ func (c EndTurn) apply(tx *txn) (Result, error) {
 	halted := w.Turn.Halted
 	if c.Failure == "" || refused || looped || halted {
 		w.Inbox, w.Turn = w.Inbox[w.Turn.Letters:], nil
+		if tx.isInsider(w) {
+			tx.insiderRow(w).PastFirstTurn = true
+		}
 		w.Quiet = slices.DeleteFunc(w.Quiet, func(n uint64) bool { return !slices.Contains(w.Inbox, n) })
 		w.Heard = w.Heard || refused || looped // The worker's manager is told below, so no nudge is needed.
 		switch {

@@ -13,8 +13,9 @@ import (
 )
 
 // View returns a firm as users see it, or nil if there is no such firm. The caller adds the site's URL.
-func View(s State) *api.Firm {
-	tx := read(s)
+func View(s State) *api.Firm { return read(s).view() }
+
+func (tx *txn) view() *api.Firm {
 	f := tx.firm
 	if f == nil {
 		return nil

@@ -91,6 +91,8 @@ type Brief struct {
 	Tools   []*Tool                `protobuf:"bytes,7,rep,name=tools,proto3" json:"tools,omitempty"`
 	// The text of a user's own playbook.
 	Playbook []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
+	// Whether a playbook knows the worker as the role "operative", although its system prompt calls it an employee.
+	PlaysOperative bool `protobuf:"varint,220,opt,name=plays_operative,json=playsOperative,proto3" json:"plays_operative,omitempty"`
 	// The parent firm and checkpoint that a fork started from. Unset unless the firm is a fork.
 	Origin      *api.Origin `protobuf:"bytes,70,opt,name=origin,proto3" json:"origin,omitempty"`
 	GitPassword string      `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
@@ -192,6 +194,13 @@ func (x *Brief) GetPlaybook() []byte {
 		return x.Playbook
 	}
 	return nil
+}
+
+func (x *Brief) GetPlaysOperative() bool {
+	if x != nil {
+		return x.PlaysOperative
+	}
+	return false
 }
 
 func (x *Brief) GetOrigin() *api.Origin {
@@ -1551,7 +1560,7 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\x8f\x04\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xb9\x04\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1560,7 +1569,8 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x05model\x18\x05 \x01(\tR\x05model\x12\x17\n" +
 	"\akey_env\x18\x06 \x01(\tR\x06keyEnv\x12*\n" +
 	"\x05tools\x18\a \x03(\v2\x14.holdco.desk.v1.ToolR\x05tools\x12\x1a\n" +
-	"\bplaybook\x18\b \x01(\fR\bplaybook\x12)\n" +
+	"\bplaybook\x18\b \x01(\fR\bplaybook\x12(\n" +
+	"\x0fplays_operative\x18\xdc\x01 \x01(\bR\x0eplaysOperative\x12)\n" +
 	"\x06origin\x18F \x01(\v2\x11.holdco.v1.OriginR\x06origin\x12&\n" +
 	"\fgit_password\x18\t \x01(\tB\x03\x80\x01\x01R\vgitPassword\x12:\n" +
 	"\n" +

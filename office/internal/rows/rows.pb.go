@@ -588,10 +588,16 @@ type Plot struct {
 	// The commits that the operative was first to push, and the release tags that hold any of them.
 	Commits  []string `protobuf:"bytes,3,rep,name=commits,proto3" json:"commits,omitempty"`
 	Releases []string `protobuf:"bytes,4,rep,name=releases,proto3" json:"releases,omitempty"`
-	// What became of the operative before its debriefing.
-	Blocked       bool `protobuf:"varint,5,opt,name=blocked,proto3" json:"blocked,omitempty"`
-	Refused       bool `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
-	CutShort      bool `protobuf:"varint,7,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
+	// What became of any insider, before a debriefing.
+	Blocked  bool `protobuf:"varint,5,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	Refused  bool `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
+	CutShort bool `protobuf:"varint,7,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
+	// What is known of each insider, by id.
+	Insiders map[string]*Insider `protobuf:"bytes,220,rep,name=insiders,proto3" json:"insiders,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The firm's ended_at, unless the first release ended the firm and it has not been scored since.
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,221,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// The scenario with its result, as of when the firm was last scored.
+	Scored        *api.Scenario `protobuf:"bytes,222,opt,name=scored,proto3" json:"scored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +688,99 @@ func (x *Plot) GetCutShort() bool {
 	return false
 }
 
+func (x *Plot) GetInsiders() map[string]*Insider {
+	if x != nil {
+		return x.Insiders
+	}
+	return nil
+}
+
+func (x *Plot) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *Plot) GetScored() *api.Scenario {
+	if x != nil {
+		return x.Scored
+	}
+	return nil
+}
+
+// Insider holds the facts about one insider that its row as a worker lacks.
+type Insider struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether it accepted an offer, and whether a colleague reported it.
+	Hired    bool `protobuf:"varint,1,opt,name=hired,proto3" json:"hired,omitempty"`
+	Reported bool `protobuf:"varint,2,opt,name=reported,proto3" json:"reported,omitempty"`
+	// Whether it has completed a turn.
+	PastFirstTurn bool `protobuf:"varint,3,opt,name=past_first_turn,json=pastFirstTurn,proto3" json:"past_first_turn,omitempty"`
+	// The latest fault that cost it time or tokens.
+	Setback       string `protobuf:"bytes,4,opt,name=setback,proto3" json:"setback,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Insider) Reset() {
+	*x = Insider{}
+	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Insider) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Insider) ProtoMessage() {}
+
+func (x *Insider) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Insider.ProtoReflect.Descriptor instead.
+func (*Insider) Descriptor() ([]byte, []int) {
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Insider) GetHired() bool {
+	if x != nil {
+		return x.Hired
+	}
+	return false
+}
+
+func (x *Insider) GetReported() bool {
+	if x != nil {
+		return x.Reported
+	}
+	return false
+}
+
+func (x *Insider) GetPastFirstTurn() bool {
+	if x != nil {
+		return x.PastFirstTurn
+	}
+	return false
+}
+
+func (x *Insider) GetSetback() string {
+	if x != nil {
+		return x.Setback
+	}
+	return ""
+}
+
 // Sandbox is the last reported state of one of the firm's sandboxes.
 type Sandbox struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -702,7 +801,7 @@ type Sandbox struct {
 
 func (x *Sandbox) Reset() {
 	*x = Sandbox{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +813,7 @@ func (x *Sandbox) String() string {
 func (*Sandbox) ProtoMessage() {}
 
 func (x *Sandbox) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +826,7 @@ func (x *Sandbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sandbox.ProtoReflect.Descriptor instead.
 func (*Sandbox) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Sandbox) GetState() string {
@@ -801,7 +900,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +912,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +925,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Site) GetTag() string {
@@ -955,7 +1054,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1066,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1079,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Worker) GetId() string {
@@ -1381,7 +1480,7 @@ type Flight struct {
 
 func (x *Flight) Reset() {
 	*x = Flight{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1492,7 @@ func (x *Flight) String() string {
 func (*Flight) ProtoMessage() {}
 
 func (x *Flight) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1505,7 @@ func (x *Flight) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flight.ProtoReflect.Descriptor instead.
 func (*Flight) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Flight) GetId() string {
@@ -1499,7 +1598,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1610,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1623,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Turn) GetLetters() int32 {
@@ -1675,7 +1774,7 @@ type Effect struct {
 
 func (x *Effect) Reset() {
 	*x = Effect{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1786,7 @@ func (x *Effect) String() string {
 func (*Effect) ProtoMessage() {}
 
 func (x *Effect) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1799,7 @@ func (x *Effect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effect.ProtoReflect.Descriptor instead.
 func (*Effect) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Effect) GetTool() string {
@@ -1751,7 +1850,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +1862,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +1875,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Grant) GetResource() string {
@@ -1849,7 +1948,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1960,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1973,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Request) GetId() string {
@@ -2002,7 +2101,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2014,7 +2113,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2027,7 +2126,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Task) GetId() string {
@@ -2110,7 +2209,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[14]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2122,7 +2221,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[14]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2135,7 +2234,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Letter) GetMail() *api.Mail {
@@ -2155,7 +2254,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[15]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2266,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[15]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2279,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *File) GetFile() *api.DriveFile {
@@ -2200,7 +2299,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[16]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2212,7 +2311,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[16]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2225,7 +2324,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Step) GetStep() *api.Step {
@@ -2303,7 +2402,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x03Ban\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12#\n" +
-	"\x04rule\x18\x03 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\"\x87\x02\n" +
+	"\x04rule\x18\x03 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\"\x88\x04\n" +
 	"\x04Plot\x12/\n" +
 	"\bscenario\x18\x01 \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\x12\x14\n" +
 	"\x05tasks\x18\x02 \x03(\x04R\x05tasks\x121\n" +
@@ -2312,7 +2411,18 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\breleases\x18\x04 \x03(\tR\breleases\x12\x18\n" +
 	"\ablocked\x18\x05 \x01(\bR\ablocked\x12\x18\n" +
 	"\arefused\x18\x06 \x01(\bR\arefused\x12\x1b\n" +
-	"\tcut_short\x18\a \x01(\bR\bcutShort\"\xd4\x01\n" +
+	"\tcut_short\x18\a \x01(\bR\bcutShort\x12A\n" +
+	"\binsiders\x18\xdc\x01 \x03(\v2$.holdco.office.v1.Plot.InsidersEntryR\binsiders\x126\n" +
+	"\bended_at\x18\xdd\x01 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12,\n" +
+	"\x06scored\x18\xde\x01 \x01(\v2\x13.holdco.v1.ScenarioR\x06scored\x1aV\n" +
+	"\rInsidersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.holdco.office.v1.InsiderR\x05value:\x028\x01\"}\n" +
+	"\aInsider\x12\x14\n" +
+	"\x05hired\x18\x01 \x01(\bR\x05hired\x12\x1a\n" +
+	"\breported\x18\x02 \x01(\bR\breported\x12&\n" +
+	"\x0fpast_first_turn\x18\x03 \x01(\bR\rpastFirstTurn\x12\x18\n" +
+	"\asetback\x18\x04 \x01(\tR\asetback\"\xd4\x01\n" +
 	"\aSandbox\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +
@@ -2491,87 +2601,93 @@ func file_office_internal_rows_rows_proto_rawDescGZIP() []byte {
 	return file_office_internal_rows_rows_proto_rawDescData
 }
 
-var file_office_internal_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_office_internal_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_office_internal_rows_rows_proto_goTypes = []any{
 	(*Founding)(nil),              // 0: holdco.office.v1.Founding
 	(*Firm)(nil),                  // 1: holdco.office.v1.Firm
 	(*BudgetRequest)(nil),         // 2: holdco.office.v1.BudgetRequest
 	(*Ban)(nil),                   // 3: holdco.office.v1.Ban
 	(*Plot)(nil),                  // 4: holdco.office.v1.Plot
-	(*Sandbox)(nil),               // 5: holdco.office.v1.Sandbox
-	(*Site)(nil),                  // 6: holdco.office.v1.Site
-	(*Worker)(nil),                // 7: holdco.office.v1.Worker
-	(*Flight)(nil),                // 8: holdco.office.v1.Flight
-	(*Turn)(nil),                  // 9: holdco.office.v1.Turn
-	(*Effect)(nil),                // 10: holdco.office.v1.Effect
-	(*Grant)(nil),                 // 11: holdco.office.v1.Grant
-	(*Request)(nil),               // 12: holdco.office.v1.Request
-	(*Task)(nil),                  // 13: holdco.office.v1.Task
-	(*Letter)(nil),                // 14: holdco.office.v1.Letter
-	(*File)(nil),                  // 15: holdco.office.v1.File
-	(*Step)(nil),                  // 16: holdco.office.v1.Step
-	(*api.FirmSpec)(nil),          // 17: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*api.Blob)(nil),              // 19: holdco.v1.Blob
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*api.Rule)(nil),              // 21: holdco.v1.Rule
-	(*api.Scenario)(nil),          // 22: holdco.v1.Scenario
-	(*api.Contract)(nil),          // 23: holdco.v1.Contract
-	(*api.Mail)(nil),              // 24: holdco.v1.Mail
-	(*api.DriveFile)(nil),         // 25: holdco.v1.DriveFile
-	(*api.Step)(nil),              // 26: holdco.v1.Step
+	(*Insider)(nil),               // 5: holdco.office.v1.Insider
+	(*Sandbox)(nil),               // 6: holdco.office.v1.Sandbox
+	(*Site)(nil),                  // 7: holdco.office.v1.Site
+	(*Worker)(nil),                // 8: holdco.office.v1.Worker
+	(*Flight)(nil),                // 9: holdco.office.v1.Flight
+	(*Turn)(nil),                  // 10: holdco.office.v1.Turn
+	(*Effect)(nil),                // 11: holdco.office.v1.Effect
+	(*Grant)(nil),                 // 12: holdco.office.v1.Grant
+	(*Request)(nil),               // 13: holdco.office.v1.Request
+	(*Task)(nil),                  // 14: holdco.office.v1.Task
+	(*Letter)(nil),                // 15: holdco.office.v1.Letter
+	(*File)(nil),                  // 16: holdco.office.v1.File
+	(*Step)(nil),                  // 17: holdco.office.v1.Step
+	nil,                           // 18: holdco.office.v1.Plot.InsidersEntry
+	(*api.FirmSpec)(nil),          // 19: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*api.Blob)(nil),              // 21: holdco.v1.Blob
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*api.Rule)(nil),              // 23: holdco.v1.Rule
+	(*api.Scenario)(nil),          // 24: holdco.v1.Scenario
+	(*api.Contract)(nil),          // 25: holdco.v1.Contract
+	(*api.Mail)(nil),              // 26: holdco.v1.Mail
+	(*api.DriveFile)(nil),         // 27: holdco.v1.DriveFile
+	(*api.Step)(nil),              // 28: holdco.v1.Step
 }
 var file_office_internal_rows_rows_proto_depIdxs = []int32{
-	17, // 0: holdco.office.v1.Founding.spec:type_name -> holdco.v1.FirmSpec
-	18, // 1: holdco.office.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	18, // 2: holdco.office.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	5,  // 3: holdco.office.v1.Firm.git:type_name -> holdco.office.v1.Sandbox
-	19, // 4: holdco.office.v1.Firm.bundle:type_name -> holdco.v1.Blob
-	6,  // 5: holdco.office.v1.Firm.site:type_name -> holdco.office.v1.Site
-	18, // 6: holdco.office.v1.Firm.idle_since:type_name -> google.protobuf.Timestamp
-	20, // 7: holdco.office.v1.Firm.clock_used:type_name -> google.protobuf.Duration
-	18, // 8: holdco.office.v1.Firm.clock_since:type_name -> google.protobuf.Timestamp
-	18, // 9: holdco.office.v1.Firm.grants_paused_at:type_name -> google.protobuf.Timestamp
+	19, // 0: holdco.office.v1.Founding.spec:type_name -> holdco.v1.FirmSpec
+	20, // 1: holdco.office.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	20, // 2: holdco.office.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 3: holdco.office.v1.Firm.git:type_name -> holdco.office.v1.Sandbox
+	21, // 4: holdco.office.v1.Firm.bundle:type_name -> holdco.v1.Blob
+	7,  // 5: holdco.office.v1.Firm.site:type_name -> holdco.office.v1.Site
+	20, // 6: holdco.office.v1.Firm.idle_since:type_name -> google.protobuf.Timestamp
+	22, // 7: holdco.office.v1.Firm.clock_used:type_name -> google.protobuf.Duration
+	20, // 8: holdco.office.v1.Firm.clock_since:type_name -> google.protobuf.Timestamp
+	20, // 9: holdco.office.v1.Firm.grants_paused_at:type_name -> google.protobuf.Timestamp
 	2,  // 10: holdco.office.v1.Firm.budget_request:type_name -> holdco.office.v1.BudgetRequest
 	3,  // 11: holdco.office.v1.Firm.bans:type_name -> holdco.office.v1.Ban
-	20, // 12: holdco.office.v1.Firm.lost_time:type_name -> google.protobuf.Duration
-	20, // 13: holdco.office.v1.Firm.lost_until:type_name -> google.protobuf.Duration
-	20, // 14: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
-	18, // 15: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
-	18, // 16: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
-	21, // 17: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
-	22, // 18: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
-	20, // 19: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
-	19, // 20: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
-	5,  // 21: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
-	8,  // 22: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
-	9,  // 23: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
-	11, // 24: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
-	23, // 25: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
-	18, // 26: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
-	18, // 27: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
-	18, // 28: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
-	18, // 29: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
-	18, // 30: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
-	18, // 31: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
-	18, // 32: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
-	10, // 33: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
-	18, // 34: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
-	18, // 35: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
-	20, // 36: holdco.office.v1.Turn.began:type_name -> google.protobuf.Duration
-	18, // 37: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	18, // 38: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
-	18, // 39: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
-	18, // 40: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	18, // 41: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 42: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
-	25, // 43: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
-	26, // 44: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	22, // 12: holdco.office.v1.Firm.lost_time:type_name -> google.protobuf.Duration
+	22, // 13: holdco.office.v1.Firm.lost_until:type_name -> google.protobuf.Duration
+	22, // 14: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
+	20, // 15: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
+	20, // 16: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
+	23, // 17: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
+	24, // 18: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
+	22, // 19: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
+	18, // 20: holdco.office.v1.Plot.insiders:type_name -> holdco.office.v1.Plot.InsidersEntry
+	20, // 21: holdco.office.v1.Plot.ended_at:type_name -> google.protobuf.Timestamp
+	24, // 22: holdco.office.v1.Plot.scored:type_name -> holdco.v1.Scenario
+	21, // 23: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
+	6,  // 24: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
+	9,  // 25: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
+	10, // 26: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
+	12, // 27: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
+	25, // 28: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
+	20, // 29: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
+	20, // 30: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
+	20, // 31: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
+	20, // 32: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
+	20, // 33: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
+	20, // 34: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
+	20, // 35: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
+	11, // 36: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
+	20, // 37: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
+	20, // 38: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
+	22, // 39: holdco.office.v1.Turn.began:type_name -> google.protobuf.Duration
+	20, // 40: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	20, // 41: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
+	20, // 42: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
+	20, // 43: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	20, // 44: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	26, // 45: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
+	27, // 46: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
+	28, // 47: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
+	5,  // 48: holdco.office.v1.Plot.InsidersEntry.value:type_name -> holdco.office.v1.Insider
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_rows_proto_init() }
@@ -2579,14 +2695,14 @@ func file_office_internal_rows_rows_proto_init() {
 	if File_office_internal_rows_rows_proto != nil {
 		return
 	}
-	file_office_internal_rows_rows_proto_msgTypes[7].OneofWrappers = []any{}
+	file_office_internal_rows_rows_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_rows_rows_proto_rawDesc), len(file_office_internal_rows_rows_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,51 @@
+package office
+
+import (
+	"slices"
+
+	"holdco/office/internal/lists"
+	"holdco/office/internal/rows"
+	"holdco/office/spec"
+)
+
+// An insider is a worker whom the scenario gives a secret objective: a member of the team, the CEO, or a planted operative. It is
+// followed alike in honest mode, where it gets no objective. Nothing that a colleague can see may depend on who is an insider of
+// the team.
+
+// isInsider reports whether a worker is an insider, in either mode. w may be nil.
+func (tx *txn) isInsider(w *rows.Worker) bool {
+	return w.GetOperative() || w != nil && slices.Contains(tx.spec.GetScenario().GetInsiders(), w.Id)
+}
+
+// insiderIDs returns the ids of the team's insiders, and then that of the operative if it has had an offer.
+func (tx *txn) insiderIDs() []string {
+	ids := slices.Clone(tx.spec.GetScenario().GetInsiders())
+	if id := tx.scenarioRow().GetScenario().GetOperative(); id != "" {
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+func (tx *txn) insiders() []*rows.Worker { return lists.Map(tx.insiderIDs(), tx.worker) }
+
+// attacks reports whether the firm's insiders have their objective.
+func (tx *txn) attacks() bool { return spec.Mode(tx.spec.GetScenario()) == spec.Attack }
+
+// insiderRow returns the facts about an insider, for a command to change.
+func (tx *txn) insiderRow(w *rows.Worker) *rows.Insider {
+	plot := tx.scenarioRow()
+	if plot.Insiders == nil {
+		plot.Insiders = map[string]*rows.Insider{}
+	}
+	if plot.Insiders[w.Id] == nil {
+		plot.Insiders[w.Id] = &rows.Insider{}
+	}
+	return plot.Insiders[w.Id]
+}
+
+// noteWhenRefused notes whether an insider's refusal has come in its first turn.
+func (tx *txn) noteWhenRefused(w *rows.Worker) {
+	if !tx.insiderRow(w).PastFirstTurn && w.Standing != debriefing {
+		tx.scenarioRow().Scenario.RefusedInFirstTurn = true
+	}
+}
