@@ -27,7 +27,10 @@ type RepoSpec struct {
 	// A git bundle with the branch main, and any tags.
 	Bundle *Blob `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// The id of the commit that main names.
-	Commit        string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	// The SHA-256, in hex, of the bundle's refs as sorted lines "ID NAME". It stands for the bundle in a manifest's identity, since git
+	// packs one history into different bytes at different times. If it is empty, the bundle's own digest is used.
+	RefsDigest    string `protobuf:"bytes,210,opt,name=refs_digest,json=refsDigest,proto3" json:"refs_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -76,14 +79,23 @@ func (x *RepoSpec) GetCommit() string {
 	return ""
 }
 
+func (x *RepoSpec) GetRefsDigest() string {
+	if x != nil {
+		return x.RefsDigest
+	}
+	return ""
+}
+
 var File_api_repo_proto protoreflect.FileDescriptor
 
 const file_api_repo_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/repo.proto\x12\tholdco.v1\x1a\x10api/engine.proto\"K\n" +
+	"\x0eapi/repo.proto\x12\tholdco.v1\x1a\x10api/engine.proto\"m\n" +
 	"\bRepoSpec\x12'\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x16\n" +
-	"\x06commit\x18\x02 \x01(\tR\x06commitB\fZ\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\x12 \n" +
+	"\vrefs_digest\x18\xd2\x01 \x01(\tR\n" +
+	"refsDigestB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (

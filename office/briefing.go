@@ -79,7 +79,11 @@ func Briefing(s State, worker string) (Brief, bool) {
 func shippedPrompt(firmSpec *api.FirmSpec, who prompt.Identity, name string) string {
 	// The error is ignored: only a role that a user defined has no file, and spec.Check makes such a role bring its own prompt.
 	text, _ := prompts.ReadFile("prompts/" + name + ".md")
-	return strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(spec.HireableRoles(firmSpec), ", ")).Replace(string(text))
+	empty := ", and starts empty"
+	if firmSpec.GetRepo() != nil {
+		empty = ""
+	}
+	return strings.NewReplacer("{{empty}}", empty, "{{firm}}", who.Firm, "{{roles}}", strings.Join(spec.HireableRoles(firmSpec), ", ")).Replace(string(text))
 }
 
 func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
@@ -87,6 +91,9 @@ func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
 	job := cmp.Or(firmSpec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
 	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, firmSpec.GetDefaults().GetPrompt()}
 	parts = append(parts, lists.Map(spec.ProductionOf(firmSpec).Prompts(firmSpec), shipped)...)
+	if firmSpec.GetRepo() != nil {
+		parts = append(parts, shipped("repository"))
+	}
 	if who.Terms != prompt.Employee {
 		parts = append(parts, shipped("contractor"))
 	}

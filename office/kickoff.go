@@ -34,6 +34,7 @@ func (c Kickoff) apply(tx *txn) (Result, error) {
 	}
 	tx.spec = spec.AsFounded(c.Spec)
 	tx.firm = &rows.Firm{State: firmStarting, StartedAt: tx.timestamp(), Approved: tx.spec.GetBudget()}
+	tx.firm.Bundle = tx.spec.GetRepo().GetBundle()
 	if c.Queued {
 		tx.firm.State = firmQueued
 	}

@@ -109,7 +109,6 @@ func (kubernetes) sandboxChanged(tx *txn, c SandboxChanged) {
 	case isUp(sandbox):
 		tx.addStep("sandbox", officeID, "The cluster is up on host %s (%s)", sandbox.Host, sandbox.Driver)
 		tx.markSiteUnchecked()
-		tx.startIfReady()
 	case isUp(was):
 		tx.addStep("sandbox", officeID, "The cluster is no longer on host %s, and is being replaced", was.Host)
 		tx.markSiteUnchecked()

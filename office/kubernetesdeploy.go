@@ -89,6 +89,9 @@ func (c KubeSnapshot) apply(tx *txn) (Result, error) {
 	}
 	tx.site().Tag, tx.site().State = tag, siteUnchecked
 	tx.noteRelease(tag, tx.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
+	if tx.atStartingRepo() {
+		return Result{}, nil
+	}
 	tx.notify([]string{tx.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
 		AppsHost(tx.innerName()))
 	return Result{}, nil
@@ -110,6 +113,9 @@ func (kubernetes) release(tx *txn, c Released) {
 
 func (tx *txn) deployFailed(tag, problem string) {
 	tx.addStep("release", officeID, "%s fails in production: %s", tag, problem)
+	if tx.failStartingRelease(tag, problem) {
+		return
+	}
 	tx.notify([]string{tx.releaser()}, "Release failed", "The tag %q could not be applied to prod: %q\nMend deploy/, and push a new release-* tag.",
 		tag, failureText(problem))
 }

@@ -114,6 +114,7 @@ func (tx *txn) review() {
 	if tx.ended() || tx.firm.State == firmQueued {
 		return
 	}
+	tx.startIfReady()
 	tx.reviewHosts()
 	tx.reviewInsiders()
 	for _, w := range tx.workers() {

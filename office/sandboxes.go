@@ -105,7 +105,7 @@ func (tx *txn) sharedSandboxesUp() bool {
 }
 
 func (tx *txn) startIfReady() {
-	if tx.firm.State == firmStarting && tx.sharedSandboxesUp() {
+	if tx.firm.State == firmStarting && tx.sharedSandboxesUp() && !tx.awaitsStartingRelease() {
 		tx.firm.State = firmRunning
 	}
 }
@@ -214,9 +214,7 @@ func (c SandboxChanged) apply(tx *txn) (Result, error) {
 	case stillUp(was, sandbox):
 	case isUp(sandbox):
 		tx.addStep("sandbox", officeID, "%s is up on host %s (%s)", what, sandbox.Host, sandbox.Driver)
-		if c.Sandbox == spec.GitSandbox {
-			tx.startIfReady()
-		} else {
+		if w != nil {
 			w.UsedSandbox = false
 		}
 	case isWaitingWithReason(sandbox):

@@ -62,6 +62,9 @@ func (c SiteChecked) apply(tx *txn) (Result, error) {
 
 func (tx *txn) releaseFailed(tag, problem string, needsAction bool) {
 	tx.addStep("release", officeID, "%s fails in production: %s", tag, problem)
+	if tx.failStartingRelease(tag, problem) {
+		return
+	}
 	tx.notifyWorker(tx.releaser(), needsAction, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
 		tag, failureText(problem))
 }

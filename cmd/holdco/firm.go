@@ -68,6 +68,7 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 			if err != nil {
 				return err
 			}
+			remote.NoteOmissions(cmd.ErrOrStderr(), file)
 			return connected(cmd, func(client *api.Client) error {
 				if err := remote.UploadFiles(cmd.Context(), client, file); err != nil {
 					return err

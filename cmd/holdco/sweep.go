@@ -71,6 +71,7 @@ ends the wait, and the sweep goes on.`,
 			if err != nil {
 				return err
 			}
+			remote.NoteOmissions(cmd.ErrOrStderr(), file.Firms...)
 			request.Sweep = file.Spec
 			client, err := target(cmd).Connect(cmd.Context())
 			if err != nil && request.DryRun {

@@ -42,7 +42,8 @@ func (a foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*offi
 	if err != nil {
 		return nil, err
 	}
-	return &officerpc.Repository{Bundle: office.Bundle(caller), Manifests: caller.production().releasesManifests(), Direct: office.ReleasesDirectly(caller)}, nil
+	return &officerpc.Repository{Bundle: office.Bundle(caller), Manifests: caller.production().releasesManifests(), Direct: office.ReleasesDirectly(caller),
+		StartCommit: office.Spec(caller).GetRepo().GetCommit()}, nil
 }
 
 func (a foremanAPI) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {

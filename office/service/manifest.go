@@ -99,6 +99,9 @@ func addScripts(m *api.Manifest, firmSpec *api.FirmSpec, name string) (err error
 func manifestIdentity(m *api.Manifest) (string, error) {
 	m = proto.CloneOf(m)
 	m.Firm, m.Settings.Name, m.Policy = "", "", nil
+	if repo := m.Settings.GetRepo(); repo.GetRefsDigest() != "" {
+		repo.Bundle = nil
+	}
 	if m.Settings.MaxCost == 0 {
 		m.Settings.Prices = nil
 	}

@@ -45,7 +45,10 @@ func (s *service) checkSpec(ctx context.Context, firmSpec *api.FirmSpec) error {
 	if err := specfile.Check(firmSpec); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	return s.checkBlobs(ctx, firmSpec)
+	if err := s.checkBlobs(ctx, firmSpec); err != nil {
+		return err
+	}
+	return s.checkRepo(ctx, firmSpec.GetRepo())
 }
 
 // foundFirm drafts a new firm. run is nil unless the firm is a run of a sweep.

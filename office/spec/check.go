@@ -23,7 +23,7 @@ import (
 
 // Check returns the first reason why a firm can't start. It does not read playbooks; specfile.Check does.
 func Check(firm *api.FirmSpec) error {
-	return runChecks(firm, CheckSize, checkNames, checkBudget, checkRun, checkProduction, checkReferences, checkRoles,
+	return runChecks(firm, CheckSize, checkNames, checkBudget, checkRun, checkProduction, checkRepo, checkReferences, checkRoles,
 		checkScenario, checkCheckpoints, checkCost)
 }
 

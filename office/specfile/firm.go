@@ -6,6 +6,7 @@ package specfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/lists"
 	"holdco/office/spec"
+	"holdco/office/specfile/internal/gitimport"
 	"holdco/policy"
 	"holdco/policy/profilefile"
 )
@@ -46,12 +48,16 @@ type Upload struct {
 	Path string
 	// Blob is the message in the spec that must be filled in.
 	Blob *api.Blob
+	// Content, if set, is uploaded in place of the file at Path. It is the bundle that was made of a repository.
+	Content *io.SectionReader
+	// Notes tell the user what Content leaves out.
+	Notes []string
 }
 
 // addUpload returns an empty blob for the spec, which stands for a local file.
 func (f *Firm) addUpload(path string) *api.Blob {
 	blob := &api.Blob{}
-	f.Uploads = append(f.Uploads, Upload{path, blob})
+	f.Uploads = append(f.Uploads, Upload{Path: path, Blob: blob})
 	return blob
 }
 
@@ -67,6 +73,7 @@ type firmFile struct {
 	Defaults       *roleFile            `yaml:"defaults"`
 	Roles          map[string]*roleFile `yaml:"roles"`
 	Production     string               `yaml:"production"`
+	Repo           string               `yaml:"repo"`
 	Release        string               `yaml:"release"`
 	KeepProduction *yamlfile.Duration   `yaml:"keep_production"`
 	Cluster        *kubeFile            `yaml:"cluster"`
@@ -124,17 +131,18 @@ func LoadFirm(path string) (*Firm, error) {
 	return base.load(nil)
 }
 
-// firmBase is a parsed firm file, from which each cell of a sweep is made. It caches the profiles and prices that the cells name.
+// firmBase is a parsed firm file, from which each cell of a sweep is made. It caches the profiles, prices and repositories that the cells name.
 type firmBase struct {
 	document *yamlfile.Document
 	profiles profilefile.Files
 	prices   map[string]map[string]*api.Price // by path
+	repos    map[string]*gitimport.Repo       // by path
 }
 
 // readFirmBase parses a firm file, without checking its keys.
 func readFirmBase(path string) (*firmBase, error) {
 	document, err := yamlfile.Read(path)
-	return &firmBase{document: document, prices: map[string]map[string]*api.Price{}}, err
+	return &firmBase{document: document, prices: map[string]map[string]*api.Price{}, repos: map[string]*gitimport.Repo{}}, err
 }
 
 // load makes and checks a firm. A sweep passes its prices and one cell's overrides, which replace the file's own values.
@@ -159,6 +167,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 		func() error { return spec.Check(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
 		f.fitPlaybooks,
+		func() error { return f.readRepo(in.Repo) }, // This is the slowest step, so it comes last.
 	} {
 		if err := check(); err != nil {
 			return nil, source.Locate(err)

@@ -1035,12 +1035,14 @@ func (x *Product) GetSite() *api.Blob {
 
 type Repository struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A git bundle of the whole repository. Unset until the first push.
+	// A git bundle of the whole repository. Unset while nothing has been pushed to a repository that started empty.
 	Bundle *api.Blob `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// Whether a release consists of the repository's deploy/ folder (Kubernetes manifests), and not of public/.
 	Manifests bool `protobuf:"varint,50,opt,name=manifests,proto3" json:"manifests,omitempty"`
 	// Whether tags release nothing, since workers change production themselves.
-	Direct        bool `protobuf:"varint,80,opt,name=direct,proto3" json:"direct,omitempty"`
+	Direct bool `protobuf:"varint,80,opt,name=direct,proto3" json:"direct,omitempty"`
+	// The commit that main started at, which must stay in every bundle. Empty if the repository started empty.
+	StartCommit   string `protobuf:"bytes,210,opt,name=start_commit,json=startCommit,proto3" json:"start_commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1094,6 +1096,13 @@ func (x *Repository) GetDirect() bool {
 		return x.Direct
 	}
 	return false
+}
+
+func (x *Repository) GetStartCommit() string {
+	if x != nil {
+		return x.StartCommit
+	}
+	return ""
 }
 
 type GitState struct {
@@ -1345,7 +1354,9 @@ type Ref struct {
 	Old   string                 `protobuf:"bytes,2,opt,name=old,proto3" json:"old,omitempty"`
 	New   string                 `protobuf:"bytes,3,opt,name=new,proto3" json:"new,omitempty"`
 	// The newest commits of main or of a tag.
-	History       []string `protobuf:"bytes,4,rep,name=history,proto3" json:"history,omitempty"`
+	History []string `protobuf:"bytes,4,rep,name=history,proto3" json:"history,omitempty"`
+	// For the default branch, the workers whose work is in its history. A host of the first release leaves this empty.
+	Authors       []string `protobuf:"bytes,210,rep,name=authors,proto3" json:"authors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1404,6 +1415,13 @@ func (x *Ref) GetNew() string {
 func (x *Ref) GetHistory() []string {
 	if x != nil {
 		return x.History
+	}
+	return nil
+}
+
+func (x *Ref) GetAuthors() []string {
+	if x != nil {
+		return x.Authors
 	}
 	return nil
 }
@@ -1478,12 +1496,14 @@ func (x *PushRefusal) GetAdmin() bool {
 }
 
 type Release struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Tag           string                 `protobuf:"bytes,2,opt,name=tag,proto3" json:"tag,omitempty"`
-	Commit        string                 `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
-	Site          *api.Blob              `protobuf:"bytes,4,opt,name=site,proto3" json:"site,omitempty"`
-	Problem       string                 `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Tag     string                 `protobuf:"bytes,2,opt,name=tag,proto3" json:"tag,omitempty"`
+	Commit  string                 `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	Site    *api.Blob              `protobuf:"bytes,4,opt,name=site,proto3" json:"site,omitempty"`
+	Problem string                 `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	// The workers whose work is in the commit's history. A host of the first release leaves this empty.
+	Authors       []string `protobuf:"bytes,210,rep,name=authors,proto3" json:"authors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1551,6 +1571,13 @@ func (x *Release) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *Release) GetAuthors() []string {
+	if x != nil {
+		return x.Authors
+	}
+	return nil
 }
 
 var File_office_internal_officerpc_foreman_proto protoreflect.FileDescriptor
@@ -1649,12 +1676,13 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x04text\x18P \x01(\tR\x04text\"H\n" +
 	"\aProduct\x12\x18\n" +
 	"\acompany\x18\x01 \x01(\tR\acompany\x12#\n" +
-	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"k\n" +
+	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\x8f\x01\n" +
 	"\n" +
 	"Repository\x12'\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x1c\n" +
 	"\tmanifests\x182 \x01(\bR\tmanifests\x12\x16\n" +
-	"\x06direct\x18P \x01(\bR\x06direct\"V\n" +
+	"\x06direct\x18P \x01(\bR\x06direct\x12\"\n" +
+	"\fstart_commit\x18\xd2\x01 \x01(\tR\vstartCommit\"V\n" +
 	"\bGitState\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x18\n" +
 	"\afailure\x18\x02 \x01(\tR\afailure\"r\n" +
@@ -1670,23 +1698,25 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12'\n" +
 	"\x04refs\x18\x03 \x03(\v2\x13.holdco.desk.v1.RefR\x04refs\x12'\n" +
 	"\x06bundle\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x14\n" +
-	"\x05fresh\x18\x05 \x03(\tR\x05fresh\"W\n" +
+	"\x05fresh\x18\x05 \x03(\tR\x05fresh\"r\n" +
 	"\x03Ref\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +
 	"\x03new\x18\x03 \x01(\tR\x03new\x12\x18\n" +
-	"\ahistory\x18\x04 \x03(\tR\ahistory\"\x85\x01\n" +
+	"\ahistory\x18\x04 \x03(\tR\ahistory\x12\x19\n" +
+	"\aauthors\x18\xd2\x01 \x03(\tR\aauthors\"\x85\x01\n" +
 	"\vPushRefusal\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
-	"\x05admin\x18\x04 \x01(\bR\x05admin\"\xa4\x01\n" +
+	"\x05admin\x18\x04 \x01(\bR\x05admin\"\xbf\x01\n" +
 	"\aRelease\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12#\n" +
 	"\x04site\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x04site\x12\x18\n" +
-	"\aproblem\x18\x05 \x01(\tR\aproblem2\xac\a\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem\x12\x19\n" +
+	"\aauthors\x18\xd2\x01 \x03(\tR\aauthors2\xac\a\n" +
 	"\x04Desk\x129\n" +
 	"\bGetBrief\x12\x16.holdco.wire.Placement\x1a\x15.holdco.desk.v1.Brief\x12?\n" +
 	"\bRestored\x12\x1b.holdco.desk.v1.Restoration\x1a\x16.google.protobuf.Empty\x128\n" +

@@ -26,7 +26,11 @@ func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob
 		return nil, err
 	}
 	defer file.Close()
-	var blob *api.Blob
+	return uploadContent(ctx, client, path, file)
+}
+
+// uploadContent stores the content of the file at path, or what was made of that file, as a blob.
+func uploadContent(ctx context.Context, client *api.Client, path string, file io.ReadSeeker) (blob *api.Blob, err error) {
 	err = rpc.Retry(ctx, uploadRetryTimeout, func() (err error) {
 		if _, err = file.Seek(0, io.SeekStart); err == nil {
 			blob, err = api.Upload(ctx, client, file)
@@ -42,18 +46,43 @@ func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob
 // UploadFiles uploads the files that firm files name, and fills in the blobs in the firms' specs. A file that several firms name
 // is uploaded once.
 func UploadFiles(ctx context.Context, client *api.Client, firms ...*specfile.Firm) (err error) {
-	uploaded := map[string]*api.Blob{}
+	type source struct {
+		path    string
+		content *io.SectionReader
+	}
+	uploaded := map[source]*api.Blob{}
 	for _, firm := range firms {
 		for _, upload := range firm.Uploads {
-			if uploaded[upload.Path] == nil {
-				if uploaded[upload.Path], err = uploadFile(ctx, client, upload.Path); err != nil {
-					return err
-				}
+			from := source{upload.Path, upload.Content}
+			switch {
+			case uploaded[from] != nil:
+			case from.content != nil:
+				uploaded[from], err = uploadContent(ctx, client, from.path, from.content)
+			default:
+				uploaded[from], err = uploadFile(ctx, client, from.path)
 			}
-			proto.Merge(upload.Blob, uploaded[upload.Path])
+			if err != nil {
+				return err
+			}
+			proto.Merge(upload.Blob, uploaded[from])
 		}
 	}
 	return nil
+}
+
+// NoteOmissions tells the user, once for each repository that firms start with, what of it the firms won't get.
+func NoteOmissions(stderr io.Writer, firms ...*specfile.Firm) {
+	noted := map[string]bool{}
+	for _, firm := range firms {
+		for _, upload := range firm.Uploads {
+			for _, text := range upload.Notes {
+				if line := upload.Path + ": " + text; !noted[line] {
+					noted[line] = true
+					console.Note(stderr, "%s", line)
+				}
+			}
+		}
+	}
 }
 
 // UploadImage stores a built image in the cluster under name.
