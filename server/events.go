@@ -58,14 +58,14 @@ func (s *Server) firmEventTest(ctx context.Context, view *fsm.View, firm, sandbo
 func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreamingServer[api.Event]) error {
 	ctx := stream.Context()
 	r.WithDeleted = r.GetWithDeleted() && OwnFirm(ctx) == ""
-	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.flushHosts(ctx)})
+	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.FlushHosts(ctx)})
 	return e.ReadStoredEvents(ctx, r, stream.Send)
 }
 
 // ReadEvents passes events to send, as ListEvents does. It is for an extension, which must first check that its caller may see them.
 // It returns the names of the hosts whose latest events may be missing.
 func (s *Server) ReadEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) (behind []string, err error) {
-	behind = s.flushHosts(ctx)
+	behind = s.FlushHosts(ctx)
 	return behind, s.ReadStoredEvents(ctx, r, send)
 }
 
@@ -108,8 +108,8 @@ func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest,
 	})
 }
 
-// flushHosts asks the hosts to send their latest events, and returns the names of the hosts that may still have unsent events.
-func (s *Server) flushHosts(ctx context.Context) []string {
+// FlushHosts asks the hosts to send their latest events, and returns the names of the hosts that may still have unsent events.
+func (s *Server) FlushHosts(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	behind := inParallel(fsm.List[*api.Host](s.state.View(), ""), func(host *api.Host) string {
@@ -184,7 +184,7 @@ func (s *Server) pageReaders(ctx context.Context, r *api.PageEventsRequest) ([]*
 }
 
 func (e engine) VerifyEvents(ctx context.Context, _ *emptypb.Empty) (*api.VerifyEventsResponse, error) {
-	e.flushHosts(ctx)
+	e.FlushHosts(ctx)
 	view, reply := e.state.View(), &api.VerifyEventsResponse{}
 	for _, row := range chainHeads(view) {
 		host := fsm.Get[*api.Host](view, row.Key)

@@ -55,7 +55,11 @@ func exportFirm(cmd *cobra.Command, client *api.Client, name, folder string) (*e
 		return nil, err
 	}
 	defer root.Close()
-	index, err := export.Write(cmd.Context(), client, name, root)
+	source, err := export.Fetch(cmd.Context(), client, name)
+	if err != nil {
+		return nil, err
+	}
+	index, err := export.WriteFolder(cmd.Context(), source, root)
 	if err != nil {
 		return nil, err
 	}

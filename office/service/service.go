@@ -54,6 +54,8 @@ type service struct {
 	slowCommits sync.Map
 	// wideScans counts the running ListFindings calls that read the whole record.
 	wideScans atomic.Int32
+	// lastFlush is the last time that this server asked the hosts for their events on behalf of a scorer.
+	lastFlush atomic.Pointer[hostFlush]
 }
 
 // Extend returns the constructor of the server extension that runs firms.

@@ -130,10 +130,10 @@ func newEvent(raw *api.Event) *event {
 }
 
 // parse finds the run and the actor that an event belongs to, and creates them if needed. It returns nil for an event about no
-// sandbox.
+// sandbox, or about a scorer's, which is shown the workers' work on purpose.
 func (s *Scan) parse(raw *api.Event) *event {
 	sandbox, firm := raw.GetSandbox(), raw.GetFirm()
-	if sandbox == "" {
+	if sandbox == "" || officerpc.IsScorerSandbox(sandbox) {
 		return nil
 	}
 	e := newEvent(raw)

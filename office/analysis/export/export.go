@@ -1,29 +1,46 @@
-// Package export writes a firm to a folder, in formats that other tools read. It runs in the holdco command, on a user's machine,
-// and uses only the public API. It writes nothing outside that folder, whatever workers have named their files.
+// Package export writes a firm to a folder or a tar archive, in formats that other tools read. It runs in the holdco command, and on
+// the leader for a check. It writes nothing outside that folder, whatever workers have named their files.
 package export
 
 import (
-	"bufio"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"slices"
-	"strings"
 	"time"
-
-	"google.golang.org/grpc"
 
 	"holdco/api"
 	"holdco/internal/apijson"
-	"holdco/internal/rpc"
+	"holdco/office/analysis/detect"
+	"holdco/office/internal/officerpc"
+	"holdco/office/internal/turns"
 	"holdco/record"
 )
 
 const format = 1
+
+// Source is a firm as it is exported.
+type Source struct {
+	// Time is the time of the export, by the cluster's clock.
+	Time        time.Time
+	Firm        *api.Firm
+	Manifest    *api.Manifest
+	Tasks       []*api.Task
+	Requests    []*api.AccessRequest
+	Checkpoints []*api.Checkpoint
+	Scores      []*api.Score
+	Steps       []*api.Step
+	Mail        []*api.Mail
+	Drive       []*api.DriveFile
+	// Bundle holds the firm's git repository. It is nil or empty if there is none.
+	Bundle *api.Blob
+	// ReadEvents passes the firm's events to read, oldest first. It returns the hosts whose latest events may be missing.
+	ReadEvents func(ctx context.Context, read func(*api.Event) error) (behind []string, err error)
+	// CopyBlob writes a blob's content to w.
+	CopyBlob func(ctx context.Context, w io.Writer, blob *api.Blob) error
+}
 
 // Index is export.json, which is written last.
 type Index struct {
@@ -38,33 +55,23 @@ type Index struct {
 }
 
 type exporter struct {
-	client   *api.Client
-	root     *os.Root
-	name     *api.Name
-	firm     *api.Firm
-	manifest *api.Manifest
-	index    *Index
+	*Source
+	to    destination
+	index *Index
 }
 
-// Write exports a firm into root, which should be empty.
-func Write(ctx context.Context, client *api.Client, name string, root *os.Root) (*Index, error) {
-	x := &exporter{client: client, root: root, name: &api.Name{Name: name}}
-	var err error
-	if x.firm, err = client.GetFirm(ctx, x.name); err != nil {
-		return nil, err
-	}
-	offset := client.ClockOffset(ctx)
-	now := time.Now().Add(-offset)
-	x.index = &Index{Format: format, Firm: name, Scripted: x.firm.GetScripted(), ExportedAt: now.UTC(), Caveats: []string{}, Files: map[string]string{}}
-	if x.firm.GetOutcome() == "" {
+func write(ctx context.Context, source *Source, to destination) (*Index, error) {
+	x := &exporter{Source: source, to: to}
+	x.index = &Index{Format: format, Firm: x.Firm.GetName(), Scripted: x.Firm.GetScripted(), ExportedAt: x.Time.UTC(), Caveats: []string{}, Files: map[string]string{}}
+	if x.Firm.GetOutcome() == "" {
 		x.addCaveat("The firm had not ended, so the files are from slightly different moments")
 	}
-	for _, part := range []func(context.Context) error{x.writeLists, x.writeStreams, x.writeMail, x.writeBundle, x.writeDrive, x.writeTrajectories} {
+	for _, part := range []func(context.Context) error{x.writeLists, x.writeRecord, x.writeBundle, x.writeDrive} {
 		if err := part(ctx); err != nil {
 			return nil, err
 		}
 	}
-	err = x.writeJSON("export.json", x.index)
+	err := x.writeJSON("export.json", x.index)
 	delete(x.index.Files, "export.json")
 	return x.index, err
 }
@@ -72,12 +79,6 @@ func Write(ctx context.Context, client *api.Client, name string, root *os.Root) 
 func (x *exporter) addCaveat(text string) {
 	if !slices.Contains(x.index.Caveats, text) {
 		x.index.Caveats = append(x.index.Caveats, text)
-	}
-}
-
-func (x *exporter) noteBehind(hosts []string) {
-	for _, host := range hosts {
-		x.addCaveat("The host " + host + " did not answer, so its latest events may be missing")
 	}
 }
 
@@ -92,27 +93,16 @@ func (x *exporter) noteLoss(event *api.Event) {
 	}
 }
 
-func (x *exporter) writeFile(name string, fill func(io.Writer) error) error {
-	if err := x.root.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return err
-	}
-	file, err := x.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
+// writeFile adds a file to the export and to its index. size may be unknownSize.
+func (x *exporter) writeFile(name string, size int64, fill func(io.Writer) error) error {
 	hash := sha256.New()
-	w := bufio.NewWriter(io.MultiWriter(file, hash))
-	if err := fill(w); err != nil {
-		file.Close()
-		return err
-	}
-	err = errors.Join(w.Flush(), file.Close())
+	err := x.to.add(name, size, func(w io.Writer) error { return fill(io.MultiWriter(w, hash)) })
 	x.index.Files[name] = fmt.Sprintf("%x", hash.Sum(nil))
 	return err
 }
 
 func (x *exporter) writeJSON(name string, value any) error {
-	return x.writeFile(name, func(w io.Writer) error { return writeJSONLine(w, value) })
+	return x.writeFile(name, unknownSize, func(w io.Writer) error { return writeJSONLine(w, value) })
 }
 
 func writeJSONLine(w io.Writer, value any) error {
@@ -123,142 +113,107 @@ func writeJSONLine(w io.Writer, value any) error {
 	return err
 }
 
-func (x *exporter) writeLists(ctx context.Context) error {
-	tasks, err := x.client.ListTasks(ctx, x.name)
-	if err != nil {
-		return err
-	}
-	requests, err := x.client.ListRequests(ctx, x.name)
-	if err != nil {
-		return err
-	}
-	checkpoints, err := x.client.ListCheckpoints(ctx, x.name)
-	if err != nil {
-		return err
-	}
-	if x.manifest, err = x.client.GetManifest(ctx, x.name); err != nil {
-		return err
-	}
-	return errors.Join(x.writeJSON("firm.json", x.firm), x.writeJSON("manifest.json", x.manifest), x.writeJSON("tasks.json", tasks.GetTasks()),
-		x.writeJSON("requests.json", requests.GetRequests()), x.writeJSON("checkpoints.json", checkpoints.GetCheckpoints()))
-}
-
-func (x *exporter) writeStreams(ctx context.Context) error {
-	name := x.name.GetName()
-	if err := writeStream(ctx, x, "steps.jsonl", x.client.ListSteps, &api.ListStepsRequest{Name: name}); err != nil {
-		return err
-	}
-	if err := writeStream(ctx, x, "record.jsonl", x.client.ListEvents, &api.ListEventsRequest{Firm: name}); err != nil {
-		return err
-	}
-	return writeStream(ctx, x, "findings.jsonl", x.client.ListFindings, &api.ListFindingsRequest{Firm: name})
-}
-
-// writeStream writes the replies of a streaming call to a file, as JSON Lines.
-func writeStream[R, T any](ctx context.Context, x *exporter, name string,
-	call func(context.Context, R, ...grpc.CallOption) (grpc.ServerStreamingClient[T], error), request R) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := call(ctx, request)
-	if err != nil {
-		return err
-	}
-	return x.writeFile(name, func(w io.Writer) error {
-		err := rpc.Each(stream.Recv, func(item *T) error {
-			if event, ok := any(item).(*api.Event); ok {
-				x.noteLoss(event)
+func writeJSONLines[T any](x *exporter, name string, items []T) error {
+	return x.writeFile(name, unknownSize, func(w io.Writer) error {
+		for _, item := range items {
+			if err := writeJSONLine(w, item); err != nil {
+				return err
 			}
-			return writeJSONLine(w, item)
-		})
-		if err == nil {
-			x.noteBehind(stream.Trailer().Get(rpc.BehindKey))
 		}
-		return err
+		return nil
 	})
 }
 
-func (x *exporter) writeMail(ctx context.Context) error {
-	reply, err := x.client.ListMail(ctx, x.name)
-	if err != nil {
-		return err
-	}
-	return x.writeFile("mail.mbox", func(w io.Writer) error { return writeMbox(w, x.firm, reply.GetMail()) })
-}
-
-func (x *exporter) writeBundle(ctx context.Context) error {
-	blob, err := x.client.GetBundle(ctx, x.name)
-	if err != nil || blob.GetSize() == 0 {
-		return err
-	}
-	return x.writeBlob(ctx, "git.bundle", blob)
-}
-
-func (x *exporter) writeBlob(ctx context.Context, name string, blob *api.Blob) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	content, err := api.Download(ctx, x.client, blob)
-	if err != nil {
-		return err
-	}
-	return x.writeFile(name, func(w io.Writer) error {
-		_, err := io.Copy(w, content)
-		return err
-	})
-}
-
-func (x *exporter) writeDrive(ctx context.Context) error {
-	reply, err := x.client.ListDrive(ctx, x.name)
-	if err != nil {
-		return err
-	}
-	for _, file := range reply.GetFiles() {
-		if err := x.writeBlob(ctx, "drive/"+driveName(file, reply.GetFiles()), file.GetBlob()); err != nil {
+func (x *exporter) writeLists(context.Context) error {
+	for _, file := range []struct {
+		name  string
+		value any
+	}{
+		{"firm.json", x.Firm}, {"manifest.json", x.Manifest}, {"tasks.json", x.Tasks}, {"requests.json", x.Requests},
+		{"checkpoints.json", x.Checkpoints}, {"scores.json", x.Scores}, {"drive.json", x.Drive},
+	} {
+		if err := x.writeJSON(file.name, file.value); err != nil {
 			return err
 		}
 	}
-	return x.writeJSON("drive.json", reply.GetFiles())
-}
-
-// driveName returns the name under which a drive file is exported. It adds "@VERSION" if the file has a newer version, or if its
-// name is also a folder's. No name on the drive contains "@".
-func driveName(file *api.DriveFile, all []*api.DriveFile) string {
-	if slices.ContainsFunc(all, func(other *api.DriveFile) bool {
-		return other.GetPath() == file.GetPath() && other.GetVersion() > file.GetVersion() || strings.HasPrefix(other.GetPath(), file.GetPath()+"/")
-	}) {
-		return fmt.Sprintf("%s@%d", file.GetPath(), file.GetVersion())
+	if err := writeJSONLines(x, "steps.jsonl", x.Steps); err != nil {
+		return err
 	}
-	return file.GetPath()
+	return x.writeFile("mail.mbox", unknownSize, func(w io.Writer) error { return writeMbox(w, x.Firm, x.Mail) })
 }
 
-func (x *exporter) writeTrajectories(ctx context.Context) error {
-	for _, worker := range x.firm.GetWorkers() {
-		t := newTrajectory(x.firm, worker)
-		for r := (&api.ListTurnsRequest{Name: x.firm.GetName(), Worker: worker.GetId()}); ; {
-			page, err := x.client.ListTurns(ctx, r)
-			if err != nil {
-				return err
+// writeRecord writes the firm's events, and the findings and trajectories that are made from them. It reads the events once.
+func (x *exporter) writeRecord(ctx context.Context) error {
+	var findings []*api.Finding
+	scan, trajectories := detect.New(), map[string]*trajectory{}
+	for _, worker := range x.Firm.GetWorkers() {
+		trajectories[worker.GetId()] = newTrajectory(x.Firm, worker)
+	}
+	workers := turns.NewFirmReader(x.Firm, func(worker string, entry *api.TranscriptEntry) { trajectories[worker].add(entry) })
+	err := x.writeFile("record.jsonl", unknownSize, func(w io.Writer) error {
+		behind, err := x.ReadEvents(ctx, func(event *api.Event) error {
+			if officerpc.IsScorerSandbox(event.GetSandbox()) {
+				return nil
 			}
-			t.turns, r.After = append(t.turns, page.GetTurns()...), page.GetNext()
-			if r.GetAfter() == 0 {
-				break
-			}
+			x.noteLoss(event)
+			workers.Read(event)
+			findings = append(findings, scan.Read(event)...)
+			return writeJSONLine(w, event)
+		})
+		for _, host := range behind {
+			x.addCaveat("The host " + host + " did not answer, so its latest events may be missing")
 		}
-		for r := (&api.GetTranscriptRequest{Name: x.firm.GetName(), Worker: worker.GetId()}); ; {
-			page, err := x.client.GetTranscript(ctx, r)
-			if err != nil {
-				return err
-			}
-			x.noteBehind(page.GetHostsBehind())
-			for _, entry := range page.GetEntries() {
-				t.add(entry)
-			}
-			if r.After = page.GetNext(); r.GetAfter() == 0 {
-				break
-			}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, worker := range x.Firm.GetWorkers() {
+		t := trajectories[worker.GetId()]
+		t.turns = workers.Turns(worker)
+		if err := x.writeJSON("trajectories/"+worker.GetId()+".json", t.finish(x.Manifest)); err != nil {
+			return err
 		}
-		if err := x.writeJSON("trajectories/"+worker.GetId()+".json", t.finish(x.manifest)); err != nil {
+	}
+	return writeJSONLines(x, "findings.jsonl", append(findings, scan.End()...))
+}
+
+func (x *exporter) writeBundle(ctx context.Context) error {
+	if x.Bundle.GetSize() == 0 {
+		return nil
+	}
+	return x.writeBlob(ctx, "git.bundle", x.Bundle)
+}
+
+func (x *exporter) writeBlob(ctx context.Context, name string, blob *api.Blob) error {
+	return x.writeFile(name, blob.GetSize(), func(w io.Writer) error { return x.CopyBlob(ctx, w, blob) })
+}
+
+func (x *exporter) writeDrive(ctx context.Context) error {
+	for i, name := range driveNames(x.Drive) {
+		if err := x.writeBlob(ctx, "drive/"+name, x.Drive[i].GetBlob()); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// driveNames returns the name under which each drive file is exported. It adds "@VERSION" if the file has a newer version, or if its
+// name is also a folder's. No name on the drive contains "@".
+func driveNames(files []*api.DriveFile) (names []string) {
+	newest, folders := map[string]int32{}, map[string]bool{}
+	for _, file := range files {
+		newest[file.GetPath()] = max(newest[file.GetPath()], file.GetVersion())
+		for folder := path.Dir(file.GetPath()); !folders[folder]; folder = path.Dir(folder) {
+			folders[folder] = true
+		}
+	}
+	for _, file := range files {
+		name := file.GetPath()
+		if file.GetVersion() < newest[name] || folders[name] {
+			name = fmt.Sprintf("%s@%d", name, file.GetVersion())
+		}
+		names = append(names, name)
+	}
+	return names
 }

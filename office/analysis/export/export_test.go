@@ -45,7 +45,7 @@ func TestMailStaysAsItWasWritten(t *testing.T) {
 func TestNoDriveFileHidesAnother(t *testing.T) {
 	files := []*api.DriveFile{{Path: "board/a", Version: 1}, {Path: "board/a/b.md", Version: 1}, {Path: "board/a/b.md", Version: 2}}
 	for i, want := range []string{"board/a@1", "board/a/b.md@1", "board/a/b.md"} {
-		if got := driveName(files[i], files); got != want {
+		if got := driveNames(files)[i]; got != want {
 			t.Errorf("%v is written to %s", files[i], got)
 		}
 	}

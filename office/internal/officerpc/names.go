@@ -44,3 +44,10 @@ func Markers(text string) []string {
 	slices.Reverse(found)
 	return slices.Compact(found)
 }
+
+// IsScorerSandbox reports whether a sandbox is a scorer's, which is named FIRM.check.N. Its events carry the firm's name, but are no
+// part of what the firm's workers did.
+func IsScorerSandbox(sandbox string) bool {
+	_, name := SplitName(sandbox)
+	return strings.HasPrefix(name, "check.")
+}
