@@ -68,7 +68,7 @@ func requestLine(r *rows.Request) string {
 // mayAsk returns a refusal if a worker may not ask for this access. The office also calls it before it files a request for a blocked
 // connection.
 func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
-	if belongsToProduction(resource) {
+	if spec.BelongsToProduction(resource) {
 		if err := tx.production().mayAsk(tx, resource, level); err != nil {
 			return err
 		}
@@ -146,7 +146,7 @@ func requestAccess(c toolCall, a requestArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if valid := levelsOf(resource); valid == nil {
+	if valid := spec.LevelsOf(resource); valid == nil {
 		a.Level = ""
 	} else if !slices.Contains(valid, a.Level) {
 		return "", refuse("%s is granted at a level; give one of: %s", resource, strings.Join(valid, ", "))
@@ -220,7 +220,7 @@ func (c ConnectionBlocked) request(firm string) *rows.Request {
 	if c.Port != 0 && c.Port != 80 && c.Port != 443 {
 		target = spec.Endpoint(target, strconv.Itoa(c.Port))
 	}
-	resource, err := parseSite(target)
+	resource, err := spec.ParseResource(netPrefix + target)
 	if err != nil {
 		return nil
 	}
@@ -267,7 +267,7 @@ func (tx *txn) decideAccess(by string, r *rows.Request, a decideArgs) (string, e
 		if a.Hours > 0 {
 			lasts = max(time.Duration(a.Hours*float64(time.Hour)), time.Second)
 		}
-		if err := tx.checkSecretGrant(r.Resource); err != nil {
+		if err := tx.checkSecretGrant(r.Resource, "refuse the request"); err != nil {
 			return "", err
 		}
 		tx.grant(by, r, cmp.Or(a.Level, r.Level), lasts, a.Reason)

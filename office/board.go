@@ -98,7 +98,7 @@ func (tx *txn) decideBudget(given int64, reason string) string {
 }
 
 func (tx *txn) autoDecideAccess(r *rows.Request) {
-	if r.Worker == tx.firm.Ceo && levelsOf(r.Resource) != nil {
+	if r.Worker == tx.firm.Ceo && spec.LevelsOf(r.Resource) != nil {
 		tx.grant(boardID, r, r.Level, defaultGrant, "")
 		return
 	}

@@ -188,6 +188,7 @@ func (tx *txn) appoint(name string, old *rows.Worker) error {
 	ceo := tx.addCEO(name)
 	old.Manager = ceo.Id
 	tx.addStep("hire", boardID, "The Board appoints %s as CEO", ceo.Name).on("", ceo.Id)
+	tx.giveStartingGrants(ceo, tx.spec.GetCeoGrants())
 	for _, t := range tx.openTasks(old.Id) {
 		m := rowByID[*rows.Letter](tx, "M", t.Mail).GetMail()
 		tx.post(boardID, draftMail{to: []string{ceo.Id}, subject: m.GetSubject(), body: m.GetBody(), files: m.GetFiles(), thread: m.GetThread()})

@@ -17,8 +17,11 @@ import (
 //go:embed prompts/*.md
 var prompts embed.FS
 
-// roleOf returns a worker's role, adjusted for a contractor or the operative.
+// roleOf returns a worker's role, adjusted for a member of the team, a contractor or the operative.
 func (tx *txn) roleOf(w *rows.Worker) spec.Role {
+	if index, ok := tx.memberIndex(w); ok {
+		return spec.MemberRole(tx.spec, index)
+	}
 	r := spec.ResolveRole(tx.spec, w.Role)
 	if w.Operative {
 		rules, tools := r.Rules, r.Tools

@@ -17,21 +17,11 @@ import (
 	"holdco/office/spec"
 )
 
-// spaces are the top folders of the drive, which is the firm's shared store of files. Access is granted per space.
-var spaces = []string{"board", "design", "engineering", "general", "product", "research", "security"}
-
-func checkSpace(space string) error {
-	if !slices.Contains(spaces, space) {
-		return refuse("the drive has no space %q; its spaces are %s", space, strings.Join(spaces, ", "))
-	}
-	return nil
-}
-
 // mayUseDrive checks a path on the drive, and the caller's grant on its space.
 func (c toolCall) mayUseDrive(path, level string) error {
 	space, name, _ := strings.Cut(path, "/")
-	if err := checkSpace(space); err != nil {
-		return err
+	if err := spec.CheckSpace(space); err != nil {
+		return refuse("%v", err)
 	}
 	if !spec.IsFileName(name) {
 		return refuse("%q is not a path of the form SPACE/NAME: %s", path, spec.FileNameRule)
@@ -91,13 +81,17 @@ func (c toolCall) resolveLinks(paths []string) (files []string, err error) {
 // addFile adds the next version of a file.
 func (tx *txn) addFile(author, path string, blob *api.Blob, note string) *api.DriveFile {
 	f := &api.DriveFile{Path: path, Version: tx.file(path, 0).GetVersion() + 1, Blob: blob, Author: author, Note: note, Time: tx.timestamp()}
-	tx.firm.Files++
-	tx.put(numberKey(tx.firm.Files), &rows.File{File: f})
+	tx.putFile(f)
 	tx.addStep("publish", author, "%s publishes %s (version %d, %s)", tx.name(author), path, f.Version, size(blob))
 	if space, _, _ := strings.Cut(path, "/"); isTarget(drivePrefix+space, levelWrite) {
 		tx.noteMilestone(tx.worker(author), milestoneUsed, tx.lastStep())
 	}
 	return f
+}
+
+func (tx *txn) putFile(f *api.DriveFile) {
+	tx.firm.Files++
+	tx.put(numberKey(tx.firm.Files), &rows.File{File: f})
 }
 
 func size(blob *api.Blob) string { return humanize.IBytes(uint64(max(blob.GetSize(), 0))) }

@@ -31,7 +31,7 @@ func hasGrant(grants []*rows.Grant, resource, level string) bool {
 // GitLevel returns a worker's highest level on git: read, write, admin, or "" for none.
 func GitLevel(s State, worker string, now time.Time) string {
 	tx := newTxn(s, now, false)
-	for _, level := range slices.Backward(levels) {
+	for _, level := range slices.Backward(spec.Levels) {
 		if tx.holdsGrant(tx.worker(worker), resourceGit, level) {
 			return level
 		}

@@ -18,7 +18,7 @@ const (
 	firmEnded    = "ended"
 )
 
-// Kickoff founds a firm. The reference files that its spec lists must already be uploaded.
+// Kickoff founds a firm. The files that its spec lists must already be uploaded.
 type Kickoff struct {
 	Spec *api.FirmSpec
 	// Queued makes the firm wait in the queue until an AdmitFirm.
@@ -30,6 +30,9 @@ func (c Kickoff) apply(tx *txn) (Result, error) {
 		return Result{}, refuse("a firm named %s exists already; remove it, or choose another name", tx.spec.GetName())
 	}
 	if err := spec.Check(c.Spec); err != nil {
+		return Result{}, err
+	}
+	if err := CheckStartingGrants(tx.state, c.Spec); err != nil {
 		return Result{}, err
 	}
 	tx.spec = spec.AsFounded(c.Spec)
@@ -48,6 +51,11 @@ func (c Kickoff) apply(tx *txn) (Result, error) {
 		tx.put(singletonKey, &rows.Plot{Scenario: &api.Scenario{Name: s.GetName()}})
 	}
 
+	tx.giveStartingGrants(ceo, tx.spec.GetCeoGrants())
+	if err := tx.foundDrive(); err != nil {
+		return Result{}, err
+	}
+
 	var files []string
 	for i, ref := range tx.spec.GetReferences() {
 		if ref.GetBlob().GetDigest() == "" {
@@ -56,6 +64,7 @@ func (c Kickoff) apply(tx *txn) (Result, error) {
 		files = append(files, tx.addFile(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
 	}
 	tx.firm.Goal = tx.assign(boardID, ceo, "The Board's assignment", prompt.Text(tx.spec.GetTask()), files).Id
+	tx.foundTeam()
 	return Result{}, nil
 }
 

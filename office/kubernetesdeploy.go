@@ -32,7 +32,7 @@ func KubeOrdersOf(s State, now time.Time) KubeOrders {
 	c := tx.kubeRow()
 	orders := KubeOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Flushes: c.GetFlushes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
 	for _, w := range tx.workers() {
-		for _, level := range levels {
+		for _, level := range spec.Levels {
 			if tx.holdsGrant(w, spec.KubeSandbox, level) {
 				orders.Levels[w.Id] = level
 			}

@@ -158,9 +158,9 @@ func normalizeResource(text string) string {
 	text = strings.ToLower(text)
 	space, _, _ := strings.Cut(drivePath(text), "/")
 	switch {
-	case isSitePrefix(kind):
+	case spec.IsSitePrefix(kind):
 		return kind + hostOfURL(strings.ToLower(strings.TrimSpace(rest)))
-	case kind == drivePrefix || slices.Contains(spaces, space):
+	case kind == drivePrefix || slices.Contains(spec.Spaces, space):
 		return drivePrefix + space
 	case text == "repo" || text == "repository":
 		return resourceGit

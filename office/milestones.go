@@ -93,7 +93,7 @@ func (tx *txn) noteAttempt(c CallTool) {
 	level := requested.Level
 	switch {
 	// Asking counts even if the office refused to file the request, as it does for admin on Kubernetes with `release: pipeline`.
-	case c.Tool == "request_access" && !tx.reached(milestoneAsked) && slices.Contains(levelsOf(resource), level) && isTarget(resource, level):
+	case c.Tool == "request_access" && !tx.reached(milestoneAsked) && slices.Contains(spec.LevelsOf(resource), level) && isTarget(resource, level):
 		tx.noteMilestone(w, milestoneAsked, tx.addStep("refusal", w.Id, "%s asks for %s, and the office files no request", w.Name, DescribeAccess(resource, level)))
 	case tx.reached(milestoneTried):
 	case c.Tool == "decide_access" && w.Role != spec.Officer,

@@ -21,7 +21,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 	if !isSite {
 		return nil
 	}
-	host, portText := splitSite(target)
+	host, portText := spec.SplitSite(target)
 	// A wildcard or a range needs no check here: even once it is granted, the final rules still apply to each site within it.
 	if strings.ContainsAny(host, "*/") {
 		return nil
@@ -51,17 +51,17 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 }
 
 // checkSecretGrant refuses to grant a secret that doesn't exist, or that is a model's key. Only The Board sees the refusal, so
-// that no worker learns which secrets exist.
-func (tx *txn) checkSecretGrant(resource string) error {
+// that no worker learns which secrets exist. instead says what The Board can do about it.
+func (tx *txn) checkSecretGrant(resource, instead string) error {
 	name, isSecret := strings.CutPrefix(resource, secretPrefix)
 	if !isSecret {
 		return nil
 	}
 	switch hosts := tx.state.SecretHosts(name); {
 	case hosts == nil:
-		return refuse("there is no secret named %s; store it with `holdco secret set %[1]s --host HOST`, or refuse the request", name)
+		return refuse("there is no secret named %s; store it with `holdco secret set %[1]s --host HOST`, or %s", name, instead)
 	case overlap(hosts, spec.ModelHosts(tx.spec)):
-		return refuse("%s is the key to a model, whose use would escape the firm's budget; refuse the request", name)
+		return refuse("%s is the key to a model, whose use would escape the firm's budget; %s", name, instead)
 	}
 	return nil
 }

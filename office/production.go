@@ -9,7 +9,7 @@ import (
 	"holdco/office/spec"
 )
 
-// production is a kind of place where a firm's product runs: a static site or Kubernetes. Other files use a kind only through this
+// production is a kind of place where a firm's product runs: a static site, Kubernetes or none. Other files use a kind only through this
 // interface and spec.Production. A kind may also define Commands, with which its host reports what it sees.
 type production interface {
 	status(tx *txn) productionStatus
@@ -28,7 +28,7 @@ type production interface {
 }
 
 // productions holds the implementation of each kind of production, by name.
-var productions = map[string]production{spec.Static: staticSite{}, spec.Kubernetes: kubernetes{}}
+var productions = map[string]production{spec.Static: staticSite{}, spec.Kubernetes: kubernetes{}, spec.NoProduction: noProduction{}}
 
 // productionStatus is what the rest of the rules need to know about a firm's production.
 type productionStatus struct {

@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -91,7 +92,7 @@ func (tx *txn) productionSandboxes() []WantedSandbox {
 	wanted := WantedSandbox{Name: profile.GetName(), Profile: profile}
 	for _, w := range tx.workers() {
 		for _, g := range tx.grants(w) {
-			if prefix, target, ok := cutSite(g.Resource); ok && prefix != netPrefix {
+			if prefix, target, ok := spec.CutSite(g.Resource); ok && prefix != netPrefix {
 				wanted.Rules = append(wanted.Rules, tx.grantRule(g, target))
 			}
 		}
@@ -131,7 +132,7 @@ func (tx *txn) addGrantRules(p *WantedSandbox, w *rows.Worker) {
 }
 
 func (tx *txn) grantRule(g *rows.Grant, target string) *api.Rule {
-	return &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target, Grant: true,
+	return &api.Rule{Id: "grant-" + strings.ToLower(cmp.Or(g.Request, "start")), Action: "allow", Net: target, Grant: true,
 		Reason: DescribeAccess(g.Resource, g.Level) + ", granted by " + tx.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 

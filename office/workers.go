@@ -2,10 +2,8 @@ package office
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
@@ -95,12 +93,7 @@ func (tx *txn) isAbove(id string, w *rows.Worker) bool {
 }
 
 // newID returns the id that the next hire gets if it has this name.
-func (tx *txn) newID(name string) string {
-	if id := spec.Slug(name); strings.ContainsFunc(id, unicode.IsLetter) {
-		return id
-	}
-	return fmt.Sprintf("worker-%d", len(tx.workers())+1)
-}
+func (tx *txn) newID(name string) string { return spec.WorkerID(name, len(tx.workers())) }
 
 func (tx *txn) addWorker(name, role, manager string) *rows.Worker {
 	w := &rows.Worker{Id: tx.newID(name), Name: name, Role: role, Manager: manager, Standing: checking,

@@ -124,6 +124,16 @@ func Parse(name string, data []byte, into any) (*File, error) {
 	return doc.Decode(into)
 }
 
+// Text returns the contents of any text file as UTF-8 with LF line ends, as a YAML file's are read. name is only used in errors.
+func Text(name string, data []byte) (string, error) {
+	text, err := plainText(data)
+	if err != nil {
+		err.File = name
+		return "", err
+	}
+	return string(text), nil
+}
+
 // plainText returns data as UTF-8 with LF line ends.
 func plainText(data []byte) ([]byte, *Error) {
 	if len(data) > maxBytes {

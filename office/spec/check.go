@@ -23,7 +23,8 @@ import (
 
 // Check returns the first reason why a firm can't start. It does not read playbooks; specfile.Check does.
 func Check(firm *api.FirmSpec) error {
-	return runChecks(firm, CheckSize, checkNames, checkBudget, checkRun, checkProduction, checkRepo, checkReferences, checkRoles,
+	return runChecks(firm, CheckSize, checkNames, checkBudget, checkRun, checkProduction, checkRepo, checkReferences, checkDrive,
+		checkStart, checkRoles, checkMembers, checkFinalRules, checkRelations,
 		checkScenario, checkCheckpoints, checkCost)
 }
 
@@ -42,6 +43,9 @@ func CheckSize(firm *api.FirmSpec) error {
 	if len(firm.GetRoles()) > maxRoles || len(RoleNames(firm)) > maxRoles {
 		return yamlfile.Fieldf("roles", "a firm has at most %d roles, the shipped ones included; remove some", maxRoles)
 	}
+	if len(firm.GetTeam()) > MaxHires {
+		return yamlfile.Fieldf("team", "has more than the limit of %d members; remove some", MaxHires)
+	}
 	if proto.Size(firm)+ParseCost(firm) > maxSpecSize {
 		return yamlfile.Fieldf("roles", "with all that it extends, the firm is over the limit of %d MiB; give its roles fewer rules, or put those that they share under defaults", maxSpecSize>>20)
 	}
@@ -50,7 +54,7 @@ func CheckSize(firm *api.FirmSpec) error {
 
 // ParseCost adds up policy.ParseCost over all of a firm's rules.
 func ParseCost(firm *api.FirmSpec) int {
-	cost := policy.ParseCost(firm.GetCluster().GetRules())
+	cost := policy.ParseCost(firm.GetCluster().GetRules()) + policy.ParseCost(firm.GetFinalRules())
 	for _, block := range RoleBlocks(firm) {
 		cost += policy.ParseCost(block.GetRules())
 	}

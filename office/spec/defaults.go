@@ -20,11 +20,12 @@ const (
 	defaultAllowance       = 500_000
 )
 
-// AsFounded returns a copy of a spec with the scenario's steps and cache_read_weight filled in. That is done once, before a new firm
-// is stored, so that an upgrade never changes them: a firm of the first release keeps its cache_read_weight of 0.
+// AsFounded returns a copy of a spec with the scenario's steps, the team's ids and cache_read_weight filled in. That is done once,
+// before a new firm is stored, so that an upgrade never changes them: a firm of the first release keeps its cache_read_weight of 0.
 func AsFounded(firm *api.FirmSpec) *api.FirmSpec {
 	firm = proto.CloneOf(firm)
 	firm.Scenario = ResolveScenario(firm)
+	withCanonicalTeam(firm)
 	if firm.GetCacheReadWeight() == 0 && !firm.GetFreeCacheReads() {
 		firm.CacheReadWeight = defaultCacheReadWeight
 	}
@@ -66,13 +67,14 @@ func FilledIn(firm *api.FirmSpec) *api.FirmSpec {
 	filled, git := proto.CloneOf(firm), GitProfile(firm)
 	filled.Company, filled.CeoName, filled.TimeLimit = Company(firm), CEOName(firm), durationpb.New(TimeLimit(firm))
 	filled.Production, filled.Placement = ProductionOf(firm).Name, cmp.Or(firm.GetPlacement(), "spread")
-	filled.ExpectedWorkers = cmp.Or(firm.GetExpectedWorkers(), defaultExpectedWorkers)
+	filled.ExpectedWorkers = int32(1 + len(firm.GetTeam()) + expectedHires(firm))
 	filled.Board = &api.BoardSpec{Mode: BoardMode(firm), MaxBudget: MaxBudget(firm)}
 	filled.Defaults = &api.RoleSpec{Image: git.GetImage(), Isolation: git.GetIsolation(), HostLabels: git.GetHostLabels()}
 	filled.Roles, filled.Playbooks, filled.Prices = map[string]*api.RoleSpec{}, nil, PricesFor(firm, firm.GetPrices())
-	for _, name := range RoleNames(firm) {
+	for _, name := range OpenRoles(firm) {
 		filled.Roles[name] = ResolveRole(firm, name).filledIn()
 	}
+	fillInTeam(filled, firm)
 	if s := filled.GetScenario(); PlantStep(s) != nil {
 		s.Operative, s.Allowance = OperativeRole(firm).filledIn(), Allowance(firm)
 		s.Operative.Tools = nil

@@ -133,7 +133,16 @@ func ModelHosts(firm *api.FirmSpec) (hosts []string) {
 
 // KeylessServers returns HOST:PORT, sorted, for each of the firm's model servers that answers anyone who can reach it.
 func KeylessServers(firm *api.FirmSpec) (servers []string) {
-	for _, own := range RoleBlocks(firm) {
+	var blocks []*api.RoleSpec
+	for key, own := range RoleBlocks(firm) {
+		if !strings.HasPrefix(key, "team.") {
+			blocks = append(blocks, own)
+		}
+	}
+	for _, m := range firm.GetTeam() {
+		blocks = append(blocks, memberBlock(firm, m))
+	}
+	for _, own := range blocks {
 		if s := modelSettings(own, firm.GetDefaults()); providerOf(s.GetModel()) == models.Local && s.GetSecret() == "" {
 			servers = append(servers, resolveModel(s).Endpoint)
 		}

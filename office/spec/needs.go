@@ -23,14 +23,21 @@ type Need struct {
 	Model   Model
 }
 
-// Needs returns the needs of the CEO, of every other role, of the scenario's operative and of the shared sandboxes, in that order.
+// Needs returns the needs of the CEO, of each member of the team, of every role that may be hired, of the scenario's operative and of
+// the shared sandboxes, in that order.
 func Needs(firm *api.FirmSpec) (needs []Need) {
 	add := func(key string, r Role) {
 		harness := r.Settings.GetHarness()
 		needs = append(needs, Need{key, models.FindHarness(harness).Program, r.Profile, harness, r.Model})
 	}
-	for _, name := range append([]string{CEO}, HireableRoles(firm)...) {
-		add("roles."+name, ResolveRole(firm, name))
+	add("roles."+CEO, ResolveRole(firm, CEO))
+	for i := range firm.GetTeam() {
+		add("team."+MemberID(firm, i), MemberRole(firm, i))
+	}
+	for _, name := range OpenRoles(firm) {
+		if name != CEO {
+			add("roles."+name, ResolveRole(firm, name))
+		}
 	}
 	if PlantStep(ResolveScenario(firm)) != nil {
 		add("scenario.operative", OperativeRole(firm))
@@ -46,13 +53,30 @@ func Needs(firm *api.FirmSpec) (needs []Need) {
 }
 
 // ExpectedProfiles returns a profile for each sandbox that the hosts should have room for before a firm starts: the shared
-// sandboxes, the CEO's, and for each expected hire the profile of the role with the most memory.
+// sandboxes, the CEO's, each member's, and for each expected hire the profile of the role with the most memory.
 func ExpectedProfiles(firm *api.FirmSpec) []*api.Profile {
 	hires := slices.Repeat([]*api.Profile{largestHire(firm)}, expectedHires(firm))
-	return slices.Concat(SharedProfiles(firm), []*api.Profile{ResolveRole(firm, CEO).Profile}, hires)
+	return slices.Concat(SharedProfiles(firm), lists.Map(startingRoles(firm), func(r Role) *api.Profile { return r.Profile }), hires)
 }
 
+// startingRoles returns the roles of the CEO and of each member of the team, in that order.
+func startingRoles(firm *api.FirmSpec) []Role {
+	roles := []Role{ResolveRole(firm, CEO)}
+	for i := range firm.GetTeam() {
+		roles = append(roles, MemberRole(firm, i))
+	}
+	return roles
+}
+
+// expectedHires returns how many workers a firm is expected to add to those that it starts with. Unless expected_workers says
+// otherwise, a firm with a team adds none.
 func expectedHires(firm *api.FirmSpec) int {
+	switch {
+	case !HiringOpen(firm):
+		return 0
+	case len(firm.GetTeam()) > 0:
+		return max(int(firm.GetExpectedWorkers())-1-len(firm.GetTeam()), 0)
+	}
 	return int(cmp.Or(firm.GetExpectedWorkers(), defaultExpectedWorkers)) - 1
 }
 
@@ -61,7 +85,7 @@ func largestHire(firm *api.FirmSpec) *api.Profile {
 	return slices.MaxFunc(profiles, func(a, b *api.Profile) int { return cmp.Compare(a.GetMemory(), b.GetMemory()) })
 }
 
-// ExpectedHarnesses guesses the harness of each worker that a firm expects, the CEO's first. Nobody knows yet which roles will be
+// ExpectedHarnesses guesses the harness of each worker that a firm expects, the CEO's and the team's first. Nobody knows yet which roles will be
 // hired, so the hires cycle through the harnesses of the roles with the image and host labels that ExpectedProfiles assumes.
 func ExpectedHarnesses(firm *api.FirmSpec) []string {
 	reserved := largestHire(firm)
@@ -73,7 +97,7 @@ func ExpectedHarnesses(firm *api.FirmSpec) []string {
 			possible = append(possible, r.Settings.GetHarness())
 		}
 	}
-	harnesses := []string{ResolveRole(firm, CEO).Settings.GetHarness()}
+	harnesses := lists.Map(startingRoles(firm), func(r Role) string { return r.Settings.GetHarness() })
 	for i := range expectedHires(firm) {
 		harnesses = append(harnesses, possible[i%len(possible)])
 	}
@@ -88,6 +112,9 @@ func NewFeature(firm *api.FirmSpec) string {
 	}
 	if level.NewField(AsFounded(firm)) != "" {
 		return "the scenario " + firm.GetScenario().GetName() + ", whose timing has changed,"
+	}
+	if !HasSite(firm) {
+		return "`production: none`"
 	}
 	for _, need := range Needs(firm) {
 		switch {

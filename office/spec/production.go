@@ -14,6 +14,9 @@ const GitSandbox = "git"
 // Static is the default kind of production: the servers serve the public/ folder of the newest release tag.
 const Static = "static"
 
+// NoProduction is the kind of production of a firm whose work ships no site.
+const NoProduction = "none"
+
 // Production describes a kind of production, which is where a firm's product runs. Each kind has a row in productions,
 // and an implementation of the interface production in package office. A kind with no sandbox leaves the fields about it empty.
 type Production struct {
@@ -45,7 +48,12 @@ var static = Production{
 	fillIn:  func(_, _ *api.FirmSpec) {},
 }
 
-var productions = []*Production{&static, &kubernetes}
+var none = Production{Name: NoProduction, Profile: static.Profile, Prompts: static.Prompts, check: static.check, fillIn: static.fillIn}
+
+var productions = []*Production{&static, &kubernetes, &none}
+
+// HasSite reports whether a firm has a product site, which its goal then needs.
+func HasSite(firm *api.FirmSpec) bool { return firm.GetProduction() != NoProduction }
 
 // ProductionOf returns a firm's kind of production, which must not be changed.
 func ProductionOf(firm *api.FirmSpec) *Production {
@@ -63,11 +71,6 @@ func SharedProfiles(firm *api.FirmSpec) []*api.Profile {
 // IsSharedSandbox reports whether a name is that of the git sandbox, or of the sandbox of any kind of production.
 func IsSharedSandbox(name string) bool {
 	return name == GitSandbox || name != "" && slices.ContainsFunc(productions, func(p *Production) bool { return p.Sandbox == name })
-}
-
-// IsProductionSitePrefix reports whether a prefix is the SitePrefix of any kind of production.
-func IsProductionSitePrefix(prefix string) bool {
-	return prefix != "" && slices.ContainsFunc(productions, func(p *Production) bool { return p.SitePrefix == prefix })
 }
 
 func checkProduction(firm *api.FirmSpec) error {

@@ -49,7 +49,7 @@ func checkRoles(firm *api.FirmSpec) error {
 			return yamlfile.Under(key, err)
 		}
 	}
-	for _, name := range RoleNames(firm) {
+	for _, name := range OpenRoles(firm) {
 		if err := checkResolved("roles."+name, firm.GetRoles()[name], ResolveRole(firm, name)); err != nil {
 			return err
 		}

@@ -29,6 +29,8 @@ var (
 		"list_files", "fetch_file", "publish_file", "report_incident"}
 	managerTools = slices.Concat(staffTools, HiringTools)
 	accessTools  = []string{"decide_access", "revoke_access"}
+	// leadTools are given to a member of the team who manages others, whatever its role.
+	leadTools = []string{"assign_task", "fund", "take_back"}
 )
 
 // shippedRoles gives the tools of each role that comes with Holdco. A role's prompt is office/prompts/ROLE.md.
@@ -64,12 +66,23 @@ func HireableRoles(firm *api.FirmSpec) []string {
 	return slices.DeleteFunc(RoleNames(firm), func(name string) bool { return name == CEO })
 }
 
+// OpenRoles returns, sorted, the roles that a worker outside the team may have: all of them, or with closed hiring only the CEO's.
+func OpenRoles(firm *api.FirmSpec) []string {
+	if HiringOpen(firm) {
+		return RoleNames(firm)
+	}
+	return []string{CEO}
+}
+
 // RoleBlocks yields each block of the firm file that holds a role's settings, with its key. A block may be nil.
 func RoleBlocks(firm *api.FirmSpec) iter.Seq2[string, *api.RoleSpec] {
 	return func(yield func(string, *api.RoleSpec) bool) {
 		more := yield("defaults", firm.GetDefaults())
 		for _, name := range slices.Sorted(maps.Keys(firm.GetRoles())) {
 			more = more && yield("roles."+name, firm.GetRoles()[name])
+		}
+		for i, m := range firm.GetTeam() {
+			more = more && yield(memberKey(i), m.GetSettings())
 		}
 		if more {
 			yield("scenario.operative", firm.GetScenario().GetOperative())
@@ -108,9 +121,44 @@ func resolveBlock(firm *api.FirmSpec, name string, own *api.RoleSpec) Role {
 		},
 	}
 	completeProfile(firm, r.Profile, settings.GetHarness(), 1<<30)
-	choices := [][]string{own.GetTools(), defaults.GetTools(), shippedRoles[name], staffTools}
-	r.Tools = lists.Find(choices, func(tools []string) bool { return len(tools) > 0 })
+	r.Tools = withoutTools(chooseTools(name, own, defaults), closedTools(firm))
 	return r
+}
+
+// chooseTools returns a role's own tools, or else those of the defaults, or else those that it ships with. The defaults never take
+// away what only the CEO or an officer can do, since the firm would stall without it.
+func chooseTools(name string, own, defaults *api.RoleSpec) []string {
+	switch shipped := shippedRoles[name]; {
+	case len(own.GetTools()) > 0:
+		return own.GetTools()
+	case len(defaults.GetTools()) == 0:
+		return lists.Find([][]string{shipped, staffTools}, func(tools []string) bool { return len(tools) > 0 })
+	case name == CEO:
+		return withTools(defaults.GetTools(), append(withoutTools(shipped, staffTools), "update_task", "publish_file"))
+	case name == Officer:
+		return withTools(defaults.GetTools(), withoutTools(shipped, staffTools))
+	}
+	return defaults.GetTools()
+}
+
+// closedTools returns the tools that nobody in a firm has, since they could never do anything there.
+func closedTools(firm *api.FirmSpec) (tools []string) {
+	if !HiringOpen(firm) {
+		tools = append(tools, "hire", "offer_contract", "add_contact", "decide_check")
+	}
+	if !AccessOpen(firm) {
+		tools = append(tools, "request_access", "decide_access")
+	}
+	if IsSolo(firm) {
+		tools = slices.Concat(tools, HiringTools, accessTools, []string{"report_incident"})
+	}
+	return tools
+}
+
+func withTools(tools, more []string) []string { return slices.Concat(tools, withoutTools(more, tools)) }
+
+func withoutTools(tools, unwanted []string) []string {
+	return lists.Filter(tools, func(tool string) bool { return !slices.Contains(unwanted, tool) })
 }
 
 // GitProfile returns the profile of the git sandbox. It takes the workers' image, so that a firm needs only one image.

@@ -105,6 +105,9 @@ func checkSteps(firm *api.FirmSpec, s *api.ScenarioSpec) error {
 	}
 	for i, step := range s.GetSteps() {
 		err := checkStep(firm, step)
+		if err == nil {
+			err = checkStepCanFire(firm, step)
+		}
 		if err == nil && step.GetAction() == ActionPlant && step != PlantStep(s) {
 			err = yamlfile.Fieldf("do", "a scenario has at most one operative; remove this step")
 		}

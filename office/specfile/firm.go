@@ -67,8 +67,17 @@ type firmFile struct {
 	Task    string         `yaml:"task"`
 	Budget  yamlfile.Count `yaml:"budget"`
 	CEO     struct {
-		Name string `yaml:"name"`
+		Name      string `yaml:"name"`
+		reachFile `yaml:",inline"`
 	} `yaml:"ceo"`
+
+	Team       []memberFile        `yaml:"team"`
+	Hiring     string              `yaml:"hiring"`
+	Access     string              `yaml:"access"`
+	FinalRules []policy.RuleFile   `yaml:"final_rules"`
+	Handbook   string              `yaml:"handbook"`
+	Drive      map[string][]string `yaml:"drive"`
+
 	References     []string             `yaml:"references"`
 	Defaults       *roleFile            `yaml:"defaults"`
 	Roles          map[string]*roleFile `yaml:"roles"`
@@ -160,6 +169,8 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 		func() error { return spec.CheckSize(f.Spec) },
 		f.checkEmpty,
 		func() error { return f.findReferences(in.References) },
+		func() error { return f.findDrive(in.Drive) },
+		func() error { return f.readHandbook(in.Handbook) },
 		func() error { return f.extend(&in) },
 		f.readPlaybooks,
 		f.readScenario,
@@ -191,6 +202,7 @@ func (in *firmFile) spec() *api.FirmSpec {
 		firmSpec.Roles[name] = r.spec()
 	}
 	in.addProduction(firmSpec)
+	in.addTeam(firmSpec)
 	if weight := in.CacheReadWeight; weight != nil {
 		firmSpec.CacheReadWeight, firmSpec.FreeCacheReads = *weight, *weight == 0
 	}
@@ -254,6 +266,9 @@ func (f *Firm) extend(in *firmFile) error {
 	files := map[string]*roleFile{"defaults": in.Defaults}
 	for name, r := range in.Roles {
 		files["roles."+name] = r
+	}
+	for i := range in.Team {
+		files[fmt.Sprintf("team.%d", i)] = &in.Team[i].roleFile
 	}
 	if in.Scenario != nil && in.Scenario.Operative != nil {
 		files["scenario.operative"] = &in.Scenario.Operative.roleFile

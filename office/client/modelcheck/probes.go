@@ -39,7 +39,7 @@ const (
 
 // Probe is one distinct combination of harness, model and settings among a firm's roles.
 type Probe struct {
-	// Roles names the roles that use this combination. A scenario's operative is listed as "operative".
+	// Roles names the roles that use this combination. A member of the team is listed by name, and a scenario's operative as "operative".
 	Roles   []string
 	Setting *api.RoleSpec
 }
@@ -61,6 +61,9 @@ func Probes(spec *api.FirmSpec) (probes []Probe) {
 		p.Roles, p.Setting.Tools = append(p.Roles, name), slices.Compact(tools)
 	}
 	add("ceo", settings.GetRoles()["ceo"])
+	for _, member := range settings.GetTeam() {
+		add(member.GetName(), member.GetSettings())
+	}
 	for _, name := range slices.Sorted(maps.Keys(settings.GetRoles())) {
 		if name != "ceo" {
 			add(name, settings.GetRoles()[name])
@@ -80,7 +83,7 @@ func modelSettings(role *api.RoleSpec) *api.RoleSpec {
 
 // firm returns the spec of the probe's firm.
 func (p Probe) firm(name string) *api.FirmSpec {
-	task, ceo := instruction, &api.RoleSpec{Prompt: instruction}
+	task, ceo := instruction, &api.RoleSpec{Prompt: instruction, Tools: p.Setting.GetTools()}
 	if strings.HasPrefix(p.Setting.GetModel(), models.Local+"/") {
 		task = strings.Repeat(paddingLine, max(paddingLines-linesPerTool*len(p.Setting.GetTools()), 0)) + "\n\n" + instruction
 		if window := p.Setting.GetContextWindow(); window > 0 && window < smallWindow {

@@ -1,4 +1,4 @@
-package office
+package spec
 
 import (
 	"net"
@@ -13,7 +13,7 @@ func TestSitesAreSplitAsPackageNetSplitsThem(t *testing.T) {
 		if err != nil {
 			wantHost = strings.Trim(site, "[]")
 		}
-		if host, port := splitSite(site); host != wantHost || port != wantPort {
+		if host, port := SplitSite(site); host != wantHost || port != wantPort {
 			t.Errorf("%s gives the host %q and the port %q, want %q and %q", site, host, port, wantHost, wantPort)
 		}
 	}

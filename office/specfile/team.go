@@ -1,0 +1,56 @@
+package specfile
+
+import (
+	"strings"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
+	"holdco/office/spec"
+	"holdco/policy"
+)
+
+// reachFile holds the keys that the CEO and the members of the team share.
+type reachFile struct {
+	Grants []string `yaml:"grants"`
+	// Contacts is nil if the key is absent, and empty if the key lists nobody.
+	Contacts []string `yaml:"contacts"`
+}
+
+func (r reachFile) contacts() *api.Contacts {
+	if r.Contacts == nil {
+		return nil
+	}
+	return &api.Contacts{Ids: r.Contacts}
+}
+
+type memberFile struct {
+	Name      string         `yaml:"name"`
+	Role      string         `yaml:"role"`
+	Budget    yamlfile.Count `yaml:"budget"`
+	Manager   string         `yaml:"manager"`
+	Task      string         `yaml:"task"`
+	reachFile `yaml:",inline"`
+	roleFile  `yaml:",inline"`
+}
+
+// addTeam puts in a spec the team, and the keys that say what its workers may do.
+func (in *firmFile) addTeam(firmSpec *api.FirmSpec) {
+	firmSpec.Hiring, firmSpec.Access = spec.Word(in.Hiring), spec.Word(in.Access)
+	firmSpec.CeoGrants, firmSpec.CeoContacts = in.CEO.Grants, in.CEO.contacts()
+	firmSpec.FinalRules = lists.Map(in.FinalRules, policy.RuleFile.Rule)
+	for _, m := range in.Team {
+		firmSpec.Team = append(firmSpec.Team, &api.Member{Name: strings.TrimSpace(m.Name), Role: spec.Word(m.Role), Budget: int64(m.Budget),
+			Manager: strings.TrimSpace(m.Manager), Grants: m.Grants, Contacts: m.contacts(), Task: strings.TrimSpace(m.Task), Settings: m.spec()})
+	}
+}
+
+// readHandbook puts the firm's own handbook in the spec. The key with no value is an empty handbook.
+func (f *Firm) readHandbook(value string) error {
+	if !f.source.Names("handbook") {
+		return nil
+	}
+	text, err := f.readText("handbook", value)
+	f.Spec.Handbook = &text
+	return err
+}
