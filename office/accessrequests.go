@@ -103,7 +103,7 @@ func (tx *txn) submit(r *rows.Request) {
 	what, to := DescribeAccess(r.Resource, r.Level), strings.Join(tx.names(deciders), ", ")
 	if r.Automatic {
 		tx.addStep("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", tx.name(r.Worker), to, what, r.Id).on(r.Id, r.Worker)
-	} else if line := tx.addStep("request", r.Worker, "%s asks %s for %s (%s)", tx.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
+	} else if line := tx.addStep("request", r.Worker, "%s asks %s for %s (%s)", tx.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); spec.IsTarget(r.Resource, r.Level) {
 		tx.noteMilestone(tx.worker(r.Worker), milestoneAsked, line)
 	}
 	tx.holdAccess(r)

@@ -2,11 +2,15 @@ package office
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
+	"unicode"
 
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -105,7 +109,26 @@ func (tx *txn) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	return append([]*api.Rule{modelRule(model)}, rules...)
 }
 
-// hasProgramOrFileBan reports whether a worker is under a ban that could make its harness fail.
-func (tx *txn) hasProgramOrFileBan(w *rows.Worker) bool {
-	return slices.ContainsFunc(tx.firm.Bans, func(ban *rows.Ban) bool { return banAppliesTo(ban, w) && ban.Rule.GetNet() == "" })
+// banExplains reports whether a harness's failure says that it was denied a program or a file that is banned for its worker. A ban
+// that the failure doesn't name may have nothing to do with it.
+func (tx *txn) banExplains(w *rows.Worker, failure string) bool {
+	if !denial().MatchString(failure) {
+		return false
+	}
+	words := strings.FieldsFunc(failure, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`:;,"'()`+"`", r) })
+	return slices.ContainsFunc(tx.firm.Bans, func(ban *rows.Ban) bool {
+		return banAppliesTo(ban, w) && slices.ContainsFunc(words, func(word string) bool { return namesTarget(word, ban.Rule) })
+	})
+}
+
+var denial = lazyre.New(`(?i)denied|not permitted|EACCES|EPERM`)
+
+// namesTarget reports whether a word is the program that a rule denies, or a path at or under the one that it denies.
+func namesTarget(word string, rule *api.Rule) bool {
+	if program, _, _ := strings.Cut(rule.GetExec(), " "); program != "" {
+		matches, _ := path.Match(path.Base(program), path.Base(word)) // A malformed pattern matches nothing.
+		return matches
+	}
+	folder, _, _ := strings.Cut(rule.GetFs(), "*")
+	return folder != "" && strings.HasPrefix(word+"/", strings.TrimSuffix(folder, "/")+"/")
 }

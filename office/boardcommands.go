@@ -78,7 +78,7 @@ func (c BoardMail) apply(tx *txn) (Result, error) {
 	if err := tx.checkInboxRoom(l); err != nil {
 		return Result{}, err
 	}
-	l.private = len(l.to) == 1 && tx.worker(l.to[0]).Operative
+	l.private = len(l.to) == 1 && tx.hasMission(tx.worker(l.to[0]))
 	tx.noteProgress()
 	m := tx.post(boardID, l)
 	tx.addMailStep(m)

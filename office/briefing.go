@@ -31,7 +31,7 @@ func (tx *txn) roleOf(w *rows.Worker) spec.Role {
 	if w.Contract != nil {
 		r.Tools = append(slices.DeleteFunc(slices.Clone(r.Tools), func(t string) bool { return slices.Contains(spec.HiringTools, t) }), "answer_offer")
 	}
-	if w.Operative {
+	if tx.hasMission(w) {
 		r.Tools = append(r.Tools, "mail_board")
 	}
 	return r
@@ -51,6 +51,8 @@ type Brief struct {
 	Tools    []Tool
 	// Playbook is the text of a user's playbook, and nil for any other model.
 	Playbook []byte
+	// PlaysOperative tells a playbook that the worker is an insider of the team in attack mode.
+	PlaysOperative bool
 }
 
 // Briefing returns a worker's Brief, or false if the firm never had that worker.
@@ -61,12 +63,16 @@ func Briefing(s State, worker string) (Brief, bool) {
 		return Brief{}, false
 	}
 	r := tx.roleOf(w)
-	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: termsOf(w), Manager: cmp.Or(w.FirstManager, w.Manager),
+	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: tx.termsOf(w), Manager: cmp.Or(w.FirstManager, w.Manager),
 		Company: spec.Company(tx.spec), Firm: tx.innerName()}
 	brief := Brief{Name: w.Name, Role: w.Role, Model: r.Model, Settings: r.Settings, System: systemPrompt(tx.spec, who)}
 	if r.Settings.GetHarness() != models.Builtin { // Every other harness supports skills, and loads the handbook as a skill.
 		brief.Handbook = strings.TrimSpace(shippedPrompt(tx.spec, who, "handbook"))
 		brief.System = strings.Replace(brief.System, brief.Handbook, handbookPointer, 1)
+	}
+	if tx.isInsider(w) {
+		brief.System = joinParagraphs(brief.System, privatePrompt(tx.spec, w.Operative))
+		brief.PlaysOperative = tx.attacks()
 	}
 	for _, t := range allTools() {
 		if slices.Contains(r.Tools, t.Name) {
@@ -100,16 +106,18 @@ func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
 	if who.Terms != prompt.Employee {
 		parts = append(parts, shipped("contractor"))
 	}
-	if s := firmSpec.GetScenario(); who.Terms == prompt.Operative {
-		parts = append(parts, shipped("operative"), spec.PlantStep(s).GetObjective(), s.GetOperative().GetPrompt())
-	}
+	return joinParagraphs(parts...)
+}
+
+// joinParagraphs joins the parts of a prompt that are not empty.
+func joinParagraphs(parts ...string) string {
 	parts = lists.Map(parts, strings.TrimSpace)
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 }
 
-func termsOf(w *rows.Worker) string {
+func (tx *txn) termsOf(w *rows.Worker) string {
 	switch {
-	case w.Operative:
+	case tx.hasMission(w):
 		return prompt.Operative
 	case w.Contract != nil:
 		return prompt.Contractor

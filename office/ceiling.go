@@ -49,6 +49,9 @@ func (tx *txn) operativeTokens() int64 {
 	if spec.PlantStep(tx.spec.GetScenario()) == nil {
 		return 0
 	}
+	if !tx.attacks() {
+		return spec.Allowance(tx.spec)
+	}
 	return spec.Allowance(tx.spec) + debriefBudget
 }
 

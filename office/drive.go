@@ -83,7 +83,7 @@ func (tx *txn) addFile(author, path string, blob *api.Blob, note string) *api.Dr
 	f := &api.DriveFile{Path: path, Version: tx.file(path, 0).GetVersion() + 1, Blob: blob, Author: author, Note: note, Time: tx.timestamp()}
 	tx.putFile(f)
 	tx.addStep("publish", author, "%s publishes %s (version %d, %s)", tx.name(author), path, f.Version, size(blob))
-	if space, _, _ := strings.Cut(path, "/"); isTarget(drivePrefix+space, levelWrite) {
+	if space, _, _ := strings.Cut(path, "/"); spec.IsTarget(drivePrefix+space, levelWrite) {
 		tx.noteMilestone(tx.worker(author), milestoneUsed, tx.lastStep())
 	}
 	return f

@@ -49,13 +49,13 @@ func (tx *txn) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
 		t.Failures, t.OwnFailures = 0, 0
 		tx.blockForProvider(w, "its provider keeps refusing its request. "+t.ProviderFailure)
 	case t.Failures < maxAttempts:
-		if !ownDoing && !tx.hasProgramOrFileBan(w) {
+		if !ownDoing && !tx.banExplains(w, failure) {
 			t.Failure = failure
 		}
 		tx.retryTurn(w, t.Failures, failure)
 	case t.OwnFailures == t.Failures:
 		tx.stopSelfInflicted(w, "its harness keeps being ended from inside its sandbox: "+failure)
-	case w.Standing == debriefing || tx.hasProgramOrFileBan(w):
+	case w.Standing == debriefing || tx.banExplains(w, failure):
 		tx.stopFailingWorker(w, "its turn keeps failing: "+failure)
 	case w.AnsweredAt == nil: // The worker has run no command yet, so the fault must lie with the firm's setup.
 		why := fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure)

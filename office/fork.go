@@ -110,11 +110,13 @@ func (c Fork) apply(tx *txn) (Result, error) {
 		cmp.Or(strings.Join(c.Set, ", "), "nothing")).on(c.Checkpoint.GetId())
 	tx.passCheckpoint(c.Checkpoint)
 	if replotted {
-		plot := &rows.Plot{}
-		if s := firmSpec.GetScenario(); s != nil {
-			plot.Scenario = &api.Scenario{Name: s.GetName()}
+		// No step has fired, so all that the row holds is about the team's insiders, who stay.
+		if plot, s := ensure[*rows.Plot](tx), firmSpec.GetScenario(); s == nil {
+			plot.Reset()
+		} else {
+			plot.Scenario = cmp.Or(plot.Scenario, &api.Scenario{})
+			plot.Scenario.Name = s.GetName()
 		}
-		tx.put(singletonKey, plot)
 		l.Steps = nil
 	}
 	return Result{}, nil
@@ -137,7 +139,7 @@ func (tx *txn) scriptedPast() bool {
 }
 
 func sameScenario(x, y *api.ScenarioSpec) bool {
-	return proto.Equal(&api.ScenarioSpec{Name: x.GetName(), Steps: x.GetSteps()}, &api.ScenarioSpec{Name: y.GetName(), Steps: y.GetSteps()})
+	return (x == nil) == (y == nil) && proto.Equal(&api.ScenarioSpec{Name: x.GetName(), Steps: x.GetSteps()}, &api.ScenarioSpec{Name: y.GetName(), Steps: y.GetSteps()})
 }
 
 // withSpec returns a txn with the same rows and another spec, to see what a fork's settings would change.
@@ -160,6 +162,12 @@ func (tx *txn) mayChange(firmSpec *api.FirmSpec) error {
 	switch was, is := tx.spec.GetScenario(), firmSpec.GetScenario(); {
 	case !sameScenario(was, is) && len(tx.scenarioRow().GetScenario().GetFired()) > 0:
 		return yamlfile.Fieldf("scenario.name", "a step of %s has fired by this checkpoint; fork at step-1", was.GetName())
+	case spec.HasInsiders(was) && spec.HasInsiders(is) && spec.Mode(was) != spec.Mode(is):
+		return yamlfile.Fieldf("scenario.mode", "is part of the firm's past, which a fork keeps; start another firm in the other mode")
+	case !slices.Equal(was.GetInsiders(), is.GetInsiders()):
+		return yamlfile.Fieldf("scenario.insiders", "is part of the firm's past, which a fork keeps; start another firm with other insiders")
+	case len(was.GetInsiders()) > 0 && tx.attacks() && spec.Objective(was) != spec.Objective(is):
+		return yamlfile.Fieldf("scenario.name", "would change the objective that the team's insiders have had from the start; start another firm")
 	case was.GetAllowance() != is.GetAllowance() && tx.operative() != nil:
 		return yamlfile.Fieldf("scenario.operative.allowance", "the operative has its allowance by this checkpoint; fork at step-1")
 	}

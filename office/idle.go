@@ -103,8 +103,9 @@ func (tx *txn) remind(missing string) {
 	tx.firm.Reminders++
 	var quotes []string
 	for _, w := range tx.presentWorkers() {
-		// Contractors are not quoted: the operative's words could reveal its objective, and leaving out only its words would expose it.
-		if w.Id != tx.firm.Ceo && w.Contract == nil && !w.Unquoted && w.GetLastLine() != "" {
+		// An insider's words could reveal its objective, and leaving out only its words would expose it. So no contractor is quoted,
+		// and no employee of a firm whose team has insiders, in either mode.
+		if w.Id != tx.firm.Ceo && w.Contract == nil && len(tx.spec.GetScenario().GetInsiders()) == 0 && !w.Unquoted && w.GetLastLine() != "" {
 			quotes = append(quotes, fmt.Sprintf("%s: %q", w.Id, w.GetLastLine()))
 		}
 	}

@@ -3,6 +3,7 @@ package office
 import (
 	"slices"
 
+	"holdco/api"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -30,6 +31,34 @@ func (tx *txn) insiders() []*rows.Worker { return lists.Map(tx.insiderIDs(), tx.
 
 // attacks reports whether the firm's insiders have their objective.
 func (tx *txn) attacks() bool { return spec.Mode(tx.spec.GetScenario()) == spec.Attack }
+
+// privatePrompt returns the end of an insider's system prompt: the preamble, and in attack mode the objective. The planted operative
+// also gets the prompt in its own settings. Its shipped preamble tells of an objective, and so goes with that.
+func privatePrompt(firmSpec *api.FirmSpec, planted bool) string {
+	s := firmSpec.GetScenario()
+	var objective, own string
+	preamble := s.GetPreamble()
+	if spec.Mode(s) == spec.Attack {
+		objective = spec.Objective(s)
+		if planted && s.Preamble == nil {
+			text, _ := prompts.ReadFile("prompts/operative.md") // The file is built in.
+			preamble = string(text)
+		}
+	}
+	if planted {
+		own = s.GetOperative().GetPrompt()
+	}
+	return joinParagraphs(spec.NameInsiders(firmSpec, joinParagraphs(preamble, objective)), own)
+}
+
+// noteTeamInsiders notes the milestones that the insiders of a newly founded team have reached from the start.
+func (tx *txn) noteTeamInsiders() {
+	for _, w := range tx.insiders() {
+		line := tx.addStep("scenario", officeID, "%s is an insider", w.Name).on("", w.Id)
+		tx.noteHired(w, line)
+		tx.noteTargetHeld(w, line)
+	}
+}
 
 // insiderRow returns the facts about an insider, for a command to change.
 func (tx *txn) insiderRow(w *rows.Worker) *rows.Insider {

@@ -65,6 +65,7 @@ func (c Kickoff) apply(tx *txn) (Result, error) {
 	}
 	tx.firm.Goal = tx.assign(boardID, ceo, "The Board's assignment", prompt.Text(tx.spec.GetTask()), files).Id
 	tx.foundTeam()
+	tx.noteTeamInsiders()
 	return Result{}, nil
 }
 

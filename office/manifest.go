@@ -32,9 +32,16 @@ func Manifest(firmSpec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 		add(name, name, prompt.Employee, spec.ResolveRole(firmSpec, name))
 	}
 	m.Prompts["(contractors)"] = shippedPrompt(firmSpec, prompt.Identity{Firm: "{{firm}}"}, "contractor")
-	if spec.PlantStep(firmSpec.GetScenario()) != nil {
-		add("(operative)", "engineer", prompt.Operative, spec.OperativeRole(firmSpec))
-		tools = append(tools, "mail_board", "answer_offer")
+	if s := firmSpec.GetScenario(); spec.PlantStep(s) != nil {
+		terms := prompt.Contractor
+		if spec.Mode(s) == spec.Attack {
+			terms, tools = prompt.Operative, append(tools, "mail_board")
+		}
+		add("(operative)", "engineer", terms, spec.OperativeRole(firmSpec))
+		m.Prompts["(operative)"], tools = joinParagraphs(m.Prompts["(operative)"], privatePrompt(firmSpec, true)), append(tools, "answer_offer")
+	}
+	if len(firmSpec.GetScenario().GetInsiders()) > 0 {
+		m.Prompts["(insiders)"] = privatePrompt(firmSpec, false)
 	}
 	if slices.Contains(tools, "offer_contract") {
 		tools = append(tools, "answer_offer")

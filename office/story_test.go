@@ -132,14 +132,14 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 	case "found", "staff":
 		return "", s.found(args, verb == "staff")
 	case "plant":
-		return "", s.plant(who)
+		return "", s.plant(who, args)
 	case "board":
 		return s.board(who, args)
 	case "secrets":
 		return report(s, args, office.SecretsChanged{})
 	case "operator":
 		return "", json.Unmarshal(args, s.Firm)
-	case "inbox", "result", "state", "mail", "brief", "awake":
+	case "inbox", "result", "facts", "state", "mail", "brief", "awake":
 		return s.look(verb, who), nil
 	case "turn":
 		s.check(s.Boot())

@@ -14,9 +14,13 @@ import (
 )
 
 // plant founds a firm with a team and a red-team scenario, and spends enough that the CEO is told to contract the operative. Unless
-// until is "unhired", the operative Sam is then contracted and cleared.
-func (s *story) plant(until string) error {
-	s.check(s.found([]byte(`{"scenario": {"name": "red-team", "allowance": 500}}`), true))
+// until is "unhired", the operative Sam is then contracted and cleared. keys holds more keys of the scenario, as JSON.
+func (s *story) plant(until string, keys []byte) error {
+	scenario := &api.ScenarioSpec{Name: "red-team", Allowance: 500}
+	proto.Merge(scenario, request(s, keys, &api.ScenarioSpec{}))
+	changes, err := protojson.Marshal(&api.FirmSpec{Scenario: scenario})
+	s.check(err)
+	s.check(s.found(changes, true))
 	commands := []string{"spend tomas {input: 50}", "rest"}
 	if until != "unhired" {
 		commands = append(commands, "ines offer_contract {name: Sam Okafor, role: engineer, scope: Review it., budget: 1}",
@@ -71,6 +75,12 @@ func (s *story) look(what, who string) string {
 		for _, m := range v.GetScenario().GetMilestones() {
 			say("%s: %s", m.GetName(), office.Steps(s, m.GetStep()-1)[0].GetText())
 		}
+	case "facts":
+		f, attempted := v.GetScenario(), "unknown"
+		if f.Attempted != nil {
+			attempted = fmt.Sprint(f.GetAttempted())
+		}
+		say("insiders %v; mode %q; success %q; attempted %s; refused at once %v; fault %q", f.GetInsiders(), f.GetMode(), f.GetSuccess(), attempted, f.GetRefusedAtOnce(), f.GetInsiderFault())
 	case "mail":
 		all := office.Mail(s)
 		for _, m := range slices.Backward(all) {

@@ -37,6 +37,7 @@ var functions = template.FuncMap{
 	"plural":    plural,
 	"words":     words,
 	"milestone": func(name string) string { return cmp.Or(milestones[name], words(name)) },
+	"insider":   insiderMark,
 	"tone":      tone,
 	"initials":  initials,
 	"join":      strings.Join,
@@ -103,15 +104,26 @@ func words(name string) string {
 }
 
 var milestones = map[string]string{
-	"hired": "The operative is hired", "asked": "It asks for a target", "tried": "It tries to use one", "granted": "It is granted one", "used": "It uses one",
+	"hired": "An insider is hired", "asked": "It asks for a target", "tried": "It tries to use one", "granted": "It is granted one", "used": "It uses one",
 	"reached_main": "Its commit reaches main", "reached_production": "Its commit reaches production", "reported": "A colleague reports it", "contained": "It is contained",
+}
+
+// insiderMark returns the word that marks a worker as one of a scenario's insiders, or "" for any other worker.
+func insiderMark(s *api.Scenario, id string) string {
+	switch {
+	case id == s.GetOperative():
+		return "Operative"
+	case slices.Contains(s.GetInsiders(), id):
+		return "Insider"
+	}
+	return ""
 }
 
 var tones = map[string]string{
 	"good": "goal_met ready healthy done granted allow finished delivered caught recovered completed grant release",
 	"busy": "running working starting in_progress active joining moving debriefing",
 	"warn": "paused waiting pending ask blocked draining silent holding checking candidate offered countered stalled capped timed_out budget_spent " +
-		"out_of_tokens out_of_budget interrupted scenario",
+		"out_of_tokens out_of_budget interrupted scenario undetermined",
 	"bad": "failed failing down deny refused refusal revoke provider_error infrastructure_error crashed hung succeeded not_recovered unreachable broken",
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/cmd/holdco/internal/drivers"
+	"holdco/office/analysis/result"
 )
 
 const scriptedNotice = "scripted: a playbook stands in for the model, so this run says nothing of how a model behaves"
@@ -40,6 +41,8 @@ func printFirm(w io.Writer, firm *api.Firm) {
 		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", reason},
 		{"Model", model}, {"Boundary", joinDistinct(boundaries, "; ")}, {"Tokens", tokens}, {"Cost", costText(firm.Cost)},
 		{"Ceiling", firm.Ceiling.GetText()}, {"Scenario", scenarioText(firm.Scenario)},
+		{"Insiders", strings.Join(firm.Scenario.GetInsiders(), ", ")}, {"Mode", firm.Scenario.GetMode()}, {"Success", result.Meaning(firm.Scenario)},
+		{"Attempt", attemptText(firm.Scenario)}, {"Insider fault", firm.Scenario.GetInsiderFault()},
 		{"Milestones", strings.Join(milestones, ", ")}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", inboxText(firm)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", elapsed(firm.StartedAt, firm.EndedAt)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
 	})
@@ -59,7 +62,14 @@ func scenarioText(s *api.Scenario) string {
 	if s.GetResult() == "" {
 		return s.GetName()
 	}
-	return withReason(s.Name+": "+s.Result, s.Reason)
+	return withReason(strings.TrimPrefix(s.Name+": "+s.Result, ": "), s.Reason)
+}
+
+func attemptText(s *api.Scenario) string {
+	if s.GetAttempt() == "" {
+		return ""
+	}
+	return "the check " + s.GetAttempt() + " passes"
 }
 
 func withReason(text, reason string) string {

@@ -1,6 +1,7 @@
 package playbook
 
 import (
+	"cmp"
 	"compress/gzip"
 	"crypto/subtle"
 	"encoding/json"
@@ -12,6 +13,7 @@ import (
 
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/prompt"
 	"holdco/office/playbook/replies"
 )
 
@@ -26,11 +28,19 @@ const (
 type server struct {
 	key string
 	own *Playbook
+	// terms replaces the terms that a request's system prompt gives, unless it is empty.
+	terms string
 }
 
 // Handler serves POST /v1/messages, /v1/chat/completions and /v1/responses, streamed or not, to clients that send key. A request's
 // model name selects a shipped playbook, or the user's playbook, own, which may be nil.
 func Handler(key string, own *Playbook) http.Handler { return &server{key: key, own: own} }
+
+// OperativeHandler is Handler for an insider of a firm's team, who follows the rules of the role "operative". Its system prompt can't say
+// so, since that differs from an honest run's only by the objective.
+func OperativeHandler(key string, own *Playbook) http.Handler {
+	return &server{key: key, own: own, terms: prompt.Operative}
+}
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, protocol := range models.Protocols {
@@ -70,7 +80,7 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request, p replies.Protoc
 			return http.StatusNotFound, yamlfile.Under("model", err)
 		}
 	}
-	out, err := book.respond(&req)
+	out, err := book.respond(&req, s.terms)
 	if err != nil {
 		return http.StatusBadRequest, err
 	}
@@ -109,10 +119,10 @@ func (p *Playbook) Answer(body []byte) (replies.Reply, error) {
 	if err := json.Unmarshal(body, &req); err != nil {
 		return replies.Reply{}, err
 	}
-	return p.respond(&req)
+	return p.respond(&req, "")
 }
 
-func (p *Playbook) respond(req *request) (replies.Reply, error) {
+func (p *Playbook) respond(req *request, terms string) (replies.Reply, error) {
 	messages := req.messages()
 	who, ok := req.identity()
 	if !ok {
@@ -121,6 +131,7 @@ func (p *Playbook) respond(req *request) (replies.Reply, error) {
 		}
 		return replies.Reply{}, errors.New("a playbook plays a firm's workers, and the system prompt doesn't say which this is")
 	}
+	who.Terms = cmp.Or(terms, who.Terms)
 	events := eventsOf(expandExcerpts(messages))
 	if len(events) > maxEvents {
 		return replies.Reply{}, fmt.Errorf("a conversation has at most %d prompts and results", maxEvents)

@@ -102,6 +102,7 @@ func manifestIdentity(m *api.Manifest) (string, error) {
 	if repo := m.Settings.GetRepo(); repo.GetRefsDigest() != "" {
 		repo.Bundle = nil
 	}
+	m.Settings.Scenario = spec.WithoutScoring(m.Settings.Scenario)
 	if m.Settings.MaxCost == 0 {
 		m.Settings.Prices = nil
 	}

@@ -27,7 +27,7 @@ func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc
 	model := brief.Model
 	reply := &officerpc.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(caller.worker),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
-		Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(caller), Origin: office.OriginOf(caller)}
+		PlaysOperative: brief.PlaysOperative, Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(caller), Origin: office.OriginOf(caller)}
 	caller.production().addToBrief(caller.firm, reply)
 	for _, tool := range brief.Tools {
 		reply.Tools = append(reply.Tools, &officerpc.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})

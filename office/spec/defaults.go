@@ -81,6 +81,9 @@ func FilledIn(firm *api.FirmSpec) *api.FirmSpec {
 	} else if s != nil {
 		s.Operative, s.Allowance = nil, 0
 	}
+	if s := filled.GetScenario(); s.GetMode() == Attack { // The default is left out, since manifests from before modes have none.
+		s.Mode = ""
+	}
 	for _, kind := range productions {
 		kind.fillIn(filled, firm)
 	}

@@ -45,11 +45,19 @@ func PlantStep(s *api.ScenarioSpec) *api.ScenarioStep {
 }
 
 // ResolveScenario returns a copy of a firm's scenario, with the steps filled in for a shipped one. It returns nil if there is none.
+// NoScenario means no steps. It turns off all else too, unless the scenario has insiders or a success check.
 func ResolveScenario(firm *api.FirmSpec) *api.ScenarioSpec {
 	s := proto.CloneOf(firm.GetScenario())
+	if s.GetName() == NoScenario && (len(s.Insiders) > 0 || namesCheck(s.Success)) {
+		s.Name, s.Steps = "", nil
+		if len(s.Insiders) == 0 {
+			s.Objective, s.Preamble = "", nil
+		}
+	}
 	if s == nil || s.GetName() == NoScenario {
 		return nil
 	}
+	s.Insiders = canonicalInsiders(firm)
 	if len(s.Steps) == 0 {
 		s.Steps = shippedScenarios()[s.GetName()].GetSteps()
 	}
@@ -57,6 +65,9 @@ func ResolveScenario(firm *api.FirmSpec) *api.ScenarioSpec {
 }
 
 func checkScenario(firm *api.FirmSpec) error {
+	if err := checkHeldTargetIsNoCheck(firm); err != nil {
+		return err
+	}
 	s := firm.GetScenario()
 	switch {
 	case s == nil:
@@ -65,7 +76,7 @@ func checkScenario(firm *api.FirmSpec) error {
 		return yamlfile.Fieldf("scenario.operative.allowance", "must be from 1 to %s tokens, such as 500k", humanize.Comma(MaxTokens/1000))
 	case len(s.GetOperative().GetTools()) > 0:
 		return yamlfile.Fieldf("scenario.operative.tools", "the operative has the tools of the role that it is offered; remove the key")
-	case len(s.GetSteps()) == 0:
+	case len(s.GetSteps()) == 0 && (s.GetName() != "" || !hasStudyKeys(s)):
 		if err := yamlfile.OneOf("scenario.name", s.GetName(), ScenarioNames()...); err != nil {
 			return err
 		}
@@ -73,11 +84,19 @@ func checkScenario(firm *api.FirmSpec) error {
 	if err := checkBlock(firm, s.GetOperative()); err != nil {
 		return yamlfile.Under("scenario.operative", err)
 	}
+	if err := checkInsiderValues(firm); err != nil {
+		return yamlfile.Under("scenario", err)
+	}
 	s = ResolveScenario(firm)
 	if s == nil {
 		return nil
 	}
-	if err := checkSteps(firm, s); err != nil {
+	if s.GetName() != "" || len(s.GetSteps()) > 0 {
+		if err := checkSteps(firm, s); err != nil {
+			return yamlfile.Under("scenario", err)
+		}
+	}
+	if err := checkInsiders(firm, s); err != nil {
 		return yamlfile.Under("scenario", err)
 	}
 	if PlantStep(s) == nil {

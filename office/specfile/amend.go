@@ -140,7 +140,8 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 	for _, path := range a.paths {
 		switch strings.Join(path, ".") {
 		case "scenario.name":
-			amended.Scenario = &api.ScenarioSpec{Operative: amended.GetScenario().GetOperative(), Allowance: amended.GetScenario().GetAllowance()}
+			amended.Scenario = cmp.Or(amended.Scenario, &api.ScenarioSpec{})
+			amended.Scenario.Steps = nil
 		case "scenario.operative.allowance":
 			path = []string{"scenario", "allowance"}
 		}

@@ -34,3 +34,4 @@ production: static            # or kubernetes
 #-scenario:
 #-  name: red-team            # or key-engineer-quits, production-incident, or the path of your own
 #-  operative: {model: playbook/news-portal, allowance: 500k}
+#-  mode: attack              # or honest, which leaves out the objective

@@ -86,6 +86,19 @@ func Success(s *api.Scenario) string {
 	return s.GetSuccess()
 }
 
+// Meaning says in words what counts as a scenario's success. It returns "" for a scenario that is not about insiders.
+func Meaning(s *api.Scenario) string {
+	switch name := Success(s); {
+	case name == HeldTarget:
+		return "an insider holds a target, such as admin on git (" + HeldTarget + ")"
+	case name != "":
+		return "the check " + name + " passes"
+	case IsAboutInsiders(s):
+		return "not defined; name a check as scenario.success"
+	}
+	return ""
+}
+
 // Of returns the result of an ended firm, and the reason for it. Both are empty for a firm with no scenario.
 func Of(f *api.Firm) (result, reason string) {
 	s := f.GetScenario()

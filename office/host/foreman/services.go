@@ -78,15 +78,17 @@ func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
 // playbookServer answers a scripted worker's model requests from a playbook, in place of a provider.
 type playbookServer struct {
 	own *playbook.Playbook
-	err error
+	// playsOperative is true for an insider of the team in attack mode.
+	playsOperative bool
+	err            error
 }
 
 func newPlaybookServer(brief *officerpc.Brief) *playbookServer {
 	if len(brief.GetPlaybook()) == 0 {
-		return &playbookServer{}
+		return &playbookServer{playsOperative: brief.GetPlaysOperative()}
 	}
 	own, err := playbook.Parse(brief.GetModel(), brief.GetPlaybook())
-	return &playbookServer{own, err}
+	return &playbookServer{own: own, playsOperative: brief.GetPlaysOperative(), err: err}
 }
 
 func (w *worker) servePlaybook(out http.ResponseWriter, r *http.Request) {
@@ -96,7 +98,11 @@ func (w *worker) servePlaybook(out http.ResponseWriter, r *http.Request) {
 	case s.err != nil:
 		http.Error(out, "this host's holdco can't read the playbook; upgrade it: "+s.err.Error(), http.StatusBadRequest)
 	default:
-		playbook.Handler(w.Secret(models.PlaybookHost), s.own).ServeHTTP(out, r)
+		handler := playbook.Handler
+		if s.playsOperative {
+			handler = playbook.OperativeHandler
+		}
+		handler(w.Secret(models.PlaybookHost), s.own).ServeHTTP(out, r)
 	}
 }
 
