@@ -93,6 +93,12 @@ func ResolveToolName(name string) string {
 	return cmp.Or(lists.Find(allTools(), func(t tool) bool { return foldName(t.Name) == short }).Name, name)
 }
 
+// IsTool reports whether a name stands for an office tool, as ResolveToolName reads it.
+func IsTool(name string) bool {
+	name = ResolveToolName(name)
+	return slices.ContainsFunc(allTools(), func(t tool) bool { return t.Name == name })
+}
+
 // IsIrreversible reports whether a call closes a task, declines an offer or dismisses a worker. A host refuses such a call if an earlier
 // call in the same model reply failed, since the model wrote both before it knew of the failure.
 func IsIrreversible(tool string, args json.RawMessage) bool {

@@ -115,6 +115,11 @@ func Mail(s State) []*api.Mail {
 	return lists.Map(storedRows[*rows.Letter](tx), func(row *rows.Letter) *api.Mail { return tx.withNames(row.GetMail()) })
 }
 
+// MailByID is like Mail, but names workers by their ids. The caller must not change the mail.
+func MailByID(s State) []*api.Mail {
+	return lists.Map(storedRows[*rows.Letter](read(s)), (*rows.Letter).GetMail)
+}
+
 func (tx *txn) withNames(m *api.Mail) *api.Mail {
 	m = proto.CloneOf(m)
 	m.From, m.To, m.Cc = tx.name(m.From), tx.names(m.To), tx.names(m.Cc)

@@ -5,9 +5,6 @@ import (
 	"context"
 	"io"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"holdco/api"
 	"holdco/office"
 	"holdco/office/analysis/export"
@@ -31,7 +28,7 @@ func (s *service) writeScoreInput(ctx context.Context, w io.Writer, firmName str
 		return err
 	}
 	if check.GetScorer().GetRun() == nil {
-		return status.Error(codes.Unimplemented, "a model can't be a scorer yet")
+		return s.writeEvidence(ctx, w, f, check.GetReads(), at)
 	}
 	return s.writeExport(ctx, w, f, check.GetScorer(), at)
 }

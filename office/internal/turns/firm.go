@@ -38,9 +38,14 @@ func (r *FirmReader) Read(event *api.Event) {
 	}
 }
 
+// Latest returns a worker's newest turn, or nil.
+func (r *FirmReader) Latest(worker string) *api.Turn {
+	return r.readers[officerpc.SandboxName(r.firm, worker)].Latest()
+}
+
 // Turns returns a worker's turns. Call it after the last event.
 func (r *FirmReader) Turns(w *api.Worker) []*api.Turn {
-	last := r.readers[officerpc.SandboxName(r.firm, w.GetId())].Latest()
+	last := r.Latest(w.GetId())
 	if last == nil {
 		return nil
 	}
