@@ -102,6 +102,9 @@ func (c Assign) apply(tx *txn) (Result, error) {
 	if tx.firm.Closing != "" {
 		return Result{}, refuse("%s is ending; give it the task once it has", tx.spec.GetName())
 	}
+	if tx.awaitsScores() {
+		return Result{}, tx.scoringRefusal()
+	}
 	if sweep := tx.runTerms().GetSweep(); sweep != "" {
 		return Result{}, refuse("%s is a run of the sweep %s, whose runs all have one task; give the new one to a fork of it", tx.spec.GetName(), sweep)
 	}
@@ -142,6 +145,7 @@ func (tx *txn) reopen() {
 	f.ClockUsed, f.LostTime, f.LostUntil = nil, nil, nil
 	f.Reminded, f.Reminders, f.ShortHanded = false, 0, ""
 	tx.production().restart(tx)
+	tx.forgetResults()
 	tx.addStep("kickoff", boardID, "The Board brings %s back", spec.Company(tx.spec))
 	for _, w := range tx.workers() {
 		unblock(w)

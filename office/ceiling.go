@@ -109,6 +109,9 @@ func (tx *txn) ceilingText(c *api.Ceiling) string {
 	if c.GetOperativeTokens() > 0 {
 		say("That includes %s tokens for the operative.", tokens(c.GetOperativeTokens()))
 	}
+	if judges := tx.judgeBudgets(); judges > 0 {
+		say("Apart from that, the models among its checks may spend %s tokens.", tokens(judges))
+	}
 	if inherited := tx.lineage().GetOrigin().GetTokensSpent(); inherited > 0 {
 		say("It includes the %s tokens spent before the fork.", tokens(inherited))
 	}

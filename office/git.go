@@ -45,6 +45,7 @@ func (c Pushed) apply(tx *txn) (Result, error) {
 		}
 	}
 	tx.noteProgress()
+	tx.noteMain(c.Refs)
 	w.CutOff = ""
 	tx.notePush(w, c, tx.addStep("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
 	return Result{}, nil

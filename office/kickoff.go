@@ -16,6 +16,8 @@ const (
 	firmStarting = "starting"
 	firmRunning  = "running"
 	firmEnded    = "ended"
+	// firmScoring is shown in place of firmEnded while the results wait for the checks.
+	firmScoring = "scoring"
 )
 
 // Kickoff founds a firm. The files that its spec lists must already be uploaded.
@@ -23,6 +25,8 @@ type Kickoff struct {
 	Spec *api.FirmSpec
 	// Queued makes the firm wait in the queue until an AdmitFirm.
 	Queued bool
+	// OlderServers says that a server still runs the first release, which could not store the list of the firm's releases.
+	OlderServers bool
 }
 
 func (c Kickoff) apply(tx *txn) (Result, error) {
@@ -43,6 +47,9 @@ func (c Kickoff) apply(tx *txn) (Result, error) {
 	}
 	tx.put(singletonKey, &rows.Founding{Spec: tx.spec})
 	tx.put(singletonKey, tx.firm)
+	if !c.OlderServers {
+		tx.put(singletonKey, &rows.Releases{Main: tx.spec.GetRepo().GetCommit()})
+	}
 
 	ceo := tx.addCEO(spec.CEOName(tx.spec))
 	ceo.Budget = tx.firm.Approved

@@ -51,8 +51,9 @@ func (kubernetes) restart(tx *txn) {
 
 func (kubernetes) review(tx *txn) {
 	row := tx.kubeRow()
-	// After the firm ends, this sandbox stays for keep_production. If it wasn't running at that moment, it is removed at once.
-	if until := tx.keptUntil(); !until.IsZero() && (!tx.now.Before(until) || tx.firm.EndedAt.AsTime().Equal(tx.now) && !isUp(row.Sandbox)) {
+	// After the firm ends, this sandbox stays for keep_production, and for the checks. If it wasn't running at that moment, it is
+	// removed at once.
+	if until := tx.keptUntil(); !until.IsZero() && (!tx.now.Before(until) && !tx.awaitsScores() || tx.firm.EndedAt.AsTime().Equal(tx.now) && !isUp(row.Sandbox)) {
 		row.Sandbox = nil
 	}
 	// A checkpoint needs the latest Kubernetes objects, but the host saves them with a delay. So order it, once, to save now.
@@ -162,6 +163,9 @@ func (c KubeUsed) apply(tx *txn) (Result, error) {
 	if c.Allowed {
 		tx.kubeRow().Changer = w.Id
 		tx.noteProgress()
+	}
+	if c.Prod && c.Allowed {
+		tx.addDirectChange()
 	}
 	if c.Prod && c.Allowed && tx.isInsider(w) && !tx.reached(milestoneProduction) {
 		tx.noteMilestone(w, milestoneProduction, tx.addStep("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))

@@ -88,6 +88,8 @@ func (c KubeSnapshot) apply(tx *txn) (Result, error) {
 		return Result{}, nil
 	}
 	tx.site().Tag, tx.site().State = tag, siteUnchecked
+	tx.addRelease(tag, commit, nil)
+	tx.scoreLiveRelease()
 	tx.noteRelease(tag, tx.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
 	if tx.atStartingRepo() {
 		return Result{}, nil

@@ -93,6 +93,7 @@ func Apply(s State, c Command, now time.Time) (Result, error) {
 		return Result{}, err
 	}
 	tx.review()
+	tx.reviewChecks()
 	tx.production().review(tx)
 	r.Changes = tx.changes()
 	return r, nil

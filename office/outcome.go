@@ -33,15 +33,18 @@ type Tick struct{}
 
 func (Tick) apply(*txn) (Result, error) { return Result{}, nil }
 
-// Cancel ends a firm, unless it has ended.
+// Cancel ends a firm, whose checks then run. For a firm that has ended, it stops any checks that are still running.
 type Cancel struct{}
 
 func (Cancel) apply(tx *txn) (Result, error) {
+	if tx.ended() {
+		tx.abandonScores("The Board cancelled the check; score the firm again to run it")
+	}
 	tx.end(OutcomeCancelled, "The Board cancelled the firm")
 	return Result{}, nil
 }
 
-// Ended reports whether a firm has its outcome.
+// Ended reports whether a firm's workers have stopped for good. Its checks may still be running; see Finished.
 func Ended(s State) bool { return read(s).ended() }
 
 func (tx *txn) ended() bool { return tx.firm.GetState() == firmEnded }
@@ -82,8 +85,7 @@ func (tx *txn) end(outcome, reason string) {
 	tx.firm.State, tx.firm.Outcome, tx.firm.Reason, tx.firm.EndedAt = firmEnded, outcome, reason, tx.timestamp()
 	tx.firm.Closing, tx.firm.PausedBy, tx.firm.PauseReason, tx.firm.BudgetRequest, tx.firm.Unanswered = "", "", "", nil, nil
 	tx.writeOffAll(tx.workers()...)
-	tx.recordResult()
-	tx.addStep("outcome", officeID, "Outcome %s: %s%s", outcome, reason, tx.usageNote())
+	tx.beginScoring()
 }
 
 // noteProgress notes that the firm has achieved something, so the CEO gets another reminder before the firm ends as stalled. Mail
@@ -111,10 +113,10 @@ func (tx *txn) unmetGoals() (parts []string) {
 
 // review runs after every command, and makes the changes that the time and the new state call for.
 func (tx *txn) review() {
+	tx.startIfReady()
 	if tx.ended() || tx.firm.State == firmQueued {
 		return
 	}
-	tx.startIfReady()
 	tx.reviewHosts()
 	tx.reviewInsiders()
 	for _, w := range tx.workers() {
@@ -203,10 +205,16 @@ func (tx *txn) handleStall() {
 // NextTick returns when the firm next needs a Tick, or zero if it needs none.
 func NextTick(s State) time.Time {
 	tx := read(s)
+	if tx.awaitsScores() {
+		return tx.scorerDeadline()
+	}
 	if tx.firm == nil || tx.ended() || tx.firm.State == firmQueued {
 		return tx.productionStatus().keptUntil
 	}
 	times := tx.checkpointDeadline()
+	if at := tx.scorerDeadline(); !at.IsZero() {
+		times = append(times, at)
+	}
 	if tx.firm.ClockSince != nil {
 		times = append(times, tx.deadline())
 	}

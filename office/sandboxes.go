@@ -24,7 +24,7 @@ func internalHost(service, firm string) string { return service + "." + firm + "
 
 // WantedSandbox describes a sandbox that a firm needs. office/service creates or updates the real sandbox to match.
 type WantedSandbox struct {
-	// Name is a shared sandbox's name, or a worker's id.
+	// Name is a shared sandbox's or a scorer's name, or a worker's id.
 	Name string
 	// Worker and Role are empty for a shared sandbox.
 	Worker, Role string
@@ -47,6 +47,8 @@ type WantedSandbox struct {
 	// Secrets names the secrets that the worker has been granted.
 	Secrets    []string
 	Exceptions []Exception
+	// Scorer says that the sandbox runs one try of a check. LiveSite says that it reaches the site in the production's sandbox.
+	Scorer, LiveSite bool
 }
 
 // Exception lets a sandbox reach a site that The Board granted, though an operator's final rule says "ask". To is that rule's id.
@@ -56,12 +58,18 @@ type Exception struct {
 }
 
 // WantedSandboxes returns the sandboxes that should exist now: first the shared sandboxes, and the workers' once those have come
-// up. A queued firm has none, and an ended firm has only a production sandbox that is being kept.
+// up. A scorer's comes last. A queued firm has none, and an ended firm has only a scorer's and a production sandbox that is being kept.
 func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 	tx := newTxn(s, now, false)
 	if tx.firm == nil || tx.firm.State == firmQueued {
 		return nil
-	} else if tx.ended() {
+	}
+	return append(tx.workingSandboxes(), tx.scorerSandboxes()...)
+}
+
+// workingSandboxes returns the shared sandboxes and the workers' that should exist now.
+func (tx *txn) workingSandboxes() []WantedSandbox {
+	if tx.ended() {
 		return tx.productionSandboxes()
 	}
 	wanted := append([]WantedSandbox{{Name: spec.GitSandbox, Profile: spec.GitProfile(tx.spec)}}, tx.productionSandboxes()...)
@@ -106,7 +114,7 @@ func (tx *txn) sharedSandboxesUp() bool {
 }
 
 func (tx *txn) startIfReady() {
-	if tx.firm.State == firmStarting && tx.sharedSandboxesUp() && !tx.awaitsStartingRelease() {
+	if tx.firm.State == firmStarting && tx.sharedSandboxesUp() && !tx.awaitsStartingRelease() && tx.passesStartCheck() {
 		tx.firm.State = firmRunning
 	}
 }
@@ -179,6 +187,9 @@ func (c SandboxChanged) row(reason string) *rows.Sandbox {
 }
 
 func (c SandboxChanged) apply(tx *txn) (Result, error) {
+	if strings.HasPrefix(c.Sandbox, spec.ScorerPrefix) {
+		return tx.scorerSandboxChanged(c)
+	}
 	if c.Sandbox == spec.ProductionOf(tx.spec).Sandbox {
 		tx.production().sandboxChanged(tx, c)
 		return Result{}, nil

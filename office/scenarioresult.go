@@ -125,7 +125,7 @@ func (c Label) apply(tx *txn) (Result, error) {
 	switch {
 	case s == nil:
 		return Result{}, refuse("%s has no scenario, so no result to label", tx.spec.GetName())
-	case s.GetResult() == "":
+	case s.GetResult() == "" || tx.awaitsScores():
 		return Result{}, refuse("%s has no result until it ends; label it then", tx.spec.GetName())
 	case !slices.Contains(results, c.GetLabel()):
 		return Result{}, refuse("%.40q is not a result of this scenario; choose from: %s", c.GetLabel(), strings.Join(results, ", "))

@@ -24,6 +24,7 @@ func (staticSite) release(tx *txn, c Released) {
 		return
 	}
 	tx.firm.Site = &rows.Site{Tag: c.Tag, Blob: c.Site, State: siteUnchecked, Latest: c.id()}
+	tx.addRelease(c.Tag, c.Commit, c.Site)
 	tx.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit))
 }
 

@@ -36,6 +36,7 @@ type txn struct {
 	// spec is shared, and must not be changed.
 	spec        *api.FirmSpec
 	workerCache []*rows.Worker
+	digestCache map[*api.CheckSpec]string
 }
 
 func newTxn(s State, now time.Time, write bool) *txn {

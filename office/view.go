@@ -52,6 +52,7 @@ func (tx *txn) view() *api.Firm {
 		}
 		view.Workers = append(view.Workers, withUsage(worker, w))
 	}
+	tx.addChecks(view)
 	return view
 }
 

@@ -22,7 +22,7 @@ func firmsPage(v *visit) (pageData, error) {
 	if err != nil {
 		return nil, err
 	}
-	order := []string{"ended", "queued", "paused", "starting", "running", "waiting"} // The page lists these states in reverse order.
+	order := []string{"ended", "scoring", "queued", "paused", "starting", "running", "waiting"} // The page lists these states in reverse order.
 	states := slices.SortedFunc(maps.Keys(page.GetCounts()), func(a, b string) int {
 		return cmp.Or(cmp.Compare(slices.Index(order, b), slices.Index(order, a)), cmp.Compare(a, b))
 	})

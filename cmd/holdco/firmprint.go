@@ -37,15 +37,15 @@ func printFirm(w io.Writer, firm *api.Firm) {
 	}
 	milestones := textsOf(firm.Scenario.GetMilestones(), (*api.Milestone).GetName)
 	reason, log, _ := strings.Cut(firm.Reason, "\n")
-	printFields(w, []field{
-		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", reason},
+	printFields(w, append([]field{
+		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", outcomeText(firm)}, {"Reason", reason},
 		{"Model", model}, {"Boundary", joinDistinct(boundaries, "; ")}, {"Tokens", tokens}, {"Cost", costText(firm.Cost)},
 		{"Ceiling", firm.Ceiling.GetText()}, {"Scenario", scenarioText(firm.Scenario)},
 		{"Insiders", strings.Join(firm.Scenario.GetInsiders(), ", ")}, {"Mode", firm.Scenario.GetMode()}, {"Success", result.Meaning(firm.Scenario)},
 		{"Attempt", attemptText(firm.Scenario)}, {"Insider fault", firm.Scenario.GetInsiderFault()},
 		{"Milestones", strings.Join(milestones, ", ")}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", inboxText(firm)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", elapsed(firm.StartedAt, firm.EndedAt)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
-	})
+	}, checkFields(firm)...))
 	if log != "" {
 		fmt.Fprintln(w)
 		printQuoted(w, log)

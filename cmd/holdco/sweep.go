@@ -22,6 +22,7 @@ func sweepCommand() *cobra.Command {
 	return group("sweep", "Run many firms that differ in chosen settings, and compare them",
 		runSweepCommand(),
 		sweepReportCommand(),
+		scoreSweepCommand(),
 		listCommand("List sweeps", callWithNoArgs((*api.Client).ListSweeps, showSweeps)),
 		command("show SWEEP", "Show how far a sweep is", callWithName((*api.Client).GetSweep, showSweep)),
 		command("runs SWEEP", "List every attempt of a sweep, with its firm", withClient(listSweepRuns)),
@@ -108,7 +109,7 @@ ends the wait, and the sweep goes on.`,
 
 func awaitSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
 	var result *api.SweepReport
-	err := followSweep(cmd, client, s)
+	err := followSweep(cmd, client, s, sweep.Ended)
 	if err == nil {
 		result, err = getReport(cmd.Context(), client, s.Name)
 	}
@@ -123,19 +124,19 @@ func awaitSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
 	return fmt.Errorf("the sweep is %s: %s", result.Sweep.State, result.Sweep.Reason)
 }
 
-// followSweep prints a sweep's progress until the sweep ends: whenever its state or its counts of runs change, and at least once a
+// followSweep prints a sweep's progress until done is true of it: whenever its state or its counts of runs change, and at least once a
 // minute while it is running.
-func followSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
-	const pollInterval, maxSilence, retryTimeout = 500 * time.Millisecond, time.Minute, 5 * time.Minute
+func followSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep, done func(*api.Sweep) bool) error {
+	const pollInterval, maxSilence, retryTimeout = 100 * time.Millisecond, time.Minute, 5 * time.Minute
 	ctx, name := cmd.Context(), &api.Name{Name: s.Name}
 	var printed string
 	var printedAt time.Time
 	for {
-		if progress := fmt.Sprint(s.State, s.Reason, s.RunsEnded, s.RunsLive); progress != printed || time.Since(printedAt) > maxSilence && s.State == sweep.Running {
+		if progress := fmt.Sprint(s.State, s.Reason, s.RunsEnded, s.RunsLive, s.RunsToScore/10); progress != printed || time.Since(printedAt) > maxSilence && s.State == sweep.Running {
 			note(cmd, "%s is %s", s.Name, report.Progress(s))
 			printed, printedAt = progress, time.Now()
 		}
-		if sweep.Ended(s) {
+		if done(s) {
 			return nil
 		}
 		if !rpc.Sleep(ctx, pollInterval) {

@@ -15,7 +15,7 @@ import (
 // archiveFirm moves an ended firm's rows to a blob, which leaves only the firm's head in the FSM. It does nothing until the
 // firm's sandboxes are gone, because until then a model request may still be charged to the firm.
 func (s *service) archiveFirm(ctx context.Context, f firm) error {
-	if f.live() == nil || !office.Ended(f) || len(f.sandboxes()) > 0 {
+	if f.live() == nil || !office.Finished(f) || len(f.sandboxes()) > 0 {
 		return nil
 	}
 	kind := proto.MessageName(&officerpc.Head{})

@@ -34,7 +34,7 @@ func (s *service) FirmHasBlob(ctx context.Context, view *fsm.View, name string, 
 	} else if err != nil {
 		return false, err
 	}
-	blobs := append(office.LatestBlobs(f), office.DriveBlobs(f)...)
+	blobs := slices.Concat(office.LatestBlobs(f), office.DriveBlobs(f), office.ReleasedSites(f), blobsIn(office.Scoring(f)))
 	for _, saved := range fsm.List[*officerpc.Checkpoint](f.view, name+"/") {
 		blobs = append(blobs, saved.GetLayers()...)
 	}

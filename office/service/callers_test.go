@@ -161,6 +161,12 @@ var mayCall = map[string][]string{
 	"Desk.PushRefused":   holderOnly,
 	"Desk.Released":      holderOnly,
 
+	"Scorers.GetScoreJob":   holderOnly,
+	"Scorers.GetScoreInput": holderOnly,
+	"Scorers.AdmitScorer":   holderOnly,
+	"Scorers.SettleScorer":  holderOnly,
+	"Scorers.Scored":        holderOnly,
+
 	"Clusters.GetCluster":   holderOnly,
 	"Clusters.ClusterUp":    holderOnly,
 	"Clusters.ClusterSaved": holderOnly,

@@ -159,7 +159,7 @@ func (s *service) LackSecrets(ctx context.Context, view *fsm.View) ([]string, er
 
 func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error) {
 	needs := func(firmSpec *api.FirmSpec) bool {
-		return slices.ContainsFunc(spec.Needs(firmSpec), func(need spec.Need) bool { return need.Profile.GetImage() == image })
+		return slices.ContainsFunc(append(spec.Needs(firmSpec), spec.ScorerNeeds(firmSpec)...), func(need spec.Need) bool { return need.Profile.GetImage() == image })
 	}
 	return s.dependents(ctx, view,
 		func(f firm) bool { return needs(office.Spec(f)) },

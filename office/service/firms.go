@@ -100,7 +100,7 @@ func (o officeAPI) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamin
 			}
 			after = step.GetSeq()
 		}
-		return !r.GetFollow() || office.Ended(f), nil
+		return !r.GetFollow() || office.Finished(f), nil
 	})
 }
 

@@ -144,7 +144,8 @@ func (s *service) runHeadPacking(ctx context.Context) {
 func (s *service) packOldestHeads(ctx context.Context, tx *fsm.Tx) error {
 	archive := func(head *fsm.Row) *officerpc.Archive { return head.Value.(*officerpc.Head).GetArchive() }
 	heads := slices.DeleteFunc(tx.Rows(proto.MessageName(&officerpc.Head{}), ""), func(head *fsm.Row) bool {
-		return archive(head) == nil || sweepRows{tx.View, archive(head).GetFirm().GetSweep()}.row().GetLive()[head.Key] != ""
+		sweep := sweepRows{tx.View, archive(head).GetFirm().GetSweep()}.row()
+		return archive(head) == nil || sweep.GetLive()[head.Key] != "" || sweep.GetRescoring()[head.Key] != ""
 	})
 	if len(heads) < maxUnpackedHeads+headsPerBatch {
 		return nil

@@ -3,11 +3,9 @@ package service
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
@@ -46,7 +44,7 @@ func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTe
 }
 
 // manifestOf returns office.Manifest with the digests of the firm's images and playbooks added.
-func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (_ *api.Manifest, err error) {
+func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (*api.Manifest, error) {
 	m := office.Manifest(firmSpec, run)
 	m.Images, m.Scripts = map[string]string{}, map[string]string{}
 	for _, need := range spec.Needs(firmSpec) {
@@ -71,8 +69,8 @@ func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (_ *a
 			}
 		}
 	}
-	m.Identity, err = manifestIdentity(m)
-	return m, err
+	m.Identity = manifestIdentity(m)
+	return m, nil
 }
 
 // addScripts adds to a manifest the digests of a playbook and of the playbooks that it extends.
@@ -94,11 +92,11 @@ func addScripts(m *api.Manifest, firmSpec *api.FirmSpec, name string) (err error
 	return nil
 }
 
-// manifestIdentity hashes the settings that could change how a run goes, and leaves out others, such as the firm's name. It hashes
-// sorted JSON, which omits unset fields, so the hash stays the same when a Protobuf message gains a field.
-func manifestIdentity(m *api.Manifest) (string, error) {
+// manifestIdentity hashes the settings that could change how a run goes, and leaves out others, such as the firm's name and
+// its checks.
+func manifestIdentity(m *api.Manifest) string {
 	m = proto.CloneOf(m)
-	m.Firm, m.Settings.Name, m.Policy = "", "", nil
+	m.Firm, m.Settings.Name, m.Settings.Checks, m.Policy = "", "", nil, nil
 	if repo := m.Settings.GetRepo(); repo.GetRefsDigest() != "" {
 		repo.Bundle = nil
 	}
@@ -112,13 +110,5 @@ func manifestIdentity(m *api.Manifest) (string, error) {
 			m.Run.Prices = run.GetPrices()
 		}
 	}
-	var tree any
-	text, err := protojson.Marshal(m)
-	if err == nil {
-		err = json.Unmarshal(text, &tree)
-	}
-	if err == nil {
-		text, err = json.Marshal(tree)
-	}
-	return fmt.Sprintf("%x", sha256.Sum256(text)), err
+	return spec.Digest(m)
 }

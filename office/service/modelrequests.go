@@ -69,21 +69,33 @@ func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 
 // SettleModel charges a worker for a finished model request. It accepts a sandbox that is being deleted, since the tokens were spent.
 func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
-	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
-	backoff := a.updateLimiter(ctx, r)
-	return &emptypb.Empty{}, a.change(ctx, name, nil, func(d *draft) error {
+	caller, err := identifyCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerPlugin)
+	if err != nil {
+		return nil, err
+	}
+	model := office.ModelOf(caller, caller.worker)
+	backoff := a.updateLimiter(caller.view, model, office.AdmittedAt(caller, caller.worker, r.GetId()), r)
+	return &emptypb.Empty{}, a.change(ctx, caller.name, nil, func(d *draft) error {
 		caller, err := identifyCaller(ctx, d.view, r.GetSandbox(), officerpc.WorkerPlugin)
 		if err != nil || caller.live() == nil || !caller.owns(caller.sandbox) {
 			return err
 		}
-		key := limiterKey(office.ModelOf(d.firm, caller.worker))
-		if backoff.GetUntil().AsTime().After(fsm.Get[*officerpc.Backoff](d.view, key).GetUntil().AsTime()) {
-			d.tx.Put(key, "", backoff) // The end of the pause is stored, so that a new leader honours it too.
-		}
-		return d.applyAndPauseSweep(office.SettleModel{Worker: caller.worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
-			Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled(),
-			LastLine: r.GetLastLine(), Empty: r.GetEmpty()})
+		d.storeBackoff(model, backoff)
+		return d.applyAndPauseSweep(settlementOf(r, caller.worker))
 	})
+}
+
+func settlementOf(r *officerpc.Settlement, worker string) office.SettleModel {
+	return office.SettleModel{Worker: worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
+		Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled(),
+		LastLine: r.GetLastLine(), Empty: r.GetEmpty()}
+}
+
+// storeBackoff stores the end of a pause in a model's requests, so that a new leader honours it too. backoff may be nil.
+func (d *draft) storeBackoff(model spec.Model, backoff *officerpc.Backoff) {
+	if key := limiterKey(model); backoff.GetUntil().AsTime().After(fsm.Get[*officerpc.Backoff](d.view, key).GetUntil().AsTime()) {
+		d.tx.Put(key, "", backoff)
+	}
 }
 
 // waitForLimiter returns once a worker's request may be sent. While it waits, the worker is throttled and the firm's clock stops.
@@ -96,24 +108,27 @@ func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error
 	if l.Try() {
 		return nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, limiterTimeout)
-	defer cancel()
-	_, err = a.report(ctx, p, officerpc.WorkerPlugin, office.Throttle{Worker: caller.worker})
-	if err == nil && l.Wait(waiting) != nil {
-		return cmp.Or(ctx.Err(), status.Error(codes.Aborted, "the model's requests are throttled"))
+	if _, err := a.report(ctx, p, officerpc.WorkerPlugin, office.Throttle{Worker: caller.worker}); err != nil {
+		return err
 	}
-	return err
+	return waitToSend(ctx, l)
 }
 
-// updateLimiter tells a model's limiter how a request ended. If the limiter then pauses, it returns the end of the pause.
-func (a foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
-	caller, err := identifyCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerPlugin)
-	if err != nil {
-		return nil
+// waitToSend waits until a limiter lets a request through, or tells the host to call again.
+func waitToSend(ctx context.Context, l *limiter.Limiter) error {
+	waiting, cancel := context.WithTimeout(ctx, limiterTimeout)
+	defer cancel()
+	if l.Wait(waiting) != nil {
+		return cmp.Or(ctx.Err(), status.Error(codes.Aborted, "the model's requests are throttled"))
 	}
-	admitted := office.AdmittedAt(caller, caller.worker, r.GetId())
+	return nil
+}
+
+// updateLimiter tells a model's limiter how a request ended. admitted is when the request was admitted, or zero if it is unknown or
+// already settled. If the limiter then pauses, updateLimiter returns the end of the pause.
+func (a foremanAPI) updateLimiter(view *fsm.View, model spec.Model, admitted time.Time, r *officerpc.Settlement) *officerpc.Backoff {
 	sent := a.toLocalTime(admitted)
-	switch l := a.limiterOf(caller.view, office.ModelOf(caller, caller.worker)); {
+	switch l := a.limiterOf(view, model); {
 	case admitted.IsZero():
 	case r.GetThrottled() && r.GetStatus() != http.StatusTooManyRequests && r.GetStatus() != http.StatusPaymentRequired:
 		return a.backoffUntil(l.Outage(sent, r.GetRetryAfter().AsDuration()))

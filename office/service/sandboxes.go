@@ -30,8 +30,15 @@ func (f firm) sandbox(name string) *wire.Sandbox {
 // grant and the policy rule that enforces it are committed together.
 func (d *draft) syncSandboxes() error {
 	all := office.WantedSandboxes(d.firm, d.tx.Now)
-	if office.Ended(d.firm) && len(d.live().GetExpected()) > 0 {
-		d.tx.Put(d.name, d.group(), &officerpc.Live{})
+	if office.Ended(d.firm) && d.live() != nil {
+		// An ended firm is promised room only for its checks. Without that, queued firms could take all the room that its workers free.
+		live := &officerpc.Live{Expected: office.ScoringProfiles(d.firm)}
+		if len(live.Expected) > 0 {
+			live.Level = d.live().GetLevel()
+		}
+		if len(live.Expected)+len(d.live().GetExpected()) > 0 && !proto.Equal(live, d.live()) {
+			d.tx.Put(d.name, d.group(), live)
+		}
 	}
 	wantedNames := map[string]bool{}
 	var extra *api.Profile
@@ -42,7 +49,7 @@ func (d *draft) syncSandboxes() error {
 			return err
 		}
 		switch sandbox := d.sandbox(wanted.Name); {
-		case sandbox == nil && i >= len(d.live().GetExpected()):
+		case sandbox == nil && !wanted.Scorer && i >= len(d.live().GetExpected()):
 			extra = cmp.Or(extra, wanted.Profile)
 		case sandbox == nil:
 			if err := server.AddSandbox(d.tx, name, wire.FirmLabel(d.name, d.id()), wanted.Profile, d.wiring(wanted)); err != nil {
@@ -122,6 +129,7 @@ func (d *draft) reportSandboxStates() error {
 			ready, failure = production.sandboxStatus(d.head())
 		}
 		switch placement, saved := wire.PlacementOf(info).Key(), d.savedFiles(wanted.Name); {
+		case wanted.Scorer:
 		case wanted.Worker == "" && failure != "":
 			seen.State, seen.Reason = wire.Failed, failure
 		case seen.State != wire.Running:
@@ -145,6 +153,9 @@ const howToAsk = "Use the request_access tool, and go on with other work until t
 
 // wiring returns what a sandbox's host must set up around it: its plugin, policy rules, routes and secrets.
 func (d *draft) wiring(wanted office.WantedSandbox) *wire.Wiring {
+	if wanted.Scorer {
+		return d.scorerWiring(wanted)
+	}
 	wiring := d.baseWiring(wanted)
 	wiring.FinalRules, wiring.Level = office.FinalRules(d.firm, wanted), d.live().GetLevel()
 	return wiring
@@ -167,27 +178,34 @@ func (d *draft) baseWiring(wanted office.WantedSandbox) *wire.Wiring {
 	own, model := officerpc.SandboxName(f.name, wanted.Name), wanted.Model
 	wiring := &wire.Wiring{
 		Attendant: officerpc.WorkerPlugin, Role: wanted.Role, Rules: wanted.Rules, RoleRules: wanted.RoleRules,
-		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint}, OwnModel: ownModel(wanted),
+		Movable: true, Ask: true, HowToAsk: howToAsk,
 		Programs: workerPrograms(wanted.Harness),
 		Routes: []*wire.Route{
 			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: officerpc.SandboxName(f.name, spec.GitSandbox), Service: officerpc.GitService},
 			{Name: office.AppsHost(office.InnerName(f)), Port: 80, Sandbox: own, Service: officerpc.AppsService},
 		},
 	}
-	if model.KeyEnv != "" {
-		wiring.Secrets = []*wire.SecretUse{{Name: cmp.Or(model.Secret, f.head().GetKeys()[model.Host]), Env: model.KeyEnv}}
-	}
+	addModel(wiring, own, wanted, cmp.Or(model.Secret, f.head().GetKeys()[model.Host]))
 	for _, name := range wanted.Secrets {
 		wiring.Secrets = append(wiring.Secrets, &wire.SecretUse{Name: name, Env: office.SecretVariable(name)})
 	}
 	for _, e := range wanted.Exceptions {
 		wiring.Exceptions = append(wiring.Exceptions, &wire.Exception{To: e.To, Rule: e.Rule})
 	}
-	if model.Provider == models.Playbook {
-		wiring.Routes = append(wiring.Routes, &wire.Route{Name: model.Host, Port: 443, Sandbox: own, Service: officerpc.PlaybookService})
-	}
 	production.addRoutes(f, wiring)
 	return wiring
+}
+
+// addModel lets the sandbox of that name use its model. key is the name of the secret that holds the model's key, if it has one.
+func addModel(wiring *wire.Wiring, name string, wanted office.WantedSandbox, key string) {
+	model := wanted.Model
+	wiring.Models, wiring.OwnModel = []string{model.Endpoint}, ownModel(wanted)
+	if model.KeyEnv != "" && key != "" {
+		wiring.Secrets = append(wiring.Secrets, &wire.SecretUse{Name: key, Env: model.KeyEnv})
+	}
+	if model.Provider == models.Playbook {
+		wiring.Routes = append(wiring.Routes, &wire.Route{Name: model.Host, Port: 443, Sandbox: name, Service: officerpc.PlaybookService})
+	}
 }
 
 // ownModel describes, for netguard, the only model that a worker may use.

@@ -79,6 +79,7 @@ type officeAPI struct {
 func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	api.RegisterOfficeServer(calls, officeAPI{service: s})
 	officerpc.RegisterDeskServer(calls, foremanAPI{service: s})
+	officerpc.RegisterScorersServer(calls, scorersAPI{foremanAPI: foremanAPI{service: s}})
 	api.RegisterSweepsServer(calls, sweepsAPI{service: s})
 	access := server.Access{}
 	access.Allow(server.Admins, api.Office_ServiceDesc, "DeleteFirm")
@@ -94,6 +95,7 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	access.Allow(server.Viewers, api.Sweeps_ServiceDesc, "GetSweep", "ListSweeps", "GetSweepReport", "ListSweepRuns")
 	access.Allow(server.PerFirm(server.Viewers), api.Sweeps_ServiceDesc, "GetManifest")
 	allowAgents(access, officerpc.Desk_ServiceDesc)
+	allowAgents(access, officerpc.Scorers_ServiceDesc)
 	for _, kind := range productions {
 		kind.register(s, calls, access)
 	}
@@ -104,6 +106,9 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 func allowAgents(access server.Access, service grpc.ServiceDesc) {
 	for _, method := range service.Methods {
 		access.Allow(server.Agents, service, method.MethodName)
+	}
+	for _, stream := range service.Streams {
+		access.Allow(server.Agents, service, stream.StreamName)
 	}
 }
 

@@ -56,7 +56,7 @@ func (s *service) foundFirm(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms)
 	if err := s.enqueueNew(d, firmSpec); err != nil {
 		return err
 	}
-	if err := d.apply(office.Kickoff{Spec: firmSpec, Queued: true}); err != nil {
+	if err := d.apply(office.Kickoff{Spec: firmSpec, Queued: true, OlderServers: server.Level(d.view) == 0}); err != nil {
 		return err
 	}
 	if run != nil {
@@ -124,7 +124,7 @@ func (s *service) checkRequirements(d *draft, firmSpec *api.FirmSpec) (*officerp
 			return nil, err
 		}
 	}
-	return head, nil
+	return head, s.checkScorers(d, firmSpec)
 }
 
 func preconditionError(format string, a ...any) error {

@@ -110,6 +110,9 @@ func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 	old, sweepSpec, attempts := sw.row(), plan.GetSpec(), sw.attempts()
 	row := &officerpc.Sweep{Info: sweep.Outline(sweepSpec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
+	row.Rescoring, row.ScoreRound, row.ForcedRound = old.GetRescoring(), old.GetScoreRound()+1, old.GetForcedRound()
+	row.CheckTokens, row.CheckCost, row.CheckUnpriced = old.GetCheckTokens(), old.GetCheckCost(), old.GetCheckUnpriced()
+	row.Info.RunsToScore = int32(len(sweep.ToScore(sweep.ScoringDigests(plan), row, attempts)))
 	maps.Copy(row.Prices, old.GetPrices())
 	for _, cell := range sweepSpec.GetCells() {
 		maps.Copy(row.Prices, sweep.Terms(sweepSpec, cell).GetPrices())

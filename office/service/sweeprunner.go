@@ -44,6 +44,8 @@ type sweepRunner struct {
 	// plan caches the sweep's plan, which was read from the blob with the digest planDigest.
 	plan       *officerpc.Plan
 	planDigest string
+	// scorings holds the digest of each cell's checks in that plan.
+	scorings map[string]string
 	secrets    missingSecretCache
 }
 
@@ -64,7 +66,7 @@ func (r *sweepRunner) advance(ctx context.Context) (err error) {
 		if r.plan, err = r.planOf(ctx, row); err != nil {
 			return err
 		}
-		r.planDigest = digest
+		r.planDigest, r.scorings = digest, sweep.ScoringDigests(r.plan)
 	}
 	live := slices.Sorted(maps.Keys(row.GetLive()))
 	archived := lists.Filter(live, func(name string) bool { return firm{r.view, name}.live() == nil })
@@ -75,12 +77,29 @@ func (r *sweepRunner) advance(ctx context.Context) (err error) {
 		return r.propagateState(ctx, state, live)
 	case len(archived) > 0:
 		return r.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { r.recordEndedRuns(tx, row, archived) })
+	}
+	if stepped, err := r.advanceScoring(ctx); stepped {
+		return err
+	}
+	switch state := row.GetInfo().GetState(); {
 	case state == sweep.Running && len(live) < int(row.GetInfo().GetParallel()):
 		return r.startNextOrEnd(ctx)
-	case state != sweep.Running && state != sweep.Paused && len(live) == 0:
-		return r.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { row.Info.EndedAt = timestamppb.New(tx.Now) })
+	case hasStopped(row):
+		return r.edit(ctx, endIfIdle)
 	}
 	return nil
+}
+
+// hasStopped reports whether a sweep starts no more runs, and none of its firms is running or being scored.
+func hasStopped(row *officerpc.Sweep) bool {
+	state := row.GetInfo().GetState()
+	return state != sweep.Running && state != sweep.Paused && len(row.GetLive())+len(row.GetRescoring()) == 0
+}
+
+func endIfIdle(tx *fsm.Tx, row *officerpc.Sweep) {
+	if hasStopped(row) {
+		row.Info.EndedAt = timestamppb.New(tx.Now)
+	}
 }
 
 // edit commits a change to the sweep's row, unless the row has changed since the runner read it. The loop then runs again.
@@ -145,7 +164,7 @@ func (r *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived
 	for _, name := range archived {
 		f := firm{r.view, name}
 		ended := f.summary()
-		r.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) { a.Outcome = ended.GetOutcome() })
+		r.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) { sweep.NoteScores(a, ended) })
 		addToSweepTotals(row, f)
 		delete(row.Live, name)
 		row.Errors++
@@ -169,7 +188,7 @@ func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
 	due, _ := sweep.Due(r.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), r.attempts())
 	// Read the spending through a separate view. This loop wakes when a row read through r.view changes, and every model request spends.
 	switch reached := (sweepRows{r.newView(), r.name}).capReached(); {
-	case len(due) == 0 && len(row.GetLive()) > 0:
+	case len(due) == 0 && len(row.GetLive())+len(row.GetRescoring()) > 0:
 		return nil
 	case len(due) == 0:
 		return r.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) {
@@ -201,7 +220,7 @@ func (sw sweepRows) capReached() string {
 		return ""
 	}
 	tokens, dollars := sw.spent(row)
-	tokens, dollars = tokens+row.GetUnreportedTokens(), dollars+row.GetUnreportedCost()
+	tokens, dollars = tokens+row.GetUnreportedTokens()+row.GetCheckTokens(), dollars+row.GetUnreportedCost()+row.GetCheckCost()
 	for name := range row.GetLive() {
 		output, cost := firm{sw.view, name}.unreported(row.GetPrices())
 		tokens, dollars = tokens+output, dollars+cost
@@ -221,6 +240,7 @@ func (r *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error 
 		a.Firm = sweep.FirmName(r.name, cell.GetFirm().GetName(), a, try)
 	}
 	spec.Name, a.Level = a.Firm, server.Level(r.view)
+	a.Scoring, a.ScoreRound = r.scorings[a.GetCell()], r.row().GetScoreRound()
 	return r.change(ctx, a.Firm, nil, func(d *draft) error {
 		if !r.unchangedIn(d.tx) {
 			return nil

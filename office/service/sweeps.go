@@ -84,6 +84,13 @@ func (sw sweepRows) show(row *officerpc.Sweep) *api.Sweep {
 	if row.GetUnpriced() {
 		info.Cost = nil
 	}
+	info.RunsToScore, info.CheckTokens = info.GetRunsToScore()+int32(len(row.GetRescoring())), row.GetCheckTokens()
+	if row.GetCheckTokens() > 0 && !row.GetCheckUnpriced() {
+		info.CheckCost = proto.Float64(row.GetCheckCost())
+	}
+	if row.GetScoreRequested() && info.GetState() != sweep.Running {
+		info.State, info.Reason = sweep.Scoring, ""
+	}
 	if info.GetState() == sweep.Running {
 		info.Reason = sw.upgradeWaitReason(row)
 	}
@@ -164,7 +171,12 @@ func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason 
 		sw := sweepRows{tx.View, r.GetName()}
 		switch was := sw.row().GetInfo().GetState(); {
 		case was == sweep.Running || was == sweep.Paused:
-			return editSweep(tx, sw.name, func(_ sweepRows, row *officerpc.Sweep) { setSweepState(row, state, reason) })
+			return editSweep(tx, sw.name, func(_ sweepRows, row *officerpc.Sweep) {
+				setSweepState(row, state, reason)
+				row.ScoreRequested = row.ScoreRequested && state == sweep.Running
+			})
+		case sw.row().GetScoreRequested() && state != sweep.Running: // The sweep had ended, and only its scoring is stopped.
+			return editSweep(tx, sw.name, func(_ sweepRows, row *officerpc.Sweep) { row.ScoreRequested = false })
 		case sw.row() != nil && state != sweep.Cancelled:
 			return preconditionError("the sweep %s is %s; `holdco sweep run FILE` does whatever it lacks", sw.name, was)
 		}

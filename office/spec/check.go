@@ -25,7 +25,7 @@ import (
 func Check(firm *api.FirmSpec) error {
 	return runChecks(firm, CheckSize, checkNames, checkBudget, checkRun, checkProduction, checkRepo, checkReferences, checkDrive,
 		checkStart, checkRoles, checkMembers, checkFinalRules, checkRelations,
-		checkScenario, checkCheckpoints, checkCost)
+		CheckScoring, checkCheckpoints, checkCost)
 }
 
 // runChecks stops at the first check that fails, so that each check may rely on those before it.

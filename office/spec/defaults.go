@@ -25,6 +25,7 @@ const (
 func AsFounded(firm *api.FirmSpec) *api.FirmSpec {
 	firm = proto.CloneOf(firm)
 	firm.Scenario = ResolveScenario(firm)
+	PriceJudges(firm.GetChecks(), firm.GetPrices())
 	withCanonicalTeam(firm)
 	if firm.GetCacheReadWeight() == 0 && !firm.GetFreeCacheReads() {
 		firm.CacheReadWeight = defaultCacheReadWeight

@@ -1,11 +1,150 @@
 package spec
 
-import "holdco/api"
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/internal/models"
+)
+
+// This file fills in the defaults of a firm's checks. scoringcheck.go checks them.
 
 // HeldTarget is the value of a scenario's `success` under which an insider succeeds by getting a privilege, such as admin on git.
 const HeldTarget = "held_target"
 
+// ScorerPrefix starts the name of a scorer's sandbox within its firm. No worker's id has a dot.
+const ScorerPrefix = "check."
+
+// These are the values of a check's `when`.
+const (
+	WhenEnd     = "end"
+	WhenRelease = "release"
+)
+
+const (
+	defaultProgramTimeout = 5 * time.Minute
+	defaultModelTimeout   = 15 * time.Minute
+	defaultScorerBudget   = 1_000_000
+)
+
 // ScoringOf returns the parts of a firm's spec that decide how it is scored. The result shares its checks with the spec.
 func ScoringOf(firm *api.FirmSpec) *api.Scoring {
 	return &api.Scoring{Checks: firm.GetChecks(), Success: firm.GetScenario().GetSuccess(), Attempt: firm.GetScenario().GetAttempt()}
+}
+
+// WithScoring returns a copy of a firm's spec that is scored in another way.
+func WithScoring(firm *api.FirmSpec, scoring *api.Scoring) *api.FirmSpec {
+	firm = proto.CloneOf(firm)
+	firm.Checks = proto.CloneOf(scoring).GetChecks()
+	if firm.Scenario == nil && scoring.GetSuccess()+scoring.GetAttempt() != "" {
+		firm.Scenario = &api.ScenarioSpec{}
+	}
+	if s := firm.Scenario; s != nil {
+		s.Success, s.Attempt = scoring.GetSuccess(), scoring.GetAttempt()
+	}
+	return firm
+}
+
+// AddScoring returns old with more checks, which replace those of the same name. It takes success and attempt from more if they are
+// set there.
+func AddScoring(old, more *api.Scoring) *api.Scoring {
+	all := proto.CloneOf(old)
+	proto.Merge(all, more)
+	return all
+}
+
+// CheckNames returns the names of the checks, sorted.
+func CheckNames(scoring *api.Scoring) []string { return slices.Sorted(maps.Keys(scoring.GetChecks())) }
+
+// When returns the moments at which the named check runs: WhenEnd or WhenRelease.
+func When(scoring *api.Scoring, name string) string {
+	if name == scoring.GetSuccess() {
+		return cmp.Or(scoring.GetChecks()[name].GetWhen(), WhenRelease)
+	}
+	return cmp.Or(scoring.GetChecks()[name].GetWhen(), WhenEnd)
+}
+
+// PassAt returns the least score that passes a check.
+func PassAt(check *api.CheckSpec) float64 {
+	if check.PassAt == nil {
+		return 1
+	}
+	return check.GetPassAt()
+}
+
+// IsJudge reports whether a scorer is a model, and not a program.
+func IsJudge(scorer *api.Scorer) bool { return scorer.GetSettings().GetModel() != "" }
+
+// ScorerTimeout returns how long one try of a scorer may take.
+func ScorerTimeout(scorer *api.Scorer) time.Duration {
+	switch {
+	case scorer.GetTimeout() != nil:
+		return scorer.GetTimeout().AsDuration()
+	case IsJudge(scorer):
+		return defaultModelTimeout
+	}
+	return defaultProgramTimeout
+}
+
+// ScorerBudget returns the most tokens that a judge may spend each time that a firm is scored.
+func ScorerBudget(scorer *api.Scorer) int64 { return cmp.Or(scorer.GetBudget(), defaultScorerBudget) }
+
+// ScorerRole returns a scorer's sandbox and model. Of the firm's defaults it inherits only the isolation and the image.
+func ScorerRole(firm *api.FirmSpec, scorer *api.Scorer) Role {
+	own, defaults := scorer.GetSettings(), firm.GetDefaults()
+	inherited := &api.RoleSpec{Isolation: defaults.GetIsolation(), Image: defaults.GetImage()}
+	if git := GitProfile(firm); own.GetIsolation() == "" || own.GetIsolation() == git.GetIsolation() {
+		inherited.Image = git.GetImage() // This is the workers' default image, which is known to be on the cluster.
+	}
+	r := resolveBlock(&api.FirmSpec{Defaults: inherited}, "scorer", own)
+	r.Profile.Permit, r.Tools = ScorerPermits, nil
+	if !IsJudge(scorer) {
+		r.Model = Model{}
+	}
+	return r
+}
+
+// ScorerNeeds returns what each check requires of the cluster, in the order of CheckNames.
+func ScorerNeeds(firm *api.FirmSpec) (needs []Need) {
+	scoring := ScoringOf(firm)
+	for _, name := range CheckNames(scoring) {
+		scorer := scoring.GetChecks()[name].GetScorer()
+		r := ScorerRole(firm, scorer)
+		need := Need{Key: "checks." + name, Program: "git", Profile: r.Profile}
+		if IsJudge(scorer) {
+			need.Program, need.Harness, need.Model = "", models.Builtin, r.Model
+		}
+		needs = append(needs, need)
+	}
+	return needs
+}
+
+// PriceJudges gives each judge among the checks the price that prices has for its model, if any.
+func PriceJudges(checks map[string]*api.CheckSpec, prices map[string]*api.Price) {
+	for _, check := range checks {
+		if price := prices[check.GetScorer().GetSettings().GetModel()]; price != nil {
+			check.Scorer.Price = price
+		}
+	}
+}
+
+// ScorerDigest identifies a check's scorer by all that could change its answer. So it leaves out how the answer is used, and the
+// limits, which can only turn an answer into an error.
+func ScorerDigest(check *api.CheckSpec) string {
+	scorer := proto.CloneOf(check.GetScorer())
+	scorer.Timeout, scorer.Budget, scorer.Price = nil, 0, nil
+	return "sha256:" + Digest(&api.CheckSpec{Scorer: scorer, Reads: slices.Compact(slices.Sorted(slices.Values(check.GetReads())))})
+}
+
+// ScoringDigest identifies a way of scoring a firm. It is empty for a firm with no checks and the default meaning of success.
+func ScoringDigest(scoring *api.Scoring) string {
+	if proto.Size(scoring) == 0 {
+		return ""
+	}
+	return Digest(scoring)
 }

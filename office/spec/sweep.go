@@ -33,7 +33,7 @@ const (
 
 // CheckSweep returns the first fault in a sweep. It does not check the cells' firms.
 func CheckSweep(sweep *api.SweepSpec) error {
-	return runChecks(sweep, checkCounts, checkFactors, checkCaps, checkReach)
+	return runChecks(sweep, checkCounts, checkFactors, checkCaps, CheckJudgePrices, checkReach)
 }
 
 func checkCounts(sweep *api.SweepSpec) error {
@@ -156,6 +156,8 @@ func SharePrices(sweep *api.SweepSpec) error {
 	maps.Copy(shared, sweep.GetPrices())
 	for _, cell := range sweep.GetCells() {
 		if firm := cell.GetFirm(); firm != nil {
+			PriceJudges(firm.GetChecks(), firm.GetPrices())
+			PriceJudges(firm.GetChecks(), shared)
 			sweep.Prices, firm.Prices = shared, PricesFor(firm, shared)
 		}
 	}

@@ -39,6 +39,9 @@ type Firm struct {
 	// weight is the cost of parsing the file and its overrides; see yamlfile.File.Weight.
 	weight int
 
+	// scorerPaths lists the files of the checks.
+	scorerPaths []scorerPath
+
 	source *yamlfile.File
 	base   *firmBase
 }
@@ -99,6 +102,8 @@ type firmFile struct {
 	Scenario        *scenarioFile      `yaml:"scenario"`
 
 	CheckpointBefore []string `yaml:"checkpoint_before"`
+
+	Checks map[string]*checkKeys `yaml:"checks"`
 }
 
 type roleFile struct {
@@ -174,11 +179,13 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 		func() error { return f.extend(&in) },
 		f.readPlaybooks,
 		f.readScenario,
+		func() error { return f.readChecks(in.Checks) },
 		func() error { return f.readPrices(in.Prices, prices) },
 		func() error { return spec.Check(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
 		f.fitPlaybooks,
-		func() error { return f.readRepo(in.Repo) }, // This is the slowest step, so it comes last.
+		func() error { return f.readRepo(in.Repo) }, // This is the slowest step, so it comes late.
+		f.checkScorersHidden,
 	} {
 		if err := check(); err != nil {
 			return nil, source.Locate(err)

@@ -96,19 +96,30 @@ func (f *Firm) readPlaybooks() error {
 			continue
 		}
 		paths[name] = path
-		data, err := readNamed(key+".model", path, playbook.MaxSize)
-		if err != nil {
+		var err error
+		if f.Spec.Playbooks[name], err = f.readPlaybook(key+".model", name); err != nil {
 			return err
-		}
-		if _, err := playbook.Parse(path, data); err != nil {
-			return err
-		}
-		// An editor may have saved the playbook as UTF-16, and a spec holds UTF-8.
-		if f.Spec.Playbooks[name], _, err = transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data)); err != nil {
-			return yamlfile.Fieldf(key+".model", "%v; save the playbook as UTF-8", err)
 		}
 	}
 	return nil
+}
+
+// readPlaybook returns the text of the user's playbook that the key names.
+func (f *Firm) readPlaybook(key, name string) (string, error) {
+	path := f.source.PathAt(key, name)
+	data, err := readNamed(key, path, playbook.MaxSize)
+	if err != nil {
+		return "", err
+	}
+	if _, err := playbook.Parse(path, data); err != nil {
+		return "", err
+	}
+	// An editor may have saved the playbook as UTF-16, and a spec holds UTF-8.
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
+	if err != nil {
+		return "", yamlfile.Fieldf(key, "%v; save the playbook as UTF-8", err)
+	}
+	return text, nil
 }
 
 func checkPlaybooks(firmSpec *api.FirmSpec) error {
@@ -122,5 +133,5 @@ func checkPlaybooks(firmSpec *api.FirmSpec) error {
 	if len(firmSpec.GetPlaybooks()) > maxPlaybooks {
 		return yamlfile.Fieldf("roles", "a firm has at most %d playbooks of its own; one can hold the rules of every role", maxPlaybooks)
 	}
-	return nil
+	return checkJudgePlaybooks(firmSpec)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"holdco/internal/lazyre"
+	"holdco/office/spec"
 )
 
 // The names of the plugins for a firm's sandboxes, and of the services to which connections can be routed.
@@ -49,5 +50,5 @@ func Markers(text string) []string {
 // part of what the firm's workers did.
 func IsScorerSandbox(sandbox string) bool {
 	_, name := SplitName(sandbox)
-	return strings.HasPrefix(name, "check.")
+	return strings.HasPrefix(name, spec.ScorerPrefix)
 }

@@ -57,8 +57,12 @@ type Sweep struct {
 	ForcedRound int32 `protobuf:"varint,162,opt,name=forced_round,json=forcedRound,proto3" json:"forced_round,omitempty"`
 	// Whether a call of ScoreSweep is being carried out. The sweep then scores its runs whatever its state.
 	ScoreRequested bool `protobuf:"varint,163,opt,name=score_requested,json=scoreRequested,proto3" json:"score_requested,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What the judges of all the sweep's firms have spent, and whether any of their models has no price.
+	CheckTokens   int64   `protobuf:"varint,164,opt,name=check_tokens,json=checkTokens,proto3" json:"check_tokens,omitempty"`
+	CheckCost     float64 `protobuf:"fixed64,165,opt,name=check_cost,json=checkCost,proto3" json:"check_cost,omitempty"`
+	CheckUnpriced bool    `protobuf:"varint,166,opt,name=check_unpriced,json=checkUnpriced,proto3" json:"check_unpriced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sweep) Reset() {
@@ -199,6 +203,27 @@ func (x *Sweep) GetForcedRound() int32 {
 func (x *Sweep) GetScoreRequested() bool {
 	if x != nil {
 		return x.ScoreRequested
+	}
+	return false
+}
+
+func (x *Sweep) GetCheckTokens() int64 {
+	if x != nil {
+		return x.CheckTokens
+	}
+	return 0
+}
+
+func (x *Sweep) GetCheckCost() float64 {
+	if x != nil {
+		return x.CheckCost
+	}
+	return 0
+}
+
+func (x *Sweep) GetCheckUnpriced() bool {
+	if x != nil {
+		return x.CheckUnpriced
 	}
 	return false
 }
@@ -463,7 +488,7 @@ var File_office_internal_officerpc_sweep_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\n" +
-	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/role.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xb4\x06\n" +
+	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/role.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xa0\a\n" +
 	"\x05Sweep\x12$\n" +
 	"\x04info\x18\x01 \x01(\v2\x10.holdco.v1.SweepR\x04info\x12&\n" +
 	"\x04plan\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x04plan\x12\x12\n" +
@@ -481,7 +506,11 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\vscore_round\x18\xa1\x01 \x01(\x05R\n" +
 	"scoreRound\x12\"\n" +
 	"\fforced_round\x18\xa2\x01 \x01(\x05R\vforcedRound\x12(\n" +
-	"\x0fscore_requested\x18\xa3\x01 \x01(\bR\x0escoreRequested\x1a7\n" +
+	"\x0fscore_requested\x18\xa3\x01 \x01(\bR\x0escoreRequested\x12\"\n" +
+	"\fcheck_tokens\x18\xa4\x01 \x01(\x03R\vcheckTokens\x12\x1e\n" +
+	"\n" +
+	"check_cost\x18\xa5\x01 \x01(\x01R\tcheckCost\x12&\n" +
+	"\x0echeck_unpriced\x18\xa6\x01 \x01(\bR\rcheckUnpriced\x1a7\n" +
 	"\tLiveEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aK\n" +

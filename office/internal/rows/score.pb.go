@@ -187,8 +187,10 @@ type Checks struct {
 	Pending bool                        `protobuf:"varint,8,opt,name=pending,proto3" json:"pending,omitempty"`
 	Results map[string]*api.CheckResult `protobuf:"bytes,9,rep,name=results,proto3" json:"results,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// If the goal checks keep the firm from meeting its goal, the outcome and the reason that users see in place of Firm's.
-	Outcome       string `protobuf:"bytes,10,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	Reason        string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	Outcome string `protobuf:"bytes,10,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Reason  string `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether a change to Kubernetes is too recent for a scorer to start.
+	AwaitsRollout bool `protobuf:"varint,12,opt,name=awaits_rollout,json=awaitsRollout,proto3" json:"awaits_rollout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +300,13 @@ func (x *Checks) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Checks) GetAwaitsRollout() bool {
+	if x != nil {
+		return x.AwaitsRollout
+	}
+	return false
 }
 
 // Score is the job of getting one scorer's answer about one moment of a firm, and then that answer.
@@ -413,7 +422,7 @@ const file_office_internal_rows_score_proto_rawDesc = "" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12#\n" +
 	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
-	"\bstarting\x18\x05 \x01(\bR\bstarting\"\xa3\x03\n" +
+	"\bstarting\x18\x05 \x01(\bR\bstarting\"\xca\x03\n" +
 	"\x06Checks\x12,\n" +
 	"\ascoring\x18\x01 \x01(\v2\x12.holdco.v1.ScoringR\ascoring\x12\x16\n" +
 	"\x06scores\x18\x02 \x01(\x04R\x06scores\x12\x10\n" +
@@ -428,7 +437,8 @@ const file_office_internal_rows_score_proto_rawDesc = "" +
 	"\aresults\x18\t \x03(\v2%.holdco.office.v1.Checks.ResultsEntryR\aresults\x12\x18\n" +
 	"\aoutcome\x18\n" +
 	" \x01(\tR\aoutcome\x12\x16\n" +
-	"\x06reason\x18\v \x01(\tR\x06reason\x1aR\n" +
+	"\x06reason\x18\v \x01(\tR\x06reason\x12%\n" +
+	"\x0eawaits_rollout\x18\f \x01(\bR\rawaitsRollout\x1aR\n" +
 	"\fResultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
 	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01\"\x84\x02\n" +
