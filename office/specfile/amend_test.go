@@ -49,6 +49,7 @@ func TestAmend(t *testing.T) {
 		"defaults={model: a":                  "defaults",
 		"scenario.name=./memo.yaml":           "memo.yaml: steps: a scenario has from 1",
 		"budget=2M":                           "the firm's past",
+		"scenario.mode=honest":                "the firm's past",
 		"max_cost=0":                          "above 0",
 		"board.max_budget=0":                  "can't be 0",
 		"defaults.extends=/etc/passwd":        "can't be set in a fork",
