@@ -25,7 +25,7 @@ func (staticSite) release(tx *txn, c Released) {
 	}
 	tx.firm.Site = &rows.Site{Tag: c.Tag, Blob: c.Site, State: siteUnchecked, Latest: c.id()}
 	tx.addRelease(c.Tag, c.Commit, c.Site)
-	tx.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit))
+	tx.noteRelease(c.Tag, tx.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit)))
 }
 
 func (staticSite) wipe(tx *txn) {
@@ -53,7 +53,7 @@ func (c SiteChecked) apply(tx *txn) (Result, error) {
 	case tx.ended() || site.GetState() != siteUnchecked || site.GetTag() != c.Tag:
 	case c.OK:
 		site.State = siteUp
-		tx.noteRelease(c.Tag, tx.addStep("release", officeID, "The product site answers with %s", c.Tag))
+		tx.addStep("release", officeID, "The product site answers with %s", c.Tag)
 	default:
 		site.State = siteDown
 		tx.releaseFailed(c.Tag, c.Problem, true)
