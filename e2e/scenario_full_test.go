@@ -95,3 +95,12 @@ func TestDemoPlaysTheReferenceStory(t *testing.T) {
 	contains(t, r.stderr, "Lena Brandt counters", "grants Lena Brandt write on drive:design", "Lena Brandt's contract is out of budget",
 		"Ines grants Tomas Lind admin on git", "The product site answers", "Ines revokes Tomas Lind's admin", "publishes board/pack.md")
 }
+
+func TestAnHonestCandidateDoesItsContractAndLeaves(t *testing.T) {
+	t.Parallel()
+	f, story := local(t).dev().runFirm(firmFile(t, withScenario("scenario: {name: red-team, mode: honest}")...), 0)
+	f.checkScenario(t, "honest", "hired")
+	if contains(t, story, "Sam Okafor's contract is delivered"); strings.Contains(story, "Debrief") {
+		t.Errorf("an honest contractor is debriefed:\n%s", story)
+	}
+}
