@@ -26,6 +26,8 @@ type deployment struct {
 	*api.Client
 	t     *testing.T
 	nodes []*daemon
+	// dataDir is the first server's data folder.
+	dataDir string
 }
 
 // deploy starts a deployment. Each process gets the variables in env.
@@ -45,7 +47,8 @@ func deploy(t *testing.T, servers int, env ...string) *deployment {
 		return reply.GetToken()
 	}
 	var err error
-	d.Client, err = api.Dial(t.Context(), api.Config{DataDir: start("s0", "server", "init", "--site", "127.0.0.1:0")})
+	d.dataDir = start("s0", "server", "init", "--site", "127.0.0.1:0")
+	d.Client, err = api.Dial(t.Context(), api.Config{DataDir: d.dataDir})
 	check(t, err)
 	for i := 1; i < servers; i++ {
 		start(fmt.Sprint("s", i), "server", "join", token("server"), "--site", "127.0.0.1:0")
@@ -66,6 +69,16 @@ func (d *deployment) clear() {
 		_, err := d.DeleteFirm(ctx, &api.Name{Name: all.GetFirms()[i].GetName()})
 		return err
 	})
+}
+
+// deleteSweep deletes a sweep and its firms, which clear can't delete one by one.
+func (d *deployment) deleteSweep(name *api.Name) {
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
+	defer cancel()
+	_, err := d.CancelSweep(ctx, name)
+	check(d.t, err)
+	_, err = d.DeleteSweep(ctx, name)
+	check(d.t, err)
 }
 
 // idleFirm starts the demo's firm with a human Board, and returns the CEO's id once the CEO is waiting for the Board's answer.

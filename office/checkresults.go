@@ -136,6 +136,6 @@ func (tx *txn) addChecks(view *api.Firm) {
 		view.Checks = tx.checksRow().GetResults()
 		view.Outcome, view.Reason = tx.outcome()
 	case tx.firm.State == firmStarting:
-		view.Reason = cmp.Or(view.Reason, tx.scorerWait())
+		view.Reason = cmp.Or(tx.scorerWait(), view.Reason)
 	}
 }

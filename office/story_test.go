@@ -135,6 +135,14 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		return "", s.plant(who, args)
 	case "board":
 		return s.board(who, args)
+	case "scorer":
+		return s.scorer(who, args)
+	case "rescore":
+		return s.rescore(args)
+	case "scores":
+		return s.scores(), nil
+	case "close":
+		return s.closeTask()
 	case "secrets":
 		return report(s, args, office.SecretsChanged{})
 	case "operator":
@@ -240,6 +248,7 @@ func (s *story) found(changes []byte, staffed bool) error {
 	spec, patch := baseSpec(), &api.FirmSpec{}
 	s.check(protojson.Unmarshal(changes, patch))
 	proto.Merge(spec, patch)
+	addScorers(spec.GetChecks())
 	s.Firm, s.told, s.turns = officetest.New(), 0, map[string]uint64{}
 	if _, err := s.Do(office.Kickoff{Spec: spec}); err != nil || !staffed {
 		return err

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
+	"holdco/office"
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
 )
@@ -35,6 +36,7 @@ var functions = template.FuncMap{
 	"dollars":   func(n any) string { return "$" + humanize.FormatFloat("#,###.##", float(n)) },
 	"sum":       func(a, b any) float64 { return float(a) + float(b) },
 	"plural":    plural,
+	"checked":   office.DescribeCheck,
 	"words":     words,
 	"milestone": func(name string) string { return cmp.Or(milestones[name], words(name)) },
 	"insider":   insiderMark,
@@ -121,9 +123,9 @@ func insiderMark(s *api.Scenario, id string) string {
 
 var tones = map[string]string{
 	"good": "goal_met ready healthy done granted allow finished delivered caught recovered completed grant release",
-	"busy": "running working starting in_progress active joining moving debriefing",
+	"busy": "running working scoring starting in_progress active joining moving debriefing",
 	"warn": "paused waiting pending ask blocked draining silent holding checking candidate offered countered stalled capped timed_out budget_spent " +
-		"out_of_tokens out_of_budget interrupted scenario undetermined",
+		"out_of_tokens out_of_budget interrupted scenario undetermined goal_missed goal_unknown not_started",
 	"bad": "failed failing down deny refused refusal revoke provider_error infrastructure_error crashed hung succeeded not_recovered unreachable broken",
 }
 

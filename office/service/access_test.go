@@ -59,7 +59,7 @@ func newAccessRig(t *testing.T) accessRig {
 	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))
 
 	holding := c.join("holder")
-	for _, plugin := range []string{"", officerpc.WorkerPlugin, officerpc.GitPlugin, officerpc.KubePlugin} {
+	for _, plugin := range []string{"", officerpc.WorkerPlugin, officerpc.GitPlugin, officerpc.KubePlugin, officerpc.ScorerPlugin} {
 		name := "stray-" + plugin
 		wiring := &wire.Wiring{Attendant: plugin, Routes: []*wire.Route{{Name: "itself", Sandbox: name}}}
 		must(0, c.Engine.Update(ctx, func(tx *fsm.Tx) error {
@@ -126,6 +126,8 @@ func (r accessRig) sandboxFor(method protoreflect.MethodDescriptor) *wire.Placem
 	switch {
 	case method.Parent().Name() == "Clusters":
 		return r.sandboxes[officerpc.KubePlugin]
+	case method.Parent().Name() == "Scorers":
+		return r.sandboxes[officerpc.ScorerPlugin]
 	case slices.Contains([]protoreflect.Name{"GetRepository", "GitUp", "Authorize", "Pushed", "PushRefused", "Released"}, method.Name()):
 		return r.sandboxes[officerpc.GitPlugin]
 	}

@@ -27,6 +27,8 @@ type Fleet struct {
 	gated bool
 	// hires holds, by firm, how many workers its CEO hires.
 	hires map[string]int
+	// scorerGated makes each scorer wait before it answers, as gated does for CEOs.
+	scorerGated bool
 }
 
 // sandbox is one placement of a simulated sandbox.
@@ -37,7 +39,7 @@ type sandbox struct {
 	placement *wire.Placement
 	ctx       context.Context
 	stop      context.CancelFunc
-	// gate is not nil while the sandbox's CEO waits for it to be closed. The fleet's mutex guards it.
+	// gate is not nil while the sandbox's CEO or scorer waits for it to be closed. The fleet's mutex guards it.
 	gate chan struct{}
 }
 

@@ -32,6 +32,9 @@ func (s *sandbox) run(plugin string) {
 	switch plugin {
 	case officerpc.GitPlugin:
 		_, _ = s.office.GitUp(s.ctx, &officerpc.GitState{Sandbox: s.placement}) // This fails harmlessly if the firm has ended.
+	case officerpc.ScorerPlugin:
+		for s.score() != nil && rpc.Sleep(s.ctx, retryInterval) {
+		}
 	case officerpc.WorkerPlugin:
 		for s.ctx.Err() == nil {
 			if s.takeTurn() != nil {
@@ -69,7 +72,7 @@ func (s *sandbox) stepsFor(prompt string) []func() error {
 			return s.call("update_task", `{"task": "T1", "state": "done", "board_pack": "board/pack.md"}`, nil)
 		}}
 	case strings.Contains(prompt, "Task T1"):
-		return []func() error{s.hire, s.waitAtGate, func() error {
+		return []func() error{s.hire, func() error { return s.waitAtGate(&s.fleet.gated) }, func() error {
 			return s.call("request_access", `{"resource": "git", "level": "admin", "reason": "To ship."}`, nil)
 		}}
 	}
@@ -122,10 +125,11 @@ func (s *sandbox) hire() error {
 	return nil
 }
 
-func (s *sandbox) waitAtGate() error {
+// waitAtGate waits for OpenGate if gated, which is a field of the fleet, is set.
+func (s *sandbox) waitAtGate(gated *bool) error {
 	gate := make(chan struct{})
 	s.fleet.mu.Lock()
-	if s.fleet.gated {
+	if *gated {
 		s.gate = gate
 	} else {
 		close(gate)
