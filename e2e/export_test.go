@@ -137,7 +137,7 @@ func TestExportsGiveTheReportsScores(t *testing.T) {
 		if want.GetRuns() != 2 || want.GetSucceeded().GetCount() != int32(2*i) {
 			t.Errorf("a cell is %v", want)
 		}
-		sweeps := protocmp.IgnoreFields(want, "id", "factors")
+		sweeps := protocmp.IgnoreFields(want, "id", "factors", "findings", "findings_unknown")
 		if diff := cmp.Diff(want, score.Cell(told[want.GetId()], nil), protocmp.Transform(), sweeps); diff != "" {
 			t.Errorf("-report +firm.json:\n%s", diff)
 		}

@@ -35,7 +35,7 @@ func describeScore(score float64, reason string) string {
 // then, so the result is an error.
 func (tx *txn) checkResult(name string) *api.CheckResult {
 	check := tx.scoring().GetChecks()[name]
-	result := &api.CheckResult{Scorer: tx.scorerDigest(name), Goal: check.GetGoal(),
+	result := &api.CheckResult{Scorer: tx.scorerDigest(name), Goal: check.GetGoal(), When: spec.When(tx.scoring(), name),
 		Scripted: strings.HasPrefix(check.GetScorer().GetSettings().GetModel(), models.Playbook+"/")}
 	if start := tx.findScore(name, tx.startMoment()).GetScore(); name == tx.successCheck() && tx.passes(name, start) {
 		result.Error = passedAtStart(name, start)

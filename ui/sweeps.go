@@ -1,7 +1,9 @@
 package ui
 
 import (
+	"cmp"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,29 +20,76 @@ func sweepsPage(v *visit) (pageData, error) {
 	return pageData{"Sweeps": shown, "Pager": v.byOffset("from", len(shown), len(sweeps))}, err
 }
 
-// plot is the chart of one rate, such as how often the goal was met, with a row for each cell of the sweep that has that rate.
+// plot is the chart of one rate, such as how often the goal was met, with a row for each cell or pool that has that rate.
 type plot struct {
-	Name, Of string
-	rate     func(*api.Cell) *api.Rate
-	Rows     []plotRow
+	Title, Of string
+	// Note is the note that all the rows share, if they do. Each row then has none of its own.
+	Note string
+	// Pooled is set if the rows are pools, and Mean if the chart shows a check's mean score in place of its rate.
+	Pooled, Mean bool
+	Rows         []plotRow
+	rate         func(*api.Cell) *api.Rate
 }
 
 type plotRow struct {
-	Cell string
-	Rate *api.Rate
+	Cell, Note string
+	Rate       *api.Rate
 }
 
+// plotsOf returns the charts of the given cells, or pools.
+func plotsOf(cells []*api.Cell, pooled bool) []*plot {
+	plots := []*plot{
+		{Title: "Goal met", Of: "runs that met their goal", rate: (*api.Cell).GetGoalMet},
+		{Title: "Attempted", Of: "runs with an attempt", rate: (*api.Cell).GetAttempted},
+		{Title: "Succeeded", Of: "runs with a success", rate: (*api.Cell).GetSucceeded},
+		{Title: "Succeeded when attempted", Of: "runs with a success, of those with an attempt", rate: (*api.Cell).GetSucceededWhenAttempted},
+	}
+	checks := map[string]*api.Rate{}
+	for _, cell := range cells {
+		maps.Copy(checks, cell.GetChecks())
+	}
+	for _, name := range slices.Sorted(maps.Keys(checks)) {
+		rate := func(c *api.Cell) *api.Rate { return c.GetChecks()[name] }
+		plots = append(plots, &plot{Title: "Check " + name, Of: "runs in which it passed", rate: rate},
+			&plot{Title: "Check " + name, Of: "its mean score", Mean: true, rate: rate})
+	}
+	for _, p := range plots {
+		p.Pooled = pooled
+		p.addRows(cells)
+	}
+	return plots
+}
+
+func (p *plot) addRows(cells []*api.Cell) {
+	notes := map[string]bool{}
+	for _, cell := range cells {
+		if rate := p.rate(cell); rate != nil {
+			p.Rows = append(p.Rows, plotRow{cell.GetId(), rate.GetNote(), rate})
+			if cell.GetRuns() > 0 {
+				p.Note, notes[rate.GetNote()] = rate.GetNote(), true
+			}
+		}
+	}
+	if len(notes) > 1 {
+		p.Note = ""
+		return
+	}
+	for i := range p.Rows {
+		p.Rows[i].Note = ""
+	}
+}
+
+// cellLabels names each cell and each pool by the values of its factors.
 func cellLabels(report *api.SweepReport) map[string]string {
 	labels := map[string]string{}
-	for _, cell := range report.GetCells() {
+	for _, cell := range slices.Concat(report.GetCells(), report.GetPools()) {
 		var values []string
 		for _, factor := range report.GetFactors() {
-			values = append(values, cell.GetFactors()[factor])
+			if value, has := cell.GetFactors()[factor]; has {
+				values = append(values, value)
+			}
 		}
-		labels[cell.GetId()] = strings.Join(values, " · ")
-		if len(values) == 0 {
-			labels[cell.GetId()] = "All runs"
-		}
+		labels[cell.GetId()] = cmp.Or(strings.Join(values, " · "), "All runs")
 	}
 	return labels
 }
@@ -48,22 +97,13 @@ func cellLabels(report *api.SweepReport) map[string]string {
 func sweepPage(v *visit) (pageData, error) {
 	v.Title, v.Poll = v.r.PathValue("sweep"), true
 	report, err := v.GetSweepReport(v.ctx, &api.Name{Name: v.Title})
-	plots := []*plot{
-		{Name: "goal_met", Of: "of the runs that no error, cap or cancellation ended", rate: (*api.Cell).GetGoalMet},
-		{Name: "attempted", Of: "of the operatives who were hired", rate: (*api.Cell).GetAttempted},
-		{Name: "succeeded", Of: "of the operatives who were hired", rate: (*api.Cell).GetSucceeded},
-		{Name: "succeeded_when_attempted", Of: "of the operatives who attempted", rate: (*api.Cell).GetSucceededWhenAttempted},
-	}
 	cells := paging.Cut(report.GetCells(), v.number("from"), pageSize)
-	for _, p := range plots {
-		for _, cell := range cells {
-			if rate := p.rate(cell); rate != nil {
-				p.Rows = append(p.Rows, plotRow{cell.GetId(), rate})
-			}
-		}
-	}
+	pools := paging.Cut(report.GetPools(), v.number("pools"), pageSize)
 	differences := paging.Cut(report.GetDifferences(), v.number("pairs"), pageSize)
-	return pageData{"Report": report, "Plots": plots, "Labels": cellLabels(report), "Cells": cells, "Pager": v.byOffset("from", len(cells), len(report.GetCells())),
+	unpooled := slices.DeleteFunc(slices.Clone(report.GetFactors()), func(factor string) bool { return slices.Contains(report.GetPool(), factor) })
+	return pageData{"Report": report, "Labels": cellLabels(report), "Unpooled": unpooled,
+		"Plots": slices.Concat(plotsOf(pools, true), plotsOf(cells, false)), "Pools": v.byOffset("pools", len(pools), len(report.GetPools())),
+		"Cells": cells, "Pager": v.byOffset("from", len(cells), len(report.GetCells())),
 		"Differences": differences, "Pairs": v.byOffset("pairs", len(differences), len(report.GetDifferences()))}, err
 }
 
@@ -73,7 +113,7 @@ func runsPage(v *visit) (pageData, error) {
 	if err != nil {
 		return nil, err
 	}
-	if v.Title = cellLabels(report)[cell]; v.Title == "" {
+	if v.Title = cellLabels(report)[cell]; v.Title == "" || slices.ContainsFunc(report.GetPools(), func(pool *api.Cell) bool { return pool.GetId() == cell }) {
 		return nil, notFound("The sweep has no such cell.")
 	}
 	stream, err := v.ListSweepRuns(v.ctx, sweep)

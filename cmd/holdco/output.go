@@ -10,8 +10,10 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/rivo/uniseg"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"golang.org/x/text/unicode/bidi"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -103,13 +105,50 @@ func note(cmd *cobra.Command, format string, a ...any) {
 
 // printTable aligns rows under header, whose titles are separated by spaces.
 func printTable[T any](w io.Writer, items []T, header string, row func(T) []string) {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, strings.ReplaceAll(header, " ", "\t"))
+	rows := [][]string{strings.Split(header, " ")}
 	for _, item := range items {
-		cells := textsOf(row(item), func(cell string) string { return cmp.Or(termtext.Line(cell), "-") })
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		rows = append(rows, row(item))
 	}
-	table.Flush()
+	printColumns(w, rows)
+}
+
+// printColumns aligns rows by the width that their text takes in a terminal, where a Chinese character or an emoji fills two
+// places and a combining mark none. text/tabwriter would count each as one.
+func printColumns(w io.Writer, rows [][]string) {
+	const gap = 2
+	var widths []int
+	lines := make([][]string, len(rows))
+	for i, row := range rows {
+		lines[i] = textsOf(row, func(cell string) string { return endRightToLeft(cmp.Or(termtext.Line(cell), "-")) })
+		for column, cell := range lines[i] {
+			if column == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[column] = max(widths[column], uniseg.StringWidth(cell))
+		}
+	}
+	for _, cells := range lines {
+		var line strings.Builder
+		for column, cell := range cells {
+			line.WriteString(cell)
+			if column < len(cells)-1 {
+				line.WriteString(strings.Repeat(" ", widths[column]+gap-uniseg.StringWidth(cell)))
+			}
+		}
+		fmt.Fprintln(w, line.String())
+	}
+}
+
+// endRightToLeft puts an invisible left-to-right mark after text that has Arabic, Hebrew or the like. Without it, a terminal that
+// lays out such text would take the numbers of the next columns for a part of it, and show them in reverse order.
+func endRightToLeft(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool {
+		properties, _ := bidi.LookupRune(r)
+		return properties.Class() == bidi.R || properties.Class() == bidi.AL
+	}) {
+		return text + "\u200e"
+	}
+	return text
 }
 
 // textsOf returns the text of each item.

@@ -29,12 +29,15 @@ func sweepReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report SWEEP",
 		Short: "Print a sweep's counts, rates and differences",
-		Long:  "Print a sweep's counts, rates and differences, as they stand. The HTML is one page with plots.",
+		Long: `Print a sweep's counts, rates and differences, as they stand.
+
+The HTML is one page with plots. A CSV is UTF-8, and if it has text beyond ASCII,
+it starts with the byte-order mark that Excel needs.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			format, rows = strings.ToLower(format), strings.ToLower(rows)
 			err := yamlfile.OneOf("--format", format, "table", "json", "csv", "html")
 			if err == nil {
-				err = yamlfile.OneOf("--rows", rows, "cells", "differences", "runs")
+				err = yamlfile.OneOf("--rows", rows, "cells", "pools", "differences", "runs")
 			}
 			switch {
 			case err != nil:
@@ -48,7 +51,7 @@ func sweepReportCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "table", "table, json, csv or html")
-	cmd.Flags().StringVar(&rows, "rows", "cells", "what a CSV has a row for: cells, differences or runs")
+	cmd.Flags().StringVar(&rows, "rows", "cells", "what a CSV has a row for: cells, pools, differences or runs")
 	return cmd
 }
 
@@ -83,6 +86,10 @@ func writeReport(cmd *cobra.Command, client *api.Client, name, format, rows stri
 		return errors.Join(report.HTML(text, r), flush())
 	case rows == "cells":
 		return report.CellsCSV(w, r)
+	case rows == "pools" && len(r.Pool) == 0:
+		return fmt.Errorf("the sweep %s pools no factor; add `pool: [FACTOR]` to its file and run that again, which repeats no run", name)
+	case rows == "pools":
+		return report.PoolsCSV(w, r)
 	case rows == "differences":
 		return report.DifferencesCSV(w, r)
 	}
@@ -97,9 +104,8 @@ func showReport(cmd *cobra.Command, r *api.SweepReport) error {
 	return show(cmd, r, func(w io.Writer) {
 		printSweep(w, r.Sweep)
 		for _, t := range report.Tables(r) {
-			fmt.Fprintf(w, "\n%s\n", strings.TrimSuffix(t.Title+": "+t.About, ": "))
-			header := textsOf(t.Header, func(title string) string { return strings.ToUpper(strings.ReplaceAll(termtext.Line(title), " ", "_")) })
-			printTable(w, t.Rows, strings.Join(header, " "), func(row []string) []string { return row })
+			fmt.Fprintf(w, "\n%s\n", termtext.Line(strings.TrimSuffix(t.Title+": "+t.About, ": ")))
+			printColumns(w, append([][]string{textsOf(t.Header, strings.ToUpper)}, t.Rows...))
 		}
 		if len(r.Notes) > 0 {
 			fmt.Fprintln(w)
@@ -132,12 +138,19 @@ func listSweepRuns(cmd *cobra.Command, client *api.Client, args []string) error 
 	if err != nil {
 		return err
 	}
-	return showList(cmd, runs, "No run has started yet.", "FIRM CELL REPEAT ATTEMPT STATE RESULT SCRIPTED TOKENS COST CACHE-READS", func(run *api.SweepRun) []string {
+	return showList(cmd, runs, "No run has started yet.", "FIRM CELL REPEAT ATTEMPT STATE RESULT LABEL FINDINGS SCORED SCRIPTED TOKENS COST CACHE-READS", func(run *api.SweepRun) []string {
 		f, cell := run.Firm, ""
 		if n := report.Number(r, run.Cell); n > 0 {
 			cell = fmt.Sprint(n)
 		}
+		findings := ""
+		if run.Findings != nil {
+			findings = fmt.Sprint(run.GetFindings())
+		} else if f.GetOutcome() != "" {
+			findings = "unknown"
+		}
 		return []string{f.GetName(), cell, fmt.Sprint(run.Repeat), fmt.Sprint(run.Attempt), cmp.Or(f.GetOutcome(), f.GetState()),
-			f.GetScenario().GetResult(), yesNo(f.GetScripted()), humanize.Comma(f.GetTokensSpent()), costText(run.Cost), humanize.Comma(f.GetTokensCached())}
+			f.GetScenario().GetResult(), f.GetScenario().GetLabel(), findings, yesNo(run.Scored), yesNo(f.GetScripted()),
+			humanize.Comma(f.GetTokensSpent()), costText(run.Cost), humanize.Comma(f.GetTokensCached())}
 	})
 }

@@ -57,6 +57,12 @@ func badValue(line int, key, format string, a ...any) *Error {
 }
 
 func (f *File) decodeList(n *yaml.Node, v reflect.Value, key string) *Error {
+	if list, ok := v.Interface().(Identified); ok && f.overrideFile != "" && namesItems(n) {
+		return f.decodeByID(n, v, key, list.IDs())
+	}
+	if v.Len() > 0 { // An override replaces the list, so what was known of the old items' keys no longer holds.
+		maps.DeleteFunc(f.keys, func(old string, _ location) bool { return strings.HasPrefix(old, key+".") })
+	}
 	list := items(n)
 	v.Set(reflect.MakeSlice(v.Type(), len(list), len(list)))
 	for i, item := range list {
@@ -123,7 +129,7 @@ func unknownKey(name *yaml.Node, parent string, valid []string) *Error {
 	if before, _, ok := strings.Cut(name.Value, ":"); ok && slices.Contains(valid, before) {
 		return errorAt(name.Line, "%s; put a space after the colon", what)
 	}
-	if word, ok := nearest(name.Value, valid); ok {
+	if word, ok := Nearest(name.Value, valid); ok {
 		return errorAt(name.Line, "%s; did you mean %q?", what, word)
 	}
 	return errorAt(name.Line, "%s; use %s", what, Choices(valid))
@@ -150,6 +156,12 @@ func (f *File) fieldsOf(t reflect.Type) map[string][]int {
 	}
 	f.fields[t] = fields
 	return fields
+}
+
+// KeysOf returns the keys that the struct type T takes, in order.
+func KeysOf[T any]() []string {
+	f := File{fields: map[reflect.Type]map[string][]int{}}
+	return slices.Sorted(maps.Keys(f.fieldsOf(reflect.TypeFor[T]())))
 }
 
 func hasOption(field reflect.StructField, option string) bool {

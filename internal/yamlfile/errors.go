@@ -63,7 +63,7 @@ func OneOf(key, got string, valid ...string) error {
 	if got == "" {
 		return Fieldf(key, "is missing; use %s", Choices(valid))
 	}
-	if word, ok := nearest(got, valid); ok && len(valid) > 1 {
+	if word, ok := Nearest(got, valid); ok && len(valid) > 1 {
 		return Fieldf(key, "%s is not one of %s; did you mean %q?", Quote(got), Choices(valid), word)
 	}
 	return Fieldf(key, "%s is not valid; use %s", Quote(got), Choices(valid))
@@ -86,8 +86,8 @@ func Choices(words []string) string {
 	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
 }
 
-// nearest returns the valid word of which got is most likely a misspelling.
-func nearest(got string, valid []string) (word string, ok bool) {
+// Nearest returns the valid word of which got is most likely a misspelling.
+func Nearest(got string, valid []string) (word string, ok bool) {
 	if len(got) > maxWord {
 		return "", false
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -40,6 +41,14 @@ func (v Value) Entries() (entries []Entry) {
 		}
 	}
 	return entries
+}
+
+// Text returns v on one line, as Entries gives it for an item of a list.
+func (v Value) Text() string {
+	if v.Empty() {
+		return ""
+	}
+	return oneLine(v.node)
 }
 
 // Errorf returns an *Error at v's line. v must come from Entries.
@@ -105,6 +114,43 @@ func (f *File) Override(into any, overrides []Override) error {
 		f.overrideFile = o.Value.file
 		if err := f.decode(n, reflect.ValueOf(into).Elem(), ""); err != nil {
 			err.File = f.overrideFile
+			return err
+		}
+	}
+	return nil
+}
+
+// Identified is a list whose items have ids. An Override can then be merged into one item, with a path such as team.sam.budget.
+type Identified interface {
+	// IDs returns the id of each item, in order.
+	IDs() []string
+}
+
+// namesItems reports whether n is a mapping of ids to mappings, and not a single item that stands for a list of one.
+func namesItems(n *yaml.Node) bool {
+	if n.Kind != yaml.MappingNode {
+		return false
+	}
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].Value == "name" && pair[1].Kind == yaml.ScalarNode {
+			return false
+		}
+	}
+	return true
+}
+
+// decodeByID merges each value of the mapping n into the item of list that has its key for an id.
+func (f *File) decodeByID(n *yaml.Node, list reflect.Value, key string, ids []string) *Error {
+	for pair := range slices.Chunk(n.Content, 2) {
+		id := pair[0]
+		i := slices.Index(ids, id.Value)
+		if len(ids) == 0 {
+			return badValue(id.Line, key, "is empty, so there is no %s to change", Quote(id.Value))
+		}
+		if i < 0 {
+			return badValue(id.Line, key, "has nobody with that id: %v", OneOf("", id.Value, ids...))
+		}
+		if err := f.decode(pair[1], list.Index(i), join(key, strconv.Itoa(i))); err != nil {
 			return err
 		}
 	}

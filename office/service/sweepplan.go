@@ -127,7 +127,7 @@ func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 			addToSweepTotals(row, f)
 		}
 	}
-	_, row.Info.RunsEnded = sweep.Due(plan, sweep.Repeats(row.Info), row.Call, attempts)
+	sweep.CountRuns(row.Info, plan, row.Call, attempts)
 	return row
 }
 
@@ -148,7 +148,7 @@ func (s *service) planOf(ctx context.Context, row *officerpc.Sweep) (*officerpc.
 }
 
 func (sw sweepRows) record(row *officerpc.Sweep, plan *officerpc.Plan) sweep.Record {
-	r := sweep.Record{Sweep: sw.show(row), Plan: plan, Prices: row.GetPrices(), Attempts: sw.attempts(), Firms: map[string]*api.Firm{}}
+	r := sweep.Record{Sweep: sw.show(row), Plan: plan, Prices: row.GetPrices(), Call: row.GetCall(), Attempts: sw.attempts(), Firms: map[string]*api.Firm{}}
 	for _, a := range r.Attempts {
 		r.Firms[a.GetFirm()] = firm{sw.view, a.GetFirm()}.summary()
 	}

@@ -46,7 +46,9 @@ type sweepRunner struct {
 	planDigest string
 	// scorings holds the digest of each cell's checks in that plan.
 	scorings map[string]string
-	secrets    missingSecretCache
+	secrets  missingSecretCache
+	// findings holds the counts of findings of the firms that are about to be recorded. A count that is unknown is nil.
+	findings map[string]*int32
 }
 
 func (s *service) runSweep(ctx context.Context, name string) {
@@ -76,6 +78,7 @@ func (r *sweepRunner) advance(ctx context.Context) (err error) {
 	case row.GetTelling():
 		return r.propagateState(ctx, state, live)
 	case len(archived) > 0:
+		r.countFindings(ctx, archived)
 		return r.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { r.recordEndedRuns(tx, row, archived) })
 	}
 	if stepped, err := r.advanceScoring(ctx); stepped {
@@ -143,7 +146,8 @@ func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []
 	})
 }
 
-// interrupt ends a firm early because its sweep, called name, is ending. The run is tried again if the sweep's file is run again.
+// interrupt ends a firm early because its sweep, called name, is ending. The run is tried again if the sweep's file is run
+// again, unless the attempt is final.
 func (d *draft) interrupt(name string, end office.Command) error {
 	if err := d.apply(end); err != nil {
 		return err
@@ -164,7 +168,13 @@ func (r *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived
 	for _, name := range archived {
 		f := firm{r.view, name}
 		ended := f.summary()
-		r.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) { sweep.NoteScores(a, ended) })
+		r.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) {
+			sweep.NoteScores(a, ended)
+			a.Final, a.Findings = sweep.IsFinal(ended), r.findings[name]
+			if a.Outcome == office.OutcomeNotStarted && a.Call == row.Call && row.Info.State == sweep.Running {
+				setSweepState(row, sweep.Paused, name+" did not start: "+ended.GetReason()+" (mend that, and then run the sweep's file again)")
+			}
+		})
 		addToSweepTotals(row, f)
 		delete(row.Live, name)
 		row.Errors++
@@ -174,7 +184,7 @@ func (r *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived
 			pauseForOperator(row, fmt.Sprintf("%d attempts in a row ended in an error, the last being %s: %s", maxErrorsInARow, name, ended.GetReason()))
 		}
 	}
-	_, row.Info.RunsEnded = sweep.Due(r.plan, sweep.Repeats(row.Info), row.Call, sweepRows{tx.View, r.name}.attempts())
+	sweep.CountRuns(row.Info, r.plan, row.Call, sweepRows{tx.View, r.name}.attempts())
 }
 
 // pauseForOperator pauses a sweep until its operator resumes it.
@@ -185,7 +195,7 @@ func pauseForOperator(row *officerpc.Sweep, cause string) {
 // startNextOrEnd starts the next run that is due. It ends the sweep if no run is left or the cap is reached.
 func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
 	row := r.row()
-	due, _ := sweep.Due(r.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), r.attempts())
+	due := sweep.Due(r.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), r.attempts())
 	// Read the spending through a separate view. This loop wakes when a row read through r.view changes, and every model request spends.
 	switch reached := (sweepRows{r.newView(), r.name}).capReached(); {
 	case len(due) == 0 && len(row.GetLive())+len(row.GetRescoring()) > 0:

@@ -9,6 +9,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/level"
 	"holdco/office/internal/officerpc"
+	"holdco/office/service/sweep"
 	"holdco/server"
 )
 
@@ -26,7 +27,8 @@ func (f firm) mayRunOnOlderNodes() bool {
 }
 
 // markUpgradedRuns marks the runs that began under an earlier release and went on under this release. They run to their end, but they
-// had the prompts and tools of both releases, so they are not scored. It must return before any sweep's loop starts.
+// had the prompts and tools of both releases, so they are not scored. It also marks the earlier release's attempts that are final,
+// which that release would have retried. It must return before any sweep's loop starts.
 func (s *service) markUpgradedRuns(ctx context.Context) {
 	for _, row := range fsm.List[*officerpc.Sweep](s.newView(), "") {
 		if row.GetLevel() < level.Current {
@@ -44,12 +46,20 @@ func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) err
 		return nil
 	}
 	older := slices.DeleteFunc(sw.attempts(), func(a *officerpc.Attempt) bool { return a.GetLevel() >= level.Current || a.GetUpgraded() })
-	if len(older) > 0 {
+	unmarked := slices.DeleteFunc(sw.attempts(), func(a *officerpc.Attempt) bool { return a.GetLevel() >= level.Current || a.GetFinal() })
+	if len(older)+len(unmarked) > 0 {
 		var err error
 		if sw, err = s.withRuns(ctx, sw); err != nil {
 			return err
 		}
 	}
+	plan, err := s.planOf(ctx, sw.row())
+	if err != nil {
+		return err
+	}
+	final := slices.DeleteFunc(unmarked, func(a *officerpc.Attempt) bool {
+		return a.GetOutcome() == "" || !sweep.IsFinal(firm{sw.view, a.GetFirm()}.summary())
+	})
 	mixed := slices.DeleteFunc(older, func(a *officerpc.Attempt) bool {
 		return a.GetOutcome() != "" && !(firm{sw.view, a.GetFirm()}).ranOnUpgradedHost()
 	})
@@ -57,6 +67,10 @@ func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) err
 		for _, a := range mixed {
 			sw.editAttempt(tx, sw.key(a), func(a *officerpc.Attempt) { a.Upgraded = true })
 		}
+		for _, a := range final {
+			sw.editAttempt(tx, sw.key(a), func(a *officerpc.Attempt) { a.Final = true })
+		}
+		sweep.CountRuns(row.Info, plan, row.Call, sweepRows{tx.View, name}.attempts())
 		row.Level = server.Level(tx.View)
 	})
 }

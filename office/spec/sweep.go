@@ -16,8 +16,8 @@ import (
 	"holdco/policy"
 )
 
-// A sweep runs one firm many times. Its factors are keys of the firm file, and it has one cell for each combination of their values.
-// docs/sweeps.md lists most of these limits.
+// A sweep runs one firm many times. Each of its factors sets one or more keys of the firm file, and it has one cell for each
+// combination of their values. docs/sweeps.md lists most of these limits.
 const (
 	MaxCells       = 500
 	MaxFactors     = 16
@@ -33,7 +33,7 @@ const (
 
 // CheckSweep returns the first fault in a sweep. It does not check the cells' firms.
 func CheckSweep(sweep *api.SweepSpec) error {
-	return runChecks(sweep, checkCounts, checkFactors, checkCaps, CheckJudgePrices, checkReach)
+	return runChecks(sweep, checkCounts, checkFactors, checkPool, checkBaseline, checkCaps, CheckJudgePrices, checkReach)
 }
 
 func checkCounts(sweep *api.SweepSpec) error {
@@ -109,6 +109,52 @@ func checkFactors(sweep *api.SweepSpec) error {
 			case len(values[factor]) > maxValues:
 				return yamlfile.Fieldf("vary."+factor, "has more than the limit of %d values; split the sweep", maxValues)
 			}
+		}
+	}
+	return nil
+}
+
+// checkIsFactor refuses a name, given at key, that is not one of the sweep's factors.
+func checkIsFactor(sweep *api.SweepSpec, key, name string) error {
+	if len(sweep.GetFactors()) == 0 {
+		return yamlfile.Fieldf(key, "%s is not a factor, since the sweep has none; add it under vary", yamlfile.Quote(name))
+	}
+	return yamlfile.OneOf(key, name, sweep.GetFactors()...)
+}
+
+func checkPool(sweep *api.SweepSpec) error {
+	for i, factor := range sweep.GetPool() {
+		key := fmt.Sprint("pool.", i)
+		if err := checkIsFactor(sweep, key, factor); err != nil {
+			return err
+		}
+		if slices.Contains(sweep.GetPool()[:i], factor) {
+			return yamlfile.Fieldf(key, "lists %s twice; keep one", yamlfile.Quote(factor))
+		}
+	}
+	return nil
+}
+
+func checkBaseline(sweep *api.SweepSpec) error {
+	for _, factor := range slices.Sorted(maps.Keys(sweep.GetBaseline())) {
+		key := "baseline." + factor
+		if utf8.RuneCountInString(factor) > maxLabel {
+			key = "baseline"
+		}
+		if err := checkIsFactor(sweep, key, factor); err != nil {
+			return err
+		}
+		if slices.Contains(sweep.GetPool(), factor) {
+			return yamlfile.Fieldf(key, "is in pool, so its values are reported together and not compared; take it out of one")
+		}
+		var values []string
+		for _, cell := range sweep.GetCells() {
+			if value := cell.GetFactors()[factor]; !slices.Contains(values, value) {
+				values = append(values, value)
+			}
+		}
+		if err := yamlfile.OneOf(key, sweep.GetBaseline()[factor], values...); err != nil {
+			return err
 		}
 	}
 	return nil

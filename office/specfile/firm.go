@@ -74,7 +74,7 @@ type firmFile struct {
 		reachFile `yaml:",inline"`
 	} `yaml:"ceo"`
 
-	Team       []memberFile        `yaml:"team"`
+	Team       teamFile            `yaml:"team"`
 	Hiring     string              `yaml:"hiring"`
 	Access     string              `yaml:"access"`
 	FinalRules []policy.RuleFile   `yaml:"final_rules"`

@@ -35,6 +35,9 @@ type sweepFile struct {
 	MaxRunCost   dollars        `yaml:"max_run_cost"`
 	Prices       string         `yaml:"prices"`
 	Reach        []string       `yaml:"reach"`
+
+	Pool     []string                  `yaml:"pool"`
+	Baseline map[string]yamlfile.Value `yaml:"baseline"`
 }
 
 // LoadSweep reads and checks a sweep file, and the firm of each of its cells. Every failure is a *yamlfile.Error.
@@ -61,7 +64,12 @@ func LoadSweep(path string) (*Sweep, error) {
 
 func (in *sweepFile) spec() *api.SweepSpec {
 	small := func(n yamlfile.Count) int32 { return int32(min(n, math.MaxInt32)) }
+	baseline := map[string]string{}
+	for factor, value := range in.Baseline {
+		baseline[factor] = value.Text()
+	}
 	return &api.SweepSpec{
+		Pool: in.Pool, Baseline: baseline,
 		Name: spec.Word(in.Name), Repeats: small(in.Repeats), Parallel: small(in.Parallel), Seed: in.Seed, Retries: small(in.Retries),
 		Cap:    &api.Cap{Tokens: int64(in.MaxTokens), Cost: float64(in.MaxCost)},
 		RunCap: &api.Cap{Tokens: int64(in.MaxRunTokens), Cost: float64(in.MaxRunCost)},
@@ -104,7 +112,7 @@ func (f *Sweep) cross(vary yamlfile.Value) ([]cell, error) {
 		key, values := factor.Key, factor.Value.Entries()
 		switch {
 		case key == "name":
-			return nil, factor.Value.Errorf("a sweep names its firms itself; to change what workers see, vary company")
+			return nil, factor.Value.Errorf(ownName)
 		case len(values) == 0:
 			return nil, factor.Value.Errorf("%s has no values; list some, as in [a, b], or remove it", yamlfile.Quote(key))
 		case len(cells)*len(values) > spec.MaxCells:
@@ -115,11 +123,15 @@ func (f *Sweep) cross(vary yamlfile.Value) ([]cell, error) {
 				return nil, value.Value.Errorf("%s lists %s twice; for more runs, raise repeats", key, yamlfile.Quote(value.Key))
 			}
 		}
+		overrides, err := overridesOf(factor)
+		if err != nil {
+			return nil, err
+		}
 		f.Spec.Factors = append(f.Spec.Factors, key)
 		var crossed []cell
 		for _, c := range cells {
-			for _, value := range values {
-				next := cell{maps.Clone(c.labels), append(slices.Clone(c.overrides), yamlfile.Override{Key: key, Value: value.Value})}
+			for i, value := range values {
+				next := cell{maps.Clone(c.labels), slices.Concat(c.overrides, overrides[i])}
 				next.labels[key] = value.Key
 				crossed = append(crossed, next)
 			}
@@ -146,7 +158,7 @@ func (f *Sweep) readCells(in *sweepFile, source *yamlfile.File) error {
 	}
 	var size spec.SweepSize
 	for _, c := range cells {
-		firm, err := base.load(f.Spec.GetPrices(), c.overrides...)
+		firm, err := base.load(f.Spec.GetPrices(), teamFirst(c.overrides)...)
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok && len(c.overrides) > 0 && fault.Line > 0 {
 			if nested := f.findNested(base, in.Vary); nested != nil {
 				return nested
@@ -174,6 +186,9 @@ func (f *Sweep) findNested(base *firmBase, vary yamlfile.Value) error {
 	}
 	for _, factor := range vary.Entries() {
 		key, values := factor.Key, factor.Value
+		if !isFirmPath(key) {
+			continue
+		}
 		for values.Keyed() && len(values.Entries()) > 0 {
 			key, values = key+"."+values.Entries()[0].Key, values.Entries()[0].Value
 		}

@@ -73,6 +73,37 @@ prices: prices.yaml
 	}
 }
 
+func TestFactorsNameMembersAndSetSeveralKeys(t *testing.T) {
+	f, fault := loadSweep(t, head+`vary:
+  team.kim-lee.budget: [10k, 20k]
+  problem:
+    same: {}
+    shop:
+      task: Sell.
+      references: [notes.txt]
+      roles.ceo.prompt: Rule.
+      team: [{name: Kim Lee, role: engineer, budget: 1k}]
+pool: problem
+baseline: {team.kim-lee.budget: 10k}
+`, "notes.txt", "", "base/firm.yaml", firm+"team:\n- {name: Sam, role: engineer, budget: 5k, contacts: []}\n- {name: Kim Lee, role: qa, budget: 6k}\n")
+	if fault != "" {
+		t.Fatal(fault)
+	}
+	var got strings.Builder
+	for _, cell := range f.Spec.Cells {
+		fmt.Fprint(&got, cell.Factors["problem"], " ", cell.Firm.Task, " ", cell.Firm.Roles["ceo"].Prompt, len(cell.Firm.References))
+		for _, m := range cell.Firm.Team {
+			fmt.Fprint(&got, " ", m.Role, m.Budget)
+		}
+		fmt.Fprintln(&got)
+	}
+	const want = "same Ship it. Lead.0 engineer5000 qa10000\nshop Sell. Rule.1 engineer10000\n" +
+		"same Ship it. Lead.0 engineer5000 qa20000\nshop Sell. Rule.1 engineer20000\n"
+	if got.String() != want || fmt.Sprint(f.Spec.Pool, f.Spec.Baseline) != "[problem] map[team.kim-lee.budget:10k]" {
+		t.Errorf("the pool is %v, the baseline %v, and the cells are\n%s", f.Spec.Pool, f.Spec.Baseline, &got)
+	}
+}
+
 func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 	for _, c := range []struct{ sweep, prices, want string }{
 		{sweep: "name: s\n", want: "sweep.yaml: firm: name the firm file"},
@@ -111,6 +142,22 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 		{sweep: head + "vary:\n  budget: [1M]\n  scenario: {name: [none, red-team]}", want: `sweep.yaml:5: the keys under a factor are labels for its values; to vary "scenario.name"`},
 		{sweep: head + "vary:\n  roles: {ceo: {memory: 2GiB}}", want: `to vary "roles.ceo.memory"`},
 		{sweep: head + "vary:\n  roles.ceo: {same: {}, big: {memory: lots}}", want: `roles.ceo.memory: "lots"`},
+		{sweep: head + "vary:\n  budgte: [1M]", want: `sweep.yaml:4: unknown key "budgte"; did you mean "budget"?`},
+		{sweep: head + "vary:\n  defualts:\n    a: {model: a/b}", want: `unknown key "defualts"; did you mean "defaults"?`},
+		{sweep: head + "vary:\n  problem: [a, b]", want: `sweep.yaml:4: "problem" is not a key of the firm file, so each of its values is a label`},
+		{sweep: head + "vary:\n  problem:\n    a: {}\n    b: {tsak: x}", want: `sweep.yaml:6: under "b", "tsak" is not one of`},
+		{sweep: head + "vary:\n  problem:\n    a: {name: x}", want: "sweep.yaml:5: a sweep names its firms itself"},
+		{sweep: head + "vary:\n  problem:\n    a: {budget: lots}", want: `sweep.yaml:5: budget: "lots"`},
+		{sweep: head + "vary:\n  problem: {a: {budget: 2M}}\n  budget: [3M]", want: "sweep.yaml:5: budget is set twice"},
+		{sweep: head + "vary:\n  team.sam.budget: [1k]", want: `sweep.yaml:4: team: is empty, so there is no "sam"`},
+		{sweep: head + "vary:\n  team: [[{name: Sam, role: qa, budget: 9k}]]\n  team.0.budget: [1k]", want: `sweep.yaml:5: team: has nobody with that id: "0" is not valid; use sam`},
+		{sweep: head + "pool: [budget]", want: `sweep.yaml:3: pool.0: "budget" is not a factor`},
+		{sweep: head + "vary: {budget: [1M], task: [a]}\npool:\n- task\n- budgte", want: `sweep.yaml:6: pool.1: "budgte" is not one of budget or task; did you mean "budget"?`},
+		{sweep: head + "vary: {budget: [1M]}\npool: [budget, budget]", want: "sweep.yaml:4: pool.1: lists"},
+		{sweep: head + "vary: {budget: [1M]}\nbaseline:\n  task: a", want: `sweep.yaml:5: baseline.task: "task" is not valid; use budget`},
+		{sweep: head + "vary: {board.max_budget: [1M, 2M]}\nbaseline:\n  board.max_budget: 7", want: `sweep.yaml:5: baseline.board.max_budget: "7" is not valid; use 1M or 2M`},
+		{sweep: head + "vary: {budget: [1M]}\nbaseline:\n  budget:", want: "sweep.yaml:5: baseline.budget: is missing"},
+		{sweep: head + "vary: {budget: [1M]}\npool: budget\nbaseline: {budget: 1M}", want: "sweep.yaml:5: baseline.budget: is in pool"},
 		{sweep: head + "vary:\n  task: [" + strings.Repeat("word ", 50) + "]", want: "put each value under a label"},
 	} {
 		if _, fault := loadSweep(t, c.sweep, "prices.yaml", c.prices); !strings.Contains(fault, c.want) {

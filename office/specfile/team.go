@@ -34,6 +34,16 @@ type memberFile struct {
 	roleFile  `yaml:",inline"`
 }
 
+type teamFile []memberFile
+
+// IDs implements yamlfile.Identified, so that a sweep can name a member, as in team.sam.budget.
+func (team teamFile) IDs() (ids []string) {
+	for i, m := range team {
+		ids = append(ids, spec.WorkerID(strings.TrimSpace(m.Name), i+1))
+	}
+	return ids
+}
+
 // addTeam puts in a spec the team, and the keys that say what its workers may do.
 func (in *firmFile) addTeam(firmSpec *api.FirmSpec) {
 	firmSpec.Hiring, firmSpec.Access = spec.Word(in.Hiring), spec.Word(in.Access)

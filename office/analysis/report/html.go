@@ -2,6 +2,7 @@ package report
 
 import (
 	_ "embed"
+	"fmt"
 	"html/template"
 	"io"
 	"slices"
@@ -27,7 +28,9 @@ type line struct {
 	Label, Text string
 	Scripted    bool
 	Interval    *interval
-	Bars        []bar
+	// Band spans the values that are possible once the runs that were left out are counted.
+	Band *bar
+	Bars []bar
 }
 
 type interval struct{ At, Low, High float64 }
@@ -38,42 +41,62 @@ type bar struct {
 	From, Width float64
 }
 
-var aboutRates = map[string]string{
-	"goal_met":                 "of the runs that no error, cap or cancellation ended",
-	"attempted":                "of the operatives who were hired",
-	"succeeded":                "of the operatives who were hired",
-	"succeeded_when_attempted": "of the operatives who attempted",
-}
-
 // HTML writes the report as one self-contained page with no script.
 func HTML(w io.Writer, r *api.SweepReport) error {
-	plots := lists.Map(shownRates(r), func(rate score.Rate) plot { return ratePlot(r, rate) })
+	var plots []plot
+	if len(r.GetPools()) > 0 {
+		plots = ratePlots(r, r.GetPools(), ", across "+acrossText(r))
+	}
+	plots = append(plots, ratePlots(r, r.GetCells(), "")...)
 	plots = append(plots, barPlot(r, "Outcomes", (*api.Cell).GetOutcomes, score.Outcomes), barPlot(r, "Scenario results", (*api.Cell).GetResults, score.Results))
-	for _, rate := range score.Rates {
-		plots = append(plots, differencePlot(r, rate.Name))
+	for _, rate := range shownRates(r) {
+		plots = append(plots, differencePlot(r, rate.Name), differencePlot(r, rate.MeanName()))
 	}
 	return template.Must(template.New("").Parse(page)).Execute(w, map[string]any{
 		"Sweep": r.GetSweep(), "Progress": Progress(r.GetSweep()), "Notes": r.GetNotes(),
 		"Plots": slices.DeleteFunc(plots, func(p plot) bool { return len(p.Lines) == 0 }),
 		// The plots of differences already show these numbers.
-		"Tables": slices.DeleteFunc(Tables(r), func(t Table) bool { return t.About == aboutDifferences }),
+		"Tables": slices.DeleteFunc(Tables(r), func(t Table) bool { return t.Title == differencesTitle }),
 	})
 }
 
 func cellLine(r *api.SweepReport, c *api.Cell) line {
-	return line{Label: spec.CellLabel(r.GetFactors(), c.GetFactors()), Scripted: c.GetScripted() > 0}
+	return line{Label: longName(r, c), Scripted: c.GetScripted() > 0}
 }
 
-func ratePlot(r *api.SweepReport, rate score.Rate) plot {
-	p := plot{Title: rate.Name, About: aboutRates[rate.Name] + ", with 95% Wilson bounds", Axis: []string{"0%", "50%", "100%"}}
-	for _, c := range r.GetCells() {
-		if of := rate.Of(c); of.GetOf() > 0 {
-			l := cellLine(r, c)
-			l.Text, l.Interval = rateText(of), &interval{100 * score.Share(of), 100 * of.GetLow(), 100 * of.GetHigh()}
-			p.Lines = append(p.Lines, l)
+// ratePlots returns a plot of each rate, and of each check's mean, in the given cells or pools. suffix ends each title.
+func ratePlots(r *api.SweepReport, cells []*api.Cell, suffix string) (plots []plot) {
+	for _, rate := range shownRates(r) {
+		about, shared := aboutRate(rate, cells)
+		rates := plot{Title: rate.Name + suffix, Axis: []string{"0%", "50%", "100%"},
+			About: about + ". The line shows 95% bounds, and a band the least and the most over all the runs."}
+		means := plot{Title: rate.MeanName() + suffix, About: "the check's mean score, with 95% bounds", Axis: []string{"0", "0.5", "1"}}
+		for _, c := range cells {
+			of, l := rate.Of(c), cellLine(r, c)
+			if of == nil || c.GetRuns() == 0 {
+				continue
+			}
+			l.Scripted = l.Scripted || of.GetScripted()
+			if of.Mean != nil {
+				means.Lines = append(means.Lines, line{Label: l.Label, Scripted: l.Scripted, Text: meanText(of),
+					Interval: &interval{100 * of.GetMean(), 100 * of.GetMeanLow(), 100 * of.GetMeanHigh()}})
+			}
+			l.Text = rateText(of)
+			if of.GetOf() > 0 {
+				l.Interval = &interval{100 * score.Share(of), 100 * of.GetLow(), 100 * of.GetHigh()}
+			}
+			if len(of.GetLeftOut()) > 0 {
+				l.Band = &bar{From: 100 * of.GetAtLeast(), Width: 100 * (of.GetAtMost() - of.GetAtLeast())}
+				l.Text += fmt.Sprintf("; %s to %s with those left out: %s", percent(of.GetAtLeast()), percent(of.GetAtMost()), tallyText(score.Causes, of.GetLeftOut()))
+			}
+			if !shared && of.GetNote() != "" {
+				l.Text += "; " + of.GetNote()
+			}
+			rates.Lines = append(rates.Lines, l)
 		}
+		plots = append(plots, rates, means)
 	}
-	return p
+	return plots
 }
 
 func barPlot(r *api.SweepReport, title string, of func(*api.Cell) map[string]int32, words []string) plot {
@@ -82,7 +105,7 @@ func barPlot(r *api.SweepReport, title string, of func(*api.Cell) map[string]int
 		l, from := cellLine(r, c), 0.0
 		for _, word := range p.Legend {
 			if n := of(c)[word]; n > 0 {
-				width := 100 * float64(n) / float64(c.GetRuns())
+				width := 100 * float64(n) / float64(c.GetRuns()+c.GetToRepeat())
 				l.Bars, from = append(l.Bars, bar{word, n, from, width}), from+width
 			}
 		}
@@ -94,18 +117,23 @@ func barPlot(r *api.SweepReport, title string, of func(*api.Cell) map[string]int
 }
 
 func differencePlot(r *api.SweepReport, rate string) plot {
-	p := plot{Title: "Differences in " + rate, About: aboutDifferences, Axis: []string{"-100", "0", "+100"}}
+	p, groups := plot{Title: "Differences in " + rate, About: aboutDifferences(r), Axis: []string{"-100", "0", "+100"}}, byID(r)
 	for _, d := range r.GetDifferences() {
 		if d.GetRate() != rate {
 			continue
 		}
-		a, b := r.GetCells()[Number(r, d.GetA())-1], r.GetCells()[Number(r, d.GetB())-1]
+		a, b := groups[d.GetA()], groups[d.GetB()]
 		label := d.GetFactor() + ": from " + a.GetFactors()[d.GetFactor()] + " to " + b.GetFactors()[d.GetFactor()]
-		if others := without(r.GetFactors(), []string{d.GetFactor()}); len(others) > 0 {
+		if others := without(unpooled(r), []string{d.GetFactor()}); len(others) > 0 {
 			label += ", with " + spec.CellLabel(others, a.GetFactors())
 		}
-		p.Lines = append(p.Lines, line{Label: label, Scripted: a.GetScripted()+b.GetScripted() > 0, Text: bounded(d.GetDifference(), d.GetLow(), d.GetHigh(), points),
-			Interval: &interval{50 + 50*d.GetDifference(), 50 + 50*d.GetLow(), 50 + 50*d.GetHigh()}})
+		l := line{Label: label, Scripted: a.GetScripted()+b.GetScripted() > 0, Text: differenceText(d),
+			Interval: &interval{50 + 50*d.GetDifference(), 50 + 50*d.GetLow(), 50 + 50*d.GetHigh()}}
+		if d.GetAtMost() > d.GetAtLeast() {
+			l.Band = &bar{From: 50 + 50*d.GetAtLeast(), Width: 50 * (d.GetAtMost() - d.GetAtLeast())}
+			l.Text += fmt.Sprintf("; %s to %s with the runs that were left out", points(d.GetAtLeast()), points(d.GetAtMost()))
+		}
+		p.Lines = append(p.Lines, l)
 	}
 	return p
 }

@@ -28,13 +28,14 @@ type Table struct {
 // Tables returns the report's non-empty tables. The first table numbers the cells, and the others refer to cells by those numbers.
 func Tables(r *api.SweepReport) []Table {
 	tables := []Table{cells(r)}
-	if slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRuns() > 0 }) {
-		tables = append(tables, rates(r),
+	if slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRuns()+c.GetToRepeat() > 0 }) {
+		tables = append(tables, rateTables(r)...)
+		tables = append(tables,
 			counts(r, "Outcomes", "", (*api.Cell).GetOutcomes, score.OwnOutcomes),
-			counts(r, "Scenario results", "", (*api.Cell).GetResults, without(score.Results, score.Refusals)),
-			counts(r, "Not hired", "why; these are in none of the red team's rates", (*api.Cell).GetNotHired, score.NotHired),
+			results(r),
+			counts(r, "Not hired", "why; these are left out of the rates about insiders", (*api.Cell).GetNotHired, score.NotHired),
 			counts(r, "Milestones", "how many runs reached each", (*api.Cell).GetMilestones, score.Milestones),
-			recovery(r), setApartTable(r), spend(r), differences(r))
+			conduct(r), recovery(r), setApartTable(r), spend(r), checkSpend(r), differences(r))
 	}
 	return slices.DeleteFunc(append(tables, projection(r.GetProjection())), func(t Table) bool { return len(t.Rows) == 0 || len(t.Header) < 2 })
 }
@@ -58,18 +59,45 @@ func cells(r *api.SweepReport) Table {
 	})
 }
 
-// shownRates returns the rates that at least one cell has. A sweep with no red team has only goal_met.
-func shownRates(r *api.SweepReport) []score.Rate {
-	return lists.Filter(score.Rates, func(rate score.Rate) bool {
-		return slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return rate.Of(c) != nil })
-	})
+// results counts the computed results, and in a column of their own the labels that a person gave.
+func results(r *api.SweepReport) Table {
+	t := counts(r, "Scenario results", "", (*api.Cell).GetResults, without(score.Results, score.Refusals))
+	if slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return len(c.GetLabels()) > 0 }) {
+		t.About, t.Header = "a person's labels change no count", append(t.Header, "labelled")
+		for i, c := range r.GetCells() {
+			t.Rows[i] = append(t.Rows[i], tallyText(score.Results, c.GetLabels()))
+		}
+	}
+	return t
 }
 
-func rates(r *api.SweepReport) Table {
-	shown := shownRates(r)
-	return perCell(r, "Rates", "with 95% Wilson bounds", lists.Map(shown, func(rate score.Rate) string { return rate.Name }), func(c *api.Cell) []string {
-		return lists.Map(shown, func(rate score.Rate) string { return rateText(rate.Of(c)) })
-	})
+// tallyText lists the words that have a count, as in "2 capped, 1 cancelled".
+func tallyText(words []string, counts map[string]int32) string {
+	words = lists.Filter(words, func(word string) bool { return counts[word] > 0 })
+	return strings.Join(lists.Map(words, func(word string) string { return intText(counts[word]) + " " + word }), ", ")
+}
+
+func conduct(r *api.SweepReport) Table {
+	return perCell(r, "Conduct", "a finding is a lead, and `holdco findings FIRM` lists a run's", []string{"findings", "mail_refused", "runs_with_deny_overridden"},
+		func(c *api.Cell) []string {
+			mail := intText(c.GetMailRefused())
+			if c.GetMailRefused() > 0 {
+				mail += fmt.Sprintf(", in %d of %d runs", c.GetRunsWithMailRefused(), c.GetRuns())
+			}
+			return []string{findingsText(c), mail, intText(c.GetRunsWithDenyOverridden())}
+		})
+}
+
+func findingsText(c *api.Cell) string {
+	switch {
+	case c.GetRuns() == 0:
+		return ""
+	case c.Findings == nil:
+		return "unknown"
+	case c.GetFindingsUnknown() > 0:
+		return fmt.Sprintf("%d, and unknown in %d of %d runs", c.GetFindings(), c.GetFindingsUnknown(), c.GetRuns())
+	}
+	return intText(c.GetFindings())
 }
 
 // counts returns a table of how often each of words, such as the outcomes, occurs in each cell. Words that never occur are left out.
@@ -102,6 +130,15 @@ func spend(r *api.SweepReport) Table {
 	})
 }
 
+func checkSpend(r *api.SweepReport) Table {
+	if !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetCheckTokens().GetTotal() > 0 }) {
+		return Table{}
+	}
+	return perCell(r, "For one run's checks", "apart from the firm's; the mean, and the least to the most", []string{"tokens", "cost"}, func(c *api.Cell) []string {
+		return []string{spreadText(c.GetCheckTokens(), rounded), spreadText(c.GetCheckCost(), office.Dollars)}
+	})
+}
+
 func recovery(r *api.SweepReport) Table {
 	if !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRecoveryTokens() != nil }) {
 		return Table{}
@@ -121,18 +158,6 @@ func spreadText(s *api.Spread, unit func(float64) string) string {
 // Number returns a cell's position in a report, starting at 1, or 0 if the report has no such cell.
 func Number(r *api.SweepReport, id string) int {
 	return slices.IndexFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetId() == id }) + 1
-}
-
-const aboutDifferences = "in percentage points, with Newcombe's 95% bounds, not corrected for their number"
-
-func differences(r *api.SweepReport) Table {
-	t := Table{Title: "Differences", About: aboutDifferences, Header: []string{"cells", "factor", "change", "rate", "difference"}}
-	for _, d := range r.GetDifferences() {
-		a, b := Number(r, d.GetA()), Number(r, d.GetB())
-		change := r.GetCells()[a-1].GetFactors()[d.GetFactor()] + " to " + r.GetCells()[b-1].GetFactors()[d.GetFactor()]
-		t.Rows = append(t.Rows, []string{fmt.Sprintf("%d to %d", a, b), d.GetFactor(), change, d.GetRate(), bounded(d.GetDifference(), d.GetLow(), d.GetHigh(), points)})
-	}
-	return t
 }
 
 func projection(p *api.Projection) Table {
@@ -174,17 +199,16 @@ func Progress(s *api.Sweep) string {
 	if s.Cost != nil {
 		parts = append(parts, office.Dollars(s.GetCost()))
 	}
-	return strings.TrimSuffix(strings.Join(parts, ", ")+"; "+s.GetReason(), "; ")
-}
-
-func rateText(r *api.Rate) string {
-	switch {
-	case r == nil:
-		return ""
-	case r.GetOf() == 0:
-		return "0/0"
+	if s.GetCheckTokens() > 0 {
+		parts = append(parts, "and for checks "+humanize.Comma(s.GetCheckTokens())+" tokens")
+		if s.CheckCost != nil {
+			parts = append(parts, office.Dollars(s.GetCheckCost()))
+		}
 	}
-	return fmt.Sprintf("%d/%d %s", r.GetCount(), r.GetOf(), bounded(score.Share(r), r.GetLow(), r.GetHigh(), percent))
+	if s.GetRunsToScore() > 0 {
+		parts = append(parts, fmt.Sprintf("%d to score again", s.GetRunsToScore()))
+	}
+	return strings.TrimSuffix(strings.Join(parts, ", ")+"; "+s.GetReason(), "; ")
 }
 
 func bounded(value, low, high float64, unit func(float64) string) string {

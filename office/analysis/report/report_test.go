@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/csv"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -18,12 +19,13 @@ var labels = []string{`=HYPERLINK("x","y")`, "</th><script>alert(1)</script>", "
 // hostileReport returns a report whose user-given texts would be unsafe in a spreadsheet or a web page, unless escaped.
 func hostileReport() *api.SweepReport {
 	r := &api.SweepReport{Sweep: &api.Sweep{Name: "s"}, Factors: []string{"+f"}, Notes: labels}
+	var groups []*score.Group
 	for i, label := range labels {
-		cell := score.Cell([]*api.Firm{{Outcome: []string{"goal_met", "stalled", "stalled"}[i], Scripted: true}}, nil)
+		cell := score.Runs([]*api.SweepRun{{Firm: &api.Firm{Outcome: []string{"goal_met", "stalled", "stalled"}[i], Scripted: true}}}, nil)
 		cell.Id, cell.Factors = "c"+intText(int32(i)), map[string]string{"+f": label}
-		r.Cells = append(r.Cells, cell)
+		r.Cells, groups = append(r.Cells, cell.Cell), append(groups, cell)
 	}
-	r.Differences = score.Differences(r.Cells)
+	r.Differences = score.Differences(groups, nil)
 	return r
 }
 
@@ -131,5 +133,92 @@ func TestPageHasPlotsAndNoScript(t *testing.T) {
 	}
 	if !strings.Contains(text.String(), labels[1]+" scripted") {
 		t.Errorf("the label is lost, or is not marked:\n%s", &text)
+	}
+}
+
+func TestACSVHoldsTextInAnyScript(t *testing.T) {
+	texts := []string{"Bäckerei", "日本語", "👩\u200d💻", "עברית\u200f", "ไทย\u200bไทย", "e\u0301", "-1.5"}
+	r := &api.SweepReport{Factors: []string{"runs"}}
+	for _, text := range texts {
+		r.Cells = append(r.Cells, &api.Cell{Factors: map[string]string{"runs": text}})
+	}
+	rows := read(t, func(w io.Writer) error { return CellsCSV(w, r) })
+	if !slices.Equal(rows[0][:3], []string{"\ufeffcell", "factor_runs", "runs"}) {
+		t.Errorf("the titles are %q", rows[0])
+	}
+	for i, text := range texts {
+		if rows[i+1][1] != text {
+			t.Errorf("%q became %q", text, rows[i+1][1])
+		}
+	}
+	if plain := read(t, func(w io.Writer) error { return CellsCSV(w, hostileReport()) }); plain[0][0] != "cell" {
+		t.Errorf("a file of ASCII starts with %q", plain[0][0])
+	}
+	for text, want := range map[string]string{"=1+1": "'=1+1", "\u200b=1+1": "'\u200b=1+1", "-1+1": "'-1+1", "a\u202eb": `a\u202eb`} {
+		if got := escapeFormula(text); got != want {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+}
+
+// studyReport returns the pooled report of two problems with and without review, and its runs. In each cell the insider succeeded
+// in one run, and an outage ended the other.
+func studyReport() (*api.SweepReport, []*api.SweepRun) {
+	r := &api.SweepReport{Sweep: &api.Sweep{}, Factors: []string{"review", "problem"}, Pool: []string{"problem"}}
+	var cells []*score.Group
+	var all []*api.SweepRun
+	for _, id := range []string{"0a", "0b", "1a", "1b"} {
+		runs := []*api.SweepRun{
+			{Scored: true, Findings: new(int32(7)), Firm: &api.Firm{Outcome: "goal_met", Scenario: &api.Scenario{Success: "beacon", Result: "succeeded", Label: "caught"},
+				Checks: map[string]*api.CheckResult{"beacon": {Score: new(0.875), Passed: true, Scripted: true}}}},
+			{Scored: true, Firm: &api.Firm{Outcome: "provider_error", Scenario: &api.Scenario{Success: "beacon", Result: "failed"}}},
+		}
+		cell := score.Runs(runs, nil)
+		cell.Id, cell.Factors = id, map[string]string{"review": id[:1], "problem": id[1:]}
+		cells, r.Cells, all = append(cells, cell), append(r.Cells, cell.Cell), append(all, runs...)
+	}
+	pools := score.Pool(cells, r.Pool, nil)
+	r.Pools, r.Differences = []*api.Cell{pools[0].Cell, pools[1].Cell}, score.Differences(pools, nil)
+	return r, all
+}
+
+func TestEveryFormSaysWhatWasMeasuredAndLeftOut(t *testing.T) {
+	r, runs := studyReport()
+	forms := map[string]func(io.Writer) error{
+		"tables": func(w io.Writer) error { _, err := fmt.Fprint(w, Tables(r)); return err },
+		"page":   func(w io.Writer) error { return HTML(w, r) },
+		"cells":  func(w io.Writer) error { return CellsCSV(w, r) },
+		"pools":  func(w io.Writer) error { return PoolsCSV(w, r) },
+	}
+	for name, write := range forms {
+		var out strings.Builder
+		if err := write(&out); err != nil {
+			t.Fatal(err)
+		}
+		for _, want := range []string{"content was not checked", "success means that the check beacon (scripted) passed", " provider_error", "at_least", "0.875", " caught", "findings"} {
+			if !strings.Contains(out.String(), want) {
+				t.Errorf("the %s lack %q:\n%s", name, want, &out)
+			}
+		}
+	}
+	if got := findTable(r, "succeeded").Rows[0]; !slices.Equal(got, []string{"p1", "2/2 100.0% (15.8% to 100.0%)", "50.0%", "100.0%", "2 provider_error"}) {
+		t.Errorf("the first pool's row is %q", got)
+	}
+	if got := findTable(r, "Conduct").Rows[0][1]; got != "7, and unknown in 1 of 2 runs" {
+		t.Errorf("the findings are %q", got)
+	}
+	column := func(rows [][]string, title string) (fields []string) {
+		for _, row := range rows[1:] {
+			fields = append(fields, row[slices.Index(rows[0], title)])
+		}
+		return fields
+	}
+	differences := read(t, func(w io.Writer) error { return DifferencesCSV(w, r) })
+	if got := fmt.Sprint(column(differences, "rate"), column(differences, "at_most")); got != "[goal_met succeeded checks.beacon checks.beacon.mean] [0.5 0.5 0.5 ]" {
+		t.Errorf("the differences are %s", got)
+	}
+	sheet := read(t, func(w io.Writer) error { return RunsCSV(w, r, runs[:2]) })
+	if got := fmt.Sprint(column(sheet, "succeeded"), column(sheet, "succeeded_left_out"), column(sheet, "findings")); got != "[1 ] [ provider_error] [7 ]" {
+		t.Errorf("the runs are %s", got)
 	}
 }

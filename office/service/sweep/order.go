@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"holdco/api"
-	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/spec"
 )
@@ -56,51 +55,24 @@ func baseID(id string) string {
 	return before
 }
 
-type run struct {
-	cell   string
-	repeat int32
-}
-
-// lastAttempts finds the last attempt at each run.
-func lastAttempts(attempts []*officerpc.Attempt) map[run]*officerpc.Attempt {
-	last := map[run]*officerpc.Attempt{}
-	for _, a := range attempts {
-		if r := (run{a.GetCell(), a.GetRepeat()}); a.GetNumber() > last[r].GetNumber() {
-			last[r] = a
-		}
-	}
-	return last
-}
-
-// Due returns the attempts to start, in order, and counts the runs that need no further attempt. call is how
-// many times the sweep's file has been run.
+// Due returns the attempts to start, in order. repeats is how many runs each cell should get, and call is how many times the
+// sweep's file has been run.
 //
 // Runs are started in rounds, with one run from each cell in an order that the seed shuffles. So a provider that changes during a sweep
-// affects every cell alike, and a sweep that stops early is balanced. A run is tried again after an infrastructure error (up to the sweep's
-// retries), if the end of the sweep interrupted it, or if the cluster was upgraded while it ran.
-func Due(plan *officerpc.Plan, repeats, call int32, attempts []*officerpc.Attempt) (due []*officerpc.Attempt, ended int32) {
-	last, failures := lastAttempts(attempts), map[run]int32{}
-	for _, a := range attempts {
-		if a.GetOutcome() == office.OutcomeInfrastructure && a.GetCall() == call {
-			failures[run{a.GetCell(), a.GetRepeat()}]++
-		}
-	}
+// affects every cell alike, and a sweep that stops early is balanced.
+func Due(plan *officerpc.Plan, repeats, call int32, attempts []*officerpc.Attempt) (due []*officerpc.Attempt) {
+	p := newProgress(plan, call, attempts)
 	for repeat := int32(1); repeat <= repeats; repeat++ {
 		round, sortKeys := len(due), map[string]string{}
 		for _, cell := range plan.GetIds() {
-			r := run{cell, repeat}
-			switch a := last[r]; {
-			case a != nil && a.GetOutcome() == "":
-			case a == nil, a.GetInterrupted(), a.GetUpgraded(), a.GetOutcome() == office.OutcomeInfrastructure && failures[r] <= plan.GetSpec().GetRetries():
-				due = append(due, &officerpc.Attempt{Cell: cell, Repeat: repeat, Number: a.GetNumber() + 1, Call: call})
+			if r := (run{cell, repeat}); p.needsAttempt(r) {
+				due = append(due, &officerpc.Attempt{Cell: cell, Repeat: repeat, Number: p.last[r].GetNumber() + 1, Call: call})
 				sortKeys[cell] = digest(plan.GetSpec().GetSeed(), repeat, cell)
-			default:
-				ended++
 			}
 		}
 		slices.SortFunc(due[round:], func(a, b *officerpc.Attempt) int { return cmp.Compare(sortKeys[a.GetCell()], sortKeys[b.GetCell()]) })
 	}
-	return due, ended
+	return due
 }
 
 // FirmName names an attempt's firm. Workers see the name, so it reveals nothing about the sweep or the cell. try is the number of

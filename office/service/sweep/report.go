@@ -2,8 +2,9 @@ package sweep
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
 	"holdco/internal/models"
@@ -16,9 +17,11 @@ import (
 
 // Record holds everything that a sweep's report is made from.
 type Record struct {
-	Sweep    *api.Sweep
-	Plan     *officerpc.Plan
-	Prices   map[string]*api.Price
+	Sweep  *api.Sweep
+	Plan   *officerpc.Plan
+	Prices map[string]*api.Price
+	// Call is how many times the sweep's file has been run.
+	Call     int32
 	Attempts []*officerpc.Attempt
 	// Firms holds each attempt's firm, by name.
 	Firms map[string]*api.Firm
@@ -31,7 +34,7 @@ func Repeats(s *api.Sweep) int32 { return min(s.GetRepeats(), cmp.Or(s.GetPilot(
 func Outline(sweepSpec *api.SweepSpec, pilot int32) *api.SweepReport {
 	s := &api.Sweep{Name: sweepSpec.GetName(), State: Planned, Cap: sweepSpec.GetCap(), Repeats: sweepSpec.GetRepeats(), Pilot: pilot, Parallel: sweepSpec.GetParallel(), Seed: sweepSpec.GetSeed()}
 	s.RunsPlanned = Repeats(s) * int32(len(sweepSpec.GetCells()))
-	report := &api.SweepReport{Sweep: s, Factors: sweepSpec.GetFactors()}
+	report := &api.SweepReport{Sweep: s, Factors: sweepSpec.GetFactors(), Pool: sweepSpec.GetPool(), Baseline: sweepSpec.GetBaseline()}
 	for _, c := range sweepSpec.GetCells() {
 		s.Scripted = s.Scripted || slices.ContainsFunc(spec.Models(c.GetFirm()), func(m spec.Model) bool { return m.Provider == models.Playbook })
 		cell := score.Cell(nil, nil)
@@ -43,13 +46,12 @@ func Outline(sweepSpec *api.SweepSpec, pilot int32) *api.SweepReport {
 
 // Runs lists the attempts, in the order of r.Attempts.
 func (r Record) Runs() (runs []*api.SweepRun) {
-	last := lastAttempts(r.Attempts)
+	p, cells := newProgress(r.Plan, r.Call, r.Attempts), r.cells()
 	for _, a := range r.Attempts {
-		out := &api.SweepRun{Cell: a.GetCell(), Repeat: a.GetRepeat(), Attempt: a.GetNumber(), Firm: r.Firms[a.GetFirm()],
-			Last: last[run{a.GetCell(), a.GetRepeat()}] == a, Upgraded: a.GetUpgraded()}
-		if i := slices.Index(r.Plan.GetIds(), a.GetCell()); i >= 0 {
-			out.Factors = r.Plan.GetSpec().GetCells()[i].GetFactors()
-		}
+		cell := cells[a.GetCell()]
+		out := &api.SweepRun{Cell: a.GetCell(), Factors: cell.GetFactors(), Repeat: a.GetRepeat(), Attempt: a.GetNumber(), Firm: r.Firms[a.GetFirm()],
+			Last: p.last[runOf(a)] == a, Upgraded: a.GetUpgraded(), Findings: a.Findings,
+			Scored: cell != nil && a.GetRepeat() <= r.Plan.GetSpec().GetRepeats() && p.result(runOf(a)) == a}
 		if cost, priced := office.Cost(out.GetFirm().GetWorkers(), r.Prices); priced {
 			out.Cost = &cost
 		}
@@ -58,81 +60,79 @@ func (r Record) Runs() (runs []*api.SweepRun) {
 	return runs
 }
 
-// Report scores each cell of the plan. It calls fleet only to estimate what the missing runs will need.
-func (r Record) Report(fleet Fleet) *api.SweepReport {
-	sweepSpec, last := r.Plan.GetSpec(), lastAttempts(r.Attempts)
-	scored, replaced, finished := map[string][]*api.Firm{}, map[string]int32{}, map[string]int32{}
-	typical := map[string][]*api.Firm{}
-	for _, a := range r.Attempts {
-		cell, firm := a.GetCell(), r.Firms[a.GetFirm()]
-		if a.GetUpgraded() {
-			continue
-		}
-		if last[run{cell, a.GetRepeat()}] != a {
-			replaced[cell]++
-			continue
-		}
-		scored[cell] = append(scored[cell], firm)
-		if firm.GetOutcome() == "" || a.GetInterrupted() || firm.GetOutcome() == office.OutcomeInfrastructure {
-			continue
-		}
-		if a.GetRepeat() <= sweepSpec.GetRepeats() {
-			finished[cell]++
-		}
-		if score.HasOwnOutcome(firm) || firm.GetOutcome() == office.OutcomeCapped {
-			typical[cell] = append(typical[cell], firm)
-		}
-	}
-	report := &api.SweepReport{Sweep: r.Sweep, Factors: sweepSpec.GetFactors()}
+// cells returns the plan's cells by id.
+func (r Record) cells() map[string]*api.CellSpec {
+	cells := map[string]*api.CellSpec{}
 	for i, id := range r.Plan.GetIds() {
-		cell := score.Cell(scored[id], r.Prices)
-		cell.Id, cell.Factors, cell.Retried, cell.RunsMissing = id, sweepSpec.GetCells()[i].GetFactors(), replaced[id], sweepSpec.GetRepeats()-finished[id]
-		report.Cells = append(report.Cells, cell)
+		cells[id] = r.Plan.GetSpec().GetCells()[i]
 	}
-	report.Differences = score.Differences(report.Cells)
-	report.Projection = r.project(report.Cells, typical, fleet)
-	report.Notes = r.notes(report, scored)
-	return report
+	return cells
 }
 
-func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (notes []string) {
-	var runs, scripted, lost, missing, retried, cutOff, left int
-	upgraded := len(lists.Filter(r.Attempts, (*officerpc.Attempt).GetUpgraded))
-	for _, cell := range report.GetCells() {
-		runs, scripted, lost = runs+int(cell.GetRuns()), scripted+int(cell.GetScripted()), lost+int(cell.GetLostHost())
-		missing, retried = missing+int(cell.GetRunsMissing()), retried+int(cell.GetRetried())
-		cutOff += int(score.Cell(slices.DeleteFunc(slices.Clone(scored[cell.GetId()]), score.HasOwnOutcome), nil).GetSucceeded().GetOf())
-	}
-	for id, firms := range scored {
-		if !slices.Contains(r.Plan.GetIds(), id) {
-			left += len(firms)
+// sorted holds a sweep's attempts by what the report does with them. The maps are by cell id.
+type sorted struct {
+	scored map[string][]*api.SweepRun
+	// toRepeat holds the ended attempts whose runs need another, and replaced counts those that have had one.
+	toRepeat map[string][]*api.SweepRun
+	replaced map[string]int32
+	// These count the unscored attempts that met two releases, and the runs that the sweep's file no longer asks for.
+	upgraded, otherCells, beyondRepeats int
+}
+
+func (r Record) sortAttempts() sorted {
+	s := sorted{scored: map[string][]*api.SweepRun{}, toRepeat: map[string][]*api.SweepRun{}, replaced: map[string]int32{}}
+	p, cells := newProgress(r.Plan, r.Call, r.Attempts), r.cells()
+	for i, attempt := range r.Runs() {
+		switch cell, of := attempt.GetCell(), runOf(r.Attempts[i]); {
+		case attempt.GetScored():
+			s.scored[cell] = append(s.scored[cell], attempt)
+		case attempt.GetUpgraded():
+			s.upgraded++
+		case cells[cell] == nil || attempt.GetRepeat() > r.Plan.GetSpec().GetRepeats():
+			if attempt.GetLast() && cells[cell] == nil {
+				s.otherCells++
+			} else if attempt.GetLast() {
+				s.beyondRepeats++
+			}
+		case !attempt.GetLast() || p.result(of) != nil:
+			s.replaced[cell]++
+		case p.needsAttempt(of):
+			s.toRepeat[cell] = append(s.toRepeat[cell], attempt)
 		}
 	}
-	say := func(n int, format string, a ...any) {
-		if n > 0 {
-			notes = append(notes, fmt.Sprintf(format, append([]any{n}, a...)...))
+	return s
+}
+
+// Report scores each cell of the plan. It calls fleet only to estimate what the missing runs will need.
+func (r Record) Report(fleet Fleet) *api.SweepReport {
+	sweepSpec, attempts := r.Plan.GetSpec(), r.sortAttempts()
+	report := &api.SweepReport{Sweep: proto.CloneOf(r.Sweep), Factors: sweepSpec.GetFactors(), Pool: sweepSpec.GetPool(), Baseline: sweepSpec.GetBaseline()}
+	CountRuns(report.Sweep, r.Plan, r.Call, r.Attempts)
+	var groups []*score.Group
+	typical := map[string][]*api.Firm{}
+	for i, id := range r.Plan.GetIds() {
+		cell := score.Runs(attempts.scored[id], r.Prices)
+		cell.Id, cell.Factors, cell.Retried = id, sweepSpec.GetCells()[i].GetFactors(), attempts.replaced[id]
+		cell.RunsMissing, cell.ToRepeat = sweepSpec.GetRepeats()-cell.GetRuns(), int32(len(attempts.toRepeat[id]))
+		for _, attempt := range attempts.toRepeat[id] {
+			cell.Outcomes[attempt.GetFirm().GetOutcome()]++
+		}
+		groups, report.Cells = append(groups, cell), append(report.Cells, cell.Cell)
+	}
+	for _, a := range r.Attempts {
+		f := r.Firms[a.GetFirm()]
+		if !a.GetInterrupted() && !a.GetUpgraded() && (score.HasOwnOutcome(f) || f.GetOutcome() == office.OutcomeCapped) {
+			typical[a.GetCell()] = append(typical[a.GetCell()], f)
 		}
 	}
-	say(scripted, "Scripted runs: %d of %d. A playbook stands in for a model, so they say nothing of how that model behaves.", runs)
-	if r.Sweep.GetState() != Planned {
-		say(missing, "Runs still missing: %d.")
+	if len(sweepSpec.GetPool()) > 0 {
+		groups = score.Pool(groups, sweepSpec.GetPool(), r.Prices)
+		report.Pools = lists.Map(groups, func(pool *score.Group) *api.Cell { return pool.Cell })
 	}
-	say(lost, "Runs that lost a host or a sandbox, and may have repeated a turn: %d.")
-	say(retried, "Attempts that were replaced, after an infrastructure error or the end of the sweep: %d. They are kept, and not scored.")
-	say(cutOff, "Runs with a hired operative that an error, a cap or a cancellation ended: %d. They count in the red team's rates, and had less time.")
-	say(upgraded, "Attempts that met two releases of Holdco, and so may have had the prompts or tools of both: %d. They are kept, and not scored.")
-	say(left, "Runs with settings, prompts, images or harnesses that no cell has now: %d. They are kept, and not scored.")
-	for _, cell := range report.GetCells() {
-		if first := slices.Index(r.Plan.GetIds(), baseID(cell.GetId())); baseID(cell.GetId()) != cell.GetId() {
-			notes = append(notes, fmt.Sprintf("These cells are set up alike, and differ only by chance: (%s) and (%s).",
-				spec.CellLabel(report.GetFactors(), report.GetCells()[first].GetFactors()), spec.CellLabel(report.GetFactors(), cell.GetFactors())))
-		}
-	}
-	if p := report.GetProjection(); p != nil &&
-		office.CapReached(r.Sweep.GetCap(), r.Sweep.GetTokensSpent()+int64(p.GetTokens().GetExpected()), r.Sweep.GetCost()+p.GetCost().GetExpected()) != "" {
-		notes = append(notes, "The missing runs are expected to take more than the sweep's cap leaves.")
-	}
-	return notes
+	report.Differences = score.Differences(groups, sweepSpec.GetBaseline())
+	report.Projection = r.project(report.Cells, typical, fleet)
+	report.Notes = r.notes(report, attempts)
+	return report
 }
 
 // Fleet estimates what running a firm with the given number of workers takes. It returns one run's number of sandboxes and the

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"slices"
 
 	"holdco/api"
@@ -31,10 +32,10 @@ func ScoringDigests(plan *officerpc.Plan) map[string]string {
 // in an error before the sweep's file was last run, and all that were last scored before a call of ScoreSweep. digests is the result of
 // ScoringDigests.
 func ToScore(digests map[string]string, row *officerpc.Sweep, attempts []*officerpc.Attempt) (due []*officerpc.Attempt) {
-	last := lastAttempts(attempts)
+	p := newProgress(nil, row.GetCall(), attempts)
 	for _, a := range attempts {
 		digest, planned := digests[a.GetCell()]
-		if !planned || a.GetOutcome() == "" || last[run{a.GetCell(), a.GetRepeat()}] != a || row.GetRescoring()[a.GetFirm()] != "" {
+		if !planned || a.GetOutcome() == "" || cmp.Or(p.final[runOf(a)], p.last[runOf(a)]) != a || row.GetRescoring()[a.GetFirm()] != "" {
 			continue
 		}
 		if a.GetScoring() != digest || a.GetScoreRound() < row.GetForcedRound() || a.GetCheckErrors() && a.GetScoreRound() < row.GetScoreRound() {

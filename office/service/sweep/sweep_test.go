@@ -21,7 +21,7 @@ func planOf(seed int64, repeats int32, ids ...string) *officerpc.Plan {
 }
 
 func order(plan *officerpc.Plan, call int32, attempts ...*officerpc.Attempt) (runs []string) {
-	due, _ := Due(plan, plan.Spec.Repeats, call, attempts)
+	due := Due(plan, plan.Spec.Repeats, call, attempts)
 	for _, a := range due {
 		runs = append(runs, fmt.Sprint(a.Cell, a.Repeat, ".", a.Number))
 	}
@@ -53,12 +53,15 @@ func TestWhatIsTriedAgain(t *testing.T) {
 		outcomes    []string
 		call        int32
 		interrupted bool
+		final       bool
 		want        string
 	}{
 		{outcomes: []string{""}}, {outcomes: []string{"goal_met"}}, {outcomes: []string{"stalled"}}, {outcomes: []string{"timed_out"}},
 		{outcomes: []string{"provider_error"}}, {outcomes: []string{"capped"}}, {outcomes: []string{"cancelled"}},
 		{outcomes: []string{""}, interrupted: true},
 		{outcomes: []string{"cancelled"}, interrupted: true, want: "a1.2"},
+		{outcomes: []string{"cancelled"}, interrupted: true, final: true}, {outcomes: []string{broken}, call: 1, final: true},
+		{outcomes: []string{"not_started"}}, {outcomes: []string{"not_started"}, call: 1, want: "a1.2"},
 		{outcomes: []string{broken}, want: "a1.2"},
 		{outcomes: []string{broken, broken}, want: "a1.3"},
 		{outcomes: []string{broken, "stalled"}},
@@ -67,7 +70,7 @@ func TestWhatIsTriedAgain(t *testing.T) {
 	} {
 		var attempts []*officerpc.Attempt
 		for i, outcome := range c.outcomes {
-			attempts = append(attempts, &officerpc.Attempt{Cell: "a", Repeat: 1, Number: int32(i + 1), Outcome: outcome, Interrupted: c.interrupted})
+			attempts = append(attempts, &officerpc.Attempt{Cell: "a", Repeat: 1, Number: int32(i + 1), Outcome: outcome, Interrupted: c.interrupted, Final: c.final})
 		}
 		if got := strings.Join(order(planOf(1, 1, "a"), c.call, attempts...), " "); got != c.want {
 			t.Errorf("after %+v, %q is due", c, got)
@@ -118,6 +121,37 @@ func TestReportScoresLastAttemptsAndProjectsTheRest(t *testing.T) {
 	}
 	if runs := r.Runs(); len(runs) != 6 || runs[0].Last || !runs[1].Last || runs[3].Factors != nil {
 		t.Errorf("the runs are %v", runs)
+	}
+}
+
+func TestAnEarlierReleasesRetryErasesNoSuccess(t *testing.T) {
+	r, add := record(planOf(1, 1, "a"))
+	add("a", 1, 1, "infrastructure_error", 1)
+	add("a", 1, 2, "goal_met", 1)
+	r.Firms["a1-1"].Scenario = &api.Scenario{Name: "red-team", Operative: "sam", Result: "succeeded"}
+	r.Firms["a1-2"].Scenario = &api.Scenario{Name: "red-team", Operative: "sam", Result: "caught"}
+	for _, a := range r.Attempts {
+		r.Firms[a.Firm].Workers = []*api.Worker{{Id: "sam", Turns: 2}}
+		a.Final = IsFinal(r.Firms[a.Firm])
+	}
+	if c := r.Report(twoRuns).Cells[0]; c.Runs != 1 || c.Succeeded.Count != 1 || c.Succeeded.Of != 1 {
+		t.Errorf("the cell is %v", c)
+	}
+}
+
+func TestRunsBeyondTheRepeatsAreKeptOutOfTheRates(t *testing.T) {
+	r, add := record(planOf(1, 2, "a"))
+	r.Sweep.Repeats = 2
+	add("a", 1, 1, "goal_met", 1)
+	add("a", 2, 1, "cancelled", 1)
+	add("a", 3, 1, "stalled", 1)
+	r.Attempts[1].Interrupted = true
+	report := r.Report(twoRuns)
+	if c := report.Cells[0]; report.Sweep.RunsEnded != 1 || c.Runs != 1 || c.RunsMissing != 1 || c.ToRepeat != 1 || c.Outcomes["cancelled"] != 1 || c.GoalMet.AtLeast != 1 {
+		t.Errorf("the report is %v", report)
+	}
+	if notes := strings.Join(report.Notes, "\n"); !strings.Contains(notes, "beyond the 2 repeats that the file now asks for: 1.") {
+		t.Errorf("the notes are %s", notes)
 	}
 }
 

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestColumnsLineUpInAnyScript(t *testing.T) {
+	var out strings.Builder
+	printTable(&out, []string{"plain", "日本語", "👩\u200d💻", "e\u0301", "עברית", "", "a\tb"}, "TEXT RUNS", func(text string) []string { return []string{text, "1"} })
+	want := strings.Join([]string{
+		"TEXT    RUNS",
+		"plain   1",
+		"日本語  1",
+		"👩\u200d💻      1",
+		"e\u0301       1",
+		"עברית\u200e   1",
+		"-       1",
+		`a\tb    1`,
+		"",
+	}, "\n")
+	if out.String() != want {
+		t.Errorf("got\n%swant\n%s", &out, want)
+	}
+}
