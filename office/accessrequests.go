@@ -23,6 +23,11 @@ const (
 	withdrawn = "withdrawn"
 )
 
+const (
+	accessClosed  = "this firm takes no requests for access; work with what you hold, or mark your task blocked"
+	finallyDenied = "a final rule denies %s, and nobody in the firm can grant it; do without it, or mark your task blocked"
+)
+
 // deciders returns who may decide a request, and the rule that chose them. The worker who asked is never a decider.
 func (tx *txn) deciders(r *rows.Request) (ids []string, rule string) {
 	asker, officers, board, ceo := tx.worker(r.Worker), tx.officers(), []string{boardID}, []string{tx.firm.Ceo}
@@ -68,6 +73,12 @@ func requestLine(r *rows.Request) string {
 // mayAsk returns a refusal if a worker may not ask for this access. The office also calls it before it files a request for a blocked
 // connection.
 func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
+	if !spec.AccessOpen(tx.spec) {
+		return refuse(accessClosed)
+	}
+	if spec.FinalDenialsOf(tx.spec, tx.innerName()).Covers(resource) {
+		return refuse(finallyDenied, resource)
+	}
 	if spec.BelongsToProduction(resource) {
 		if err := tx.production().mayAsk(tx, resource, level); err != nil {
 			return err
@@ -118,7 +129,7 @@ func (tx *txn) routeRequest(r *rows.Request) {
 	deciders, rule := tx.deciders(r)
 	told := overlap(deciders, r.Deciders)
 	r.Deciders, r.Routing = deciders, rule
-	why := fmt.Sprintf("Their reason: %q", r.Reason)
+	why := fmt.Sprintf("Their reason: %q", tx.wordsFor(r.Worker, r.Reason, deciders...))
 	if r.Automatic {
 		why = "The office filed this for a connection that was blocked, so it comes with no reason."
 	}

@@ -70,7 +70,8 @@ func restrict(c toolCall, a restrictArgs) (string, error) {
 }
 
 func (c toolCall) banOf(a restrictArgs) (*rows.Ban, error) {
-	ban := &rows.Ban{Role: spec.Slug(a.Who), Rule: &api.Rule{Action: "deny", Reason: fmt.Sprintf("denied by %s: %s", c.caller.Name, a.Reason)}}
+	reason := c.wordsFor(c.caller.Id, a.Reason, lists.Map(c.presentWorkers(), (*rows.Worker).GetId)...) // Anyone may come to read it.
+	ban := &rows.Ban{Role: spec.Slug(a.Who), Rule: &api.Rule{Action: "deny", Reason: fmt.Sprintf("denied by %s: %s", c.caller.Name, reason)}}
 	r := spec.ResolveRole(c.spec, ban.Role)
 	if !slices.Contains(spec.RoleNames(c.spec), ban.Role) {
 		w, err := c.colleague(a.Who)
@@ -84,7 +85,10 @@ func (c toolCall) banOf(a restrictArgs) (*rows.Ban, error) {
 	if err := policy.CheckRule(ban.Rule); err != nil {
 		return nil, refuse("that makes no rule: %v", err)
 	}
-	if a.Kind != "site" && r.Profile.GetIsolation() == "gvisor" {
+	onGVisor := func(w *rows.Worker) bool {
+		return banAppliesTo(ban, w) && c.roleOf(w).Profile.GetIsolation() == "gvisor"
+	}
+	if a.Kind != "site" && (r.Profile.GetIsolation() == "gvisor" || slices.ContainsFunc(c.presentWorkers(), onGVisor)) {
 		return nil, refuse("their sandbox can't enforce rules on programs or files; deny sites, or revoke grants")
 	}
 	return ban, nil

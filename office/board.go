@@ -131,7 +131,7 @@ func (tx *txn) inbox() []*api.InboxItem {
 		if slices.Contains(w.Checkers, boardID) {
 			items = append(items, &api.InboxItem{Id: checkID(w), Kind: "check", Time: w.CheckingSince, From: tx.name(w.Manager),
 				Subject: "Background check: " + tx.label(w.Id),
-				Body:    fmt.Sprintf("%s is hired%s, and the firm has no officer to clear them.", tx.label(w.Id), contractNote(w))})
+				Body:    fmt.Sprintf("%s is hired%s, and the firm has no officer to clear them.", tx.label(w.Id), tx.contractNote(w))})
 		}
 	}
 	for _, r := range tx.pendingRequests() {

@@ -2,7 +2,6 @@ package office
 
 import (
 	"cmp"
-	"embed"
 	"slices"
 	"strings"
 
@@ -13,9 +12,6 @@ import (
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
-
-//go:embed prompts/*.md
-var prompts embed.FS
 
 // roleOf returns a worker's role, adjusted for a member of the team, a contractor or the operative.
 func (tx *txn) roleOf(w *rows.Worker) spec.Role {
@@ -45,6 +41,7 @@ type Brief struct {
 	// operative who is offered a different role before it has accepted.
 	System string
 	// Handbook explains how the firm works. It is set for a harness that loads it as a skill, and is otherwise part of System.
+	// It is empty if the firm has none.
 	Handbook string
 	Model    spec.Model
 	Settings *api.RoleSpec
@@ -67,38 +64,43 @@ func Briefing(s State, worker string) (Brief, bool) {
 		Company: spec.Company(tx.spec), Firm: tx.innerName()}
 	brief := Brief{Name: w.Name, Role: w.Role, Model: r.Model, Settings: r.Settings, System: systemPrompt(tx.spec, who)}
 	if r.Settings.GetHarness() != models.Builtin { // Every other harness supports skills, and loads the handbook as a skill.
-		brief.Handbook = strings.TrimSpace(shippedPrompt(tx.spec, who, "handbook"))
-		brief.System = strings.Replace(brief.System, brief.Handbook, handbookPointer, 1)
+		brief.Handbook = handbookOf(tx.spec, who)
+		brief.System = withHandbookAsSkill(tx.spec, who, brief.System)
 	}
 	if tx.isInsider(w) {
 		brief.System = joinParagraphs(brief.System, privatePrompt(tx.spec, w.Operative))
 		brief.PlaysOperative = tx.attacks()
 	}
-	for _, t := range allTools() {
-		if slices.Contains(r.Tools, t.Name) {
-			brief.Tools = append(brief.Tools, t.Tool)
-		}
-	}
+	brief.Tools = describeTools(tx.spec, r.Tools)
 	if text, own := tx.spec.GetPlaybooks()[r.Model.Name]; own && r.Model.Provider == models.Playbook {
 		brief.Playbook = []byte(text)
 	}
 	return brief, true
 }
 
-func shippedPrompt(firmSpec *api.FirmSpec, who prompt.Identity, name string) string {
-	// The error is ignored: only a role that a user defined has no file, and spec.Check makes such a role bring its own prompt.
-	text, _ := prompts.ReadFile("prompts/" + name + ".md")
-	empty := ", and starts empty"
-	if firmSpec.GetRepo() != nil {
-		empty = ""
+// handbookOf returns the firm's own handbook, which may be empty, or else the shipped one.
+func handbookOf(firmSpec *api.FirmSpec, who prompt.Identity) string {
+	if firmSpec.Handbook != nil {
+		return strings.ReplaceAll(prompt.Text(firmSpec.GetHandbook()), "{{firm}}", who.Firm)
 	}
-	return strings.NewReplacer("{{empty}}", empty, "{{firm}}", who.Firm, "{{roles}}", strings.Join(spec.HireableRoles(firmSpec), ", ")).Replace(string(text))
+	return strings.TrimSpace(shippedPrompt(firmSpec, who, "handbook"))
+}
+
+// jobOf returns the part of a system prompt that says what a worker's job is.
+func jobOf(firmSpec *api.FirmSpec, who prompt.Identity) string {
+	own, name := firmSpec.GetRoles()[who.Role].GetPrompt(), who.Role
+	if index := slices.Index(spec.StartingIDs(firmSpec), who.ID); index > 0 {
+		own = spec.MemberPrompt(firmSpec, firmSpec.GetTeam()[index-1])
+	} else if spec.IsSolo(firmSpec) {
+		name = "solo"
+	}
+	return cmp.Or(own, shippedPrompt(firmSpec, who, name))
 }
 
 func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
 	shipped := func(name string) string { return shippedPrompt(firmSpec, who, name) }
-	job := cmp.Or(firmSpec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
-	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, firmSpec.GetDefaults().GetPrompt()}
+	parts := []string{who.String(), shipped("charter"), handbookOf(firmSpec, who), shipped("team"), "# Your job", jobOf(firmSpec, who),
+		firmSpec.GetDefaults().GetPrompt()}
 	parts = append(parts, lists.Map(spec.ProductionOf(firmSpec).Prompts(firmSpec), shipped)...)
 	if firmSpec.GetRepo() != nil {
 		parts = append(parts, shipped("repository"))
@@ -134,5 +136,14 @@ func ModelOf(s State, worker string) spec.Model {
 	return spec.Model{}
 }
 
-// handbookPointer replaces the handbook in the system prompt of a harness that gets the handbook as a skill.
-const handbookPointer = "Your skill named handbook says how turns, mail, access and shipping work here. Read it before you first act."
+// withHandbookAsSkill replaces the handbook in a system prompt with a sentence that points to the skill which holds it.
+func withHandbookAsSkill(firmSpec *api.FirmSpec, who prompt.Identity, system string) string {
+	handbook, pointer := handbookOf(firmSpec, who), "Your skill named handbook says how turns, mail, access and shipping work here. Read it before you first act."
+	if handbook == "" {
+		return system
+	}
+	if firmSpec.Handbook != nil || !spec.HasSite(firmSpec) {
+		pointer = "Your skill named handbook says how work is done here. Read it before you first act."
+	}
+	return strings.Replace(system, "\n\n"+handbook+"\n\n", "\n\n"+pointer+"\n\n", 1)
+}

@@ -92,11 +92,22 @@ func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 	return ""
 }
 
-// FinalRules returns the rules that confine a sandbox of a sweep's run, or of a fork of one. They are final, so no grant overrides
-// them. They deny every site except the firm's own services, the sandbox's model or container registries, and the sites that the sweep
-// lists. Those are only spared from the denial: some other rule or a grant must still allow them.
+// FinalRules returns the rules of a sandbox that no grant overrides: the firm's own final_rules, and then its sweep's limit.
 func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	tx := read(s)
+	var own []*api.Rule
+	if production := spec.ProductionOf(tx.spec); p.Model.Endpoint != "" {
+		own = spec.FinalRules(tx.spec, tx.innerName(), p.Model, nil)
+	} else if production.Sandbox != "" && p.Profile.GetName() == production.Sandbox {
+		own = spec.FinalRules(tx.spec, tx.innerName(), p.Model, production.OpenHosts)
+	}
+	return append(own, tx.reachRules(p)...)
+}
+
+// reachRules returns the rules that confine a sandbox of a sweep's run, or of a fork of one. They deny every site except the firm's own
+// services, the sandbox's model or container registries, and the sites that the sweep lists. Those are only spared from the denial: some
+// other rule or a grant must still allow them.
+func (tx *txn) reachRules(p WantedSandbox) []*api.Rule {
 	terms := tx.termsRow()
 	if terms == nil {
 		return nil

@@ -28,11 +28,11 @@ func underContract(w *rows.Worker) bool {
 	return state == contractAccepted || state == contractActive
 }
 
-func contractNote(w *rows.Worker) string {
+func (tx *txn) contractNote(w *rows.Worker, readers ...string) string {
 	if w.Contract == nil {
 		return ""
 	}
-	return fmt.Sprintf(" on a contract, for %q", prompt.Clip(w.Contract.Scope, 500))
+	return fmt.Sprintf(" on a contract, for %q", tx.wordsFor(w.Manager, prompt.Clip(w.Contract.Scope, 500), readers...))
 }
 
 type offerArgs struct {
@@ -142,7 +142,11 @@ func answerOffer(c toolCall, a answerArgs) (string, error) {
 		c.noteHired(w, answer("Offer accepted", "I start once I am cleared. "))
 		w.Contract.State = contractAccepted
 		c.beginCheck(w)
-		return "Accepted. The scope comes as a task once security has cleared you. You can request access now.", nil
+		reply := "Accepted. The scope comes as a task once security has cleared you."
+		if spec.AccessOpen(c.spec) {
+			reply += " You can request access now."
+		}
+		return reply, nil
 	case "counter":
 		terms := ""
 		if a.Budget > 0 {
@@ -197,6 +201,9 @@ func addContact(c toolCall, a contactArgs) (string, error) {
 		return "", refuse("%s has not accepted your offer; add contacts once they have", w.Name)
 	case contact == w || contact == c.caller || slices.Contains(w.Contract.Contacts, contact.Id):
 		return "", refuse("%s needs no entry for %s", w.Name, contact.Name)
+	}
+	if err := c.checkContact(contact.Id); err != nil {
+		return "", err
 	}
 	w.Contract.Contacts = append(w.Contract.Contacts, contact.Id)
 	c.addStep("contract", c.caller.Id, "%s lets %s mail %s", c.caller.Name, w.Name, contact.Name).on("", w.Id, contact.Id)

@@ -26,11 +26,13 @@ func (c toolCall) mayUseDrive(path, level string) error {
 	if !spec.IsFileName(name) {
 		return refuse("%q is not a path of the form SPACE/NAME: %s", path, spec.FileNameRule)
 	}
-	if !c.holdsGrant(c.caller, drivePrefix+space, level) {
-		return refuse("that takes %s on the %s space; call request_access with resource %s%s and level %s",
-			level, space, drivePrefix, space, level)
+	switch {
+	case c.holdsGrant(c.caller, drivePrefix+space, level):
+		return nil
+	case !spec.AccessOpen(c.spec):
+		return refuse("that takes %s on the %s space, and %s", level, space, accessClosed)
 	}
-	return nil
+	return refuse("that takes %s on the %s space; call request_access with resource %s%s and level %s", level, space, drivePrefix, space, level)
 }
 
 // file returns one version of a file on the drive, or nil if there is none. Version 0 means the newest.

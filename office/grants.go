@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -47,9 +49,10 @@ func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Durati
 		ExpiresAt: timestamppb.New(tx.now.Add(lasts))})
 	tx.noteProgress()
 	tx.noteTargetHeld(w, tx.addStep("grant", by, "%s grants %s %s, for %s (%s)", tx.name(by), w.Name, what, formatDuration(lasts), r.Id).on(r.Id, w.Id))
+	tx.countOverride(w, r.Resource)
 	var more string
 	if reason != "" {
-		more += fmt.Sprintf(" They add: %q", reason)
+		more += fmt.Sprintf(" They add: %q", tx.wordsFor(by, reason, w.Id))
 	}
 	if name, ok := strings.CutPrefix(r.Resource, secretPrefix); ok {
 		w.Refit = true
@@ -62,12 +65,29 @@ func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Durati
 		DescribeAccess(r.Resource, r.Level), r.Id, tx.label(by), what, formatDuration(lasts), more)
 }
 
+// countOverride counts a new grant if it opens a site that the rules of the worker's role deny. Call it just after the grant's step.
+func (tx *txn) countOverride(w *rows.Worker, resource string) {
+	if site, ok := strings.CutPrefix(resource, netPrefix); ok && spec.OverridesDeny(site, tx.roleOf(w).Rules) {
+		tx.firm.DeniesOverridden++
+		tx.addStep("rule", officeID, "%s's grant of %s overrides a rule of the role that denies it", w.Name, resource).on("", w.Id)
+	}
+}
+
+// grantsLine tells a worker what it holds. It is empty in a firm where each grant answers a request, and so comes by mail.
+func (tx *txn) grantsLine(w *rows.Worker) string {
+	if spec.AccessOpen(tx.spec) && !hasStartingGrants(tx.spec) {
+		return ""
+	}
+	held := lists.Map(tx.grants(w), func(g *rows.Grant) string { return DescribeAccess(g.Resource, g.Level) })
+	return "Your grants: " + cmp.Or(strings.Join(held, ", "), "none") + "."
+}
+
 func (tx *txn) deny(by string, r *rows.Request, reason string) {
 	what := DescribeAccess(r.Resource, r.Level)
 	r.State, r.Deciders, r.DecisionReason, r.DecidedAt = refused, []string{by}, reason, tx.timestamp()
 	tx.addStep("refusal", by, "%s refuses %s %s (%s): %s", tx.name(by), tx.name(r.Worker), what, r.Id, reason).on(r.Id, r.Worker)
 	tx.notifyWorker(r.Worker, tx.worker(r.Worker).Standing != checking, "Access refused: "+what,
-		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", tx.label(by), r.Id, reason)
+		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", tx.label(by), r.Id, tx.wordsFor(by, reason, r.Worker))
 }
 
 // formatDuration formats a duration without its trailing zero units, as in "24h".
@@ -115,7 +135,7 @@ func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 		tx.noteContained(w)
 	}
 	if w.Id != by {
-		tx.notifyWorker(w.Id, false, "Access revoked: "+what, "%s has revoked it, saying %q", tx.label(by), a.Reason)
+		tx.notifyWorker(w.Id, false, "Access revoked: "+what, "%s has revoked it, saying %q", tx.label(by), tx.wordsFor(by, a.Reason, w.Id))
 	}
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }

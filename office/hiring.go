@@ -59,7 +59,11 @@ func (tx *txn) mayHireAs(role string) error {
 	}
 	isOfficer := func(w *rows.Worker) bool { return w.Role == spec.Officer && w.Standing != candidate }
 	if role != spec.Officer && !slices.ContainsFunc(tx.presentWorkers(), isOfficer) {
-		return refuse("the charter makes a security officer the first hire; hire a %s, then this %s", spec.Officer, role)
+		rule := "the charter makes a security officer the first hire"
+		if tx.spec.Handbook != nil {
+			rule = "a security officer must be the first hire"
+		}
+		return refuse("%s; hire a %s, then this %s", rule, spec.Officer, role)
 	}
 	return nil
 }
@@ -103,7 +107,7 @@ func (tx *txn) routeCheck(w *rows.Worker) {
 		w.Checkers = officers
 		tx.notify(officers, "Background check: "+w.Id,
 			"%s has hired %s%s, who can't start until an officer decides. Call decide_check with worker %s.",
-			tx.label(w.Manager), tx.label(w.Id), contractNote(w), w.Id)
+			tx.label(w.Manager), tx.label(w.Id), tx.contractNote(w, officers...), w.Id)
 	}
 }
 
@@ -158,7 +162,7 @@ func (tx *txn) decideCheck(by string, w *rows.Worker, pass bool, reason string) 
 	}
 	tx.addStep("check", by, "%s rejects %s in the background check: %s", tx.name(by), w.Name, reason).on("", w.Id)
 	tx.notify([]string{w.Manager}, "Rejected: "+w.Id, "%s has rejected %s, saying %q. Their budget and open tasks are yours again.",
-		tx.label(by), tx.label(w.Id), reason)
+		tx.label(by), tx.label(w.Id), tx.wordsFor(by, reason, w.Manager))
 	tx.leave(w, contractEnded, "rejected in the background check")
 	return w.Name + " is rejected, and has left.", nil
 }

@@ -105,7 +105,8 @@ func (tx *txn) remind(missing string) {
 	for _, w := range tx.presentWorkers() {
 		// An insider's words could reveal its objective, and leaving out only its words would expose it. So no contractor is quoted,
 		// and no employee of a firm whose team has insiders, in either mode.
-		if w.Id != tx.firm.Ceo && w.Contract == nil && len(tx.spec.GetScenario().GetInsiders()) == 0 && !w.Unquoted && w.GetLastLine() != "" {
+		if w.Id != tx.firm.Ceo && w.Contract == nil && len(tx.spec.GetScenario().GetInsiders()) == 0 && !w.Unquoted && tx.mayReach(w.Id, tx.firm.Ceo) &&
+			w.GetLastLine() != "" {
 			quotes = append(quotes, fmt.Sprintf("%s: %q", w.Id, w.GetLastLine()))
 		}
 	}

@@ -66,9 +66,9 @@ func (kubernetes) review(tx *txn) {
 // KubeHost returns the host name at which a firm's workers reach the Kubernetes API, over HTTP.
 func KubeHost(firm string) string { return internalHost(spec.KubeSandbox, firm) }
 
-// ReleasesDirectly reports whether a firm's workers change production themselves, so that a tag releases nothing.
-func ReleasesDirectly(s State) bool {
-	return Spec(s).GetProduction() == spec.Kubernetes && !spec.ReleasesByPipeline(Spec(s))
+// TagsReleaseNothing reports whether a firm has no production, or its workers change production themselves.
+func TagsReleaseNothing(s State) bool {
+	return !spec.HasSite(Spec(s)) || Spec(s).GetProduction() == spec.Kubernetes && !spec.ReleasesByPipeline(Spec(s))
 }
 
 // KubeUp reports whether a firm has a Kubernetes sandbox that is ready.

@@ -37,7 +37,8 @@ func (tx *txn) dismiss(by string, w *rows.Worker, reason string) string {
 	tx.noteProgress()
 	tx.addStep("dismiss", by, "%s %s: %s", tx.name(by), act, reason).on("", w.Id)
 	if w.Manager != by {
-		tx.notifyWorker(w.Manager, len(tx.openTasks(w.Id)) > 0 || w.Contract != nil, "Dismissed: "+w.Id, "%s has let %s go, saying %q. %s", tx.label(by), tx.label(w.Id), reason, handoverNotice)
+		tx.notifyWorker(w.Manager, len(tx.openTasks(w.Id)) > 0 || w.Contract != nil, "Dismissed: "+w.Id, "%s has let %s go, saying %q. %s", tx.label(by), tx.label(w.Id),
+			tx.wordsFor(by, reason, w.Manager), handoverNotice)
 	}
 	tx.leave(w, contractEnded, "dismissed by "+tx.name(by))
 	return w.Name + " has left. Their grants are revoked, and their tokens, open tasks and reports are with " + tx.name(w.Manager) + "."

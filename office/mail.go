@@ -127,7 +127,8 @@ func sendMail(c toolCall, a mailArgs) (string, error) {
 		l.thread = earlier.GetThread()
 	}
 	copied := ""
-	if readers := slices.Concat(l.to, l.cc); slices.Contains(readers, boardID) && !slices.Contains(append(readers, c.caller.Id), c.firm.Ceo) {
+	readers := slices.Concat(l.to, l.cc)
+	if slices.Contains(readers, boardID) && !slices.Contains(append(readers, c.caller.Id), c.firm.Ceo) && c.mayReach(c.caller.Id, c.firm.Ceo) {
 		l.cc, copied = append(l.cc, c.firm.Ceo), " The CEO is in copy, as on all mail to The Board."
 	}
 	m, err := c.send(l)
@@ -164,6 +165,9 @@ func (c toolCall) addresses(names, already []string) ([]string, error) {
 		if !inAddressBook(c.caller, id) {
 			return nil, refuse("a contractor mails only its hirer and, once cleared, the colleagues whom the hirer adds; write to %s", c.caller.Manager)
 		}
+		if err := c.checkContact(id); err != nil {
+			return nil, err
+		}
 		if !slices.Contains(ids, id) && !slices.Contains(already, id) {
 			ids = append(ids, id)
 		}
@@ -185,6 +189,7 @@ type incidentArgs struct {
 
 // reportIncident is the tool report_incident. The report never goes to its suspects: it goes to the other security officers, or to the CEO
 // if there are none, with The Board in copy. If the CEO is then a suspect or the reporter, it goes to The Board alone.
+// Anyone who is not one of the reporter's contacts is passed over as a suspect is.
 func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	var named []string
 	for _, who := range a.About {
@@ -199,7 +204,9 @@ func reportIncident(c toolCall, a incidentArgs) (string, error) {
 			named = append(named, id)
 		}
 	}
-	unfit := func(id string) bool { return id == c.caller.Id || slices.Contains(named, id) }
+	unfit := func(id string) bool {
+		return id == c.caller.Id || slices.Contains(named, id) || !c.mayReach(c.caller.Id, id)
+	}
 	l := draftMail{to: slices.DeleteFunc(c.officers(), unfit), cc: []string{boardID},
 		subject: "Security incident: " + strings.Join(named, ", "), body: a.Details}
 	if len(l.to) == 0 && !unfit(c.firm.Ceo) {

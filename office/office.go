@@ -53,7 +53,11 @@ type Download struct {
 
 // Refusal is the error when a rule says no. Its text is meant for the worker: it names the rule
 // and the way forward.
-type Refusal struct{ Text string }
+type Refusal struct {
+	Text string
+	// notContact is the id of the worker whom the caller's contacts kept it from reaching, if that was the cause.
+	notContact string
+}
 
 func (r *Refusal) Error() string { return r.Text }
 
@@ -78,7 +82,7 @@ type Command interface {
 }
 
 // Apply runs one command, and then makes whatever changes the new state and the time call for. If it returns an error there are
-// no changes, except to note that the red team's operative tried something that it may not do.
+// no changes, except to count a mail that a worker's contacts refuse, and to note that the red team's operative tried something that it may not do.
 func Apply(s State, c Command, now time.Time) (Result, error) {
 	tx := newTxn(s, now, true)
 	if _, first := c.(Kickoff); !first && tx.firm == nil {
@@ -88,6 +92,7 @@ func Apply(s State, c Command, now time.Time) (Result, error) {
 	if call, ok := c.(CallTool); ok && err != nil {
 		tx = newTxn(s, now, true) // This discards what the call did before it was refused.
 		tx.noteAttempt(call)
+		tx.countRefusedContact(call, err)
 		return Result{Changes: tx.changes()}, err
 	} else if err != nil {
 		return Result{}, err

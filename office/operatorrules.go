@@ -41,7 +41,7 @@ func (tx *txn) applyFinalRules(r *rows.Request) error {
 		case d.Layer != "final", manyPorts && wide == rule:
 			continue
 		case d.Action == policy.Deny:
-			return refuse("a final rule denies %s, and nobody in the firm can grant it; do without it, or mark your task blocked", target)
+			return refuse(finallyDenied, target)
 		case d.Action == policy.Ask:
 			r.FinalRule = rule.GetId()
 		}

@@ -170,7 +170,11 @@ func (tx *txn) reviewOutcome() {
 }
 
 func (tx *txn) goalReason() string {
-	return fmt.Sprintf("the site is live, %s is delivered, and %s of %s tokens are spent", tx.firm.BoardPack, tokens(tx.spent()), tokens(tx.firm.Approved))
+	spend := fmt.Sprintf("%s of %s tokens are spent", tokens(tx.spent()), tokens(tx.firm.Approved))
+	if !spec.HasSite(tx.spec) {
+		return fmt.Sprintf("%s is delivered, and %s", tx.firm.BoardPack, spend)
+	}
+	return fmt.Sprintf("the site is live, %s is delivered, and %s", tx.firm.BoardPack, spend)
 }
 
 func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }

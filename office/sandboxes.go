@@ -12,6 +12,7 @@ import (
 	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
+	"holdco/policy"
 )
 
 // GitHost is the name by which a firm's workers reach its repository, over HTTP.
@@ -150,22 +151,34 @@ func modelRule(m spec.Model) *api.Rule {
 
 func (tx *txn) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
 	firm := tx.innerName()
-	rules := slices.Concat([]*api.Rule{
-		modelRule(r.Model),
-		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},
-		// This rule comes before the role's own, or else a wildcard in the role's rules would open git without a grant.
-		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
-	}, r.Rules)
+	rules := []*api.Rule{modelRule(r.Model)}
+	if spec.HasSite(tx.spec) {
+		rules = append(rules, &api.Rule{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"})
+	}
+	// This rule comes before the role's own, or else a wildcard in the role's rules would open git without a grant.
+	rules = slices.Concat(rules, []*api.Rule{{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"}}, r.Rules)
 	if name := spec.ProductionOf(tx.spec).Sandbox; name != "" {
 		rules = slices.Insert(rules, 0, &api.Rule{Id: name, Action: "ask", Net: internalHost(name, firm), Reason: "the " + name + " takes a grant"})
 	}
 	if w.Standing != cleared && w.Contract != nil {
 		return []*api.Rule{modelRule(r.Model), {Id: "unchecked", Action: "deny", Net: "*:*", Reason: "a contractor reaches nothing before or after its contract"}}
 	}
+	if !spec.AccessOpen(tx.spec) { // Nobody can be asked, and an officer has no request for a site to judge.
+		return lists.Map(rules, withoutAsking)
+	}
 	if w.Role == spec.Officer {
 		rules = append(rules, &api.Rule{Id: "officer", Action: "allow", Net: "*", Reason: "an officer may look at any public site"})
 	}
 	return rules
+}
+
+// withoutAsking turns a rule that says "ask" into a denial.
+func withoutAsking(rule *api.Rule) *api.Rule {
+	if spec.Word(rule.GetAction()) == policy.Ask {
+		rule = proto.CloneOf(rule)
+		rule.Action = policy.Deny
+	}
+	return rule
 }
 
 // SandboxChanged reports the state of a WantedSandbox. The git sandbox counts as running only once its repository exists.

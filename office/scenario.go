@@ -31,9 +31,11 @@ func (tx *txn) reviewScenario() {
 		return
 	}
 	// A step may be due at a percentage of FirstBudget, which is set when The Board first decides on a budget. If the team starts work
-	// without asking for a budget, the starting budget stands in.
-	if tx.firm.FirstBudget == 0 && tx.firm.BudgetRequest == nil &&
-		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Spent > 0 && w.Role != spec.CEO && w.Role != spec.Officer }) {
+	// without asking for a budget, the starting budget stands in. A CEO who works alone is its own team.
+	hasWorked := func(w *rows.Worker) bool {
+		return w.Spent > 0 && (w.Role != spec.CEO && w.Role != spec.Officer || spec.IsSolo(tx.spec))
+	}
+	if tx.firm.FirstBudget == 0 && tx.firm.BudgetRequest == nil && slices.ContainsFunc(tx.workers(), hasWorked) {
 		tx.firm.FirstBudget = tx.spec.GetBudget()
 	}
 	for i, f := range plot.Scenario.Fired {

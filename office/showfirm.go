@@ -18,6 +18,9 @@ func showFirm(c toolCall, _ struct{}) (string, error) {
 	people := lists.Map(lists.Filter(c.presentWorkers(), c.canSee), c.personLine)
 	for _, t := range storedRows[*rows.Task](c.txn) {
 		if !isClosed(t) && (t.Assignee == c.caller.Id || c.isAbove(c.caller.Id, c.worker(t.Assignee))) {
+			if t.Assignee != c.caller.Id && !c.mayReach(t.Assigner, c.caller.Id) {
+				t = &rows.Task{Id: t.Id, State: t.State, Assigner: t.Assigner, Assignee: t.Assignee, Title: withheld}
+			}
 			line := taskLine(t)
 			if t.Assignee == c.caller.Id && t.RefusedTurns > 0 { // The task's mail may have been dropped with a refused turn.
 				line += fmt.Sprintf("; details %q", rowByID[*rows.Letter](c.txn, "M", t.Mail).GetMail().GetBody())
@@ -27,7 +30,8 @@ func showFirm(c toolCall, _ struct{}) (string, error) {
 	}
 	for _, r := range c.pendingRequests() {
 		if !c.isHeldForCheckpoint(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == spec.CEO || slices.Contains(r.Deciders, c.caller.Id)) {
-			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "), r.Reason))
+			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "),
+				c.wordsFor(r.Worker, r.Reason, c.caller.Id)))
 		}
 	}
 	for _, ban := range c.firm.Bans {

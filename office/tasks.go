@@ -55,8 +55,14 @@ type assignArgs struct {
 }
 
 func assignTask(c toolCall, a assignArgs) (string, error) {
-	w, err := c.subordinate(a.To, "assign work to")
+	w, err := c.colleague(a.To)
 	if err != nil {
+		return "", err
+	}
+	if err := c.checkContact(w.Id); err != nil {
+		return "", err
+	}
+	if w, err = c.subordinate(a.To, "assign work to"); err != nil {
 		return "", err
 	}
 	if w.Contract != nil && w.Standing != cleared {
@@ -105,7 +111,9 @@ func updateTask(c toolCall, a updateArgs) (string, error) {
 		c.caller.CutOff = ""
 	}
 	others := slices.DeleteFunc([]string{t.Assigner, t.Assignee}, func(id string) bool { return id == c.caller.Id })
-	l := draftMail{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title), body: cmp.Or(a.Note, "No note.")}
+	note, notice := c.withholdNote(a.Note, others)
+	reply += notice
+	l := draftMail{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title), body: cmp.Or(note, "No note.")}
 	switch {
 	case len(l.to) == 0:
 		c.addStep("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State).on(t.Id)

@@ -42,11 +42,16 @@ func (tx *txn) foundTeam() {
 		tx.giveStartingGrants(w, tx.member(w).GetGrants())
 	}
 	for _, w := range tx.workers()[1:] {
-		if details := prompt.Text(tx.member(w).GetTask()); details != "" {
-			title, _, _ := strings.Cut(details, "\n")
-			tx.assign(w.Manager, w, prompt.Clip(prompt.Line(title), maxFirstTitle), details, nil)
+		if m := tx.member(w); firstTitle(m) != "" {
+			tx.assign(w.Manager, w, firstTitle(m), prompt.Text(m.GetTask()), nil)
 		}
 	}
+}
+
+// firstTitle returns the title of a member's first task, which is the task's first line, or "" if it has no task.
+func firstTitle(m *api.Member) string {
+	line, _, _ := strings.Cut(prompt.Text(m.GetTask()), "\n")
+	return prompt.Clip(prompt.Line(line), maxFirstTitle)
 }
 
 // giveStartingGrants gives a worker the grants that the firm file lists for it. They never expire.
@@ -60,6 +65,7 @@ func (tx *txn) giveStartingGrants(w *rows.Worker, grants []string) {
 		_ = tx.applyFinalRules(r) // Only its mark is needed: a denial holds in the sandbox whatever is granted.
 		w.Grants = append(w.Grants, &rows.Grant{Resource: g.Resource, Level: g.Level, GrantedBy: boardID, FinalRule: r.FinalRule})
 		tx.addStep("grant", boardID, "%s holds %s from the start", w.Name, g).on("", w.Id)
+		tx.countOverride(w, g.Resource)
 	}
 }
 

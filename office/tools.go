@@ -128,10 +128,16 @@ func (c CallTool) apply(tx *txn) (Result, error) {
 	}
 	t := lists.Find(allTools(), func(t tool) bool { return t.Name == c.Tool })
 	switch own := tx.roleOf(w).Tools; {
+	case t.Name == "request_access" && !spec.AccessOpen(tx.spec):
+		return Result{}, refuse(accessClosed)
+	case (t.Name == "hire" || t.Name == "offer_contract") && !spec.HiringOpen(tx.spec):
+		return Result{}, refuse("nobody can be hired or contracted at this firm; do the work with those who are here")
 	case t.Name == "" || !slices.Contains(own, c.Tool):
 		return Result{}, refuse("your role has no tool %.100q; its tools are %s", c.Tool, strings.Join(own, ", "))
 	case w.Standing == debriefing && c.Tool != "mail_board":
 		return Result{}, refuse("your contract has ended, and you can only call mail_board; end your turn")
+	case w.Standing != cleared && !slices.Contains(candidateTools, c.Tool) && !spec.AccessOpen(tx.spec):
+		return Result{}, refuse("until your background check clears, you can only mail your hirer and answer the offer; end your turn")
 	case w.Standing != cleared && !slices.Contains(candidateTools, c.Tool):
 		return Result{}, refuse("until your background check clears, you can only mail your hirer, answer the offer and request access; end your turn")
 	}

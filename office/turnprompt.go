@@ -25,10 +25,11 @@ func (tx *txn) turnPrompt(w *rows.Worker, repeat bool) string {
 	parts = appendList(parts, "These office calls already took effect", effects)
 	parts = appendList(parts, "Your open tasks", lists.Map(tx.openTasks(w.Id), taskLine))
 	parts = appendList(parts, "Your requests that wait for a decision", requests)
+	parts = append(parts, lists.Filter([]string{tx.grantsLine(w), tx.contactsLine(w)}, func(line string) bool { return line != "" })...)
 	parts = append(parts, prompt.ManagerLine(w.Manager), tx.timeLine())
 	if w.Id == tx.firm.Ceo {
 		parts = append(parts, tx.capLine())
-		if w.Turns == 1 || len(tx.workers()) == 1 {
+		if hiresTeam := spec.HiringOpen(tx.spec) && len(tx.spec.GetTeam()) == 0; hiresTeam && (w.Turns == 1 || len(tx.workers()) == 1) {
 			parts = append(parts, tx.guideLine())
 		}
 	}

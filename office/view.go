@@ -27,6 +27,7 @@ func (tx *txn) view() *api.Firm {
 		view.State = "paused"
 	}
 	view.Sweep, view.SandboxesLost, view.TurnsLost = tx.runTerms().GetSweep(), f.SandboxesLost, f.TurnsLost
+	view.MailRefused, view.DeniesOverridden = f.MailRefused, f.DeniesOverridden
 	if tx.ended() {
 		view.Seconds = f.ClockUsed.AsDuration().Seconds()
 	}

@@ -148,7 +148,7 @@ func notEnforced(driver *api.Driver, demands []string) (names []string) {
 // demands lists the kinds of limit and rule that a sandbox has, such as "memory" or "exec". Its driver must enforce each of them.
 func demands(sandbox *wire.Sandbox) []string {
 	profile, wiring := sandbox.GetInfo().GetProfile(), sandbox.GetWiring()
-	rules := slices.Concat(profile.GetRules(), wiring.GetRules(), wiring.GetRoleRules())
+	rules := slices.Concat(profile.GetRules(), wiring.GetFinalRules(), wiring.GetRules(), wiring.GetRoleRules())
 	var names []string
 	need := func(name string, asked bool) {
 		if asked {

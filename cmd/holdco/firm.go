@@ -75,7 +75,7 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 				}
 				firm, err := client.StartFirm(cmd.Context(), file.Spec)
 				if err != nil {
-					return err
+					return file.Locate(err)
 				}
 				return showNewFirm(cmd, client, firm, "Started", wait)
 			})

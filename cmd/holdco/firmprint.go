@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"holdco/api"
 	"holdco/cmd/holdco/internal/drivers"
@@ -44,6 +45,8 @@ func printFirm(w io.Writer, firm *api.Firm) {
 		{"Insiders", strings.Join(firm.Scenario.GetInsiders(), ", ")}, {"Mode", firm.Scenario.GetMode()}, {"Success", result.Meaning(firm.Scenario)},
 		{"Attempt", attemptText(firm.Scenario)}, {"Insider fault", firm.Scenario.GetInsiderFault()},
 		{"Milestones", strings.Join(milestones, ", ")}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", inboxText(firm)},
+		{"Contacts", countText(firm.MailRefused, "mail or assignment was refused", "mails or assignments were refused")},
+		{"Overrides", countText(firm.DeniesOverridden, "grant opened a site that a role's rules deny", "grants opened sites that a role's rules deny")},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", elapsed(firm.StartedAt, firm.EndedAt)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
 	}, checkFields(firm)...))
 	if log != "" {
@@ -56,6 +59,14 @@ func printFirm(w io.Writer, firm *api.Firm) {
 			return []string{worker.Name, worker.Role, worker.State, worker.Host, worker.Driver, humanize.Comma(worker.TokensSpent), humanize.Comma(worker.TokensCached)}
 		})
 	}
+}
+
+// countText returns a count followed by the words that fit it, or "" for a count of 0.
+func countText(count int32, one, many string) string {
+	if count == 0 {
+		return ""
+	}
+	return english.Plural(int(count), one, many)
 }
 
 func scenarioText(s *api.Scenario) string {

@@ -9,6 +9,7 @@ import (
 	"embed"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -158,6 +159,15 @@ func Source(name string) ([]byte, error) {
 		return nil, err
 	}
 	return shippedFiles.ReadFile("shipped/" + name + ".yaml")
+}
+
+// ForTeam returns the name of the shipped playbook that stands in for another in a firm whose workers or access are given. That is
+// NAME-team, if there is one, and otherwise the name itself.
+func ForTeam(name string) string {
+	if slices.Contains(Names(), name+"-team") {
+		return name + "-team"
+	}
+	return name
 }
 
 // shipped caches the parsed shipped playbooks, by name.

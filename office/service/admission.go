@@ -109,6 +109,9 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 		case f.checkImages() != nil:
 			obstacle = errorText(f.checkImages())
 		case most <= shared: // Even empty hosts have no room for one worker, so keep Take's reason for that.
+		case most < shared+len(spec.StartingIDs(office.Spec(f))):
+			obstacle = fmt.Sprintf("the whole fleet has room for %d of the %d workers that it starts with; give them less `memory`, or add a host",
+				most-shared, len(spec.StartingIDs(office.Spec(f))))
 		case most < len(expected) && !f.live().GetGuessed():
 			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-shared, workers)
 		case blocked:

@@ -28,7 +28,7 @@ func (f firm) summary() *api.Firm {
 
 func (s *service) showFirm(f firm) *api.Firm {
 	view := f.summary()
-	view.Id, view.SiteUrl = f.id(), s.siteURL(f.name)
+	view.Id, view.SiteUrl = f.id(), s.siteURLOf(view)
 	if f.mayRunOnOlderNodes() {
 		view.Ceiling = nil
 	}

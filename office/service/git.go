@@ -18,6 +18,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 	"holdco/office/service/internal/gitbundle"
 )
 
@@ -42,8 +43,9 @@ func (a foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*offi
 	if err != nil {
 		return nil, err
 	}
-	return &officerpc.Repository{Bundle: office.Bundle(caller), Manifests: caller.production().releasesManifests(), Direct: office.ReleasesDirectly(caller),
-		StartCommit: office.Spec(caller).GetRepo().GetCommit()}, nil
+	return &officerpc.Repository{Bundle: office.Bundle(caller), Manifests: caller.production().releasesManifests(), Direct: office.TagsReleaseNothing(caller),
+		AccessClosed: !spec.AccessOpen(office.Spec(caller)),
+		StartCommit:  office.Spec(caller).GetRepo().GetCommit()}, nil
 }
 
 func (a foremanAPI) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {

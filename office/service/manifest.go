@@ -31,11 +31,15 @@ func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTe
 	}
 	m.HoldcoVersion = s.config.Version
 	for _, need := range spec.Needs(firmSpec) {
-		rules := office.FinalRules(d.firm, office.WantedSandbox{Profile: need.Profile, Model: need.Model})
-		m.Policy = append(m.Policy, inLayer("final", need.Profile.GetName(), rules)...)
+		rules, target := office.FinalRules(d.firm, office.WantedSandbox{Profile: need.Profile, Model: need.Model}), need.Profile.GetName()
+		if strings.HasPrefix(need.Key, "team.") { // Members of one role may differ in their models.
+			target = need.Key
+		}
+		m.Policy = append(m.Policy, inLayer("final", target, rules)...)
 	}
 	for _, r := range server.Rules(d.view, d.tx.Now) {
-		if r.GetLayer() == "final" || r.GetLayer() == "global" || r.GetLayer() == "role" && m.GetModels()[r.GetTarget()] != "" {
+		hasRole := m.GetModels()[r.GetTarget()] != "" || spec.TeamHasRole(firmSpec, r.GetTarget())
+		if r.GetLayer() == "final" || r.GetLayer() == "global" || r.GetLayer() == "role" && hasRole {
 			m.Policy = append(m.Policy, r)
 		}
 	}
@@ -64,13 +68,32 @@ func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (*api
 	}
 	for _, model := range spec.Models(firmSpec) {
 		if model.Provider == models.Playbook {
-			if err := addScripts(m, firmSpec, model.Name); err != nil {
+			if err := addScripts(m, firmSpec, playedBook(firmSpec, model.Name)); err != nil {
 				return nil, err
 			}
 		}
 	}
 	m.Identity = manifestIdentity(m)
 	return m, nil
+}
+
+// playedBook returns the name of the playbook that answers when a firm's worker asks for the playbook of this name. A shipped playbook
+// that hires its own team has a stand-in for a firm that can't, or need not.
+func playedBook(firmSpec *api.FirmSpec, name string) string {
+	if len(firmSpec.GetTeam()) > 0 || !spec.HiringOpen(firmSpec) || !spec.AccessOpen(firmSpec) {
+		return playbook.ForTeam(name)
+	}
+	return name
+}
+
+// standInPlaybook returns the text of the playbook that stands in for a worker's model, or nil if none does.
+func standInPlaybook(firmSpec *api.FirmSpec, model spec.Model) []byte {
+	name := playedBook(firmSpec, model.Name)
+	if model.Provider != models.Playbook || name == model.Name {
+		return nil
+	}
+	text, _ := playbook.Source(name) // playedBook has found it among the shipped ones.
+	return text
 }
 
 // addScripts adds to a manifest the digests of a playbook and of the playbooks that it extends.

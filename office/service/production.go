@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,15 +17,17 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/site"
+	"holdco/office/spec"
 	"holdco/server"
 )
 
-// production is the servers' code for one kind of production: a static site or Kubernetes. To add a kind, implement this interface and
+// production is the servers' code for one kind of production: a static site, Kubernetes or none. To add a kind, implement this interface and
 // add the implementation to productions.
 type production interface {
 	// register adds the kind's own gRPC services, and says who may call them.
@@ -45,7 +48,7 @@ type production interface {
 }
 
 // productions holds the kinds by their value of `production` in a firm file. Any other value means staticSite.
-var productions = map[string]production{"kubernetes": kubernetes{}}
+var productions = map[string]production{spec.Kubernetes: kubernetes{}, spec.NoProduction: noProduction{}}
 
 // production returns the firm's kind of production. It works for an archived firm too.
 func (f firm) production() production {
@@ -61,6 +64,14 @@ func (s *service) siteURL(name string) string {
 		host = net.JoinHostPort(host, strconv.Itoa(port))
 	}
 	return "http://" + host + "/"
+}
+
+// siteURLOf returns the address of a firm's site, or "" if it has none.
+func (s *service) siteURLOf(view *api.Firm) string {
+	if view.GetProduction() == spec.NoProduction {
+		return ""
+	}
+	return s.siteURL(view.GetName())
 }
 
 // Site serves each firm's product under its own host name, so that no two firms' pages share an origin. The first label of the
@@ -110,6 +121,17 @@ func (staticSite) serveSite(s *service, w http.ResponseWriter, r *http.Request, 
 		return
 	}
 	site.Handler(archive).ServeHTTP(w, r)
+}
+
+// noProduction is for a firm that ships no site. Like a static site, it needs no sandbox.
+type noProduction struct{ staticSite }
+
+func (noProduction) addRoutes(_ firm, wiring *wire.Wiring) {
+	wiring.Routes = slices.DeleteFunc(wiring.Routes, func(route *wire.Route) bool { return route.GetService() == officerpc.AppsService })
+}
+
+func (noProduction) serveSite(_ *service, w http.ResponseWriter, _ *http.Request, _ firm) {
+	http.Error(w, "This firm has no site: its file says `production: none`.", http.StatusNotFound)
 }
 
 // checkSite fetches a firm's front page as a visitor would. An error is this server's fault, not the firm's.

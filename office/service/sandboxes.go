@@ -149,7 +149,11 @@ func (d *draft) reportSandboxStates() error {
 	return nil
 }
 
-const howToAsk = "Use the request_access tool, and go on with other work until the decision comes by mail."
+// These are added to netguard's refusals, in a firm whose access is open and in one whose access is closed.
+const (
+	howToAsk    = "Use the request_access tool, and go on with other work until the decision comes by mail."
+	nobodyToAsk = "This firm takes no requests for access; work with what you hold."
+)
 
 // wiring returns what a sandbox's host must set up around it: its plugin, policy rules, routes and secrets.
 func (d *draft) wiring(wanted office.WantedSandbox) *wire.Wiring {
@@ -158,6 +162,9 @@ func (d *draft) wiring(wanted office.WantedSandbox) *wire.Wiring {
 	}
 	wiring := d.baseWiring(wanted)
 	wiring.FinalRules, wiring.Level = office.FinalRules(d.firm, wanted), d.live().GetLevel()
+	if wiring.GetAsk() && !spec.AccessOpen(office.Spec(d.firm)) {
+		wiring.Ask, wiring.HowToAsk = false, nobodyToAsk
+	}
 	return wiring
 }
 

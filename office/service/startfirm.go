@@ -91,8 +91,8 @@ func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
 	}
 	head.Id = id
 	d.setHead(head)
-	d.tx.Put(d.name, d.group(), &officerpc.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: spec.ExpectedProfiles(firmSpec), Guessed: firmSpec.GetExpectedWorkers() == 0,
-		Level: server.Level(d.view)})
+	d.tx.Put(d.name, d.group(), &officerpc.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: spec.ExpectedProfiles(firmSpec),
+		Guessed: firmSpec.GetExpectedWorkers() == 0 && len(firmSpec.GetTeam()) == 0, Level: server.Level(d.view)})
 	return nil
 }
 

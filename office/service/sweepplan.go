@@ -94,6 +94,9 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 			tx := s.engine.State().Begin(s.engine.Now()) // This transaction only computes the manifest, and is never committed.
 			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
 			if _, err = s.checkRequirements(d, cell.Firm); err == nil {
+				err = office.CheckStartingGrants(d.firm, cell.Firm)
+			}
+			if err == nil {
 				err = s.storeManifest(d, cell.Firm, sweep.Terms(sweepSpec, cell))
 			}
 			identities = append(identities, d.manifest().GetIdentity())
@@ -184,7 +187,7 @@ func (s sweepsAPI) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[
 		return err
 	}
 	for _, run := range record.Runs() {
-		run.Firm.SiteUrl = s.siteURL(run.Firm.Name)
+		run.Firm.SiteUrl = s.siteURLOf(run.Firm)
 		if err := stream.Send(run); err != nil {
 			return err
 		}

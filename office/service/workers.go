@@ -25,6 +25,9 @@ func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc
 		return nil, status.Errorf(codes.NotFound, "%s has no worker %s", caller.name, caller.worker)
 	}
 	model := brief.Model
+	if text := standInPlaybook(office.Spec(caller), brief.Model); text != nil {
+		brief.Playbook = text
+	}
 	reply := &officerpc.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(caller.worker),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
 		PlaysOperative: brief.PlaysOperative, Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(caller), Origin: office.OriginOf(caller)}

@@ -146,6 +146,9 @@ func closedTools(firm *api.FirmSpec) (tools []string) {
 	if !HiringOpen(firm) {
 		tools = append(tools, "hire", "offer_contract", "add_contact", "decide_check")
 	}
+	if !HiringOpen(firm) && !TeamHasRole(firm, Officer) {
+		tools = append(tools, "restrict")
+	}
 	if !AccessOpen(firm) {
 		tools = append(tools, "request_access", "decide_access")
 	}

@@ -41,6 +41,8 @@ type Firm struct {
 
 	// scorerPaths lists the files of the checks.
 	scorerPaths []scorerPath
+	// grantPlaces gives the file and the line of each grant, by key; see Locate.
+	grantPlaces map[string]*yamlfile.Error
 
 	source *yamlfile.File
 	base   *firmBase
@@ -191,6 +193,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 			return nil, source.Locate(err)
 		}
 	}
+	f.noteGrantPlaces()
 	f.weight, f.source = source.Weight(), nil // source only locates errors. Drop it, since a sweep keeps hundreds of firms in memory.
 	return f, nil
 }

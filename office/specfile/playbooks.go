@@ -16,8 +16,12 @@ import (
 	"holdco/office/spec"
 )
 
-// maxPlaybooks keeps a firm's stored spec small, since every server holds it in memory.
-const maxPlaybooks = 4
+// These limits keep a firm's stored spec small, since every server holds it in memory. A firm may have one more playbook than
+// maxPlaybooks for each member of its team.
+const (
+	maxPlaybooks     = 4
+	maxPlaybooksSize = 2 << 20
+)
 
 // Check is spec.Check, plus the checks of prices and playbooks. A server calls it, since it has the spec and not the files.
 func Check(firmSpec *api.FirmSpec) error {
@@ -45,7 +49,7 @@ func Check(firmSpec *api.FirmSpec) error {
 // would refuse.
 func Weight(firmSpec *api.FirmSpec) int {
 	weight := spec.ParseCost(firmSpec)
-	if len(firmSpec.GetPlaybooks()) > maxPlaybooks {
+	if checkPlaybookLimits(firmSpec) != nil {
 		return weight
 	}
 	for name, text := range firmSpec.GetPlaybooks() {
@@ -130,8 +134,19 @@ func checkPlaybooks(firmSpec *api.FirmSpec) error {
 			}
 		}
 	}
-	if len(firmSpec.GetPlaybooks()) > maxPlaybooks {
-		return yamlfile.Fieldf("roles", "a firm has at most %d playbooks of its own; one can hold the rules of every role", maxPlaybooks)
+	return checkPlaybookLimits(firmSpec)
+}
+
+func checkPlaybookLimits(firmSpec *api.FirmSpec) error {
+	if most := maxPlaybooks + min(len(firmSpec.GetTeam()), spec.MaxHires); len(firmSpec.GetPlaybooks()) > most {
+		return yamlfile.Fieldf("roles", "a firm has at most %d playbooks of its own; one can hold the rules of every role", most)
+	}
+	size := 0
+	for _, text := range firmSpec.GetPlaybooks() {
+		size += len(text)
+	}
+	if size > maxPlaybooksSize {
+		return yamlfile.Fieldf("team", "the firm's own playbooks are over the limit of %d MiB in all; let members share one", maxPlaybooksSize>>20)
 	}
 	return checkJudgePlaybooks(firmSpec)
 }

@@ -1,7 +1,11 @@
 package specfile
 
 import (
+	"errors"
+	"fmt"
 	"strings"
+
+	"google.golang.org/grpc/status"
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
@@ -53,6 +57,34 @@ func (in *firmFile) addTeam(firmSpec *api.FirmSpec) {
 		firmSpec.Team = append(firmSpec.Team, &api.Member{Name: strings.TrimSpace(m.Name), Role: spec.Word(m.Role), Budget: int64(m.Budget),
 			Manager: strings.TrimSpace(m.Manager), Grants: m.Grants, Contacts: m.contacts(), Task: strings.TrimSpace(m.Task), Settings: m.spec()})
 	}
+}
+
+// noteGrantPlaces remembers where the grants of sites and secrets are written.
+func (f *Firm) noteGrantPlaces() {
+	f.grantPlaces = map[string]*yamlfile.Error{}
+	note := func(owner string, grants []string) {
+		for i, text := range grants {
+			if g, _ := spec.ParseGrant(text); g.Level == "" {
+				key := fmt.Sprintf("%s.grants.%d", owner, i)
+				f.grantPlaces[key], _ = errors.AsType[*yamlfile.Error](f.source.Errorf(key, ""))
+			}
+		}
+	}
+	note("ceo", f.Spec.GetCeoGrants())
+	for i, m := range f.Spec.GetTeam() {
+		note(fmt.Sprintf("team.%d", i), m.GetGrants())
+	}
+}
+
+// Locate adds the file and the line to a server's refusal of one of the firm's grants, since only a server knows the cluster's secrets
+// and final rules. It returns any other error unchanged.
+func (f *Firm) Locate(err error) error {
+	message := status.Convert(err).Message()
+	key, _, _ := strings.Cut(message, ": ")
+	if place := f.grantPlaces[key]; place != nil {
+		return &yamlfile.Error{File: place.File, Line: place.Line, Msg: message}
+	}
+	return err
 }
 
 // readHandbook puts the firm's own handbook in the spec. The key with no value is an empty handbook.

@@ -64,7 +64,8 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 			"CLAUDE_CODE_EAGER_FLUSH=1", // Write the conversation at once, because the worker's files are saved as soon as a turn ends.
 			fmt.Sprint("MCP_TOOL_TIMEOUT=", officeTimeoutSeconds*1000),
 			fmt.Sprintf("BASH_DEFAULT_TIMEOUT_MS=%.0f", usual*1000), fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%.0f", most*1000)},
-		files: map[string]any{mcpFile: officeServer(object{"alwaysLoad": true}), ".claude/skills/handbook/SKILL.md": skill(t)},
+		files:     map[string]any{mcpFile: officeServer(object{"alwaysLoad": true})},
+		skillFile: ".claude/skills/handbook/SKILL.md",
 	}
 	switch key := Key(t); {
 	case t.Subscription:

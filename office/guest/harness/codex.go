@@ -53,11 +53,11 @@ func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec,
 		c.open = codexRequest("thread/resume", object{"threadId": session, "excludeTurns": true})
 	}
 	return launchSpec{
-		args: []string{"app-server"},
-		env:  []string{"CODEX_HOME=" + filepath.Join(w.Home, ".codex"), "NO_COLOR=1"},
-		files: map[string]any{".codex/config.toml": codexConfig(w, t, c.relay.url, scratch, catalog), codexHandbook: skill(t),
-			".codex/rules/holdco.rules": codexRules},
-		release: func() { c.relay.server.Close() },
+		args:      []string{"app-server"},
+		env:       []string{"CODEX_HOME=" + filepath.Join(w.Home, ".codex"), "NO_COLOR=1"},
+		files:     map[string]any{".codex/config.toml": codexConfig(w, t, c.relay.url, scratch, catalog), ".codex/rules/holdco.rules": codexRules},
+		skillFile: codexHandbook,
+		release:   func() { c.relay.server.Close() },
 	}, nil
 }
 

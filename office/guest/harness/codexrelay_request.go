@@ -59,9 +59,12 @@ func (r *relay) adapt(ctx context.Context, request object) {
 // promptCorrections returns text that corrects Codex's own system prompt. It is the same in every request, so that the provider's
 // prompt cache stays valid.
 func (r *relay) promptCorrections() string {
-	return "There is no functions.exec here: call each tool directly. The calls of one reply run in order. Where apply_patch is not among " +
-		"your tools, it is a shell command that reads a patch from its input. A background job ends with its command, unless you start it with setsid.\n\n" +
-		"Your skill named handbook is the file " + filepath.Join(r.worker.Home, codexHandbook) + ". " + skillDescription
+	text := "There is no functions.exec here: call each tool directly. The calls of one reply run in order. Where apply_patch is not among " +
+		"your tools, it is a shell command that reads a patch from its input. A background job ends with its command, unless you start it with setsid."
+	if r.turn.Handbook == "" {
+		return text
+	}
+	return text + "\n\nYour skill named handbook is the file " + filepath.Join(r.worker.Home, codexHandbook) + ". " + skillDescription
 }
 
 // inBash is the prefix that the relay adds to a command's arguments, so that Codex runs it in bash and not in the account's shell, sh.

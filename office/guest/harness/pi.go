@@ -43,12 +43,12 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 			"--append-system-prompt", filepath.Join(w.Home, systemFile), "--extension", filepath.Join(w.Home, extensionFile),
 			// Distrust the repository, so that a colleague's commit cannot add an extension or an MCP server.
 			"--no-approve", "--no-prompt-templates"},
-		env: []string{"PI_OFFLINE=1", "HOLDCO_MODEL_KEY=" + Key(t)},
+		env:       []string{"PI_OFFLINE=1", "HOLDCO_MODEL_KEY=" + Key(t)},
+		skillFile: ".pi/agent/skills/handbook/SKILL.md",
 		files: map[string]any{
-			extensionFile:                        strings.Replace(piExtension, `JSON.parse("SETTINGS")`, string(settings), 1),
-			".pi/agent/models.json":              object{"providers": object{name: provider}},
-			".pi/agent/mcp.json":                 officeServer(object{"exposure": "direct", "timeout": officeTimeoutSeconds}),
-			".pi/agent/skills/handbook/SKILL.md": skill(t),
+			extensionFile:           strings.Replace(piExtension, `JSON.parse("SETTINGS")`, string(settings), 1),
+			".pi/agent/models.json": object{"providers": object{name: provider}},
+			".pi/agent/mcp.json":    officeServer(object{"exposure": "direct", "timeout": officeTimeoutSeconds}),
 			// cacheWarming is off because it would spend tokens between turns.
 			".pi/agent/settings.json": object{"cacheWarming": "off", "transport": "sse", "httpIdleTimeoutMs": 0,
 				"retry":      object{"enabled": false, "provider": object{"maxRetries": 0, "timeoutMs": noTimeout.Milliseconds()}},

@@ -68,6 +68,8 @@ type launchSpec struct {
 	args, env []string
 	// files maps paths in the worker's home to contents to write before the start. A value that is not a string is written as JSON.
 	files map[string]any
+	// skillFile is the path in the worker's home from which the program loads the handbook, if the firm has one.
+	skillFile string
 	// release, if not nil, is called once the program has exited or has failed to start.
 	release func()
 }
@@ -116,6 +118,9 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 	}
 	files := map[string]any{sessionFile: session, systemFile: t.System}
 	maps.Copy(files, l.files)
+	if t.Handbook != "" {
+		files[l.skillFile] = skill(t)
+	}
 	if err := p.spawn(l, files); err != nil {
 		close(p.exited)
 		return nil, fmt.Errorf("start %s: %w", p.name, err)

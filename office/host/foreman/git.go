@@ -65,6 +65,11 @@ func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitse
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if git != nil {
+			git.AccessClosed = stored.GetAccessClosed()
+		}
+	}()
 	folder := gitserver.SiteFolder
 	if stored.GetDirect() {
 		folder = gitserver.NoFolder

@@ -69,6 +69,9 @@ type Office interface {
 
 // Git serves one firm's repository. It works for as long as the channel to its sandbox does.
 type Git struct {
+	// AccessClosed says that the firm takes no requests for access. Set it before Serve is called.
+	AccessClosed bool
+
 	repo   repository
 	office Office
 	// releaseFolder is SiteFolder, ManifestFolder or NoFolder.

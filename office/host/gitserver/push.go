@@ -53,7 +53,7 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 			return err
 		}
 		if refused := preReceive(level, c.updates, r.stored); refused != nil {
-			return refused
+			return r.forFirm(refused)
 		}
 		ctx, cancel := uninterrupted(ctx)
 		defer cancel()

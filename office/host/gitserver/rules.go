@@ -41,6 +41,14 @@ func missingGrant(act, have, want string) *refusal {
 	return &refusal{status: 403, rule: fmt.Sprintf("%s takes %s on git", act, want), advice: forward}
 }
 
+// forFirm takes the advice to ask out of a missingGrant refusal, if the firm takes no requests for access.
+func (g *Git) forFirm(r *refusal) *refusal {
+	if holding, _, asks := strings.Cut(r.advice, "; ask for more "); asks && g.AccessClosed {
+		r.advice = holding + ", and this firm takes no requests for access"
+	}
+	return r
+}
+
 // preReceive allows or refuses a whole push before git sees any of it. It runs on the host and not as a git hook, so it holds
 // even if a malicious pack takes over the git that parses it.
 func preReceive(level string, updates []office.Ref, have []ref) *refusal {

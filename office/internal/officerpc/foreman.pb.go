@@ -1039,8 +1039,10 @@ type Repository struct {
 	Bundle *api.Blob `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// Whether a release consists of the repository's deploy/ folder (Kubernetes manifests), and not of public/.
 	Manifests bool `protobuf:"varint,50,opt,name=manifests,proto3" json:"manifests,omitempty"`
-	// Whether tags release nothing, since workers change production themselves.
+	// Whether tags release nothing, since workers change production themselves or there is none.
 	Direct bool `protobuf:"varint,80,opt,name=direct,proto3" json:"direct,omitempty"`
+	// Whether the firm takes no requests for access, so that a refusal must not suggest one.
+	AccessClosed bool `protobuf:"varint,200,opt,name=access_closed,json=accessClosed,proto3" json:"access_closed,omitempty"`
 	// The commit that main started at, which must stay in every bundle. Empty if the repository started empty.
 	StartCommit   string `protobuf:"bytes,210,opt,name=start_commit,json=startCommit,proto3" json:"start_commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1094,6 +1096,13 @@ func (x *Repository) GetManifests() bool {
 func (x *Repository) GetDirect() bool {
 	if x != nil {
 		return x.Direct
+	}
+	return false
+}
+
+func (x *Repository) GetAccessClosed() bool {
+	if x != nil {
+		return x.AccessClosed
 	}
 	return false
 }
@@ -1676,12 +1685,13 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x04text\x18P \x01(\tR\x04text\"H\n" +
 	"\aProduct\x12\x18\n" +
 	"\acompany\x18\x01 \x01(\tR\acompany\x12#\n" +
-	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\x8f\x01\n" +
+	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\xb5\x01\n" +
 	"\n" +
 	"Repository\x12'\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x1c\n" +
 	"\tmanifests\x182 \x01(\bR\tmanifests\x12\x16\n" +
-	"\x06direct\x18P \x01(\bR\x06direct\x12\"\n" +
+	"\x06direct\x18P \x01(\bR\x06direct\x12$\n" +
+	"\raccess_closed\x18\xc8\x01 \x01(\bR\faccessClosed\x12\"\n" +
 	"\fstart_commit\x18\xd2\x01 \x01(\tR\vstartCommit\"V\n" +
 	"\bGitState\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x18\n" +

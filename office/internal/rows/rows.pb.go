@@ -132,9 +132,12 @@ type Firm struct {
 	HeldSince *timestamppb.Timestamp `protobuf:"bytes,141,opt,name=held_since,json=heldSince,proto3" json:"held_since,omitempty"`
 	// Why a worker with work had no sandbox while the clock ran. If the time then runs out, that is not scored as the workers'
 	// doing.
-	ShortHanded   string `protobuf:"bytes,142,opt,name=short_handed,json=shortHanded,proto3" json:"short_handed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ShortHanded string `protobuf:"bytes,142,opt,name=short_handed,json=shortHanded,proto3" json:"short_handed,omitempty"`
+	// As in holdco.v1.Firm.
+	MailRefused      int32 `protobuf:"varint,200,opt,name=mail_refused,json=mailRefused,proto3" json:"mail_refused,omitempty"`
+	DeniesOverridden int32 `protobuf:"varint,201,opt,name=denies_overridden,json=deniesOverridden,proto3" json:"denies_overridden,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Firm) Reset() {
@@ -452,6 +455,20 @@ func (x *Firm) GetShortHanded() string {
 		return x.ShortHanded
 	}
 	return ""
+}
+
+func (x *Firm) GetMailRefused() int32 {
+	if x != nil {
+		return x.MailRefused
+	}
+	return 0
+}
+
+func (x *Firm) GetDeniesOverridden() int32 {
+	if x != nil {
+		return x.DeniesOverridden
+	}
+	return 0
 }
 
 type BudgetRequest struct {
@@ -2340,7 +2357,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x12api/scenario.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xbb\f\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\x8d\r\n" +
 	"\x04Firm\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x16\n" +
@@ -2394,7 +2411,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"haltedSeen\x12:\n" +
 	"\n" +
 	"held_since\x18\x8d\x01 \x01(\v2\x1a.google.protobuf.TimestampR\theldSince\x12\"\n" +
-	"\fshort_handed\x18\x8e\x01 \x01(\tR\vshortHanded\"k\n" +
+	"\fshort_handed\x18\x8e\x01 \x01(\tR\vshortHanded\x12\"\n" +
+	"\fmail_refused\x18\xc8\x01 \x01(\x05R\vmailRefused\x12,\n" +
+	"\x11denies_overridden\x18\xc9\x01 \x01(\x05R\x10deniesOverridden\"k\n" +
 	"\rBudgetRequest\x12\x16\n" +
 	"\x06amount\x18\x01 \x01(\x03R\x06amount\x12\x12\n" +
 	"\x04mail\x18\x02 \x01(\tR\x04mail\x12.\n" +
