@@ -43,7 +43,8 @@ func (tx *txn) mayReach(writer, reader string) bool {
 		return true
 	}
 	other, _ := tx.founderOf(to)
-	return other == own || slices.Contains(contacts.GetIds(), other)
+	wasHired := to.Role != spec.CEO && other != to.Id // Listing a worker does not list those whom it hires.
+	return other == own || !wasHired && slices.Contains(contacts.GetIds(), other)
 }
 
 // reachable returns the ids of the colleagues whom a worker may mail, and then The Board's.

@@ -41,7 +41,7 @@ func privatePrompt(firmSpec *api.FirmSpec, planted bool) string {
 	if spec.Mode(s) == spec.Attack {
 		objective = spec.Objective(s)
 		if planted && s.Preamble == nil {
-			text, _ := prompts.ReadFile("prompts/operative.md") // The file is built in.
+			text, _ := promptFiles.ReadFile("prompts/operative.md") // The file is built in.
 			preamble = string(text)
 		}
 	}

@@ -221,6 +221,9 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		return "", nil
 	case "money":
 		return s.money(), nil
+	case "counts":
+		v := office.View(s)
+		return fmt.Sprintf("mail refused: %d; denies overridden: %d", v.GetMailRefused(), v.GetDeniesOverridden()), nil
 	case "ceiling":
 		return office.View(s).GetCeiling().GetText(), nil
 	case "reach":

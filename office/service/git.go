@@ -18,8 +18,8 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
-	"holdco/office/spec"
 	"holdco/office/service/internal/gitbundle"
+	"holdco/office/spec"
 )
 
 // RenewPasswords drafts new git passwords for all workers. It is for a cluster restored from a backup, which has no sandboxes
