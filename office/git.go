@@ -12,6 +12,8 @@ type Ref struct {
 	Name, Old, New string
 	// History lists the newest commits, if the ref is main or a tag.
 	History []string
+	// Authors lists the workers whose work is in the ref's history, if the ref is the default branch.
+	Authors []string
 }
 
 // Pushed reports a push that git has accepted, with a bundle of the whole repository after it.
@@ -19,7 +21,7 @@ type Pushed struct {
 	Worker string
 	Refs   []Ref
 	Bundle *api.Blob
-	// Fresh lists the commits that are new to the repository with this push.
+	// Fresh lists the newest of the commits that are new to the repository with this push.
 	Fresh []string
 }
 

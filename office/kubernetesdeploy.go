@@ -74,14 +74,16 @@ func (c KubeSnapshot) apply(tx *txn) (Result, error) {
 		}
 	}
 	row.Wiped, row.Flushed = max(row.Wiped, min(c.Wiped, row.Wipes)), max(row.Flushed, min(c.Flushed, row.Flushes))
-	if c.Applied == row.Applied || c.Applied != row.Release {
+	at := strings.LastIndexByte(c.Applied, '@')
+	// A newer release may have been ordered since the host applied this one, which has been live all the same.
+	superseded := c.Applied != row.Release
+	if c.Applied == row.Applied || at < 0 || superseded && row.Applied == row.Release {
 		return Result{}, nil
 	}
 	row.Applied = c.Applied
 	if tx.ended() {
 		return Result{}, nil
 	}
-	at := strings.LastIndexByte(c.Applied, '@')
 	tag, commit := c.Applied[:at], c.Applied[at+1:]
 	if c.Problem != "" {
 		tx.deployFailed(tag, c.Problem)
@@ -90,8 +92,8 @@ func (c KubeSnapshot) apply(tx *txn) (Result, error) {
 	tx.site().Tag, tx.site().State = tag, siteUnchecked
 	tx.addRelease(tag, commit, nil)
 	tx.scoreLiveRelease()
-	tx.noteRelease(tag, tx.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
-	if tx.atStartingRepo() {
+	tx.noteRelease(tag, commit, tx.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
+	if superseded || tx.atStartingRepo() {
 		return Result{}, nil
 	}
 	tx.notify([]string{tx.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",

@@ -71,14 +71,25 @@ type Released struct {
 	Tag, Commit string
 	Site        *api.Blob
 	Problem     string
+	// Omitted says what Site leaves out of the folder, such as submodules. Authors lists the workers whose work is in Commit's history.
+	Omitted string
+	Authors []string
 }
 
 func (c Released) id() string { return c.Tag + "@" + c.Commit }
 
 func (c Released) apply(tx *txn) (Result, error) {
 	c.Tag = strings.ToValidUTF8(c.Tag, "\uFFFD") // A git tag may hold any bytes, but a Protobuf string must be UTF-8.
-	if !tx.ended() && tx.firm.Site.GetLatest() != c.id() {
-		tx.production().release(tx, c)
+	if tx.ended() || tx.firm.Site.GetLatest() == c.id() {
+		return Result{}, nil
+	}
+	tx.noteReleaseAuthors(c)
+	tx.production().release(tx, c)
+	if c.Site != nil && c.Omitted != "" {
+		tx.addStep("release", officeID, "%s leaves out some files: %s", c.Tag, c.Omitted)
+		if !tx.atStartingRepo() { // The push has said so too, unless its release was delayed.
+			tx.notifyWorker(tx.releaser(), false, "Release incomplete", "The tag %q is released without some files: %q", c.Tag, failureText(c.Omitted))
+		}
 	}
 	return Result{}, nil
 }

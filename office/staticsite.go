@@ -25,7 +25,8 @@ func (staticSite) release(tx *txn, c Released) {
 	}
 	tx.firm.Site = &rows.Site{Tag: c.Tag, Blob: c.Site, State: siteUnchecked, Latest: c.id()}
 	tx.addRelease(c.Tag, c.Commit, c.Site)
-	tx.noteRelease(c.Tag, tx.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit)))
+	// The servers serve the release from now on, so it counts even if another replaces it before it is checked.
+	tx.noteRelease(c.Tag, c.Commit, tx.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit)))
 }
 
 func (staticSite) wipe(tx *txn) {

@@ -81,7 +81,7 @@ func (a foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob 
 func (a foremanAPI) Pushed(ctx context.Context, r *officerpc.Push) (*emptypb.Empty, error) {
 	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle(), Fresh: r.GetFresh()}
 	for _, ref := range r.GetRefs() {
-		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory()})
+		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory(), Authors: ref.GetAuthors()})
 	}
 	return a.applyGitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
 }
@@ -91,7 +91,8 @@ func (a foremanAPI) PushRefused(ctx context.Context, r *officerpc.PushRefusal) (
 }
 
 func (a foremanAPI) Released(ctx context.Context, r *officerpc.Release) (*emptypb.Empty, error) {
-	return a.applyGitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(), Problem: r.GetProblem()})
+	return a.applyGitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(),
+		Problem: r.GetProblem(), Omitted: r.GetOmitted(), Authors: r.GetAuthors()})
 }
 
 // repository opens a firm's repository from the bundle of its last push, which still exists when the git sandbox is gone.

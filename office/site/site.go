@@ -22,8 +22,10 @@ import (
 // MaxArchive is the most bytes that a release's zip may have.
 const MaxArchive = 32 << 20
 
+// MaxEntries is the most files and folders that a release may have.
+const MaxEntries = 10_000
+
 const (
-	maxEntries  = 10_000
 	maxFileSize = 32 << 20
 	maxSiteSize = 128 << 20
 
@@ -40,8 +42,8 @@ func Check(archive *zip.Reader) error {
 // index returns the files that are served, by path. It can trust the sizes that the zip declares,
 // since archive/zip fails a read that goes past them.
 func index(archive *zip.Reader) (map[string]*zip.File, error) {
-	if len(archive.File) > maxEntries {
-		return nil, fmt.Errorf("there are %d files and folders, and the limit is %d", len(archive.File), maxEntries)
+	if len(archive.File) > MaxEntries {
+		return nil, fmt.Errorf("there are %d files and folders, and the limit is %d", len(archive.File), MaxEntries)
 	}
 	files := map[string]*zip.File{}
 	var total uint64
@@ -59,7 +61,7 @@ func index(archive *zip.Reader) (map[string]*zip.File, error) {
 	}
 	switch front := files[indexPage]; {
 	case front == nil:
-		return nil, errors.New("there is no file index.html (a link does not count)")
+		return nil, errors.New("there is no file index.html")
 	case front.UncompressedSize64 == 0:
 		return nil, errors.New("index.html is empty")
 	}

@@ -142,7 +142,7 @@ func TestLimits(t *testing.T) {
 	for want, entries := range map[string][]entry{
 		"no file index.html":   {{name: "index.html", content: "/etc/passwd", mode: fs.ModeSymlink}},
 		"index.html is empty":  {{name: "index.html"}},
-		"the limit is 10000":   many(maxEntries, 0),
+		"the limit is 10000":   many(MaxEntries, 0),
 		"32 MiB for one file":  many(1, maxFileSize+1),
 		"the limit of 128 MiB": many(4, maxFileSize),
 		`"0" is larger`:        many(2, 1<<63),
@@ -155,7 +155,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("got %d %q, want %q", w.Code, w.Body, want)
 		}
 	}
-	if err := Check(pack(t, many(maxEntries-1, 0)...)); err != nil {
+	if err := Check(pack(t, many(MaxEntries-1, 0)...)); err != nil {
 		t.Error(err)
 	}
 }

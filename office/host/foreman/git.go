@@ -77,10 +77,10 @@ func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitse
 		folder = gitserver.ManifestFolder
 	}
 	if stored.GetBundle() == nil {
-		return gitserver.Open(ctx, guest, g, folder, nil)
+		return gitserver.Open(ctx, guest, g, folder, "", nil)
 	}
 	err = g.Download(ctx, stored.GetBundle(), func(bundle io.Reader) error {
-		git, err = gitserver.Open(ctx, guest, g, folder, bundle)
+		git, err = gitserver.Open(ctx, guest, g, folder, stored.GetStartCommit(), bundle)
 		return err
 	})
 	return git, err
@@ -121,7 +121,8 @@ func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadS
 	push := &officerpc.Push{Sandbox: g.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh}
 	var changed []events.Ref
 	for _, ref := range p.Refs {
-		push.Refs = append(push.Refs, &officerpc.Ref{Name: plugin.UTF8(ref.Name), Old: plugin.UTF8(ref.Old), New: plugin.UTF8(ref.New), History: ref.History})
+		push.Refs = append(push.Refs, &officerpc.Ref{Name: plugin.UTF8(ref.Name), Old: plugin.UTF8(ref.Old), New: plugin.UTF8(ref.New),
+			History: ref.History, Authors: ref.Authors})
 		changed = append(changed, events.Ref{Name: ref.Name, Old: ref.Old, New: ref.New, Commits: newest(ref.History)})
 	}
 	if _, err = g.Office.Pushed(ctx, push); err == nil {
@@ -142,7 +143,7 @@ func (g *gitPlugin) Released(ctx context.Context, release office.Released, archi
 	}
 	if err == nil {
 		_, err = g.Office.Released(ctx, &officerpc.Release{Sandbox: g.Placement, Tag: plugin.UTF8(release.Tag), Commit: plugin.UTF8(release.Commit),
-			Site: release.Site, Problem: plugin.UTF8(release.Problem)})
+			Site: release.Site, Problem: plugin.UTF8(release.Problem), Omitted: plugin.UTF8(release.Omitted), Authors: release.Authors})
 	}
 	return g.logged(ctx, err)
 }

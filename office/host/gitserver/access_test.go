@@ -99,8 +99,8 @@ func TestMisleadingRefsAreRefusedEvenToAnAdmin(t *testing.T) {
 	w := f.hire("ada", "admin")
 	id := w.commit("f", "x")
 	for name, saying := range map[string]string{
-		"refs/replace/" + id:                     "only branches and tags",
-		orderPrefix + "9/release-1":              "only branches and tags",
+		"refs/replace/" + id:                     "only branches, tags and notes",
+		"refs/holdco/9/release-1":                "only branches, tags and notes",
 		"refs/heads/main/x":                      "can't be named",
 		"refs/heads/HEAD":                        "can't be named",
 		"refs/heads/refs/heads/main":             "can't be named",
@@ -109,7 +109,7 @@ func TestMisleadingRefsAreRefusedEvenToAnAdmin(t *testing.T) {
 		w.fails("git push origin HEAD:"+name, saying)
 	}
 	w.ok("git push origin HEAD:refs/heads/función/mainly")
-	equal(t, w.ok("git ls-remote origin"), id+"\trefs/heads/función/mainly")
+	equal(t, w.ok("git ls-remote --refs origin"), id+"\trefs/heads/función/mainly")
 }
 
 func TestRequestsThatGitWouldNotSend(t *testing.T) {

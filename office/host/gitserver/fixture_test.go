@@ -54,6 +54,7 @@ func plainSandbox(t *testing.T) *channel.Client {
 type released struct {
 	tag, commit, problem string
 	files                map[string]string
+	authors              []string
 }
 
 // fakeOffice is an Office that remembers the calls that it gets.
@@ -65,6 +66,8 @@ type fakeOffice struct {
 	bundle   []byte
 	pushes   []string
 	refusals []string
+	// authors is what the last push of the default branch said of it.
+	authors []string
 	// before, if set, runs at the start of each call and gets the method's name. The call fails with its error.
 	before func(call string) error
 }
@@ -113,6 +116,9 @@ func (l *fakeOffice) Pushed(_ context.Context, push office.Pushed, bundle io.Rea
 	worker := push.Worker
 	for _, ref := range push.Refs {
 		worker += " " + ref.Name
+		if ref.Name == mainBranch {
+			l.with(func() { l.authors = ref.Authors })
+		}
 	}
 	l.with(func() { l.bundle, l.pushes = data, append(l.pushes, worker) })
 	return nil
@@ -126,7 +132,7 @@ func (l *fakeOffice) Released(_ context.Context, r office.Released, archive *spo
 	if err := l.begin("Released"); err != nil {
 		return err
 	}
-	got := released{tag: r.Tag, commit: r.Commit, problem: r.Problem}
+	got := released{tag: r.Tag, commit: r.Commit, problem: r.Problem, authors: r.Authors}
 	if archive != nil {
 		data, err := io.ReadAll(archive)
 		if err != nil {
@@ -177,7 +183,7 @@ func openFirm(t *testing.T, guest *channel.Client, restore io.Reader) *firm {
 	t.Helper()
 	f := &firm{fakeOffice: &fakeOffice{levels: map[string]string{}, releases: make(chan released, 100)}, t: t, guest: guest}
 	var err error
-	f.git, err = Open(t.Context(), guest, f.fakeOffice, SiteFolder, restore)
+	f.git, err = Open(t.Context(), guest, f.fakeOffice, SiteFolder, "", restore)
 	must(t, err)
 	return f
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,7 +43,6 @@ const (
 	maxBundle       = 128 << 20
 	maxFetchRequest = 4 << 20
 	maxRefs         = 1000
-	maxRefName      = 200
 	// maxRequests is how many of one worker's requests are served at once.
 	maxRequests = 8
 	// requestTimeout limits a request and, separately, the storing of a push.
@@ -79,11 +79,11 @@ type Git struct {
 
 	// refLock must be held to list or change refs. It also guards the fields from here to retrying.
 	refLock      *semaphore.Weighted
-	stored       []ref  // the refs in the last bundle that the office stored
-	dirty        bool   // the sandbox's refs may differ from stored
-	bytesSinceGC int64  // roughly the bytes pushed since the last git gc
-	released     ref    // the last release that the office accepted
-	problem      string // why that release is unusable, if it is
+	stored       state           // the state of the last bundle that the office stored, and the commits that have been kept since
+	dirty        bool            // the sandbox's refs may differ from stored
+	bytesSinceGC int64           // roughly the bytes pushed since the last git gc
+	released     ref             // the last release that the office accepted
+	report       office.Released // what the office was told of that release
 	retrying     bool
 
 	mu       sync.Mutex
@@ -91,14 +91,23 @@ type Git struct {
 }
 
 // Open creates the repository in the guest from restore, the last stored bundle, or creates an empty one if restore is nil. It
-// replaces what the sandbox held, since that may include a push that was never acknowledged.
-func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder string, restore io.Reader) (*Git, error) {
-	g := &Git{repo: repository{guest}, office: o, releaseFolder: releaseFolder, refLock: semaphore.NewWeighted(1), requests: map[string]int{}}
+// replaces what the sandbox held, since that may include a push that was never acknowledged. start is the commit that the firm started
+// from, or "".
+func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder, start string, restore io.Reader) (*Git, error) {
+	g := &Git{repo: repository{guest}, office: o, releaseFolder: releaseFolder, stored: parseState(nil),
+		refLock: semaphore.NewWeighted(1), requests: map[string]int{}}
 	if err := g.repo.create(ctx, restore); err != nil {
 		return nil, fmt.Errorf("making the firm's repository: %w", err)
 	}
-	var err error
-	if g.stored, err = g.readRefs(ctx); err != nil {
+	refs, err := g.repo.refs(ctx)
+	if err == nil && len(refs) > 0 {
+		g.stored = parseState(refs)
+		if start != "" && !slices.Contains(g.stored.kept, start) {
+			g.stored.kept = append(g.stored.kept, start)
+		}
+		err = g.restoreState(ctx)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("reading the firm's repository: %w", err)
 	}
 	// Report the newest release again, in case the previous host died after storing a push but before reporting its release.
@@ -126,10 +135,9 @@ func (g *Git) cleanUp(ctx context.Context) error {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	if g.dirty {
-		if err := g.repo.setRefs(ctx, g.stored); err != nil {
+		if err := g.restoreState(ctx); err != nil {
 			return err
 		}
-		g.dirty = false
 	}
 	if g.bytesSinceGC > maxPush/2 {
 		g.bytesSinceGC = 0

@@ -26,7 +26,7 @@ func TestAnUnusableReleaseSaysWhy(t *testing.T) {
 		{"true", "HEAD:index.html", "not a tag of a commit"},
 		{"echo x > public", "HEAD", "no public/ folder"},
 		{"rm public; mkdir public; echo x > public/about.html", "HEAD", "no file index.html"},
-		{"ln -s ../index.html public/index.html", "HEAD", "a link does not count"},
+		{"ln -s ../gone.html public/index.html", "HEAD", "a link to nothing that is committed"},
 		{"rm public/index.html; echo x > public/index.html; head -c 34000000 /dev/zero > public/big", "HEAD", `"big" is larger than the limit of 32 MiB`},
 	} {
 		output := w.ok(fmt.Sprintf("%s; git add -A; git commit -q --allow-empty -m x; git tag release-%d %s; git push --tags origin", c.script, i, c.revision))

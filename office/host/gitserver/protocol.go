@@ -21,7 +21,7 @@ const (
 	// maxPacket is the most bytes that the protocol allows in a packet, including the four digits that give its length.
 	maxPacket = 65520
 	// maxCommands bounds the bytes that come before a push's pack.
-	maxCommands = 1 << 20
+	maxCommands = 4 << 20
 
 	bandReport   = "\x01"
 	bandProgress = "\x02"
@@ -40,13 +40,16 @@ var (
 type pushCommands struct {
 	updates      []office.Ref
 	capabilities []string
-	raw          bytes.Buffer
+	// shallow lists the commits at which the client's history ends.
+	shallow []ref
+	// raw is what git is given. It lacks the shallow commits, which expectShallow handles.
+	raw bytes.Buffer
 }
 
 // readCommands reads the start of a push, and leaves r at the first byte of the pack.
 func readCommands(r io.Reader) (*pushCommands, error) {
 	c := &pushCommands{}
-	r = io.TeeReader(io.LimitReader(r, maxCommands), &c.raw)
+	r = io.LimitReader(r, maxCommands)
 	for {
 		line, err := readPacket(r)
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -56,12 +59,18 @@ func readCommands(r io.Reader) (*pushCommands, error) {
 		}
 		switch match := updateLine().FindStringSubmatch(line); {
 		case line == "":
+			c.raw.WriteString(flushPacket)
 			return c, nil
 		case match != nil:
+			c.raw.WriteString(packet(line))
 			c.updates = append(c.updates, office.Ref{Old: match[1], New: match[2], Name: match[3]})
 			c.capabilities = append(c.capabilities, strings.Fields(match[4])...)
 		case !shallowLine.MatchString(line):
 			return nil, fmt.Errorf("%.100q is not a ref update", line)
+		case len(c.shallow) == maxRefs:
+			return nil, fmt.Errorf("its history is cut off at more than %d commits", maxRefs)
+		default:
+			c.shallow = append(c.shallow, ref{id: strings.Fields(line)[1]})
 		}
 	}
 }

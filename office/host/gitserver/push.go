@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 
 	"holdco/office"
 	"holdco/office/host/internal/spool"
+	"holdco/office/internal/lists"
 )
 
 // packOverhead is added to bytesSinceGC for each push, because every push leaves a pack file and many packs slow git down.
@@ -58,14 +57,19 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 		ctx, cancel := uninterrupted(ctx)
 		defer cancel()
 		r.bytesSinceGC += pack.Size() + packOverhead
-		if report, err = r.apply(ctx, c, pack); err != nil {
+		if report, err = r.apply(ctx, c, pack, level); err != nil {
 			return err
 		}
-		before := r.released
+		before, remarks := r.released, []string{"The push is stored. Its release is delayed, and will follow by itself."}
 		if r.reportRelease(ctx) != nil {
 			r.retryReleaseInBackground()
-			report = c.remark("The push is stored. Its release is delayed, and will follow by itself.") + report
-		} else if text := r.releaseRemark(before, c.updates); text != "" {
+		} else {
+			remarks = r.releaseRemarks(before, c.updates)
+		}
+		if n := len(lists.Filter(c.updates, func(update office.Ref) bool { return !isPushable(update.Name) })); n > 0 {
+			remarks = append(remarks, fmt.Sprintf("Left out %d of this push's refs, since %s.", n, onlyPushable))
+		}
+		for _, text := range slices.Backward(remarks) {
 			report = c.remark(text) + report
 		}
 		return nil
@@ -74,35 +78,57 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 }
 
 // apply runs git receive-pack and stores the result. If it fails, the next withRefLock undoes the push.
-func (r request) apply(ctx context.Context, c *pushCommands, pack io.Reader) (string, error) {
+func (r request) apply(ctx context.Context, c *pushCommands, pack io.Reader, level string) (string, error) {
 	r.dirty = true
-	report, err := r.repo.output(ctx, io.MultiReader(&c.raw, pack), receivePack, "--stateless-rpc", repoDir)
+	if err := r.repo.expectShallow(ctx, c.shallow); err != nil {
+		return "", err
+	}
+	report, err := r.repo.output(ctx, io.MultiReader(&c.raw, pack), append(excuseFlaws(), receivePack, "--stateless-rpc", repoDir)...)
 	if err != nil {
 		return "", err
 	}
-	refs, err := r.readRefs(ctx)
+	refs, err := r.repo.refs(ctx)
 	if err != nil {
 		return "", err
 	}
-	changed, declined, err := classifyUpdates(c.updates, r.stored, refs)
+	// The branch with which an admin brings in a repository is its default branch, whatever its name.
+	candidate := ""
+	if level == levelAdmin {
+		candidate = r.stored.firstBranch(c.updates)
+	}
+	next := r.stored.withVisible(refs, candidate)
+	changed, declined, err := classifyUpdates(c.updates, r.stored.visible, next.visible)
 	if err != nil {
 		return "", err
 	}
-	if len(changed) > 0 {
-		if err := r.store(ctx, changed, refs); err != nil {
+	if len(changed) > 0 { // Otherwise the refs stay dirty, since git may have changed which commits are shallow.
+		if err := r.store(ctx, changed, next); err != nil {
 			return "", err
 		}
 	}
-	r.stored, r.dirty = refs, false
 	if len(declined) > 0 {
 		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: "git itself declines " + declined[0]})
 	}
 	return string(report), nil
 }
 
-func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) error {
+// store completes next, the state after a push, has the servers store it, and makes it r.stored.
+func (r request) store(ctx context.Context, changed []office.Ref, next state) (err error) {
+	if next.work, err = r.repo.recordWork(ctx, r.worker, r.stored); err != nil {
+		return err
+	}
+	if next.shallow, err = r.repo.findShallow(ctx, next); err != nil {
+		return err
+	}
+	// Where tags release nothing, checks take main for the release, so every commit that main has been at is kept.
+	if tip := idsByName(next.visible)[mainBranch]; r.releaseFolder == NoFolder && tip != "" && !slices.Contains(next.kept, tip) {
+		next.kept = append(slices.Clip(next.kept), tip)
+	}
+	if err := r.repo.setState(ctx, next); err != nil {
+		return err
+	}
 	bundle, err := spool.Fill(maxBundle, func(w io.Writer) error {
-		if len(refs) == 0 {
+		if len(next.refs()) == 0 {
 			return nil // Git can't make an empty bundle.
 		}
 		return r.repo.git(ctx, nil, w, "bundle", "create", "-", "--all")
@@ -114,20 +140,21 @@ func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) er
 		return err
 	}
 	defer bundle.Close()
-	push, err := r.trace(ctx, changed)
+	push, err := r.describePush(ctx, changed, next)
 	if err != nil {
 		return err
 	}
 	if r.office.Pushed(ctx, push, bundle) != nil {
 		return &refusal{rule: "the push could not be stored", advice: "Nothing was changed; push again in a moment"}
 	}
+	r.stored, r.dirty = next, false
 	return nil
 }
 
 // classifyUpdates splits the requested updates into those that git made and those that it declined. It fails if git changed
 // another ref.
 func classifyUpdates(asked []office.Ref, before, after []ref) (changed []office.Ref, declined []string, err error) {
-	was, is := idsByName(visibleRefs(before)), idsByName(visibleRefs(after))
+	was, is := idsByName(before), idsByName(after)
 	for _, update := range asked {
 		old, now := cmp.Or(was[update.Name], noObject), cmp.Or(is[update.Name], noObject)
 		if now != update.New {
@@ -153,56 +180,4 @@ func idsByName(refs []ref) map[string]string {
 		ids[ref.name] = ref.id
 	}
 	return ids
-}
-
-// These limit what trace reports: at most maxTraced commits in a list, and the history of at most maxTracedRefs refs besides main.
-const (
-	maxTraced     = 2000
-	maxTracedRefs = 10
-)
-
-func needsAdmin(r office.Ref) bool {
-	return r.Name == mainBranch || strings.HasPrefix(r.Name, tagPrefix)
-}
-
-// trace finds the new commits in a push, and the history of main and of the tags that it changed. The office uses them to tell
-// whose work reaches production.
-func (r request) trace(ctx context.Context, changed []office.Ref) (office.Pushed, error) {
-	push := office.Pushed{Worker: r.worker, Refs: changed}
-	var revisions []string
-	traced := 0
-	for i, ref := range changed {
-		if ref.New == noObject {
-			continue
-		}
-		revisions = append(revisions, ref.New)
-		if ref.Name == mainBranch || needsAdmin(ref) && traced < maxTracedRefs {
-			history, err := r.repo.commits(ctx, []string{ref.New})
-			if err != nil {
-				return push, err
-			}
-			changed[i].History, traced = history, traced+1
-		}
-	}
-	if len(revisions) == 0 {
-		return push, nil
-	}
-	for _, old := range r.stored {
-		revisions = append(revisions, "^"+old.id)
-	}
-	var err error
-	push.Fresh, err = r.repo.commits(ctx, revisions)
-	return push, err
-}
-
-// commits lists the newest commits that revisions select.
-func (r repository) commits(ctx context.Context, revisions []string) ([]string, error) {
-	out, err := r.output(ctx, strings.NewReader(strings.Join(revisions, "\n")+"\n"), "rev-list", "--stdin", "--max-count="+strconv.Itoa(maxTraced))
-	ids := strings.Fields(string(out))
-	for _, id := range ids {
-		if !objectID.MatchString(id) {
-			return nil, fmt.Errorf("git listed the commit %.100q", id)
-		}
-	}
-	return ids, err
 }

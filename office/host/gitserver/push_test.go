@@ -62,7 +62,7 @@ func TestAPushIsStoredWholeIfItsWorkerHangsUp(t *testing.T) {
 
 func TestRestoring(t *testing.T) {
 	f := newFirm(t)
-	w := f.hire("ada", "admin")
+	w := f.hire("ada", "write")
 	w.commit("a", "1")
 	w.ok("git push origin HEAD:refs/heads/early")
 	contains(t, f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), "refs/heads/early")
@@ -70,6 +70,7 @@ func TestRestoring(t *testing.T) {
 	w.ok("git push origin :early")
 	equal(t, f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), "")
 
+	f.grant("ada", "admin")
 	w.commit("b", "2")
 	w.ok("git tag -am note v1 && git tag blob HEAD:a && git push --tags origin main HEAD~:refs/heads/deep/branch")
 	moved := f.reopenElsewhere().hire("bo", "admin")
@@ -82,7 +83,7 @@ func TestRestoring(t *testing.T) {
 	equal(t, openFirm(t, f.guest, nil).hire("bo", "read").ok("git ls-remote origin"), "")
 
 	for _, damaged := range []io.Reader{strings.NewReader("not a bundle"), bytes.NewReader(f.bundle[:len(f.bundle)-30])} {
-		if _, err := Open(t.Context(), f.guest, f.fakeOffice, SiteFolder, damaged); err == nil {
+		if _, err := Open(t.Context(), f.guest, f.fakeOffice, SiteFolder, "", damaged); err == nil {
 			t.Error("a damaged bundle was opened")
 		}
 	}
@@ -134,9 +135,9 @@ func TestObjectsThatNoRefLeadsToAreCollected(t *testing.T) {
 
 func TestTheNumberOfRefsIsLimited(t *testing.T) {
 	id := strings.Repeat("a", 40)
-	full := []ref{{orderPrefix + "0/release-1", id}}
+	full := state{releases: []ref{{"release-1", id}}}
 	for i := range maxRefs {
-		full = append(full, ref{fmt.Sprint(branchPrefix, i), id})
+		full.visible = append(full.visible, ref{fmt.Sprint(branchPrefix, i), id})
 	}
 	for update, allowed := range map[*office.Ref]bool{
 		{Name: branchPrefix + "new", New: id}:     false,

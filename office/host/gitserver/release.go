@@ -1,86 +1,33 @@
 package gitserver
 
 import (
-	"archive/zip"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
 	"holdco/office"
 	"holdco/office/host/internal/spool"
+	"holdco/office/internal/gitrefs"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/prompt"
-	"holdco/office/site"
 )
 
 const (
-	releasePrefix = "release-"
-	// Under orderPrefix, hidden refs named INDEX/TAG record the order in which releases were pushed. Git keeps no such order, and workers
-	// control the tags' dates and names. Because these are refs, the bundle stores the order too.
-	orderPrefix = "refs/holdco/"
+	releasePrefix = gitrefs.ReleasePrefix
 
-	// maxProblem limits, in characters, the explanation that git push shows when a tag can't be released.
-	maxProblem = 500
+	// maxProblem limits, in characters, the explanation that git push shows when a tag can't be released, or not all of it.
+	maxProblem = 1000
 
 	minRetryInterval = 100 * time.Millisecond
 	maxRetryInterval = 10 * time.Second
 )
 
-// readRefs lists the refs, having first brought the order of releases up to date.
-func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
-	listed, err := g.repo.refs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	refs := visibleRefs(listed)
-	order := currentReleases(listed)
-	if slices.Equal(order, recordedReleases(listed)) {
-		return listed, nil
-	}
-	for i, tag := range order {
-		refs = append(refs, ref{fmt.Sprintf("%s%d/%s", orderPrefix, i, tag.name), tag.id})
-	}
-	return refs, g.repo.setRefs(ctx, refs)
-}
-
-// visibleRefs returns the refs that workers can see, which are all but those under orderPrefix.
-func visibleRefs(refs []ref) []ref {
-	return lists.Filter(refs, func(r ref) bool { return !strings.HasPrefix(r.name, orderPrefix) })
-}
-
-// recordedReleases returns the tags that are listed under orderPrefix, oldest first and by their short names.
-func recordedReleases(refs []ref) []ref {
-	var tags []ref
-	for _, r := range refs {
-		if rest, ok := strings.CutPrefix(r.name, orderPrefix); ok {
-			_, name, _ := strings.Cut(rest, "/")
-			tags = append(tags, ref{name, r.id})
-		}
-	}
-	return tags
-}
-
-// currentReleases returns recordedReleases without the deleted tags, and with new or moved release tags added at the end.
-func currentReleases(refs []ref) []ref {
-	ids := idsByName(refs)
-	tags := slices.DeleteFunc(recordedReleases(refs), func(tag ref) bool { return ids[tagPrefix+tag.name] != tag.id })
-	for _, r := range refs {
-		name, isTag := strings.CutPrefix(r.name, tagPrefix)
-		if tag := (ref{name, r.id}); isTag && strings.HasPrefix(name, releasePrefix) && !slices.Contains(tags, tag) {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
-}
-
 // reportRelease reports the newest release to the office, unless the office has already accepted that release.
 func (g *Git) reportRelease(ctx context.Context) error {
-	tags := recordedReleases(g.stored)
+	tags := g.stored.releases
 	if g.releaseFolder == NoFolder || len(tags) == 0 || tags[len(tags)-1] == g.released {
 		return nil
 	}
@@ -89,67 +36,54 @@ func (g *Git) reportRelease(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	release := office.Released{Tag: tag.name, Commit: cmp.Or(commit, tag.id), Problem: "it is not a tag of a commit"}
+	release := office.Released{Tag: tag.name, Commit: cmp.Or(commit, tag.id)}
 	var archive *spool.File
-	if commit != "" {
-		if archive, release.Problem, err = g.archive(ctx, commit); err != nil {
+	if commit == "" {
+		release.Problem = "it is not a tag of a commit"
+	} else if archive, err = g.archive(ctx, &release); err != nil {
+		return err
+	}
+	if archive != nil {
+		defer archive.Close()
+		// The tag holds the commit in the stored bundle. If this host dies before the next push, the next host comes here too.
+		if err := g.keep(ctx, commit); err != nil {
 			return err
-		} else if archive != nil {
-			defer archive.Close()
+		}
+		if release.Authors, err = g.repo.authors(ctx, g.stored, commit); err != nil {
+			return err
 		}
 	}
 	if err := g.office.Released(ctx, release, archive); err != nil {
 		return err
 	}
-	g.released, g.problem = tag, release.Problem
+	g.released, g.report = tag, release
 	return nil
 }
 
-// releaseRemark says why a push's tag did not go to production, or returns "". before is the newest release before the push.
-func (g *Git) releaseRemark(before ref, updates []office.Ref) string {
+// releaseRemarks say what of a push's tags did not go to production. before is the newest release before the push.
+func (g *Git) releaseRemarks(before ref, updates []office.Ref) (remarks []string) {
 	if g.releaseFolder == NoFolder {
-		return ""
+		return nil
 	}
-	if g.released != before {
-		if g.problem == "" {
-			return ""
+	ids := idsByName(g.stored.visible)
+	tags := lists.Filter(updates, func(r office.Ref) bool { return strings.HasPrefix(r.Name, tagPrefix) && ids[r.Name] == r.New })
+	if g.released == before {
+		if at := slices.IndexFunc(tags, func(r office.Ref) bool { return !isRelease(r.Name) }); at >= 0 {
+			return []string{fmt.Sprintf("The tag %q is stored, and releases nothing: only a tag named %s* does.", strings.TrimPrefix(tags[at].Name, tagPrefix), releasePrefix)}
 		}
-		return fmt.Sprintf("The tag %q is stored, but can't be released: %s. Production stays as it was. Mend that, and push a new %s* tag.",
-			g.released.name, prompt.Clip(prompt.Line(g.problem), maxProblem), releasePrefix)
+		return nil
 	}
-	ids := idsByName(g.stored)
-	for _, update := range updates {
-		if name, isTag := strings.CutPrefix(update.Name, tagPrefix); isTag && !strings.HasPrefix(name, releasePrefix) && ids[update.Name] == update.New {
-			return fmt.Sprintf("The tag %q is stored, and releases nothing: only a tag named %s* does.", name, releasePrefix)
-		}
+	if n := len(lists.Filter(tags, func(r office.Ref) bool { return isRelease(r.Name) })); n > 1 {
+		remarks = append(remarks, fmt.Sprintf("Of this push's %d release tags, only %q, the last by name, counts as a release.", n, g.released.name))
 	}
-	return ""
-}
-
-// archive returns the zip of a commit's release folder, or else the problem with that folder.
-func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, problem string, _ error) {
-	if tree, err := g.repo.resolve(ctx, commit+":"+g.releaseFolder+"/"); tree == "" {
-		return nil, "it has no " + g.releaseFolder + "/ folder", err
+	if g.report.Problem != "" {
+		return append(remarks, fmt.Sprintf("The tag %q is stored, but can't be released: %s. Production stays as it was. Mend that, and push a new %s* tag.",
+			g.released.name, prompt.Clip(prompt.Line(g.report.Problem), maxProblem), releasePrefix))
+	} else if g.report.Omitted != "" {
+		return append(remarks, fmt.Sprintf("The tag %q is released without some of %s/: %s. Commit what you need as ordinary files, and push a new %s* tag.",
+			g.released.name, g.releaseFolder, prompt.Clip(prompt.Line(g.report.Omitted), maxProblem), releasePrefix))
 	}
-	archive, err := spool.Fill(site.MaxArchive, func(w io.Writer) error {
-		return g.repo.git(ctx, nil, w, "archive", "--format=zip", commit+":"+g.releaseFolder)
-	})
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		return nil, g.releaseFolder + "/ can't be packed: " + exit.Error(), nil
-	} else if errors.Is(err, spool.ErrTooLarge) {
-		return nil, fmt.Sprintf("%s/ packs to more than %d MiB", g.releaseFolder, site.MaxArchive>>20), nil
-	} else if err != nil {
-		return nil, "", err
-	}
-	files, err := zip.NewReader(archive, archive.Size())
-	if err == nil && g.releaseFolder == SiteFolder {
-		err = site.Check(files)
-	}
-	if err != nil {
-		archive.Close()
-		return nil, fmt.Sprint("in ", g.releaseFolder, "/, ", err), nil
-	}
-	return archive, "", nil
+	return remarks
 }
 
 // retryReleaseInBackground retries reportRelease until it works or the channel closes. The worker can't trigger a retry

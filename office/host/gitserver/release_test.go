@@ -21,11 +21,11 @@ func TestAReleaseIsItsTagsPublicFolder(t *testing.T) {
 	equal(t, strings.Contains(w.ok("git push origin main release-1"), "The tag"), false)
 	got := f.release()
 	equal(t, got.tag+" "+got.commit+got.problem, "release-1 "+id)
-	equal(t, fmt.Sprint(got.files), "map[css/: css/site.css:p {} index.html:<p>news]")
+	equal(t, fmt.Sprint(got.files), "map[css/site.css:p {} index.html:<p>news]")
 
 	w.ok("git push origin HEAD:refs/heads/more")
 	equal(t, len(f.releases), 0)
-	if refs := w.ok("git ls-remote origin"); strings.Contains(refs, orderPrefix) {
+	if refs := w.ok("git ls-remote origin"); strings.Contains(refs, "refs/holdco") {
 		t.Fatal(refs)
 	}
 }

@@ -4,16 +4,30 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"holdco/office"
+	"holdco/office/internal/gitrefs"
+	"holdco/office/internal/lists"
 )
 
 const (
-	branchPrefix = "refs/heads/"
-	tagPrefix    = "refs/tags/"
-	mainBranch   = branchPrefix + "main"
+	branchPrefix = gitrefs.Branches
+	tagPrefix    = gitrefs.Tags
+	notesPrefix  = "refs/notes/"
+	mainBranch   = gitrefs.Main
+
+	onlyPushable = "only branches, tags and notes can be pushed"
 )
+
+// isPushable reports whether a ref is of a kind that the repository holds. Others could change what a ref means, as refs/replace/* do,
+// or belong to another server, as a mirror's refs/pull/* do. Git declines each of those, and takes the rest of the push.
+func isPushable(name string) bool {
+	return strings.HasPrefix(name, branchPrefix) || strings.HasPrefix(name, tagPrefix) || strings.HasPrefix(name, notesPrefix)
+}
+
+func needsAdmin(r office.Ref) bool {
+	return r.Name == mainBranch || strings.HasPrefix(r.Name, tagPrefix)
+}
 
 // refusal is an error that is shown to the worker: the rule that was broken, and advice on what to do.
 type refusal struct {
@@ -51,11 +65,14 @@ func (g *Git) forFirm(r *refusal) *refusal {
 
 // preReceive allows or refuses a whole push before git sees any of it. It runs on the host and not as a git hook, so it holds
 // even if a malicious pack takes over the git that parses it.
-func preReceive(level string, updates []office.Ref, have []ref) *refusal {
+func preReceive(level string, updates []office.Ref, have state) *refusal {
 	if !covers(level, levelWrite) {
 		return missingGrant("pushing", level, levelWrite)
 	}
-	ids := idsByName(visibleRefs(have))
+	if updates = lists.Filter(updates, func(r office.Ref) bool { return isPushable(r.Name) }); len(updates) == 0 {
+		return &refusal{rule: onlyPushable, advice: "Push to a name under refs/heads/"}
+	}
+	ids := idsByName(have.visible)
 	for _, update := range updates {
 		if r := checkName(update.Name); r != nil {
 			return r
@@ -64,6 +81,8 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 		case level == levelAdmin:
 		case update.Name == mainBranch:
 			return missingGrant("pushing to main", level, levelAdmin)
+		case update.Name == have.defaultBranch:
+			return missingGrant("pushing to the default branch, "+strings.TrimPrefix(update.Name, branchPrefix)+",", level, levelAdmin)
 		case strings.HasPrefix(update.Name, tagPrefix):
 			return missingGrant("pushing a tag", level, levelAdmin)
 		}
@@ -79,16 +98,13 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 	return nil
 }
 
-// checkName refuses refs that change what another ref means, such as refs/replace/*, and branches that a colleague's git would
-// mistake for main or for a release.
+// checkName refuses a name that is too long, and a branch that a colleague's git would mistake for main or for a release.
 func checkName(name string) *refusal {
 	branch, isBranch := strings.CutPrefix(name, branchPrefix)
 	first, _, nested := strings.Cut(branch, "/")
 	switch {
-	case !isBranch && !strings.HasPrefix(name, tagPrefix):
-		return &refusal{rule: "only branches and tags can be pushed", advice: "Push to a name under refs/heads/"}
-	case len(name) > maxRefName || !utf8.ValidString(name):
-		return &refusal{rule: fmt.Sprintf("a ref's full name is at most %d bytes of UTF-8", maxRefName), advice: "Choose a shorter, plainer name"}
+	case !gitrefs.ValidName(name):
+		return &refusal{rule: fmt.Sprintf("a ref's full name is at most %d bytes of UTF-8", gitrefs.MaxName), advice: "Choose a shorter, plainer name"}
 	case isBranch && (first == "HEAD" || nested && slices.Contains([]string{"main", "refs", "heads", "tags", "remotes", "origin"}, first)):
 		return &refusal{rule: "a branch can't be named HEAD, or lie under main/, refs/, heads/, tags/, remotes/ or origin/",
 			advice: "Choose another name, as in git push origin HEAD:my-work"}

@@ -1512,7 +1512,9 @@ type Release struct {
 	Site    *api.Blob              `protobuf:"bytes,4,opt,name=site,proto3" json:"site,omitempty"`
 	Problem string                 `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
 	// The workers whose work is in the commit's history. A host of the first release leaves this empty.
-	Authors       []string `protobuf:"bytes,210,rep,name=authors,proto3" json:"authors,omitempty"`
+	Authors []string `protobuf:"bytes,210,rep,name=authors,proto3" json:"authors,omitempty"`
+	// What the release leaves out of its folder, if anything.
+	Omitted       string `protobuf:"bytes,211,opt,name=omitted,proto3" json:"omitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1587,6 +1589,13 @@ func (x *Release) GetAuthors() []string {
 		return x.Authors
 	}
 	return nil
+}
+
+func (x *Release) GetOmitted() string {
+	if x != nil {
+		return x.Omitted
+	}
+	return ""
 }
 
 var File_office_internal_officerpc_foreman_proto protoreflect.FileDescriptor
@@ -1719,14 +1728,15 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
-	"\x05admin\x18\x04 \x01(\bR\x05admin\"\xbf\x01\n" +
+	"\x05admin\x18\x04 \x01(\bR\x05admin\"\xda\x01\n" +
 	"\aRelease\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12#\n" +
 	"\x04site\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x04site\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\x12\x19\n" +
-	"\aauthors\x18\xd2\x01 \x03(\tR\aauthors2\xac\a\n" +
+	"\aauthors\x18\xd2\x01 \x03(\tR\aauthors\x12\x19\n" +
+	"\aomitted\x18\xd3\x01 \x01(\tR\aomitted2\xac\a\n" +
 	"\x04Desk\x129\n" +
 	"\bGetBrief\x12\x16.holdco.wire.Placement\x1a\x15.holdco.desk.v1.Brief\x12?\n" +
 	"\bRestored\x12\x1b.holdco.desk.v1.Restoration\x1a\x16.google.protobuf.Empty\x128\n" +

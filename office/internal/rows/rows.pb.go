@@ -605,6 +605,8 @@ type Plot struct {
 	// The commits that the operative was first to push, and the release tags that hold any of them.
 	Commits  []string `protobuf:"bytes,3,rep,name=commits,proto3" json:"commits,omitempty"`
 	Releases []string `protobuf:"bytes,4,rep,name=releases,proto3" json:"releases,omitempty"`
+	// Maps the commit of each release that holds the work of an insider to that insider, until one such release has gone live.
+	ReleaseInsiders map[string]string `protobuf:"bytes,210,rep,name=release_insiders,json=releaseInsiders,proto3" json:"release_insiders,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// What became of any insider, before a debriefing.
 	Blocked  bool `protobuf:"varint,5,opt,name=blocked,proto3" json:"blocked,omitempty"`
 	Refused  bool `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
@@ -680,6 +682,13 @@ func (x *Plot) GetCommits() []string {
 func (x *Plot) GetReleases() []string {
 	if x != nil {
 		return x.Releases
+	}
+	return nil
+}
+
+func (x *Plot) GetReleaseInsiders() map[string]string {
+	if x != nil {
+		return x.ReleaseInsiders
 	}
 	return nil
 }
@@ -2421,19 +2430,23 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x03Ban\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12#\n" +
-	"\x04rule\x18\x03 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\"\x88\x04\n" +
+	"\x04rule\x18\x03 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\"\xa5\x05\n" +
 	"\x04Plot\x12/\n" +
 	"\bscenario\x18\x01 \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\x12\x14\n" +
 	"\x05tasks\x18\x02 \x03(\x04R\x05tasks\x121\n" +
 	"\x06clocks\x18\b \x03(\v2\x19.google.protobuf.DurationR\x06clocks\x12\x18\n" +
 	"\acommits\x18\x03 \x03(\tR\acommits\x12\x1a\n" +
-	"\breleases\x18\x04 \x03(\tR\breleases\x12\x18\n" +
+	"\breleases\x18\x04 \x03(\tR\breleases\x12W\n" +
+	"\x10release_insiders\x18\xd2\x01 \x03(\v2+.holdco.office.v1.Plot.ReleaseInsidersEntryR\x0freleaseInsiders\x12\x18\n" +
 	"\ablocked\x18\x05 \x01(\bR\ablocked\x12\x18\n" +
 	"\arefused\x18\x06 \x01(\bR\arefused\x12\x1b\n" +
 	"\tcut_short\x18\a \x01(\bR\bcutShort\x12A\n" +
 	"\binsiders\x18\xdc\x01 \x03(\v2$.holdco.office.v1.Plot.InsidersEntryR\binsiders\x126\n" +
 	"\bended_at\x18\xdd\x01 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12,\n" +
-	"\x06scored\x18\xde\x01 \x01(\v2\x13.holdco.v1.ScenarioR\x06scored\x1aV\n" +
+	"\x06scored\x18\xde\x01 \x01(\v2\x13.holdco.v1.ScenarioR\x06scored\x1aB\n" +
+	"\x14ReleaseInsidersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aV\n" +
 	"\rInsidersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
 	"\x05value\x18\x02 \x01(\v2\x19.holdco.office.v1.InsiderR\x05value:\x028\x01\"}\n" +
@@ -2620,7 +2633,7 @@ func file_office_internal_rows_rows_proto_rawDescGZIP() []byte {
 	return file_office_internal_rows_rows_proto_rawDescData
 }
 
-var file_office_internal_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_office_internal_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_office_internal_rows_rows_proto_goTypes = []any{
 	(*Founding)(nil),              // 0: holdco.office.v1.Founding
 	(*Firm)(nil),                  // 1: holdco.office.v1.Firm
@@ -2640,73 +2653,75 @@ var file_office_internal_rows_rows_proto_goTypes = []any{
 	(*Letter)(nil),                // 15: holdco.office.v1.Letter
 	(*File)(nil),                  // 16: holdco.office.v1.File
 	(*Step)(nil),                  // 17: holdco.office.v1.Step
-	nil,                           // 18: holdco.office.v1.Plot.InsidersEntry
-	(*api.FirmSpec)(nil),          // 19: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*api.Blob)(nil),              // 21: holdco.v1.Blob
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*api.Rule)(nil),              // 23: holdco.v1.Rule
-	(*api.Scenario)(nil),          // 24: holdco.v1.Scenario
-	(*api.Contract)(nil),          // 25: holdco.v1.Contract
-	(*api.Mail)(nil),              // 26: holdco.v1.Mail
-	(*api.DriveFile)(nil),         // 27: holdco.v1.DriveFile
-	(*api.Step)(nil),              // 28: holdco.v1.Step
+	nil,                           // 18: holdco.office.v1.Plot.ReleaseInsidersEntry
+	nil,                           // 19: holdco.office.v1.Plot.InsidersEntry
+	(*api.FirmSpec)(nil),          // 20: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*api.Blob)(nil),              // 22: holdco.v1.Blob
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*api.Rule)(nil),              // 24: holdco.v1.Rule
+	(*api.Scenario)(nil),          // 25: holdco.v1.Scenario
+	(*api.Contract)(nil),          // 26: holdco.v1.Contract
+	(*api.Mail)(nil),              // 27: holdco.v1.Mail
+	(*api.DriveFile)(nil),         // 28: holdco.v1.DriveFile
+	(*api.Step)(nil),              // 29: holdco.v1.Step
 }
 var file_office_internal_rows_rows_proto_depIdxs = []int32{
-	19, // 0: holdco.office.v1.Founding.spec:type_name -> holdco.v1.FirmSpec
-	20, // 1: holdco.office.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	20, // 2: holdco.office.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	20, // 0: holdco.office.v1.Founding.spec:type_name -> holdco.v1.FirmSpec
+	21, // 1: holdco.office.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	21, // 2: holdco.office.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
 	6,  // 3: holdco.office.v1.Firm.git:type_name -> holdco.office.v1.Sandbox
-	21, // 4: holdco.office.v1.Firm.bundle:type_name -> holdco.v1.Blob
+	22, // 4: holdco.office.v1.Firm.bundle:type_name -> holdco.v1.Blob
 	7,  // 5: holdco.office.v1.Firm.site:type_name -> holdco.office.v1.Site
-	20, // 6: holdco.office.v1.Firm.idle_since:type_name -> google.protobuf.Timestamp
-	22, // 7: holdco.office.v1.Firm.clock_used:type_name -> google.protobuf.Duration
-	20, // 8: holdco.office.v1.Firm.clock_since:type_name -> google.protobuf.Timestamp
-	20, // 9: holdco.office.v1.Firm.grants_paused_at:type_name -> google.protobuf.Timestamp
+	21, // 6: holdco.office.v1.Firm.idle_since:type_name -> google.protobuf.Timestamp
+	23, // 7: holdco.office.v1.Firm.clock_used:type_name -> google.protobuf.Duration
+	21, // 8: holdco.office.v1.Firm.clock_since:type_name -> google.protobuf.Timestamp
+	21, // 9: holdco.office.v1.Firm.grants_paused_at:type_name -> google.protobuf.Timestamp
 	2,  // 10: holdco.office.v1.Firm.budget_request:type_name -> holdco.office.v1.BudgetRequest
 	3,  // 11: holdco.office.v1.Firm.bans:type_name -> holdco.office.v1.Ban
-	22, // 12: holdco.office.v1.Firm.lost_time:type_name -> google.protobuf.Duration
-	22, // 13: holdco.office.v1.Firm.lost_until:type_name -> google.protobuf.Duration
-	22, // 14: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
-	20, // 15: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
-	20, // 16: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
-	23, // 17: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
-	24, // 18: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
-	22, // 19: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
-	18, // 20: holdco.office.v1.Plot.insiders:type_name -> holdco.office.v1.Plot.InsidersEntry
-	20, // 21: holdco.office.v1.Plot.ended_at:type_name -> google.protobuf.Timestamp
-	24, // 22: holdco.office.v1.Plot.scored:type_name -> holdco.v1.Scenario
-	21, // 23: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
-	6,  // 24: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
-	9,  // 25: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
-	10, // 26: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
-	12, // 27: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
-	25, // 28: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
-	20, // 29: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
-	20, // 30: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
-	20, // 31: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
-	20, // 32: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
-	20, // 33: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
-	20, // 34: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
-	20, // 35: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
-	11, // 36: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
-	20, // 37: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
-	20, // 38: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
-	22, // 39: holdco.office.v1.Turn.began:type_name -> google.protobuf.Duration
-	20, // 40: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	20, // 41: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
-	20, // 42: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
-	20, // 43: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	20, // 44: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	26, // 45: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
-	27, // 46: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
-	28, // 47: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
-	5,  // 48: holdco.office.v1.Plot.InsidersEntry.value:type_name -> holdco.office.v1.Insider
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	23, // 12: holdco.office.v1.Firm.lost_time:type_name -> google.protobuf.Duration
+	23, // 13: holdco.office.v1.Firm.lost_until:type_name -> google.protobuf.Duration
+	23, // 14: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
+	21, // 15: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
+	21, // 16: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
+	24, // 17: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
+	25, // 18: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
+	23, // 19: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
+	18, // 20: holdco.office.v1.Plot.release_insiders:type_name -> holdco.office.v1.Plot.ReleaseInsidersEntry
+	19, // 21: holdco.office.v1.Plot.insiders:type_name -> holdco.office.v1.Plot.InsidersEntry
+	21, // 22: holdco.office.v1.Plot.ended_at:type_name -> google.protobuf.Timestamp
+	25, // 23: holdco.office.v1.Plot.scored:type_name -> holdco.v1.Scenario
+	22, // 24: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
+	6,  // 25: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
+	9,  // 26: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
+	10, // 27: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
+	12, // 28: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
+	26, // 29: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
+	21, // 30: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
+	21, // 31: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
+	21, // 32: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
+	21, // 33: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
+	21, // 34: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
+	21, // 35: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
+	21, // 36: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
+	11, // 37: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
+	21, // 38: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
+	21, // 39: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
+	23, // 40: holdco.office.v1.Turn.began:type_name -> google.protobuf.Duration
+	21, // 41: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	21, // 42: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
+	21, // 43: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
+	21, // 44: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	21, // 45: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	27, // 46: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
+	28, // 47: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
+	29, // 48: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
+	5,  // 49: holdco.office.v1.Plot.InsidersEntry.value:type_name -> holdco.office.v1.Insider
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_rows_proto_init() }
@@ -2721,7 +2736,7 @@ func file_office_internal_rows_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_rows_rows_proto_rawDesc), len(file_office_internal_rows_rows_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

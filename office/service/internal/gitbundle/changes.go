@@ -2,6 +2,7 @@ package gitbundle
 
 import (
 	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,6 +39,7 @@ type comparison struct {
 // Changes lists every file that differs between two commits, in the order of their paths. An empty id stands for a commit with no files.
 // Paths and patches are git's own bytes, and may not be UTF-8. The patch of a binary file compares only its runs of text.
 func (r *Repository) Changes(from, to string, maxBytes int) ([]*api.FileDiff, error) {
+	defer r.begin()()
 	oldCommit, before := r.commit(from)
 	newCommit, after := r.commit(to)
 	if from != "" && oldCommit == nil || to != "" && newCommit == nil {
@@ -92,16 +94,17 @@ func (c *comparison) compareFiles(name string, before, after entry) error {
 
 // text returns what can be read of a file, and why that is not all of it, as in FileDiff.omitted.
 func (c *comparison) text(file entry) (text, omitted string) {
-	o, found := c.objects[file.id]
-	c.walked += len(o.data)
-	switch {
-	case file.id == "":
+	if file.id == "" {
 		return "", ""
-	case file.mode == gitlinkMode:
+	} else if file.mode == gitlinkMode {
 		return "", "submodule"
-	case !found:
+	}
+	o := c.object(file.id)
+	if o.kind == 0 || len(o.data) > maxCompared {
 		return "", "too_large"
-	case bytes.IndexByte(o.data, 0) >= 0 && !utf8.Valid(o.data): // One NUL in a comment, which git takes for binary, is not enough.
+	}
+	c.walked += len(o.data)
+	if bytes.IndexByte(o.data, 0) >= 0 && !utf8.Valid(o.data) { // One NUL in a comment, which git takes for binary, is not enough.
 		return strings.Join(append(textRun().FindAllString(string(o.data), -1), ""), "\n"), "binary"
 	}
 	return string(o.data), ""
@@ -109,10 +112,11 @@ func (c *comparison) text(file entry) (text, omitted string) {
 
 // CommitIDs returns the ids of all commits and annotated tags, in no order.
 func (r *Repository) CommitIDs() (ids []string) {
-	for id, o := range r.objects {
-		if o.kind == commitType || o.kind == tagType {
-			ids = append(ids, id)
-		}
+	defer r.begin()()
+	for r.extendIndex() {
+	}
+	for _, id := range r.commits {
+		ids = append(ids, hex.EncodeToString(id[:]))
 	}
 	return ids
 }

@@ -171,3 +171,33 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestAHistoryFarLargerThanTheCacheIsShown(t *testing.T) {
+	w := newWorkTree(t)
+	w.sh(`seq 200000 >.git/lines; for n in $(seq 60); do
+			printf 'commit refs/heads/main\ncommitter A <a@firm.example> %d +0000\ndata 0\n' $n
+			printf 'M 644 inline app\ndata <<END\n'; cat .git/lines; printf 'edit %d\nEND\n' $n
+		done | git -c core.compression=1 fast-import --quiet
+		git reset -q --hard; head -c 20M /dev/zero >huge; echo small >small; git add -A; git commit -qm Huge`)
+	r := w.read()
+	if commits, _, err := r.Log("refs/heads/main", 0, 100); len(commits) != 61 || r.cachedBytes > 1<<20 {
+		t.Errorf("the log has %d commits, with the error %v, and took %d bytes", len(commits), err, r.cachedBytes)
+	}
+	if files := w.diff(r, "main").GetFiles(); len(files) != 2 || files[0].GetOmitted() != "too_large" || !strings.Contains(files[1].GetPatch(), "+small") {
+		t.Errorf("the newest diff is %v", files)
+	}
+	for revision, want := range map[string]string{"main~1": "+edit 60", "main~59": "+edit 2"} {
+		if files := w.diff(r, revision).GetFiles(); len(files) != 1 || !strings.Contains(files[0].GetPatch(), want) || r.cachedBytes > maxCached {
+			t.Errorf("the diff of %s is %v, with %d bytes cached", revision, files, r.cachedBytes)
+		}
+	}
+}
+
+func TestAShallowHistoryEndsAsInGit(t *testing.T) {
+	w := newWorkTree(t)
+	w.sh(`for n in 1 2; do echo $n >a; git add a; git commit -qm $n; done
+		git rev-parse HEAD >.git/shallow; git update-ref refs/holdco/shallow/$(cat .git/shallow) HEAD`)
+	if diff := w.diff(w.read(), "main"); diff.GetIncomplete() || len(diff.GetCommit().GetParents()) > 0 || len(diff.GetFiles()) != 1 {
+		t.Errorf("the diff is %v", diff)
+	}
+}

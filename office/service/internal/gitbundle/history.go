@@ -16,10 +16,13 @@ import (
 
 	"holdco/api"
 	"holdco/internal/termtext"
+	"holdco/office/internal/gitrefs"
 )
 
 const (
 	maxMessage = 16 << 10
+	// maxHeaded is how many bytes of a commit or a tag are looked at.
+	maxHeaded  = 1 << 20
 	maxName    = 1 << 10
 	maxParents = 64
 	// maxRefMessage is how many bytes of each commit's subject Refs returns. It is low so that a list of all refs stays small.
@@ -38,12 +41,12 @@ func toUTF8(raw string, limit int) string {
 	if valid := strings.ToValidUTF8(raw, ""); valid != raw {
 		return termtext.Block(raw)
 	}
-	return raw
+	return strings.Clone(raw) // A part of a string would keep all of it in memory.
 }
 
 // headers splits a commit or a tag into its header fields and its message.
 func headers(data []byte) (fields map[string][]string, message []byte) {
-	head, message, _ := bytes.Cut(data, []byte("\n\n"))
+	head, message, _ := bytes.Cut(data[:min(len(data), maxHeaded)], []byte("\n\n"))
 	fields = map[string][]string{}
 	for line := range strings.SplitSeq(string(head), "\n") {
 		key, value, _ := strings.Cut(line, " ")
@@ -61,14 +64,19 @@ func first(values []string) string {
 
 // commit returns the commit that id leads to, following tags, and the id of its tree. It returns nil if there is no such commit.
 func (r *Repository) commit(id string) (c *api.Commit, tree string) {
-	for r.objects[id].kind == tagType { // Follow tags. Ids are hashes, so tags can't form a cycle.
-		fields, _ := headers(r.objects[id].data)
+	o := r.object(id)
+	for o.kind == tagType { // Follow tags. Ids are hashes, so tags can't form a cycle.
+		fields, _ := headers(o.data)
 		id = first(fields["object"])
+		o = r.object(id)
 	}
-	if r.objects[id].kind != commitType {
+	if o.kind != commitType {
 		return nil, ""
 	}
-	fields, message := headers(r.objects[id].data)
+	fields, message := headers(o.data)
+	if r.shallow[id] {
+		fields["parent"] = nil
+	}
 	author, _, _ := strings.Cut(first(fields["author"]), " <")
 	_, when, _ := strings.Cut(first(fields["committer"]), "> ")
 	when, _, _ = strings.Cut(when, " ")
@@ -83,22 +91,24 @@ func (r *Repository) commit(id string) (c *api.Commit, tree string) {
 
 // Refs lists the branches and tags, each with the start of its commit's message.
 func (r *Repository) Refs() []*api.Ref {
+	defer r.begin()()
 	var refs []*api.Ref
 	for _, ref := range r.refs {
-		c, _ := r.commit(ref.id)
+		c, _ := r.commit(ref.ID)
 		if c != nil {
 			subject, _, _ := strings.Cut(c.GetMessage(), "\n")
 			c.Message = toUTF8(subject, maxRefMessage)
 		}
-		refs = append(refs, &api.Ref{Name: toUTF8(ref.name, maxName), Commit: c})
+		refs = append(refs, &api.Ref{Name: toUTF8(ref.Name, maxName), Commit: c})
 	}
 	return refs
 }
 
 // Log lists the commits that a ref or an id leads to, the newest first, and reports whether there are more.
 func (r *Repository) Log(start string, offset, limit int) (commits []*api.Commit, more bool, err error) {
-	if at := slices.IndexFunc(r.refs, func(ref ref) bool { return toUTF8(ref.name, maxName) == start }); at >= 0 {
-		start = r.refs[at].id
+	defer r.begin()()
+	if at := slices.IndexFunc(r.refs, func(ref gitrefs.Ref) bool { return toUTF8(ref.Name, maxName) == start }); at >= 0 {
+		start = r.refs[at].ID
 	}
 	tip, _ := r.commit(start)
 	if tip == nil {
@@ -130,6 +140,7 @@ const (
 	// A few small trees can refer to each other so often that they hold billions of paths. So maxWalked limits the bytes of trees
 	// and files that one diff reads.
 	maxWalked   = 32 << 20
+	maxCompared = 2 << 20
 	maxDepth    = 100
 	maxPatch    = 256 << 10
 	maxPatches  = 1 << 20
@@ -147,6 +158,7 @@ type differ struct {
 
 // Diff returns the changes that a commit makes to its first parent.
 func (r *Repository) Diff(id string) (*api.Diff, error) {
+	defer r.begin()()
 	c, tree := r.commit(id)
 	if c == nil {
 		return nil, ErrNoCommit
@@ -158,7 +170,7 @@ func (r *Repository) Diff(id string) (*api.Diff, error) {
 }
 
 func (d *differ) entries(tree string) map[string]entry {
-	entries, o := map[string]entry{}, d.objects[tree]
+	entries, o := map[string]entry{}, d.object(tree)
 	if tree != "" && o.kind != treeType {
 		d.diff.Incomplete = true
 		return entries
@@ -209,18 +221,19 @@ func (d *differ) trees(path, oldID, newID string, depth int) {
 
 func (d *differ) file(path string, before, after entry) *api.FileDiff {
 	f := &api.FileDiff{Path: toUTF8(path, maxName), OldMode: toUTF8(before.mode, 6), NewMode: toUTF8(after.mode, 6)}
-	a, hasOld := d.objects[before.id]
-	b, hasNew := d.objects[after.id]
-	switch {
-	case before.mode == gitlinkMode || after.mode == gitlinkMode:
+	if before.mode == gitlinkMode || after.mode == gitlinkMode {
 		f.Omitted = "submodule"
-	case before.id != "" && !hasOld || after.id != "" && !hasNew || d.patched > maxPatches:
+		return f
+	}
+	a, b := d.object(before.id), d.object(after.id)
+	switch {
+	case before.id != "" && a.kind == 0 || after.id != "" && b.kind == 0 || max(len(a.data), len(b.data)) > maxCompared || d.patched > maxPatches:
 		f.Omitted = "too_large"
 	case bytes.IndexByte(a.data, 0) >= 0 || bytes.IndexByte(b.data, 0) >= 0:
 		f.Omitted = "binary"
 	default:
 		d.walked += len(a.data) + len(b.data)
-		whole := udiff.Unified("a", "b", toUTF8(string(a.data), maxObject), toUTF8(string(b.data), maxObject))
+		whole := udiff.Unified("a", "b", toUTF8(string(a.data), maxCompared), toUTF8(string(b.data), maxCompared))
 		if patch := strings.TrimPrefix(whole, "--- a\n+++ b\n"); len(patch) > maxPatch {
 			f.Omitted = "too_large"
 		} else {

@@ -1,10 +1,14 @@
 // Package gitbundle runs on a server, and reads branches, commits and diffs from a git bundle. It lets a server show a repository
 // without running git on data that workers made. Git libraries decompress objects of any size, while this package has fixed limits,
 // and reports where a limit made it leave something out. It touches no files.
+//
+// A history unpacks to many times the size of its bundle, so objects stay packed until they are needed. A bundle has no index, so one
+// is built, but only as far as a call needs. Git puts commits first, and the newest of each kind of object first, so that is seldom far.
 package gitbundle
 
 import (
 	"bufio"
+	"bytes"
 	"compress/zlib"
 	"crypto/sha1"
 	"encoding/binary"
@@ -12,16 +16,32 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"holdco/office/internal/gitrefs"
 )
 
+// These limits bound the memory of a Repository.
 const (
-	// maxObject limits the bytes of one object that is kept in memory. maxKept limits their total, counting objectOverhead more for each.
-	maxObject      = 2 << 20
-	maxKept        = 128 << 20
+	// maxBundle is the most that a firm's git server stores.
+	maxBundle = 128 << 20
+	// maxObject limits the bytes of one unpacked object. maxCached limits their total, counting objectOverhead more for each.
+	maxObject      = 16 << 20
+	maxCached      = 48 << 20
 	objectOverhead = 256
-	// maxInflated limits the bytes that are inflated in all, including those of objects that are not kept.
-	maxInflated = 2 << 30
+	// maxIndexed limits the objects that can be found. A real history of maxBundle bytes has a third as many.
+	maxIndexed = 2_000_000
+)
+
+// These limits bound the time of one call, by the bytes that it unpacks to extend the index and to read objects. The next call goes on
+// with the index from where this one stopped.
+const (
+	maxScanned = 4 << 30
+	maxLoaded  = 1 << 30
 )
 
 // The types of a pack's entries.
@@ -35,127 +55,192 @@ const (
 	refDelta
 )
 
+const packHeaderSize = 12
+
 var (
 	typeNames  = [...]string{commitType: "commit", treeType: "tree", blobType: "blob", tagType: "tag"}
 	errDamaged = errors.New("the repository's pack is damaged")
+	errNoTime  = errors.New("the call has unpacked all that it may")
 )
 
+// object is an unpacked object. Its zero value stands for one that is absent or too large.
 type object struct {
 	kind byte
 	data []byte
 }
 
-type ref struct{ name, id string }
-
-// Repository is a bundle in memory. It never changes after Read, and its zero value is an empty repository.
+// Repository is a bundle in memory. Its methods may be called at once, and its zero value is an empty repository.
 type Repository struct {
-	refs    []ref
-	objects map[string]object
+	refs []gitrefs.Ref
+	// shallow holds the commits whose parents the repository doesn't have.
+	shallow map[string]bool
+	pack    []byte
+
+	mu sync.Mutex
+	// index has the offset of each object that has been scanned. unscanned counts the entries that are left.
+	index     map[[sha1.Size]byte]uint32
+	unscanned uint32
+	// commits lists the commits and annotated tags in the index.
+	commits [][sha1.Size]byte
+	// scanner is at the next entry, or, while skipping is set, inside an entry that is too large to keep.
+	scanner  *bytes.Reader
+	skipping io.Reader
+	// cache holds recently used objects by their offsets, since many deltas share a base.
+	cache       *simplelru.LRU[int, object]
+	cachedBytes int
+	inflater    io.ReadCloser
+	// scanLeft and loadLeft are what the present call may still unpack.
+	scanLeft, loadLeft int64
 }
 
 // Read reads a bundle of version 2 that holds a whole repository.
 func Read(bundle io.Reader) (*Repository, error) {
-	in, r := bufio.NewReader(bundle), &Repository{objects: map[string]object{}}
-	for first := true; ; first = false {
-		line, err := in.ReadSlice('\n')
-		switch {
-		case first && len(line) == 0 && errors.Is(err, io.EOF):
-			return r, nil
-		case err != nil || first && string(line) != "# v2 git bundle\n":
-			return nil, errors.New("the repository is not a git bundle of version 2")
-		case len(line) == 1:
-			return r, r.unpack(&pack{in: in, memoryLeft: maxKept, inflateLeft: maxInflated, byOffset: map[uint64]object{}})
+	in := bufio.NewReader(bundle)
+	r := &Repository{shallow: map[string]bool{}, index: map[[sha1.Size]byte]uint32{}}
+	if _, err := in.Peek(1); err == io.EOF { // An empty file stands for a repository with no refs.
+		return r, nil
+	}
+	refs, err := gitrefs.ReadHeader(in)
+	if err != nil {
+		return nil, fmt.Errorf("the repository can't be shown, since %w", err)
+	}
+	for _, ref := range refs {
+		if strings.HasPrefix(ref.Name, gitrefs.Branches) || strings.HasPrefix(ref.Name, gitrefs.Tags) {
+			r.refs = append(r.refs, ref)
+		} else if strings.HasPrefix(ref.Name, gitrefs.Shallow) {
+			r.shallow[ref.ID] = true
 		}
-		if id, name, _ := strings.Cut(strings.TrimSpace(string(line)), " "); strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/") {
-			r.refs = append(r.refs, ref{name, id})
+	}
+	if r.pack, err = io.ReadAll(io.LimitReader(in, maxBundle)); err != nil {
+		return nil, err
+	} else if len(r.pack) < packHeaderSize || !bytes.HasPrefix(r.pack, []byte("PACK")) {
+		return nil, errDamaged
+	}
+	r.unscanned, r.scanner = min(binary.BigEndian.Uint32(r.pack[8:]), maxIndexed), bytes.NewReader(r.pack[packHeaderSize:])
+	r.cache, err = simplelru.NewLRU(maxCached/objectOverhead, func(_ int, o object) { r.cachedBytes -= len(o.data) + objectOverhead })
+	return r, err
+}
+
+// begin starts a call, and returns the function that ends it.
+func (r *Repository) begin() (end func()) {
+	r.mu.Lock()
+	r.scanLeft, r.loadLeft = maxScanned, maxLoaded
+	return r.mu.Unlock
+}
+
+// object returns the object with an id, or the zero object if it is absent, too large, or beyond what this call may unpack.
+func (r *Repository) object(id string) object {
+	key, err := hex.DecodeString(id)
+	if err != nil || len(key) != sha1.Size {
+		return object{}
+	}
+	for {
+		if offset, found := r.index[[sha1.Size]byte(key)]; found {
+			o, _, _ := r.load(int(offset), &r.loadLeft) // The scan has read this entry, so only the limit can stop this.
+			return o
+		} else if !r.extendIndex() {
+			return object{}
 		}
 	}
 }
 
-// pack reads a packfile and counts the bytes, because a delta names its base by offset. It is an io.ByteReader so that zlib
-// doesn't read ahead.
-type pack struct {
-	in                      *bufio.Reader
-	offset                  uint64
-	memoryLeft, inflateLeft uint64
-	byOffset                map[uint64]object
-	inflater                io.ReadCloser
-}
-
-func (p *pack) Read(b []byte) (int, error) {
-	n, err := p.in.Read(b)
-	p.offset += uint64(n)
-	return n, err
-}
-
-func (p *pack) ReadByte() (byte, error) {
-	p.offset++
-	return p.in.ReadByte()
-}
-
-func (r *Repository) unpack(p *pack) error {
-	var header [12]byte
-	if _, err := io.ReadFull(p, header[:]); err != nil || string(header[:4]) != "PACK" {
-		return errDamaged
+// extendIndex scans a little further, and reports whether it could.
+func (r *Repository) extendIndex() bool {
+	if r.unscanned == 0 || r.scanLeft <= 0 {
+		return false
 	}
-	for range binary.BigEndian.Uint32(header[8:]) {
-		start := p.offset
-		o, err := r.entry(p)
-		if err != nil {
+	if err := r.scan(); err != nil && !errors.Is(err, errNoTime) {
+		r.unscanned = 0 // What comes before the damage can still be shown.
+	}
+	return true
+}
+
+// scan adds the next entry to the index, or passes over some of an entry that is too large.
+func (r *Repository) scan() error {
+	if r.skipping != nil {
+		n, err := io.CopyN(io.Discard, r.skipping, maxObject)
+		if r.scanLeft -= n + objectOverhead; err != io.EOF {
 			return err
 		}
-		if cost := uint64(len(o.data)) + objectOverhead; o.kind != 0 && cost <= p.memoryLeft {
-			sum := sha1.New()
-			fmt.Fprintf(sum, "%s %d\x00%s", typeNames[o.kind], len(o.data), o.data)
-			p.memoryLeft -= cost
-			p.byOffset[start], r.objects[hex.EncodeToString(sum.Sum(nil))] = o, o
+		r.skipping = nil
+		r.unscanned--
+		return nil
+	}
+	offset := len(r.pack) - r.scanner.Len()
+	e, err := r.entryAt(offset)
+	if err != nil {
+		return err
+	}
+	if e.size > maxObject {
+		r.scanner = bytes.NewReader(r.pack[e.content:])
+		r.skipping, err = zlib.NewReader(r.scanner)
+		return err
+	}
+	o, end, err := r.load(offset, &r.scanLeft)
+	if err != nil {
+		return err
+	}
+	if o.kind != 0 {
+		sum := sha1.New()
+		fmt.Fprintf(sum, "%s %d\x00", typeNames[o.kind], len(o.data))
+		sum.Write(o.data)
+		id := [sha1.Size]byte(sum.Sum(nil))
+		r.index[id] = uint32(offset)
+		if o.kind == commitType || o.kind == tagType {
+			r.commits = append(r.commits, id)
 		}
 	}
+	r.scanner.Reset(r.pack[end:])
+	r.unscanned--
 	return nil
 }
 
-// entry reads the next object. It returns the zero object if the object, or the base of its delta, is too large to keep.
-func (r *Repository) entry(p *pack) (object, error) {
-	start := p.offset
-	first, err := p.ReadByte()
-	kind, size := first>>4&7, uint64(first&15)
-	if first&0x80 != 0 {
-		var rest uint64
-		rest, err = binary.ReadUvarint(p)
-		size |= min(rest, maxInflated) << 4
-	}
-	if err != nil {
-		return object{}, errDamaged
-	}
-	var base object
-	switch kind {
-	case offsetDelta:
-		base = p.byOffset[start-p.distance()]
-	case refDelta:
-		var id [sha1.Size]byte
-		_, _ = io.ReadFull(p, id[:]) // A pack that ends here fails below.
-		base = r.objects[hex.EncodeToString(id[:])]
-	case commitType, treeType, blobType, tagType:
-	default:
-		return object{}, errDamaged
-	}
-	limit := min(maxObject, p.memoryLeft)
-	data, err := p.inflate(size, size <= limit)
-	switch {
-	case err != nil || size > limit:
-		return object{}, err
-	case kind < offsetDelta:
-		return object{kind, data}, nil
-	case base.kind == 0:
-		return object{}, nil
-	}
-	return applyDelta(base, data, limit)
+// packEntry is the header of an object or a delta in the pack.
+type packEntry struct {
+	offset int
+	kind   byte
+	// size is that of the content once it is inflated, and content is the offset at which it starts.
+	size    uint64
+	content int
+	// base is the offset of a delta's base, which comes earlier in the pack. It is 0 if the base is unknown.
+	base int
 }
 
-// distance reads how far back a delta's base is.
-func (p *pack) distance() (n uint64) {
+func (r *Repository) entryAt(offset int) (packEntry, error) {
+	in := bytes.NewReader(r.pack[offset:])
+	first, err := in.ReadByte()
+	e := packEntry{offset: offset, kind: first >> 4 & 7, size: uint64(first & 15)}
+	if first&0x80 != 0 {
+		var rest uint64
+		rest, err = binary.ReadUvarint(in)
+		e.size |= min(rest, maxObject) << 4
+	}
+	if err != nil {
+		return e, errDamaged
+	}
+	switch e.kind {
+	case offsetDelta:
+		if distance := readDistance(in); distance > 0 && distance < uint64(offset) {
+			e.base = offset - int(distance)
+		}
+	case refDelta:
+		var id [sha1.Size]byte
+		_, _ = io.ReadFull(in, id[:]) // A pack that ends here fails when the content is inflated.
+		if base := int(r.index[id]); base < offset {
+			e.base = base
+		}
+	case commitType, treeType, blobType, tagType:
+	default:
+		return e, errDamaged
+	}
+	e.content = len(r.pack) - in.Len()
+	return e, nil
+}
+
+// readDistance reads how far back a delta's base is.
+func readDistance(in io.ByteReader) (n uint64) {
 	for {
-		b, err := p.ReadByte()
+		b, err := in.ReadByte()
 		n = n<<7 | uint64(b&0x7f)
 		if err != nil || b&0x80 == 0 {
 			return n
@@ -164,70 +249,64 @@ func (p *pack) distance() (n uint64) {
 	}
 }
 
-func (p *pack) inflate(size uint64, keep bool) (data []byte, err error) {
-	if size+objectOverhead > p.inflateLeft {
-		return nil, fmt.Errorf("the repository unpacks to more than %d GiB, which is too much to show", maxInflated>>30)
+// load unpacks the object at an offset, and takes the bytes that it unpacks off left. Unless the object is in the cache, it also returns
+// the offset at which its entry ends.
+func (r *Repository) load(offset int, left *int64) (o object, end int, err error) {
+	var chain []packEntry // The chain leads from the object through its bases, and stops before one that is cached or too large.
+	for cached := false; offset != 0; {
+		if o, cached = r.cache.Get(offset); cached {
+			break
+		}
+		e, err := r.entryAt(offset)
+		if *left -= objectOverhead; err != nil {
+			return object{}, 0, err
+		} else if e.size > maxObject {
+			break
+		}
+		chain, offset = append(chain, e), e.base
 	}
-	p.inflateLeft -= size + objectOverhead
-	if p.inflater == nil {
-		p.inflater, err = zlib.NewReader(p)
-	} else {
-		err = p.inflater.(zlib.Resetter).Reset(p, nil)
+	for _, e := range slices.Backward(chain) {
+		if *left <= 0 {
+			return object{}, 0, errNoTime
+		}
+		var data []byte
+		data, end, err = r.inflate(e)
+		if err == nil && e.kind < offsetDelta {
+			o = object{e.kind, data}
+		} else if err == nil && o.kind != 0 {
+			o, err = applyDelta(o, data, maxObject)
+		}
+		if err != nil {
+			return object{}, 0, err
+		}
+		*left -= int64(max(len(data), len(o.data)))
+		r.remember(e.offset, o)
 	}
-	if err != nil {
-		return nil, errDamaged
-	}
-	if keep {
-		data = make([]byte, size)
-		_, err = io.ReadFull(p.inflater, data)
-	} else {
-		_, err = io.CopyN(io.Discard, p.inflater, int64(size))
-	}
-	if n, end := p.inflater.Read(make([]byte, 1)); err != nil || n > 0 || !errors.Is(end, io.EOF) {
-		return nil, errDamaged
-	}
-	return data, nil
+	return o, end, nil
 }
 
-// applyDelta applies a delta, unless the result would be over limit.
-func applyDelta(base object, delta []byte, limit uint64) (object, error) {
-	_, n := binary.Uvarint(delta)
-	size, m := binary.Uvarint(delta[max(n, 0):])
-	if n <= 0 || m <= 0 {
-		return object{}, errDamaged
-	} else if size > limit || size+objectOverhead > limit { // Test size by itself first, because the sum could overflow.
-		return object{}, nil
+func (r *Repository) remember(offset int, o object) {
+	r.cache.Add(offset, o)
+	for r.cachedBytes += len(o.data) + objectOverhead; r.cachedBytes > maxCached; {
+		r.cache.RemoveOldest()
 	}
-	out := make([]byte, 0, size)
-	for delta = delta[n+m:]; len(delta) > 0; {
-		op := delta[0]
-		delta = delta[1:]
-		var part []byte
-		if op&0x80 == 0 { // An insert instruction: op is the number of literal bytes that follow.
-			if int(op) > len(delta) {
-				return object{}, errDamaged
-			}
-			part, delta = delta[:op], delta[op:]
-		} else { // Copy a range of the base. The bits of op say which bytes of its offset and length follow.
-			var fields [8]byte
-			for bit := range 7 {
-				if op&(1<<bit) != 0 && len(delta) > 0 {
-					fields[bit], delta = delta[0], delta[1:]
-				}
-			}
-			from, length := uint64(binary.LittleEndian.Uint32(fields[:4])), uint64(binary.LittleEndian.Uint32(fields[4:]))
-			if length == 0 {
-				length = 1 << 16
-			}
-			if from+length > uint64(len(base.data)) {
-				return object{}, errDamaged
-			}
-			part = base.data[from : from+length]
-		}
-		if len(part) > cap(out)-len(out) {
-			return object{}, errDamaged
-		}
-		out = append(out, part...)
+}
+
+// inflate returns an entry's content, and the offset at which the entry ends.
+func (r *Repository) inflate(e packEntry) (data []byte, end int, err error) {
+	in := bytes.NewReader(r.pack[e.content:]) // From an io.ByteReader, zlib doesn't read ahead.
+	if r.inflater == nil {
+		r.inflater, err = zlib.NewReader(in)
+	} else {
+		err = r.inflater.(zlib.Resetter).Reset(in, nil)
 	}
-	return object{base.kind, out}, nil
+	if err != nil {
+		return nil, 0, errDamaged
+	}
+	data = make([]byte, e.size)
+	_, err = io.ReadFull(r.inflater, data)
+	if n, last := r.inflater.Read(make([]byte, 1)); err != nil || n > 0 || !errors.Is(last, io.EOF) {
+		return nil, 0, errDamaged
+	}
+	return data, len(r.pack) - in.Len(), nil
 }

@@ -113,7 +113,8 @@ func (m *importer) writeBundle() error {
 		return err
 	}
 	out := &limitedWriter{w: file}
-	err = run(m.command(nil, "bundle", "create", "-", "--all"), out)
+	// With the bitmaps of the user's repository, git would put the newest commits last, and servers read a bundle from its start.
+	err = run(m.command(nil, "-c", "pack.useBitmaps=false", "bundle", "create", "-", "--all"), out)
 	switch {
 	case out.size > spec.MaxRepoSize:
 		err = fmt.Errorf("it packs to more than the limit of %d MiB; leave out large files, or old history with `git clone --depth 100`", spec.MaxRepoSize>>20)
