@@ -258,7 +258,9 @@ func (l *workerLog) writeCall(out *page, c *call, claimed string) {
 	}
 }
 
-func (l *workerLog) hides(made *api.OfficeCall) bool { return made.GetTool() == privateTool && !l.withSecrets }
+func (l *workerLog) hides(made *api.OfficeCall) bool {
+	return made.GetTool() == privateTool && !l.withSecrets
+}
 
 func writeResult(out *page, text string, failed bool) {
 	if failed {
