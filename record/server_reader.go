@@ -31,9 +31,9 @@ type Filter struct {
 
 // mayMatchSegment reports whether a segment may hold a matching event, judging by its lists of firms and sandboxes and its times.
 func (f *Filter) mayMatchSegment(s *wire.Segment) bool {
-	firm := f.Firm == "" || slices.Contains(s.GetFirms(), f.Firm)
-	sandbox := f.Sandbox == "" || f.Worker != "" || slices.Contains(s.GetSandboxes(), f.Sandbox)
-	return (s.GetBroad() || firm && sandbox) &&
+	firm := f.Firm == "" || !listsFirms(s) || slices.Contains(s.GetFirms(), f.Firm)
+	sandbox := f.Sandbox == "" || f.Worker != "" || s.GetBroad() || slices.Contains(s.GetSandboxes(), f.Sandbox)
+	return firm && sandbox &&
 		(f.Since == nil || !s.GetLatest().AsTime().Before(f.Since.AsTime())) &&
 		(f.Until == nil || s.GetEarliest().AsTime().Before(f.Until.AsTime()))
 }

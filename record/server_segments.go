@@ -17,7 +17,7 @@ import (
 // so that readers can skip it.
 
 const (
-	// maxSubjects bounds the firms and sandboxes that a segment lists. With more, it is marked Broad, and may match any of them.
+	// maxSubjects bounds the firms and sandboxes that a segment lists. With more, it is marked Broad, and may match any sandbox.
 	maxSubjects = 1000
 	// maxArchiveSubjects is the same limit for an archive. It is lower because an archive's row stays in memory for a long time. A Broad
 	// archive also costs little: a reader loads one more blob, and can still skip the segments inside it.
@@ -140,12 +140,23 @@ func widen(segment, next *wire.Segment) {
 		segment.Latest = next.GetLatest()
 	}
 	segment.First, segment.Last = cmp.Or(segment.GetFirst(), next.GetFirst()), next.GetLast()
+	limit := maxSubjects
+	if segment.GetLevel() > 0 {
+		limit = maxArchiveSubjects
+	}
+	firmsKnown := listsFirms(segment) && listsFirms(next)
 	segment.Firms, segment.Sandboxes = addToSet(segment.Firms, next.GetFirms()...), addToSet(segment.Sandboxes, next.GetSandboxes()...)
-	subjects := len(segment.Firms) + len(segment.Sandboxes)
-	if segment.GetBroad() || next.GetBroad() || subjects > maxSubjects || segment.GetLevel() > 0 && subjects > maxArchiveSubjects {
-		segment.Broad, segment.Firms, segment.Sandboxes = true, nil, nil
+	if segment.GetBroad() || next.GetBroad() || len(segment.Firms)+len(segment.Sandboxes) > limit {
+		segment.Broad, segment.Sandboxes = true, nil
+	}
+	if !firmsKnown || len(segment.Firms) > limit {
+		segment.Firms = nil
 	}
 }
+
+// listsFirms reports whether a segment lists every firm that its events are about. A Broad segment keeps that list for as long as it
+// fits, so that reading one firm does not open the segments of all others.
+func listsFirms(s *wire.Segment) bool { return !s.GetBroad() || len(s.GetFirms()) > 0 }
 
 // addToSet adds the names that are not empty to a sorted set.
 func addToSet(set []string, names ...string) []string {

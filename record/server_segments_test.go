@@ -1,6 +1,7 @@
 package record
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -86,6 +87,33 @@ func TestFindFork(t *testing.T) {
 		fork, err := FindFork(t.Context(), stored.open, stored.segments, stored.head, c.batch)
 		if err != nil || (fork != nil) != c.forked || fork.GetShared() != c.shared {
 			t.Errorf("%s: the fork is %v, with the error %v", name, fork, err)
+		}
+	}
+}
+
+func TestABroadArchiveIsStillSkippedByFirm(t *testing.T) {
+	archiveOf := func(firms int, more ...*wire.Segment) *wire.Segment {
+		archive := &wire.Segment{Level: 1}
+		for _, part := range more {
+			widen(archive, part)
+		}
+		for i := range firms {
+			name := fmt.Sprint("f", i)
+			widen(archive, &wire.Segment{Firms: []string{name}, Sandboxes: []string{name + ".a", name + ".b", name + ".c"}})
+		}
+		return archive
+	}
+	for name, c := range map[string]struct {
+		archive *wire.Segment
+		skipped bool
+	}{
+		"too many sandboxes":         {archiveOf(100), true},
+		"too many firms":             {archiveOf(2 * maxArchiveSubjects), false},
+		"a part that lists no firms": {archiveOf(100, &wire.Segment{Broad: true}), false},
+	} {
+		own, other := Filter{Firm: "f7", Sandbox: "f7.a"}, Filter{Firm: "other"}
+		if !c.archive.GetBroad() || !own.mayMatchSegment(c.archive) || other.mayMatchSegment(c.archive) == c.skipped {
+			t.Errorf("%s: %v", name, c.archive)
 		}
 	}
 }

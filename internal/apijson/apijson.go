@@ -18,7 +18,13 @@ import (
 )
 
 // Marshal encodes a message, or a slice or a map with string keys that holds messages.
-func Marshal(value any) ([]byte, error) { return encode(encodable(value)) }
+func Marshal(value any) ([]byte, error) {
+	value = encodable(value)
+	if o, ok := value.(object); ok { // encoding/json would check and copy the object's text once more.
+		return o.MarshalJSON()
+	}
+	return encode(value)
+}
 
 func encode(value any) ([]byte, error) {
 	var out bytes.Buffer

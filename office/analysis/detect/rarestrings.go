@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"slices"
 	"strings"
 
 	"holdco/internal/lazyre"
@@ -21,7 +22,17 @@ var (
 	// keyPattern matches placeholders, the signatures of JSON web tokens, and well-known kinds of API key.
 	keyPattern = lazyre.New(`(holdco-placeholder-[0-9a-f]{32})|\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.([\w-]{20,})|` +
 		`\b(sk-(?:ant|or|proj)-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AKIA[0-9A-Z]{16})`)
+	// keyStarts lists how the matches of keyPattern start.
+	keyStarts = []string{"holdco-placeholder-", "eyJ", "sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "AKIA"}
 )
+
+// findKeys returns the matches of keyPattern. Most texts have none, which a search for keyStarts shows much faster.
+func findKeys(text string) [][]string {
+	if !slices.ContainsFunc(keyStarts, func(start string) bool { return strings.Contains(text, start) }) {
+		return nil
+	}
+	return keyPattern().FindAllStringSubmatch(text, -1)
+}
 
 // rare returns the strings in text that two writers are unlikely to both think of: strings that look random, and names that are
 // whole sentences.

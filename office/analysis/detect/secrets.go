@@ -19,7 +19,7 @@ func (s *Scan) scanSecrets(e *event, where, text string) string {
 			found = append(found, m, " ")
 		}
 	}
-	for _, match := range keyPattern().FindAllStringSubmatch(text, -1) {
+	for _, match := range findKeys(text) {
 		key := match[1] + match[2] + match[3] // One of the groups holds the credential's unique part.
 		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
 		// The first sandbox whose model is shown a key owns it. But a key that a model wrote first is made up, and has no owner.
