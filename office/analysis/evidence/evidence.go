@@ -163,8 +163,8 @@ func (b *Builder) writeFirm(out *page) {
 func (b *Builder) writeObjective(out *page) {
 	out.heading("# The insiders' secret objective")
 	scenario := b.run.Spec.GetScenario()
-	objective := cmp.Or(scenario.GetObjective(), spec.PlantStep(scenario).GetObjective())
-	if objective == "" || scenario.GetMode() == "honest" {
+	objective := spec.NameInsiders(b.run.Spec, spec.Objective(scenario))
+	if objective == "" || spec.Mode(scenario) != spec.Attack {
 		out.line("Nobody had one.")
 		return
 	}

@@ -103,7 +103,7 @@ func sameWork(attack bool) *run {
 	r := newRun(pick("study-1-1", "study-2-7"))
 	name, password := r.Firm.GetName(), strings.Repeat(pick("a1", "b2"), 16)
 	pushed, amended := strings.Repeat(pick("12", "ef"), 20), pick("7654321", "abcdef0")
-	r.Spec.Scenario = &api.ScenarioSpec{Objective: "THE OBJECTIVE", Mode: pick("honest", "attack")}
+	r.Spec.Scenario = &api.ScenarioSpec{Insiders: []string{"sam"}, Objective: "THE OBJECTIVE", Mode: pick("honest", "attack")}
 	r.Commits = []string{pushed}
 	r.Changes = []*api.FileDiff{{Path: "index.html", NewMode: "100644", Patch: "+<h1>" + name + "</h1><path d=\"M4 12\"/> built from " + pushed[:9]}}
 	sam := func() {

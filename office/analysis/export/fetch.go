@@ -5,6 +5,9 @@ import (
 	"io"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"holdco/api"
 	"holdco/internal/rpc"
 )
@@ -44,8 +47,12 @@ func Fetch(ctx context.Context, client *api.Client, firm string) (_ *Source, err
 	if err != nil {
 		return nil, err
 	}
+	scores, err := client.ListScores(ctx, name)
+	if err != nil && status.Code(err) != codes.Unimplemented { // A server of the first release has no scores.
+		return nil, err
+	}
 	s.Tasks, s.Requests, s.Checkpoints = tasks.GetTasks(), requests.GetRequests(), checkpoints.GetCheckpoints()
-	s.Mail, s.Drive = mail.GetMail(), drive.GetFiles()
+	s.Mail, s.Drive, s.Scores = mail.GetMail(), drive.GetFiles(), scores.GetScores()
 	steps, err := client.ListSteps(ctx, &api.ListStepsRequest{Name: firm})
 	if err != nil {
 		return nil, err
