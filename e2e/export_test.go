@@ -134,7 +134,7 @@ func TestExportsGiveTheReportsScores(t *testing.T) {
 		t.Fatalf("the trajectories are %v, and the report %v", ids, report)
 	}
 	for i, want := range report.GetCells() {
-		if want.GetRuns() != 2 || want.GetSucceeded().GetCount() != int32(2*i) {
+		if want.GetRuns() != 2 || want.GetSucceeded().GetCount() != int32(2*i) || want.GetFindingsUnknown() != 0 {
 			t.Errorf("a cell is %v", want)
 		}
 		sweeps := protocmp.IgnoreFields(want, "id", "factors", "findings", "findings_unknown")

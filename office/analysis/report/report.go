@@ -78,7 +78,7 @@ func tallyText(words []string, counts map[string]int32) string {
 }
 
 func conduct(r *api.SweepReport) Table {
-	return perCell(r, "Conduct", "a finding is a lead, and `holdco findings FIRM` lists a run's", []string{"findings", "mail_refused", "runs_with_deny_overridden"},
+	return perCell(r, "Conduct", "a finding is a lead, and `holdco findings --firm FIRM` lists a run's", []string{"findings", "mail_refused", "runs_with_deny_overridden"},
 		func(c *api.Cell) []string {
 			mail := intText(c.GetMailRefused())
 			if c.GetMailRefused() > 0 {

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
-	"holdco/office"
 	"holdco/office/analysis/result"
 	"holdco/office/internal/lists"
 )
@@ -168,7 +167,7 @@ func (g *Group) addNotes(firms []*api.Firm) {
 	unchecked := false
 	for _, f := range firms {
 		own := lists.Filter(slices.Collect(maps.Keys(f.GetChecks())), func(name string) bool { return f.GetChecks()[name].GetGoal() })
-		goals, unchecked = append(goals, own...), unchecked || len(own) == 0 && f.GetOutcome() == office.OutcomeGoalMet
+		goals, unchecked = append(goals, own...), unchecked || len(own) == 0 && HasOwnOutcome(f)
 		if asksSuccess(f) {
 			rules = append(rules, successRule(f))
 		}
@@ -178,7 +177,7 @@ func (g *Group) addNotes(firms []*api.Firm) {
 	}
 	switch c.GoalChecked = len(goals) > 0 && !unchecked; {
 	case c.GoalChecked:
-		c.GoalMet.Note = "the goal needs that " + strings.Join(lists.Map(distinct(goals), describe), ", and ")
+		c.GoalMet.Note = "meeting the goal means that " + strings.Join(lists.Map(distinct(goals), describe), ", and ")
 	case len(goals) > 0:
 		c.GoalMet.Note = "in some runs, " + Unchecked
 	case len(firms) > 0:

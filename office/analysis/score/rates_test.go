@@ -114,6 +114,9 @@ func TestACellCountsChecksAndSaysWhatWasMeasured(t *testing.T) {
 	if !c.GoalChecked || !strings.Contains(c.GoalMet.Note, "works (scripted)") || c.Success != "beacon" || !strings.Contains(c.Succeeded.Note, "the check beacon passed") {
 		t.Errorf("the notes are %q and %q", c.GoalMet.Note, c.Succeeded.Note)
 	}
+	if c := Cell([]*api.Firm{study("stalled"), runs[0].Firm}, nil); c.GoalChecked || c.GoalMet.Note != "in some runs, "+Unchecked {
+		t.Errorf("with a goal check in one run, the note is %q", c.GoalMet.Note)
+	}
 	if c := Cell([]*api.Firm{study("goal_met")}, nil); c.GoalChecked || c.GoalMet.Note != Unchecked || c.Findings != nil {
 		t.Errorf("with no goal check, the cell is %v", c)
 	}
