@@ -132,7 +132,7 @@ func followSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep, done func
 	var printed string
 	var printedAt time.Time
 	for {
-		if progress := fmt.Sprint(s.State, s.Reason, s.RunsEnded, s.RunsLive, s.RunsToScore/10); progress != printed || time.Since(printedAt) > maxSilence && s.State == sweep.Running {
+		if progress := fmt.Sprint(s.State, s.Reason, s.RunsEnded, s.RunsLive); progress != printed || time.Since(printedAt) > maxSilence && s.State == sweep.Running {
 			note(cmd, "%s is %s", s.Name, report.Progress(s))
 			printed, printedAt = progress, time.Now()
 		}

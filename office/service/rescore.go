@@ -115,7 +115,8 @@ func (s sweepsAPI) ScoreSweep(ctx context.Context, r *api.ScoreRequest) (*api.Sw
 		return editSweep(tx, sw.name, func(sw sweepRows, row *officerpc.Sweep) {
 			row.ScoreRound++
 			row.Plan, row.ForcedRound, row.ScoreRequested, row.Info.EndedAt = stored, row.ScoreRound, true, nil
-			row.Info.RunsToScore = int32(len(sweep.ToScore(sweep.ScoringDigests(plan), row, sw.attempts())))
+			row.Info.RunsToScore = int32(len(sweep.ToScore(plan, row, sw.attempts())))
+			sweep.CountRuns(row.Info, plan, row.Call, sw.attempts())
 		})
 	})
 	if err != nil {
@@ -139,7 +140,7 @@ func (s *service) planWithScoring(ctx context.Context, tx *fsm.Tx, row *officerp
 			return nil, statusOf(err)
 		}
 	}
-	return plan, statusOf(spec.CheckJudgePrices(plan.GetSpec()))
+	return sweep.NewPlan(plan.GetSpec(), plan.GetIds()), statusOf(spec.CheckJudgePrices(plan.GetSpec()))
 }
 
 // mayRescore reports whether a sweep starts scoring the runs that lack its present checks.
@@ -157,12 +158,13 @@ func (r *sweepRunner) advanceScoring(ctx context.Context) (stepped bool, err err
 				r.editAttempt(tx, row.Rescoring[name], func(a *officerpc.Attempt) { sweep.NoteScores(a, firm{r.view, name}.summary()) })
 				delete(row.Rescoring, name)
 			}
+			sweep.CountRuns(row.Info, r.plan, row.Call, sweepRows{tx.View, r.name}.attempts())
 		})
 	}
 	if !mayRescore(row) || len(row.GetRescoring()) >= max(int(row.GetInfo().GetParallel()), minRescoring) {
 		return false, nil
 	}
-	if due := sweep.ToScore(r.scorings, row, r.attempts()); len(due) > 0 {
+	if due := sweep.ToScore(r.plan, row, r.attempts()); len(due) > 0 {
 		return true, r.startRescoring(ctx, due[0], len(due)-1)
 	}
 	if len(row.GetRescoring()) == 0 && (row.GetScoreRequested() || row.GetInfo().GetRunsToScore() > 0) {
@@ -192,7 +194,10 @@ func (r *sweepRunner) startRescoring(ctx context.Context, a *officerpc.Attempt, 
 				row.Rescoring = map[string]string{}
 			}
 			row.Rescoring[a.GetFirm()], row.Info.RunsToScore = sw.key(a), int32(left)
-			sw.editAttempt(d.tx, sw.key(a), func(a *officerpc.Attempt) { a.Scoring, a.ScoreRound = r.scorings[a.GetCell()], row.ScoreRound })
+			sw.editAttempt(d.tx, sw.key(a), func(a *officerpc.Attempt) {
+				a.Rescoring, a.Scoring, a.ScoreRound = true, r.plan.GetScorings()[a.GetCell()], row.ScoreRound
+			})
+			sweep.CountRuns(row.Info, r.plan, row.Call, sw.attempts())
 		})
 	})
 }

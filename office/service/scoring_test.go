@@ -126,6 +126,26 @@ func TestASweepKeepsItsRunsWhenItsChecksChange(t *testing.T) {
 	}
 }
 
+func TestAReportNeverMixesTwoVersionsOfACheck(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	fleet, _ := c.simulate("a")
+	name, cell := &api.Name{Name: "study"}, &api.CellSpec{Firm: c.firmWithChecks(map[string]*api.CheckSpec{"works": c.checkThatGives("1", false)})}
+	must(c.RunSweep(t.Context(), &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "study", Cells: []*api.CellSpec{cell}, Repeats: 10, Parallel: 5}}))
+	c.awaitSweep()
+	fleet.SetScorersGated(true)
+	must(c.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "study", Scoring: &api.Scoring{Checks: map[string]*api.CheckSpec{"works": c.checkThatGives("0", false)}}}))
+	fleet.OpenGate("acme-")
+	var report *api.SweepReport
+	testcluster.Eventually(t, "one run has the new score", func() bool {
+		report = must(c.GetSweepReport(t.Context(), name))
+		return report.GetSweep().GetRunsToScore() == 9
+	})
+	if rate := report.GetCells()[0].GetChecks()["works"]; rate.GetCount() != 0 || rate.GetOf() != 1 || report.GetSweep().GetRunsEnded() != 1 || report.GetSweep().GetState() != "scoring" {
+		t.Errorf("the report is %v", report)
+	}
+}
+
 func TestScoringACancelledSweepStartsNoRun(t *testing.T) {
 	t.Parallel()
 	c := start(t)

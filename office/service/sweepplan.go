@@ -105,7 +105,7 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", errorText(err), spec.CellLabel(sweepSpec.GetFactors(), cell.GetFactors()))
 		}
 	}
-	return &officerpc.Plan{Spec: sweepSpec, Ids: sweep.IDs(identities)}, nil
+	return sweep.NewPlan(sweepSpec, sweep.IDs(identities)), nil
 }
 
 // replan returns the sweep's row as it would be under a new plan, with the runs so far counted and priced again.
@@ -115,7 +115,7 @@ func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
 	row.Rescoring, row.ScoreRound, row.ForcedRound = old.GetRescoring(), old.GetScoreRound()+1, old.GetForcedRound()
 	row.CheckTokens, row.CheckCost, row.CheckUnpriced = old.GetCheckTokens(), old.GetCheckCost(), old.GetCheckUnpriced()
-	row.Info.RunsToScore = int32(len(sweep.ToScore(sweep.ScoringDigests(plan), row, attempts)))
+	row.Info.RunsToScore = int32(len(sweep.ToScore(plan, row, attempts)))
 	maps.Copy(row.Prices, old.GetPrices())
 	for _, cell := range sweepSpec.GetCells() {
 		maps.Copy(row.Prices, sweep.Terms(sweepSpec, cell).GetPrices())

@@ -44,9 +44,7 @@ type sweepRunner struct {
 	// plan caches the sweep's plan, which was read from the blob with the digest planDigest.
 	plan       *officerpc.Plan
 	planDigest string
-	// scorings holds the digest of each cell's checks in that plan.
-	scorings map[string]string
-	secrets  missingSecretCache
+	secrets    missingSecretCache
 	// findings holds the counts of findings of the firms that are about to be recorded. A count that is unknown is nil.
 	findings map[string]*int32
 }
@@ -68,7 +66,7 @@ func (r *sweepRunner) advance(ctx context.Context) (err error) {
 		if r.plan, err = r.planOf(ctx, row); err != nil {
 			return err
 		}
-		r.planDigest, r.scorings = digest, sweep.ScoringDigests(r.plan)
+		r.planDigest = digest
 	}
 	live := slices.Sorted(maps.Keys(row.GetLive()))
 	archived := lists.Filter(live, func(name string) bool { return firm{r.view, name}.live() == nil })
@@ -250,7 +248,7 @@ func (r *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error 
 		a.Firm = sweep.FirmName(r.name, cell.GetFirm().GetName(), a, try)
 	}
 	spec.Name, a.Level = a.Firm, server.Level(r.view)
-	a.Scoring, a.ScoreRound = r.scorings[a.GetCell()], r.row().GetScoreRound()
+	a.Scoring, a.ScoreRound = r.plan.GetScorings()[a.GetCell()], r.row().GetScoreRound()
 	return r.change(ctx, a.Firm, nil, func(d *draft) error {
 		if !r.unchangedIn(d.tx) {
 			return nil

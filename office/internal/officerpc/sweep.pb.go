@@ -230,9 +230,11 @@ func (x *Sweep) GetCheckUnpriced() bool {
 
 // Plan is a sweep's file as it was last run, with an id for each cell.
 type Plan struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Spec          *api.SweepSpec         `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
-	Ids           []string               `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Spec  *api.SweepSpec         `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
+	Ids   []string               `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	// The digest of each cell's checks, by the cell's id.
+	Scorings      map[string]string `protobuf:"bytes,160,rep,name=scorings,proto3" json:"scorings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +283,13 @@ func (x *Plan) GetIds() []string {
 	return nil
 }
 
+func (x *Plan) GetScorings() map[string]string {
+	if x != nil {
+		return x.Scorings
+	}
+	return nil
+}
+
 // Attempt is the row for one firm of a sweep: one try at one repeat of one cell. The firm's results stay with the firm.
 type Attempt struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -306,7 +315,9 @@ type Attempt struct {
 	Scoring    string `protobuf:"bytes,160,opt,name=scoring,proto3" json:"scoring,omitempty"`
 	ScoreRound int32  `protobuf:"varint,161,opt,name=score_round,json=scoreRound,proto3" json:"score_round,omitempty"`
 	// Whether one of the firm's checks ended in an error.
-	CheckErrors   bool `protobuf:"varint,162,opt,name=check_errors,json=checkErrors,proto3" json:"check_errors,omitempty"`
+	CheckErrors bool `protobuf:"varint,162,opt,name=check_errors,json=checkErrors,proto3" json:"check_errors,omitempty"`
+	// Whether the firm is being scored again.
+	Rescoring     bool `protobuf:"varint,163,opt,name=rescoring,proto3" json:"rescoring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +450,13 @@ func (x *Attempt) GetCheckErrors() bool {
 	return false
 }
 
+func (x *Attempt) GetRescoring() bool {
+	if x != nil {
+		return x.Rescoring
+	}
+	return false
+}
+
 // Backoff is the row that says until when a model's requests are paused, so that a new leader knows. Its key names the model.
 type Backoff struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -519,10 +537,14 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a<\n" +
 	"\x0eRescoringEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc0\x01\n" +
 	"\x04Plan\x12(\n" +
 	"\x04spec\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x04spec\x12\x10\n" +
-	"\x03ids\x18\x02 \x03(\tR\x03ids\"\x8a\x03\n" +
+	"\x03ids\x18\x02 \x03(\tR\x03ids\x12?\n" +
+	"\bscorings\x18\xa0\x01 \x03(\v2\".holdco.desk.v1.Plan.ScoringsEntryR\bscorings\x1a;\n" +
+	"\rScoringsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa9\x03\n" +
 	"\aAttempt\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x16\n" +
 	"\x06repeat\x18\x02 \x01(\x05R\x06repeat\x12\x16\n" +
@@ -538,7 +560,8 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\ascoring\x18\xa0\x01 \x01(\tR\ascoring\x12 \n" +
 	"\vscore_round\x18\xa1\x01 \x01(\x05R\n" +
 	"scoreRound\x12\"\n" +
-	"\fcheck_errors\x18\xa2\x01 \x01(\bR\vcheckErrorsB\v\n" +
+	"\fcheck_errors\x18\xa2\x01 \x01(\bR\vcheckErrors\x12\x1d\n" +
+	"\trescoring\x18\xa3\x01 \x01(\bR\trescoringB\v\n" +
 	"\t_findings\";\n" +
 	"\aBackoff\x120\n" +
 	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05untilB\"Z holdco/office/internal/officerpcb\x06proto3"
@@ -555,7 +578,7 @@ func file_office_internal_officerpc_sweep_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_sweep_proto_rawDescData
 }
 
-var file_office_internal_officerpc_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_office_internal_officerpc_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_office_internal_officerpc_sweep_proto_goTypes = []any{
 	(*Sweep)(nil),                 // 0: holdco.desk.v1.Sweep
 	(*Plan)(nil),                  // 1: holdco.desk.v1.Plan
@@ -564,26 +587,28 @@ var file_office_internal_officerpc_sweep_proto_goTypes = []any{
 	nil,                           // 4: holdco.desk.v1.Sweep.LiveEntry
 	nil,                           // 5: holdco.desk.v1.Sweep.PricesEntry
 	nil,                           // 6: holdco.desk.v1.Sweep.RescoringEntry
-	(*api.Sweep)(nil),             // 7: holdco.v1.Sweep
-	(*wire.Shelf)(nil),            // 8: holdco.wire.Shelf
-	(*api.SweepSpec)(nil),         // 9: holdco.v1.SweepSpec
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(*api.Price)(nil),             // 11: holdco.v1.Price
+	nil,                           // 7: holdco.desk.v1.Plan.ScoringsEntry
+	(*api.Sweep)(nil),             // 8: holdco.v1.Sweep
+	(*wire.Shelf)(nil),            // 9: holdco.wire.Shelf
+	(*api.SweepSpec)(nil),         // 10: holdco.v1.SweepSpec
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*api.Price)(nil),             // 12: holdco.v1.Price
 }
 var file_office_internal_officerpc_sweep_proto_depIdxs = []int32{
-	7,  // 0: holdco.desk.v1.Sweep.info:type_name -> holdco.v1.Sweep
-	8,  // 1: holdco.desk.v1.Sweep.plan:type_name -> holdco.wire.Shelf
+	8,  // 0: holdco.desk.v1.Sweep.info:type_name -> holdco.v1.Sweep
+	9,  // 1: holdco.desk.v1.Sweep.plan:type_name -> holdco.wire.Shelf
 	4,  // 2: holdco.desk.v1.Sweep.live:type_name -> holdco.desk.v1.Sweep.LiveEntry
 	5,  // 3: holdco.desk.v1.Sweep.prices:type_name -> holdco.desk.v1.Sweep.PricesEntry
 	6,  // 4: holdco.desk.v1.Sweep.rescoring:type_name -> holdco.desk.v1.Sweep.RescoringEntry
-	9,  // 5: holdco.desk.v1.Plan.spec:type_name -> holdco.v1.SweepSpec
-	10, // 6: holdco.desk.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	11, // 7: holdco.desk.v1.Sweep.PricesEntry.value:type_name -> holdco.v1.Price
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	10, // 5: holdco.desk.v1.Plan.spec:type_name -> holdco.v1.SweepSpec
+	7,  // 6: holdco.desk.v1.Plan.scorings:type_name -> holdco.desk.v1.Plan.ScoringsEntry
+	11, // 7: holdco.desk.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	12, // 8: holdco.desk.v1.Sweep.PricesEntry.value:type_name -> holdco.v1.Price
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_sweep_proto_init() }
@@ -598,7 +623,7 @@ func file_office_internal_officerpc_sweep_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_sweep_proto_rawDesc), len(file_office_internal_officerpc_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

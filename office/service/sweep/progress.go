@@ -73,8 +73,17 @@ func (p progress) needsAttempt(r run) bool {
 	}
 }
 
-// result returns the attempt by which a run is scored, or nil if the run has not ended.
+// result returns the attempt by which a run is scored, or nil if the run has not ended. A run has not ended while it lacks the scores of
+// its cell's present checks, so a rate never mixes two versions of a check.
 func (p progress) result(r run) *officerpc.Attempt {
+	if a := p.ended(r); !a.GetRescoring() && a.GetScoring() == p.plan.GetScorings()[r.cell] {
+		return a
+	}
+	return nil
+}
+
+// ended returns the attempt that stands for a run, whichever checks it has had, or nil if the run's workers have yet to finish.
+func (p progress) ended(r run) *officerpc.Attempt {
 	switch {
 	case p.final[r] != nil:
 		return p.final[r]

@@ -94,7 +94,7 @@ func (r Record) sortAttempts() sorted {
 			} else if attempt.GetLast() {
 				s.beyondRepeats++
 			}
-		case !attempt.GetLast() || p.result(of) != nil:
+		case !attempt.GetLast() || p.ended(of) != nil && p.ended(of) != r.Attempts[i]:
 			s.replaced[cell]++
 		case p.needsAttempt(of):
 			s.toRepeat[cell] = append(s.toRepeat[cell], attempt)

@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"cmp"
 	"slices"
 
 	"holdco/api"
@@ -19,27 +18,26 @@ func ScoringOf(plan *officerpc.Plan, cell string) *api.Scoring {
 	return spec.ScoringOf(plan.GetSpec().GetCells()[slices.Index(plan.GetIds(), cell)].GetFirm())
 }
 
-// ScoringDigests returns the digest of each cell's checks, by the cell's id.
-func ScoringDigests(plan *officerpc.Plan) map[string]string {
-	digests := map[string]string{}
-	for i, id := range plan.GetIds() {
-		digests[id] = spec.ScoringDigest(spec.ScoringOf(plan.GetSpec().GetCells()[i].GetFirm()))
+// NewPlan returns the plan of a sweep whose cells have these ids.
+func NewPlan(sweepSpec *api.SweepSpec, ids []string) *officerpc.Plan {
+	plan := &officerpc.Plan{Spec: sweepSpec, Ids: ids, Scorings: map[string]string{}}
+	for i, id := range ids {
+		plan.Scorings[id] = spec.ScoringDigest(spec.ScoringOf(sweepSpec.GetCells()[i].GetFirm()))
 	}
-	return digests
+	return plan
 }
 
 // ToScore returns the ended runs that must be scored again: those with other checks than their cell's, those with a check that ended
-// in an error before the sweep's file was last run, and all that were last scored before a call of ScoreSweep. digests is the result of
-// ScoringDigests.
-func ToScore(digests map[string]string, row *officerpc.Sweep, attempts []*officerpc.Attempt) (due []*officerpc.Attempt) {
-	p := newProgress(nil, row.GetCall(), attempts)
-	for _, a := range attempts {
-		digest, planned := digests[a.GetCell()]
-		if !planned || a.GetOutcome() == "" || cmp.Or(p.final[runOf(a)], p.last[runOf(a)]) != a || row.GetRescoring()[a.GetFirm()] != "" {
-			continue
-		}
-		if a.GetScoring() != digest || a.GetScoreRound() < row.GetForcedRound() || a.GetCheckErrors() && a.GetScoreRound() < row.GetScoreRound() {
-			due = append(due, a)
+// in an error before the sweep's file was last run, and all that were last scored before a call of ScoreSweep.
+func ToScore(plan *officerpc.Plan, row *officerpc.Sweep, attempts []*officerpc.Attempt) (due []*officerpc.Attempt) {
+	p := newProgress(plan, row.GetCall(), attempts)
+	for repeat := int32(1); repeat <= plan.GetSpec().GetRepeats(); repeat++ {
+		for _, cell := range plan.GetIds() {
+			switch a := p.ended(run{cell, repeat}); {
+			case a == nil || a.GetRescoring():
+			case a.GetScoring() != plan.GetScorings()[cell], a.GetScoreRound() < row.GetForcedRound(), a.GetCheckErrors() && a.GetScoreRound() < row.GetScoreRound():
+				due = append(due, a)
+			}
 		}
 	}
 	return due
@@ -47,7 +45,7 @@ func ToScore(digests map[string]string, row *officerpc.Sweep, attempts []*office
 
 // NoteScores records in an attempt how its firm has been scored.
 func NoteScores(a *officerpc.Attempt, firm *api.Firm) {
-	a.Outcome, a.CheckErrors = firm.GetOutcome(), false
+	a.Outcome, a.Rescoring, a.CheckErrors = firm.GetOutcome(), false, false
 	for _, check := range firm.GetChecks() {
 		a.CheckErrors = a.CheckErrors || check.GetError() != ""
 	}
