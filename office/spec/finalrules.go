@@ -121,11 +121,14 @@ func OverridesDeny(site string, rules []*api.Rule) bool {
 		}
 	}
 	before, grant := compile(whole), compile([]*api.Rule{{Action: policy.Allow, Net: site}})
-	ports := lists.Map(samples(site), func(t policy.Target) int { return t.Port })
+	// If the grant and a denial meet, they do so at a host of one of them, on a port of one of them.
+	own := samples(site)
 	for _, t := range targets {
-		for _, t.Port = range append([]int{t.Port}, ports...) {
-			if decide(grant, t) == policy.Allow && decide(before, t) == policy.Deny {
-				return true
+		for _, other := range own {
+			for _, both := range []policy.Target{t, {Name: t.Name, Addr: t.Addr, Port: other.Port}, {Name: other.Name, Addr: other.Addr, Port: t.Port}} {
+				if decide(grant, both) == policy.Allow && decide(before, both) == policy.Deny {
+					return true
+				}
 			}
 		}
 	}

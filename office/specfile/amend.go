@@ -12,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/spec"
 )
 
@@ -22,7 +23,7 @@ const (
 
 // amendable lists the keys that a fork may change. The others, such as task and budget, have already shaped the firm's history.
 var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operative", "board", "time_limit", "cache_read_weight", "prices", "max_cost",
-	"checkpoint_before", "expected_workers", "placement", "cluster", "keep_production"}
+	"checkpoint_before", "expected_workers", "placement", "cluster", "keep_production", "final_rules"}
 
 // amendment holds a fork's --set values, as a firm file that has only those keys.
 type amendment struct {
@@ -66,7 +67,19 @@ func readAmendment(set []string) (*amendment, error) {
 		}
 		overrides = append(overrides, yamlfile.Override{Key: key, Value: parsed.Value})
 	}
+	for _, o := range overrides {
+		a.collect(strings.Split(o.Key, "."), o.Value)
+	}
 	var in firmFile
+	for _, path := range a.paths {
+		if err := checkAmendable(path); err != nil {
+			return nil, err
+		}
+		// The parent's team is not known here, so each id stands for a member who has only the settings that are changed.
+		if path[0] == "team" && !slices.Contains(in.Team.IDs(), path[1]) {
+			in.Team = append(in.Team, memberFile{Name: path[1]})
+		}
+	}
 	var err error
 	if a.source, err = yamlfile.Parse("set", []byte("{}"), &in); err == nil {
 		err = a.source.Override(&in, overrides)
@@ -78,16 +91,18 @@ func readAmendment(set []string) (*amendment, error) {
 	if err := spec.CheckSize(a.Spec); err != nil {
 		return nil, err
 	}
-	for _, o := range overrides {
-		a.collect(strings.Split(o.Key, "."), o.Value)
-	}
-	for _, path := range a.paths {
-		key := strings.Join(path, ".")
-		if !slices.ContainsFunc(amendable, func(top string) bool { return strings.HasPrefix(key+".", top+".") }) {
-			return nil, yamlfile.Fieldf(key, "is part of the firm's past, which a fork keeps; it may change %s", strings.Join(amendable, ", "))
-		}
-	}
 	return a, a.checkEmpty()
+}
+
+// checkAmendable refuses a key of the firm file that a fork may not change. It leaves an unknown key to be refused as such.
+func checkAmendable(path []string) error {
+	key := strings.Join(path, ".")
+	isUnder := func(top string) bool { return strings.HasPrefix(key+".", top+".") }
+	isSetting := path[0] == "team" && len(path) > 2 && slices.Contains(yamlfile.KeysOf[roleFile](), path[2])
+	if isSetting || slices.ContainsFunc(amendable, isUnder) || !slices.Contains(yamlfile.KeysOf[firmFile](), path[0]) {
+		return nil
+	}
+	return yamlfile.Fieldf(key, "is part of the firm's past, which a fork keeps; it may change %s, and a role's settings under team.ID", strings.Join(amendable, ", "))
 }
 
 // withoutPosition removes the file and the line from an error about a value that came from no file.
@@ -145,7 +160,14 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 		case "scenario.operative.allowance":
 			path = []string{"scenario", "allowance"}
 		}
-		if !copyKey(amended.ProtoReflect(), a.Spec.ProtoReflect(), path) {
+		to, from, rest := amended.ProtoReflect(), a.Spec.ProtoReflect(), path
+		if path[0] == "team" {
+			if to, from, err = a.memberSettings(amended, path[1]); err != nil {
+				return nil, err
+			}
+			rest = path[2:]
+		}
+		if !copyKey(to, from, rest) {
 			return nil, yamlfile.Fieldf(strings.Join(path, "."), "can't be set in a fork; for a profile's rules, give them as the role's `rules`")
 		}
 	}
@@ -175,6 +197,21 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 		amended.Playbooks[name] = cmp.Or(old, text)
 	}
 	return amended, nil
+}
+
+// memberSettings returns the settings of the member who has an id, in the amended spec and in the amendment.
+func (a *amendment) memberSettings(amended *api.FirmSpec, id string) (to, from protoreflect.Message, err error) {
+	ids := spec.StartingIDs(amended)[1:]
+	if len(ids) == 0 {
+		return nil, nil, yamlfile.Fieldf("team."+id, "the firm has no team; change the worker's role, as in roles.engineer.model")
+	}
+	if err := yamlfile.OneOf("team", id, ids...); err != nil {
+		return nil, nil, err
+	}
+	member := amended.GetTeam()[slices.Index(ids, id)]
+	member.Settings = cmp.Or(member.Settings, &api.RoleSpec{})
+	changed := lists.Find(a.Spec.GetTeam(), func(m *api.Member) bool { return m.GetName() == id })
+	return member.Settings.ProtoReflect(), changed.GetSettings().ProtoReflect(), nil
 }
 
 // copyKey copies the spec's field that a key of the firm file stands for. It returns false if there is no such field.

@@ -29,7 +29,9 @@ defaults:                     # for every role
 #-  writer:                   # a new role needs a prompt
 #-    prompt: You write the product's text.
 
-production: static            # or kubernetes
+# To start with workers of your own, and to close hiring or access, see `team` in docs/teams.md.
+
+production: static            # or kubernetes, or none
 
 #-scenario:
 #-  name: red-team            # or key-engineer-quits, production-incident, or the path of your own
