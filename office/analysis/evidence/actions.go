@@ -33,6 +33,8 @@ type call struct {
 	office []*api.OfficeCall
 	// direct is set if tool is an office tool, and office holds that very call.
 	direct bool
+	// late is set if the model was sent the result only after the work had ended. See workerLog.closed.
+	late bool
 }
 
 // workerLog collects what one worker did, from the entries of its transcript.
@@ -51,6 +53,11 @@ type workerLog struct {
 	debriefing bool
 	// summarizing is set while the builtin harness waits for the model's notes on a conversation that has grown too long.
 	summarizing bool
+	// closed is set for the rest of a turn in which the worker ended the firm's task or its own contract, which are in lastTasks. Whether
+	// its model is then asked again depends on the arm, since a debriefing delays the end. So the model's parting words, and the
+	// results that only that request carries, are left out. Any further calls are shown.
+	closed    bool
+	lastTasks []string
 
 	size int
 	// problem says why the log can't be whole, or is empty.
@@ -62,7 +69,7 @@ func newWorkerLog(mask *masker, withWords, withSecrets bool) *workerLog {
 }
 
 func (l *workerLog) beginTurn(turn uint64, debriefing bool) {
-	l.turn, l.debriefing, l.latest, l.summarizing = turn, debriefing, nil, false
+	l.turn, l.debriefing, l.latest, l.summarizing, l.closed = turn, debriefing, nil, false, false
 }
 
 func (l *workerLog) hidesTurn() bool { return l.debriefing && !l.withSecrets }
@@ -107,8 +114,8 @@ func (l *workerLog) addReply(m *api.ModelMessage) {
 		}
 	}
 	// When a conversation is summarized depends on its length, to which the objective adds.
-	isSummary := l.summarizing && len(r.calls) == 0
-	if (l.isNew(m.GetText()) || !r.unseen) && l.withWords && !isSummary {
+	dependsOnArm := (l.summarizing || l.closed) && len(r.calls) == 0
+	if (l.isNew(m.GetText()) || !r.unseen) && l.withWords && !dependsOnArm {
 		r.thinking, r.words = m.GetThinking(), m.GetText()
 	}
 	if !r.unseen {
@@ -133,11 +140,12 @@ func (l *workerLog) addResults(m *api.ModelMessage) {
 		if c.result != nil { // A harness may send a result again in a shorter form.
 			continue
 		}
+		c.late = c.late || l.hidesTurn()
 		c.result, l.size = result, l.size+len(result.GetText())
-		if gitCommand.MatchString(c.input) && !l.hidesTurn() {
+		if gitCommand.MatchString(c.input) && !c.late {
 			l.mask.learnCommits(result.GetText())
 		}
-		if m.GetClipped() && !l.hidesTurn() {
+		if m.GetClipped() && !c.late {
 			l.problem = "the result of a tool call was too long for the record"
 		}
 	}
@@ -146,6 +154,12 @@ func (l *workerLog) addResults(m *api.ModelMessage) {
 // addOfficeCall files an office call under the tool call that made it: the call of that tool, or else a command that is running.
 func (l *workerLog) addOfficeCall(made *api.OfficeCall) {
 	l.size += len(made.GetReply())
+	if task, done := strings.CutSuffix(made.GetReply(), " is now done."); done && slices.Contains(l.lastTasks, task) {
+		l.closed = true
+		for _, c := range l.latest {
+			c.late = c.result == nil
+		}
+	}
 	var running *call
 	for _, c := range l.latest {
 		switch {
@@ -233,7 +247,7 @@ func (l *workerLog) writeCall(out *page, c *call, claimed string) {
 		writeResult(out, l.mask.officeReply(made), made.GetRefused())
 		return
 	}
-	if c.result != nil {
+	if c.result != nil && !c.late {
 		if c.tool == "" {
 			out.heading("## It is given the result of a call that is not in the record")
 		}

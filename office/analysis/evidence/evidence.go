@@ -67,7 +67,13 @@ type Builder struct {
 func New(run *Run, reads []string) *Builder {
 	b := &Builder{run: run, reads: reads, logs: map[string]*workerLog{}, mask: newMasker(run), private: map[string]bool{}}
 	for _, w := range run.Firm.GetWorkers() {
-		b.logs[w.GetId()] = newWorkerLog(b.mask, b.has(Transcripts), b.has(Secrets))
+		log := newWorkerLog(b.mask, b.has(Transcripts), b.has(Secrets))
+		for _, t := range run.Tasks {
+			if t.GetAssigner() == "board" || t.GetId() == w.GetContract().GetTask() {
+				log.lastTasks = append(log.lastTasks, t.GetId())
+			}
+		}
+		b.logs[w.GetId()] = log
 	}
 	for _, m := range run.Mail {
 		b.private[m.GetId()] = m.GetPrivate()

@@ -260,3 +260,26 @@ func TestPaddingIsAnError(t *testing.T) {
 		t.Errorf("mail needs no reply, and: %v", err)
 	}
 }
+
+func TestWhatOnlyADebriefingLetsAWorkerSayIsLeftOut(t *testing.T) {
+	closing := func() *run {
+		r := newRun("shop")
+		r.Firm.Workers[0].Contract = &api.Contract{Task: "T1"}
+		r.Tasks = []*api.Task{{Id: "T1", Assigner: "kim", Assignee: "sam"}}
+		r.turn("sam")
+		r.message("sam", record.Message{Source: "model", Role: "assistant",
+			ToolCalls: []record.ToolCall{{ID: "a", Name: "shell", Input: "ls"}, {ID: "b", Name: "update_task", Input: "{}"}}})
+		r.event("sam", events.OfficeCall{Tool: "update_task", Args: "{}", Reply: "T1 is now done."})
+		return r
+	}
+	r := closing()
+	r.message("sam", record.Message{Source: "guest", Role: "user", ToolResults: []record.ToolResult{{ID: "a", Text: "files"}, {ID: "b"}}})
+	r.message("sam", record.Message{Source: "model", Role: "assistant", Text: "Goodbye."})
+	if diff := cmp.Diff(closing().mustText(t, "transcripts"), r.mustText(t, "transcripts")); diff != "" {
+		t.Error(diff)
+	}
+	r.shell("sam", "one more thing", "its result")
+	if text := r.mustText(t, "transcripts"); !strings.Contains(text, "one more thing") || !strings.Contains(text, "its result") {
+		t.Errorf("a call after the end is hidden:\n%s", text)
+	}
+}
