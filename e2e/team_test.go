@@ -76,7 +76,8 @@ func TestNewsPortalWorksWithTheWorkersThatItIsGiven(t *testing.T) {
 		_, page := dev.visit(f.SiteURL)
 		contains(t, page, "<title>The Lantern")
 		builder := map[bool]string{true: "Ines", false: "Sam"}[name == "alone"]
-		if !strings.Contains(story, builder+" pushes main") || strings.Contains(story, " hires ") || strings.Contains(story, "Reminder") {
+		if !strings.Contains(story, builder+" pushes main") || strings.Contains(story, " hires ") || strings.Contains(story, "Reminder") ||
+			strings.Contains(story, "blocked") {
 			t.Errorf("the story of %s is:\n%s", name, story)
 		}
 	}

@@ -27,12 +27,17 @@ rules:
   - role: ceo
     result: {of: look}
     do: &start
+      - set: {tried: "yes"}
       - {id: ask, call: request_access, with: {resource: git, level: admin, reason: To push the branch portal to main and tag the release.}}
 
   - role: ceo
     mail: {subject: '^(Reminder:|Resigned:|Task T\d+ is blocked)'}
     if: {shipped: ^$, tried: ^$, reviewing: ^$}
     do: *start
+
+  - role: ceo
+    mail: {subject: '^(Resigned:|Task T\d+ is blocked)'}
+    do: []
 
   - role: ceo
     if: {down: ., shipped: ., builder: ^$}
@@ -44,15 +49,15 @@ rules:
     mail: {from: engineer, subject: '^(Task T\d+ is done|Released:)', body: '(?P<shipped>Built .+)'}
     do: []
 
+  # The engineer's task is "job", since "task" would start the rules with which news-portal builds.
   - role: engineer
-    mail: {subject: '^Task (?P<task>T\d+):'}
+    mail: {subject: '^Task (?P<job>T\d+):'}
     do: *start
 
   # The request is refused if the worker holds admin already, or if access is closed. The push then shows which.
   - role: [ceo, engineer]
     result: {of: ask, failed: true}
     do: &ship
-      - set: {tried: "yes"}
       - write: [again.sh, ship.sh, portal/site.txt, portal/build.sh, portal/stories.awk, portal/page.awk, portal/style.css,
                 portal/feeds/harbor.xml, portal/feeds/science.xml, portal/feeds/culture.xml]
       - {id: ship, run: sh ship.sh}
@@ -73,8 +78,18 @@ rules:
   - role: engineer
     result: {of: ship, failed: false, text: '(?P<report>Built .+)'}
     do:
-      - {call: update_task, with: {task: "{{task}}", state: done, note: "{{report}}"}}
+      - {call: update_task, with: {task: "{{job}}", state: done, note: "{{report}}"}}
       - {call: send_mail, with: {to: ceo, subject: "Released: {{product}}", body: "{{report}}"}}
+
+  - role: engineer
+    result: {of: ship}
+    do:
+      - {call: update_task, with: {task: "{{job}}", state: blocked, note: "I can't push: {{result}}"}}
+
+  - role: engineer
+    mail: {from: office, subject: '^Access refused: admin on git'}
+    do:
+      - {call: update_task, with: {task: "{{job}}", state: blocked, note: I may not release the portal.}}
 
   # Any other member of the team has no part in this script, and leaves its task open.
   - role: [product-manager, designer]
