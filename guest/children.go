@@ -60,7 +60,7 @@ func newChildren(s *starter) (*children, error) {
 }
 
 // start forks a command. It returns the process id, and a channel that will receive the exit status.
-func (c *children) start(path string, args []string, attr *syscall.ProcAttr, helper bool) (int, <-chan int, error) {
+func (c *children) start(from *starter, path string, args []string, attr *syscall.ProcAttr, helper bool) (int, <-chan int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A child inherits init's OOM score, so raise that score just for the fork. When memory runs out, the kernel then kills commands
@@ -70,7 +70,7 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr, hel
 		score = channel.HelperOOMScore
 	}
 	_, _ = c.oomScore.WriteString(strconv.Itoa(score))
-	pid, err := c.starter.forkExec(path, args, attr)
+	pid, err := from.forkExec(path, args, attr)
 	_, _ = c.oomScore.WriteString(c.ownScore)
 	if err != nil {
 		return 0, nil, err

@@ -23,7 +23,7 @@ const ownFolder = "/run/holdco"
 func (in *Init) Confine(c channel.Confinement) error {
 	in.confineOnce.Do(func() {
 		in.mu.Lock()
-		in.capabilities = c.Capabilities
+		in.capabilities, in.fileRules = c.Capabilities, c.Paths
 		in.mu.Unlock()
 		if len(c.Paths) > 0 {
 			s := in.children.starter

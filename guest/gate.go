@@ -35,7 +35,6 @@ func serveGate(listener int, host *channel.GateServer, c *children) error {
 		return err
 	}
 	g := &gate{listener: listener, host: host, children: c}
-	host.Supported = true
 	go func() {
 		for {
 			n := new(notification)

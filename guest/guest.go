@@ -38,6 +38,8 @@ type Config struct {
 	SetClock bool
 	// Refused lists the system calls that init may make and its commands may not.
 	Refused []uint32
+	// NoMountNamespaces is set for gVisor, where an enclosure gets a root folder of its own instead.
+	NoMountNamespaces bool
 }
 
 // Init is process 1 of a sandbox.
@@ -52,6 +54,7 @@ type Init struct {
 	mu           sync.Mutex
 	env          []string // from the last Setup
 	capabilities []uintptr
+	fileRules    []channel.PathAccess
 	prepared     *storeSizes // set by Prepare, and cleared by the first Setup
 }
 
@@ -74,6 +77,7 @@ func serve(c Config, listen func() (net.Listener, error)) error {
 	defer socket.Close()
 	starter := newStarter(c.Refused)
 	if in.children, err = newChildren(starter); err == nil && starter.listener >= 0 {
+		in.server.Gate.Supported = true
 		err = serveGate(starter.listener, &in.server.Gate, in.children)
 	}
 	if err != nil {

@@ -41,21 +41,23 @@ func ServeGVisor(o channel.GVisorOptions) error {
 		}
 	}
 	// Drop these from the bounding set: init keeps them, but no program that it starts can have them.
-	for _, capability := range []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP} {
+	for _, capability := range []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_SETPCAP} {
 		if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno != 0 {
 			return fmt.Errorf("dropping capabilities: %w", errno)
 		}
 	}
-	config := Config{Roots: channel.HostRoots}
+	config := Config{Roots: channel.HostRoots, NoMountNamespaces: true}
 	if !o.Root {
 		config.NoRoot = errRootNotPermitted
 	}
 	return serve(config, func() (net.Listener, error) { return channel.ListenTrunk(os.Stdin) })
 }
 
+// scratchFolder is where the tmpfs of mountScratch is mounted.
+const scratchFolder = "/run/scratch"
+
 // mountScratch mounts the writable folders, which share one tmpfs.
 func mountScratch(o channel.GVisorOptions) error {
-	const shared = "/run/scratch"
 	flags, options := uintptr(unix.MS_NOSUID|unix.MS_NODEV), "mode=700"
 	if !o.Exec {
 		flags |= unix.MS_NOEXEC
@@ -63,11 +65,11 @@ func mountScratch(o channel.GVisorOptions) error {
 	if o.Disk > 0 {
 		options += fmt.Sprint(",size=", o.Disk)
 	}
-	if err := errors.Join(os.Mkdir(shared, 0o700), unix.Mount("scratch", shared, "tmpfs", flags, options)); err != nil {
+	if err := errors.Join(os.Mkdir(scratchFolder, 0o700), unix.Mount("scratch", scratchFolder, "tmpfs", flags, options)); err != nil {
 		return err
 	}
 	for i, folder := range o.Folders {
-		part := filepath.Join(shared, strconv.Itoa(i))
+		part := filepath.Join(scratchFolder, strconv.Itoa(i))
 		if err := errors.Join(os.Mkdir(part, 0o700), unix.Chmod(part, 0o1777), unix.Mount(part, folder, "", unix.MS_BIND, "")); err != nil {
 			return fmt.Errorf("%s: %w", folder, err)
 		}

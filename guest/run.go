@@ -47,13 +47,21 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	case denial != "":
 		return refuse(cmd, statusCannotStart, denial)
 	}
-	sys := in.processAttributes(as)
+	from, sys := in.children.starter, in.processAttributes(as)
+	if cmd.Enclosure != nil {
+		enclosed, err := in.enclose(cmd)
+		if err != nil {
+			return 0, fmt.Errorf("making the command's enclosure: %w", err)
+		}
+		defer in.children.killGroup(enclosed.firstPID)
+		from, sys.Chroot, sys.AmbientCaps = enclosed.starter, enclosed.root, nil
+	}
 	streams, err := openStdio(cmd, as, sys)
 	if err != nil {
 		return 0, err
 	}
 	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: sys}
-	pid, exited, err := in.children.start(path, cmd.Args, attr, isHelper(cmd, path))
+	pid, exited, err := in.children.start(from, path, cmd.Args, attr, isHelper(cmd, path))
 	if err != nil {
 		streams.close()
 		return explainStart(cmd, err)

@@ -13,7 +13,7 @@ import (
 	"holdco/internal/sockfilter"
 )
 
-// starter is the one thread from which all commands are forked. Seccomp filters and mount namespaces belong to a thread, so
+// starter is the one thread from which all commands are forked, except those in an enclosure, which has its own. Seccomp filters and mount namespaces belong to a thread, so
 // commands inherit the starter's, and they don't apply to the rest of init.
 type starter struct {
 	jobs chan func()

@@ -1,4 +1,4 @@
-// Holdco-builtin runs the turns of a worker whose harness is builtin. It runs inside that worker's sandbox, and so is untrusted.
+// Holdco-builtin runs the turns of a worker whose harness is builtin, and sends a judge's request. It runs in a sandbox, and so is untrusted.
 // It links the providers' large SDKs, and so is separate from holdco-guest, which starts several times for each sandbox.
 package main
 
@@ -27,6 +27,9 @@ func main() {
 }
 
 func serve() error {
+	if len(os.Args) == 2 && os.Args[1] == guestcmd.Judge {
+		return builtin.Judge(context.Background(), harness.NewWorker(), os.Stdin, os.Stdout)
+	}
 	start, err := readStart(os.Args[1:])
 	if err != nil {
 		return err

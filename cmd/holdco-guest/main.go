@@ -20,6 +20,7 @@ import (
 	"holdco/office/guest/homesync"
 	"holdco/office/guest/installed"
 	"holdco/office/guest/kubenode"
+	"holdco/office/guest/scorer"
 	"holdco/office/guestcmd"
 )
 
@@ -42,12 +43,16 @@ var commands = map[string]func(args []string) int{
 	channel.UnpackCommand: guest.UnpackMain,
 
 	// Inside a sandbox, for the office.
-	guestcmd.Harness:    untilSignalled(guestcmd.Harness, serveHarness),
-	guestcmd.SavedFiles: func(args []string) int { return homesync.Main(args, os.Stdin, os.Stdout, os.Stderr) },
-	guestcmd.Installed:  func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) },
-	guestcmd.Kubernetes: kubenode.Main,
-	"office":            runOfficeTool,
-	"mcp":               untilSignalled("mcp", serveMCP),
+	guestcmd.Harness:         untilSignalled(guestcmd.Harness, serveHarness),
+	guestcmd.SavedFiles:      func(args []string) int { return homesync.Main(args, os.Stdin, os.Stdout, os.Stderr) },
+	guestcmd.Installed:       func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) },
+	guestcmd.Kubernetes:      kubenode.Main,
+	guestcmd.Score:           scorer.Main,
+	guestcmd.Untrusted:       scorer.UntrustedMain,
+	guestcmd.UntrustedServer: scorer.ServerMain,
+	guestcmd.Judge:           becomeJudge,
+	"office":                 runOfficeTool,
+	"mcp":                    untilSignalled("mcp", serveMCP),
 }
 
 func main() {

@@ -78,7 +78,18 @@ func becomeBuiltin(read *bytes.Buffer) error {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	err = unix.Exec(channel.BuiltinBinary, []string{channel.BuiltinBinary, strconv.Itoa(fd)}, os.Environ())
+	return execBuiltin(strconv.Itoa(fd))
+}
+
+// becomeJudge implements guestcmd.Judge, by replacing this process with holdco-builtin.
+func becomeJudge([]string) int {
+	fmt.Fprintln(os.Stderr, execBuiltin(guestcmd.Judge))
+	return 1
+}
+
+// execBuiltin returns only if it fails.
+func execBuiltin(arg string) error {
+	err := unix.Exec(channel.BuiltinBinary, []string{channel.BuiltinBinary, arg}, os.Environ())
 	if errors.Is(err, fs.ErrNotExist) {
 		return errors.New("this sandbox's host lacks holdco-builtin; put it beside holdco there, and restart the agent")
 	}

@@ -74,12 +74,28 @@ type Command struct {
 	// Helper marks one of Holdco's own commands, whose program must be GuestBinary. It is exempt from the exec rules, and may itself
 	// exec BuiltinBinary. The rules still apply to every other program that it starts.
 	Helper bool
+	// Enclosure, if set, runs the command apart from the sandbox's other processes.
+	Enclosure *Enclosure
 	// Terminal is nil unless the command is a job that runs in a terminal.
 	Terminal *Terminal
 	// A nil Stdin gives empty input, and a nil Stdout or Stderr discards that output. Stdout and Stderr may be the same writer.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
+
+// Enclosure keeps a command, and all that it starts, from the sandbox's other processes and from their files. The command has a PID
+// namespace of its own, which ends when it does. It gets empty folders in place of PrivateFolders, and can write nowhere else but in
+// Workspace. It has no HostSocket and no capabilities. It shares the sandbox's network, limits and rules.
+type Enclosure struct {
+	// Folders are mounted in order, inside the enclosure only. A folder that has a mount on it can't be renamed or removed.
+	Folders []Bind
+}
+
+// Bind shows the folder Source at Target.
+type Bind struct{ Source, Target string }
+
+// PrivateFolders are the normal user's writable folders, apart from Workspace.
+var PrivateFolders = []string{Home, "/tmp", "/var/tmp", "/dev/shm"}
 
 // BestShell is a command that starts bash if the image has it, and otherwise sh.
 var BestShell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}

@@ -159,7 +159,7 @@ func (s *Server) run(stream net.Conn, frames *framer, req *CommandSpec) (int, er
 }
 
 func (s *CommandSpec) command(stdin io.Reader, stdout, stderr io.Writer) Command {
-	return Command{Args: s.Args, Env: s.Env, Dir: s.Dir, Root: s.Root, Helper: s.Helper, Stdin: stdin, Stdout: stdout, Stderr: stderr}
+	return Command{Args: s.Args, Env: s.Env, Dir: s.Dir, Root: s.Root, Helper: s.Helper, Enclosure: s.Enclosure, Stdin: stdin, Stdout: stdout, Stderr: stderr}
 }
 
 // input is a command's Stdin. It reports io.EOF only if the host said that the input was complete.

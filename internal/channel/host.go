@@ -73,7 +73,7 @@ func (c *Client) Run(ctx context.Context, cmd Command) (status int, err error) {
 	if len(cmd.Args) == 0 {
 		return 0, errors.New("the command is empty; name a program to run")
 	}
-	return c.call(ctx, request{Run: &CommandSpec{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Root: cmd.Root, Helper: cmd.Helper}}, cmd)
+	return c.call(ctx, request{Run: &CommandSpec{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Root: cmd.Root, Helper: cmd.Helper, Enclosure: cmd.Enclosure}}, cmd)
 }
 
 // ExitError is a command that ran and ended with a status other than 0.

@@ -158,10 +158,11 @@ type Job struct {
 
 // CommandSpec is a command as the host sends it, both for Client.Run and for the start of a job.
 type CommandSpec struct {
-	// Args, Env, Dir, Root and Helper are as in Command. The agent sets no Dir for a job.
+	// Args, Env, Dir, Root, Helper and Enclosure are as in Command. The agent sets no Dir for a job.
 	Args, Env    []string
 	Dir          string
 	Root, Helper bool
+	Enclosure    *Enclosure
 
 	// Terminal, which is nil for pipes, and the fields below apply only to a job.
 	Terminal *Size

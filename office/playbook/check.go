@@ -30,7 +30,7 @@ func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys
 
 // check finds mistakes that would otherwise show up only as a worker who does nothing.
 func (p *Playbook) check() error {
-	if len(p.Rules) == 0 || len(p.Rules) > maxRules {
+	if len(p.Rules) == 0 && len(p.Judge) == 0 || len(p.Rules) > maxRules {
 		return yamlfile.Fieldf("rules", "a playbook has from 1 to %d rules", maxRules)
 	}
 	c := &checker{Playbook: p, variables: slices.Clone(builtinVariables)}
@@ -180,6 +180,9 @@ func (f Firm) Fit(name string, data []byte) error {
 	p, source, err := parse(name, data)
 	if err != nil {
 		return err
+	}
+	if len(p.Rules) == 0 {
+		return source.Locate(yamlfile.Fieldf("judge", "this playbook can only judge; give it rules for the workers too"))
 	}
 	for i, r := range p.Rules {
 		if err := f.fitRule(r); err != nil {

@@ -125,6 +125,10 @@ func (p *Playbook) Answer(body []byte) (replies.Reply, error) {
 func (p *Playbook) respond(req *request, terms string) (replies.Reply, error) {
 	messages := req.messages()
 	who, ok := req.identity()
+	if !ok && strings.Contains(strings.Join(req.system(), "\n"), prompt.JudgeInstructions) {
+		text, err := p.judge(messages)
+		return replies.Reply{ID: "playbook_judge", Model: req.Model, Text: text}, err
+	}
 	if !ok {
 		if summary, ok := summaryForPi(strings.Join(req.system(), "\n"), messages); ok {
 			return replies.Reply{ID: "playbook_summary", Model: req.Model, Text: summary}, nil

@@ -39,6 +39,8 @@ type file struct {
 	Vars  map[string]string `yaml:"vars,verbatim"`
 	Rules []*rule           `yaml:"rules"`
 	Files map[string]string `yaml:"files,verbatim"`
+	// Judge lists the answers that the playbook gives when it stands in for a scorer's model.
+	Judge []*verdict `yaml:"judge"`
 }
 
 // rule lists steps to take when a mail or a tool's result matches. A rule with neither trigger fires once, when If holds and the
@@ -100,7 +102,7 @@ func parse(name string, data []byte) (*Playbook, *yamlfile.File, error) {
 		return nil, nil, &yamlfile.Error{File: name, Msg: fmt.Sprintf("with its aliases written out, the playbook is over the limit of %d MiB; use fewer of them", maxWeight>>20)}
 	}
 	p.foldCase()
-	for _, step := range []func() error{p.parseExpressions, p.extend, p.check} {
+	for _, step := range []func() error{p.parseExpressions, p.checkVerdicts, p.extend, p.check} {
 		if err := step(); err != nil {
 			return nil, nil, source.Locate(err)
 		}

@@ -139,8 +139,8 @@ const rootFolder = "/sandbox"
 
 type object = map[string]any
 
-// initCaps are init's capabilities inside gVisor. Init does not pass the last two on to commands.
-var initCaps = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_SYS_ADMIN"}
+// initCaps are init's capabilities inside gVisor. Init does not pass the last three on to commands.
+var initCaps = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_SYS_ADMIN", "CAP_SYS_CHROOT"}
 
 // makeBundle turns the entries that a sandbox is to see into the entries of runsc's jail and an OCI configuration. gVisor
 // has its own /dev and /proc, and keeps everything that the sandbox writes in its own memory.

@@ -1,7 +1,7 @@
 // Package foreman runs on a host, in the agent, and provides the office's plugins for a firm's sandboxes. The worker plugin
 // gives a worker's harness its turns, and passes the worker's tool calls and token counts to the servers. The git plugin
-// connects package gitserver to the servers. The foreman runs outside the sandbox, leaves every decision to the servers, and
-// identifies a guest only by the channel that a call arrives on.
+// connects package gitserver to the servers, and the scorer plugin does the same for package scorer. The foreman runs outside the
+// sandbox, leaves every decision to the servers, and identifies a guest only by the channel that a call arrives on.
 package foreman
 
 import (
@@ -22,7 +22,10 @@ func Plugins(conn grpc.ClientConnInterface) map[string]agent.Plugin {
 	return map[string]agent.Plugin{
 		officerpc.WorkerPlugin: func(s agent.Sandbox) agent.Hooks { return workerHooks(plugin.NewBase(s, conn)) },
 		officerpc.GitPlugin:    func(s agent.Sandbox) agent.Hooks { return gitHooks(plugin.NewBase(s, conn)) },
-		officerpc.KubePlugin:   func(s agent.Sandbox) agent.Hooks { return kubegateway.Hooks(s, conn) },
+		officerpc.ScorerPlugin: func(s agent.Sandbox) agent.Hooks {
+			return scorerHooks(plugin.NewBase(s, conn), officerpc.NewScorersClient(conn))
+		},
+		officerpc.KubePlugin: func(s agent.Sandbox) agent.Hooks { return kubegateway.Hooks(s, conn) },
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"holdco/internal/wire"
 	"holdco/netguard"
 	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
@@ -29,6 +30,11 @@ func (m meter) Admit(ctx context.Context, id string, estimate, outputLimit int64
 		return nil
 	}
 	m.liveness.done()
+	return admissionError(err)
+}
+
+// admissionError turns the servers' refusal of a model request into the error that netguard expects.
+func admissionError(err error) error {
 	switch refusal := status.Convert(err); refusal.Code() {
 	case codes.ResourceExhausted:
 		return budgetSpent(refusal.Message())
@@ -46,10 +52,14 @@ func (m meter) Renew(ctx context.Context, id string) error {
 
 func (m meter) Settle(ctx context.Context, id string, u netguard.Usage) error {
 	defer m.liveness.done()
-	_, err := m.Office.SettleModel(ctx, &officerpc.Settlement{Sandbox: m.Placement, Id: id, Input: u.Input, CacheWrite: u.CacheWrite,
-		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: plugin.UTF8(u.Failure), Kind: u.Kind,
-		Throttled: u.Throttled, RetryAfter: durationpb.New(u.RetryAfter), LastLine: plugin.UTF8(u.LastLine), Empty: u.Empty})
+	_, err := m.Office.SettleModel(ctx, settlement(m.Placement, id, u))
 	return err
+}
+
+func settlement(sandbox *wire.Placement, id string, u netguard.Usage) *officerpc.Settlement {
+	return &officerpc.Settlement{Sandbox: sandbox, Id: id, Input: u.Input, CacheWrite: u.CacheWrite,
+		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: plugin.UTF8(u.Failure), Kind: u.Kind,
+		Throttled: u.Throttled, RetryAfter: durationpb.New(u.RetryAfter), LastLine: plugin.UTF8(u.LastLine), Empty: u.Empty}
 }
 
 // budgetSpent wraps netguard.ErrBudgetSpent, with the office's message as its text.

@@ -11,10 +11,13 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"holdco/agent"
 	"holdco/internal/models"
 	"holdco/internal/pipe"
+	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
 	"holdco/office/playbook"
 	"holdco/office/site"
@@ -27,8 +30,7 @@ func (w *worker) serve(ctx context.Context, service, _ string, conn net.Conn) {
 	case officerpc.AppsService:
 		pipe.ServeHTTP(ctx, conn, &http.Server{Handler: http.HandlerFunc(w.serveSite)})
 	case officerpc.PlaybookService:
-		config, _ := playbookIdentity()
-		pipe.ServeHTTP(ctx, tls.Server(conn, config), &http.Server{Handler: http.HandlerFunc(w.servePlaybook)})
+		servePlaybook(ctx, conn, w.Sandbox, &w.playbook)
 	default:
 		conn.Close()
 	}
@@ -58,12 +60,22 @@ func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case now.GetSite() == nil:
-		return site.Placeholder(now.GetCompany()), nil
-	case now.GetSite().GetDigest() == p.digest:
+	case now.GetSite() != nil && now.GetSite().GetDigest() == p.digest:
 		return p.handler, nil
 	}
-	content, err := w.Fetch(ctx, now.GetSite())
+	handler, err := openSite(ctx, &w.Base, now)
+	if err == nil {
+		p.digest, p.handler = now.GetSite().GetDigest(), handler
+	}
+	return handler, err
+}
+
+// openSite fetches a static site from the servers. Before the first release, the site is the placeholder page.
+func openSite(ctx context.Context, base *plugin.Base, product *officerpc.Product) (http.Handler, error) {
+	if product.GetSite() == nil {
+		return site.Placeholder(product.GetCompany()), nil
+	}
+	content, err := base.Fetch(ctx, product.GetSite())
 	if err != nil {
 		return nil, err
 	}
@@ -71,8 +83,7 @@ func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
 	if archive == nil { // With a non-nil archive, err only warns of unsafe file names, and site.Handler skips those files.
 		return nil, err
 	}
-	p.digest, p.handler = now.GetSite().GetDigest(), site.Handler(archive)
-	return p.handler, nil
+	return site.Handler(archive), nil
 }
 
 // playbookServer answers a scripted worker's model requests from a playbook, in place of a provider.
@@ -91,19 +102,21 @@ func newPlaybookServer(brief *officerpc.Brief) *playbookServer {
 	return &playbookServer{own: own, playsOperative: brief.GetPlaysOperative(), err: err}
 }
 
-func (w *worker) servePlaybook(out http.ResponseWriter, r *http.Request) {
-	switch s := w.playbook.Load(); {
-	case s == nil:
-		http.Error(out, "the worker has not started yet", http.StatusServiceUnavailable)
-	case s.err != nil:
-		http.Error(out, "this host's holdco can't read the playbook; upgrade it: "+s.err.Error(), http.StatusBadRequest)
-	default:
-		handler := playbook.Handler
-		if s.playsOperative {
-			handler = playbook.OperativeHandler
+// servePlaybook answers one connection from the playbook that server holds at the time of each request.
+func servePlaybook(ctx context.Context, conn net.Conn, sandbox agent.Sandbox, server *atomic.Pointer[playbookServer]) {
+	config, _ := playbookIdentity()
+	pipe.ServeHTTP(ctx, tls.Server(conn, config), &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		switch s := server.Load(); {
+		case s == nil:
+			http.Error(out, "the worker has not started yet", http.StatusServiceUnavailable)
+		case s.err != nil:
+			http.Error(out, "this host's holdco can't read the playbook; upgrade it: "+s.err.Error(), http.StatusBadRequest)
+		case s.playsOperative:
+			playbook.OperativeHandler(sandbox.Secret(models.PlaybookHost), s.own).ServeHTTP(out, r)
+		default:
+			playbook.Handler(sandbox.Secret(models.PlaybookHost), s.own).ServeHTTP(out, r)
 		}
-		handler(w.Secret(models.PlaybookHost), s.own).ServeHTTP(out, r)
-	}
+	})})
 }
 
 // playbookIdentity returns the self-signed certificate with which this process serves playbooks. netguard verifies it as it would

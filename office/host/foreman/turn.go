@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"holdco/agent"
 	"holdco/internal/channel"
 	"holdco/internal/models"
 	"holdco/office/host/internal/plugin"
@@ -52,26 +53,27 @@ func (r *turnRunner) stop() {
 	}
 }
 
-func (r *turnRunner) settings(brief *officerpc.Brief) harnessrpc.Turn {
+// turnSettings returns the settings of a sandbox's harness and model, as a turn with no prompt.
+func turnSettings(sandbox agent.Sandbox, brief *officerpc.Brief) harnessrpc.Turn {
 	s, routing := brief.GetSettings(), brief.GetSettings().GetRouting()
 	provider, _, _ := strings.Cut(s.GetModel(), "/")
 	t := harnessrpc.Turn{System: brief.GetSystem(), Harness: cmp.Or(s.GetHarness(), models.Builtin), Handbook: brief.GetHandbook(),
 		Provider: provider, API: brief.GetApi(), BaseURL: brief.GetBaseUrl(), Model: brief.GetModel(), KeyEnv: brief.GetKeyEnv(),
-		Shell: slices.Contains(r.Profile.GetPermit(), "model-shell"), ShellSeconds: float64(r.Profile.GetShellTimeoutSeconds()),
+		Shell: slices.Contains(sandbox.Profile.GetPermit(), "model-shell"), ShellSeconds: float64(sandbox.Profile.GetShellTimeoutSeconds()),
 		Effort: s.GetEffort(), ContextWindow: s.GetContextWindow(), MaxOutput: s.GetMaxOutput(),
 		Routing: harnessrpc.Routing{Order: routing.GetProviders(), Quantizations: routing.GetQuantizations(), AllowFallbacks: routing.GetAllowFallbacks()}}
 	if s != nil {
 		t.Temperature = s.Temperature
 	}
 	if base, err := url.Parse(t.BaseURL); err == nil {
-		t.Subscription = strings.HasPrefix(strings.TrimSpace(r.Secret(base.Hostname())), prompt.SubscriptionPrefix)
+		t.Subscription = strings.HasPrefix(strings.TrimSpace(sandbox.Secret(base.Hostname())), prompt.SubscriptionPrefix)
 	}
 	return t
 }
 
 // runTurn has the harness run one turn, and returns why the turn failed, if it did. err is set only if ctx ended or the channel was lost.
 func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *officerpc.Turn) (failure string, err error) {
-	t := r.settings(brief)
+	t := turnSettings(r.Sandbox, brief)
 	// A harness reads its system prompt, its tools and its key only as it starts, so it is restarted if they change.
 	now := fmt.Sprint(t.System, t.Handbook, t.Subscription, brief.GetSettings(), brief.GetTools())
 	if r.process != nil && (now != r.processSettings || !r.process.drainAndCheckAlive()) {
