@@ -56,7 +56,10 @@ func startPump(listener int) (*os.File, error) {
 	p := &pump{listener: uintptr(listener), pipe: uintptr(ends[1]), mark: rand.Uint64()}
 	p.local, p.remote = unix.Iovec{Base: (*byte)(unsafe.Pointer(&p.theirs)), Len: 8}, unix.RemoteIovec{Base: uintptr(unsafe.Pointer(&p.mark)), Len: 8}
 	go p.run()
-	return os.NewFile(uintptr(ends[0]), "exec gate"), nil
+	// Wait until the pump runs. A fork would otherwise hold the runtime's only processor, and the pump could never start.
+	notices := os.NewFile(uintptr(ends[0]), "exec gate")
+	_, err := notices.Read(make([]byte, 1))
+	return notices, err
 }
 
 //go:linkname entersyscall runtime.entersyscall
@@ -69,6 +72,7 @@ func entersyscall()
 //go:norace
 func (p *pump) run() {
 	entersyscall()
+	_, _, _ = syscall.RawSyscall(unix.SYS_WRITE, p.pipe, uintptr(unsafe.Pointer(&p.notification)), 1) // The pipe is empty, so this can't fail.
 	for {
 		p.notification = notification{}
 		if _, _, errno := syscall.RawSyscall(unix.SYS_IOCTL, p.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&p.notification))); errno != 0 {
