@@ -152,10 +152,11 @@ func TestScoringACancelledSweepStartsNoRun(t *testing.T) {
 	fleet, _ := c.simulate("a")
 	fleet.SetGated(true)
 	must(c.RunSweep(t.Context(), &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "study", Cells: []*api.CellSpec{{Firm: specfile.Demo("acme")}}, Repeats: 3, Parallel: 1}}))
+	fleet.OpenGate("acme-")
 	fleet.AwaitGate("acme-")
 	must(c.CancelSweep(t.Context(), &api.Name{Name: "study"}))
 	must(c.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "study", Scoring: &api.Scoring{Checks: map[string]*api.CheckSpec{"seen": c.checkThatGives("1", false)}}}))
-	if sweep, firms := c.awaitSweep(); sweep.GetState() != "cancelled" || len(firms) != 1 || !firms[0].GetChecks()["seen"].GetPassed() {
+	if sweep, firms := c.awaitSweep(); sweep.GetState() != "cancelled" || len(firms) != 2 || !firms[0].GetChecks()["seen"].GetPassed() {
 		t.Errorf("the sweep is %v, with the firms %v", sweep, firms)
 	}
 }
