@@ -149,6 +149,7 @@ func LoadFirm(path string) (*Firm, error) {
 
 // firmBase is a parsed firm file, from which each cell of a sweep is made. It caches the profiles, prices and repositories that the cells name.
 type firmBase struct {
+	path     string
 	document *yamlfile.Document
 	profiles profilefile.Files
 	prices   map[string]map[string]*api.Price // by path
@@ -158,7 +159,7 @@ type firmBase struct {
 // readFirmBase parses a firm file, without checking its keys.
 func readFirmBase(path string) (*firmBase, error) {
 	document, err := yamlfile.Read(path)
-	return &firmBase{document: document, prices: map[string]map[string]*api.Price{}, repos: map[string]*gitimport.Repo{}}, err
+	return &firmBase{path: path, document: document, prices: map[string]map[string]*api.Price{}, repos: map[string]*gitimport.Repo{}}, err
 }
 
 // load makes and checks a firm. A sweep passes its prices and one cell's overrides, which replace the file's own values.
@@ -186,7 +187,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 		func() error { return spec.Check(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
 		f.fitPlaybooks,
-		func() error { return f.readRepo(in.Repo) }, // This is the slowest step, so it comes late.
+		func() error { return f.readRepo(&in) }, // This is the slowest step, so it comes late.
 		f.checkScorersHidden,
 	} {
 		if err := check(); err != nil {

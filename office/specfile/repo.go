@@ -2,6 +2,7 @@ package specfile
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,10 +13,11 @@ import (
 )
 
 // readRepo bundles the repository that the key repo names. The cells of a sweep that name one path share one bundle.
-func (f *Firm) readRepo(written string) (err error) {
+func (f *Firm) readRepo(in *firmFile) (err error) {
+	written := strings.TrimSpace(in.Repo)
 	if !f.source.Names("repo") {
 		return nil
-	} else if written = strings.TrimSpace(written); written == "" {
+	} else if written == "" {
 		return yamlfile.Fieldf("repo", "name a git repository, a bundle or a folder, or leave the key out for an empty repository")
 	} else if strings.Contains(written, "://") || strings.HasPrefix(written, "git@") {
 		return yamlfile.Fieldf("repo", "takes a path and not a URL, so that every run starts from the same commit; clone it, and name the folder")
@@ -32,10 +34,31 @@ func (f *Firm) readRepo(written string) (err error) {
 		return yamlfile.Fieldf("repo", "its newest release tag, %s, must be live before the first turn, but has no %s; "+
 			"tag a commit that has it, delete the release-* tags in a copy, or set `production: none`", yamlfile.Quote(repo.Release), needed)
 	}
+	for _, secret := range f.secretPaths(in) {
+		if name, err := filepath.Rel(realPath(path), realPath(secret)); err == nil && repo.Files[filepath.ToSlash(name)] {
+			return yamlfile.Fieldf("repo", "holds %s, so every worker could read the scenario or the checks; move that file out, or name a folder without it", yamlfile.Quote(secret))
+		}
+	}
 	upload := Upload{Path: path, Blob: &api.Blob{}, Content: repo.Bundle, Notes: repo.Notes}
 	f.Uploads = append(f.Uploads, upload)
 	f.Spec.Repo = &api.RepoSpec{Bundle: upload.Blob, Commit: repo.Commit, RefsDigest: repo.RefsDigest}
 	return nil
+}
+
+// secretPaths returns the paths of the files that would tell workers of the firm's scenario, or of what its checks look for.
+func (f *Firm) secretPaths(in *firmFile) (paths []string) {
+	if f.Spec.GetScenario() != nil || len(f.Spec.GetChecks()) > 0 {
+		paths = append(paths, f.base.path)
+	}
+	if in.Scenario == nil {
+		return paths
+	}
+	for _, named := range [][2]string{{"scenario.name", in.Scenario.Name}, {"scenario.objective", in.Scenario.Objective}} {
+		if value := strings.TrimSpace(named[1]); spec.IsPath(value) {
+			paths = append(paths, f.source.PathAt(named[0], value))
+		}
+	}
+	return paths
 }
 
 // releaseNeeds returns the path that a release tag must have to go to production, or "" if the firm's tags release nothing.
