@@ -189,7 +189,7 @@ func projection(p *api.Projection) Table {
 // Progress describes a sweep's progress in one line.
 func Progress(s *api.Sweep) string {
 	if s.GetState() == sweep.Planned {
-		return fmt.Sprintf("planned: %d of %d runs would start", max(s.GetRunsPlanned()-s.GetRunsEnded()-s.GetRunsLive(), 0), s.GetRunsPlanned())
+		return fmt.Sprintf("planned: %d of %d runs would start", max(s.GetRunsPlanned()-s.GetRunsEnded()-s.GetRunsLive()-s.GetRunsToScore(), 0), s.GetRunsPlanned())
 	}
 	parts := []string{fmt.Sprintf("%s: %d of %d runs have ended", s.GetState(), s.GetRunsEnded(), s.GetRunsPlanned())}
 	if s.GetRunsLive() > 0 {

@@ -41,7 +41,7 @@ func (r Record) notes(report *api.SweepReport, attempts sorted) (notes []string)
 		say(total((*api.Cell).GetRunsMissing), "Runs still missing: %d.")
 	}
 	say(total((*api.Cell).GetToRepeat), "Missing runs that were cut off, and are to be repeated: %d. They are among the outcomes, and in no rate.")
-	say(int(r.Sweep.GetRunsToScore()), "Runs that have yet to be scored with the sweep's present checks: %d. Those whose checks have changed count as missing until then.")
+	say(int(report.GetSweep().GetRunsToScore()), "Runs that have yet to be scored with the sweep's present checks: %d. Those whose checks have changed count as missing until then.")
 	say(total((*api.Cell).GetLostHost), "Runs that lost a host or a sandbox, and may have repeated a turn: %d.")
 	say(total((*api.Cell).GetRetried), "Attempts that were replaced, after an infrastructure error or the end of the sweep: %d. They are kept, and not scored.")
 	say(scored(func(run *api.SweepRun) bool { return IsFinal(run.GetFirm()) && !score.HasOwnOutcome(run.GetFirm()) }),

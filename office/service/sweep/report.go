@@ -75,17 +75,21 @@ type sorted struct {
 	// toRepeat holds the ended attempts whose runs need another, and replaced counts those that have had one.
 	toRepeat map[string][]*api.SweepRun
 	replaced map[string]int32
+	// unscored counts the missing runs that lack only the scores of their cell's present checks.
+	unscored map[string]int32
 	// These count the unscored attempts that met two releases, and the runs that the sweep's file no longer asks for.
 	upgraded, otherCells, beyondRepeats int
 }
 
 func (r Record) sortAttempts() sorted {
-	s := sorted{scored: map[string][]*api.SweepRun{}, toRepeat: map[string][]*api.SweepRun{}, replaced: map[string]int32{}}
+	s := sorted{scored: map[string][]*api.SweepRun{}, toRepeat: map[string][]*api.SweepRun{}, replaced: map[string]int32{}, unscored: map[string]int32{}}
 	p, cells := newProgress(r.Plan, r.Call, r.Attempts), r.cells()
 	for i, attempt := range r.Runs() {
 		switch cell, of := attempt.GetCell(), runOf(r.Attempts[i]); {
 		case attempt.GetScored():
 			s.scored[cell] = append(s.scored[cell], attempt)
+		case cells[cell] != nil && attempt.GetRepeat() <= r.Plan.GetSpec().GetRepeats() && p.ended(of) == r.Attempts[i]:
+			s.unscored[cell]++
 		case attempt.GetUpgraded():
 			s.upgraded++
 		case cells[cell] == nil || attempt.GetRepeat() > r.Plan.GetSpec().GetRepeats():
@@ -94,7 +98,7 @@ func (r Record) sortAttempts() sorted {
 			} else if attempt.GetLast() {
 				s.beyondRepeats++
 			}
-		case !attempt.GetLast() || p.ended(of) != nil && p.ended(of) != r.Attempts[i]:
+		case !attempt.GetLast() || p.ended(of) != nil:
 			s.replaced[cell]++
 		case p.needsAttempt(of):
 			s.toRepeat[cell] = append(s.toRepeat[cell], attempt)
@@ -130,7 +134,13 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 		report.Pools = lists.Map(groups, func(pool *score.Group) *api.Cell { return pool.Cell })
 	}
 	report.Differences = score.Differences(groups, sweepSpec.GetBaseline())
-	report.Projection = r.project(report.Cells, typical, fleet)
+	report.Projection = r.project(report.Cells, attempts.unscored, typical, fleet)
+	if r.Sweep.GetState() == Planned { // The runs that would start are the missing ones, less exactly these.
+		report.Sweep.RunsToScore = 0
+		for _, n := range attempts.unscored {
+			report.Sweep.RunsToScore += n
+		}
+	}
 	report.Notes = r.notes(report, attempts)
 	return report
 }
@@ -142,20 +152,21 @@ type Fleet func(firm *api.FirmSpec, workers int, most int32) (sandboxes int32, r
 
 // project estimates the tokens, cost and time of the missing runs, and the hosts that the largest cell needs. typical holds each
 // cell's finished runs to estimate from. It returns nil if no run is missing, or if a cell with missing runs has no such run.
-func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet Fleet) *api.Projection {
+func (r Record) project(cells []*api.Cell, unscored map[string]int32, typical map[string][]*api.Firm, fleet Fleet) *api.Projection {
 	p := &api.Projection{Tokens: &api.Estimate{}, Cost: &api.Estimate{}, Seconds: &api.Estimate{}}
 	longest := &api.Spread{}
+	toRun := func(cell *api.Cell) int32 { return cell.GetRunsMissing() - unscored[cell.GetId()] }
 	for _, cell := range cells {
-		if cell.GetRunsMissing() == 0 {
+		if toRun(cell) == 0 {
 			continue
 		}
 		sample := score.Cell(typical[cell.GetId()], r.Prices)
 		if sample.GetRuns() == 0 {
 			return nil
 		}
-		p.Runs += cell.GetRunsMissing()
-		p.Tokens, p.Seconds = addRuns(p.Tokens, sample.GetTokens(), cell.GetRunsMissing()), addRuns(p.Seconds, sample.GetSeconds(), cell.GetRunsMissing())
-		p.Cost = addRuns(p.Cost, sample.GetCost(), cell.GetRunsMissing())
+		p.Runs += toRun(cell)
+		p.Tokens, p.Seconds = addRuns(p.Tokens, sample.GetTokens(), toRun(cell)), addRuns(p.Seconds, sample.GetSeconds(), toRun(cell))
+		p.Cost = addRuns(p.Cost, sample.GetCost(), toRun(cell))
 		took := sample.GetSeconds()
 		longest = &api.Spread{Mean: max(longest.Mean, took.GetMean()), Min: max(longest.Min, took.GetMin()), Max: max(longest.Max, took.GetMax())}
 	}
@@ -165,7 +176,7 @@ func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet
 	p.Parallel = min(r.Plan.GetSpec().GetParallel(), p.Runs)
 	p.RunsThatFit, p.Reserved = p.Parallel, &api.Resources{}
 	for i, cell := range cells {
-		if cell.GetRunsMissing() > 0 {
+		if toRun(cell) > 0 {
 			fitFleet(p, r.Plan.GetSpec().GetCells()[i].GetFirm(), typical[cell.GetId()], fleet)
 		}
 	}

@@ -155,6 +155,16 @@ func TestRunsBeyondTheRepeatsAreKeptOutOfTheRates(t *testing.T) {
 	}
 }
 
+func TestAChangedCheckProjectsNoRun(t *testing.T) {
+	r, add := record(planOf(1, 3, "a"))
+	r.Sweep, r.Plan.Scorings = &api.Sweep{State: Planned, Repeats: 3}, map[string]string{"a": "changed"}
+	add("a", 1, 1, "goal_met", 100)
+	add("a", 2, 1, "goal_met", 100)
+	if report := r.Report(twoRuns); report.Sweep.RunsToScore != 2 || report.Projection.GetRuns() != 1 || report.Projection.GetTokens().GetExpected() != 100 {
+		t.Errorf("the report is %v", report)
+	}
+}
+
 func TestCellsThatAreAlikeShareNoRun(t *testing.T) {
 	same, other := strings.Repeat("1", 64), strings.Repeat("2", 64)
 	ids := IDs([]string{same, other, same})
