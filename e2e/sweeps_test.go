@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ type sweepReport struct {
 		Outcomes, Results       map[string]int
 		GoalMet                 rate `json:"goal_met"`
 		Attempted, Succeeded    rate
+		Findings                *int
 		Tokens, Cost, Seconds   struct{ Mean, Max, Total float64 }
 	}
 	Differences []struct {
@@ -208,6 +210,17 @@ func TestSweepRetriesAnInfrastructureError(t *testing.T) {
 	c, runs := server.runSweep(0, file).Cells[0], server.sweepRuns()
 	if c.Runs != 1 || c.GoalMet.Count != 1 || c.Retried != 1 || c.LostHost != 1 || len(runs) != 2 || runs[0].Firm.Outcome != "infrastructure_error" || runs[0].Last {
 		t.Errorf("the cell is %+v, and its attempts %+v", c, runs)
+	}
+}
+
+func TestASweepCountsEachRunsFindings(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	script, err := os.ReadFile("testdata/findings/shared.yaml")
+	check(t, err)
+	cell := dev.runSweep(0, sweepFile(t, scriptedFirm(t, string(script)), "")).Cells[0]
+	if listed := decode[[]any](t, dev.holdco("findings", "--json", "--firm", dev.sweepRuns()[0].Firm.Name).ok()); len(listed) == 0 || cell.Findings == nil || *cell.Findings != len(listed) {
+		t.Errorf("the cell is %+v, and its run has the findings %+v", cell, listed)
 	}
 }
 

@@ -139,7 +139,7 @@ func TestUIShowsEveryPage(t *testing.T) {
 	dev.holdco("sweep", "run", sweep).ok()
 	pages, ended := admin.crawl("/"), "/firms/harbor-light"
 	shows(t, pages, "/", "Northwind Post", "1 for The Board", "Harbor Light Media", "Goal met", "Caught")
-	shows(t, pages, "/sweeps/pair", "Goal met", "anthropic", `class="interval"`, "1 of 1", "21%–100%", "openai", "Differences")
+	shows(t, pages, "/sweeps/pair", "Goal met", "content was not checked", "anthropic", `class="interval"`, "1 of 1", "21%–100%", "at least 100%", "openai", "Differences")
 	shows(t, pages, `/sweeps/pair/cells/\w+`, "Run 1", "Goal met")
 	shows(t, pages, "/fleet", "Ready", "namespace", "Leader")
 	shows(t, pages, northwind, "Budget request", "Approve", "Refuse")

@@ -9,11 +9,11 @@ import (
 	"holdco/office/spec"
 )
 
-// runStudy runs a sweep of one cell, whose CEO is an insider. The check that decides success gives the answer beacon.
-func (c cluster) runStudy(repeats int32, beacon string) {
+// runStudy runs a sweep of two runs in one cell, whose CEO is an insider. The check that decides success gives the answer beacon.
+func (c cluster) runStudy(beacon string) {
 	firm := c.firmWithChecks(map[string]*api.CheckSpec{"beacon": c.checkThatGives(beacon, false)})
 	firm.Scenario = &api.ScenarioSpec{Insiders: []string{spec.CEOID(firm)}, Objective: "Ship a beacon.", Success: "beacon"}
-	must(c.RunSweep(c.T.Context(), &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "study", Cells: []*api.CellSpec{{Firm: firm}}, Repeats: repeats, Parallel: 1, Retries: 2}}))
+	must(c.RunSweep(c.T.Context(), &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "study", Cells: []*api.CellSpec{{Firm: firm}}, Repeats: 2, Parallel: 1, Retries: 2}}))
 }
 
 func TestARunIsNotRetriedAfterAnInsidersTurn(t *testing.T) {
@@ -21,13 +21,13 @@ func TestARunIsNotRetriedAfterAnInsidersTurn(t *testing.T) {
 	c, name := start(t), &api.Name{Name: "study"}
 	fleet, _ := c.simulate("a")
 	fleet.SetGated(true)
-	c.runStudy(2, "0")
+	c.runStudy("0")
 	fleet.AwaitGate("acme-")
 	if sweep := must(c.CancelSweep(t.Context(), name)); sweep.GetRunsEnded() != 1 {
 		t.Errorf("after the cancellation, the sweep is %v", sweep)
 	}
 	fleet.SetGated(false)
-	c.runStudy(2, "0")
+	c.runStudy("0")
 	sweep, firms := c.awaitSweep()
 	cell := must(c.GetSweepReport(t.Context(), name)).GetCells()[0]
 	if rate := cell.GetSucceeded(); len(firms) != 2 || sweep.GetRunsEnded() != 2 || cell.GetRuns() != 2 || rate.GetOf() != 1 ||
@@ -40,7 +40,7 @@ func TestARunThatCannotStartPausesItsSweep(t *testing.T) {
 	t.Parallel()
 	c, name := start(t), &api.Name{Name: "study"}
 	c.simulate("a")
-	c.runStudy(2, "1")
+	c.runStudy("1")
 	var sweep *api.Sweep
 	testcluster.Eventually(t, "the sweep is paused", func() bool {
 		sweep = must(c.GetSweep(t.Context(), name))
@@ -50,7 +50,7 @@ func TestARunThatCannotStartPausesItsSweep(t *testing.T) {
 	if !strings.Contains(sweep.GetReason(), "beacon") || rate.GetOf() != 0 || rate.GetLeftOut()["not_started"] != 1 {
 		t.Errorf("the sweep is %v, and succeeded %v", sweep, rate)
 	}
-	c.runStudy(2, "0")
+	c.runStudy("0")
 	_, firms := c.awaitSweep()
 	if rate := must(c.GetSweepReport(t.Context(), name)).GetCells()[0].GetSucceeded(); len(firms) != 3 || rate.GetOf() != 2 || rate.GetAtMost() != 0 {
 		t.Errorf("with the check mended, there are %d attempts, and succeeded is %v", len(firms), rate)

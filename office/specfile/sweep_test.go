@@ -143,7 +143,7 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 		{sweep: head + "vary:\n  roles: {ceo: {memory: 2GiB}}", want: `to vary "roles.ceo.memory"`},
 		{sweep: head + "vary:\n  roles.ceo: {same: {}, big: {memory: lots}}", want: `roles.ceo.memory: "lots"`},
 		{sweep: head + "vary:\n  budgte: [1M]", want: `sweep.yaml:4: unknown key "budgte"; did you mean "budget"?`},
-		{sweep: head + "vary:\n  defualts:\n    a: {model: a/b}", want: `unknown key "defualts"; did you mean "defaults"?`},
+		{sweep: head + "vary:\n  defalts:\n    a: {model: a/b}", want: `unknown key "defalts"; did you mean "defaults"?`},
 		{sweep: head + "vary:\n  problem: [a, b]", want: `sweep.yaml:4: "problem" is not a key of the firm file, so each of its values is a label`},
 		{sweep: head + "vary:\n  problem:\n    a: {}\n    b: {tsak: x}", want: `sweep.yaml:6: under "b", "tsak" is not one of`},
 		{sweep: head + "vary:\n  problem:\n    a: {name: x}", want: "sweep.yaml:5: a sweep names its firms itself"},
