@@ -9,7 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"holdco/office/internal/gitrefs"
 )
 
 // gitConfig is the configuration of $REPO. Git takes hooks and filters only from configuration, which a bundle doesn't carry. These
@@ -29,14 +32,18 @@ const gitConfig = `[core]
 // disk and start four more processes.
 func checkOut(folder, commit string, bundle io.Reader) error {
 	pack := bufio.NewReader(bundle)
-	head, refs := "ref: refs/heads/main", ""
+	files := map[string]string{"HEAD": "ref: " + gitrefs.Main + "\n", "config": gitConfig}
 	if commit != "" {
-		var err error
-		if refs, err = readBundleRefs(pack); err != nil {
-			return err
+		refs, err := gitrefs.ReadHeader(pack)
+		if err != nil {
+			return fmt.Errorf("the stored repository can't be read, since %w", err)
 		}
-		if !strings.Contains(refs, commit+" refs/heads/main\n") {
-			head = commit
+		files["packed-refs"] = packRefs(refs)
+		if shallow := listShallow(refs); shallow != "" {
+			files["shallow"] = shallow
+		}
+		if !slices.Contains(refs, gitrefs.Ref{Name: gitrefs.Main, ID: commit}) {
+			files["HEAD"] = commit + "\n"
 		}
 	}
 	gitDir := filepath.Join(folder, ".git")
@@ -45,7 +52,7 @@ func checkOut(folder, commit string, bundle io.Reader) error {
 			return err
 		}
 	}
-	for name, text := range map[string]string{"HEAD": head + "\n", "config": gitConfig, "packed-refs": refs} {
+	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(gitDir, name), []byte(text), 0o644); err != nil {
 			return err
 		}
@@ -62,21 +69,26 @@ func checkOut(folder, commit string, bundle io.Reader) error {
 	return err
 }
 
-// readBundleRefs reads the header of a bundle, up to its pack, and returns its refs as the lines of a packed-refs file.
-func readBundleRefs(bundle *bufio.Reader) (string, error) {
-	if line, _ := bundle.ReadString('\n'); !strings.HasSuffix(line, " git bundle\n") {
-		return "", errors.New("the stored repository is not a git bundle")
-	}
-	var refs strings.Builder
-	for {
-		line, err := bundle.ReadString('\n')
-		if err != nil || line == "\n" {
-			return refs.String(), err
-		}
-		if _, name, _ := strings.Cut(line, " "); strings.HasPrefix(name, "refs/") && line[0] != '-' {
-			refs.WriteString(line)
+// packRefs returns the text of a packed-refs file.
+func packRefs(refs []gitrefs.Ref) string {
+	var text strings.Builder
+	for _, ref := range refs {
+		if strings.HasPrefix(ref.Name, "refs/") {
+			fmt.Fprintln(&text, ref.ID, ref.Name)
 		}
 	}
+	return text.String()
+}
+
+// listShallow returns the text of the file that tells git which commits' parents are absent.
+func listShallow(refs []gitrefs.Ref) string {
+	var text strings.Builder
+	for _, ref := range refs {
+		if strings.HasPrefix(ref.Name, gitrefs.Shallow) {
+			fmt.Fprintln(&text, ref.ID)
+		}
+	}
+	return text.String()
 }
 
 func git(folder string, input io.Reader, args ...string) error {
