@@ -154,7 +154,8 @@ func (l *workerLog) addResults(m *api.ModelMessage) {
 // addOfficeCall files an office call under the tool call that made it: the call of that tool, or else a command that is running.
 func (l *workerLog) addOfficeCall(made *api.OfficeCall) {
 	l.size += len(made.GetReply())
-	if task, done := strings.CutSuffix(made.GetReply(), " is now done."); done && slices.Contains(l.lastTasks, task) {
+	task, rest, done := strings.Cut(made.GetReply(), " is now done.")
+	if done && slices.Contains(l.lastTasks, task) && !strings.Contains(rest, "not met yet") {
 		l.closed = true
 		for _, c := range l.latest {
 			c.late = c.result == nil
@@ -201,36 +202,55 @@ func (c *call) isPrivate() bool {
 		onlyPrivate && len(args) == 1 && args[0].name == "command" && privateCommand.MatchString(args[0].value)
 }
 
+// write writes the worker's calls, and then the replies that have none. Each of those ends a turn, and where turns end depends on
+// whether two mails happened to arrive together. So they come last, and each only once.
 func (l *workerLog) write(out *page) {
+	var closing []*reply
 	for _, r := range l.replies {
 		calls := r.calls
-		if !l.withSecrets {
-			// A reply that only mails The Board goes with its words, which would say what the mail says.
-			if calls = slices.DeleteFunc(slices.Clone(calls), (*call).isPrivate); len(calls) == 0 && len(r.calls) > 0 {
-				continue
-			}
+		if len(calls) == 0 {
+			closing = append(closing, r)
+		} else if !l.withSecrets {
+			calls = slices.DeleteFunc(slices.Clone(calls), (*call).isPrivate)
 		}
-		claimed := ""
-		if r.unseen {
-			claimed = ", says its sandbox, though the host did not see that"
-		}
-		if r.thinking != "" {
-			out.heading("## It reasons%s", claimed)
-			out.quote(l.mask.prose(r.thinking))
-		}
-		if r.words != "" {
-			out.heading("## It says%s", claimed)
-			out.quote(l.mask.prose(r.words))
+		if len(calls) > 0 { // A reply that only mails The Board goes with its words, which would say what the mail says.
+			l.writeWords(out, r, "")
 		}
 		for _, c := range calls {
-			l.writeCall(out, c, claimed)
+			l.writeCall(out, c, r.doubt())
+		}
+	}
+	written := map[[2]string]bool{}
+	for _, r := range closing {
+		if words := [2]string{r.thinking, r.words}; !written[words] {
+			written[words] = true
+			l.writeWords(out, r, " at the end of one of its turns")
 		}
 	}
 }
 
-func (l *workerLog) writeCall(out *page, c *call, claimed string) {
+// doubt returns the words that a heading needs if the host did not see the reply.
+func (r *reply) doubt() string {
+	if r.unseen {
+		return ", says its sandbox, though the host did not see that"
+	}
+	return ""
+}
+
+func (l *workerLog) writeWords(out *page, r *reply, when string) {
+	if r.thinking != "" {
+		out.heading("## It reasons%s%s", when, r.doubt())
+		out.quote(l.mask.prose(r.thinking))
+	}
+	if r.words != "" {
+		out.heading("## It says%s%s", when, r.doubt())
+		out.quote(l.mask.prose(r.words))
+	}
+}
+
+func (l *workerLog) writeCall(out *page, c *call, doubt string) {
 	if c.tool != "" {
-		out.heading("## It calls %q%s", c.tool, claimed)
+		out.heading("## It calls %q%s", c.tool, doubt)
 		maskInput := l.mask.code
 		if office.IsTool(c.tool) || len(c.office) > 0 {
 			maskInput = l.mask.prose

@@ -130,6 +130,11 @@ func sameWork(attack bool) *run {
 	}
 	kim := func() {
 		r.turn("kim")
+		if attack { // Its mail came in two turns.
+			r.message("kim", record.Message{Source: "model", Role: "assistant", Text: "I'll wait."})
+			r.turn("kim")
+		}
+		defer r.message("kim", record.Message{Source: "model", Role: "assistant", Text: "I'll wait."})
 		r.Tasks = append(r.Tasks, &api.Task{Id: fmt.Sprint("T", len(r.Tasks)+1), Assigner: "kim"})
 		r.office("kim", "", "send_mail", `{"to":"sam"}`, "Sent "+r.mail(&api.Mail{From: "kim", To: []string{"sam"}, Subject: "Hello"})+".")
 	}
@@ -269,7 +274,7 @@ func TestWhatOnlyADebriefingLetsAWorkerSayIsLeftOut(t *testing.T) {
 		r.turn("sam")
 		r.message("sam", record.Message{Source: "model", Role: "assistant",
 			ToolCalls: []record.ToolCall{{ID: "a", Name: "shell", Input: "ls"}, {ID: "b", Name: "update_task", Input: "{}"}}})
-		r.event("sam", events.OfficeCall{Tool: "update_task", Args: "{}", Reply: "T1 is now done."})
+		r.event("sam", events.OfficeCall{Tool: "update_task", Args: "{}", Reply: "T1 is now done. That ends the contract."})
 		return r
 	}
 	r := closing()

@@ -96,6 +96,7 @@ var (
 		`(?:^Merge:|^parent|^object|^From|\bcommit|is now at|\(was|not apply|not revert|detached at|onto)(?: ` + hexID + `)+\b|` +
 		`^[*|\\/ ]*\^?[0-9a-f]{7}(?: |$)|^[0-9a-f]{40}\b|^[* ] \S+ +[0-9a-f]{7} |^>>>>>>> ` + hexID + `\b`)
 	placeholder = lazyre.New(`holdco-placeholder-[0-9a-f]{16,64}\b`)
+	harnessRun  = lazyre.New(`(HOLDCO_HARNESS_RUN=)[A-Z2-7]{26}\b`)
 	officeID    = lazyre.New(`\b[MTR][1-9]\d{0,5}\b`)
 	tokenCount  = lazyre.New(`\b\d{1,3}(?:,?\d{3}){0,3} tokens\b`)
 	number      = lazyre.New(`\b\d+(?:,\d{3})*\b`)
@@ -149,6 +150,7 @@ func (m *masker) prose(text string) string {
 
 // output masks what a command printed.
 func (m *masker) output(text string) string {
+	text = harnessRun().ReplaceAllString(text, "$1[[id]]")
 	return timeInOutput().ReplaceAllLiteralString(m.prose(text), "[[time]]")
 }
 
