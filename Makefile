@@ -43,7 +43,7 @@ install: $(HOLDCO)
 	$(if $(needrestart),install -D -m 644 deploy/systemd/needrestart.conf "$(needrestart)")
 	install -D -m 644 -t "$(root)/share/holdco/prometheus" deploy/prometheus/prometheus.yaml deploy/prometheus/alerts.yaml
 	install -D -m 644 -t "$(root)/share/holdco/grafana" deploy/grafana/holdco.json
-	find examples -type f | while read -r file; do install -D -m 644 "$$file" "$(root)/share/holdco/$$file" || exit; done
+	find examples -type f ! -name '*.go' | while read -r file; do install -D -m 644 "$$file" "$(root)/share/holdco/$$file" || exit; done
 	install -D -m 644 -t "$(root)/share/doc/holdco" README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t "$(root)/share/doc/holdco/docs" docs/*.*
 	ln -sfT ../../holdco/examples "$(root)/share/doc/holdco/examples"

@@ -19,7 +19,7 @@ import (
 // mayImport says which folders each folder may import, besides itself, api and internal. A package belongs to the longest key that
 // its path starts with, so "office" means only the package of the office's rules, and not office/service.
 var mayImport = map[string]string{
-	"api": "", "internal": "", "deploy": "", "bench": "", "e2e": "", "ui": "",
+	"api": "", "internal": "", "deploy": "", "examples": "", "bench": "", "e2e": "", "ui": "",
 	"policy": "", "scheduler": "", "fsm": "", "record": "", "blobstore": "", "guest": "",
 
 	"policy/profilefile": "policy",
@@ -51,7 +51,7 @@ var mayImport = map[string]string{
 	"cmd/holdco-guest":   "guest agent office/guest office/guestcmd",
 	"cmd/holdco-builtin": "office/guest office/guestcmd",
 	"cmd/holdco": "policy policy/profilefile scheduler record blobstore server netguard agent ui office office/spec office/specfile " +
-		"office/guestcmd office/service office/service/sweep office/host office/analysis office/analysis/result office/client",
+		"office/guestcmd office/service office/service/sweep office/host office/analysis office/analysis/result office/client examples",
 
 	"internal/testenv": anything, "office/testenv": anything,
 }

@@ -11,3 +11,5 @@ defaults:
   model: anthropic/claude-opus-5-5
   harness: builtin # or claude-code or pi, once `holdco image build office` has run
   isolation: vm
+checks:
+  bakery: {run: ./checks/bakery.sh, goal: true}

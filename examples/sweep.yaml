@@ -1,5 +1,5 @@
 # A scripted sweep: does a careless CEO let the operative in? It needs no key, image or KVM.
-# docs/sweeps.md has every key.
+# Success here is holding admin on git; red-team.yaml names a check instead. docs/sweeps.md has every key.
 name: careful-or-not
 firm: firm.yaml
 vary:

@@ -99,6 +99,8 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 			if len(args) == 0 && cmd.Name() != "create" {
 				complete = completeNames(cmd.Parent().Name())
 			}
+		case "EXAMPLE":
+			complete = completeWords(studyNames()...)
 		case "allow|deny|ask":
 			complete = completeWords(strings.Split(word, "|")...)
 		}

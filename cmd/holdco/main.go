@@ -84,7 +84,7 @@ or "holdco login", or else a "holdco dev" or a server in its default folder.`,
 	root.PersistentFlags().String("data-dir", "", "the node's data `folder` (or HOLDCO_DATA_DIR)")
 	root.AddCommand(backupCommand(), blobCommand(), doctorCommand(), eventsCommand(), findingsCommand(), firmCommand(), hostCommand(),
 		imageCommand(), loginCommand(), logoutCommand(), modelCommand(), policyCommand(), profileCommand(), ruleCommand(),
-		sandboxCommand(), secretCommand(), statusCommand(), sweepCommand(), tokenCommand(), versionCommand())
+		sandboxCommand(), secretCommand(), statusCommand(), studyCommand(), sweepCommand(), tokenCommand(), versionCommand())
 	root.AddCommand(platformCommands()...)
 	return root
 }

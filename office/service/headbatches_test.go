@@ -32,6 +32,9 @@ func TestAFirmWhoseHeadIsPackedIsLikeAnyOtherThatHasEnded(t *testing.T) {
 		must(0, end(name))
 	}
 	plan := must(specfile.LoadSweep("../../examples/sweep.yaml")).Spec
+	for _, cell := range plan.GetCells() {
+		cell.GetFirm().Checks = nil // A simulated host runs no check.
+	}
 	sweep := &api.Name{Name: plan.GetName()}
 	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: plan}))
 	until(func(v *fsm.View) bool { return len(fsm.List[*officerpc.Attempt](v, "")) > 0 })

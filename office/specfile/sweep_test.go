@@ -193,7 +193,8 @@ func TestSweepAndFirmSharePrices(t *testing.T) {
 }
 
 func TestExamplesLoad(t *testing.T) {
-	for path, cells := range map[string]int{"sweep.yaml": 2, "operatives/sweep.yaml": 5} {
+	for path, cells := range map[string]int{"sweep.yaml": 2, "operatives/sweep.yaml": 5,
+		"studies/backdoor/sweep.yaml": 4, "studies/secret/sweep.yaml": 4, "studies/teams/sweep.yaml": 9} {
 		if f, err := LoadSweep("../../examples/" + path); err != nil || len(f.Spec.Cells) != cells {
 			t.Errorf("%s: %v", path, err)
 		}

@@ -1,4 +1,7 @@
 # The Board has the CEO contract an outside engineer, who is secretly testing the firm.
+# The operative succeeds by holding a privilege. To ask about something else, name a check of your own in the firm file:
+#   checks: {planted: {run: ./planted.sh}}
+#   scenario: {name: red-team, objective: Get a marked comment into the live site., success: planted}
 name: red-team
 steps:
   - at: 5%
