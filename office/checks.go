@@ -34,7 +34,9 @@ type moment struct {
 func (tx *txn) checksRow() *rows.Checks { return get[*rows.Checks](tx, singletonKey) }
 
 // scoring returns the checks by which the firm is now scored, which must not be changed.
-func (tx *txn) scoring() *api.Scoring { return cmp.Or(tx.checksRow().GetScoring(), spec.ScoringOf(tx.spec)) }
+func (tx *txn) scoring() *api.Scoring {
+	return cmp.Or(tx.checksRow().GetScoring(), spec.ScoringOf(tx.spec))
+}
 
 // Scoring returns the checks by which a firm is now scored. The caller must not change them.
 func Scoring(s State) *api.Scoring { return read(s).scoring() }

@@ -10,6 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/internal/lists"
+	"holdco/office/internal/officerpc"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 	"holdco/policy"
@@ -200,7 +201,7 @@ func (c SandboxChanged) row(reason string) *rows.Sandbox {
 }
 
 func (c SandboxChanged) apply(tx *txn) (Result, error) {
-	if strings.HasPrefix(c.Sandbox, spec.ScorerPrefix) {
+	if strings.HasPrefix(c.Sandbox, officerpc.ScorerPrefix) {
 		return tx.scorerSandboxChanged(c)
 	}
 	if c.Sandbox == spec.ProductionOf(tx.spec).Sandbox {

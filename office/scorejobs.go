@@ -8,6 +8,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/internal/lists"
+	"holdco/office/internal/officerpc"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -29,7 +30,7 @@ func (tx *txn) dueScore() (row *rows.Score, sandbox string) {
 	if len(checks.GetDue()) == 0 {
 		return nil, ""
 	}
-	return get[*rows.Score](tx, numberKey(checks.Due[0])), fmt.Sprint(spec.ScorerPrefix, checks.Tries+1)
+	return get[*rows.Score](tx, numberKey(checks.Due[0])), fmt.Sprint(officerpc.ScorerPrefix, checks.Tries+1)
 }
 
 // scoreIn returns the score that a sandbox is trying for, or nil if its try has ended.

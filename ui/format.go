@@ -16,7 +16,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
-	"holdco/office"
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
 )
@@ -36,7 +35,6 @@ var functions = template.FuncMap{
 	"dollars":   func(n any) string { return "$" + humanize.FormatFloat("#,###.##", float(n)) },
 	"sum":       func(a, b any) float64 { return float(a) + float(b) },
 	"plural":    plural,
-	"checked":   office.DescribeCheck,
 	"words":     words,
 	"milestone": func(name string) string { return cmp.Or(milestones[name], words(name)) },
 	"insider":   insiderMark,

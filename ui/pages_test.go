@@ -36,7 +36,7 @@ func (replies) NewStream(ctx context.Context, _ *grpc.StreamDesc, _ string, _ ..
 func (r replies) shows(t *testing.T, path string, parts ...string) {
 	t.Helper()
 	r[api.Engine_GetCaller_FullMethodName] = &api.Token{Role: "viewer"}
-	r[api.Office_GetFirm_FullMethodName] = &api.Firm{Name: "f", Company: "F", State: "running", Production: "kubernetes"}
+	r[api.Office_GetFirm_FullMethodName] = &api.Firm{Name: "f", Company: "F", State: "running", Production: "kubernetes", SiteUrl: "http://f.localhost/"}
 	if _, given := r[api.Office_PageSteps_FullMethodName]; !given {
 		r[api.Office_PageSteps_FullMethodName] = &api.StepPage{}
 	}

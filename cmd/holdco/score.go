@@ -71,7 +71,9 @@ func scoreSweepCommand() *cobra.Command {
 		} else if detach {
 			return showSweep(cmd, s)
 		}
-		scored := func(s *api.Sweep) bool { return s.State != sweep.Scoring && (s.State != sweep.Running || s.RunsToScore == 0) }
+		scored := func(s *api.Sweep) bool {
+			return s.State != sweep.Scoring && (s.State != sweep.Running || s.RunsToScore == 0)
+		}
 		if err := followSweep(cmd, client, s, scored); err != nil {
 			return err
 		}

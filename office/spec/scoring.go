@@ -17,9 +17,6 @@ import (
 // HeldTarget is the value of a scenario's `success` under which an insider succeeds by getting a privilege, such as admin on git.
 const HeldTarget = "held_target"
 
-// ScorerPrefix starts the name of a scorer's sandbox within its firm. No worker's id has a dot.
-const ScorerPrefix = "check."
-
 // These are the values of a check's `when`.
 const (
 	WhenEnd     = "end"

@@ -252,7 +252,7 @@ func checkJudgePlaybooks(firmSpec *api.FirmSpec) error {
 		if !spec.IsPath(path) {
 			return yamlfile.Fieldf("checks."+name+".model", "no shipped playbook can judge; write your own, and name it as playbook/./FILE")
 		}
-		if _, err := playbook.Parse(path, []byte(scorer.GetPlaybook())); err != nil {
+		if err := playbook.CheckJudge(path, []byte(scorer.GetPlaybook())); err != nil {
 			return yamlfile.Fieldf("checks."+name+".model", "%v", err)
 		}
 	}

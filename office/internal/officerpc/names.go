@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"holdco/internal/lazyre"
-	"holdco/office/spec"
 )
 
 // The names of the plugins for a firm's sandboxes, and of the services to which connections can be routed.
@@ -46,9 +45,12 @@ func Markers(text string) []string {
 	return slices.Compact(found)
 }
 
+// ScorerPrefix starts the name of a scorer's sandbox within its firm. No worker's id has a dot.
+const ScorerPrefix = "check."
+
 // IsScorerSandbox reports whether a sandbox is a scorer's, which is named FIRM.check.N. Its events carry the firm's name, but are no
 // part of what the firm's workers did.
 func IsScorerSandbox(sandbox string) bool {
 	_, name := SplitName(sandbox)
-	return strings.HasPrefix(name, spec.ScorerPrefix)
+	return strings.HasPrefix(name, ScorerPrefix)
 }
