@@ -42,7 +42,7 @@ func newRelayRig(t *testing.T, answers ...string) *relayRig {
 	t.Cleanup(provider.Close)
 	var err error
 	r.relay, err = startRelay(Worker{Office: r, Home: "/home", Client: provider.Client(), Report: func(harnessrpc.Report) {}},
-		harnessrpc.Turn{Provider: models.Local, API: models.Responses, BaseURL: provider.URL, Model: "m", System: "Be brief.", MaxOutput: 2000})
+		harnessrpc.Turn{Handbook: "Be kind.", Provider: models.Local, API: models.Responses, BaseURL: provider.URL, Model: "m", System: "Be brief.", MaxOutput: 2000})
 	if err != nil {
 		t.Fatal(err)
 	}
