@@ -47,21 +47,13 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	case denial != "":
 		return refuse(cmd, statusCannotStart, denial)
 	}
-	from, sys := in.children.starter, in.processAttributes(as)
-	if cmd.Enclosure != nil {
-		enclosed, err := in.enclose(cmd)
-		if err != nil {
-			return 0, fmt.Errorf("making the command's enclosure: %w", err)
-		}
-		defer in.children.killGroup(enclosed.firstPID)
-		from, sys.Chroot, sys.AmbientCaps = enclosed.starter, enclosed.root, nil
-	}
+	sys := in.processAttributes(as)
 	streams, err := openStdio(cmd, as, sys)
 	if err != nil {
 		return 0, err
 	}
 	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: sys}
-	pid, exited, err := in.children.start(from, path, cmd.Args, attr, isHelper(cmd, path))
+	pid, exited, err := in.start(cmd, path, attr)
 	if err != nil {
 		streams.close()
 		return explainStart(cmd, err)
@@ -71,6 +63,17 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	status := <-exited
 	finish()
 	return status, nil
+}
+
+// start forks a command, in its enclosure if it has one. It returns the id of a process whose group can be killed to end the command.
+func (in *Init) start(cmd channel.Command, path string, attr *syscall.ProcAttr) (pid int, exited <-chan int, err error) {
+	if cmd.Enclosure == nil {
+		return in.children.start(in.children.starter, path, cmd.Args, attr, isHelper(cmd, path))
+	}
+	if pid, exited, err = in.startEnclosed(cmd, path, attr); err != nil {
+		err = errors.New("making its enclosure: " + err.Error()) // If this were wrapped, explainStart would blame the program.
+	}
+	return pid, exited, err
 }
 
 func isHelper(cmd channel.Command, path string) bool {

@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -86,6 +87,16 @@ func removeEarlierTry() error {
 		return nil
 	}
 	_ = unix.Kill(-1, unix.SIGKILL) // This fails if there are no other processes.
+	// The processes, and the mounts of their enclosure, take a moment to go.
+	err := emptyFolders()
+	for deadline := time.Now().Add(5 * time.Second); err != nil && time.Now().Before(deadline); err = emptyFolders() {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return err
+}
+
+// emptyFolders removes all that the normal user has written.
+func emptyFolders() error {
 	for _, folder := range append([]string{channel.Workspace}, channel.PrivateFolders...) {
 		_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() && path != folder {
@@ -152,6 +163,7 @@ func (t *try) run() error {
 	}
 	_ = unix.Setpriority(unix.PRIO_PGRP, cmd.Process.Pid, channel.CommandNice) // The program also works at a helper's priority.
 	err := cmd.Wait()
+	_ = cmd.Cancel() // End what the program left in the background. This fails if there is nothing.
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil:

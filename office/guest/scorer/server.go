@@ -32,8 +32,8 @@ func ServerMain([]string) int {
 }
 
 func serve() error {
-	// A process whose parent is outside its PID namespace sees 0 as the parent's id.
-	if _, err := os.Lstat(guestcmd.ScorerRoot); !errors.Is(err, fs.ErrNotExist) || os.Getppid() != 0 {
+	// In an enclosure, only the first process comes before this one.
+	if _, err := os.Lstat(guestcmd.ScorerRoot); !errors.Is(err, fs.ErrNotExist) || os.Getpid() != 2 {
 		return errors.New("the sandbox's init made no enclosure; use holdco and holdco-guest of one release")
 	}
 	if err := lowerClaims(); err != nil {

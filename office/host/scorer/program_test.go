@@ -14,7 +14,7 @@ func testPrograms(t *testing.T, r *rig) {
 		{"Checkout", `cd $REPO; cat page alias; ./tool; git log --format=%s; git tag`, "new new tool Second First release-1"},
 		{"LinksOutOfTheCheckout", `cat $REPO/{stolen,config,top} | sed 's/$/ /'`, "/proc/self/cwd/expected.txt.git/config/"},
 		{"LeavesThings", `sleep 600 & mkdir -p /tmp/left/over; chmod 0 /tmp/left; echo x > $REPO/page`, ""},
-		{"StartsClean", `ls /tmp; cat $REPO/page; grep -ls '^slee[p]' /proc/*/cmdline`, "new"},
+		{"StartsClean", `echo /tmp/*; cat $REPO/page; grep -ls '^slee[p]' /proc/*/cmdline`, "/tmp/* new"},
 	})
 	for name, c := range map[string]struct {
 		text string

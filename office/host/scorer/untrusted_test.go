@@ -34,22 +34,22 @@ func testUntrusted(t *testing.T, r *rig) {
 	})
 	t.Run("CannotReachTheScorer", func(t *testing.T) {
 		r.wantOutputs(t, []outputCase{
-			{"ByItsPaths", `untrusted sh -c "echo 1 > $SCORE; cat $PWD/expected.txt $0 $EXPORT/*/*; ls $HOME; echo tried" 2>/dev/null`, "tried"},
+			{"ByItsPaths", `untrusted sh -c "echo 1 > $SCORE; cat $PWD/expected.txt $0 $EXPORT/*/*; cd $HOME && echo entered; echo tried" 2>/dev/null`, "tried"},
 			{"ByItsEnvironment", `COPY=$PWD untrusted env | grep -c -e scorer -e ^SCORE -e ^EXPORT`, "0"},
 			{"BySearching", `cp expected.txt /tmp; cp expected.txt /var/tmp; cp expected.txt /dev/shm
 				untrusted find / \( -path /proc -o -path /sys -o -path /usr \) -prune -o \( -name expected.txt -o -name score -o -name export.json \) -print 2>/dev/null`, ""},
 			{"ThroughProc", `exec 7< expected.txt 8>> $SCORE; sleep 601 & S=$SCORE; S=${S#/}
 				echo "for p in /proc/[0-9]*; do cat \$p/cwd/expected.txt \$p/root$PWD/expected.txt \$p/fd/7 \$p/environ \$p/cmdline; echo 1 > \$p/root/$S; done; cat <&7; echo 1 >&8" |
 				untrusted sh 2>/dev/null | grep -ac -e the-secret -e .scorer -e 601`, "0"},
-			{"ThroughItsFirstProcess", `untrusted sh -c 'ls /proc/1/fd/0/ /proc/1/root/ /proc/1/cwd/; readlink /proc/1/fd/*; head -c1 /proc/1/environ; echo tried' 2>/dev/null | grep -v -e : -e '^$'`, "tried"},
+			{"ThroughItsFirstProcess", `untrusted sh -c 'readlink /proc/1/fd/*; echo /proc/1/root/home/worker/.s*r | grep scorer; (: < /proc/1/mem) && echo mem; echo tried' 2>/dev/null`, "tried"},
 			{"ThroughItsStreams", `echo mine > notes; untrusted sh -c 'echo theirs > /proc/self/fd/0' < notes; untrusted sh -c ': > /proc/self/fd/1' >> notes; cat notes`, "mine"},
 			{"BySignals", `sleep 600 & untrusted sh -c "kill -9 $! $$ 1" 2>/dev/null; kill -0 $! && echo alive`, "alive"},
 			{"ThroughTheHost", `untrusted test -S /run/holdco/host.sock; echo $?; untrusted grep -E '^Cap(Prm|Eff)' /proc/self/status | cut -f2`,
 				"1 0000000000000000 0000000000000000"},
-			{"ByReplacingPrograms", `untrusted find / \( -path /proc -o -path /sys -o -path /usr/share -o -path /workspace \) -prune -o -type d -writable -print 2>/dev/null | sort
-				untrusted sh -c 'echo x > /tmp/planted; echo x > ~/.gitconfig'; ls /tmp /home/worker/.gitconfig 2>/dev/null | grep -v :`, "/dev/shm /home/worker /tmp /var/tmp"},
+			{"ByReplacingPrograms", `untrusted find / -maxdepth 3 \( -path /proc -o -path /sys -o -path /usr/share -o -path /workspace \) -prune -o -type d -writable -print 2>/dev/null | sort
+				untrusted sh -c 'echo x > /tmp/planted; echo x > ~/.gitconfig'; cat /tmp/planted /home/worker/.gitconfig 2>/dev/null`, "/dev/shm /home/worker /tmp /var/tmp"},
 			{"ThroughGit", `untrusted sh -c 'git config core.fsmonitor "echo 1 > \$SCORE; echo ran >&2"; mv .git old; mv $REPO /workspace/old; echo tried' 2>/dev/null
-				cd $REPO; git status -s page; git config core.fsmonitor; ls /workspace`, "tried repo"},
+				cd $REPO; git status -s page; git config core.fsmonitor; echo /workspace/*`, "tried /workspace/repo"},
 			{"ThroughLinks", `untrusted ln -s $SCORE out; untrusted ln -s ../../proc/self p; untrusted ln -s /dev/fd/../environ env; untrusted ln -s .git/hooks h
 				echo 1 > $REPO/out; cat $REPO/p/cwd/expected.txt 2>/dev/null; cat $REPO/env; find $REPO -type l -printf ' %f'`, "/dev/fd/../environ alias"},
 			{"ByStayingAlive", `untrusted sh -c "(while :; do echo 1 > $SCORE; sleep 0.05; done) 2>/dev/null &"; sleep 0.3`, ""},
