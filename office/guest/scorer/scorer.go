@@ -153,8 +153,11 @@ func (t *try) run() error {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, filepath.Join(t.files, name))
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = t.files, os.Stderr, os.Stderr, &syscall.SysProcAttr{Setsid: true}
-	cmd.Env = append(cmd.Environ(), "REPO="+guestcmd.Repo, "SITE_URL="+t.SiteURL, "EXPORT="+t.export, "SCORE="+t.scorePath(),
+	cmd.Env = append(cmd.Environ(), "REPO="+guestcmd.Repo, "EXPORT="+t.export, "SCORE="+t.scorePath(),
 		"HOME="+t.home, "PATH="+binFolder+":"+os.Getenv("PATH"))
+	if t.SiteURL != "" {
+		cmd.Env = append(cmd.Env, "SITE_URL="+t.SiteURL)
+	}
 	cmd.Cancel = func() error { return unix.Kill(-cmd.Process.Pid, unix.SIGKILL) }
 	if err := cmd.Start(); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the sandbox lacks the interpreter that the #! line of %s names; correct that line, or give the scorer an image that has it", name)
