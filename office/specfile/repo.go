@@ -15,11 +15,12 @@ import (
 // readRepo bundles the repository that the key repo names. The cells of a sweep that name one path share one bundle.
 func (f *Firm) readRepo(in *firmFile) (err error) {
 	written := strings.TrimSpace(in.Repo)
-	if !f.source.Names("repo") {
+	switch {
+	case !f.source.Names("repo"):
 		return nil
-	} else if written == "" {
+	case written == "":
 		return yamlfile.Fieldf("repo", "name a git repository, a bundle or a folder, or leave the key out for an empty repository")
-	} else if strings.Contains(written, "://") || strings.HasPrefix(written, "git@") {
+	case strings.Contains(written, "://") || strings.HasPrefix(written, "git@"):
 		return yamlfile.Fieldf("repo", "takes a path and not a URL, so that every run starts from the same commit; clone it, and name the folder")
 	}
 	path := f.source.PathAt("repo", written)

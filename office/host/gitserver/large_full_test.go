@@ -4,11 +4,19 @@ package gitserver
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 )
 
 // These tests make large pushes and releases, which take seconds.
+
+// noise returns random bytes, which git can't compress.
+func noise(size int) string {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // This Read never fails.
+	return string(data)
+}
 
 func TestAnOversizedPushIsRefusedInWords(t *testing.T) {
 	f := newFirm(t)

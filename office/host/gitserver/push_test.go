@@ -5,20 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
 
 	"holdco/office"
 )
-
-// noise returns random bytes, which git can't compress.
-func noise(size int) string {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // This Read never fails.
-	return string(data)
-}
 
 func TestAPushThatIsNotStoredIsUndone(t *testing.T) {
 	f := newFirm(t)

@@ -159,7 +159,7 @@ func (r *Repository) extendIndex() bool {
 func (r *Repository) scan() error {
 	if r.skipping != nil {
 		n, err := io.CopyN(io.Discard, r.skipping, maxObject)
-		if r.scanLeft -= n + objectOverhead; err != io.EOF {
+		if r.scanLeft -= n + objectOverhead; !errors.Is(err, io.EOF) {
 			return err
 		}
 		r.skipping = nil
@@ -253,8 +253,9 @@ func readDistance(in io.ByteReader) (n uint64) {
 // the offset at which its entry ends.
 func (r *Repository) load(offset int, left *int64) (o object, end int, err error) {
 	var chain []packEntry // The chain leads from the object through its bases, and stops before one that is cached or too large.
-	for cached := false; offset != 0; {
-		if o, cached = r.cache.Get(offset); cached {
+	for offset != 0 {
+		if cached, ok := r.cache.Get(offset); ok {
+			o = cached
 			break
 		}
 		e, err := r.entryAt(offset)

@@ -125,7 +125,7 @@ func (m *importer) chooseRefs(s source, detached bool) (err error) {
 			return fmt.Errorf("the name %s is not UTF-8 of at most %d bytes; rename that tag", yamlfile.Quote(tag.Name), gitrefs.MaxName)
 		}
 	}
-	m.refs = append(tags, gitrefs.Ref{Name: gitrefs.Main, ID: m.Commit})
+	m.refs = append([]gitrefs.Ref{{Name: gitrefs.Main, ID: m.Commit}}, tags...)
 	if err := m.setRefs(m.refs); err != nil || len(s.shallow) == 0 {
 		return err
 	}
