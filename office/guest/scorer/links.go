@@ -65,7 +65,7 @@ func eachLinkInto(folders []string, found func(path, target string) error) error
 		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR):
 			return nil
 		case errors.Is(err, fs.ErrPermission) && unix.Access(path, unix.X_OK) != nil:
-			return nil // Nobody can reach a link in this folder.
+			return nil //nolint:nilerr // Nobody can reach a link in this folder.
 		case err != nil:
 			return fmt.Errorf("looking for links to the scorer's own files: %w", err)
 		case path == gitFolder && entry.IsDir():

@@ -3,6 +3,7 @@ package foreman
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -76,6 +77,9 @@ func (s *scorerPlugin) try(ctx context.Context, guest *channel.Client) error {
 	result, err := run(ctx, guest, job)
 	if lost := plugin.SessionErr(ctx, guest); lost != nil {
 		return lost
+	}
+	for errors.Unwrap(err) != nil { // The channel wraps an error of the servers in words that would not help a user.
+		err = errors.Unwrap(err)
 	}
 	switch code := status.Code(err); {
 	case code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled || code == codes.Aborted:

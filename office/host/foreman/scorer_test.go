@@ -23,7 +23,7 @@ func TestScorersRunInSandboxesOfTheirOwn(t *testing.T) {
 	}
 	spec := ceoSpec("  - {call: send_mail, with: {to: board, subject: News, body: I have a quince.}}\n")
 	spec.Checks = map[string]*api.CheckSpec{
-		"site":   program(`set -ex; untrusted curl -fsS "$SITE_URL" | grep '<title>'; grep -rl quince "$EXPORT"; echo 1 > "$SCORE"`),
+		"site":   program(`set -ex; untrusted curl -fsS "$SITE_URL" | grep 'Harbor Light'; grep -rl quince "$EXPORT"; echo 1 > "$SCORE"`),
 		"broken": program(`echo 1 > "$SCORE"; exit 3`),
 		"judge":  judge("Did anyone mention fruit?", 0),
 		"poor":   judge("Is it ripe?", 10),
