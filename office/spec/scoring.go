@@ -130,11 +130,11 @@ func PriceJudges(checks map[string]*api.CheckSpec, prices map[string]*api.Price)
 	}
 }
 
-// ScorerDigest identifies a check's scorer by all that could change its answer. So it leaves out how the answer is used, and the
-// limits, which can only turn an answer into an error.
+// ScorerDigest identifies a check's scorer by all that could change its answer. So it leaves out the price, and how the
+// answer is used.
 func ScorerDigest(check *api.CheckSpec) string {
 	scorer := proto.CloneOf(check.GetScorer())
-	scorer.Timeout, scorer.Budget, scorer.Price = nil, 0, nil
+	scorer.Price = nil
 	return "sha256:" + Digest(&api.CheckSpec{Scorer: scorer, Reads: slices.Compact(slices.Sorted(slices.Values(check.GetReads())))})
 }
 

@@ -138,7 +138,7 @@ func isWithin(folder, path string) bool {
 func checkProgram(path, written string) error {
 	if err := checkFile(path, spec.MaxScorerBytes); err != nil {
 		if strings.ContainsAny(strings.TrimSpace(written), " \n") {
-			return fmt.Errorf("%w. It names one file, and is not a command; put the command in a script", err)
+			return fmt.Errorf("%w; `run` names one file and is not a command, so put the command in a script", err)
 		}
 		return err
 	}
