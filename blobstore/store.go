@@ -114,7 +114,13 @@ func (s *Store) Read(ctx context.Context, blob *api.Blob) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(file)
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(file, data)
+	return data, err
 }
 
 // fetch copies a blob from the bucket or from another server. The error is NotFound only if every source answered that it

@@ -128,10 +128,8 @@ func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts 
 		}
 	default:
 		var data []byte
-		var stored wire.Events
 		if data, err = s.blobs.Read(ctx, segment.GetBlob()); err == nil {
-			err = proto.Unmarshal(data, &stored)
-			events = stored.GetEvents()
+			events, err = record.SplitBatch(data)
 		}
 	}
 	if err != nil {

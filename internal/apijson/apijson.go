@@ -7,7 +7,10 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"maps"
 	"reflect"
+	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -19,104 +22,149 @@ import (
 
 // Marshal encodes a message, or a slice or a map with string keys that holds messages.
 func Marshal(value any) ([]byte, error) {
-	value = encodable(value)
-	if o, ok := value.(object); ok { // encoding/json would check and copy the object's text once more.
-		return o.MarshalJSON()
+	w := &writer{}
+	w.encoder = json.NewEncoder(w)
+	w.encoder.SetEscapeHTML(false)
+	w.value(value)
+	return w.Bytes(), w.err
+}
+
+// writer writes the brackets and keys itself, and leaves all else to encoding/json. If each message were a json.Marshaler, its text would
+// be parsed and copied again at each level of nesting.
+type writer struct {
+	bytes.Buffer
+	encoder *json.Encoder
+	err     error
+}
+
+// plain writes a value that holds no message.
+func (w *writer) plain(value any) {
+	if err := w.encoder.Encode(value); err != nil {
+		w.err = err
+		return
 	}
-	return encode(value)
+	w.Truncate(w.Len() - 1) // Encode ends with a newline.
 }
 
-func encode(value any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSpace(out.Bytes()), err
+func (w *writer) list(length int, item func(i int)) {
+	w.WriteByte('[')
+	for i := range length {
+		if i > 0 {
+			w.WriteByte(',')
+		}
+		item(i)
+	}
+	w.WriteByte(']')
 }
 
-// encodable replaces each message within value by a value that encoding/json encodes in this package's form.
-func encodable(value any) any {
+// writeMap writes an object whose keys are sorted.
+func writeMap[T any](w *writer, entries map[string]T, item func(T)) {
+	keys := slices.AppendSeq(make([]string, 0, len(entries)), maps.Keys(entries))
+	slices.Sort(keys)
+	w.WriteByte('{')
+	for i, key := range keys {
+		if i > 0 {
+			w.WriteByte(',')
+		}
+		w.text(key)
+		w.WriteByte(':')
+		item(entries[key])
+	}
+	w.WriteByte('}')
+}
+
+func (w *writer) text(s string) {
+	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		w.plain(s)
+		return
+	}
+	w.WriteByte('"')
+	w.WriteString(s)
+	w.WriteByte('"')
+}
+
+func (w *writer) value(value any) {
 	if m, ok := value.(proto.Message); ok {
-		return message(m.ProtoReflect())
+		w.message(m.ProtoReflect())
+		return
 	}
 	switch v := reflect.ValueOf(value); v.Kind() {
 	case reflect.Slice:
-		items := make([]any, v.Len())
-		for i := range items {
-			items[i] = encodable(v.Index(i).Interface())
-		}
-		return items
+		w.list(v.Len(), func(i int) { w.value(v.Index(i).Interface()) })
 	case reflect.Map:
 		entries := map[string]any{}
 		for key, item := range v.Seq2() {
-			entries[key.String()] = encodable(item.Interface())
+			entries[key.String()] = item.Interface()
 		}
-		return entries
+		writeMap(w, entries, w.value)
+	default:
+		w.plain(value)
 	}
-	return value
 }
 
-func message(m protoreflect.Message) any {
+func (w *writer) message(m protoreflect.Message) {
 	if !m.IsValid() {
-		return nil
+		w.WriteString("null")
+		return
 	}
 	switch known := m.Interface().(type) {
 	case *timestamppb.Timestamp:
-		return known.AsTime()
+		w.plain(known.AsTime())
 	case *durationpb.Duration:
-		return json.RawMessage(protojson.Format(known))
+		w.plain(json.RawMessage(protojson.Format(known)))
 	case *structpb.Struct:
-		return known.AsMap()
+		writeMap(w, known.GetFields(), w.structValue)
+	default:
+		w.WriteByte('{')
+		fields := m.Descriptor().Fields()
+		for i := range fields.Len() {
+			if i > 0 {
+				w.WriteByte(',')
+			}
+			w.text(string(fields.Get(i).Name()))
+			w.WriteByte(':')
+			w.field(m, fields.Get(i))
+		}
+		w.WriteByte('}')
 	}
-	return object{m}
 }
 
-type object struct{ protoreflect.Message }
-
-func (o object) MarshalJSON() ([]byte, error) {
-	out := []byte{'{'}
-	fields := o.Descriptor().Fields()
-	for i := range fields.Len() {
-		value, err := encode(o.field(fields.Get(i)))
-		if err != nil {
-			return nil, err
-		}
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(append(out, `"`+fields.Get(i).Name()+`":`...), value...)
+func (w *writer) structValue(v *structpb.Value) {
+	if text, ok := v.GetKind().(*structpb.Value_StringValue); ok {
+		w.text(text.StringValue)
+	} else {
+		w.plain(v.AsInterface())
 	}
-	return append(out, '}'), nil
 }
 
-func (o object) field(f protoreflect.FieldDescriptor) any {
-	value := o.Get(f)
+func (w *writer) field(m protoreflect.Message, f protoreflect.FieldDescriptor) {
+	value := m.Get(f)
 	switch {
-	case f.HasPresence() && !o.Has(f):
-		return nil
+	case f.HasPresence() && !m.Has(f):
+		w.WriteString("null")
 	case f.IsMap():
-		entries := map[string]any{}
+		entries := map[string]protoreflect.Value{}
 		value.Map().Range(func(key protoreflect.MapKey, item protoreflect.Value) bool {
-			entries[key.String()] = singleValue(f.MapValue(), item)
+			entries[key.String()] = item
 			return true
 		})
-		return entries
+		writeMap(w, entries, func(item protoreflect.Value) { w.single(f.MapValue(), item) })
 	case f.IsList():
-		items := make([]any, value.List().Len())
-		for i := range items {
-			items[i] = singleValue(f, value.List().Get(i))
-		}
-		return items
+		w.list(value.List().Len(), func(i int) { w.single(f, value.List().Get(i)) })
+	default:
+		w.single(f, value)
 	}
-	return singleValue(f, value)
 }
 
-func singleValue(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
-	if f.Message() != nil {
-		return message(value.Message())
+func (w *writer) single(f protoreflect.FieldDescriptor, value protoreflect.Value) {
+	switch f.Kind() {
+	case protoreflect.MessageKind:
+		w.message(value.Message())
+	case protoreflect.StringKind:
+		w.text(value.String())
+	case protoreflect.BytesKind:
+		w.text(base64.StdEncoding.EncodeToString(value.Bytes()))
+	default:
+		w.plain(value.Interface())
 	}
-	if f.Kind() == protoreflect.BytesKind {
-		return base64.StdEncoding.EncodeToString(value.Bytes())
-	}
-	return value.Interface()
 }
