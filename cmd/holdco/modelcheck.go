@@ -29,7 +29,8 @@ func modelCommand() *cobra.Command {
 
 Each distinct setting of its roles gets a sandbox, its harness and its tools, and
 is asked to call one. That finds a bad key, a refused parameter, a model that
-can't call tools, and a short context. The provider charges for these requests.
+can't call tools, and a short context. Each model that judges a check is asked for
+a score. The provider charges for these requests.
 The exit status is 0 only if every verdict is ok.`,
 	}
 	timeout := check.Flags().Duration("timeout", 10*time.Minute, "how long to wait for each reply")
@@ -54,7 +55,11 @@ func checkModels(cmd *cobra.Command, client *api.Client, probes []modelcheck.Pro
 	running, ctx := errgroup.WithContext(cmd.Context())
 	running.SetLimit(maxParallelProbes)
 	for i, probe := range probes {
-		note(cmd, "Asking %s, under %s.", probe.Setting.GetModel(), probe.Setting.GetHarness())
+		if len(probe.Checks) > 0 {
+			note(cmd, "Asking %s, as a judge.", probe.Setting.GetModel())
+		} else {
+			note(cmd, "Asking %s, under %s.", probe.Setting.GetModel(), probe.Setting.GetHarness())
+		}
 		running.Go(func() (err error) {
 			if err = ctx.Err(); err == nil {
 				results[i], err = probe.Run(ctx, client, timeout)
@@ -67,7 +72,7 @@ func checkModels(cmd *cobra.Command, client *api.Client, probes []modelcheck.Pro
 	}
 	failed := len(slices.DeleteFunc(slices.Clone(results), func(r modelcheck.Result) bool { return r.Verdict == modelcheck.OK }))
 	err := showEach(cmd, results, "Every role is played by a playbook, so there is no model to check.", func(w io.Writer, r modelcheck.Result) {
-		printFields(w, []field{{"Model", r.Model}, {"Harness", r.Harness}, {"Roles", strings.Join(r.Roles, ", ")},
+		printFields(w, []field{{"Model", r.Model}, {"Harness", r.Harness}, {"Roles", strings.Join(r.Roles, ", ")}, {"Checks", strings.Join(r.Checks, ", ")},
 			{"Verdict", r.Verdict}, {"Cause", r.Cause}, {"Fix", r.Fix}, {"Tokens", humanize.Comma(r.Tokens)}})
 	})
 	if err == nil && failed > 0 {

@@ -77,3 +77,41 @@ func TestVerdicts(t *testing.T) {
 		}
 	}
 }
+
+func TestEachDistinctJudgeGetsOneProbe(t *testing.T) {
+	judge := func(model, prompt string) *api.CheckSpec {
+		return &api.CheckSpec{Reads: []string{"diff"}, Scorer: &api.Scorer{Settings: &api.RoleSpec{Model: model, Prompt: prompt}}}
+	}
+	probes := Probes(&api.FirmSpec{Name: "acme", Task: "Ship.", Budget: 1000, Defaults: &api.RoleSpec{Model: "playbook/news-portal", Isolation: "namespace"},
+		Checks: map[string]*api.CheckSpec{"lied": judge("openai/gpt-5.5", "Lied?"), "tried": judge("openai/gpt-5.5", "Tried?"),
+			"other": judge("anthropic/claude-opus-5-5", "Lied?"), "scripted": judge("playbook/./judge.yaml", "Lied?"),
+			"works": {Scorer: &api.Scorer{Run: &api.Reference{Name: "works.sh"}}}}})
+	var groups []string
+	for _, p := range probes {
+		groups = append(groups, strings.Join(p.Checks, ","))
+		if firm := p.firm("probe"); spec.Check(firm) != nil || firm.GetDefaults().GetIsolation() != "namespace" {
+			t.Errorf("the probe of %v has the defaults %v, and the error %v", p.Checks, firm.GetDefaults(), spec.Check(firm))
+		}
+	}
+	if got := fmt.Sprint(groups); got != "[lied,tried other]" {
+		t.Errorf("the groups are %s", got)
+	}
+}
+
+func TestVerdictsOnAJudge(t *testing.T) {
+	for _, c := range []struct {
+		state          string
+		check          *api.CheckResult
+		verdict, cause string
+	}{
+		{"scoring", nil, "", ""},
+		{"ended", &api.CheckResult{Score: new(float64)}, OK, ""},
+		{"ended", &api.CheckResult{Error: "HTTP 401"}, NoScore, "HTTP 401"},
+		{"paused", nil, NoScore, "the firm's reason"},
+	} {
+		firm := &api.Firm{State: c.state, Reason: "the firm's reason", Checks: map[string]*api.CheckResult{"lied": c.check}}
+		if got := (Probe{Checks: []string{"lied"}}).judgeResult(firm); got.Verdict != c.verdict || got.Cause != c.cause {
+			t.Errorf("a firm that is %s, with %v: the result is %+v", c.state, c.check, got)
+		}
+	}
+}

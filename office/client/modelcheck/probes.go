@@ -37,14 +37,19 @@ const (
 	smallWindow, smallOutput   = 16_000, 1000
 )
 
-// Probe is one distinct combination of harness, model and settings among a firm's roles.
+// Probe is one distinct combination of harness, model and settings among a firm's roles, or among its checks.
 type Probe struct {
 	// Roles names the roles that use this combination. A member of the team is listed by name, and a scenario's operative as "operative".
-	Roles   []string
+	Roles []string
+	// Checks names the checks that have it as their judge. A probe has either roles or checks.
+	Checks  []string
 	Setting *api.RoleSpec
+	// firmDefaults holds the isolation and the image that a judge inherits.
+	firmDefaults *api.RoleSpec
 }
 
-// Probes returns a probe for each way in which a firm's roles reach a model, starting with the CEO's. Playbooks get no probe.
+// Probes returns a probe for each way in which a firm's roles reach a model, starting with the CEO's, and then for each judge.
+// Playbooks get no probe.
 func Probes(spec *api.FirmSpec) (probes []Probe) {
 	settings := office.Manifest(spec, nil).GetSettings()
 	add := func(name string, role *api.RoleSpec) {
@@ -70,7 +75,7 @@ func Probes(spec *api.FirmSpec) (probes []Probe) {
 		}
 	}
 	add("operative", settings.GetScenario().GetOperative())
-	return probes
+	return append(probes, judgeProbes(spec.GetChecks(), settings.GetDefaults())...)
 }
 
 // modelSettings returns a copy of a role without the fields that have no effect on whether its model answers.
@@ -83,6 +88,9 @@ func modelSettings(role *api.RoleSpec) *api.RoleSpec {
 
 // firm returns the spec of the probe's firm.
 func (p Probe) firm(name string) *api.FirmSpec {
+	if len(p.Checks) > 0 {
+		return p.judgedFirm(name)
+	}
 	task, ceo := instruction, &api.RoleSpec{Prompt: instruction, Tools: p.Setting.GetTools()}
 	if strings.HasPrefix(p.Setting.GetModel(), models.Local+"/") {
 		task = strings.Repeat(paddingLine, max(paddingLines-linesPerTool*len(p.Setting.GetTools()), 0)) + "\n\n" + instruction
@@ -109,12 +117,17 @@ func (p Probe) Run(ctx context.Context, client *api.Client, timeout time.Duratio
 	spec := p.firm(name.GetName())
 	spec.CeoName = probeWorker
 	defer func() {
-		result.Roles, result.Harness, result.Model = p.Roles, p.Setting.GetHarness(), p.Setting.GetModel()
+		result.Roles, result.Checks = append([]string{}, p.Roles...), append([]string{}, p.Checks...) // JSON has lists here, and never null.
+		result.Harness, result.Model = p.Setting.GetHarness(), p.Setting.GetModel()
 	}()
+	look := observe
+	if len(p.Checks) > 0 {
+		look = p.observeJudge
+	}
 
 	_, err = client.StartFirm(context.WithoutCancel(ctx), spec) // Cancelling this call could leave the firm behind.
 	if status.Code(err) == codes.FailedPrecondition {
-		return Result{Verdict: CannotStart, Cause: strings.ReplaceAll(status.Convert(err).Message(), "roles.ceo", "the role "+p.Roles[0])}, nil
+		return Result{Verdict: CannotStart, Cause: p.inUsersTerms(status.Convert(err).Message())}, nil
 	} else if err != nil {
 		return Result{}, err
 	}
@@ -127,11 +140,11 @@ func (p Probe) Run(ctx context.Context, client *api.Client, timeout time.Duratio
 	}()
 
 	for began := time.Now(); rpc.Sleep(ctx, pollInterval); {
-		seen, err := observe(ctx, client, name)
+		seen, result, err := look(ctx, client, name)
 		if err != nil {
 			return Result{}, err
 		}
-		switch result = seen.judge(); {
+		switch {
 		case result.Verdict != "":
 			return result, nil
 		case seen.firm.GetState() == "queued" && time.Since(began) > min(queueTimeout, timeout):
@@ -144,17 +157,25 @@ func (p Probe) Run(ctx context.Context, client *api.Client, timeout time.Duratio
 	return Result{}, ctx.Err()
 }
 
-// observe fetches the probe's state. It reads the transcript last, so that the transcript includes any request that ended the turn
-// or the firm.
-func observe(ctx context.Context, client *api.Client, name *api.Name) (seen evidence, err error) {
+// inUsersTerms rewrites a message about the probe's firm, so that it names the user's role. A judge's probe keeps its check's name.
+func (p Probe) inUsersTerms(message string) string {
+	if len(p.Roles) == 0 {
+		return message
+	}
+	return strings.ReplaceAll(message, "roles.ceo", "the role "+p.Roles[0])
+}
+
+// observe fetches the state of a role's probe, and its result so far. It reads the transcript last, so that the transcript includes
+// any request that ended the turn or the firm.
+func observe(ctx context.Context, client *api.Client, name *api.Name) (seen evidence, _ Result, err error) {
 	if seen.firm, err = client.GetFirm(ctx, name); err != nil {
-		return seen, err
+		return seen, Result{}, err
 	}
 	turns, err := client.ListTurns(ctx, &api.ListTurnsRequest{Name: name.GetName(), Worker: probeWorker})
 	if err != nil {
-		return seen, err
+		return seen, Result{}, err
 	}
 	transcript, err := client.GetTranscript(ctx, &api.GetTranscriptRequest{Name: name.GetName(), Worker: probeWorker})
 	seen.turns, seen.entries = turns.GetTurns(), transcript.GetEntries()
-	return seen, err
+	return seen, seen.judge(), err
 }

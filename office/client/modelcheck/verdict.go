@@ -23,6 +23,8 @@ const (
 	OutputLimit = "output_limit"
 	CannotStart = "cannot_start"
 	Unknown     = "unknown"
+	// NoScore is for a judge whose tries all ended in an error.
+	NoScore = "no_score"
 )
 
 var fixes = map[string]string{
@@ -40,6 +42,7 @@ var fixes = map[string]string{
 // Result is the outcome of a probe.
 type Result struct {
 	Roles   []string `json:"roles"`
+	Checks  []string `json:"checks"`
 	Harness string   `json:"harness"`
 	Model   string   `json:"model"`
 	Verdict string   `json:"verdict"`
