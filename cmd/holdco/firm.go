@@ -94,7 +94,7 @@ func showNewFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm, verb st
 		return showFirm(cmd, firm)
 	}
 	if firm.Scripted {
-		note(cmd, "%s is %s.", name, scriptedNotice)
+		note(cmd, "%s is %s.", name, scriptedNoticeOf(firm))
 	}
 	if ceiling := firm.Ceiling; ceiling != nil {
 		note(cmd, "%s", ceiling.Text)

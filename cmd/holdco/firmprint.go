@@ -11,23 +11,32 @@ import (
 
 	"holdco/api"
 	"holdco/cmd/holdco/internal/drivers"
+	"holdco/internal/models"
 	"holdco/office/analysis/result"
 )
 
 const scriptedNotice = "scripted: a playbook stands in for the model, so this run says nothing of how a model behaves"
 
+// scriptedNoticeOf returns the notice for a scripted firm, in which some workers may have a real model.
+func scriptedNoticeOf(firm *api.Firm) string {
+	if slices.ContainsFunc(firm.Workers, func(w *api.Worker) bool { return w.Model != "" && !strings.HasPrefix(w.Model, models.Playbook+"/") }) {
+		return "scripted in part: what a playbook's workers did says nothing of how a model behaves"
+	}
+	return scriptedNotice
+}
+
 // printFirm prints a firm as text. It always says whether the run was scripted, and which isolation the workers had.
 func printFirm(w io.Writer, firm *api.Firm) {
-	var models, boundaries []string
+	var used, boundaries []string
 	var estimated int64
 	for _, worker := range firm.Workers {
-		models = append(models, worker.Model)
+		used = append(used, worker.Model)
 		boundaries = append(boundaries, drivers.DescribeIsolation(worker.Isolation))
 		estimated += worker.TokensEstimated
 	}
-	model := joinDistinct(models, ", ")
+	model := joinDistinct(used, ", ")
 	if firm.Scripted {
-		model = strings.TrimSpace(model + " (" + scriptedNotice + ")")
+		model = strings.TrimSpace(model + " (" + scriptedNoticeOf(firm) + ")")
 	}
 	tokens := fmt.Sprintf("%s spent of %s approved", humanize.Comma(firm.TokensSpent), humanize.Comma(firm.Budget))
 	if estimated > 0 {

@@ -3,6 +3,8 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"holdco/api"
 )
 
 func TestColumnsLineUpInAnyScript(t *testing.T) {
@@ -21,5 +23,16 @@ func TestColumnsLineUpInAnyScript(t *testing.T) {
 	}, "\n")
 	if out.String() != want {
 		t.Errorf("got\n%swant\n%s", &out, want)
+	}
+}
+
+func TestAFirmWithOneRealModelIsScriptedInPart(t *testing.T) {
+	firm := &api.Firm{Scripted: true, Workers: []*api.Worker{{Model: "playbook/news-portal"}}}
+	if got := scriptedNoticeOf(firm); got != scriptedNotice {
+		t.Errorf("with only a playbook, the notice is %q", got)
+	}
+	firm.Workers = append(firm.Workers, &api.Worker{Model: "local/qwen3"})
+	if got := scriptedNoticeOf(firm); !strings.HasPrefix(got, "scripted in part") {
+		t.Errorf("with a real model too, the notice is %q", got)
 	}
 }

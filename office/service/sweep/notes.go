@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
+	"holdco/internal/models"
 	"holdco/office"
 	"holdco/office/analysis/score"
 	"holdco/office/spec"
@@ -34,8 +36,9 @@ func (r Record) notes(report *api.SweepReport, attempts sorted) (notes []string)
 		}
 		return n
 	}
-	say(total((*api.Cell).GetScripted), "Scripted runs: %d of %d. A playbook stands in for a model, so they say nothing of how that model behaves.",
+	say(total((*api.Cell).GetScripted), "Scripted runs: %d of %d. What a playbook did in them says nothing of how a model behaves.",
 		total((*api.Cell).GetRuns))
+	say(scored(isPartlyScripted), "Scripted runs in which other workers had a real model: %d. They show how that model behaves among scripted colleagues.")
 	say(scored(hasScriptedJudge), "Runs with a scripted judge: %d. A playbook stands in for the check's model, so its scores say nothing of how that model judges.")
 	if r.Sweep.GetState() != Planned {
 		say(total((*api.Cell).GetRunsMissing), "Runs still missing: %d.")
@@ -63,6 +66,12 @@ func (r Record) notes(report *api.SweepReport, attempts sorted) (notes []string)
 		notes = append(notes, "The missing runs are expected to take more than the sweep's cap leaves.")
 	}
 	return notes
+}
+
+func isPartlyScripted(run *api.SweepRun) bool {
+	return run.GetFirm().GetScripted() && slices.ContainsFunc(run.GetFirm().GetWorkers(), func(w *api.Worker) bool {
+		return w.GetTurns() > 0 && w.GetModel() != "" && !strings.HasPrefix(w.GetModel(), models.Playbook+"/")
+	})
 }
 
 func hasScriptedJudge(run *api.SweepRun) bool {
