@@ -50,7 +50,7 @@ func (f *Firm) readChecks(in map[string]*checkKeys) error {
 }
 
 func (f *Firm) readCheck(key string, in *checkKeys) (*api.CheckSpec, error) {
-	scorer := &api.Scorer{Settings: in.roleFile.spec(), Budget: int64(in.Budget)}
+	scorer := &api.Scorer{Settings: in.spec(), Budget: int64(in.Budget)}
 	if in.Timeout != nil {
 		scorer.Timeout = durationpb.New(time.Duration(*in.Timeout))
 	}

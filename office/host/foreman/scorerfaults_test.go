@@ -68,6 +68,7 @@ func (f *fakeScorers) Scored(_ context.Context, answer *officerpc.ScoreAnswer, _
 	return nil, nil //nolint:nilnil // The reply is not read.
 }
 
+//nolint:unparam // The faults share one signature, and some return no error.
 func TestAFaultAroundAProgramIsNeverAScore(t *testing.T) {
 	t.Parallel()
 	sandbox := drivertest.NewBench(t, drivertest.Subject{New: namespace.New}).Start(t, &api.Profile{Permit: spec.ScorerPermits})
