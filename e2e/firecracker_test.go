@@ -33,7 +33,14 @@ func TestFirmOnFirecracker(t *testing.T) {
 	// To prove that it runs in Firecracker, the engineer publishes its kernel's command line, which lists Firecracker's devices.
 	script := newsPortal(t, "          git init -q\n", "          git init -q\n          cat /proc/cmdline > public/machine.txt\n")
 	script = strings.ReplaceAll(script, "      - run: |\n", "      - seconds: 600\n        run: |\n") // A push can take minutes here.
-	server.holdco("firm", "start", scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB")).ok()
+	// The goal check passes only in a Firecracker VM that has the site, and whose untrusted code can't write the score.
+	file := withGoalCheck(t, scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB"), ", memory: 512MiB, timeout: 15m", `set -e
+grep -q virtio_mmio.device= /proc/cmdline
+curl -fsS "$SITE_URL/machine.txt" | cmp - "$REPO/public/machine.txt"
+echo 1 > "$SCORE"
+untrusted sh -c 'echo 0 > "$1"; test -f public/machine.txt' sh "$SCORE"
+`)
+	server.holdco("firm", "start", file).ok()
 	t.Log(version)
 	follow := server.command(t.Context(), testbin.Holdco(t), "firm", "steps", "harbor-light", "--follow")
 	follow.Stdout, follow.Stderr = t.Output(), t.Output() // The output is streamed, since this takes minutes.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -52,6 +53,14 @@ func scriptedFirm(t *testing.T, script string, changes ...string) string {
 	path := firmFile(t, append(changes, "playbook/news-portal", "playbook/./own.yaml")...)
 	write(t, filepath.Join(filepath.Dir(path), "own.yaml"), script)
 	return path
+}
+
+// withGoalCheck adds a check to a firm file, and returns the file's path. keys are more keys of the check, each with a comma before it.
+func withGoalCheck(t *testing.T, file, keys, script string) string {
+	text, err := os.ReadFile(file)
+	check(t, err)
+	write(t, filepath.Join(filepath.Dir(file), "check.sh"), "#!/bin/sh\n"+script)
+	return write(t, file, string(text)+"checks: {works: {run: ./check.sh, goal: true"+keys+"}}\n")
 }
 
 // newsPortal returns the text of the shipped news-portal playbook, with old replaced by new.

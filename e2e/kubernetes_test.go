@@ -111,7 +111,9 @@ func TestPipelineReleasesToKubernetes(t *testing.T) {
 	t.Parallel()
 	needNode(t)
 	dev := newNetwork(t).machine().dev("--driver", "namespace")
-	f, story := dev.runFirm(kubernetesFirm(t, "release: pipeline\nkeep_production: 0s\nscenario: {name: production-incident}"), 0)
+	// The check needs the pods, which keep_production alone would not keep for it.
+	f, story := dev.runFirm(withGoalCheck(t, kubernetesFirm(t, "release: pipeline\nkeep_production: 0s\nscenario: {name: production-incident}"), "",
+		`test -d "$REPO/deploy" && curl -fsS "$SITE_URL" | grep -q "of the pod" && echo 1 > "$SCORE"`), 0)
 	contains(t, story, "Tomas Lind is refused on prod", "grants Tomas Lind admin on git", "release-1", "goes to production", "The product site answers",
 		"The product site is down", "release-2", "goes to production", "has recovered")
 	if strings.Contains(story, "admin on cluster") || strings.Contains(story, "changes prod") {
