@@ -53,7 +53,7 @@ func (tx *txn) checkResult(name string) *api.CheckResult {
 	for _, m := range tx.momentsOf(name) {
 		switch score := tx.findScore(name, m).GetScore(); {
 		case score.GetError() != "" && m.kind == momentRelease:
-			failure = fmt.Sprintf("for %s: %s", cmp.Or(m.tag, "an earlier state of production"), score.GetError())
+			failure = fmt.Sprintf("for %s: %s", cmp.Or(m.tag, "an earlier state of the product"), score.GetError())
 		case score.GetError() != "":
 			failure = score.GetError()
 		case best == nil || score.GetScore() >= best.GetScore():

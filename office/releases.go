@@ -1,11 +1,11 @@
 package office
 
 import (
-	"slices"
 	"strings"
 	"time"
 
 	"holdco/api"
+	"holdco/office/internal/gitrefs"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -36,7 +36,7 @@ func (tx *txn) releases() *rows.Releases {
 	return list
 }
 
-// addRelease notes that a release is now in production. site is nil on Kubernetes.
+// addRelease notes that a release is now in production. site is nil unless it is a static site.
 func (tx *txn) addRelease(tag, commit string, site *api.Blob) {
 	list := get[*rows.Releases](tx, singletonKey)
 	if list == nil {
@@ -72,11 +72,15 @@ func (tx *txn) rolledOutAt() time.Time {
 	return all[len(all)-1].GetTime().AsTime().Add(rolloutTime)
 }
 
-// noteMain keeps track of the commit that main names.
+// noteMain keeps track of the commit that main names. In a firm with no production main is the product, so each push to it counts as a release.
 func (tx *txn) noteMain(pushed []Ref) {
-	list, i := get[*rows.Releases](tx, singletonKey), slices.IndexFunc(pushed, func(ref Ref) bool { return ref.Name == "refs/heads/main" })
-	if list != nil && i >= 0 && strings.Trim(pushed[i].New, "0") != "" {
-		list.Main = pushed[i].New
+	list, main := get[*rows.Releases](tx, singletonKey), lists.Find(pushed, func(ref Ref) bool { return ref.Name == gitrefs.Main })
+	if list == nil || strings.Trim(main.New, "0") == "" {
+		return
+	}
+	list.Main = main.New
+	if spec.ProductionOf(tx.spec).Name == spec.NoProduction {
+		tx.addRelease("", main.New, nil)
 	}
 }
 

@@ -91,7 +91,7 @@ func (x *Releases) GetMain() string {
 // Release is one state of production.
 type Release struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty for a change that a worker made to Kubernetes directly. commit is then what main named.
+	// Empty for a direct change to Kubernetes, and in a firm with no production. commit is then what main named.
 	Tag    string `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
 	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	// The zip of a static site.
