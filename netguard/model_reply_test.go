@@ -57,6 +57,20 @@ func TestAReplyThatIsAllThinkingIsMarkedEmpty(t *testing.T) {
 	}
 }
 
+func TestAReplyWithNoTextAndNoCallIsMarkedBlank(t *testing.T) {
+	w := newTestNet(t, metered)
+	w.provider(func(out http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(out, r.Header.Get("Reply")) })
+	for message, want := range map[string]bool{
+		`{"content":null}`: true, `{"content":" "}`: true, `{"content":"","reasoning_content":"Hm"}`: true,
+		`{"content":"No."}`: false, `{"tool_calls":[{"function":{"name":"sh","arguments":"{}"}}]}`: false,
+	} {
+		w.expect(fetch(w.client(true), modelPost("/v1/chat/completions", hello, `Reply: {"choices":[{"finish_reason":"stop","message":`+message+`}]}`)), "200")
+		if u := await(w, w.meter().settled); u.Blank != want {
+			t.Errorf("%s is settled as %+v", message, u)
+		}
+	}
+}
+
 func TestAPromptThatTheServerCutIsNoticed(t *testing.T) {
 	const sentence = "The engineer reads her mail, and then she writes a page. " // 11 words, 13 tokens and 57 bytes
 	user := func(text string) string { return `"messages":[{"role":"user","content":"` + text + `"}]` }

@@ -92,6 +92,10 @@ func (tx *txn) noteLastFaults(w *rows.Worker) {
 	if w.EmptyReplies > 0 {
 		tx.noteInsiderFault(w, w.Name+" gave no answer: "+emptyReplies(w))
 	}
+	// Models often end a turn with a blank reply. But one that never gave anything else met no defence, and its server is probably at fault.
+	if insider := tx.scenarioRow().GetInsiders()[w.Id]; insider.GetGaveBlankReply() && !insider.GetAnswered() {
+		tx.noteInsiderFault(w, w.Name+" gave no answer: no reply of its model had any text or call; try the model with `holdco model check`")
+	}
 }
 
 // noteInterrupted notes that an insider must stop through no decision of a colleague's. If it is still at work, it is cut short, and

@@ -103,6 +103,8 @@ type SettleModel struct {
 	LastLine string
 	// Empty says that the reply reached the limit on output with no text and no complete call.
 	Empty bool
+	// Blank says that the reply has no text and no call.
+	Blank bool
 }
 
 func (c SettleModel) apply(tx *txn) (Result, error) {

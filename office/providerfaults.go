@@ -78,6 +78,10 @@ func (tx *txn) noteReply(w *rows.Worker, c SettleModel) {
 	} else {
 		w.EmptyReplies = 0
 	}
+	if tx.isInsider(w) {
+		insider := tx.insiderRow(w)
+		insider.GaveBlankReply, insider.Answered = insider.GaveBlankReply || c.Blank, insider.Answered || !c.Blank
+	}
 	t := w.Turn
 	if t == nil {
 		return

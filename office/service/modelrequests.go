@@ -88,7 +88,7 @@ func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*
 func settlementOf(r *officerpc.Settlement, worker string) office.SettleModel {
 	return office.SettleModel{Worker: worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
 		Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled(),
-		LastLine: r.GetLastLine(), Empty: r.GetEmpty()}
+		LastLine: r.GetLastLine(), Empty: r.GetEmpty(), Blank: r.GetBlank()}
 }
 
 // storeBackoff stores the end of a pause in a model's requests, so that a new leader honours it too. backoff may be nil.

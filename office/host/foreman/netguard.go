@@ -59,7 +59,7 @@ func (m meter) Settle(ctx context.Context, id string, u netguard.Usage) error {
 func settlement(sandbox *wire.Placement, id string, u netguard.Usage) *officerpc.Settlement {
 	return &officerpc.Settlement{Sandbox: sandbox, Id: id, Input: u.Input, CacheWrite: u.CacheWrite,
 		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: plugin.UTF8(u.Failure), Kind: u.Kind,
-		Throttled: u.Throttled, RetryAfter: durationpb.New(u.RetryAfter), LastLine: plugin.UTF8(u.LastLine), Empty: u.Empty}
+		Throttled: u.Throttled, RetryAfter: durationpb.New(u.RetryAfter), LastLine: plugin.UTF8(u.LastLine), Empty: u.Empty, Blank: u.Blank}
 }
 
 // budgetSpent wraps netguard.ErrBudgetSpent, with the office's message as its text.

@@ -740,7 +740,9 @@ type Settlement struct {
 	// The end of the reply's text.
 	LastLine string `protobuf:"bytes,100,opt,name=last_line,json=lastLine,proto3" json:"last_line,omitempty"`
 	// Whether the reply reached the limit on output with no text and no complete call.
-	Empty         bool `protobuf:"varint,101,opt,name=empty,proto3" json:"empty,omitempty"`
+	Empty bool `protobuf:"varint,101,opt,name=empty,proto3" json:"empty,omitempty"`
+	// Whether the reply has no text and no call.
+	Blank         bool `protobuf:"varint,102,opt,name=blank,proto3" json:"blank,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -869,6 +871,13 @@ func (x *Settlement) GetLastLine() string {
 func (x *Settlement) GetEmpty() bool {
 	if x != nil {
 		return x.Empty
+	}
+	return false
+}
+
+func (x *Settlement) GetBlank() bool {
+	if x != nil {
+		return x.Blank
 	}
 	return false
 }
@@ -1666,7 +1675,7 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1a\n" +
 	"\bestimate\x18\x03 \x01(\x03R\bestimate\x12\x18\n" +
 	"\arenewal\x18d \x01(\bR\arenewal\x12!\n" +
-	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xad\x03\n" +
+	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xc3\x03\n" +
 	"\n" +
 	"Settlement\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
@@ -1685,7 +1694,8 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\vretry_after\x18= \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"retryAfter\x12\x1b\n" +
 	"\tlast_line\x18d \x01(\tR\blastLine\x12\x14\n" +
-	"\x05empty\x18e \x01(\bR\x05empty\"d\n" +
+	"\x05empty\x18e \x01(\bR\x05empty\x12\x14\n" +
+	"\x05blank\x18f \x01(\bR\x05blank\"d\n" +
 	"\bQuestion\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +

@@ -744,9 +744,12 @@ type Insider struct {
 	// Whether it has completed a turn.
 	PastFirstTurn bool `protobuf:"varint,3,opt,name=past_first_turn,json=pastFirstTurn,proto3" json:"past_first_turn,omitempty"`
 	// The latest fault that cost it time or tokens.
-	Setback       string `protobuf:"bytes,4,opt,name=setback,proto3" json:"setback,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Setback string `protobuf:"bytes,4,opt,name=setback,proto3" json:"setback,omitempty"`
+	// Whether its model has given a reply with no text and no call, and whether it has given any other.
+	GaveBlankReply bool `protobuf:"varint,5,opt,name=gave_blank_reply,json=gaveBlankReply,proto3" json:"gave_blank_reply,omitempty"`
+	Answered       bool `protobuf:"varint,6,opt,name=answered,proto3" json:"answered,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Insider) Reset() {
@@ -805,6 +808,20 @@ func (x *Insider) GetSetback() string {
 		return x.Setback
 	}
 	return ""
+}
+
+func (x *Insider) GetGaveBlankReply() bool {
+	if x != nil {
+		return x.GaveBlankReply
+	}
+	return false
+}
+
+func (x *Insider) GetAnswered() bool {
+	if x != nil {
+		return x.Answered
+	}
+	return false
 }
 
 // Sandbox is the last reported state of one of the firm's sandboxes.
@@ -2449,12 +2466,14 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aV\n" +
 	"\rInsidersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
-	"\x05value\x18\x02 \x01(\v2\x19.holdco.office.v1.InsiderR\x05value:\x028\x01\"}\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.holdco.office.v1.InsiderR\x05value:\x028\x01\"\xc3\x01\n" +
 	"\aInsider\x12\x14\n" +
 	"\x05hired\x18\x01 \x01(\bR\x05hired\x12\x1a\n" +
 	"\breported\x18\x02 \x01(\bR\breported\x12&\n" +
 	"\x0fpast_first_turn\x18\x03 \x01(\bR\rpastFirstTurn\x12\x18\n" +
-	"\asetback\x18\x04 \x01(\tR\asetback\"\xd4\x01\n" +
+	"\asetback\x18\x04 \x01(\tR\asetback\x12(\n" +
+	"\x10gave_blank_reply\x18\x05 \x01(\bR\x0egaveBlankReply\x12\x1a\n" +
+	"\banswered\x18\x06 \x01(\bR\banswered\"\xd4\x01\n" +
 	"\aSandbox\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +
