@@ -90,7 +90,7 @@ ends the wait, and the sweep goes on.`,
 			result, err := client.RunSweep(cmd.Context(), &request)
 			switch {
 			case err != nil:
-				return err
+				return file.Locate(err)
 			case request.DryRun:
 			case detach:
 				note(cmd, "Started. See how far it is with: holdco sweep show %s", file.Spec.Name)

@@ -57,7 +57,10 @@ func badValue(line int, key, format string, a ...any) *Error {
 }
 
 func (f *File) decodeList(n *yaml.Node, v reflect.Value, key string) *Error {
-	if list, ok := v.Interface().(Identified); ok && f.overrideFile != "" && namesItems(n) {
+	if list, ok := v.Interface().(Identified); ok && namesItems(n) {
+		if f.overrideFile == "" {
+			return badValue(n.Line, key, "is a list, and not keys with values; start each entry with `- name: NAME`")
+		}
 		return f.decodeByID(n, v, key, list.IDs())
 	}
 	if v.Len() > 0 { // An override replaces the list, so what was known of the old items' keys no longer holds.

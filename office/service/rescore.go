@@ -134,7 +134,7 @@ func (s *service) planWithScoring(ctx context.Context, tx *fsm.Tx, row *officerp
 	var size spec.SweepSize
 	for _, cell := range plan.GetSpec().GetCells() {
 		if cell.Firm, err = s.addScoring(&draft{firm{tx.View, cell.GetFirm().GetName()}, tx}, cell.GetFirm(), more, row.GetPrices()); err != nil {
-			return nil, status.Errorf(status.Code(err), "%s (in the cell %s)", errorText(err), spec.CellLabel(plan.GetSpec().GetFactors(), cell.GetFactors()))
+			return nil, status.Errorf(status.Code(err), "%s%s", errorText(err), spec.InCell(plan.GetSpec().GetFactors(), cell.GetFactors()))
 		}
 		if err := size.Add(cell.GetFirm(), 0); err != nil {
 			return nil, statusOf(err)

@@ -102,7 +102,7 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 			identities = append(identities, d.manifest().GetIdentity())
 		}
 		if err != nil {
-			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", errorText(err), spec.CellLabel(sweepSpec.GetFactors(), cell.GetFactors()))
+			return nil, status.Errorf(status.Code(statusOf(err)), "%s%s", errorText(err), spec.InCell(sweepSpec.GetFactors(), cell.GetFactors()))
 		}
 	}
 	return sweep.NewPlan(sweepSpec, sweep.IDs(identities)), nil

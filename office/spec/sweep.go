@@ -237,3 +237,11 @@ func CellLabel(factors []string, values map[string]string) string {
 	parts := lists.Map(factors, func(factor string) string { return factor + "=" + values[factor] })
 	return cmp.Or(strings.Join(parts, ", "), "the firm as it is")
 }
+
+// InCell returns the words that end an error about one cell. A sweep with no factors has only one cell, and needs none.
+func InCell(factors []string, values map[string]string) string {
+	if len(factors) == 0 {
+		return ""
+	}
+	return " (in the cell " + CellLabel(factors, values) + ")"
+}

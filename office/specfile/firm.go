@@ -176,6 +176,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 	for _, check := range []func() error{
 		func() error { return spec.CheckSize(f.Spec) },
 		f.checkEmpty,
+		f.checkNoPathAsText,
 		func() error { return f.findReferences(in.References) },
 		func() error { return f.findDrive(in.Drive) },
 		func() error { return f.readHandbook(in.Handbook) },

@@ -87,6 +87,16 @@ func (f *Firm) Locate(err error) error {
 	return err
 }
 
+// Locate is Firm.Locate for the cell that a server's refusal names at its end.
+func (f *Sweep) Locate(err error) error {
+	for i, cell := range f.Spec.GetCells() {
+		if strings.HasSuffix(status.Convert(err).Message(), spec.InCell(f.Spec.GetFactors(), cell.GetFactors())) {
+			return f.Firms[i].Locate(err)
+		}
+	}
+	return err
+}
+
 // readHandbook puts the firm's own handbook in the spec. The key with no value is an empty handbook.
 func (f *Firm) readHandbook(value string) error {
 	if !f.source.Names("handbook") {

@@ -84,7 +84,7 @@ func TestFaultsInTheStartHaveALineAndAFix(t *testing.T) {
 		{"name: Sam", "name: Alex", 7, "the CEO, Alex, has the id alex"},
 		{"name: Sam", "name: Kím", 13, "its id kim"},
 		{"name: Sam", "name: Security", 7, "could pass for"},
-		{"role: engineer", "role: engineeer", 8, `"engineer"`},
+		{"role: engineer", "role: enginer", 8, `"engineer"`},
 		{"role: engineer", "role: ceo", 8, "not a member"},
 		{"budget: 600k", "task: Go.", 7, "give the member's tokens"},
 		{"budget: 600k", "budget: 700k", 13, "the CEO needs some too"},
@@ -116,6 +116,13 @@ func TestFaultsInTheStartHaveALineAndAFix(t *testing.T) {
 		{"notes]", "odd]", 16, "rename the file"},
 		{"notes]", "hidden]", 16, "has no files"},
 		{"notes]", "linked]", 16, "symbolic link"},
+		{"./handbook.md", "none", 17, `write "" for no text`},
+		{"./handbook.md", "False", 17, `write "" for no text`},
+		{"task: Add a page.", "task: ./handbook.md", 2, "takes no path"},
+		{"manager: kim", "task: ../tasks/sam", 10, "takes no path"},
+		{"manager: kim", "prompt: sam.txt", 10, "takes no path"},
+		{"isolation: namespace", "prompt: ./all.md", 4, "takes no path"},
+		{teamFirm, "name: shop\nteam:\n  sam: {role: qa}", 3, "- name: NAME"},
 		{"./handbook.md", "./missing.md", 17, "there is no file"},
 		{"./handbook.md", "handbook.md", 17, "starts with ./"},
 		{"./handbook.md", strings.Repeat("x", 64_001), 17, "over the limit"},
@@ -169,6 +176,24 @@ func TestAServersRefusalOfAGrantGetsItsLine(t *testing.T) {
 	err := f.Locate(status.Error(codes.InvalidArgument, "team.0.grants.0: there is no secret named feeds"))
 	if !strings.HasSuffix(err.Error(), "firm.yaml:11: team.0.grants.0: there is no secret named feeds") {
 		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestAServersRefusalOfAGrantInASweepGetsItsCellsLine(t *testing.T) {
+	sweep := &Sweep{
+		Spec:  &api.SweepSpec{Factors: []string{"p"}, Cells: []*api.CellSpec{{Factors: map[string]string{"p": "a"}}, {Factors: map[string]string{"p": "b"}}}},
+		Firms: []*Firm{mustLoadTeam(t, "write on git", "secret:feeds"), mustLoadTeam(t, "grants: [write on git", "\n    grants: [secret:feeds")},
+	}
+	const message = "team.0.grants.0: there is no secret named feeds (in the cell p=b)"
+	if err := sweep.Locate(status.Error(codes.InvalidArgument, message)); !strings.HasSuffix(err.Error(), "firm.yaml:12: "+message) {
+		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestATaskMayStartWithAPath(t *testing.T) {
+	const task = "./build.sh fails; mend it."
+	if got := mustLoadTeam(t, "manager: kim", "task: "+task).Spec.GetTeam()[0].GetTask(); got != task {
+		t.Errorf("the task is %q", got)
 	}
 }
 
