@@ -84,7 +84,7 @@ func TestFaultsInTheStartHaveALineAndAFix(t *testing.T) {
 		{"name: Sam", "name: Alex", 7, "the CEO, Alex, has the id alex"},
 		{"name: Sam", "name: Kím", 13, "its id kim"},
 		{"name: Sam", "name: Security", 7, "could pass for"},
-		{"role: engineer", "role: enginer", 8, `"engineer"`},
+		{"role: engineer", "role: enginerr", 8, `"engineer"`},
 		{"role: engineer", "role: ceo", 8, "not a member"},
 		{"budget: 600k", "task: Go.", 7, "give the member's tokens"},
 		{"budget: 600k", "budget: 700k", 13, "the CEO needs some too"},
