@@ -148,6 +148,30 @@ func mayRescore(row *officerpc.Sweep) bool {
 	return row.GetInfo().GetState() == sweep.Running || row.GetScoreRequested()
 }
 
+// runsBeingScored returns the sweep's firms whose workers have stopped, and whose checks are still due.
+func (sw sweepRows) runsBeingScored() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(sw.row().GetLive())), maps.Keys(sw.row().GetRescoring()))
+	return lists.Filter(names, func(name string) bool { return firm{sw.view, name}.isBeingScored() })
+}
+
+func (f firm) isBeingScored() bool { return f.live() != nil && office.Ended(f) && !office.Finished(f) }
+
+// stopChecks ends the checks that are due in those firms with an error, so that scoring them again runs those checks.
+func (s *service) stopChecks(ctx context.Context, firms []string) error {
+	for _, name := range firms {
+		err := s.change(ctx, name, nil, func(d *draft) error {
+			if !d.isBeingScored() {
+				return nil
+			}
+			return d.apply(office.Cancel{})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // advanceScoring takes one step toward scoring each of the sweep's runs by its cell's checks, and reports whether there was one.
 func (r *sweepRunner) advanceScoring(ctx context.Context) (stepped bool, err error) {
 	row := r.row()

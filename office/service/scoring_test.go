@@ -160,3 +160,32 @@ func TestScoringACancelledSweepStartsNoRun(t *testing.T) {
 		t.Errorf("the sweep is %v, with the firms %v", sweep, firms)
 	}
 }
+
+func TestCancellingASweepStopsItsChecks(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	fleet, _ := c.simulate("a")
+	name, cell := &api.Name{Name: "study"}, &api.CellSpec{Firm: c.firmWithChecks(map[string]*api.CheckSpec{"works": c.checkThatGives("1", true)})}
+	run := func() {
+		must(c.RunSweep(t.Context(), &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "study", Cells: []*api.CellSpec{cell}, Repeats: 1, Parallel: 1}}))
+	}
+	fleet.SetScorersGated(true)
+	for _, begin := range []func(){run, func() { must(c.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "study"})) }, run} {
+		begin()
+		testcluster.Eventually(t, "the run is being scored", func() bool {
+			runs := testcluster.ReadAll(c.ListSweepRuns(t.Context(), name))
+			return len(runs) == 1 && runs[0].GetFirm().GetState() == "scoring"
+		})
+		if sweep := must(c.CancelSweep(t.Context(), name)); sweep.GetEndedAt() == nil {
+			t.Fatalf("after it was cancelled, the sweep is %v", sweep)
+		}
+		if _, firms := c.awaitSweep(); firms[0].GetOutcome() != "goal_unknown" || firms[0].GetChecks()["works"].Score != nil {
+			t.Fatalf("the run whose check was stopped is %v", firms[0])
+		}
+	}
+	fleet.SetScorersGated(false)
+	run()
+	if _, firms := c.awaitSweep(); len(firms) != 1 || firms[0].GetOutcome() != "goal_met" {
+		t.Errorf("after the file was run again, the runs are %v", firms)
+	}
+}

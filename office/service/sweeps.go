@@ -165,10 +165,14 @@ func (s sweepsAPI) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, er
 }
 
 // requestState sets a sweep's state, and waits until its firms are paused, resumed or ended. Cancelling also
-// waits for their sandboxes to go.
+// stops the checks that are running, and waits for the sweep to end.
 func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
+	var scoring []string
 	err := s.engine.Update(ctx, func(tx *fsm.Tx) error {
 		sw := sweepRows{tx.View, r.GetName()}
+		if state == sweep.Cancelled {
+			scoring = sw.runsBeingScored()
+		}
 		switch was := sw.row().GetInfo().GetState(); {
 		case was == sweep.Running || was == sweep.Paused:
 			return editSweep(tx, sw.name, func(_ sweepRows, row *officerpc.Sweep) {
@@ -183,9 +187,15 @@ func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason 
 		return sw.checkExists()
 	})
 	if err == nil {
+		err = s.stopChecks(ctx, scoring)
+	}
+	if err == nil {
 		err = s.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
 			row := sweepRows{view, r.GetName()}.row()
-			return row.GetInfo().GetState() != state || !row.GetTelling() && (state != sweep.Cancelled || sweep.Ended(row.GetInfo())), nil
+			if state == sweep.Cancelled { // Another call may have deleted or restarted the sweep.
+				return row == nil || sweep.Ended(row.GetInfo()) || mayRescore(row) || row.GetInfo().GetState() == sweep.Paused, nil
+			}
+			return row.GetInfo().GetState() != state || !row.GetTelling(), nil
 		})
 	}
 	if err != nil {
