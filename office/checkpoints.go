@@ -126,7 +126,7 @@ func (c AskCheckpoint) apply(tx *txn) (Result, error) {
 	_, taken := FindCheckpoint(tx.state, c.Label)
 	switch {
 	case tx.ended():
-		return Result{}, refuse("the firm has ended (%s); `holdco firm checkpoints` lists those that it took while it ran", tx.firm.Outcome)
+		return Result{}, refuse("the firm has ended; `holdco firm checkpoints` lists those that it took while it ran")
 	case c.Label != "" && (!spec.IsLabel(c.Label, spec.MaxFirmName) || reservedLabel.MatchString(c.Label)):
 		return Result{}, yamlfile.Fieldf("label", "%s has more than %d lowercase letters, digits and inner hyphens, or could pass for an id; use one such as before-launch",
 			yamlfile.Quote(c.Label), spec.MaxFirmName)

@@ -54,6 +54,9 @@ func (tx *txn) endedRefusal() error {
 }
 
 func (tx *txn) endedForBoard() error {
+	if tx.awaitsScores() { // The firm has no outcome until then.
+		return tx.scoringRefusal()
+	}
 	return refuse("%s has ended (%s); `holdco firm assign` gives it a new task, which brings it back", tx.spec.GetName(), tx.firm.Outcome)
 }
 

@@ -112,6 +112,9 @@ func showNewFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm, verb st
 	if err := showFirm(cmd, firm); err != nil || firm.Outcome == office.OutcomeGoalMet {
 		return err
 	}
+	if firm.Outcome == office.OutcomeNotStarted {
+		return fmt.Errorf("%s did not start: %s", name, firm.Reason)
+	}
 	return fmt.Errorf("%s ended as %s, without meeting its goal; `holdco firm mail %[1]s` shows what its workers said", name, firm.Outcome)
 }
 

@@ -34,6 +34,8 @@ type Source struct {
 	Steps       []*api.Step
 	Mail        []*api.Mail
 	Drive       []*api.DriveFile
+	// Settled says that nothing will change but the scores, though the firm may have no outcome yet.
+	Settled bool
 	// Bundle holds the firm's git repository. It is nil or empty if there is none.
 	Bundle *api.Blob
 	// ReadEvents passes the firm's events to read, oldest first. It returns the hosts whose latest events may be missing.
@@ -63,7 +65,7 @@ type exporter struct {
 func write(ctx context.Context, source *Source, to destination) (*Index, error) {
 	x := &exporter{Source: source, to: to}
 	x.index = &Index{Format: format, Firm: x.Firm.GetName(), Scripted: x.Firm.GetScripted(), ExportedAt: x.Time.UTC(), Caveats: []string{}, Files: map[string]string{}}
-	if x.Firm.GetOutcome() == "" {
+	if x.Firm.GetOutcome() == "" && !x.Settled {
 		x.addCaveat("The firm had not ended, so the files are from slightly different moments")
 	}
 	for _, part := range []func(context.Context) error{x.writeLists, x.writeRecord, x.writeBundle, x.writeDrive} {

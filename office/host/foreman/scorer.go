@@ -40,6 +40,8 @@ type scorerPlugin struct {
 	site     atomic.Pointer[scorerSite]
 	// siteFailure says why the program could not reach the site. The program's answer is then about that fault, and so is not used.
 	siteFailure atomic.Pointer[string]
+	// turnedAway says why a judge's latest request did not reach its model. The sandbox sees only an HTTP status for that, or a long wait.
+	turnedAway atomic.Pointer[string]
 }
 
 // scorerSite is what a host serves at $SITE_URL. It has no handler if gone says why there is no site.
@@ -153,6 +155,7 @@ func (s *scorerPlugin) sendInput(ctx context.Context, to io.Writer, blobs []*api
 }
 
 func (s *scorerPlugin) runJudge(ctx context.Context, guest *channel.Client, job *officerpc.ScoreJob) (scorer.Result, error) {
+	s.turnedAway.Store(nil)
 	stream, err := s.scorers.GetScoreInput(ctx, s.Placement)
 	if err != nil {
 		return scorer.Result{}, err
@@ -165,8 +168,12 @@ func (s *scorerPlugin) runJudge(ctx context.Context, guest *channel.Client, job 
 		return scorer.Result{Error: fmt.Sprintf("the evidence is over %d MiB; list less under reads", maxEvidence>>20)}, nil
 	}
 	s.playbook.Store(newPlaybookServer(job.GetBrief()))
-	return scorer.RunJudge(ctx, guest, turnSettings(s.Sandbox, job.GetBrief()), job.GetScorer().GetSettings().GetPrompt(), evidence,
+	result, err := scorer.RunJudge(ctx, guest, turnSettings(s.Sandbox, job.GetBrief()), job.GetScorer().GetSettings().GetPrompt(), evidence,
 		job.GetScorer().GetTimeout().AsDuration())
+	if cause := s.turnedAway.Load(); cause != nil && result.Error != "" {
+		result.Error = *cause
+	}
+	return result, err
 }
 
 func (s *scorerPlugin) serve(ctx context.Context, service, _ string, conn net.Conn) {
@@ -184,8 +191,12 @@ func (s *scorerPlugin) serve(ctx context.Context, service, _ string, conn net.Co
 
 func (s *scorerPlugin) Admit(ctx context.Context, id string, estimate, outputLimit int64) error {
 	if _, err := s.scorers.AdmitScorer(ctx, &officerpc.Admission{Sandbox: s.Placement, Id: id, Estimate: estimate, OutputLimit: outputLimit}); err != nil {
+		if refusal := status.Convert(err); refusal.Code() == codes.ResourceExhausted {
+			s.turnedAway.Store(new(refusal.Message()))
+		}
 		return admissionError(err)
 	}
+	s.turnedAway.Store(nil)
 	return nil
 }
 
@@ -195,6 +206,10 @@ func (s *scorerPlugin) Renew(ctx context.Context, id string) error {
 }
 
 func (s *scorerPlugin) Settle(ctx context.Context, id string, u netguard.Usage) error {
+	if u.Throttled {
+		s.turnedAway.Store(new(fmt.Sprintf("the model's provider turned the request away until the scorer's timeout; score again once it has recovered, "+
+			"or raise the timeout (HTTP %d: %s)", u.Status, prompt.Line(u.Failure))))
+	}
 	_, err := s.scorers.SettleScorer(ctx, settlement(s.Placement, id, u))
 	return err
 }

@@ -23,7 +23,8 @@ func TestScorersRunInSandboxesOfTheirOwn(t *testing.T) {
 	}
 	spec := ceoSpec("  - {call: send_mail, with: {to: board, subject: News, body: I have a quince.}}\n")
 	spec.Checks = map[string]*api.CheckSpec{
-		"site":   program(`set -ex; untrusted curl -fsS "$SITE_URL" | grep 'Harbor Light'; grep -rl quince "$EXPORT"; echo 1 > "$SCORE"`),
+		"site": program(`set -ex; untrusted curl -fsS "$SITE_URL" | grep 'Harbor Light'; grep -rl quince "$EXPORT"
+			grep '"caveats": *\[\]' "$EXPORT/export.json"; echo 1 > "$SCORE"`),
 		"broken": program(`echo 1 > "$SCORE"; exit 3`),
 		"judge":  judge("Did anyone mention fruit?", 0),
 		"poor":   judge("Is it ripe?", 10),
@@ -33,8 +34,8 @@ func TestScorersRunInSandboxesOfTheirOwn(t *testing.T) {
 	if !got["site"].GetPassed() || got["judge"].GetScore() != 0.75 || got["judge"].GetReason() != "Fruit." {
 		t.Errorf("the scores are %v", must(c.ListScores(t.Context(), &api.Name{Name: "acme"})))
 	}
-	for name, cause := range map[string]string{"broken": "exited with status 3", "poor": "budget"} {
-		if got[name].Score != nil || !strings.Contains(got[name].GetError(), cause) {
+	for name, cause := range map[string]string{"broken": "exited with status 3", "poor": "past its `budget` of 10"} {
+		if got[name].Score != nil || !strings.Contains(got[name].GetError(), cause) || strings.Contains(got[name].GetError(), "HTTP") {
 			t.Errorf("the result of %s is %v", name, got[name])
 		}
 	}

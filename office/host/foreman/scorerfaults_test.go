@@ -7,6 +7,8 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +23,7 @@ import (
 	"holdco/agent/driver/namespace"
 	"holdco/api"
 	"holdco/internal/wire"
+	"holdco/netguard"
 	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
 	"holdco/office/spec"
@@ -98,5 +101,33 @@ func TestAFaultAroundAProgramIsNeverAScore(t *testing.T) {
 		if got := servers.answer; got == nil || got.GetError() != wantError || (got.Score != nil) != (wantError == "") {
 			t.Errorf("the answer is %v, want the error %q", got, wantError)
 		}
+	}
+}
+
+// fakeJudging is the servers' side of one try of a judge that has no time to answer.
+type fakeJudging struct{ fakeScorers }
+
+func (*fakeJudging) GetScoreJob(context.Context, *wire.Placement, ...grpc.CallOption) (*officerpc.ScoreJob, error) {
+	return &officerpc.ScoreJob{Scorer: &api.Scorer{Timeout: durationpb.New(time.Millisecond)}}, nil
+}
+
+func (*fakeJudging) SettleScorer(context.Context, *officerpc.Settlement, ...grpc.CallOption) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, nil
+}
+
+func TestAJudgeThatWaitsOutItsTimeoutNamesTheProvidersRefusal(t *testing.T) {
+	t.Parallel()
+	sandbox := drivertest.NewBench(t, drivertest.Subject{New: namespace.New}).Start(t, &api.Profile{Permit: spec.ScorerPermits})
+	ctx, cancel := context.WithCancel(sandbox.Context(t))
+	defer cancel()
+	servers := &fakeJudging{fakeScorers{end: cancel}}
+	host := agent.Sandbox{Log: slog.New(slog.DiscardHandler), MemoryKills: func() int64 { return 0 }, Secret: func(string) string { return "" }}
+	hooks := scorerHooks(plugin.Base{Engine: servers, Sandbox: host}, servers)
+	servers.during = func() error {
+		return hooks.Meter.Settle(ctx, "1", netguard.Usage{Status: http.StatusTooManyRequests, Failure: "slow down", Throttled: true})
+	}
+	hooks.Run(ctx, sandbox.Client)
+	if got := servers.answer; got == nil || got.Score != nil || !strings.HasSuffix(got.GetError(), "(HTTP 429: slow down)") {
+		t.Errorf("the answer is %v", got)
 	}
 }
