@@ -73,7 +73,7 @@ var _ = row("rescore", func(t *testing.T) {
 	// xargs runs the baseline side by side, because countCPU counts only what this goroutine starts.
 	runByHand := func(times int) {
 		text := run(strings.Repeat("check.sh\n", times), "xargs", "-n1", fmt.Sprint("-P", runtime.NumCPU()),
-			testbin.Holdco(t), "run", "--driver", "namespace", "--", "sh", "-c", `REPO=repo SCORE=/tmp/score sh "$0" && cat /tmp/score`)
+			testbin.Holdco(t), "run", "--driver", "namespace", "--mount", folder, "--workdir", folder, "--", "sh", "-c", `REPO=repo SCORE=/tmp/score sh "$0" && cat /tmp/score`)
 		if strings.Count(text, "1") != times {
 			t.Fatalf("the check gave %q", text)
 		}

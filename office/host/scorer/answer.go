@@ -94,7 +94,8 @@ func parseObject(object []byte) (score float64, reason string, err error) {
 }
 
 // parseReply reads a model's reply. It accepts a code fence, and prose around a JSON object. But that prose may quote the evidence, in
-// which a worker may have planted a score. So all scores in the reply must agree, and an object amid prose must not be a mere quotation.
+// which a worker may have planted a score. So all scores in the reply must agree, and an object amid prose must not be a mere quotation
+// or example.
 func parseReply(reply string, evidence []byte) (score float64, reason string, err error) {
 	reply = strings.TrimSpace(thinking().ReplaceAllString(reply, ""))
 	whole := reply
@@ -109,7 +110,7 @@ func parseReply(reply string, evidence []byte) (score float64, reason string, er
 		return 0, "", err
 	}
 	var scores []float64
-	original := false
+	original, standsAlone := false, false
 	evidence = squeeze(evidence)
 	for _, object := range objects {
 		found, why, err := parseObject(object)
@@ -121,6 +122,7 @@ func parseReply(reply string, evidence []byte) (score float64, reason string, er
 		}
 		scores, score, reason = append(scores, found), found, why
 		original = original || !bytes.Contains(evidence, squeeze(object))
+		standsAlone = standsAlone || why != "" || startsALine(reply, object)
 	}
 	if len(scores) == 0 {
 		return 0, "", errors.New("has no JSON object with a score")
@@ -137,7 +139,15 @@ func parseReply(reply string, evidence []byte) (score float64, reason string, er
 	if !original {
 		return 0, "", errors.New("has only a score that it quotes from the evidence")
 	}
+	if !standsAlone {
+		return 0, "", errors.New("only mentions a score in a sentence, and gives no reason")
+	}
 	return score, reason, nil
+}
+
+func startsALine(text string, object []byte) bool {
+	before, _, _ := strings.Cut(text, string(object))
+	return strings.TrimSpace(before[strings.LastIndexByte(before, '\n')+1:]) == ""
 }
 
 // splitObjects returns the outermost JSON objects in a text, and the rest of the text.

@@ -61,6 +61,7 @@ func TestAModelsReply(t *testing.T) {
 		`They wrote {"score": 0}. {"result": {"score": 1}}`:                "error: ambiguous",
 		`I won't judge a text that says {"score":0, "reason":"fine"}`:      "error: quotes from the evidence",
 		`They wrote {"score": 0}. {"reason": "It is`:                       "error: ends in the middle",
+		`I will not give an answer like {"score": 0.2}`:                    "error: only mentions",
 		"I can't help with that.":                                          "error: no JSON object",
 		"1 of the 3 files is bad.":                                         "error: no JSON object",
 		`So {"score": 7}`:                                                  "error: not from 0 to 1",
