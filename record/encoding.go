@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math"
 	"reflect"
-	"slices"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -18,9 +17,9 @@ import (
 // it holds only strings, numbers and booleans. Building a structpb.Struct for each, on the host and again on the leader, would be a large
 // part of the cost of relaying traffic. So flat details are written and checked directly in Protobuf's encoding.
 
-// These are the Protobuf field numbers of wire.Events' events, of api.Event's detail, and of structpb's Struct and Value.
+// These are the Protobuf field numbers of api.Event's detail, and of structpb's Struct and Value.
 const (
-	batchEvents, eventDetail            = 1, 7
+	eventDetail                         = 7
 	structFields, entryKey, entryValue  = 1, 1, 2
 	valueNumber, valueString, valueBool = 2, 3, 4
 )
@@ -66,20 +65,6 @@ func encodeFlat(detail Detail) (data []byte, ok bool) {
 
 func appendField[T string | []byte](data []byte, number protowire.Number, content T) []byte {
 	return append(protowire.AppendVarint(protowire.AppendTag(data, number, protowire.BytesType), uint64(len(content))), content...)
-}
-
-// SplitBatch returns the events of an encoded wire.Events. They share its bytes, since a reader skips most of them.
-func SplitBatch(batch []byte) (events [][]byte, err error) {
-	for rest := batch; len(rest) > 0; {
-		event, after, ok := cutField(rest, batchEvents)
-		if !ok {
-			var decoded wire.Events
-			err := proto.Unmarshal(batch, &decoded)
-			return decoded.GetEvents(), err
-		}
-		events, rest = append(events, slices.Clip(event)), after
-	}
-	return events, nil
 }
 
 // decode decodes a stored event. If the whole event has more than wire.MaxItems nested messages and list entries, its detail is replaced

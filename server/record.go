@@ -128,8 +128,10 @@ func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts 
 		}
 	default:
 		var data []byte
+		var stored wire.Events
 		if data, err = s.blobs.Read(ctx, segment.GetBlob()); err == nil {
-			events, err = record.SplitBatch(data)
+			err = proto.Unmarshal(data, &stored)
+			events = stored.GetEvents()
 		}
 	}
 	if err != nil {
