@@ -41,9 +41,21 @@ var (
 )
 
 // CheckScoring returns the first fault in a firm's checks, or in the keys of its scenario that name them.
-func CheckScoring(firm *api.FirmSpec) error { return runChecks(firm, CheckScorers, checkScenario) }
+func CheckScoring(firm *api.FirmSpec) error {
+	return runChecks(firm, CheckScorers, checkScorerImages, checkScenario)
+}
 
-// CheckScorers returns the first fault in a firm's checks. Of the rest of the spec it reads only what a scorer inherits.
+// checkScorerImages is apart from CheckScorers because a check may inherit its isolation or its image from the firm.
+func checkScorerImages(firm *api.FirmSpec) error {
+	for _, need := range ScorerNeeds(firm) {
+		if need.Profile.GetIsolation() == "vm" && need.Profile.GetImage() == "host" {
+			return yamlfile.Fieldf(need.Key+".image", "a VM can't run the host's files; use `image: debian`, or choose the weaker `isolation: namespace`")
+		}
+	}
+	return nil
+}
+
+// CheckScorers returns the first fault that the checks would have in any firm, so it needs no other part of the spec.
 func CheckScorers(firm *api.FirmSpec) error {
 	if len(firm.GetChecks()) > maxChecks {
 		return yamlfile.Fieldf("checks", "has more than the limit of %d; remove some", maxChecks)
@@ -57,14 +69,10 @@ func CheckScorers(firm *api.FirmSpec) error {
 			return yamlfile.Under(key, err)
 		}
 		scorer := check.GetScorer()
-		r := ScorerRole(firm, scorer)
-		if r.Profile.GetIsolation() == "vm" && r.Profile.GetImage() == "host" {
-			return yamlfile.Fieldf(key+".image", "a VM can't run the host's files; use `image: debian`, or choose the weaker `isolation: namespace`")
-		}
 		if !IsJudge(scorer) {
 			continue
 		}
-		if err := checkHarnessAndModel(key, scorer.GetSettings(), r); err != nil {
+		if err := checkHarnessAndModel(key, scorer.GetSettings(), ScorerRole(firm, scorer)); err != nil {
 			return err
 		}
 		if err := checkPriceRange(key+".price", scorer.GetPrice()); err != nil {
