@@ -139,7 +139,9 @@ scenario: {success: export}
 			write(t, filepath.Join(filepath.Dir(file), name), text)
 		}
 		dev.holdco("firm", "start", file).ok()
-		eventually(t, "the CEO's turn is in the record", func() bool { return strings.Contains(dev.holdco("events", "--firm", name, "--kind", "tool", "--json").ok(), "WORDS") })
+		eventually(t, "the CEO's turn is in the record", func() bool {
+			return strings.Contains(dev.holdco("events", "--firm", name, "--kind", "tool", "--json").ok(), "WORDS")
+		})
 	}
 	end := func(name string) (got []string) {
 		dev.holdco("firm", "cancel", name).ok()
