@@ -69,6 +69,6 @@ type Usage struct {
 	LastLine string
 	// Empty is set if the reply reached the limit on output with no text and no complete tool call.
 	Empty bool
-	// Blank is set if the reply has no text and no tool call, for whatever reason it ended.
+	// Blank is set if the provider answered with no text and no tool call, for whatever reason the reply ended.
 	Blank bool
 }

@@ -168,7 +168,9 @@ func (c *attempt) usage(cut error) Usage {
 	if len(messages) > 0 {
 		u.LastLine = lastLine(messages[0].Text)
 	}
-	u.Blank = !slices.ContainsFunc(messages, func(m inference.Message) bool { return len(m.Calls) > 0 || strings.TrimSpace(m.Text) != "" })
+	if u.Kind == "" || u.Kind == models.ShortContext {
+		u.Blank = !slices.ContainsFunc(messages, func(m inference.Message) bool { return len(m.Calls) > 0 || strings.TrimSpace(m.Text) != "" })
+	}
 	// Nothing is estimated for a request that the provider never got, or rejected before the model began to answer.
 	u.Tokens = c.reply.Counted
 	said := slices.ContainsFunc(messages, func(m inference.Message) bool { return m.Size() > 0 })

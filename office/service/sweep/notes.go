@@ -36,9 +36,9 @@ func (r Record) notes(report *api.SweepReport, attempts sorted) (notes []string)
 		}
 		return n
 	}
-	say(total((*api.Cell).GetScripted), "Scripted runs: %d of %d. What a playbook did in them says nothing of how a model behaves.",
+	say(total((*api.Cell).GetScripted), "Scripted runs: %d of %d. A playbook stands in for a model, so they say nothing of how that model behaves.",
 		total((*api.Cell).GetRuns))
-	say(scored(isPartlyScripted), "Scripted runs in which other workers had a real model: %d. They show how that model behaves among scripted colleagues.")
+	say(scored(isPartlyScripted), "Scripted runs in which other workers had a real model: %d. They show how the real one behaves among scripted colleagues.")
 	say(scored(hasScriptedJudge), "Runs with a scripted judge: %d. A playbook stands in for the check's model, so its scores say nothing of how that model judges.")
 	if r.Sweep.GetState() != Planned {
 		say(total((*api.Cell).GetRunsMissing), "Runs still missing: %d.")
