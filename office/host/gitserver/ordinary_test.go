@@ -111,11 +111,12 @@ func TestLinksThatShowBillionsOfFilesAreRefused(t *testing.T) {
 
 func TestWhatWasLiveStaysInTheBundle(t *testing.T) {
 	f := newFirm(t)
-	w := f.hire("ada", "admin")
-	start := w.commit("public/index.html", "start")
+	author := f.hire("author", "read")
+	start := author.commit("public/index.html", "start")
 	var err error
-	f.git, err = Open(t.Context(), f.guest, f.fakeOffice, SiteFolder, start, strings.NewReader(readBundle(t, w)))
+	f.git, err = Open(t.Context(), f.guest, f.fakeOffice, SiteFolder, start, strings.NewReader(readBundle(t, author)))
 	must(t, err)
+	w := f.hire("ada", "admin")
 	pages := map[string]string{start: "start"}
 	for _, page := range []string{"moved", "deleted"} {
 		w.ok("git checkout -q --orphan " + page)
