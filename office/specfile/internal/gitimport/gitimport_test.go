@@ -86,6 +86,8 @@ func TestTheDefaultBranchBecomesMain(t *testing.T) {
 			`HEAD is detached, so tags that are not in its history are left out: "aside", "v3".`},
 		"uncommitted changes": {"mv shop src; cd src; echo 4 >a; touch new", whole,
 			`The firm gets the last commit, and not the uncommitted changes to: "a", "new".`},
+		"a change in the index's own second": {"mv shop src; cd src; touch -t 202001010000 a; git add a; echo 4 >a; touch -t 202001010000 a .git/index", whole,
+			`The firm gets the last commit, and not the uncommitted changes to: "a".`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -194,14 +194,27 @@ func (m *importer) orderReleases() error {
 	return err
 }
 
+// copyIndex keeps the index's time, by which git knows to read a file that changed in the second in which it was added.
+func (m *importer) copyIndex(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := m.write("index", string(content)); err != nil {
+		return err
+	}
+	return os.Chtimes(filepath.Join(m.scratch, "index"), info.ModTime(), info.ModTime())
+}
+
 // noteUncommitted notes how a work tree differs from its commit. It asks the scratch repository, with a copy of the user's index, since
 // git status in the user's own repository would start the filters and monitors that its settings name.
 func (m *importer) noteUncommitted(workTree, index string) {
 	const text = "The firm gets the last commit, and not the uncommitted changes"
-	content, err := os.ReadFile(index)
-	if err == nil {
-		err = m.write("index", string(content))
-	}
+	err := m.copyIndex(index)
 	var listing string
 	if err == nil {
 		cmd := m.command(nil, "--work-tree="+workTree, "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
