@@ -16,9 +16,10 @@ import (
 	"holdco/office/internal/lists"
 )
 
-// This file traces whose work is in a commit's history. A worker's work is the commits and the whole files that it was first to push.
-// Files keep their ids through a squash, a rebase or a cherry-pick, and a worker can forge an author but not who pushed. The ids of
-// each worker's work are listed in a blob of the repository, so they are stored with it, and the servers hear only the workers' ids.
+// This file traces whose work is in a commit's history. A worker's work is the commits, the whole files and the edits (edits.go)
+// that it was first to push. Files and edits survive a squash, a rebase or a cherry-pick, and a worker can forge an author but not who
+// pushed. The ids of each worker's work are listed in a blob of the repository, so they are stored with it, and the servers hear only
+// the workers' ids.
 
 const (
 	// maxListing limits the bytes that list a push's new objects. A push of the greatest size holds too few objects to reach it.
@@ -62,19 +63,37 @@ func (r repository) recordWork(ctx context.Context, worker string, before state)
 	if added.Size() == 0 {
 		return before.work, nil
 	}
-	script := `cat >"$0/work"; `
-	if list := before.work[worker]; list != "" {
-		script += `"$@" cat-file blob ` + list + ` >>"$0/work"; `
-	}
-	ids, err := r.ids(ctx, added, r.script(script+`sort -T "$0" -o "$0/work" "$0/work"; "$@" hash-object -w --stdin <"$0/work"; rm "$0/work"`)...)
+	fromEdits, err := r.traceEdits(ctx, worker, before)
 	if err != nil {
 		return nil, err
-	} else if len(ids) != 1 {
-		return nil, fmt.Errorf("git stored one list as %d objects", len(ids))
 	}
+	additions := map[string]io.Reader{worker: strings.NewReader("")}
+	for writer, ids := range fromEdits {
+		additions[writer] = strings.NewReader(strings.Join(ids, "\n") + "\n")
+	}
+	additions[worker] = io.MultiReader(additions[worker], added)
 	work := maps.Clone(before.work)
-	work[worker] = ids[0]
+	for writer, ids := range additions {
+		if work[writer], err = r.extendList(ctx, work[writer], ids); err != nil {
+			return nil, err
+		}
+	}
 	return work, nil
+}
+
+// extendList stores a list of work with more ids, one on each line, and returns the new list's id. list is empty for a worker with no work yet.
+func (r repository) extendList(ctx context.Context, list string, more io.Reader) (string, error) {
+	script := `cat >"$0/work"; `
+	if list != "" {
+		script += `"$@" cat-file blob ` + list + ` >>"$0/work"; `
+	}
+	ids, err := r.ids(ctx, more, r.script(script+`sort -u -T "$0" -o "$0/work" "$0/work"; "$@" hash-object -w --stdin <"$0/work"; rm "$0/work"`)...)
+	if err != nil {
+		return "", err
+	} else if len(ids) != 1 {
+		return "", fmt.Errorf("git stored one list as %d objects", len(ids))
+	}
+	return ids[0], nil
 }
 
 // selectWork reads lines "ID TYPE SIZE", and writes the ids of the commits, and of the blobs that are not trivial.
@@ -147,10 +166,14 @@ func (r request) describePush(ctx context.Context, changed []office.Ref, next st
 		}
 	}
 	if len(tips) > 0 {
-		known := lists.Map(r.stored.refs(), func(old ref) ref { return ref{id: "^" + old.id} })
-		push.Fresh, err = r.repo.commits(ctx, idLines(append(tips, known...)))
+		push.Fresh, err = r.repo.commits(ctx, idLines(append(tips, excluded(r.stored.refs())...)))
 	}
 	return push, err
+}
+
+// excluded returns the revisions that leave out all that refs lead to.
+func excluded(refs []ref) []ref {
+	return lists.Map(refs, func(r ref) ref { return ref{id: "^" + r.id} })
 }
 
 // commits lists the newest commits that revisions select, one revision on each line.
