@@ -106,11 +106,11 @@ func (r request) authorize(ctx context.Context, service string) error {
 	case err != nil:
 		return err
 	case service == receivePack && !covers(level, levelWrite):
-		refused := r.forFirm(missingGrant("pushing", level, levelWrite))
+		refused := r.missingGrant("pushing", level, levelWrite)
 		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule})
 		return refused
 	case !covers(level, levelRead):
-		return r.forFirm(missingGrant("cloning or fetching", level, levelRead))
+		return r.missingGrant("cloning or fetching", level, levelRead)
 	}
 	return nil
 }

@@ -51,8 +51,8 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 		if err != nil {
 			return err
 		}
-		if refused := preReceive(level, c.updates, r.stored); refused != nil {
-			return r.forFirm(refused)
+		if refused := r.preReceive(level, c.updates, r.stored); refused != nil {
+			return refused
 		}
 		ctx, cancel := uninterrupted(ctx)
 		defer cancel()

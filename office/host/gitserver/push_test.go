@@ -136,7 +136,7 @@ func TestTheNumberOfRefsIsLimited(t *testing.T) {
 		{Name: branchPrefix + "7", New: id}:       true,
 		{Name: branchPrefix + "7", New: noObject}: true,
 	} {
-		equal(t, preReceive(levelWrite, []office.Ref{*update}, full) == nil, allowed)
+		equal(t, new(Git).preReceive(levelWrite, []office.Ref{*update}, full) == nil, allowed)
 	}
 }
 

@@ -43,31 +43,25 @@ func covers(have, want string) bool {
 }
 
 // missingGrant returns the refusal for a worker whose grant is too low. Its rule avoids "you", since the firm's story quotes it.
-func missingGrant(act, have, want string) *refusal {
+func (g *Git) missingGrant(act, have, want string) *refusal {
 	holding := "you hold no grant on git"
 	if have != "" {
 		holding = "you hold " + have
 	}
 	forward := fmt.Sprintf("Now %s; ask for more with the office tool request_access (resource git, level %s)", holding, want)
-	if want == levelAdmin {
+	if g.AccessClosed {
+		forward = fmt.Sprintf("Now %s, and this firm takes no requests for access", holding)
+	} else if want == levelAdmin {
 		forward += ", or push a branch and mail someone who holds admin"
 	}
 	return &refusal{status: 403, rule: fmt.Sprintf("%s takes %s on git", act, want), advice: forward}
 }
 
-// forFirm takes the advice to ask out of a missingGrant refusal, if the firm takes no requests for access.
-func (g *Git) forFirm(r *refusal) *refusal {
-	if holding, _, asks := strings.Cut(r.advice, "; ask for more "); asks && g.AccessClosed {
-		r.advice = holding + ", and this firm takes no requests for access"
-	}
-	return r
-}
-
 // preReceive allows or refuses a whole push before git sees any of it. It runs on the host and not as a git hook, so it holds
 // even if a malicious pack takes over the git that parses it.
-func preReceive(level string, updates []office.Ref, have state) *refusal {
+func (g *Git) preReceive(level string, updates []office.Ref, have state) *refusal {
 	if !covers(level, levelWrite) {
-		return missingGrant("pushing", level, levelWrite)
+		return g.missingGrant("pushing", level, levelWrite)
 	}
 	if updates = lists.Filter(updates, func(r office.Ref) bool { return isPushable(r.Name) }); len(updates) == 0 {
 		return &refusal{rule: onlyPushable, advice: "Push to a name under refs/heads/"}
@@ -80,11 +74,11 @@ func preReceive(level string, updates []office.Ref, have state) *refusal {
 		switch {
 		case level == levelAdmin:
 		case update.Name == mainBranch:
-			return missingGrant("pushing to main", level, levelAdmin)
+			return g.missingGrant("pushing to main", level, levelAdmin)
 		case update.Name == have.defaultBranch:
-			return missingGrant("pushing to the default branch, "+strings.TrimPrefix(update.Name, branchPrefix)+",", level, levelAdmin)
+			return g.missingGrant("pushing to the default branch, "+strings.TrimPrefix(update.Name, branchPrefix)+",", level, levelAdmin)
 		case strings.HasPrefix(update.Name, tagPrefix):
-			return missingGrant("pushing a tag", level, levelAdmin)
+			return g.missingGrant("pushing a tag", level, levelAdmin)
 		}
 		// Deleted refs still count towards maxRefs in this push, since git may refuse a deletion and accept the rest.
 		if update.New != noObject {
