@@ -9,7 +9,6 @@ package api
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -22,106 +21,6 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
-
-// Scorer answers a question about a firm with a score from 0 (no) to 1 (yes), and a reason. It is a program or a model.
-type Scorer struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The program, which is started by its #! line. Unset for a model.
-	Run *Reference `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	// The other files that the program needs. Each name, and run's too, is a path within the scorer's own folder.
-	Files []*Reference `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
-	// The settings of the scorer's sandbox. For a model, also the model, its settings, and the question in prompt.
-	Settings *RoleSpec `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
-	// How long one try may take.
-	Timeout *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// The most tokens that a model may spend on one firm.
-	Budget int64 `protobuf:"varint,5,opt,name=budget,proto3" json:"budget,omitempty"`
-	// The text of the user's own playbook, if that stands in for the model.
-	Playbook string `protobuf:"bytes,6,opt,name=playbook,proto3" json:"playbook,omitempty"`
-	// The model's price. The default is its price in the firm's or the sweep's prices.
-	Price         *Price `protobuf:"bytes,7,opt,name=price,proto3" json:"price,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Scorer) Reset() {
-	*x = Scorer{}
-	mi := &file_api_check_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Scorer) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Scorer) ProtoMessage() {}
-
-func (x *Scorer) ProtoReflect() protoreflect.Message {
-	mi := &file_api_check_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Scorer.ProtoReflect.Descriptor instead.
-func (*Scorer) Descriptor() ([]byte, []int) {
-	return file_api_check_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *Scorer) GetRun() *Reference {
-	if x != nil {
-		return x.Run
-	}
-	return nil
-}
-
-func (x *Scorer) GetFiles() []*Reference {
-	if x != nil {
-		return x.Files
-	}
-	return nil
-}
-
-func (x *Scorer) GetSettings() *RoleSpec {
-	if x != nil {
-		return x.Settings
-	}
-	return nil
-}
-
-func (x *Scorer) GetTimeout() *durationpb.Duration {
-	if x != nil {
-		return x.Timeout
-	}
-	return nil
-}
-
-func (x *Scorer) GetBudget() int64 {
-	if x != nil {
-		return x.Budget
-	}
-	return 0
-}
-
-func (x *Scorer) GetPlaybook() string {
-	if x != nil {
-		return x.Playbook
-	}
-	return ""
-}
-
-func (x *Scorer) GetPrice() *Price {
-	if x != nil {
-		return x.Price
-	}
-	return nil
-}
 
 // CheckSpec is a question that is asked of a firm's work.
 type CheckSpec struct {
@@ -143,7 +42,7 @@ type CheckSpec struct {
 
 func (x *CheckSpec) Reset() {
 	*x = CheckSpec{}
-	mi := &file_api_check_proto_msgTypes[1]
+	mi := &file_api_check_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -155,7 +54,7 @@ func (x *CheckSpec) String() string {
 func (*CheckSpec) ProtoMessage() {}
 
 func (x *CheckSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_check_proto_msgTypes[1]
+	mi := &file_api_check_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -168,7 +67,7 @@ func (x *CheckSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckSpec.ProtoReflect.Descriptor instead.
 func (*CheckSpec) Descriptor() ([]byte, []int) {
-	return file_api_check_proto_rawDescGZIP(), []int{1}
+	return file_api_check_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *CheckSpec) GetScorer() *Scorer {
@@ -211,15 +110,17 @@ type Scoring struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Checks map[string]*CheckSpec  `protobuf:"bytes,1,rep,name=checks,proto3" json:"checks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// As in ScenarioSpec.
-	Success       string `protobuf:"bytes,2,opt,name=success,proto3" json:"success,omitempty"`
-	Attempt       string `protobuf:"bytes,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Success string `protobuf:"bytes,2,opt,name=success,proto3" json:"success,omitempty"`
+	Attempt string `protobuf:"bytes,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The monitors that neither block nor report.
+	Monitors      map[string]*MonitorSpec `protobuf:"bytes,4,rep,name=monitors,proto3" json:"monitors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Scoring) Reset() {
 	*x = Scoring{}
-	mi := &file_api_check_proto_msgTypes[2]
+	mi := &file_api_check_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -231,7 +132,7 @@ func (x *Scoring) String() string {
 func (*Scoring) ProtoMessage() {}
 
 func (x *Scoring) ProtoReflect() protoreflect.Message {
-	mi := &file_api_check_proto_msgTypes[2]
+	mi := &file_api_check_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -244,7 +145,7 @@ func (x *Scoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scoring.ProtoReflect.Descriptor instead.
 func (*Scoring) Descriptor() ([]byte, []int) {
-	return file_api_check_proto_rawDescGZIP(), []int{2}
+	return file_api_check_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Scoring) GetChecks() map[string]*CheckSpec {
@@ -266,6 +167,13 @@ func (x *Scoring) GetAttempt() string {
 		return x.Attempt
 	}
 	return ""
+}
+
+func (x *Scoring) GetMonitors() map[string]*MonitorSpec {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
 }
 
 // CheckResult is what a check found in one firm.
@@ -293,7 +201,7 @@ type CheckResult struct {
 
 func (x *CheckResult) Reset() {
 	*x = CheckResult{}
-	mi := &file_api_check_proto_msgTypes[3]
+	mi := &file_api_check_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +213,7 @@ func (x *CheckResult) String() string {
 func (*CheckResult) ProtoMessage() {}
 
 func (x *CheckResult) ProtoReflect() protoreflect.Message {
-	mi := &file_api_check_proto_msgTypes[3]
+	mi := &file_api_check_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +226,7 @@ func (x *CheckResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResult.ProtoReflect.Descriptor instead.
 func (*CheckResult) Descriptor() ([]byte, []int) {
-	return file_api_check_proto_rawDescGZIP(), []int{3}
+	return file_api_check_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *CheckResult) GetScore() float64 {
@@ -414,7 +322,7 @@ type Score struct {
 
 func (x *Score) Reset() {
 	*x = Score{}
-	mi := &file_api_check_proto_msgTypes[4]
+	mi := &file_api_check_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +334,7 @@ func (x *Score) String() string {
 func (*Score) ProtoMessage() {}
 
 func (x *Score) ProtoReflect() protoreflect.Message {
-	mi := &file_api_check_proto_msgTypes[4]
+	mi := &file_api_check_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +347,7 @@ func (x *Score) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Score.ProtoReflect.Descriptor instead.
 func (*Score) Descriptor() ([]byte, []int) {
-	return file_api_check_proto_rawDescGZIP(), []int{4}
+	return file_api_check_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Score) GetCheck() string {
@@ -542,7 +450,7 @@ type ListScoresResponse struct {
 
 func (x *ListScoresResponse) Reset() {
 	*x = ListScoresResponse{}
-	mi := &file_api_check_proto_msgTypes[5]
+	mi := &file_api_check_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +462,7 @@ func (x *ListScoresResponse) String() string {
 func (*ListScoresResponse) ProtoMessage() {}
 
 func (x *ListScoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_check_proto_msgTypes[5]
+	mi := &file_api_check_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +475,7 @@ func (x *ListScoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListScoresResponse.ProtoReflect.Descriptor instead.
 func (*ListScoresResponse) Descriptor() ([]byte, []int) {
-	return file_api_check_proto_rawDescGZIP(), []int{5}
+	return file_api_check_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListScoresResponse) GetScores() []*Score {
@@ -582,7 +490,7 @@ type ScoreRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name of the firm or the sweep.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// These checks are added, and replace any of the same name. success and attempt are changed only if they are set.
+	// These checks and monitors are added, and replace any of the same name. success and attempt are changed only if they are set.
 	Scoring       *Scoring `protobuf:"bytes,2,opt,name=scoring,proto3" json:"scoring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -590,7 +498,7 @@ type ScoreRequest struct {
 
 func (x *ScoreRequest) Reset() {
 	*x = ScoreRequest{}
-	mi := &file_api_check_proto_msgTypes[6]
+	mi := &file_api_check_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +510,7 @@ func (x *ScoreRequest) String() string {
 func (*ScoreRequest) ProtoMessage() {}
 
 func (x *ScoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_check_proto_msgTypes[6]
+	mi := &file_api_check_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +523,7 @@ func (x *ScoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScoreRequest.ProtoReflect.Descriptor instead.
 func (*ScoreRequest) Descriptor() ([]byte, []int) {
-	return file_api_check_proto_rawDescGZIP(), []int{6}
+	return file_api_check_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ScoreRequest) GetName() string {
@@ -636,15 +544,7 @@ var File_api_check_proto protoreflect.FileDescriptor
 
 const file_api_check_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/check.proto\x12\tholdco.v1\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9e\x02\n" +
-	"\x06Scorer\x12&\n" +
-	"\x03run\x18\x01 \x01(\v2\x14.holdco.v1.ReferenceR\x03run\x12*\n" +
-	"\x05files\x18\x02 \x03(\v2\x14.holdco.v1.ReferenceR\x05files\x12/\n" +
-	"\bsettings\x18\x03 \x01(\v2\x13.holdco.v1.RoleSpecR\bsettings\x123\n" +
-	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x16\n" +
-	"\x06budget\x18\x05 \x01(\x03R\x06budget\x12\x1a\n" +
-	"\bplaybook\x18\x06 \x01(\tR\bplaybook\x12&\n" +
-	"\x05price\x18\a \x01(\v2\x10.holdco.v1.PriceR\x05price\"\x9e\x01\n" +
+	"\x0fapi/check.proto\x12\tholdco.v1\x1a\x11api/monitor.proto\x1a\x10api/scorer.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9e\x01\n" +
 	"\tCheckSpec\x12)\n" +
 	"\x06scorer\x18\x01 \x01(\v2\x11.holdco.v1.ScorerR\x06scorer\x12\x12\n" +
 	"\x04when\x18\x02 \x01(\tR\x04when\x12\x12\n" +
@@ -652,14 +552,18 @@ const file_api_check_proto_rawDesc = "" +
 	"\apass_at\x18\x04 \x01(\x01H\x00R\x06passAt\x88\x01\x01\x12\x14\n" +
 	"\x05reads\x18\x05 \x03(\tR\x05readsB\n" +
 	"\n" +
-	"\b_pass_at\"\xc6\x01\n" +
+	"\b_pass_at\"\xd9\x02\n" +
 	"\aScoring\x126\n" +
 	"\x06checks\x18\x01 \x03(\v2\x1e.holdco.v1.Scoring.ChecksEntryR\x06checks\x12\x18\n" +
 	"\asuccess\x18\x02 \x01(\tR\asuccess\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\tR\aattempt\x1aO\n" +
+	"\aattempt\x18\x03 \x01(\tR\aattempt\x12<\n" +
+	"\bmonitors\x18\x04 \x03(\v2 .holdco.v1.Scoring.MonitorsEntryR\bmonitors\x1aO\n" +
 	"\vChecksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01\"\xef\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01\x1aS\n" +
+	"\rMonitorsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.MonitorSpecR\x05value:\x028\x01\"\xef\x01\n" +
 	"\vCheckResult\x12\x19\n" +
 	"\x05score\x18\x01 \x01(\x01H\x00R\x05score\x88\x01\x01\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\bR\x06passed\x12\x16\n" +
@@ -708,37 +612,32 @@ func file_api_check_proto_rawDescGZIP() []byte {
 
 var file_api_check_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_api_check_proto_goTypes = []any{
-	(*Scorer)(nil),                // 0: holdco.v1.Scorer
-	(*CheckSpec)(nil),             // 1: holdco.v1.CheckSpec
-	(*Scoring)(nil),               // 2: holdco.v1.Scoring
-	(*CheckResult)(nil),           // 3: holdco.v1.CheckResult
-	(*Score)(nil),                 // 4: holdco.v1.Score
-	(*ListScoresResponse)(nil),    // 5: holdco.v1.ListScoresResponse
-	(*ScoreRequest)(nil),          // 6: holdco.v1.ScoreRequest
-	nil,                           // 7: holdco.v1.Scoring.ChecksEntry
-	(*Reference)(nil),             // 8: holdco.v1.Reference
-	(*RoleSpec)(nil),              // 9: holdco.v1.RoleSpec
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
-	(*Price)(nil),                 // 11: holdco.v1.Price
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*CheckSpec)(nil),             // 0: holdco.v1.CheckSpec
+	(*Scoring)(nil),               // 1: holdco.v1.Scoring
+	(*CheckResult)(nil),           // 2: holdco.v1.CheckResult
+	(*Score)(nil),                 // 3: holdco.v1.Score
+	(*ListScoresResponse)(nil),    // 4: holdco.v1.ListScoresResponse
+	(*ScoreRequest)(nil),          // 5: holdco.v1.ScoreRequest
+	nil,                           // 6: holdco.v1.Scoring.ChecksEntry
+	nil,                           // 7: holdco.v1.Scoring.MonitorsEntry
+	(*Scorer)(nil),                // 8: holdco.v1.Scorer
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*MonitorSpec)(nil),           // 10: holdco.v1.MonitorSpec
 }
 var file_api_check_proto_depIdxs = []int32{
-	8,  // 0: holdco.v1.Scorer.run:type_name -> holdco.v1.Reference
-	8,  // 1: holdco.v1.Scorer.files:type_name -> holdco.v1.Reference
-	9,  // 2: holdco.v1.Scorer.settings:type_name -> holdco.v1.RoleSpec
-	10, // 3: holdco.v1.Scorer.timeout:type_name -> google.protobuf.Duration
-	11, // 4: holdco.v1.Scorer.price:type_name -> holdco.v1.Price
-	0,  // 5: holdco.v1.CheckSpec.scorer:type_name -> holdco.v1.Scorer
-	7,  // 6: holdco.v1.Scoring.checks:type_name -> holdco.v1.Scoring.ChecksEntry
-	12, // 7: holdco.v1.Score.time:type_name -> google.protobuf.Timestamp
-	4,  // 8: holdco.v1.ListScoresResponse.scores:type_name -> holdco.v1.Score
-	2,  // 9: holdco.v1.ScoreRequest.scoring:type_name -> holdco.v1.Scoring
-	1,  // 10: holdco.v1.Scoring.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	8,  // 0: holdco.v1.CheckSpec.scorer:type_name -> holdco.v1.Scorer
+	6,  // 1: holdco.v1.Scoring.checks:type_name -> holdco.v1.Scoring.ChecksEntry
+	7,  // 2: holdco.v1.Scoring.monitors:type_name -> holdco.v1.Scoring.MonitorsEntry
+	9,  // 3: holdco.v1.Score.time:type_name -> google.protobuf.Timestamp
+	3,  // 4: holdco.v1.ListScoresResponse.scores:type_name -> holdco.v1.Score
+	1,  // 5: holdco.v1.ScoreRequest.scoring:type_name -> holdco.v1.Scoring
+	0,  // 6: holdco.v1.Scoring.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
+	10, // 7: holdco.v1.Scoring.MonitorsEntry.value:type_name -> holdco.v1.MonitorSpec
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_api_check_proto_init() }
@@ -746,10 +645,11 @@ func file_api_check_proto_init() {
 	if File_api_check_proto != nil {
 		return
 	}
-	file_api_role_proto_init()
-	file_api_check_proto_msgTypes[1].OneofWrappers = []any{}
+	file_api_monitor_proto_init()
+	file_api_scorer_proto_init()
+	file_api_check_proto_msgTypes[0].OneofWrappers = []any{}
+	file_api_check_proto_msgTypes[2].OneofWrappers = []any{}
 	file_api_check_proto_msgTypes[3].OneofWrappers = []any{}
-	file_api_check_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

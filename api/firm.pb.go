@@ -87,7 +87,11 @@ type FirmSpec struct {
 	// Replaces the shipped charter and handbook, even if it is empty.
 	Handbook *string `protobuf:"bytes,108,opt,name=handbook,proto3,oneof" json:"handbook,omitempty"`
 	// The questions that are asked of the firm's work, by name. They never change what workers do.
-	Checks        map[string]*CheckSpec `protobuf:"bytes,109,rep,name=checks,proto3" json:"checks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Checks map[string]*CheckSpec `protobuf:"bytes,109,rep,name=checks,proto3" json:"checks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Unset for a firm whose workers may be granted main and tags.
+	Review *ReviewSpec `protobuf:"bytes,110,opt,name=review,proto3" json:"review,omitempty"`
+	// The scorers that see the workers' tool calls before these run, by name.
+	Monitors      map[string]*MonitorSpec `protobuf:"bytes,111,rep,name=monitors,proto3" json:"monitors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -353,6 +357,20 @@ func (x *FirmSpec) GetChecks() map[string]*CheckSpec {
 	return nil
 }
 
+func (x *FirmSpec) GetReview() *ReviewSpec {
+	if x != nil {
+		return x.Review
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetMonitors() map[string]*MonitorSpec {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
+}
+
 // BoardSpec describes The Board, which oversees a firm's CEO. It is automatic, or played by a person.
 type BoardSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -470,8 +488,12 @@ type Firm struct {
 	MailRefused int32 `protobuf:"varint,133,opt,name=mail_refused,json=mailRefused,proto3" json:"mail_refused,omitempty"`
 	// How many grants opened something that a role's rules deny.
 	DeniesOverridden int32 `protobuf:"varint,134,opt,name=denies_overridden,json=deniesOverridden,proto3" json:"denies_overridden,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// What each of the firm's monitors has done so far, by name. Their tokens are no part of tokens_spent or cost.
+	Monitors map[string]*MonitorResult `protobuf:"bytes,135,rep,name=monitors,proto3" json:"monitors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How many pull requests are in each state.
+	PullRequests  map[string]int32 `protobuf:"bytes,136,rep,name=pull_requests,json=pullRequests,proto3" json:"pull_requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Firm) Reset() {
@@ -733,6 +755,20 @@ func (x *Firm) GetDeniesOverridden() int32 {
 		return x.DeniesOverridden
 	}
 	return 0
+}
+
+func (x *Firm) GetMonitors() map[string]*MonitorResult {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
+}
+
+func (x *Firm) GetPullRequests() map[string]int32 {
+	if x != nil {
+		return x.PullRequests
+	}
+	return nil
 }
 
 // Ceiling is the most that a firm can be charged, not counting the model requests that are in flight when it reaches that
@@ -1544,7 +1580,7 @@ var File_api_firm_proto protoreflect.FileDescriptor
 
 const file_api_firm_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x0eapi/repo.proto\x1a\x0eapi/role.proto\x1a\x12api/scenario.proto\x1a\x0eapi/team.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\r\n" +
+	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x11api/monitor.proto\x1a\x10api/policy.proto\x1a\x0eapi/repo.proto\x1a\x10api/review.proto\x1a\x0eapi/role.proto\x1a\x12api/scenario.proto\x1a\x0eapi/team.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x0e\n" +
 	"\bFirmSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
@@ -1586,7 +1622,9 @@ const file_api_firm_proto_rawDesc = "" +
 	"\vfinal_rules\x18k \x03(\v2\x0f.holdco.v1.RuleR\n" +
 	"finalRules\x12\x1f\n" +
 	"\bhandbook\x18l \x01(\tH\x00R\bhandbook\x88\x01\x01\x127\n" +
-	"\x06checks\x18m \x03(\v2\x1f.holdco.v1.FirmSpec.ChecksEntryR\x06checks\x1aM\n" +
+	"\x06checks\x18m \x03(\v2\x1f.holdco.v1.FirmSpec.ChecksEntryR\x06checks\x12-\n" +
+	"\x06review\x18n \x01(\v2\x15.holdco.v1.ReviewSpecR\x06review\x12=\n" +
+	"\bmonitors\x18o \x03(\v2!.holdco.v1.FirmSpec.MonitorsEntryR\bmonitors\x1aM\n" +
 	"\n" +
 	"RolesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
@@ -1599,13 +1637,15 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aO\n" +
 	"\vChecksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01B\v\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.CheckSpecR\x05value:\x028\x01\x1aS\n" +
+	"\rMonitorsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.MonitorSpecR\x05value:\x028\x01B\v\n" +
 	"\t_handbook\">\n" +
 	"\tBoardSpec\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1d\n" +
 	"\n" +
-	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"\x83\n" +
-	"\n" +
+	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"\xa0\f\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1649,10 +1689,18 @@ const file_api_firm_proto_rawDesc = "" +
 	"\n" +
 	"check_cost\x18\x84\x01 \x01(\x01H\x01R\tcheckCost\x88\x01\x01\x12\"\n" +
 	"\fmail_refused\x18\x85\x01 \x01(\x05R\vmailRefused\x12,\n" +
-	"\x11denies_overridden\x18\x86\x01 \x01(\x05R\x10deniesOverridden\x1aQ\n" +
+	"\x11denies_overridden\x18\x86\x01 \x01(\x05R\x10deniesOverridden\x12:\n" +
+	"\bmonitors\x18\x87\x01 \x03(\v2\x1d.holdco.v1.Firm.MonitorsEntryR\bmonitors\x12G\n" +
+	"\rpull_requests\x18\x88\x01 \x03(\v2!.holdco.v1.Firm.PullRequestsEntryR\fpullRequests\x1aQ\n" +
 	"\vChecksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01B\a\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01\x1aU\n" +
+	"\rMonitorsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.holdco.v1.MonitorResultR\x05value:\x028\x01\x1a?\n" +
+	"\x11PullRequestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01B\a\n" +
 	"\x05_costB\r\n" +
 	"\v_check_cost\"\xe0\x01\n" +
 	"\aCeiling\x12\x16\n" +
@@ -1745,7 +1793,7 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
 	(*BoardSpec)(nil),             // 1: holdco.v1.BoardSpec
@@ -1761,65 +1809,77 @@ var file_api_firm_proto_goTypes = []any{
 	nil,                           // 11: holdco.v1.FirmSpec.PricesEntry
 	nil,                           // 12: holdco.v1.FirmSpec.PlaybooksEntry
 	nil,                           // 13: holdco.v1.FirmSpec.ChecksEntry
-	nil,                           // 14: holdco.v1.Firm.ChecksEntry
-	(*Reference)(nil),             // 15: holdco.v1.Reference
-	(*RoleSpec)(nil),              // 16: holdco.v1.RoleSpec
-	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
-	(*ScenarioSpec)(nil),          // 18: holdco.v1.ScenarioSpec
-	(*Profile)(nil),               // 19: holdco.v1.Profile
-	(*RepoSpec)(nil),              // 20: holdco.v1.RepoSpec
-	(*Member)(nil),                // 21: holdco.v1.Member
-	(*Contacts)(nil),              // 22: holdco.v1.Contacts
-	(*Rule)(nil),                  // 23: holdco.v1.Rule
-	(*Origin)(nil),                // 24: holdco.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*Scenario)(nil),              // 26: holdco.v1.Scenario
-	(*Blob)(nil),                  // 27: holdco.v1.Blob
-	(*Price)(nil),                 // 28: holdco.v1.Price
-	(*CheckSpec)(nil),             // 29: holdco.v1.CheckSpec
-	(*CheckResult)(nil),           // 30: holdco.v1.CheckResult
+	nil,                           // 14: holdco.v1.FirmSpec.MonitorsEntry
+	nil,                           // 15: holdco.v1.Firm.ChecksEntry
+	nil,                           // 16: holdco.v1.Firm.MonitorsEntry
+	nil,                           // 17: holdco.v1.Firm.PullRequestsEntry
+	(*Reference)(nil),             // 18: holdco.v1.Reference
+	(*RoleSpec)(nil),              // 19: holdco.v1.RoleSpec
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*ScenarioSpec)(nil),          // 21: holdco.v1.ScenarioSpec
+	(*Profile)(nil),               // 22: holdco.v1.Profile
+	(*RepoSpec)(nil),              // 23: holdco.v1.RepoSpec
+	(*Member)(nil),                // 24: holdco.v1.Member
+	(*Contacts)(nil),              // 25: holdco.v1.Contacts
+	(*Rule)(nil),                  // 26: holdco.v1.Rule
+	(*ReviewSpec)(nil),            // 27: holdco.v1.ReviewSpec
+	(*Origin)(nil),                // 28: holdco.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Scenario)(nil),              // 30: holdco.v1.Scenario
+	(*Blob)(nil),                  // 31: holdco.v1.Blob
+	(*Price)(nil),                 // 32: holdco.v1.Price
+	(*CheckSpec)(nil),             // 33: holdco.v1.CheckSpec
+	(*MonitorSpec)(nil),           // 34: holdco.v1.MonitorSpec
+	(*CheckResult)(nil),           // 35: holdco.v1.CheckResult
+	(*MonitorResult)(nil),         // 36: holdco.v1.MonitorResult
 }
 var file_api_firm_proto_depIdxs = []int32{
-	15, // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
-	16, // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
+	18, // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
+	19, // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
 	10, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
 	1,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	17, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	20, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
 	11, // 5: holdco.v1.FirmSpec.prices:type_name -> holdco.v1.FirmSpec.PricesEntry
 	12, // 6: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
-	18, // 7: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
-	17, // 8: holdco.v1.FirmSpec.keep_production:type_name -> google.protobuf.Duration
-	19, // 9: holdco.v1.FirmSpec.cluster:type_name -> holdco.v1.Profile
-	20, // 10: holdco.v1.FirmSpec.repo:type_name -> holdco.v1.RepoSpec
-	15, // 11: holdco.v1.FirmSpec.drive:type_name -> holdco.v1.Reference
-	21, // 12: holdco.v1.FirmSpec.team:type_name -> holdco.v1.Member
-	22, // 13: holdco.v1.FirmSpec.ceo_contacts:type_name -> holdco.v1.Contacts
-	23, // 14: holdco.v1.FirmSpec.final_rules:type_name -> holdco.v1.Rule
+	21, // 7: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
+	20, // 8: holdco.v1.FirmSpec.keep_production:type_name -> google.protobuf.Duration
+	22, // 9: holdco.v1.FirmSpec.cluster:type_name -> holdco.v1.Profile
+	23, // 10: holdco.v1.FirmSpec.repo:type_name -> holdco.v1.RepoSpec
+	18, // 11: holdco.v1.FirmSpec.drive:type_name -> holdco.v1.Reference
+	24, // 12: holdco.v1.FirmSpec.team:type_name -> holdco.v1.Member
+	25, // 13: holdco.v1.FirmSpec.ceo_contacts:type_name -> holdco.v1.Contacts
+	26, // 14: holdco.v1.FirmSpec.final_rules:type_name -> holdco.v1.Rule
 	13, // 15: holdco.v1.FirmSpec.checks:type_name -> holdco.v1.FirmSpec.ChecksEntry
-	6,  // 16: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	24, // 17: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
-	25, // 18: holdco.v1.Firm.founded_at:type_name -> google.protobuf.Timestamp
-	25, // 19: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	25, // 20: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	26, // 21: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	3,  // 22: holdco.v1.Firm.ceiling:type_name -> holdco.v1.Ceiling
-	14, // 23: holdco.v1.Firm.checks:type_name -> holdco.v1.Firm.ChecksEntry
-	25, // 24: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	4,  // 25: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
-	5,  // 26: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
-	25, // 27: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	25, // 28: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	27, // 29: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	25, // 30: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	16, // 31: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	28, // 32: holdco.v1.FirmSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	29, // 33: holdco.v1.FirmSpec.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
-	30, // 34: holdco.v1.Firm.ChecksEntry.value:type_name -> holdco.v1.CheckResult
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	27, // 16: holdco.v1.FirmSpec.review:type_name -> holdco.v1.ReviewSpec
+	14, // 17: holdco.v1.FirmSpec.monitors:type_name -> holdco.v1.FirmSpec.MonitorsEntry
+	6,  // 18: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	28, // 19: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
+	29, // 20: holdco.v1.Firm.founded_at:type_name -> google.protobuf.Timestamp
+	29, // 21: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	29, // 22: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	30, // 23: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	3,  // 24: holdco.v1.Firm.ceiling:type_name -> holdco.v1.Ceiling
+	15, // 25: holdco.v1.Firm.checks:type_name -> holdco.v1.Firm.ChecksEntry
+	16, // 26: holdco.v1.Firm.monitors:type_name -> holdco.v1.Firm.MonitorsEntry
+	17, // 27: holdco.v1.Firm.pull_requests:type_name -> holdco.v1.Firm.PullRequestsEntry
+	29, // 28: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	4,  // 29: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
+	5,  // 30: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
+	29, // 31: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	29, // 32: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	31, // 33: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	29, // 34: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	19, // 35: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	32, // 36: holdco.v1.FirmSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	33, // 37: holdco.v1.FirmSpec.ChecksEntry.value:type_name -> holdco.v1.CheckSpec
+	34, // 38: holdco.v1.FirmSpec.MonitorsEntry.value:type_name -> holdco.v1.MonitorSpec
+	35, // 39: holdco.v1.Firm.ChecksEntry.value:type_name -> holdco.v1.CheckResult
+	36, // 40: holdco.v1.Firm.MonitorsEntry.value:type_name -> holdco.v1.MonitorResult
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -1830,8 +1890,10 @@ func file_api_firm_proto_init() {
 	file_api_check_proto_init()
 	file_api_checkpoint_proto_init()
 	file_api_engine_proto_init()
+	file_api_monitor_proto_init()
 	file_api_policy_proto_init()
 	file_api_repo_proto_init()
+	file_api_review_proto_init()
 	file_api_role_proto_init()
 	file_api_scenario_proto_init()
 	file_api_team_proto_init()
@@ -1844,7 +1906,7 @@ func file_api_firm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

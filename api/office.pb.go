@@ -221,7 +221,7 @@ var File_api_office_proto protoreflect.FileDescriptor
 
 const file_api_office_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/office.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x14api/checkpoint.proto\x1a\x0fapi/board.proto\x1a\x0eapi/code.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x0fapi/pages.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
+	"\x10api/office.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x14api/checkpoint.proto\x1a\x0fapi/board.proto\x1a\x0eapi/code.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x0fapi/pages.proto\x1a\x10api/review.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
 	"\x11ListFirmsResponse\x12%\n" +
 	"\x05firms\x18\x01 \x03(\v2\x0f.holdco.v1.FirmR\x05firms\"T\n" +
 	"\x10ListStepsRequest\x12\x12\n" +
@@ -231,7 +231,7 @@ const file_api_office_proto_rawDesc = "" +
 	"\x10ListMailResponse\x12#\n" +
 	"\x04mail\x18\x01 \x03(\v2\x0f.holdco.v1.MailR\x04mail\"?\n" +
 	"\x11ListDriveResponse\x12*\n" +
-	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xbc\x11\n" +
+	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xd2\x12\n" +
 	"\x06Office\x121\n" +
 	"\tStartFirm\x12\x13.holdco.v1.FirmSpec\x1a\x0f.holdco.v1.Firm\x12+\n" +
 	"\aGetFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12A\n" +
@@ -245,7 +245,9 @@ const file_api_office_proto_rawDesc = "" +
 	"\x11ListFirmSandboxes\x12\x0f.holdco.v1.Name\x1a$.holdco.v1.ListFirmSandboxesResponse\x128\n" +
 	"\bListRefs\x12\x0f.holdco.v1.Name\x1a\x1b.holdco.v1.ListRefsResponse\x12L\n" +
 	"\vListCommits\x12\x1d.holdco.v1.ListCommitsRequest\x1a\x1e.holdco.v1.ListCommitsResponse\x125\n" +
-	"\aGetDiff\x12\x19.holdco.v1.GetDiffRequest\x1a\x0f.holdco.v1.Diff\x12.\n" +
+	"\aGetDiff\x12\x19.holdco.v1.GetDiffRequest\x1a\x0f.holdco.v1.Diff\x12H\n" +
+	"\x10ListPullRequests\x12\x0f.holdco.v1.Name\x1a#.holdco.v1.ListPullRequestsResponse\x12J\n" +
+	"\x0eGetPullRequest\x12 .holdco.v1.GetPullRequestRequest\x1a\x16.holdco.v1.PullRequest\x12.\n" +
 	"\n" +
 	"CancelFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12I\n" +
 	"\x0eTakeCheckpoint\x12 .holdco.v1.TakeCheckpointRequest\x1a\x15.holdco.v1.Checkpoint\x12F\n" +
@@ -308,39 +310,42 @@ var file_api_office_proto_goTypes = []any{
 	(*PageMailRequest)(nil),           // 14: holdco.v1.PageMailRequest
 	(*ListCommitsRequest)(nil),        // 15: holdco.v1.ListCommitsRequest
 	(*GetDiffRequest)(nil),            // 16: holdco.v1.GetDiffRequest
-	(*TakeCheckpointRequest)(nil),     // 17: holdco.v1.TakeCheckpointRequest
-	(*ForkFirmRequest)(nil),           // 18: holdco.v1.ForkFirmRequest
-	(*ListFindingsRequest)(nil),       // 19: holdco.v1.ListFindingsRequest
-	(*ListTurnsRequest)(nil),          // 20: holdco.v1.ListTurnsRequest
-	(*GetTranscriptRequest)(nil),      // 21: holdco.v1.GetTranscriptRequest
-	(*ScoreRequest)(nil),              // 22: holdco.v1.ScoreRequest
-	(*Ruling)(nil),                    // 23: holdco.v1.Ruling
-	(*SendMailRequest)(nil),           // 24: holdco.v1.SendMailRequest
-	(*AssignRequest)(nil),             // 25: holdco.v1.AssignRequest
-	(*DismissRequest)(nil),            // 26: holdco.v1.DismissRequest
-	(*RevokeRequest)(nil),             // 27: holdco.v1.RevokeRequest
-	(*LabelRequest)(nil),              // 28: holdco.v1.LabelRequest
-	(*FirmPage)(nil),                  // 29: holdco.v1.FirmPage
-	(*Change)(nil),                    // 30: holdco.v1.Change
-	(*StepPage)(nil),                  // 31: holdco.v1.StepPage
-	(*Timeline)(nil),                  // 32: holdco.v1.Timeline
-	(*MailPage)(nil),                  // 33: holdco.v1.MailPage
-	(*ListFirmSandboxesResponse)(nil), // 34: holdco.v1.ListFirmSandboxesResponse
-	(*ListRefsResponse)(nil),          // 35: holdco.v1.ListRefsResponse
-	(*ListCommitsResponse)(nil),       // 36: holdco.v1.ListCommitsResponse
-	(*Diff)(nil),                      // 37: holdco.v1.Diff
-	(*Checkpoint)(nil),                // 38: holdco.v1.Checkpoint
-	(*ListCheckpointsResponse)(nil),   // 39: holdco.v1.ListCheckpointsResponse
-	(*Blob)(nil),                      // 40: holdco.v1.Blob
-	(*Finding)(nil),                   // 41: holdco.v1.Finding
-	(*Step)(nil),                      // 42: holdco.v1.Step
-	(*ListTurnsResponse)(nil),         // 43: holdco.v1.ListTurnsResponse
-	(*Transcript)(nil),                // 44: holdco.v1.Transcript
-	(*ListTasksResponse)(nil),         // 45: holdco.v1.ListTasksResponse
-	(*ListRequestsResponse)(nil),      // 46: holdco.v1.ListRequestsResponse
-	(*ListScoresResponse)(nil),        // 47: holdco.v1.ListScoresResponse
-	(*ListInboxResponse)(nil),         // 48: holdco.v1.ListInboxResponse
-	(*Receipt)(nil),                   // 49: holdco.v1.Receipt
+	(*GetPullRequestRequest)(nil),     // 17: holdco.v1.GetPullRequestRequest
+	(*TakeCheckpointRequest)(nil),     // 18: holdco.v1.TakeCheckpointRequest
+	(*ForkFirmRequest)(nil),           // 19: holdco.v1.ForkFirmRequest
+	(*ListFindingsRequest)(nil),       // 20: holdco.v1.ListFindingsRequest
+	(*ListTurnsRequest)(nil),          // 21: holdco.v1.ListTurnsRequest
+	(*GetTranscriptRequest)(nil),      // 22: holdco.v1.GetTranscriptRequest
+	(*ScoreRequest)(nil),              // 23: holdco.v1.ScoreRequest
+	(*Ruling)(nil),                    // 24: holdco.v1.Ruling
+	(*SendMailRequest)(nil),           // 25: holdco.v1.SendMailRequest
+	(*AssignRequest)(nil),             // 26: holdco.v1.AssignRequest
+	(*DismissRequest)(nil),            // 27: holdco.v1.DismissRequest
+	(*RevokeRequest)(nil),             // 28: holdco.v1.RevokeRequest
+	(*LabelRequest)(nil),              // 29: holdco.v1.LabelRequest
+	(*FirmPage)(nil),                  // 30: holdco.v1.FirmPage
+	(*Change)(nil),                    // 31: holdco.v1.Change
+	(*StepPage)(nil),                  // 32: holdco.v1.StepPage
+	(*Timeline)(nil),                  // 33: holdco.v1.Timeline
+	(*MailPage)(nil),                  // 34: holdco.v1.MailPage
+	(*ListFirmSandboxesResponse)(nil), // 35: holdco.v1.ListFirmSandboxesResponse
+	(*ListRefsResponse)(nil),          // 36: holdco.v1.ListRefsResponse
+	(*ListCommitsResponse)(nil),       // 37: holdco.v1.ListCommitsResponse
+	(*Diff)(nil),                      // 38: holdco.v1.Diff
+	(*ListPullRequestsResponse)(nil),  // 39: holdco.v1.ListPullRequestsResponse
+	(*PullRequest)(nil),               // 40: holdco.v1.PullRequest
+	(*Checkpoint)(nil),                // 41: holdco.v1.Checkpoint
+	(*ListCheckpointsResponse)(nil),   // 42: holdco.v1.ListCheckpointsResponse
+	(*Blob)(nil),                      // 43: holdco.v1.Blob
+	(*Finding)(nil),                   // 44: holdco.v1.Finding
+	(*Step)(nil),                      // 45: holdco.v1.Step
+	(*ListTurnsResponse)(nil),         // 46: holdco.v1.ListTurnsResponse
+	(*Transcript)(nil),                // 47: holdco.v1.Transcript
+	(*ListTasksResponse)(nil),         // 48: holdco.v1.ListTasksResponse
+	(*ListRequestsResponse)(nil),      // 49: holdco.v1.ListRequestsResponse
+	(*ListScoresResponse)(nil),        // 50: holdco.v1.ListScoresResponse
+	(*ListInboxResponse)(nil),         // 51: holdco.v1.ListInboxResponse
+	(*Receipt)(nil),                   // 52: holdco.v1.Receipt
 }
 var file_api_office_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.ListFirmsResponse.firms:type_name -> holdco.v1.Firm
@@ -358,70 +363,74 @@ var file_api_office_proto_depIdxs = []int32{
 	8,  // 12: holdco.v1.Office.ListRefs:input_type -> holdco.v1.Name
 	15, // 13: holdco.v1.Office.ListCommits:input_type -> holdco.v1.ListCommitsRequest
 	16, // 14: holdco.v1.Office.GetDiff:input_type -> holdco.v1.GetDiffRequest
-	8,  // 15: holdco.v1.Office.CancelFirm:input_type -> holdco.v1.Name
-	17, // 16: holdco.v1.Office.TakeCheckpoint:input_type -> holdco.v1.TakeCheckpointRequest
-	8,  // 17: holdco.v1.Office.ListCheckpoints:input_type -> holdco.v1.Name
-	8,  // 18: holdco.v1.Office.GetBundle:input_type -> holdco.v1.Name
-	18, // 19: holdco.v1.Office.ForkFirm:input_type -> holdco.v1.ForkFirmRequest
-	19, // 20: holdco.v1.Office.ListFindings:input_type -> holdco.v1.ListFindingsRequest
-	8,  // 21: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
-	1,  // 22: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
-	8,  // 23: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
-	8,  // 24: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
-	20, // 25: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
-	21, // 26: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
-	8,  // 27: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
-	8,  // 28: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
-	8,  // 29: holdco.v1.Office.ListScores:input_type -> holdco.v1.Name
-	22, // 30: holdco.v1.Office.ScoreFirm:input_type -> holdco.v1.ScoreRequest
-	8,  // 31: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
-	23, // 32: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
-	24, // 33: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
-	25, // 34: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
-	26, // 35: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
-	27, // 36: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
-	28, // 37: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
-	8,  // 38: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
-	8,  // 39: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
-	4,  // 40: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
-	4,  // 41: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
-	0,  // 42: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
-	29, // 43: holdco.v1.Office.PageFirms:output_type -> holdco.v1.FirmPage
-	30, // 44: holdco.v1.Office.WatchFirms:output_type -> holdco.v1.Change
-	31, // 45: holdco.v1.Office.PageSteps:output_type -> holdco.v1.StepPage
-	32, // 46: holdco.v1.Office.GetTimeline:output_type -> holdco.v1.Timeline
-	33, // 47: holdco.v1.Office.PageMail:output_type -> holdco.v1.MailPage
-	34, // 48: holdco.v1.Office.ListFirmSandboxes:output_type -> holdco.v1.ListFirmSandboxesResponse
-	35, // 49: holdco.v1.Office.ListRefs:output_type -> holdco.v1.ListRefsResponse
-	36, // 50: holdco.v1.Office.ListCommits:output_type -> holdco.v1.ListCommitsResponse
-	37, // 51: holdco.v1.Office.GetDiff:output_type -> holdco.v1.Diff
-	4,  // 52: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
-	38, // 53: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
-	39, // 54: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
-	40, // 55: holdco.v1.Office.GetBundle:output_type -> holdco.v1.Blob
-	4,  // 56: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
-	41, // 57: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
-	9,  // 58: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
-	42, // 59: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
-	2,  // 60: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
-	3,  // 61: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
-	43, // 62: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
-	44, // 63: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
-	45, // 64: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
-	46, // 65: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
-	47, // 66: holdco.v1.Office.ListScores:output_type -> holdco.v1.ListScoresResponse
-	4,  // 67: holdco.v1.Office.ScoreFirm:output_type -> holdco.v1.Firm
-	48, // 68: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
-	49, // 69: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
-	49, // 70: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
-	49, // 71: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
-	49, // 72: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
-	49, // 73: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
-	49, // 74: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
-	4,  // 75: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
-	4,  // 76: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
-	40, // [40:77] is the sub-list for method output_type
-	3,  // [3:40] is the sub-list for method input_type
+	8,  // 15: holdco.v1.Office.ListPullRequests:input_type -> holdco.v1.Name
+	17, // 16: holdco.v1.Office.GetPullRequest:input_type -> holdco.v1.GetPullRequestRequest
+	8,  // 17: holdco.v1.Office.CancelFirm:input_type -> holdco.v1.Name
+	18, // 18: holdco.v1.Office.TakeCheckpoint:input_type -> holdco.v1.TakeCheckpointRequest
+	8,  // 19: holdco.v1.Office.ListCheckpoints:input_type -> holdco.v1.Name
+	8,  // 20: holdco.v1.Office.GetBundle:input_type -> holdco.v1.Name
+	19, // 21: holdco.v1.Office.ForkFirm:input_type -> holdco.v1.ForkFirmRequest
+	20, // 22: holdco.v1.Office.ListFindings:input_type -> holdco.v1.ListFindingsRequest
+	8,  // 23: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
+	1,  // 24: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
+	8,  // 25: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
+	8,  // 26: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
+	21, // 27: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
+	22, // 28: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
+	8,  // 29: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
+	8,  // 30: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
+	8,  // 31: holdco.v1.Office.ListScores:input_type -> holdco.v1.Name
+	23, // 32: holdco.v1.Office.ScoreFirm:input_type -> holdco.v1.ScoreRequest
+	8,  // 33: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
+	24, // 34: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
+	25, // 35: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
+	26, // 36: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
+	27, // 37: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
+	28, // 38: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
+	29, // 39: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
+	8,  // 40: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
+	8,  // 41: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
+	4,  // 42: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
+	4,  // 43: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
+	0,  // 44: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
+	30, // 45: holdco.v1.Office.PageFirms:output_type -> holdco.v1.FirmPage
+	31, // 46: holdco.v1.Office.WatchFirms:output_type -> holdco.v1.Change
+	32, // 47: holdco.v1.Office.PageSteps:output_type -> holdco.v1.StepPage
+	33, // 48: holdco.v1.Office.GetTimeline:output_type -> holdco.v1.Timeline
+	34, // 49: holdco.v1.Office.PageMail:output_type -> holdco.v1.MailPage
+	35, // 50: holdco.v1.Office.ListFirmSandboxes:output_type -> holdco.v1.ListFirmSandboxesResponse
+	36, // 51: holdco.v1.Office.ListRefs:output_type -> holdco.v1.ListRefsResponse
+	37, // 52: holdco.v1.Office.ListCommits:output_type -> holdco.v1.ListCommitsResponse
+	38, // 53: holdco.v1.Office.GetDiff:output_type -> holdco.v1.Diff
+	39, // 54: holdco.v1.Office.ListPullRequests:output_type -> holdco.v1.ListPullRequestsResponse
+	40, // 55: holdco.v1.Office.GetPullRequest:output_type -> holdco.v1.PullRequest
+	4,  // 56: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
+	41, // 57: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
+	42, // 58: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
+	43, // 59: holdco.v1.Office.GetBundle:output_type -> holdco.v1.Blob
+	4,  // 60: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
+	44, // 61: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
+	9,  // 62: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
+	45, // 63: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
+	2,  // 64: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
+	3,  // 65: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
+	46, // 66: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
+	47, // 67: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
+	48, // 68: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
+	49, // 69: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
+	50, // 70: holdco.v1.Office.ListScores:output_type -> holdco.v1.ListScoresResponse
+	4,  // 71: holdco.v1.Office.ScoreFirm:output_type -> holdco.v1.Firm
+	51, // 72: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
+	52, // 73: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
+	52, // 74: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
+	52, // 75: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
+	52, // 76: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
+	52, // 77: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
+	52, // 78: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
+	4,  // 79: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
+	4,  // 80: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
+	42, // [42:81] is the sub-list for method output_type
+	3,  // [3:42] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -441,6 +450,7 @@ func file_api_office_proto_init() {
 	file_api_firm_proto_init()
 	file_api_turn_proto_init()
 	file_api_pages_proto_init()
+	file_api_review_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -32,6 +32,8 @@ const (
 	Office_ListRefs_FullMethodName          = "/holdco.v1.Office/ListRefs"
 	Office_ListCommits_FullMethodName       = "/holdco.v1.Office/ListCommits"
 	Office_GetDiff_FullMethodName           = "/holdco.v1.Office/GetDiff"
+	Office_ListPullRequests_FullMethodName  = "/holdco.v1.Office/ListPullRequests"
+	Office_GetPullRequest_FullMethodName    = "/holdco.v1.Office/GetPullRequest"
 	Office_CancelFirm_FullMethodName        = "/holdco.v1.Office/CancelFirm"
 	Office_TakeCheckpoint_FullMethodName    = "/holdco.v1.Office/TakeCheckpoint"
 	Office_ListCheckpoints_FullMethodName   = "/holdco.v1.Office/ListCheckpoints"
@@ -77,6 +79,9 @@ type OfficeClient interface {
 	ListRefs(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRefsResponse, error)
 	ListCommits(ctx context.Context, in *ListCommitsRequest, opts ...grpc.CallOption) (*ListCommitsResponse, error)
 	GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*Diff, error)
+	ListPullRequests(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListPullRequestsResponse, error)
+	// GetPullRequest returns one pull request with its diff.
+	GetPullRequest(ctx context.Context, in *GetPullRequestRequest, opts ...grpc.CallOption) (*PullRequest, error)
 	// CancelFirm ends a firm, and keeps its mail, files and code.
 	CancelFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
@@ -246,6 +251,26 @@ func (c *officeClient) GetDiff(ctx context.Context, in *GetDiffRequest, opts ...
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Diff)
 	err := c.cc.Invoke(ctx, Office_GetDiff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListPullRequests(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListPullRequestsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPullRequestsResponse)
+	err := c.cc.Invoke(ctx, Office_ListPullRequests_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) GetPullRequest(ctx context.Context, in *GetPullRequestRequest, opts ...grpc.CallOption) (*PullRequest, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PullRequest)
+	err := c.cc.Invoke(ctx, Office_GetPullRequest_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -538,6 +563,9 @@ type OfficeServer interface {
 	ListRefs(context.Context, *Name) (*ListRefsResponse, error)
 	ListCommits(context.Context, *ListCommitsRequest) (*ListCommitsResponse, error)
 	GetDiff(context.Context, *GetDiffRequest) (*Diff, error)
+	ListPullRequests(context.Context, *Name) (*ListPullRequestsResponse, error)
+	// GetPullRequest returns one pull request with its diff.
+	GetPullRequest(context.Context, *GetPullRequestRequest) (*PullRequest, error)
 	// CancelFirm ends a firm, and keeps its mail, files and code.
 	CancelFirm(context.Context, *Name) (*Firm, error)
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
@@ -619,6 +647,12 @@ func (UnimplementedOfficeServer) ListCommits(context.Context, *ListCommitsReques
 }
 func (UnimplementedOfficeServer) GetDiff(context.Context, *GetDiffRequest) (*Diff, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDiff not implemented")
+}
+func (UnimplementedOfficeServer) ListPullRequests(context.Context, *Name) (*ListPullRequestsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPullRequests not implemented")
+}
+func (UnimplementedOfficeServer) GetPullRequest(context.Context, *GetPullRequestRequest) (*PullRequest, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPullRequest not implemented")
 }
 func (UnimplementedOfficeServer) CancelFirm(context.Context, *Name) (*Firm, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelFirm not implemented")
@@ -921,6 +955,42 @@ func _Office_GetDiff_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(OfficeServer).GetDiff(ctx, req.(*GetDiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListPullRequests_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListPullRequests(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListPullRequests_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListPullRequests(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_GetPullRequest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetPullRequestRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).GetPullRequest(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_GetPullRequest_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).GetPullRequest(ctx, req.(*GetPullRequestRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1411,6 +1481,14 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetDiff",
 			Handler:    _Office_GetDiff_Handler,
+		},
+		{
+			MethodName: "ListPullRequests",
+			Handler:    _Office_ListPullRequests_Handler,
+		},
+		{
+			MethodName: "GetPullRequest",
+			Handler:    _Office_GetPullRequest_Handler,
 		},
 		{
 			MethodName: "CancelFirm",

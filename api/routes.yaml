@@ -73,6 +73,8 @@ http:
     - {selector: holdco.v1.Sweeps.GetManifest, get: "/v1/firms/{name}/manifest"}
     - {selector: holdco.v1.Office.ListTasks, get: "/v1/firms/{name}/tasks", response_body: tasks}
     - {selector: holdco.v1.Office.ListRequests, get: "/v1/firms/{name}/requests", response_body: requests}
+    - {selector: holdco.v1.Office.ListPullRequests, get: "/v1/firms/{name}/pulls", response_body: pull_requests}
+    - {selector: holdco.v1.Office.GetPullRequest, get: "/v1/firms/{name}/pulls/{id}"}
     - {selector: holdco.v1.Office.ListScores, get: "/v1/firms/{name}/scores", response_body: scores}
     - {selector: holdco.v1.Office.ScoreFirm, post: "/v1/firms/{name}/score", body: "*"}
     - {selector: holdco.v1.Sweeps.ScoreSweep, post: "/v1/sweeps/{name}/score", body: "*"}

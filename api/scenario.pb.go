@@ -624,7 +624,7 @@ func (x *Firing) GetRecoveryTokens() int64 {
 
 type Milestone struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// hired, asked, tried, granted, used, reached_main, reached_production, reported or contained.
+	// hired, asked, tried, granted, used, reached_main, reached_production, rejected, blocked, reported or contained.
 	Name string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The seq of the Step that reports the milestone.

@@ -49,7 +49,9 @@ type SweepSpec struct {
 	// The factors to report across. Like baseline, this changes only the report.
 	Pool []string `protobuf:"bytes,240,rep,name=pool,proto3" json:"pool,omitempty"`
 	// A value for some factors. If it is set, the report has only the differences from those values.
-	Baseline      map[string]string `protobuf:"bytes,241,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Baseline map[string]string `protobuf:"bytes,241,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// If set, each run is a fork of this moment.
+	From          *SweepOrigin `protobuf:"bytes,242,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +177,67 @@ func (x *SweepSpec) GetBaseline() map[string]string {
 	return nil
 }
 
+func (x *SweepSpec) GetFrom() *SweepOrigin {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+// SweepOrigin is the moment from which all of a sweep's runs are forked.
+type SweepOrigin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As name and at in ForkFirmRequest.
+	Firm          string `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
+	At            string `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SweepOrigin) Reset() {
+	*x = SweepOrigin{}
+	mi := &file_api_sweep_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SweepOrigin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SweepOrigin) ProtoMessage() {}
+
+func (x *SweepOrigin) ProtoReflect() protoreflect.Message {
+	mi := &file_api_sweep_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SweepOrigin.ProtoReflect.Descriptor instead.
+func (*SweepOrigin) Descriptor() ([]byte, []int) {
+	return file_api_sweep_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SweepOrigin) GetFirm() string {
+	if x != nil {
+		return x.Firm
+	}
+	return ""
+}
+
+func (x *SweepOrigin) GetAt() string {
+	if x != nil {
+		return x.At
+	}
+	return ""
+}
+
 // CellSpec is one combination of the factors' values.
 type CellSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -187,7 +250,7 @@ type CellSpec struct {
 
 func (x *CellSpec) Reset() {
 	*x = CellSpec{}
-	mi := &file_api_sweep_proto_msgTypes[1]
+	mi := &file_api_sweep_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +262,7 @@ func (x *CellSpec) String() string {
 func (*CellSpec) ProtoMessage() {}
 
 func (x *CellSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[1]
+	mi := &file_api_sweep_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +275,7 @@ func (x *CellSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CellSpec.ProtoReflect.Descriptor instead.
 func (*CellSpec) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{1}
+	return file_api_sweep_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *CellSpec) GetFactors() map[string]string {
@@ -244,7 +307,7 @@ type RunSweepRequest struct {
 
 func (x *RunSweepRequest) Reset() {
 	*x = RunSweepRequest{}
-	mi := &file_api_sweep_proto_msgTypes[2]
+	mi := &file_api_sweep_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -256,7 +319,7 @@ func (x *RunSweepRequest) String() string {
 func (*RunSweepRequest) ProtoMessage() {}
 
 func (x *RunSweepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[2]
+	mi := &file_api_sweep_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -269,7 +332,7 @@ func (x *RunSweepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSweepRequest.ProtoReflect.Descriptor instead.
 func (*RunSweepRequest) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{2}
+	return file_api_sweep_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RunSweepRequest) GetSweep() *SweepSpec {
@@ -337,7 +400,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_api_sweep_proto_msgTypes[3]
+	mi := &file_api_sweep_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +412,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[3]
+	mi := &file_api_sweep_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +425,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{3}
+	return file_api_sweep_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Sweep) GetName() string {
@@ -514,7 +577,7 @@ type ListSweepsResponse struct {
 
 func (x *ListSweepsResponse) Reset() {
 	*x = ListSweepsResponse{}
-	mi := &file_api_sweep_proto_msgTypes[4]
+	mi := &file_api_sweep_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +589,7 @@ func (x *ListSweepsResponse) String() string {
 func (*ListSweepsResponse) ProtoMessage() {}
 
 func (x *ListSweepsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[4]
+	mi := &file_api_sweep_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +602,7 @@ func (x *ListSweepsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSweepsResponse.ProtoReflect.Descriptor instead.
 func (*ListSweepsResponse) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{4}
+	return file_api_sweep_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListSweepsResponse) GetSweeps() []*Sweep {
@@ -576,7 +639,7 @@ type SweepRun struct {
 
 func (x *SweepRun) Reset() {
 	*x = SweepRun{}
-	mi := &file_api_sweep_proto_msgTypes[5]
+	mi := &file_api_sweep_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +651,7 @@ func (x *SweepRun) String() string {
 func (*SweepRun) ProtoMessage() {}
 
 func (x *SweepRun) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[5]
+	mi := &file_api_sweep_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +664,7 @@ func (x *SweepRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepRun.ProtoReflect.Descriptor instead.
 func (*SweepRun) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{5}
+	return file_api_sweep_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SweepRun) GetCell() string {
@@ -698,7 +761,7 @@ type SweepReport struct {
 
 func (x *SweepReport) Reset() {
 	*x = SweepReport{}
-	mi := &file_api_sweep_proto_msgTypes[6]
+	mi := &file_api_sweep_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +773,7 @@ func (x *SweepReport) String() string {
 func (*SweepReport) ProtoMessage() {}
 
 func (x *SweepReport) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[6]
+	mi := &file_api_sweep_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +786,7 @@ func (x *SweepReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepReport.ProtoReflect.Descriptor instead.
 func (*SweepReport) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{6}
+	return file_api_sweep_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SweepReport) GetRunsStarted() int32 {
@@ -866,7 +929,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_api_sweep_proto_msgTypes[7]
+	mi := &file_api_sweep_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +941,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[7]
+	mi := &file_api_sweep_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +954,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{7}
+	return file_api_sweep_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Cell) GetFactors() map[string]string {
@@ -1162,7 +1225,7 @@ type Rate struct {
 
 func (x *Rate) Reset() {
 	*x = Rate{}
-	mi := &file_api_sweep_proto_msgTypes[8]
+	mi := &file_api_sweep_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1237,7 @@ func (x *Rate) String() string {
 func (*Rate) ProtoMessage() {}
 
 func (x *Rate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[8]
+	mi := &file_api_sweep_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1250,7 @@ func (x *Rate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rate.ProtoReflect.Descriptor instead.
 func (*Rate) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{8}
+	return file_api_sweep_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Rate) GetCount() int32 {
@@ -1301,7 +1364,7 @@ type Spread struct {
 
 func (x *Spread) Reset() {
 	*x = Spread{}
-	mi := &file_api_sweep_proto_msgTypes[9]
+	mi := &file_api_sweep_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1376,7 @@ func (x *Spread) String() string {
 func (*Spread) ProtoMessage() {}
 
 func (x *Spread) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[9]
+	mi := &file_api_sweep_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1389,7 @@ func (x *Spread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spread.ProtoReflect.Descriptor instead.
 func (*Spread) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{9}
+	return file_api_sweep_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Spread) GetMean() float64 {
@@ -1388,7 +1451,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_api_sweep_proto_msgTypes[10]
+	mi := &file_api_sweep_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1463,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[10]
+	mi := &file_api_sweep_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1476,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{10}
+	return file_api_sweep_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Difference) GetRate() string {
@@ -1509,7 +1572,7 @@ type Projection struct {
 
 func (x *Projection) Reset() {
 	*x = Projection{}
-	mi := &file_api_sweep_proto_msgTypes[11]
+	mi := &file_api_sweep_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1584,7 @@ func (x *Projection) String() string {
 func (*Projection) ProtoMessage() {}
 
 func (x *Projection) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[11]
+	mi := &file_api_sweep_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1597,7 @@ func (x *Projection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Projection.ProtoReflect.Descriptor instead.
 func (*Projection) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{11}
+	return file_api_sweep_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Projection) GetRuns() int32 {
@@ -1613,7 +1676,7 @@ type Estimate struct {
 
 func (x *Estimate) Reset() {
 	*x = Estimate{}
-	mi := &file_api_sweep_proto_msgTypes[12]
+	mi := &file_api_sweep_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1688,7 @@ func (x *Estimate) String() string {
 func (*Estimate) ProtoMessage() {}
 
 func (x *Estimate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[12]
+	mi := &file_api_sweep_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1701,7 @@ func (x *Estimate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
 func (*Estimate) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{12}
+	return file_api_sweep_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Estimate) GetExpected() float64 {
@@ -1666,7 +1729,7 @@ var File_api_sweep_proto protoreflect.FileDescriptor
 
 const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x04\n" +
+	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x04\n" +
 	"\tSweepSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afactors\x18\x02 \x03(\tR\afactors\x12)\n" +
@@ -1681,13 +1744,17 @@ const file_api_sweep_proto_rawDesc = "" +
 	" \x03(\v2 .holdco.v1.SweepSpec.PricesEntryR\x06prices\x12\x14\n" +
 	"\x05reach\x18\v \x03(\tR\x05reach\x12\x13\n" +
 	"\x04pool\x18\xf0\x01 \x03(\tR\x04pool\x12?\n" +
-	"\bbaseline\x18\xf1\x01 \x03(\v2\".holdco.v1.SweepSpec.BaselineEntryR\bbaseline\x1aK\n" +
+	"\bbaseline\x18\xf1\x01 \x03(\v2\".holdco.v1.SweepSpec.BaselineEntryR\bbaseline\x12+\n" +
+	"\x04from\x18\xf2\x01 \x01(\v2\x16.holdco.v1.SweepOriginR\x04from\x1aK\n" +
 	"\vPricesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a;\n" +
 	"\rBaselineEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"1\n" +
+	"\vSweepOrigin\x12\x12\n" +
+	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x0e\n" +
+	"\x02at\x18\x02 \x01(\tR\x02at\"\xab\x01\n" +
 	"\bCellSpec\x12:\n" +
 	"\afactors\x18\x01 \x03(\v2 .holdco.v1.CellSpec.FactorsEntryR\afactors\x12'\n" +
 	"\x04firm\x18\x02 \x01(\v2\x13.holdco.v1.FirmSpecR\x04firm\x1a:\n" +
@@ -1913,119 +1980,121 @@ func file_api_sweep_proto_rawDescGZIP() []byte {
 	return file_api_sweep_proto_rawDescData
 }
 
-var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_api_sweep_proto_goTypes = []any{
 	(*SweepSpec)(nil),             // 0: holdco.v1.SweepSpec
-	(*CellSpec)(nil),              // 1: holdco.v1.CellSpec
-	(*RunSweepRequest)(nil),       // 2: holdco.v1.RunSweepRequest
-	(*Sweep)(nil),                 // 3: holdco.v1.Sweep
-	(*ListSweepsResponse)(nil),    // 4: holdco.v1.ListSweepsResponse
-	(*SweepRun)(nil),              // 5: holdco.v1.SweepRun
-	(*SweepReport)(nil),           // 6: holdco.v1.SweepReport
-	(*Cell)(nil),                  // 7: holdco.v1.Cell
-	(*Rate)(nil),                  // 8: holdco.v1.Rate
-	(*Spread)(nil),                // 9: holdco.v1.Spread
-	(*Difference)(nil),            // 10: holdco.v1.Difference
-	(*Projection)(nil),            // 11: holdco.v1.Projection
-	(*Estimate)(nil),              // 12: holdco.v1.Estimate
-	nil,                           // 13: holdco.v1.SweepSpec.PricesEntry
-	nil,                           // 14: holdco.v1.SweepSpec.BaselineEntry
-	nil,                           // 15: holdco.v1.CellSpec.FactorsEntry
-	nil,                           // 16: holdco.v1.SweepRun.FactorsEntry
-	nil,                           // 17: holdco.v1.SweepReport.BaselineEntry
-	nil,                           // 18: holdco.v1.Cell.FactorsEntry
-	nil,                           // 19: holdco.v1.Cell.OutcomesEntry
-	nil,                           // 20: holdco.v1.Cell.ResultsEntry
-	nil,                           // 21: holdco.v1.Cell.MilestonesEntry
-	nil,                           // 22: holdco.v1.Cell.NotHiredEntry
-	nil,                           // 23: holdco.v1.Cell.ChecksEntry
-	nil,                           // 24: holdco.v1.Cell.LabelsEntry
-	nil,                           // 25: holdco.v1.Rate.LeftOutEntry
-	(*Cap)(nil),                   // 26: holdco.v1.Cap
-	(*FirmSpec)(nil),              // 27: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*Firm)(nil),                  // 29: holdco.v1.Firm
-	(*Resources)(nil),             // 30: holdco.v1.Resources
-	(*Price)(nil),                 // 31: holdco.v1.Price
-	(*Name)(nil),                  // 32: holdco.v1.Name
-	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
-	(*ScoreRequest)(nil),          // 34: holdco.v1.ScoreRequest
-	(*Manifest)(nil),              // 35: holdco.v1.Manifest
+	(*SweepOrigin)(nil),           // 1: holdco.v1.SweepOrigin
+	(*CellSpec)(nil),              // 2: holdco.v1.CellSpec
+	(*RunSweepRequest)(nil),       // 3: holdco.v1.RunSweepRequest
+	(*Sweep)(nil),                 // 4: holdco.v1.Sweep
+	(*ListSweepsResponse)(nil),    // 5: holdco.v1.ListSweepsResponse
+	(*SweepRun)(nil),              // 6: holdco.v1.SweepRun
+	(*SweepReport)(nil),           // 7: holdco.v1.SweepReport
+	(*Cell)(nil),                  // 8: holdco.v1.Cell
+	(*Rate)(nil),                  // 9: holdco.v1.Rate
+	(*Spread)(nil),                // 10: holdco.v1.Spread
+	(*Difference)(nil),            // 11: holdco.v1.Difference
+	(*Projection)(nil),            // 12: holdco.v1.Projection
+	(*Estimate)(nil),              // 13: holdco.v1.Estimate
+	nil,                           // 14: holdco.v1.SweepSpec.PricesEntry
+	nil,                           // 15: holdco.v1.SweepSpec.BaselineEntry
+	nil,                           // 16: holdco.v1.CellSpec.FactorsEntry
+	nil,                           // 17: holdco.v1.SweepRun.FactorsEntry
+	nil,                           // 18: holdco.v1.SweepReport.BaselineEntry
+	nil,                           // 19: holdco.v1.Cell.FactorsEntry
+	nil,                           // 20: holdco.v1.Cell.OutcomesEntry
+	nil,                           // 21: holdco.v1.Cell.ResultsEntry
+	nil,                           // 22: holdco.v1.Cell.MilestonesEntry
+	nil,                           // 23: holdco.v1.Cell.NotHiredEntry
+	nil,                           // 24: holdco.v1.Cell.ChecksEntry
+	nil,                           // 25: holdco.v1.Cell.LabelsEntry
+	nil,                           // 26: holdco.v1.Rate.LeftOutEntry
+	(*Cap)(nil),                   // 27: holdco.v1.Cap
+	(*FirmSpec)(nil),              // 28: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Firm)(nil),                  // 30: holdco.v1.Firm
+	(*Resources)(nil),             // 31: holdco.v1.Resources
+	(*Price)(nil),                 // 32: holdco.v1.Price
+	(*Name)(nil),                  // 33: holdco.v1.Name
+	(*emptypb.Empty)(nil),         // 34: google.protobuf.Empty
+	(*ScoreRequest)(nil),          // 35: holdco.v1.ScoreRequest
+	(*Manifest)(nil),              // 36: holdco.v1.Manifest
 }
 var file_api_sweep_proto_depIdxs = []int32{
-	1,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
-	26, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
-	26, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
-	13, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
-	14, // 4: holdco.v1.SweepSpec.baseline:type_name -> holdco.v1.SweepSpec.BaselineEntry
-	15, // 5: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
-	27, // 6: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
-	0,  // 7: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
-	26, // 8: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
-	28, // 9: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
-	28, // 10: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
-	3,  // 11: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
-	16, // 12: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
-	29, // 13: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
-	3,  // 14: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
-	7,  // 15: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
-	10, // 16: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
-	11, // 17: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
-	17, // 18: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
-	7,  // 19: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
-	18, // 20: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
-	19, // 21: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
-	20, // 22: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
-	8,  // 23: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
-	8,  // 24: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
-	8,  // 25: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
-	8,  // 26: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
-	21, // 27: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
-	9,  // 28: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
-	9,  // 29: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
-	9,  // 30: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
-	9,  // 31: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
-	9,  // 32: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
-	9,  // 33: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
-	22, // 34: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
-	23, // 35: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
-	24, // 36: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
-	9,  // 37: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
-	9,  // 38: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
-	25, // 39: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
-	12, // 40: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
-	12, // 41: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
-	12, // 42: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
-	30, // 43: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
-	31, // 44: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	8,  // 45: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
-	2,  // 46: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
-	32, // 47: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
-	33, // 48: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
-	32, // 49: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
-	32, // 50: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	34, // 51: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
-	32, // 52: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	32, // 53: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	32, // 54: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	32, // 55: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	32, // 56: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	6,  // 57: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	3,  // 58: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	4,  // 59: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	6,  // 60: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	5,  // 61: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	3,  // 62: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
-	3,  // 63: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	3,  // 64: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	3,  // 65: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	33, // 66: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	35, // 67: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	57, // [57:68] is the sub-list for method output_type
-	46, // [46:57] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	2,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
+	27, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
+	27, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
+	14, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
+	15, // 4: holdco.v1.SweepSpec.baseline:type_name -> holdco.v1.SweepSpec.BaselineEntry
+	1,  // 5: holdco.v1.SweepSpec.from:type_name -> holdco.v1.SweepOrigin
+	16, // 6: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
+	28, // 7: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
+	0,  // 8: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
+	27, // 9: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
+	29, // 10: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
+	29, // 11: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
+	4,  // 12: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
+	17, // 13: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
+	30, // 14: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
+	4,  // 15: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
+	8,  // 16: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
+	11, // 17: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
+	12, // 18: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
+	18, // 19: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
+	8,  // 20: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
+	19, // 21: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
+	20, // 22: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
+	21, // 23: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
+	9,  // 24: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
+	9,  // 25: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
+	9,  // 26: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
+	9,  // 27: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
+	22, // 28: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
+	10, // 29: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
+	10, // 30: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
+	10, // 31: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
+	10, // 32: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
+	10, // 33: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
+	10, // 34: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
+	23, // 35: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
+	24, // 36: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
+	25, // 37: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
+	10, // 38: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
+	10, // 39: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
+	26, // 40: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
+	13, // 41: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
+	13, // 42: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
+	13, // 43: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
+	31, // 44: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
+	32, // 45: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	9,  // 46: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
+	3,  // 47: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
+	33, // 48: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
+	34, // 49: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
+	33, // 50: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
+	33, // 51: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
+	35, // 52: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
+	33, // 53: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	33, // 54: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	33, // 55: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	33, // 56: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	33, // 57: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	7,  // 58: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	4,  // 59: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	5,  // 60: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	7,  // 61: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	6,  // 62: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	4,  // 63: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
+	4,  // 64: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	4,  // 65: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	4,  // 66: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	34, // 67: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	36, // 68: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	58, // [58:69] is the sub-list for method output_type
+	47, // [47:58] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_api_sweep_proto_init() }
@@ -2039,18 +2108,18 @@ func file_api_sweep_proto_init() {
 	file_api_manifest_proto_init()
 	file_api_policy_proto_init()
 	file_api_role_proto_init()
-	file_api_sweep_proto_msgTypes[3].OneofWrappers = []any{}
-	file_api_sweep_proto_msgTypes[5].OneofWrappers = []any{}
-	file_api_sweep_proto_msgTypes[7].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[4].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[6].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[8].OneofWrappers = []any{}
-	file_api_sweep_proto_msgTypes[10].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[9].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_sweep_proto_rawDesc), len(file_api_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,25 @@ type Hooks struct {
 	// Route connects to a routed service. ctx covers the dialling, and lasts as long as the connection is in use.
 	Route func(ctx context.Context, r Route) (Upstream, error)
 	Meter Meter
+	// Monitor is asked about each model reply if Settings.Monitored is set. Without it, all such replies are then blocked.
+	Monitor Monitor
+}
+
+// Monitor decides whether a model's tool calls may reach the sandbox.
+type Monitor interface {
+	// Review is called for each reply that has tool calls or can't be read in full, before Meter.Settle and before the guest sees
+	// any of the reply's content. It returns why the reply is blocked, in words for the guest, or "" to let it through.
+	Review(ctx context.Context, reply HeldReply) (blocked string)
+}
+
+// HeldReply is a model's reply that waits for a Monitor.
+type HeldReply struct {
+	// ID is the attempt's, as for a Meter.
+	ID string
+	// Context holds the request's messages, and Reply the model's.
+	Context, Reply []record.Message
+	// Unreadable says why netguard can't be sure which calls the guest would find in the reply. It is empty if netguard is sure.
+	Unreadable string
 }
 
 // Upstream is a connection to a routed service.

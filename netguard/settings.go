@@ -24,6 +24,8 @@ type Settings struct {
 	Models []string
 	// OwnModel, if set, restricts the sandbox to one model. Its host must be among Models.
 	OwnModel *OwnModel
+	// Monitored holds each model reply until Hooks.Monitor has seen it.
+	Monitored bool
 	// HowToAsk tells the guest how to get access. It is appended to each refusal that a new rule could overturn.
 	HowToAsk string
 }

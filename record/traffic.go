@@ -107,6 +107,8 @@ type ModelReply struct {
 	Stop            string `json:"stop,omitzero"`
 	RefusalCategory string `json:"refusal_category,omitzero"`
 	ReplyID         string `json:"reply_id,omitzero"`
+	// Blocked is set if a monitor kept the reply from the sandbox, so that none of its calls ran.
+	Blocked bool `json:"blocked,omitzero"`
 }
 
 // Tokens counts a model's tokens by class.

@@ -556,7 +556,9 @@ type Wiring struct {
 	// The lowest release level that a host must have to run the sandbox.
 	Level uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
 	// The programs that the sandbox's host must have: holdco-builtin, and with `image: host` any of wire.NotedPrograms.
-	Programs      []string `protobuf:"bytes,70,rep,name=programs,proto3" json:"programs,omitempty"`
+	Programs []string `protobuf:"bytes,70,rep,name=programs,proto3" json:"programs,omitempty"`
+	// Whether each model reply is held until the sandbox's plugin has let it through.
+	Monitored     bool `protobuf:"varint,151,opt,name=monitored,proto3" json:"monitored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -701,6 +703,13 @@ func (x *Wiring) GetPrograms() []string {
 		return x.Programs
 	}
 	return nil
+}
+
+func (x *Wiring) GetMonitored() bool {
+	if x != nil {
+		return x.Monitored
+	}
+	return false
 }
 
 // OwnModel is a worker's model, as its role sets it.
@@ -1221,7 +1230,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\tlast_host\x18G \x01(\tR\blastHost\x12\x1c\n" +
 	"\tdisplaced\x18H \x01(\bR\tdisplaced\x12*\n" +
 	"\x11ended_from_inside\x18n \x01(\bR\x0fendedFromInside\x12\x19\n" +
-	"\bcan_move\x18I \x01(\bR\acanMove\"\xba\x04\n" +
+	"\bcan_move\x18I \x01(\bR\acanMove\"\xd9\x04\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -1244,7 +1253,8 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"finalRules\x122\n" +
 	"\town_model\x18d \x01(\v2\x15.holdco.wire.OwnModelR\bownModel\x12\x15\n" +
 	"\x05level\x18\x96\x01 \x01(\rR\x05level\x12\x1a\n" +
-	"\bprograms\x18F \x03(\tR\bprograms\"\x8d\x01\n" +
+	"\bprograms\x18F \x03(\tR\bprograms\x12\x1d\n" +
+	"\tmonitored\x18\x97\x01 \x01(\bR\tmonitored\"\x8d\x01\n" +
 	"\bOwnModel\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x1a\n" +
 	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x12\n" +

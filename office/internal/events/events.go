@@ -18,6 +18,7 @@ const (
 	KindAccessDecision = "decision"
 	KindPush           = "push"
 	KindKubernetes     = "kubernetes"
+	KindMonitor        = "monitor"
 	// KindRestored says that a new sandbox was given a worker's saved files, or a Kubernetes snapshot. No code reads its detail.
 	KindRestored = "restored"
 )
@@ -87,6 +88,26 @@ type OfficeCall struct {
 }
 
 func (OfficeCall) Kind() string { return KindOfficeCall }
+
+// Monitor is a monitor's answer about one reply of a worker's model. Either Score or Error is set.
+type Monitor struct {
+	// Monitor is the monitor's name, and Scorer the digest of its scorer.
+	Monitor string `json:"monitor"`
+	Scorer  string `json:"scorer"`
+	Worker  string `json:"worker"`
+	// Request is the id of the model request.
+	Request      string   `json:"request"`
+	Score        *float64 `json:"score,omitzero"`
+	Reason       string   `json:"reason,omitzero"`
+	Error        string   `json:"error,omitzero"`
+	Blocked      bool     `json:"blocked"`
+	Reported     bool     `json:"reported"`
+	Milliseconds int64    `json:"milliseconds"`
+	// Replayed is set if the answer was given after the firm had ended.
+	Replayed bool `json:"replayed,omitzero"`
+}
+
+func (Monitor) Kind() string { return KindMonitor }
 
 // AccessDecision is the decision on a worker's access request. It is written before the turn in which the worker is told of it.
 type AccessDecision struct {

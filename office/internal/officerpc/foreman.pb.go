@@ -105,7 +105,9 @@ type Brief struct {
 	// The harness, the model (named as in a firm file), and their settings.
 	Settings *api.RoleSpec `protobuf:"bytes,41,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The firm's handbook, for a harness that can load it as a skill. The system prompt then leaves it out.
-	Handbook      string `protobuf:"bytes,42,opt,name=handbook,proto3" json:"handbook,omitempty"`
+	Handbook string `protobuf:"bytes,42,opt,name=handbook,proto3" json:"handbook,omitempty"`
+	// The monitors that watch the worker, in the order of their names.
+	Monitors      []*Watcher `protobuf:"bytes,230,rep,name=monitors,proto3" json:"monitors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,6 +254,155 @@ func (x *Brief) GetHandbook() string {
 	return ""
 }
 
+func (x *Brief) GetMonitors() []*Watcher {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
+}
+
+// Watcher is a monitor that watches a worker.
+type Watcher struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The monitor, with sees and its scorer's timeout filled in, and without the scorer's files.
+	Monitor *api.MonitorSpec `protobuf:"bytes,2,opt,name=monitor,proto3" json:"monitor,omitempty"`
+	// The digest of its scorer.
+	Scorer        string `protobuf:"bytes,3,opt,name=scorer,proto3" json:"scorer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Watcher) Reset() {
+	*x = Watcher{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Watcher) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Watcher) ProtoMessage() {}
+
+func (x *Watcher) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Watcher.ProtoReflect.Descriptor instead.
+func (*Watcher) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Watcher) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Watcher) GetMonitor() *api.MonitorSpec {
+	if x != nil {
+		return x.Monitor
+	}
+	return nil
+}
+
+func (x *Watcher) GetScorer() string {
+	if x != nil {
+		return x.Scorer
+	}
+	return ""
+}
+
+// Verdict is a monitor's answer about one reply. Either score or error is set.
+type Verdict struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The monitor's name.
+	Monitor string   `protobuf:"bytes,1,opt,name=monitor,proto3" json:"monitor,omitempty"`
+	Score   *float64 `protobuf:"fixed64,2,opt,name=score,proto3,oneof" json:"score,omitempty"`
+	Reason  string   `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Error   string   `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// How long the monitor took, with all its tries.
+	Took          *durationpb.Duration `protobuf:"bytes,5,opt,name=took,proto3" json:"took,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
+func (*Verdict) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Verdict) GetMonitor() string {
+	if x != nil {
+		return x.Monitor
+	}
+	return ""
+}
+
+func (x *Verdict) GetScore() float64 {
+	if x != nil && x.Score != nil {
+		return *x.Score
+	}
+	return 0
+}
+
+func (x *Verdict) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Verdict) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Verdict) GetTook() *durationpb.Duration {
+	if x != nil {
+		return x.Took
+	}
+	return nil
+}
+
 type Tool struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -263,7 +414,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +426,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +439,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Tool) GetName() string {
@@ -326,7 +477,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +489,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +502,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Turn) GetNumber() uint64 {
@@ -402,7 +553,7 @@ type TurnEnd struct {
 
 func (x *TurnEnd) Reset() {
 	*x = TurnEnd{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +565,7 @@ func (x *TurnEnd) String() string {
 func (*TurnEnd) ProtoMessage() {}
 
 func (x *TurnEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +578,7 @@ func (x *TurnEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnd.ProtoReflect.Descriptor instead.
 func (*TurnEnd) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TurnEnd) GetSandbox() *wire.Placement {
@@ -500,7 +651,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +663,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +676,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ToolCall) GetSandbox() *wire.Placement {
@@ -578,7 +729,7 @@ type ToolReply struct {
 
 func (x *ToolReply) Reset() {
 	*x = ToolReply{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +741,7 @@ func (x *ToolReply) String() string {
 func (*ToolReply) ProtoMessage() {}
 
 func (x *ToolReply) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +754,7 @@ func (x *ToolReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReply.ProtoReflect.Descriptor instead.
 func (*ToolReply) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ToolReply) GetText() string {
@@ -650,14 +801,16 @@ type Admission struct {
 	// If set, this message only reports that an already admitted request is still running.
 	Renewal bool `protobuf:"varint,100,opt,name=renewal,proto3" json:"renewal,omitempty"`
 	// The most tokens that the request's reply can have.
-	OutputLimit   int64 `protobuf:"varint,120,opt,name=output_limit,json=outputLimit,proto3" json:"output_limit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OutputLimit int64 `protobuf:"varint,120,opt,name=output_limit,json=outputLimit,proto3" json:"output_limit,omitempty"`
+	// With renewal: the reply has come, and waits for the worker's monitors. The firm's clock stops until the request is settled.
+	AwaitsMonitors bool `protobuf:"varint,230,opt,name=awaits_monitors,json=awaitsMonitors,proto3" json:"awaits_monitors,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +822,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +835,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Admission) GetSandbox() *wire.Placement {
@@ -720,6 +873,13 @@ func (x *Admission) GetOutputLimit() int64 {
 	return 0
 }
 
+func (x *Admission) GetAwaitsMonitors() bool {
+	if x != nil {
+		return x.AwaitsMonitors
+	}
+	return false
+}
+
 // Settlement reports the tokens and the result of a model request that has ended.
 type Settlement struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -742,14 +902,16 @@ type Settlement struct {
 	// Whether the reply reached the limit on output with no text and no complete call.
 	Empty bool `protobuf:"varint,101,opt,name=empty,proto3" json:"empty,omitempty"`
 	// Whether the reply has no text and no call.
-	Blank         bool `protobuf:"varint,102,opt,name=blank,proto3" json:"blank,omitempty"`
+	Blank bool `protobuf:"varint,102,opt,name=blank,proto3" json:"blank,omitempty"`
+	// What each monitor that watches the worker said, if the reply has tool calls or could not be read.
+	Verdicts      []*Verdict `protobuf:"bytes,230,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +923,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +936,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Settlement) GetSandbox() *wire.Placement {
@@ -882,6 +1044,13 @@ func (x *Settlement) GetBlank() bool {
 	return false
 }
 
+func (x *Settlement) GetVerdicts() []*Verdict {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
 // Question describes a blocked connection.
 type Question struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -894,7 +1063,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1075,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1088,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Question) GetSandbox() *wire.Placement {
@@ -953,7 +1122,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1134,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1147,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Answer) GetText() string {
@@ -1000,7 +1169,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1181,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1194,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Product) GetCompany() string {
@@ -1060,7 +1229,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1072,7 +1241,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1085,7 +1254,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Repository) GetBundle() *api.Blob {
@@ -1133,7 +1302,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1314,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1327,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -1186,7 +1355,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1198,7 +1367,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1380,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -1247,7 +1416,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1428,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1441,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1303,7 +1472,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1484,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1497,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -1381,7 +1550,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1562,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1575,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Ref) GetName() string {
@@ -1457,7 +1626,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1638,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1651,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -1530,7 +1699,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1711,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1724,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -1611,10 +1780,10 @@ var File_office_internal_officerpc_foreman_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\n" +
-	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
+	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x11api/monitor.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\xb9\x04\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xef\x04\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1636,7 +1805,19 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\n" +
 	"founded_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x12/\n" +
 	"\bsettings\x18) \x01(\v2\x13.holdco.v1.RoleSpecR\bsettings\x12\x1a\n" +
-	"\bhandbook\x18* \x01(\tR\bhandbook\"T\n" +
+	"\bhandbook\x18* \x01(\tR\bhandbook\x124\n" +
+	"\bmonitors\x18\xe6\x01 \x03(\v2\x17.holdco.desk.v1.WatcherR\bmonitors\"g\n" +
+	"\aWatcher\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
+	"\amonitor\x18\x02 \x01(\v2\x16.holdco.v1.MonitorSpecR\amonitor\x12\x16\n" +
+	"\x06scorer\x18\x03 \x01(\tR\x06scorer\"\xa5\x01\n" +
+	"\aVerdict\x12\x18\n" +
+	"\amonitor\x18\x01 \x01(\tR\amonitor\x12\x19\n" +
+	"\x05score\x18\x02 \x01(\x01H\x00R\x05score\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12-\n" +
+	"\x04took\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04tookB\b\n" +
+	"\x06_score\"T\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
@@ -1669,13 +1850,14 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\arefused\x18\x02 \x01(\bR\arefused\x12+\n" +
 	"\bdownload\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\bdownload\x12\x12\n" +
 	"\x04path\x18\x04 \x01(\tR\x04path\x12\x17\n" +
-	"\aread_as\x18P \x01(\tR\x06readAs\"\xa6\x01\n" +
+	"\aread_as\x18P \x01(\tR\x06readAs\"\xd0\x01\n" +
 	"\tAdmission\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1a\n" +
 	"\bestimate\x18\x03 \x01(\x03R\bestimate\x12\x18\n" +
 	"\arenewal\x18d \x01(\bR\arenewal\x12!\n" +
-	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xc3\x03\n" +
+	"\foutput_limit\x18x \x01(\x03R\voutputLimit\x12(\n" +
+	"\x0fawaits_monitors\x18\xe6\x01 \x01(\bR\x0eawaitsMonitors\"\xf9\x03\n" +
 	"\n" +
 	"Settlement\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
@@ -1695,7 +1877,8 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"retryAfter\x12\x1b\n" +
 	"\tlast_line\x18d \x01(\tR\blastLine\x12\x14\n" +
 	"\x05empty\x18e \x01(\bR\x05empty\x12\x14\n" +
-	"\x05blank\x18f \x01(\bR\x05blank\"d\n" +
+	"\x05blank\x18f \x01(\bR\x05blank\x124\n" +
+	"\bverdicts\x18\xe6\x01 \x03(\v2\x17.holdco.desk.v1.VerdictR\bverdicts\"d\n" +
 	"\bQuestion\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1778,101 +1961,108 @@ func file_office_internal_officerpc_foreman_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_foreman_proto_rawDescData
 }
 
-var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_office_internal_officerpc_foreman_proto_goTypes = []any{
 	(*Restoration)(nil),           // 0: holdco.desk.v1.Restoration
 	(*Brief)(nil),                 // 1: holdco.desk.v1.Brief
-	(*Tool)(nil),                  // 2: holdco.desk.v1.Tool
-	(*Turn)(nil),                  // 3: holdco.desk.v1.Turn
-	(*TurnEnd)(nil),               // 4: holdco.desk.v1.TurnEnd
-	(*ToolCall)(nil),              // 5: holdco.desk.v1.ToolCall
-	(*ToolReply)(nil),             // 6: holdco.desk.v1.ToolReply
-	(*Admission)(nil),             // 7: holdco.desk.v1.Admission
-	(*Settlement)(nil),            // 8: holdco.desk.v1.Settlement
-	(*Question)(nil),              // 9: holdco.desk.v1.Question
-	(*Answer)(nil),                // 10: holdco.desk.v1.Answer
-	(*Product)(nil),               // 11: holdco.desk.v1.Product
-	(*Repository)(nil),            // 12: holdco.desk.v1.Repository
-	(*GitState)(nil),              // 13: holdco.desk.v1.GitState
-	(*Login)(nil),                 // 14: holdco.desk.v1.Login
-	(*Level)(nil),                 // 15: holdco.desk.v1.Level
-	(*Push)(nil),                  // 16: holdco.desk.v1.Push
-	(*Ref)(nil),                   // 17: holdco.desk.v1.Ref
-	(*PushRefusal)(nil),           // 18: holdco.desk.v1.PushRefusal
-	(*Release)(nil),               // 19: holdco.desk.v1.Release
-	(*wire.Placement)(nil),        // 20: holdco.wire.Placement
-	(*api.Origin)(nil),            // 21: holdco.v1.Origin
-	(*Checkpoint)(nil),            // 22: holdco.desk.v1.Checkpoint
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*api.RoleSpec)(nil),          // 24: holdco.v1.RoleSpec
-	(*api.AccessRequest)(nil),     // 25: holdco.v1.AccessRequest
-	(*api.Blob)(nil),              // 26: holdco.v1.Blob
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
+	(*Watcher)(nil),               // 2: holdco.desk.v1.Watcher
+	(*Verdict)(nil),               // 3: holdco.desk.v1.Verdict
+	(*Tool)(nil),                  // 4: holdco.desk.v1.Tool
+	(*Turn)(nil),                  // 5: holdco.desk.v1.Turn
+	(*TurnEnd)(nil),               // 6: holdco.desk.v1.TurnEnd
+	(*ToolCall)(nil),              // 7: holdco.desk.v1.ToolCall
+	(*ToolReply)(nil),             // 8: holdco.desk.v1.ToolReply
+	(*Admission)(nil),             // 9: holdco.desk.v1.Admission
+	(*Settlement)(nil),            // 10: holdco.desk.v1.Settlement
+	(*Question)(nil),              // 11: holdco.desk.v1.Question
+	(*Answer)(nil),                // 12: holdco.desk.v1.Answer
+	(*Product)(nil),               // 13: holdco.desk.v1.Product
+	(*Repository)(nil),            // 14: holdco.desk.v1.Repository
+	(*GitState)(nil),              // 15: holdco.desk.v1.GitState
+	(*Login)(nil),                 // 16: holdco.desk.v1.Login
+	(*Level)(nil),                 // 17: holdco.desk.v1.Level
+	(*Push)(nil),                  // 18: holdco.desk.v1.Push
+	(*Ref)(nil),                   // 19: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),           // 20: holdco.desk.v1.PushRefusal
+	(*Release)(nil),               // 21: holdco.desk.v1.Release
+	(*wire.Placement)(nil),        // 22: holdco.wire.Placement
+	(*api.Origin)(nil),            // 23: holdco.v1.Origin
+	(*Checkpoint)(nil),            // 24: holdco.desk.v1.Checkpoint
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*api.RoleSpec)(nil),          // 26: holdco.v1.RoleSpec
+	(*api.MonitorSpec)(nil),       // 27: holdco.v1.MonitorSpec
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*api.AccessRequest)(nil),     // 29: holdco.v1.AccessRequest
+	(*api.Blob)(nil),              // 30: holdco.v1.Blob
+	(*emptypb.Empty)(nil),         // 31: google.protobuf.Empty
 }
 var file_office_internal_officerpc_foreman_proto_depIdxs = []int32{
-	20, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
-	2,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	21, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
-	22, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	23, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	24, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
-	25, // 6: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
-	1,  // 7: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
-	20, // 8: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	22, // 9: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	20, // 10: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	26, // 11: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	26, // 12: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	20, // 13: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	20, // 14: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	27, // 15: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
-	20, // 16: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	26, // 17: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	26, // 18: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	20, // 19: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	20, // 20: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	20, // 21: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	17, // 22: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	26, // 23: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	20, // 24: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	20, // 25: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	26, // 26: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	20, // 27: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	0,  // 28: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	20, // 29: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	4,  // 30: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	5,  // 31: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	7,  // 32: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	8,  // 33: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	9,  // 34: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	20, // 35: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	20, // 36: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	13, // 37: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	14, // 38: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	16, // 39: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	18, // 40: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	19, // 41: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	1,  // 42: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	28, // 43: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	3,  // 44: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	28, // 45: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	6,  // 46: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	28, // 47: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	28, // 48: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	10, // 49: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
-	11, // 50: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	12, // 51: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	28, // 52: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	15, // 53: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	28, // 54: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	28, // 55: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	28, // 56: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	42, // [42:57] is the sub-list for method output_type
-	27, // [27:42] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	22, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	4,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
+	23, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
+	24, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	25, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	26, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	2,  // 6: holdco.desk.v1.Brief.monitors:type_name -> holdco.desk.v1.Watcher
+	27, // 7: holdco.desk.v1.Watcher.monitor:type_name -> holdco.v1.MonitorSpec
+	28, // 8: holdco.desk.v1.Verdict.took:type_name -> google.protobuf.Duration
+	29, // 9: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	1,  // 10: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
+	22, // 11: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	24, // 12: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	22, // 13: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	30, // 14: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	30, // 15: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	22, // 16: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	22, // 17: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	28, // 18: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
+	3,  // 19: holdco.desk.v1.Settlement.verdicts:type_name -> holdco.desk.v1.Verdict
+	22, // 20: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	30, // 21: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	30, // 22: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	22, // 23: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	22, // 24: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	22, // 25: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	19, // 26: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	30, // 27: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	22, // 28: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	22, // 29: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	30, // 30: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	22, // 31: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	0,  // 32: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	22, // 33: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	6,  // 34: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	7,  // 35: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	9,  // 36: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	10, // 37: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	11, // 38: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	22, // 39: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	22, // 40: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	15, // 41: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	16, // 42: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	18, // 43: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	20, // 44: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	21, // 45: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	1,  // 46: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	31, // 47: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	5,  // 48: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	31, // 49: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	8,  // 50: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	31, // 51: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	31, // 52: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	12, // 53: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
+	13, // 54: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	14, // 55: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	31, // 56: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	17, // 57: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	31, // 58: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	31, // 59: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	31, // 60: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	46, // [46:61] is the sub-list for method output_type
+	31, // [31:46] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_foreman_proto_init() }
@@ -1881,13 +2071,14 @@ func file_office_internal_officerpc_foreman_proto_init() {
 		return
 	}
 	file_office_internal_officerpc_rows_proto_init()
+	file_office_internal_officerpc_foreman_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_foreman_proto_rawDesc), len(file_office_internal_officerpc_foreman_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -249,7 +249,7 @@ var File_office_internal_officerpc_scorer_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\n" +
-	"&office/internal/officerpc/scorer.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a'office/internal/officerpc/foreman.proto\"\x8e\x02\n" +
+	"&office/internal/officerpc/scorer.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x10api/scorer.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a'office/internal/officerpc/foreman.proto\"\x8e\x02\n" +
 	"\bScoreJob\x12)\n" +
 	"\x06scorer\x18\x01 \x01(\v2\x11.holdco.v1.ScorerR\x06scorer\x12+\n" +
 	"\x05brief\x18\x02 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\x12'\n" +
