@@ -85,6 +85,8 @@ var mayCall = map[string][]string{
 	"Office.ListRefs":          firmViewers,
 	"Office.ListCommits":       firmViewers,
 	"Office.GetDiff":           firmViewers,
+	"Office.ListPullRequests":  firmViewers,
+	"Office.GetPullRequest":    firmViewers,
 	"Office.ListCheckpoints":   firmViewers,
 	"Office.GetBundle":         firmViewers,
 	"Office.ListFindings":      firmViewers,
