@@ -50,7 +50,8 @@ type Hooks struct {
 	RouteFailed func(cause string)
 	// Roots verifies the certificates of the services that the sandbox's routes lead to.
 	Roots *x509.CertPool
-	// Ask and Meter are passed on to netguard. See netguard.Hooks.
-	Ask   func(host string, port int)
-	Meter netguard.Meter
+	// Ask, Meter and Monitor are passed on to netguard. See netguard.Hooks.
+	Ask     func(host string, port int)
+	Meter   netguard.Meter
+	Monitor netguard.Monitor
 }

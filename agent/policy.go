@@ -44,7 +44,10 @@ func (sb *sandbox) settings() (netguard.Settings, error) {
 	if err != nil {
 		return netguard.Settings{}, err
 	}
-	settings := netguard.Settings{Policy: compiled, HowToAsk: wiring.GetHowToAsk(), Models: slices.Concat(wiring.GetModels(), assignment.GetSandbox().GetInfo().GetProfile().GetModels())}
+	settings := netguard.Settings{
+		Policy: compiled, HowToAsk: wiring.GetHowToAsk(), Monitored: wiring.GetMonitored(),
+		Models: slices.Concat(wiring.GetModels(), assignment.GetSandbox().GetInfo().GetProfile().GetModels()),
+	}
 	if m := wiring.GetOwnModel(); m != nil {
 		settings.OwnModel = &netguard.OwnModel{Root: m.GetRoot(), Protocol: m.GetProtocol(), Name: m.GetName(), Routing: m.GetRouting(), OtherServers: m.GetOtherServers()}
 	}

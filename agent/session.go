@@ -64,7 +64,9 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 	if err != nil {
 		return fmt.Errorf("its network could not be reached: %w", err)
 	}
-	link := sb.agent.guard.Attach(countingListener{tcp, &sb.meter.connections}, dns, netguard.Hooks{Record: sb.addEvent, Route: sb.route, Ask: sb.hooks.Ask, Meter: sb.hooks.Meter})
+	link := sb.agent.guard.Attach(countingListener{tcp, &sb.meter.connections}, dns, netguard.Hooks{
+		Record: sb.addEvent, Route: sb.route, Ask: sb.hooks.Ask, Meter: sb.hooks.Meter, Monitor: sb.hooks.Monitor,
+	})
 	defer link.Close()
 	go rejects.Serve(link)
 	sb.policyMu.Lock()
