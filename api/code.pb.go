@@ -375,13 +375,16 @@ func (x *GetDiffRequest) GetCommit() string {
 	return ""
 }
 
-// Diff is what a commit changes, against its first parent.
+// Diff is what a commit changes, against its first parent or, for a pull request that is not merged, against the merge base.
+// It is whole only if incomplete is false and no file has omitted set.
 type Diff struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Commit *Commit                `protobuf:"bytes,1,opt,name=commit,proto3" json:"commit,omitempty"`
 	Files  []*FileDiff            `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
-	// Whether the commit changes more files than are listed.
-	Incomplete    bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// Whether more files may have changed than are listed.
+	Incomplete bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// The id of the commit with which commit is compared. Empty if there is none, so that every file is new.
+	From          string `protobuf:"bytes,380,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +438,13 @@ func (x *Diff) GetIncomplete() bool {
 		return x.Incomplete
 	}
 	return false
+}
+
+func (x *Diff) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
 }
 
 type FileDiff struct {
@@ -542,13 +552,14 @@ const file_api_code_proto_rawDesc = "" +
 	"\x04more\x18\x02 \x01(\bR\x04more\"<\n" +
 	"\x0eGetDiffRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06commit\x18\x02 \x01(\tR\x06commit\"|\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\"\x91\x01\n" +
 	"\x04Diff\x12)\n" +
 	"\x06commit\x18\x01 \x01(\v2\x11.holdco.v1.CommitR\x06commit\x12)\n" +
 	"\x05files\x18\x02 \x03(\v2\x13.holdco.v1.FileDiffR\x05files\x12\x1e\n" +
 	"\n" +
 	"incomplete\x18\x03 \x01(\bR\n" +
-	"incomplete\"\x84\x01\n" +
+	"incomplete\x12\x13\n" +
+	"\x04from\x18\xfc\x02 \x01(\tR\x04from\"\x84\x01\n" +
 	"\bFileDiff\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x19\n" +
 	"\bold_mode\x18\x02 \x01(\tR\aoldMode\x12\x19\n" +

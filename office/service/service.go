@@ -89,7 +89,7 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	access.Allow(server.PerFirm(server.Viewers), api.Office_ServiceDesc,
 		"GetFirm", "ListFirms", "PageFirms", "WatchFirms", "ListFirmSandboxes", "ListCheckpoints", "ListFindings",
 		"ListInbox", "ListTasks", "ListRequests", "ListSteps", "PageSteps", "GetTimeline", "ListMail", "PageMail", "ListDrive",
-		"GetBundle", "ListRefs", "ListCommits", "GetDiff", "ListTurns", "GetTranscript", "ListScores")
+		"GetBundle", "ListRefs", "ListCommits", "GetDiff", "ListPullRequests", "GetPullRequest", "ListTurns", "GetTranscript", "ListScores")
 	access.Allow(server.Admins, api.Sweeps_ServiceDesc, "DeleteSweep")
 	access.Allow(server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "ScoreSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
 	access.Allow(server.Viewers, api.Sweeps_ServiceDesc, "GetSweep", "ListSweeps", "GetSweepReport", "ListSweepRuns")

@@ -164,7 +164,7 @@ func (r *Repository) Diff(id string) (*api.Diff, error) {
 		return nil, ErrNoCommit
 	}
 	parent, before := r.commit(first(c.GetParents()))
-	d := &differ{Repository: r, diff: &api.Diff{Commit: c, Incomplete: parent == nil && len(c.GetParents()) > 0}}
+	d := &differ{Repository: r, diff: &api.Diff{Commit: c, From: first(c.GetParents()), Incomplete: parent == nil && len(c.GetParents()) > 0}}
 	d.trees("", before, tree, 0)
 	return d.diff, nil
 }
