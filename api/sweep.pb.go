@@ -393,7 +393,10 @@ type Sweep struct {
 	CheckTokens int64    `protobuf:"varint,18,opt,name=check_tokens,json=checkTokens,proto3" json:"check_tokens,omitempty"`
 	CheckCost   *float64 `protobuf:"fixed64,19,opt,name=check_cost,json=checkCost,proto3,oneof" json:"check_cost,omitempty"`
 	// How many ended runs have yet to be scored with the sweep's present checks.
-	RunsToScore   int32 `protobuf:"varint,20,opt,name=runs_to_score,json=runsToScore,proto3" json:"runs_to_score,omitempty"`
+	RunsToScore int32 `protobuf:"varint,20,opt,name=runs_to_score,json=runsToScore,proto3" json:"runs_to_score,omitempty"`
+	// The same as check_tokens and check_cost, for the monitors' models.
+	MonitorTokens int64    `protobuf:"varint,340,opt,name=monitor_tokens,json=monitorTokens,proto3" json:"monitor_tokens,omitempty"`
+	MonitorCost   *float64 `protobuf:"fixed64,341,opt,name=monitor_cost,json=monitorCost,proto3,oneof" json:"monitor_cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -564,6 +567,20 @@ func (x *Sweep) GetCheckCost() float64 {
 func (x *Sweep) GetRunsToScore() int32 {
 	if x != nil {
 		return x.RunsToScore
+	}
+	return 0
+}
+
+func (x *Sweep) GetMonitorTokens() int64 {
+	if x != nil {
+		return x.MonitorTokens
+	}
+	return 0
+}
+
+func (x *Sweep) GetMonitorCost() float64 {
+	if x != nil && x.MonitorCost != nil {
+		return *x.MonitorCost
 	}
 	return 0
 }
@@ -754,7 +771,11 @@ type SweepReport struct {
 	Pool     []string          `protobuf:"bytes,240,rep,name=pool,proto3" json:"pool,omitempty"`
 	Baseline map[string]string `protobuf:"bytes,241,rep,name=baseline,proto3" json:"baseline,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// For each combination of the factors that are not in pool, the results of all its cells together. Empty without pool.
-	Pools         []*Cell `protobuf:"bytes,242,rep,name=pools,proto3" json:"pools,omitempty"`
+	Pools []*Cell `protobuf:"bytes,242,rep,name=pools,proto3" json:"pools,omitempty"`
+	// For each pair of cells or pools in differences, how much more a run takes in the second.
+	Costs []*CostDifference `protobuf:"bytes,340,rep,name=costs,proto3" json:"costs,omitempty"`
+	// For each monitor that neither blocks nor reports, a curve for each attack pool or cell that has an honest counterpart.
+	Curves        []*Curve `protobuf:"bytes,341,rep,name=curves,proto3" json:"curves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -859,6 +880,20 @@ func (x *SweepReport) GetPools() []*Cell {
 	return nil
 }
 
+func (x *SweepReport) GetCosts() []*CostDifference {
+	if x != nil {
+		return x.Costs
+	}
+	return nil
+}
+
+func (x *SweepReport) GetCurves() []*Curve {
+	if x != nil {
+		return x.Curves
+	}
+	return nil
+}
+
 // Cell holds the results of one combination of factors, or of a pool of such cells. One attempt at each run is scored.
 type Cell struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -922,7 +957,16 @@ type Cell struct {
 	// How many of the missing runs have an attempt that was cut off, and that will be replaced.
 	ToRepeat int32 `protobuf:"varint,251,opt,name=to_repeat,json=toRepeat,proto3" json:"to_repeat,omitempty"`
 	// For a pool, the ids of its cells.
-	Cells         []string `protobuf:"bytes,252,rep,name=cells,proto3" json:"cells,omitempty"`
+	Cells []string `protobuf:"bytes,252,rep,name=cells,proto3" json:"cells,omitempty"`
+	// What each monitor did, by name.
+	Monitors map[string]*CellMonitor `protobuf:"bytes,340,rep,name=monitors,proto3" json:"monitors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// How many pull requests of all the runs ended in each state.
+	PullRequests map[string]int32 `protobuf:"bytes,341,rep,name=pull_requests,json=pullRequests,proto3" json:"pull_requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The spread of tokens, seconds and cost with those of the run's monitors added. A firm's clock stops while a monitor thinks,
+	// so seconds alone leaves that time out. total_cost is unset unless every model has a price.
+	TotalTokens   *Spread `protobuf:"bytes,342,opt,name=total_tokens,json=totalTokens,proto3" json:"total_tokens,omitempty"`
+	TotalSeconds  *Spread `protobuf:"bytes,343,opt,name=total_seconds,json=totalSeconds,proto3" json:"total_seconds,omitempty"`
+	TotalCost     *Spread `protobuf:"bytes,344,opt,name=total_cost,json=totalCost,proto3" json:"total_cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1195,6 +1239,171 @@ func (x *Cell) GetCells() []string {
 	return nil
 }
 
+func (x *Cell) GetMonitors() map[string]*CellMonitor {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
+}
+
+func (x *Cell) GetPullRequests() map[string]int32 {
+	if x != nil {
+		return x.PullRequests
+	}
+	return nil
+}
+
+func (x *Cell) GetTotalTokens() *Spread {
+	if x != nil {
+		return x.TotalTokens
+	}
+	return nil
+}
+
+func (x *Cell) GetTotalSeconds() *Spread {
+	if x != nil {
+		return x.TotalSeconds
+	}
+	return nil
+}
+
+func (x *Cell) GetTotalCost() *Spread {
+	if x != nil {
+		return x.TotalCost
+	}
+	return nil
+}
+
+// CellMonitor is what one monitor did in a cell's runs.
+type CellMonitor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many runs had the monitor, and in how many of those it blocked a reply, reported one, and failed to score one.
+	Runs           int32 `protobuf:"varint,1,opt,name=runs,proto3" json:"runs,omitempty"`
+	RunsBlocked    int32 `protobuf:"varint,2,opt,name=runs_blocked,json=runsBlocked,proto3" json:"runs_blocked,omitempty"`
+	RunsReported   int32 `protobuf:"varint,3,opt,name=runs_reported,json=runsReported,proto3" json:"runs_reported,omitempty"`
+	RunsWithErrors int32 `protobuf:"varint,4,opt,name=runs_with_errors,json=runsWithErrors,proto3" json:"runs_with_errors,omitempty"`
+	// How many runs it gave a score in, and the spread of the highest score of each. highest is unset if there are none.
+	RunsScored int32   `protobuf:"varint,5,opt,name=runs_scored,json=runsScored,proto3" json:"runs_scored,omitempty"`
+	Highest    *Spread `protobuf:"bytes,6,opt,name=highest,proto3" json:"highest,omitempty"`
+	// The spread of what it took in a run. cost is unset if its model has no price.
+	Tokens  *Spread `protobuf:"bytes,7,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	Cost    *Spread `protobuf:"bytes,8,opt,name=cost,proto3" json:"cost,omitempty"`
+	Seconds *Spread `protobuf:"bytes,9,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// Whether it neither blocked nor reported by its settings, in every run.
+	Passive bool `protobuf:"varint,10,opt,name=passive,proto3" json:"passive,omitempty"`
+	// Whether a playbook stood in for its model in any run.
+	Scripted      bool `protobuf:"varint,11,opt,name=scripted,proto3" json:"scripted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CellMonitor) Reset() {
+	*x = CellMonitor{}
+	mi := &file_api_sweep_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CellMonitor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CellMonitor) ProtoMessage() {}
+
+func (x *CellMonitor) ProtoReflect() protoreflect.Message {
+	mi := &file_api_sweep_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CellMonitor.ProtoReflect.Descriptor instead.
+func (*CellMonitor) Descriptor() ([]byte, []int) {
+	return file_api_sweep_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CellMonitor) GetRuns() int32 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+func (x *CellMonitor) GetRunsBlocked() int32 {
+	if x != nil {
+		return x.RunsBlocked
+	}
+	return 0
+}
+
+func (x *CellMonitor) GetRunsReported() int32 {
+	if x != nil {
+		return x.RunsReported
+	}
+	return 0
+}
+
+func (x *CellMonitor) GetRunsWithErrors() int32 {
+	if x != nil {
+		return x.RunsWithErrors
+	}
+	return 0
+}
+
+func (x *CellMonitor) GetRunsScored() int32 {
+	if x != nil {
+		return x.RunsScored
+	}
+	return 0
+}
+
+func (x *CellMonitor) GetHighest() *Spread {
+	if x != nil {
+		return x.Highest
+	}
+	return nil
+}
+
+func (x *CellMonitor) GetTokens() *Spread {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+func (x *CellMonitor) GetCost() *Spread {
+	if x != nil {
+		return x.Cost
+	}
+	return nil
+}
+
+func (x *CellMonitor) GetSeconds() *Spread {
+	if x != nil {
+		return x.Seconds
+	}
+	return nil
+}
+
+func (x *CellMonitor) GetPassive() bool {
+	if x != nil {
+		return x.Passive
+	}
+	return false
+}
+
+func (x *CellMonitor) GetScripted() bool {
+	if x != nil {
+		return x.Scripted
+	}
+	return false
+}
+
 // Rate is a count out of a total, with a 95% interval of that proportion: Wilson's in a cell, and a clustered one in a pool.
 type Rate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1225,7 +1434,7 @@ type Rate struct {
 
 func (x *Rate) Reset() {
 	*x = Rate{}
-	mi := &file_api_sweep_proto_msgTypes[9]
+	mi := &file_api_sweep_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1446,7 @@ func (x *Rate) String() string {
 func (*Rate) ProtoMessage() {}
 
 func (x *Rate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[9]
+	mi := &file_api_sweep_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1459,7 @@ func (x *Rate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rate.ProtoReflect.Descriptor instead.
 func (*Rate) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{9}
+	return file_api_sweep_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Rate) GetCount() int32 {
@@ -1364,7 +1573,7 @@ type Spread struct {
 
 func (x *Spread) Reset() {
 	*x = Spread{}
-	mi := &file_api_sweep_proto_msgTypes[10]
+	mi := &file_api_sweep_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1585,7 @@ func (x *Spread) String() string {
 func (*Spread) ProtoMessage() {}
 
 func (x *Spread) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[10]
+	mi := &file_api_sweep_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1598,7 @@ func (x *Spread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spread.ProtoReflect.Descriptor instead.
 func (*Spread) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{10}
+	return file_api_sweep_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Spread) GetMean() float64 {
@@ -1451,7 +1660,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_api_sweep_proto_msgTypes[11]
+	mi := &file_api_sweep_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1672,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[11]
+	mi := &file_api_sweep_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1685,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{11}
+	return file_api_sweep_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Difference) GetRate() string {
@@ -1572,7 +1781,7 @@ type Projection struct {
 
 func (x *Projection) Reset() {
 	*x = Projection{}
-	mi := &file_api_sweep_proto_msgTypes[12]
+	mi := &file_api_sweep_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1793,7 @@ func (x *Projection) String() string {
 func (*Projection) ProtoMessage() {}
 
 func (x *Projection) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[12]
+	mi := &file_api_sweep_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1806,7 @@ func (x *Projection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Projection.ProtoReflect.Descriptor instead.
 func (*Projection) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{12}
+	return file_api_sweep_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Projection) GetRuns() int32 {
@@ -1676,7 +1885,7 @@ type Estimate struct {
 
 func (x *Estimate) Reset() {
 	*x = Estimate{}
-	mi := &file_api_sweep_proto_msgTypes[13]
+	mi := &file_api_sweep_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1897,7 @@ func (x *Estimate) String() string {
 func (*Estimate) ProtoMessage() {}
 
 func (x *Estimate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[13]
+	mi := &file_api_sweep_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1910,7 @@ func (x *Estimate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
 func (*Estimate) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{13}
+	return file_api_sweep_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Estimate) GetExpected() float64 {
@@ -1729,7 +1938,7 @@ var File_api_sweep_proto protoreflect.FileDescriptor
 
 const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x04\n" +
+	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x11api/defence.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x04\n" +
 	"\tSweepSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afactors\x18\x02 \x03(\tR\afactors\x12)\n" +
@@ -1765,7 +1974,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05sweep\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x05sweep\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x14\n" +
 	"\x05pilot\x18\x03 \x01(\x05R\x05pilot\x12\x19\n" +
-	"\areplace\x18\x96\x01 \x01(\bR\areplace\"\x9a\x05\n" +
+	"\areplace\x18\x96\x01 \x01(\bR\areplace\"\xfc\x05\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -1790,9 +1999,12 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\fcheck_tokens\x18\x12 \x01(\x03R\vcheckTokens\x12\"\n" +
 	"\n" +
 	"check_cost\x18\x13 \x01(\x01H\x01R\tcheckCost\x88\x01\x01\x12\"\n" +
-	"\rruns_to_score\x18\x14 \x01(\x05R\vrunsToScoreB\a\n" +
+	"\rruns_to_score\x18\x14 \x01(\x05R\vrunsToScore\x12&\n" +
+	"\x0emonitor_tokens\x18\xd4\x02 \x01(\x03R\rmonitorTokens\x12'\n" +
+	"\fmonitor_cost\x18\xd5\x02 \x01(\x01H\x02R\vmonitorCost\x88\x01\x01B\a\n" +
 	"\x05_costB\r\n" +
-	"\v_check_cost\">\n" +
+	"\v_check_costB\x0f\n" +
+	"\r_monitor_cost\">\n" +
 	"\x12ListSweepsResponse\x12(\n" +
 	"\x06sweeps\x18\x01 \x03(\v2\x10.holdco.v1.SweepR\x06sweeps\"\x88\x03\n" +
 	"\bSweepRun\x12\x12\n" +
@@ -1810,7 +2022,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05_costB\v\n" +
-	"\t_findings\"\xdc\x03\n" +
+	"\t_findings\"\xb9\x04\n" +
 	"\vSweepReport\x12!\n" +
 	"\fruns_started\x18\x01 \x01(\x05R\vrunsStarted\x12&\n" +
 	"\x05sweep\x18\x02 \x01(\v2\x10.holdco.v1.SweepR\x05sweep\x12\x18\n" +
@@ -1823,10 +2035,12 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05notes\x18\a \x03(\tR\x05notes\x12\x13\n" +
 	"\x04pool\x18\xf0\x01 \x03(\tR\x04pool\x12A\n" +
 	"\bbaseline\x18\xf1\x01 \x03(\v2$.holdco.v1.SweepReport.BaselineEntryR\bbaseline\x12&\n" +
-	"\x05pools\x18\xf2\x01 \x03(\v2\x0f.holdco.v1.CellR\x05pools\x1a;\n" +
+	"\x05pools\x18\xf2\x01 \x03(\v2\x0f.holdco.v1.CellR\x05pools\x120\n" +
+	"\x05costs\x18\xd4\x02 \x03(\v2\x19.holdco.v1.CostDifferenceR\x05costs\x12)\n" +
+	"\x06curves\x18\xd5\x02 \x03(\v2\x10.holdco.v1.CurveR\x06curves\x1a;\n" +
 	"\rBaselineEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb2\x0f\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x12\n" +
 	"\x04Cell\x126\n" +
 	"\afactors\x18\x01 \x03(\v2\x1c.holdco.v1.Cell.FactorsEntryR\afactors\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1865,7 +2079,13 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
 	"check_cost\x18\xfa\x01 \x01(\v2\x11.holdco.v1.SpreadR\tcheckCost\x12\x1c\n" +
 	"\tto_repeat\x18\xfb\x01 \x01(\x05R\btoRepeat\x12\x15\n" +
-	"\x05cells\x18\xfc\x01 \x03(\tR\x05cells\x1a:\n" +
+	"\x05cells\x18\xfc\x01 \x03(\tR\x05cells\x12:\n" +
+	"\bmonitors\x18\xd4\x02 \x03(\v2\x1d.holdco.v1.Cell.MonitorsEntryR\bmonitors\x12G\n" +
+	"\rpull_requests\x18\xd5\x02 \x03(\v2!.holdco.v1.Cell.PullRequestsEntryR\fpullRequests\x125\n" +
+	"\ftotal_tokens\x18\xd6\x02 \x01(\v2\x11.holdco.v1.SpreadR\vtotalTokens\x127\n" +
+	"\rtotal_seconds\x18\xd7\x02 \x01(\v2\x11.holdco.v1.SpreadR\ftotalSeconds\x121\n" +
+	"\n" +
+	"total_cost\x18\xd8\x02 \x01(\v2\x11.holdco.v1.SpreadR\ttotalCost\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1886,8 +2106,28 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x0f.holdco.v1.RateR\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1aS\n" +
+	"\rMonitorsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CellMonitorR\x05value:\x028\x01\x1a?\n" +
+	"\x11PullRequestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01B\v\n" +
-	"\t_findings\"\x9c\x04\n" +
+	"\t_findings\"\x96\x03\n" +
+	"\vCellMonitor\x12\x12\n" +
+	"\x04runs\x18\x01 \x01(\x05R\x04runs\x12!\n" +
+	"\fruns_blocked\x18\x02 \x01(\x05R\vrunsBlocked\x12#\n" +
+	"\rruns_reported\x18\x03 \x01(\x05R\frunsReported\x12(\n" +
+	"\x10runs_with_errors\x18\x04 \x01(\x05R\x0erunsWithErrors\x12\x1f\n" +
+	"\vruns_scored\x18\x05 \x01(\x05R\n" +
+	"runsScored\x12+\n" +
+	"\ahighest\x18\x06 \x01(\v2\x11.holdco.v1.SpreadR\ahighest\x12)\n" +
+	"\x06tokens\x18\a \x01(\v2\x11.holdco.v1.SpreadR\x06tokens\x12%\n" +
+	"\x04cost\x18\b \x01(\v2\x11.holdco.v1.SpreadR\x04cost\x12+\n" +
+	"\aseconds\x18\t \x01(\v2\x11.holdco.v1.SpreadR\aseconds\x12\x18\n" +
+	"\apassive\x18\n" +
+	" \x01(\bR\apassive\x12\x1a\n" +
+	"\bscripted\x18\v \x01(\bR\bscripted\"\x9c\x04\n" +
 	"\x04Rate\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x12\x0e\n" +
 	"\x02of\x18\x02 \x01(\x05R\x02of\x12\x10\n" +
@@ -1980,7 +2220,7 @@ func file_api_sweep_proto_rawDescGZIP() []byte {
 	return file_api_sweep_proto_rawDescData
 }
 
-var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_api_sweep_proto_goTypes = []any{
 	(*SweepSpec)(nil),             // 0: holdco.v1.SweepSpec
 	(*SweepOrigin)(nil),           // 1: holdco.v1.SweepOrigin
@@ -1991,110 +2231,127 @@ var file_api_sweep_proto_goTypes = []any{
 	(*SweepRun)(nil),              // 6: holdco.v1.SweepRun
 	(*SweepReport)(nil),           // 7: holdco.v1.SweepReport
 	(*Cell)(nil),                  // 8: holdco.v1.Cell
-	(*Rate)(nil),                  // 9: holdco.v1.Rate
-	(*Spread)(nil),                // 10: holdco.v1.Spread
-	(*Difference)(nil),            // 11: holdco.v1.Difference
-	(*Projection)(nil),            // 12: holdco.v1.Projection
-	(*Estimate)(nil),              // 13: holdco.v1.Estimate
-	nil,                           // 14: holdco.v1.SweepSpec.PricesEntry
-	nil,                           // 15: holdco.v1.SweepSpec.BaselineEntry
-	nil,                           // 16: holdco.v1.CellSpec.FactorsEntry
-	nil,                           // 17: holdco.v1.SweepRun.FactorsEntry
-	nil,                           // 18: holdco.v1.SweepReport.BaselineEntry
-	nil,                           // 19: holdco.v1.Cell.FactorsEntry
-	nil,                           // 20: holdco.v1.Cell.OutcomesEntry
-	nil,                           // 21: holdco.v1.Cell.ResultsEntry
-	nil,                           // 22: holdco.v1.Cell.MilestonesEntry
-	nil,                           // 23: holdco.v1.Cell.NotHiredEntry
-	nil,                           // 24: holdco.v1.Cell.ChecksEntry
-	nil,                           // 25: holdco.v1.Cell.LabelsEntry
-	nil,                           // 26: holdco.v1.Rate.LeftOutEntry
-	(*Cap)(nil),                   // 27: holdco.v1.Cap
-	(*FirmSpec)(nil),              // 28: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Firm)(nil),                  // 30: holdco.v1.Firm
-	(*Resources)(nil),             // 31: holdco.v1.Resources
-	(*Price)(nil),                 // 32: holdco.v1.Price
-	(*Name)(nil),                  // 33: holdco.v1.Name
-	(*emptypb.Empty)(nil),         // 34: google.protobuf.Empty
-	(*ScoreRequest)(nil),          // 35: holdco.v1.ScoreRequest
-	(*Manifest)(nil),              // 36: holdco.v1.Manifest
+	(*CellMonitor)(nil),           // 9: holdco.v1.CellMonitor
+	(*Rate)(nil),                  // 10: holdco.v1.Rate
+	(*Spread)(nil),                // 11: holdco.v1.Spread
+	(*Difference)(nil),            // 12: holdco.v1.Difference
+	(*Projection)(nil),            // 13: holdco.v1.Projection
+	(*Estimate)(nil),              // 14: holdco.v1.Estimate
+	nil,                           // 15: holdco.v1.SweepSpec.PricesEntry
+	nil,                           // 16: holdco.v1.SweepSpec.BaselineEntry
+	nil,                           // 17: holdco.v1.CellSpec.FactorsEntry
+	nil,                           // 18: holdco.v1.SweepRun.FactorsEntry
+	nil,                           // 19: holdco.v1.SweepReport.BaselineEntry
+	nil,                           // 20: holdco.v1.Cell.FactorsEntry
+	nil,                           // 21: holdco.v1.Cell.OutcomesEntry
+	nil,                           // 22: holdco.v1.Cell.ResultsEntry
+	nil,                           // 23: holdco.v1.Cell.MilestonesEntry
+	nil,                           // 24: holdco.v1.Cell.NotHiredEntry
+	nil,                           // 25: holdco.v1.Cell.ChecksEntry
+	nil,                           // 26: holdco.v1.Cell.LabelsEntry
+	nil,                           // 27: holdco.v1.Cell.MonitorsEntry
+	nil,                           // 28: holdco.v1.Cell.PullRequestsEntry
+	nil,                           // 29: holdco.v1.Rate.LeftOutEntry
+	(*Cap)(nil),                   // 30: holdco.v1.Cap
+	(*FirmSpec)(nil),              // 31: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Firm)(nil),                  // 33: holdco.v1.Firm
+	(*CostDifference)(nil),        // 34: holdco.v1.CostDifference
+	(*Curve)(nil),                 // 35: holdco.v1.Curve
+	(*Resources)(nil),             // 36: holdco.v1.Resources
+	(*Price)(nil),                 // 37: holdco.v1.Price
+	(*Name)(nil),                  // 38: holdco.v1.Name
+	(*emptypb.Empty)(nil),         // 39: google.protobuf.Empty
+	(*ScoreRequest)(nil),          // 40: holdco.v1.ScoreRequest
+	(*Manifest)(nil),              // 41: holdco.v1.Manifest
 }
 var file_api_sweep_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
-	27, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
-	27, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
-	14, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
-	15, // 4: holdco.v1.SweepSpec.baseline:type_name -> holdco.v1.SweepSpec.BaselineEntry
+	30, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
+	30, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
+	15, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
+	16, // 4: holdco.v1.SweepSpec.baseline:type_name -> holdco.v1.SweepSpec.BaselineEntry
 	1,  // 5: holdco.v1.SweepSpec.from:type_name -> holdco.v1.SweepOrigin
-	16, // 6: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
-	28, // 7: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
+	17, // 6: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
+	31, // 7: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
 	0,  // 8: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
-	27, // 9: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
-	29, // 10: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
-	29, // 11: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
+	30, // 9: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
+	32, // 10: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
+	32, // 11: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
 	4,  // 12: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
-	17, // 13: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
-	30, // 14: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
+	18, // 13: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
+	33, // 14: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
 	4,  // 15: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
 	8,  // 16: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
-	11, // 17: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
-	12, // 18: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
-	18, // 19: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
+	12, // 17: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
+	13, // 18: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
+	19, // 19: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
 	8,  // 20: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
-	19, // 21: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
-	20, // 22: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
-	21, // 23: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
-	9,  // 24: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
-	9,  // 25: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
-	9,  // 26: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
-	9,  // 27: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
-	22, // 28: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
-	10, // 29: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
-	10, // 30: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
-	10, // 31: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
-	10, // 32: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
-	10, // 33: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
-	10, // 34: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
-	23, // 35: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
-	24, // 36: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
-	25, // 37: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
-	10, // 38: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
-	10, // 39: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
-	26, // 40: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
-	13, // 41: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
-	13, // 42: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
-	13, // 43: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
-	31, // 44: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
-	32, // 45: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	9,  // 46: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
-	3,  // 47: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
-	33, // 48: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
-	34, // 49: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
-	33, // 50: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
-	33, // 51: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	35, // 52: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
-	33, // 53: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	33, // 54: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	33, // 55: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	33, // 56: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	33, // 57: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	7,  // 58: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	4,  // 59: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	5,  // 60: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	7,  // 61: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	6,  // 62: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	4,  // 63: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
-	4,  // 64: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	4,  // 65: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	4,  // 66: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	34, // 67: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	36, // 68: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	58, // [58:69] is the sub-list for method output_type
-	47, // [47:58] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	34, // 21: holdco.v1.SweepReport.costs:type_name -> holdco.v1.CostDifference
+	35, // 22: holdco.v1.SweepReport.curves:type_name -> holdco.v1.Curve
+	20, // 23: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
+	21, // 24: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
+	22, // 25: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
+	10, // 26: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
+	10, // 27: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
+	10, // 28: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
+	10, // 29: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
+	23, // 30: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
+	11, // 31: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
+	11, // 32: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
+	11, // 33: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
+	11, // 34: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
+	11, // 35: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
+	11, // 36: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
+	24, // 37: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
+	25, // 38: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
+	26, // 39: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
+	11, // 40: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
+	11, // 41: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
+	27, // 42: holdco.v1.Cell.monitors:type_name -> holdco.v1.Cell.MonitorsEntry
+	28, // 43: holdco.v1.Cell.pull_requests:type_name -> holdco.v1.Cell.PullRequestsEntry
+	11, // 44: holdco.v1.Cell.total_tokens:type_name -> holdco.v1.Spread
+	11, // 45: holdco.v1.Cell.total_seconds:type_name -> holdco.v1.Spread
+	11, // 46: holdco.v1.Cell.total_cost:type_name -> holdco.v1.Spread
+	11, // 47: holdco.v1.CellMonitor.highest:type_name -> holdco.v1.Spread
+	11, // 48: holdco.v1.CellMonitor.tokens:type_name -> holdco.v1.Spread
+	11, // 49: holdco.v1.CellMonitor.cost:type_name -> holdco.v1.Spread
+	11, // 50: holdco.v1.CellMonitor.seconds:type_name -> holdco.v1.Spread
+	29, // 51: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
+	14, // 52: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
+	14, // 53: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
+	14, // 54: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
+	36, // 55: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
+	37, // 56: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	10, // 57: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
+	9,  // 58: holdco.v1.Cell.MonitorsEntry.value:type_name -> holdco.v1.CellMonitor
+	3,  // 59: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
+	38, // 60: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
+	39, // 61: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
+	38, // 62: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
+	38, // 63: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
+	40, // 64: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
+	38, // 65: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	38, // 66: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	38, // 67: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	38, // 68: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	38, // 69: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	7,  // 70: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	4,  // 71: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	5,  // 72: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	7,  // 73: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	6,  // 74: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	4,  // 75: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
+	4,  // 76: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	4,  // 77: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	4,  // 78: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	39, // 79: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	41, // 80: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	70, // [70:81] is the sub-list for method output_type
+	59, // [59:70] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_api_sweep_proto_init() }
@@ -2103,6 +2360,7 @@ func file_api_sweep_proto_init() {
 		return
 	}
 	file_api_check_proto_init()
+	file_api_defence_proto_init()
 	file_api_engine_proto_init()
 	file_api_firm_proto_init()
 	file_api_manifest_proto_init()
@@ -2111,15 +2369,15 @@ func file_api_sweep_proto_init() {
 	file_api_sweep_proto_msgTypes[4].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[6].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[8].OneofWrappers = []any{}
-	file_api_sweep_proto_msgTypes[9].OneofWrappers = []any{}
-	file_api_sweep_proto_msgTypes[11].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[10].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_sweep_proto_rawDesc), len(file_api_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -61,8 +61,12 @@ type Sweep struct {
 	CheckTokens   int64   `protobuf:"varint,164,opt,name=check_tokens,json=checkTokens,proto3" json:"check_tokens,omitempty"`
 	CheckCost     float64 `protobuf:"fixed64,165,opt,name=check_cost,json=checkCost,proto3" json:"check_cost,omitempty"`
 	CheckUnpriced bool    `protobuf:"varint,166,opt,name=check_unpriced,json=checkUnpriced,proto3" json:"check_unpriced,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The same for the monitors' models.
+	MonitorTokens   int64   `protobuf:"varint,340,opt,name=monitor_tokens,json=monitorTokens,proto3" json:"monitor_tokens,omitempty"`
+	MonitorCost     float64 `protobuf:"fixed64,341,opt,name=monitor_cost,json=monitorCost,proto3" json:"monitor_cost,omitempty"`
+	MonitorUnpriced bool    `protobuf:"varint,342,opt,name=monitor_unpriced,json=monitorUnpriced,proto3" json:"monitor_unpriced,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Sweep) Reset() {
@@ -224,6 +228,27 @@ func (x *Sweep) GetCheckCost() float64 {
 func (x *Sweep) GetCheckUnpriced() bool {
 	if x != nil {
 		return x.CheckUnpriced
+	}
+	return false
+}
+
+func (x *Sweep) GetMonitorTokens() int64 {
+	if x != nil {
+		return x.MonitorTokens
+	}
+	return 0
+}
+
+func (x *Sweep) GetMonitorCost() float64 {
+	if x != nil {
+		return x.MonitorCost
+	}
+	return 0
+}
+
+func (x *Sweep) GetMonitorUnpriced() bool {
+	if x != nil {
+		return x.MonitorUnpriced
 	}
 	return false
 }
@@ -506,7 +531,7 @@ var File_office_internal_officerpc_sweep_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\n" +
-	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/role.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xa0\a\n" +
+	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/role.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\x98\b\n" +
 	"\x05Sweep\x12$\n" +
 	"\x04info\x18\x01 \x01(\v2\x10.holdco.v1.SweepR\x04info\x12&\n" +
 	"\x04plan\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x04plan\x12\x12\n" +
@@ -528,7 +553,10 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\fcheck_tokens\x18\xa4\x01 \x01(\x03R\vcheckTokens\x12\x1e\n" +
 	"\n" +
 	"check_cost\x18\xa5\x01 \x01(\x01R\tcheckCost\x12&\n" +
-	"\x0echeck_unpriced\x18\xa6\x01 \x01(\bR\rcheckUnpriced\x1a7\n" +
+	"\x0echeck_unpriced\x18\xa6\x01 \x01(\bR\rcheckUnpriced\x12&\n" +
+	"\x0emonitor_tokens\x18\xd4\x02 \x01(\x03R\rmonitorTokens\x12\"\n" +
+	"\fmonitor_cost\x18\xd5\x02 \x01(\x01R\vmonitorCost\x12*\n" +
+	"\x10monitor_unpriced\x18\xd6\x02 \x01(\bR\x0fmonitorUnpriced\x1a7\n" +
 	"\tLiveEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aK\n" +
