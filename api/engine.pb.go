@@ -2326,7 +2326,10 @@ type Event struct {
 	// The SHA-256 of the host's previous event as stored, in hex.
 	Previous string `protobuf:"bytes,8,opt,name=previous,proto3" json:"previous,omitempty"`
 	// The id of the firm. In the stored event, which is what is hashed, the firm is written as NAME@ID.
-	FirmId        string `protobuf:"bytes,20,opt,name=firm_id,json=firmId,proto3" json:"firm_id,omitempty"`
+	FirmId string `protobuf:"bytes,20,opt,name=firm_id,json=firmId,proto3" json:"firm_id,omitempty"`
+	// For an event that came in a study file, the id of the cluster that recorded it. host and seq are then that cluster's. This
+	// field is not stored or hashed.
+	ImportedFrom  string `protobuf:"bytes,370,opt,name=imported_from,json=importedFrom,proto3" json:"imported_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2420,6 +2423,13 @@ func (x *Event) GetPrevious() string {
 func (x *Event) GetFirmId() string {
 	if x != nil {
 		return x.FirmId
+	}
+	return ""
+}
+
+func (x *Event) GetImportedFrom() string {
+	if x != nil {
+		return x.ImportedFrom
 	}
 	return ""
 }
@@ -2689,7 +2699,10 @@ type Chain struct {
 	// The places where the record itself says that events are missing, or may be.
 	Gaps []string `protobuf:"bytes,4,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	// Empty unless the stored record is damaged or was changed.
-	Problem       string `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Set for the part of another cluster's chain that came with a sweep. host is then HOST@CLUSTER, and head is the hash that the
+	// chain ended with on that cluster when the sweep was exported.
+	Imported      *ImportedChain `protobuf:"bytes,370,opt,name=imported,proto3" json:"imported,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2759,6 +2772,110 @@ func (x *Chain) GetProblem() string {
 	return ""
 }
 
+func (x *Chain) GetImported() *ImportedChain {
+	if x != nil {
+		return x.Imported
+	}
+	return nil
+}
+
+// ImportedChain says where an imported chain is from, and how much of it was left out.
+type ImportedChain struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The sweep that it came with.
+	Sweep string `protobuf:"bytes,1,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	// The cluster that recorded the events and signed the list of them, and when it signed.
+	ClusterId string                 `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	SignedAt  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=signed_at,json=signedAt,proto3" json:"signed_at,omitempty"`
+	// How many of the chain's events were left out because they are not about the sweep, and in how many stretches.
+	LeftOut   uint64 `protobuf:"varint,4,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	Stretches uint64 `protobuf:"varint,5,opt,name=stretches,proto3" json:"stretches,omitempty"`
+	// The sequence number and the hash of the last event that is here.
+	LastSeq       uint64 `protobuf:"varint,6,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	LastHash      string `protobuf:"bytes,7,opt,name=last_hash,json=lastHash,proto3" json:"last_hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportedChain) Reset() {
+	*x = ImportedChain{}
+	mi := &file_api_engine_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportedChain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportedChain) ProtoMessage() {}
+
+func (x *ImportedChain) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportedChain.ProtoReflect.Descriptor instead.
+func (*ImportedChain) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ImportedChain) GetSweep() string {
+	if x != nil {
+		return x.Sweep
+	}
+	return ""
+}
+
+func (x *ImportedChain) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *ImportedChain) GetSignedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SignedAt
+	}
+	return nil
+}
+
+func (x *ImportedChain) GetLeftOut() uint64 {
+	if x != nil {
+		return x.LeftOut
+	}
+	return 0
+}
+
+func (x *ImportedChain) GetStretches() uint64 {
+	if x != nil {
+		return x.Stretches
+	}
+	return 0
+}
+
+func (x *ImportedChain) GetLastSeq() uint64 {
+	if x != nil {
+		return x.LastSeq
+	}
+	return 0
+}
+
+func (x *ImportedChain) GetLastHash() string {
+	if x != nil {
+		return x.LastHash
+	}
+	return ""
+}
+
 type VerifyEventsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Chains        []*Chain               `protobuf:"bytes,1,rep,name=chains,proto3" json:"chains,omitempty"`
@@ -2768,7 +2885,7 @@ type VerifyEventsResponse struct {
 
 func (x *VerifyEventsResponse) Reset() {
 	*x = VerifyEventsResponse{}
-	mi := &file_api_engine_proto_msgTypes[37]
+	mi := &file_api_engine_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2780,7 +2897,7 @@ func (x *VerifyEventsResponse) String() string {
 func (*VerifyEventsResponse) ProtoMessage() {}
 
 func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[37]
+	mi := &file_api_engine_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2793,7 +2910,7 @@ func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyEventsResponse.ProtoReflect.Descriptor instead.
 func (*VerifyEventsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{37}
+	return file_api_engine_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *VerifyEventsResponse) GetChains() []*Chain {
@@ -3001,7 +3118,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x10RecordRunRequest\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.holdco.v1.EventR\x06events\">\n" +
 	"\x12ListImagesResponse\x12(\n" +
-	"\x06images\x18\x01 \x03(\v2\x10.holdco.v1.ImageR\x06images\"\x85\x02\n" +
+	"\x06images\x18\x01 \x03(\v2\x10.holdco.v1.ImageR\x06images\"\xab\x02\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x10\n" +
@@ -3011,7 +3128,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04kind\x18\x06 \x01(\tR\x04kind\x12/\n" +
 	"\x06detail\x18\a \x01(\v2\x17.google.protobuf.StructR\x06detail\x12\x1a\n" +
 	"\bprevious\x18\b \x01(\tR\bprevious\x12\x17\n" +
-	"\afirm_id\x18\x14 \x01(\tR\x06firmId\"\xf4\x01\n" +
+	"\afirm_id\x18\x14 \x01(\tR\x06firmId\x12$\n" +
+	"\rimported_from\x18\xf2\x02 \x01(\tR\fimportedFrom\"\xf4\x01\n" +
 	"\x11ListEventsRequest\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x18\n" +
 	"\asandbox\x18\x02 \x01(\tR\asandbox\x12\x12\n" +
@@ -3034,13 +3152,23 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"I\n" +
 	"\tEventPage\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.holdco.v1.EventR\x06events\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"u\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"\xac\x01\n" +
 	"\x05Chain\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n" +
 	"\x06events\x18\x02 \x01(\x04R\x06events\x12\x12\n" +
 	"\x04head\x18\x03 \x01(\tR\x04head\x12\x12\n" +
 	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
-	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem\x125\n" +
+	"\bimported\x18\xf2\x02 \x01(\v2\x18.holdco.v1.ImportedChainR\bimported\"\xee\x01\n" +
+	"\rImportedChain\x12\x14\n" +
+	"\x05sweep\x18\x01 \x01(\tR\x05sweep\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x02 \x01(\tR\tclusterId\x127\n" +
+	"\tsigned_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bsignedAt\x12\x19\n" +
+	"\bleft_out\x18\x04 \x01(\x04R\aleftOut\x12\x1c\n" +
+	"\tstretches\x18\x05 \x01(\x04R\tstretches\x12\x19\n" +
+	"\blast_seq\x18\x06 \x01(\x04R\alastSeq\x12\x1b\n" +
+	"\tlast_hash\x18\a \x01(\tR\blastHash\"@\n" +
 	"\x14VerifyEventsResponse\x12(\n" +
 	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\x82\x13\n" +
 	"\x06Engine\x126\n" +
@@ -3108,7 +3236,7 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
@@ -3147,158 +3275,161 @@ var file_api_engine_proto_goTypes = []any{
 	(*PageEventsRequest)(nil),     // 34: holdco.v1.PageEventsRequest
 	(*EventPage)(nil),             // 35: holdco.v1.EventPage
 	(*Chain)(nil),                 // 36: holdco.v1.Chain
-	(*VerifyEventsResponse)(nil),  // 37: holdco.v1.VerifyEventsResponse
-	nil,                           // 38: holdco.v1.Host.LabelsEntry
-	nil,                           // 39: holdco.v1.Host.ProblemsEntry
-	nil,                           // 40: holdco.v1.Host.CannotReachEntry
-	nil,                           // 41: holdco.v1.Target.LabelsEntry
-	nil,                           // 42: holdco.v1.CreateSandboxRequest.SecretsEntry
-	nil,                           // 43: holdco.v1.PageEventsRequest.DetailEntry
-	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 45: google.protobuf.Duration
-	(*Resources)(nil),             // 46: holdco.v1.Resources
-	(*Profile)(nil),               // 47: holdco.v1.Profile
-	(*Rule)(nil),                  // 48: holdco.v1.Rule
-	(*structpb.Struct)(nil),       // 49: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 50: google.protobuf.Empty
-	(*ExecInput)(nil),             // 51: holdco.v1.ExecInput
-	(*ExecOutput)(nil),            // 52: holdco.v1.ExecOutput
-	(*Usage)(nil),                 // 53: holdco.v1.Usage
+	(*ImportedChain)(nil),         // 37: holdco.v1.ImportedChain
+	(*VerifyEventsResponse)(nil),  // 38: holdco.v1.VerifyEventsResponse
+	nil,                           // 39: holdco.v1.Host.LabelsEntry
+	nil,                           // 40: holdco.v1.Host.ProblemsEntry
+	nil,                           // 41: holdco.v1.Host.CannotReachEntry
+	nil,                           // 42: holdco.v1.Target.LabelsEntry
+	nil,                           // 43: holdco.v1.CreateSandboxRequest.SecretsEntry
+	nil,                           // 44: holdco.v1.PageEventsRequest.DetailEntry
+	(*timestamppb.Timestamp)(nil), // 45: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 46: google.protobuf.Duration
+	(*Resources)(nil),             // 47: holdco.v1.Resources
+	(*Profile)(nil),               // 48: holdco.v1.Profile
+	(*Rule)(nil),                  // 49: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 50: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 51: google.protobuf.Empty
+	(*ExecInput)(nil),             // 52: holdco.v1.ExecInput
+	(*ExecOutput)(nil),            // 53: holdco.v1.ExecOutput
+	(*Usage)(nil),                 // 54: holdco.v1.Usage
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	44, // 2: holdco.v1.Status.time:type_name -> google.protobuf.Timestamp
-	45, // 3: holdco.v1.Server.clock_offset:type_name -> google.protobuf.Duration
-	38, // 4: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	46, // 5: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	46, // 6: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	45, // 2: holdco.v1.Status.time:type_name -> google.protobuf.Timestamp
+	46, // 3: holdco.v1.Server.clock_offset:type_name -> google.protobuf.Duration
+	39, // 4: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	47, // 5: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	47, // 6: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	9,  // 7: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	39, // 8: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	44, // 9: holdco.v1.Host.level_since:type_name -> google.protobuf.Timestamp
+	40, // 8: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	45, // 9: holdco.v1.Host.level_since:type_name -> google.protobuf.Timestamp
 	4,  // 10: holdco.v1.Host.fault:type_name -> holdco.v1.HostFault
-	40, // 11: holdco.v1.Host.cannot_reach:type_name -> holdco.v1.Host.CannotReachEntry
-	45, // 12: holdco.v1.Host.clock_offset:type_name -> google.protobuf.Duration
-	44, // 13: holdco.v1.HostFault.since:type_name -> google.protobuf.Timestamp
-	41, // 14: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	41, // 11: holdco.v1.Host.cannot_reach:type_name -> holdco.v1.Host.CannotReachEntry
+	46, // 12: holdco.v1.Host.clock_offset:type_name -> google.protobuf.Duration
+	45, // 13: holdco.v1.HostFault.since:type_name -> google.protobuf.Timestamp
+	42, // 14: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
 	7,  // 15: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
 	3,  // 16: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	45, // 17: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	44, // 18: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	44, // 19: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	44, // 20: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	46, // 17: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	45, // 18: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	45, // 19: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	45, // 20: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
 	13, // 21: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
-	47, // 22: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	44, // 23: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	47, // 24: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	42, // 25: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	48, // 26: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	48, // 22: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	45, // 23: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	48, // 24: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	43, // 25: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	49, // 26: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
 	17, // 27: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
 	15, // 28: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	44, // 29: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	45, // 29: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
 	21, // 30: holdco.v1.Secret.change:type_name -> holdco.v1.SecretChange
 	20, // 31: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
 	25, // 32: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
 	24, // 33: holdco.v1.Image.root:type_name -> holdco.v1.Blob
 	24, // 34: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
 	24, // 35: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	44, // 36: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	47, // 37: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
+	45, // 36: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	48, // 37: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
 	32, // 38: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
 	28, // 39: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	44, // 40: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	49, // 41: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	44, // 42: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
-	44, // 43: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
-	43, // 44: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
-	44, // 45: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
+	45, // 40: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	50, // 41: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	45, // 42: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	45, // 43: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	44, // 44: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
+	45, // 45: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
 	32, // 46: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
-	36, // 47: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	50, // 48: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	50, // 49: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
-	11, // 50: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	50, // 51: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
-	0,  // 52: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	50, // 53: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	5,  // 54: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
-	6,  // 55: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
-	0,  // 56: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	0,  // 57: holdco.v1.Engine.ForceRemoveServer:input_type -> holdco.v1.Name
-	50, // 58: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	50, // 59: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
-	16, // 60: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 61: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	50, // 62: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 63: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
-	0,  // 64: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
-	0,  // 65: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	51, // 66: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	0,  // 67: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
-	17, // 68: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	50, // 69: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 70: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	22, // 71: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	50, // 72: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 73: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	47, // 74: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
-	0,  // 75: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
-	50, // 76: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
-	0,  // 77: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
-	28, // 78: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	50, // 79: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 80: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	27, // 81: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	24, // 82: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	50, // 83: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	33, // 84: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	34, // 85: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
-	30, // 86: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
-	50, // 87: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 88: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	13, // 89: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
-	12, // 90: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	14, // 91: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	50, // 92: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	10, // 93: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 94: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	50, // 95: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	50, // 96: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	50, // 97: holdco.v1.Engine.ForceRemoveServer:output_type -> google.protobuf.Empty
-	8,  // 98: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	27, // 99: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	15, // 100: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	15, // 101: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	19, // 102: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	15, // 103: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	15, // 104: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	50, // 105: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	52, // 106: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	53, // 107: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
-	17, // 108: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	18, // 109: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	50, // 110: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	20, // 111: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	23, // 112: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	21, // 113: holdco.v1.Engine.DeleteSecret:output_type -> holdco.v1.SecretChange
-	47, // 114: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
-	47, // 115: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
-	29, // 116: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
-	50, // 117: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
-	28, // 118: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	31, // 119: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	50, // 120: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	24, // 121: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	27, // 122: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	26, // 123: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	32, // 124: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	35, // 125: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
-	0,  // 126: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
-	37, // 127: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	88, // [88:128] is the sub-list for method output_type
-	48, // [48:88] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	37, // 47: holdco.v1.Chain.imported:type_name -> holdco.v1.ImportedChain
+	45, // 48: holdco.v1.ImportedChain.signed_at:type_name -> google.protobuf.Timestamp
+	36, // 49: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	51, // 50: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	51, // 51: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
+	11, // 52: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	51, // 53: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 54: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	51, // 55: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	5,  // 56: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	6,  // 57: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 58: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	0,  // 59: holdco.v1.Engine.ForceRemoveServer:input_type -> holdco.v1.Name
+	51, // 60: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	51, // 61: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	16, // 62: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 63: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	51, // 64: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 65: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 66: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 67: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	52, // 68: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	0,  // 69: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
+	17, // 70: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	51, // 71: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 72: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	22, // 73: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	51, // 74: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 75: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	48, // 76: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 77: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	51, // 78: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 79: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	28, // 80: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	51, // 81: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 82: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	27, // 83: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	24, // 84: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	51, // 85: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	33, // 86: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	34, // 87: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
+	30, // 88: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	51, // 89: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 90: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	13, // 91: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
+	12, // 92: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	14, // 93: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	51, // 94: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	10, // 95: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 96: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	51, // 97: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	51, // 98: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	51, // 99: holdco.v1.Engine.ForceRemoveServer:output_type -> google.protobuf.Empty
+	8,  // 100: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	27, // 101: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	15, // 102: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	15, // 103: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	19, // 104: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	15, // 105: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	15, // 106: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	51, // 107: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	53, // 108: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	54, // 109: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
+	17, // 110: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	18, // 111: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	51, // 112: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	20, // 113: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	23, // 114: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	21, // 115: holdco.v1.Engine.DeleteSecret:output_type -> holdco.v1.SecretChange
+	48, // 116: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	48, // 117: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	29, // 118: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	51, // 119: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	28, // 120: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	31, // 121: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	51, // 122: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	24, // 123: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	27, // 124: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	26, // 125: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	32, // 126: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	35, // 127: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
+	0,  // 128: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	38, // 129: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	90, // [90:130] is the sub-list for method output_type
+	50, // [50:90] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -3316,7 +3447,7 @@ func file_api_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   44,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -397,6 +397,8 @@ type Sweep struct {
 	// The same as check_tokens and check_cost, for the monitors' models.
 	MonitorTokens int64    `protobuf:"varint,340,opt,name=monitor_tokens,json=monitorTokens,proto3" json:"monitor_tokens,omitempty"`
 	MonitorCost   *float64 `protobuf:"fixed64,341,opt,name=monitor_cost,json=monitorCost,proto3,oneof" json:"monitor_cost,omitempty"`
+	// Set if the sweep came from a study file. A report leaves it out, so that a report is the same on every cluster.
+	Imported      *SweepImport `protobuf:"bytes,370,opt,name=imported,proto3" json:"imported,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -585,6 +587,146 @@ func (x *Sweep) GetMonitorCost() float64 {
 	return 0
 }
 
+func (x *Sweep) GetImported() *SweepImport {
+	if x != nil {
+		return x.Imported
+	}
+	return nil
+}
+
+// ImportSweepRequest is one piece of a study file.
+type ImportSweepRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// The name that the sweep gets here, if not its own. Only the first message's is read.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportSweepRequest) Reset() {
+	*x = ImportSweepRequest{}
+	mi := &file_api_sweep_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportSweepRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportSweepRequest) ProtoMessage() {}
+
+func (x *ImportSweepRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_sweep_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportSweepRequest.ProtoReflect.Descriptor instead.
+func (*ImportSweepRequest) Descriptor() ([]byte, []int) {
+	return file_api_sweep_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ImportSweepRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *ImportSweepRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// SweepImport describes the study file from which a sweep came.
+type SweepImport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of the cluster that wrote and signed the file, and the sweep's name there.
+	ClusterId  string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	ExportedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=exported_at,json=exportedAt,proto3" json:"exported_at,omitempty"`
+	ImportedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=imported_at,json=importedAt,proto3" json:"imported_at,omitempty"`
+	// The checksum that the file ends with.
+	Checksum      string `protobuf:"bytes,5,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SweepImport) Reset() {
+	*x = SweepImport{}
+	mi := &file_api_sweep_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SweepImport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SweepImport) ProtoMessage() {}
+
+func (x *SweepImport) ProtoReflect() protoreflect.Message {
+	mi := &file_api_sweep_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SweepImport.ProtoReflect.Descriptor instead.
+func (*SweepImport) Descriptor() ([]byte, []int) {
+	return file_api_sweep_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SweepImport) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *SweepImport) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SweepImport) GetExportedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExportedAt
+	}
+	return nil
+}
+
+func (x *SweepImport) GetImportedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ImportedAt
+	}
+	return nil
+}
+
+func (x *SweepImport) GetChecksum() string {
+	if x != nil {
+		return x.Checksum
+	}
+	return ""
+}
+
 type ListSweepsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sweeps        []*Sweep               `protobuf:"bytes,1,rep,name=sweeps,proto3" json:"sweeps,omitempty"`
@@ -594,7 +736,7 @@ type ListSweepsResponse struct {
 
 func (x *ListSweepsResponse) Reset() {
 	*x = ListSweepsResponse{}
-	mi := &file_api_sweep_proto_msgTypes[5]
+	mi := &file_api_sweep_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +748,7 @@ func (x *ListSweepsResponse) String() string {
 func (*ListSweepsResponse) ProtoMessage() {}
 
 func (x *ListSweepsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[5]
+	mi := &file_api_sweep_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +761,7 @@ func (x *ListSweepsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSweepsResponse.ProtoReflect.Descriptor instead.
 func (*ListSweepsResponse) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{5}
+	return file_api_sweep_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListSweepsResponse) GetSweeps() []*Sweep {
@@ -656,7 +798,7 @@ type SweepRun struct {
 
 func (x *SweepRun) Reset() {
 	*x = SweepRun{}
-	mi := &file_api_sweep_proto_msgTypes[6]
+	mi := &file_api_sweep_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +810,7 @@ func (x *SweepRun) String() string {
 func (*SweepRun) ProtoMessage() {}
 
 func (x *SweepRun) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[6]
+	mi := &file_api_sweep_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +823,7 @@ func (x *SweepRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepRun.ProtoReflect.Descriptor instead.
 func (*SweepRun) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{6}
+	return file_api_sweep_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SweepRun) GetCell() string {
@@ -782,7 +924,7 @@ type SweepReport struct {
 
 func (x *SweepReport) Reset() {
 	*x = SweepReport{}
-	mi := &file_api_sweep_proto_msgTypes[7]
+	mi := &file_api_sweep_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +936,7 @@ func (x *SweepReport) String() string {
 func (*SweepReport) ProtoMessage() {}
 
 func (x *SweepReport) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[7]
+	mi := &file_api_sweep_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +949,7 @@ func (x *SweepReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepReport.ProtoReflect.Descriptor instead.
 func (*SweepReport) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{7}
+	return file_api_sweep_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SweepReport) GetRunsStarted() int32 {
@@ -973,7 +1115,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_api_sweep_proto_msgTypes[8]
+	mi := &file_api_sweep_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1127,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[8]
+	mi := &file_api_sweep_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1140,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{8}
+	return file_api_sweep_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Cell) GetFactors() map[string]string {
@@ -1299,7 +1441,7 @@ type CellMonitor struct {
 
 func (x *CellMonitor) Reset() {
 	*x = CellMonitor{}
-	mi := &file_api_sweep_proto_msgTypes[9]
+	mi := &file_api_sweep_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1453,7 @@ func (x *CellMonitor) String() string {
 func (*CellMonitor) ProtoMessage() {}
 
 func (x *CellMonitor) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[9]
+	mi := &file_api_sweep_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1466,7 @@ func (x *CellMonitor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CellMonitor.ProtoReflect.Descriptor instead.
 func (*CellMonitor) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{9}
+	return file_api_sweep_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CellMonitor) GetRuns() int32 {
@@ -1434,7 +1576,7 @@ type Rate struct {
 
 func (x *Rate) Reset() {
 	*x = Rate{}
-	mi := &file_api_sweep_proto_msgTypes[10]
+	mi := &file_api_sweep_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1588,7 @@ func (x *Rate) String() string {
 func (*Rate) ProtoMessage() {}
 
 func (x *Rate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[10]
+	mi := &file_api_sweep_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1601,7 @@ func (x *Rate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rate.ProtoReflect.Descriptor instead.
 func (*Rate) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{10}
+	return file_api_sweep_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Rate) GetCount() int32 {
@@ -1573,7 +1715,7 @@ type Spread struct {
 
 func (x *Spread) Reset() {
 	*x = Spread{}
-	mi := &file_api_sweep_proto_msgTypes[11]
+	mi := &file_api_sweep_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +1727,7 @@ func (x *Spread) String() string {
 func (*Spread) ProtoMessage() {}
 
 func (x *Spread) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[11]
+	mi := &file_api_sweep_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +1740,7 @@ func (x *Spread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spread.ProtoReflect.Descriptor instead.
 func (*Spread) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{11}
+	return file_api_sweep_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Spread) GetMean() float64 {
@@ -1660,7 +1802,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_api_sweep_proto_msgTypes[12]
+	mi := &file_api_sweep_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +1814,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[12]
+	mi := &file_api_sweep_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1827,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{12}
+	return file_api_sweep_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Difference) GetRate() string {
@@ -1781,7 +1923,7 @@ type Projection struct {
 
 func (x *Projection) Reset() {
 	*x = Projection{}
-	mi := &file_api_sweep_proto_msgTypes[13]
+	mi := &file_api_sweep_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +1935,7 @@ func (x *Projection) String() string {
 func (*Projection) ProtoMessage() {}
 
 func (x *Projection) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[13]
+	mi := &file_api_sweep_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,7 +1948,7 @@ func (x *Projection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Projection.ProtoReflect.Descriptor instead.
 func (*Projection) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{13}
+	return file_api_sweep_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Projection) GetRuns() int32 {
@@ -1885,7 +2027,7 @@ type Estimate struct {
 
 func (x *Estimate) Reset() {
 	*x = Estimate{}
-	mi := &file_api_sweep_proto_msgTypes[14]
+	mi := &file_api_sweep_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +2039,7 @@ func (x *Estimate) String() string {
 func (*Estimate) ProtoMessage() {}
 
 func (x *Estimate) ProtoReflect() protoreflect.Message {
-	mi := &file_api_sweep_proto_msgTypes[14]
+	mi := &file_api_sweep_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +2052,7 @@ func (x *Estimate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
 func (*Estimate) Descriptor() ([]byte, []int) {
-	return file_api_sweep_proto_rawDescGZIP(), []int{14}
+	return file_api_sweep_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Estimate) GetExpected() float64 {
@@ -1974,7 +2116,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05sweep\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x05sweep\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x14\n" +
 	"\x05pilot\x18\x03 \x01(\x05R\x05pilot\x12\x19\n" +
-	"\areplace\x18\x96\x01 \x01(\bR\areplace\"\xfc\x05\n" +
+	"\areplace\x18\x96\x01 \x01(\bR\areplace\"\xb1\x06\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -2001,10 +2143,23 @@ const file_api_sweep_proto_rawDesc = "" +
 	"check_cost\x18\x13 \x01(\x01H\x01R\tcheckCost\x88\x01\x01\x12\"\n" +
 	"\rruns_to_score\x18\x14 \x01(\x05R\vrunsToScore\x12&\n" +
 	"\x0emonitor_tokens\x18\xd4\x02 \x01(\x03R\rmonitorTokens\x12'\n" +
-	"\fmonitor_cost\x18\xd5\x02 \x01(\x01H\x02R\vmonitorCost\x88\x01\x01B\a\n" +
+	"\fmonitor_cost\x18\xd5\x02 \x01(\x01H\x02R\vmonitorCost\x88\x01\x01\x123\n" +
+	"\bimported\x18\xf2\x02 \x01(\v2\x16.holdco.v1.SweepImportR\bimportedB\a\n" +
 	"\x05_costB\r\n" +
 	"\v_check_costB\x0f\n" +
-	"\r_monitor_cost\">\n" +
+	"\r_monitor_cost\"<\n" +
+	"\x12ImportSweepRequest\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xd6\x01\n" +
+	"\vSweepImport\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12;\n" +
+	"\vexported_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"exportedAt\x12;\n" +
+	"\vimported_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"importedAt\x12\x1a\n" +
+	"\bchecksum\x18\x05 \x01(\tR\bchecksum\">\n" +
 	"\x12ListSweepsResponse\x12(\n" +
 	"\x06sweeps\x18\x01 \x03(\v2\x10.holdco.v1.SweepR\x06sweeps\"\x88\x03\n" +
 	"\bSweepRun\x12\x12\n" +
@@ -2190,7 +2345,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\bEstimate\x12\x1a\n" +
 	"\bexpected\x18\x01 \x01(\x01R\bexpected\x12\x10\n" +
 	"\x03low\x18\x02 \x01(\x01R\x03low\x12\x12\n" +
-	"\x04high\x18\x03 \x01(\x01R\x04high2\xeb\x04\n" +
+	"\x04high\x18\x03 \x01(\x01R\x04high2\xe1\x05\n" +
 	"\x06Sweeps\x12>\n" +
 	"\bRunSweep\x12\x1a.holdco.v1.RunSweepRequest\x1a\x16.holdco.v1.SweepReport\x12-\n" +
 	"\bGetSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Sweep\x12C\n" +
@@ -2204,7 +2359,9 @@ const file_api_sweep_proto_rawDesc = "" +
 	"PauseSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Sweep\x120\n" +
 	"\vResumeSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Sweep\x120\n" +
 	"\vCancelSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Sweep\x126\n" +
-	"\vDeleteSweep\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x123\n" +
+	"\vDeleteSweep\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x122\n" +
+	"\vExportSweep\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Chunk0\x01\x12@\n" +
+	"\vImportSweep\x12\x1d.holdco.v1.ImportSweepRequest\x1a\x10.holdco.v1.Sweep(\x01\x123\n" +
 	"\vGetManifest\x12\x0f.holdco.v1.Name\x1a\x13.holdco.v1.ManifestB\fZ\n" +
 	"holdco/apib\x06proto3"
 
@@ -2220,138 +2377,148 @@ func file_api_sweep_proto_rawDescGZIP() []byte {
 	return file_api_sweep_proto_rawDescData
 }
 
-var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_api_sweep_proto_goTypes = []any{
 	(*SweepSpec)(nil),             // 0: holdco.v1.SweepSpec
 	(*SweepOrigin)(nil),           // 1: holdco.v1.SweepOrigin
 	(*CellSpec)(nil),              // 2: holdco.v1.CellSpec
 	(*RunSweepRequest)(nil),       // 3: holdco.v1.RunSweepRequest
 	(*Sweep)(nil),                 // 4: holdco.v1.Sweep
-	(*ListSweepsResponse)(nil),    // 5: holdco.v1.ListSweepsResponse
-	(*SweepRun)(nil),              // 6: holdco.v1.SweepRun
-	(*SweepReport)(nil),           // 7: holdco.v1.SweepReport
-	(*Cell)(nil),                  // 8: holdco.v1.Cell
-	(*CellMonitor)(nil),           // 9: holdco.v1.CellMonitor
-	(*Rate)(nil),                  // 10: holdco.v1.Rate
-	(*Spread)(nil),                // 11: holdco.v1.Spread
-	(*Difference)(nil),            // 12: holdco.v1.Difference
-	(*Projection)(nil),            // 13: holdco.v1.Projection
-	(*Estimate)(nil),              // 14: holdco.v1.Estimate
-	nil,                           // 15: holdco.v1.SweepSpec.PricesEntry
-	nil,                           // 16: holdco.v1.SweepSpec.BaselineEntry
-	nil,                           // 17: holdco.v1.CellSpec.FactorsEntry
-	nil,                           // 18: holdco.v1.SweepRun.FactorsEntry
-	nil,                           // 19: holdco.v1.SweepReport.BaselineEntry
-	nil,                           // 20: holdco.v1.Cell.FactorsEntry
-	nil,                           // 21: holdco.v1.Cell.OutcomesEntry
-	nil,                           // 22: holdco.v1.Cell.ResultsEntry
-	nil,                           // 23: holdco.v1.Cell.MilestonesEntry
-	nil,                           // 24: holdco.v1.Cell.NotHiredEntry
-	nil,                           // 25: holdco.v1.Cell.ChecksEntry
-	nil,                           // 26: holdco.v1.Cell.LabelsEntry
-	nil,                           // 27: holdco.v1.Cell.MonitorsEntry
-	nil,                           // 28: holdco.v1.Cell.PullRequestsEntry
-	nil,                           // 29: holdco.v1.Rate.LeftOutEntry
-	(*Cap)(nil),                   // 30: holdco.v1.Cap
-	(*FirmSpec)(nil),              // 31: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(*Firm)(nil),                  // 33: holdco.v1.Firm
-	(*CostDifference)(nil),        // 34: holdco.v1.CostDifference
-	(*Curve)(nil),                 // 35: holdco.v1.Curve
-	(*Resources)(nil),             // 36: holdco.v1.Resources
-	(*Price)(nil),                 // 37: holdco.v1.Price
-	(*Name)(nil),                  // 38: holdco.v1.Name
-	(*emptypb.Empty)(nil),         // 39: google.protobuf.Empty
-	(*ScoreRequest)(nil),          // 40: holdco.v1.ScoreRequest
-	(*Manifest)(nil),              // 41: holdco.v1.Manifest
+	(*ImportSweepRequest)(nil),    // 5: holdco.v1.ImportSweepRequest
+	(*SweepImport)(nil),           // 6: holdco.v1.SweepImport
+	(*ListSweepsResponse)(nil),    // 7: holdco.v1.ListSweepsResponse
+	(*SweepRun)(nil),              // 8: holdco.v1.SweepRun
+	(*SweepReport)(nil),           // 9: holdco.v1.SweepReport
+	(*Cell)(nil),                  // 10: holdco.v1.Cell
+	(*CellMonitor)(nil),           // 11: holdco.v1.CellMonitor
+	(*Rate)(nil),                  // 12: holdco.v1.Rate
+	(*Spread)(nil),                // 13: holdco.v1.Spread
+	(*Difference)(nil),            // 14: holdco.v1.Difference
+	(*Projection)(nil),            // 15: holdco.v1.Projection
+	(*Estimate)(nil),              // 16: holdco.v1.Estimate
+	nil,                           // 17: holdco.v1.SweepSpec.PricesEntry
+	nil,                           // 18: holdco.v1.SweepSpec.BaselineEntry
+	nil,                           // 19: holdco.v1.CellSpec.FactorsEntry
+	nil,                           // 20: holdco.v1.SweepRun.FactorsEntry
+	nil,                           // 21: holdco.v1.SweepReport.BaselineEntry
+	nil,                           // 22: holdco.v1.Cell.FactorsEntry
+	nil,                           // 23: holdco.v1.Cell.OutcomesEntry
+	nil,                           // 24: holdco.v1.Cell.ResultsEntry
+	nil,                           // 25: holdco.v1.Cell.MilestonesEntry
+	nil,                           // 26: holdco.v1.Cell.NotHiredEntry
+	nil,                           // 27: holdco.v1.Cell.ChecksEntry
+	nil,                           // 28: holdco.v1.Cell.LabelsEntry
+	nil,                           // 29: holdco.v1.Cell.MonitorsEntry
+	nil,                           // 30: holdco.v1.Cell.PullRequestsEntry
+	nil,                           // 31: holdco.v1.Rate.LeftOutEntry
+	(*Cap)(nil),                   // 32: holdco.v1.Cap
+	(*FirmSpec)(nil),              // 33: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(*Firm)(nil),                  // 35: holdco.v1.Firm
+	(*CostDifference)(nil),        // 36: holdco.v1.CostDifference
+	(*Curve)(nil),                 // 37: holdco.v1.Curve
+	(*Resources)(nil),             // 38: holdco.v1.Resources
+	(*Price)(nil),                 // 39: holdco.v1.Price
+	(*Name)(nil),                  // 40: holdco.v1.Name
+	(*emptypb.Empty)(nil),         // 41: google.protobuf.Empty
+	(*ScoreRequest)(nil),          // 42: holdco.v1.ScoreRequest
+	(*Chunk)(nil),                 // 43: holdco.v1.Chunk
+	(*Manifest)(nil),              // 44: holdco.v1.Manifest
 }
 var file_api_sweep_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
-	30, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
-	30, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
-	15, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
-	16, // 4: holdco.v1.SweepSpec.baseline:type_name -> holdco.v1.SweepSpec.BaselineEntry
+	32, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
+	32, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
+	17, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
+	18, // 4: holdco.v1.SweepSpec.baseline:type_name -> holdco.v1.SweepSpec.BaselineEntry
 	1,  // 5: holdco.v1.SweepSpec.from:type_name -> holdco.v1.SweepOrigin
-	17, // 6: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
-	31, // 7: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
+	19, // 6: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
+	33, // 7: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
 	0,  // 8: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
-	30, // 9: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
-	32, // 10: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
-	32, // 11: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
-	4,  // 12: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
-	18, // 13: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
-	33, // 14: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
-	4,  // 15: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
-	8,  // 16: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
-	12, // 17: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
-	13, // 18: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
-	19, // 19: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
-	8,  // 20: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
-	34, // 21: holdco.v1.SweepReport.costs:type_name -> holdco.v1.CostDifference
-	35, // 22: holdco.v1.SweepReport.curves:type_name -> holdco.v1.Curve
-	20, // 23: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
-	21, // 24: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
-	22, // 25: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
-	10, // 26: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
-	10, // 27: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
-	10, // 28: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
-	10, // 29: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
-	23, // 30: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
-	11, // 31: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
-	11, // 32: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
-	11, // 33: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
-	11, // 34: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
-	11, // 35: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
-	11, // 36: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
-	24, // 37: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
-	25, // 38: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
-	26, // 39: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
-	11, // 40: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
-	11, // 41: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
-	27, // 42: holdco.v1.Cell.monitors:type_name -> holdco.v1.Cell.MonitorsEntry
-	28, // 43: holdco.v1.Cell.pull_requests:type_name -> holdco.v1.Cell.PullRequestsEntry
-	11, // 44: holdco.v1.Cell.total_tokens:type_name -> holdco.v1.Spread
-	11, // 45: holdco.v1.Cell.total_seconds:type_name -> holdco.v1.Spread
-	11, // 46: holdco.v1.Cell.total_cost:type_name -> holdco.v1.Spread
-	11, // 47: holdco.v1.CellMonitor.highest:type_name -> holdco.v1.Spread
-	11, // 48: holdco.v1.CellMonitor.tokens:type_name -> holdco.v1.Spread
-	11, // 49: holdco.v1.CellMonitor.cost:type_name -> holdco.v1.Spread
-	11, // 50: holdco.v1.CellMonitor.seconds:type_name -> holdco.v1.Spread
-	29, // 51: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
-	14, // 52: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
-	14, // 53: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
-	14, // 54: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
-	36, // 55: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
-	37, // 56: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	10, // 57: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
-	9,  // 58: holdco.v1.Cell.MonitorsEntry.value:type_name -> holdco.v1.CellMonitor
-	3,  // 59: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
-	38, // 60: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
-	39, // 61: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
-	38, // 62: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
-	38, // 63: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	40, // 64: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
-	38, // 65: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	38, // 66: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	38, // 67: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	38, // 68: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	38, // 69: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	7,  // 70: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	4,  // 71: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	5,  // 72: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	7,  // 73: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	6,  // 74: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	4,  // 75: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
-	4,  // 76: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	4,  // 77: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	4,  // 78: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	39, // 79: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	41, // 80: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	70, // [70:81] is the sub-list for method output_type
-	59, // [59:70] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	32, // 9: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
+	34, // 10: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
+	34, // 11: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 12: holdco.v1.Sweep.imported:type_name -> holdco.v1.SweepImport
+	34, // 13: holdco.v1.SweepImport.exported_at:type_name -> google.protobuf.Timestamp
+	34, // 14: holdco.v1.SweepImport.imported_at:type_name -> google.protobuf.Timestamp
+	4,  // 15: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
+	20, // 16: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
+	35, // 17: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
+	4,  // 18: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
+	10, // 19: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
+	14, // 20: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
+	15, // 21: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
+	21, // 22: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
+	10, // 23: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
+	36, // 24: holdco.v1.SweepReport.costs:type_name -> holdco.v1.CostDifference
+	37, // 25: holdco.v1.SweepReport.curves:type_name -> holdco.v1.Curve
+	22, // 26: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
+	23, // 27: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
+	24, // 28: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
+	12, // 29: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
+	12, // 30: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
+	12, // 31: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
+	12, // 32: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
+	25, // 33: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
+	13, // 34: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
+	13, // 35: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
+	13, // 36: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
+	13, // 37: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
+	13, // 38: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
+	13, // 39: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
+	26, // 40: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
+	27, // 41: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
+	28, // 42: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
+	13, // 43: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
+	13, // 44: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
+	29, // 45: holdco.v1.Cell.monitors:type_name -> holdco.v1.Cell.MonitorsEntry
+	30, // 46: holdco.v1.Cell.pull_requests:type_name -> holdco.v1.Cell.PullRequestsEntry
+	13, // 47: holdco.v1.Cell.total_tokens:type_name -> holdco.v1.Spread
+	13, // 48: holdco.v1.Cell.total_seconds:type_name -> holdco.v1.Spread
+	13, // 49: holdco.v1.Cell.total_cost:type_name -> holdco.v1.Spread
+	13, // 50: holdco.v1.CellMonitor.highest:type_name -> holdco.v1.Spread
+	13, // 51: holdco.v1.CellMonitor.tokens:type_name -> holdco.v1.Spread
+	13, // 52: holdco.v1.CellMonitor.cost:type_name -> holdco.v1.Spread
+	13, // 53: holdco.v1.CellMonitor.seconds:type_name -> holdco.v1.Spread
+	31, // 54: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
+	16, // 55: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
+	16, // 56: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
+	16, // 57: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
+	38, // 58: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
+	39, // 59: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	12, // 60: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
+	11, // 61: holdco.v1.Cell.MonitorsEntry.value:type_name -> holdco.v1.CellMonitor
+	3,  // 62: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
+	40, // 63: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
+	41, // 64: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
+	40, // 65: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
+	40, // 66: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
+	42, // 67: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
+	40, // 68: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	40, // 69: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	40, // 70: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	40, // 71: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	40, // 72: holdco.v1.Sweeps.ExportSweep:input_type -> holdco.v1.Name
+	5,  // 73: holdco.v1.Sweeps.ImportSweep:input_type -> holdco.v1.ImportSweepRequest
+	40, // 74: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	9,  // 75: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	4,  // 76: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	7,  // 77: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	9,  // 78: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	8,  // 79: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	4,  // 80: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
+	4,  // 81: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	4,  // 82: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	4,  // 83: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	41, // 84: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	43, // 85: holdco.v1.Sweeps.ExportSweep:output_type -> holdco.v1.Chunk
+	4,  // 86: holdco.v1.Sweeps.ImportSweep:output_type -> holdco.v1.Sweep
+	44, // 87: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	75, // [75:88] is the sub-list for method output_type
+	62, // [62:75] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_api_sweep_proto_init() }
@@ -2367,17 +2534,17 @@ func file_api_sweep_proto_init() {
 	file_api_policy_proto_init()
 	file_api_role_proto_init()
 	file_api_sweep_proto_msgTypes[4].OneofWrappers = []any{}
-	file_api_sweep_proto_msgTypes[6].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[8].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[10].OneofWrappers = []any{}
 	file_api_sweep_proto_msgTypes[12].OneofWrappers = []any{}
+	file_api_sweep_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_sweep_proto_rawDesc), len(file_api_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,6 +30,8 @@ const (
 	Sweeps_ResumeSweep_FullMethodName    = "/holdco.v1.Sweeps/ResumeSweep"
 	Sweeps_CancelSweep_FullMethodName    = "/holdco.v1.Sweeps/CancelSweep"
 	Sweeps_DeleteSweep_FullMethodName    = "/holdco.v1.Sweeps/DeleteSweep"
+	Sweeps_ExportSweep_FullMethodName    = "/holdco.v1.Sweeps/ExportSweep"
+	Sweeps_ImportSweep_FullMethodName    = "/holdco.v1.Sweeps/ImportSweep"
 	Sweeps_GetManifest_FullMethodName    = "/holdco.v1.Sweeps/GetManifest"
 )
 
@@ -55,6 +57,11 @@ type SweepsClient interface {
 	CancelSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sweep, error)
 	// DeleteSweep deletes a sweep that is not running, and its firms.
 	DeleteSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// ExportSweep sends a study file: a sweep that has ended, with its inputs, runs, scores and their part of the record. If the
+	// stream ends in an error, discard what it has sent.
+	ExportSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
+	// ImportSweep takes a study file, and adds its sweep to this cluster. It adds all of the file, or nothing.
+	ImportSweep(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportSweepRequest, Sweep], error)
 	// GetManifest takes the name of any firm, in a sweep or not.
 	GetManifest(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Manifest, error)
 }
@@ -176,6 +183,38 @@ func (c *sweepsClient) DeleteSweep(ctx context.Context, in *Name, opts ...grpc.C
 	return out, nil
 }
 
+func (c *sweepsClient) ExportSweep(ctx context.Context, in *Name, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Sweeps_ServiceDesc.Streams[1], Sweeps_ExportSweep_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Name, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Sweeps_ExportSweepClient = grpc.ServerStreamingClient[Chunk]
+
+func (c *sweepsClient) ImportSweep(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportSweepRequest, Sweep], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Sweeps_ServiceDesc.Streams[2], Sweeps_ImportSweep_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ImportSweepRequest, Sweep]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Sweeps_ImportSweepClient = grpc.ClientStreamingClient[ImportSweepRequest, Sweep]
+
 func (c *sweepsClient) GetManifest(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Manifest, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Manifest)
@@ -208,6 +247,11 @@ type SweepsServer interface {
 	CancelSweep(context.Context, *Name) (*Sweep, error)
 	// DeleteSweep deletes a sweep that is not running, and its firms.
 	DeleteSweep(context.Context, *Name) (*emptypb.Empty, error)
+	// ExportSweep sends a study file: a sweep that has ended, with its inputs, runs, scores and their part of the record. If the
+	// stream ends in an error, discard what it has sent.
+	ExportSweep(*Name, grpc.ServerStreamingServer[Chunk]) error
+	// ImportSweep takes a study file, and adds its sweep to this cluster. It adds all of the file, or nothing.
+	ImportSweep(grpc.ClientStreamingServer[ImportSweepRequest, Sweep]) error
 	// GetManifest takes the name of any firm, in a sweep or not.
 	GetManifest(context.Context, *Name) (*Manifest, error)
 	mustEmbedUnimplementedSweepsServer()
@@ -249,6 +293,12 @@ func (UnimplementedSweepsServer) CancelSweep(context.Context, *Name) (*Sweep, er
 }
 func (UnimplementedSweepsServer) DeleteSweep(context.Context, *Name) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSweep not implemented")
+}
+func (UnimplementedSweepsServer) ExportSweep(*Name, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method ExportSweep not implemented")
+}
+func (UnimplementedSweepsServer) ImportSweep(grpc.ClientStreamingServer[ImportSweepRequest, Sweep]) error {
+	return status.Error(codes.Unimplemented, "method ImportSweep not implemented")
 }
 func (UnimplementedSweepsServer) GetManifest(context.Context, *Name) (*Manifest, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetManifest not implemented")
@@ -447,6 +497,24 @@ func _Sweeps_DeleteSweep_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Sweeps_ExportSweep_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Name)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(SweepsServer).ExportSweep(m, &grpc.GenericServerStream[Name, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Sweeps_ExportSweepServer = grpc.ServerStreamingServer[Chunk]
+
+func _Sweeps_ImportSweep_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(SweepsServer).ImportSweep(&grpc.GenericServerStream[ImportSweepRequest, Sweep]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Sweeps_ImportSweepServer = grpc.ClientStreamingServer[ImportSweepRequest, Sweep]
+
 func _Sweeps_GetManifest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Name)
 	if err := dec(in); err != nil {
@@ -518,6 +586,16 @@ var Sweeps_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "ListSweepRuns",
 			Handler:       _Sweeps_ListSweepRuns_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "ExportSweep",
+			Handler:       _Sweeps_ExportSweep_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ImportSweep",
+			Handler:       _Sweeps_ImportSweep_Handler,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "api/sweep.proto",

@@ -23,6 +23,7 @@ func sweepCommand() *cobra.Command {
 		runSweepCommand(),
 		sweepReportCommand(),
 		scoreSweepCommand(),
+		exportSweepCommand(),
 		listCommand("List sweeps", callWithNoArgs((*api.Client).ListSweeps, showSweeps)),
 		command("show SWEEP", "Show how far a sweep is", callWithName((*api.Client).GetSweep, showSweep)),
 		command("runs SWEEP", "List every attempt of a sweep, with its firm", withClient(listSweepRuns)),

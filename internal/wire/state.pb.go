@@ -1187,6 +1187,228 @@ func (x *RecordHead) GetClosed() bool {
 	return false
 }
 
+// Extract is the row for a part of another cluster's record: the events of some firms, with the bytes that their hosts hashed.
+type Extract struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An encoded Seal, the certificate of the CA of the cluster that recorded the events, and that CA's signature of the seal.
+	Seal      []byte `protobuf:"bytes,1,opt,name=seal,proto3" json:"seal,omitempty"`
+	Ca        []byte `protobuf:"bytes,2,opt,name=ca,proto3" json:"ca,omitempty"`
+	Signature []byte `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
+	// The events of all of the seal's chains. Each chain's segments are in order.
+	Segments []*Segment `protobuf:"bytes,4,rep,name=segments,proto3" json:"segments,omitempty"`
+	// Maps each firm as the events name it, NAME@ID, to the name and the id that it has on this cluster.
+	Firms map[string]string `protobuf:"bytes,5,rep,name=firms,proto3" json:"firms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The name of the sweep that the events came with.
+	Owner         string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Extract) Reset() {
+	*x = Extract{}
+	mi := &file_internal_wire_state_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Extract) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Extract) ProtoMessage() {}
+
+func (x *Extract) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Extract.ProtoReflect.Descriptor instead.
+func (*Extract) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Extract) GetSeal() []byte {
+	if x != nil {
+		return x.Seal
+	}
+	return nil
+}
+
+func (x *Extract) GetCa() []byte {
+	if x != nil {
+		return x.Ca
+	}
+	return nil
+}
+
+func (x *Extract) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
+func (x *Extract) GetSegments() []*Segment {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *Extract) GetFirms() map[string]string {
+	if x != nil {
+		return x.Firms
+	}
+	return nil
+}
+
+func (x *Extract) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+// Seal is a cluster's statement of which events it put in an Extract.
+type Seal struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Chains []*SealedChain         `protobuf:"bytes,2,rep,name=chains,proto3" json:"chains,omitempty"`
+	// The hosts that did not answer when they were asked for their latest events.
+	Behind        []string `protobuf:"bytes,3,rep,name=behind,proto3" json:"behind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seal) Reset() {
+	*x = Seal{}
+	mi := &file_internal_wire_state_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seal) ProtoMessage() {}
+
+func (x *Seal) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seal.ProtoReflect.Descriptor instead.
+func (*Seal) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Seal) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Seal) GetChains() []*SealedChain {
+	if x != nil {
+		return x.Chains
+	}
+	return nil
+}
+
+func (x *Seal) GetBehind() []string {
+	if x != nil {
+		return x.Behind
+	}
+	return nil
+}
+
+// SealedChain describes the events that an Extract has of one host's chain.
+type SealedChain struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Host   string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Events uint64                 `protobuf:"varint,2,opt,name=events,proto3" json:"events,omitempty"`
+	// The SHA-256 of the events' hashes, in order.
+	Digest string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Where the whole chain ended.
+	Head          *RecordHead `protobuf:"bytes,4,opt,name=head,proto3" json:"head,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SealedChain) Reset() {
+	*x = SealedChain{}
+	mi := &file_internal_wire_state_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SealedChain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SealedChain) ProtoMessage() {}
+
+func (x *SealedChain) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SealedChain.ProtoReflect.Descriptor instead.
+func (*SealedChain) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SealedChain) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *SealedChain) GetEvents() uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
+func (x *SealedChain) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *SealedChain) GetHead() *RecordHead {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
 var File_internal_wire_state_proto protoreflect.FileDescriptor
 
 const file_internal_wire_state_proto_rawDesc = "" +
@@ -1292,7 +1514,27 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x1c\n" +
 	"\trecovered\x18\x03 \x01(\bR\trecovered\x12\x16\n" +
-	"\x06closed\x18\x04 \x01(\bR\x06closedB\x16Z\x14holdco/internal/wireb\x06proto3"
+	"\x06closed\x18\x04 \x01(\bR\x06closed\"\x84\x02\n" +
+	"\aExtract\x12\x12\n" +
+	"\x04seal\x18\x01 \x01(\fR\x04seal\x12\x0e\n" +
+	"\x02ca\x18\x02 \x01(\fR\x02ca\x12\x1c\n" +
+	"\tsignature\x18\x03 \x01(\fR\tsignature\x120\n" +
+	"\bsegments\x18\x04 \x03(\v2\x14.holdco.wire.SegmentR\bsegments\x125\n" +
+	"\x05firms\x18\x05 \x03(\v2\x1f.holdco.wire.Extract.FirmsEntryR\x05firms\x12\x14\n" +
+	"\x05owner\x18\x06 \x01(\tR\x05owner\x1a8\n" +
+	"\n" +
+	"FirmsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x01\n" +
+	"\x04Seal\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x120\n" +
+	"\x06chains\x18\x02 \x03(\v2\x18.holdco.wire.SealedChainR\x06chains\x12\x16\n" +
+	"\x06behind\x18\x03 \x03(\tR\x06behind\"~\n" +
+	"\vSealedChain\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n" +
+	"\x06events\x18\x02 \x01(\x04R\x06events\x12\x16\n" +
+	"\x06digest\x18\x03 \x01(\tR\x06digest\x12+\n" +
+	"\x04head\x18\x04 \x01(\v2\x17.holdco.wire.RecordHeadR\x04headB\x16Z\x14holdco/internal/wireb\x06proto3"
 
 var (
 	file_internal_wire_state_proto_rawDescOnce sync.Once
@@ -1306,7 +1548,7 @@ func file_internal_wire_state_proto_rawDescGZIP() []byte {
 	return file_internal_wire_state_proto_rawDescData
 }
 
-var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_internal_wire_state_proto_goTypes = []any{
 	(*Member)(nil),                // 0: holdco.wire.Member
 	(*ClusterLevel)(nil),          // 1: holdco.wire.ClusterLevel
@@ -1322,40 +1564,49 @@ var file_internal_wire_state_proto_goTypes = []any{
 	(*SecretUse)(nil),             // 11: holdco.wire.SecretUse
 	(*Segment)(nil),               // 12: holdco.wire.Segment
 	(*RecordHead)(nil),            // 13: holdco.wire.RecordHead
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*api.Blob)(nil),              // 15: holdco.v1.Blob
-	(*api.Secret)(nil),            // 16: holdco.v1.Secret
-	(*api.Sandbox)(nil),           // 17: holdco.v1.Sandbox
-	(*api.Image)(nil),             // 18: holdco.v1.Image
-	(*api.Rule)(nil),              // 19: holdco.v1.Rule
+	(*Extract)(nil),               // 14: holdco.wire.Extract
+	(*Seal)(nil),                  // 15: holdco.wire.Seal
+	(*SealedChain)(nil),           // 16: holdco.wire.SealedChain
+	nil,                           // 17: holdco.wire.Extract.FirmsEntry
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*api.Blob)(nil),              // 19: holdco.v1.Blob
+	(*api.Secret)(nil),            // 20: holdco.v1.Secret
+	(*api.Sandbox)(nil),           // 21: holdco.v1.Sandbox
+	(*api.Image)(nil),             // 22: holdco.v1.Image
+	(*api.Rule)(nil),              // 23: holdco.v1.Rule
 }
 var file_internal_wire_state_proto_depIdxs = []int32{
-	14, // 0: holdco.wire.Member.joined_at:type_name -> google.protobuf.Timestamp
-	15, // 1: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
-	14, // 2: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
-	14, // 3: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
-	16, // 4: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
-	17, // 5: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
-	18, // 6: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
+	18, // 0: holdco.wire.Member.joined_at:type_name -> google.protobuf.Timestamp
+	19, // 1: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
+	18, // 2: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 3: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
+	20, // 4: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
+	21, // 5: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
+	22, // 6: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
 	7,  // 7: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
-	14, // 8: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
-	19, // 9: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
-	19, // 10: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
+	18, // 8: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
+	23, // 9: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
+	23, // 10: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
 	10, // 11: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
 	11, // 12: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
 	9,  // 13: holdco.wire.Wiring.exceptions:type_name -> holdco.wire.Exception
-	19, // 14: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
+	23, // 14: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
 	8,  // 15: holdco.wire.Wiring.own_model:type_name -> holdco.wire.OwnModel
-	19, // 16: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
-	15, // 17: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
-	14, // 18: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
-	14, // 19: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
+	23, // 16: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
+	19, // 17: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	18, // 18: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
+	18, // 19: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
 	3,  // 20: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	12, // 21: holdco.wire.Extract.segments:type_name -> holdco.wire.Segment
+	17, // 22: holdco.wire.Extract.firms:type_name -> holdco.wire.Extract.FirmsEntry
+	18, // 23: holdco.wire.Seal.time:type_name -> google.protobuf.Timestamp
+	16, // 24: holdco.wire.Seal.chains:type_name -> holdco.wire.SealedChain
+	13, // 25: holdco.wire.SealedChain.head:type_name -> holdco.wire.RecordHead
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_state_proto_init() }
@@ -1369,7 +1620,7 @@ func file_internal_wire_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_state_proto_rawDesc), len(file_internal_wire_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

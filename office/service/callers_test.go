@@ -127,6 +127,8 @@ var mayCall = map[string][]string{
 	"Sweeps.ResumeSweep":    boards,
 	"Sweeps.CancelSweep":    boards,
 	"Sweeps.DeleteSweep":    admins,
+	"Sweeps.ExportSweep":    boards,
+	"Sweeps.ImportSweep":    admins,
 	"Sweeps.GetManifest":    firmViewers,
 
 	"Nodes.Join":      {agentToken},

@@ -90,8 +90,8 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 		"GetFirm", "ListFirms", "PageFirms", "WatchFirms", "ListFirmSandboxes", "ListCheckpoints", "ListFindings",
 		"ListInbox", "ListTasks", "ListRequests", "ListSteps", "PageSteps", "GetTimeline", "ListMail", "PageMail", "ListDrive",
 		"GetBundle", "ListRefs", "ListCommits", "GetDiff", "ListPullRequests", "GetPullRequest", "ListTurns", "GetTranscript", "ListScores")
-	access.Allow(server.Admins, api.Sweeps_ServiceDesc, "DeleteSweep")
-	access.Allow(server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "ScoreSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
+	access.Allow(server.Admins, api.Sweeps_ServiceDesc, "DeleteSweep", "ImportSweep")
+	access.Allow(server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "ScoreSweep", "ExportSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
 	access.Allow(server.Viewers, api.Sweeps_ServiceDesc, "GetSweep", "ListSweeps", "GetSweepReport", "ListSweepRuns")
 	access.Allow(server.PerFirm(server.Viewers), api.Sweeps_ServiceDesc, "GetManifest")
 	allowAgents(access, officerpc.Desk_ServiceDesc)
