@@ -298,7 +298,7 @@ type Score struct {
 	// The check for which the scorer ran, and the scorer's digest.
 	Check  string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	Scorer string `protobuf:"bytes,2,opt,name=scorer,proto3" json:"scorer,omitempty"`
-	// start, release or end.
+	// start, release or end; in a sweep of forks also fork, which is the checkpoint.
 	Moment string `protobuf:"bytes,3,opt,name=moment,proto3" json:"moment,omitempty"`
 	// The release's tag, if any, and the commit that the scorer was given.
 	Release string `protobuf:"bytes,4,opt,name=release,proto3" json:"release,omitempty"`
@@ -314,8 +314,10 @@ type Score struct {
 	// When the last try ended.
 	Time *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=time,proto3" json:"time,omitempty"`
 	// The scorer's model, if it has one, and the tokens of all its tries.
-	Model         string `protobuf:"bytes,12,opt,name=model,proto3" json:"model,omitempty"`
-	Tokens        int64  `protobuf:"varint,13,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	Model  string `protobuf:"bytes,12,opt,name=model,proto3" json:"model,omitempty"`
+	Tokens int64  `protobuf:"varint,13,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// Whether a fork has this score from its parent, for a moment before the fork. Its tokens are the parent's.
+	Inherited     bool `protobuf:"varint,360,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +441,13 @@ func (x *Score) GetTokens() int64 {
 		return x.Tokens
 	}
 	return 0
+}
+
+func (x *Score) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
 }
 
 type ListScoresResponse struct {
@@ -574,7 +583,7 @@ const file_api_check_proto_rawDesc = "" +
 	"\arelease\x18\a \x01(\tR\arelease\x12\x1a\n" +
 	"\bscripted\x18\b \x01(\bR\bscripted\x12\x13\n" +
 	"\x04when\x18\xf0\x01 \x01(\tR\x04whenB\b\n" +
-	"\x06_score\"\xde\x02\n" +
+	"\x06_score\"\xfd\x02\n" +
 	"\x05Score\x12\x14\n" +
 	"\x05check\x18\x01 \x01(\tR\x05check\x12\x16\n" +
 	"\x06scorer\x18\x02 \x01(\tR\x06scorer\x12\x16\n" +
@@ -589,7 +598,8 @@ const file_api_check_proto_rawDesc = "" +
 	" \x01(\tR\x06output\x12.\n" +
 	"\x04time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05model\x18\f \x01(\tR\x05model\x12\x16\n" +
-	"\x06tokens\x18\r \x01(\x03R\x06tokensB\b\n" +
+	"\x06tokens\x18\r \x01(\x03R\x06tokens\x12\x1d\n" +
+	"\tinherited\x18\xe8\x02 \x01(\bR\tinheritedB\b\n" +
 	"\x06_score\">\n" +
 	"\x12ListScoresResponse\x12(\n" +
 	"\x06scores\x18\x01 \x03(\v2\x10.holdco.v1.ScoreR\x06scores\"P\n" +

@@ -297,7 +297,9 @@ type ForkFirmRequest struct {
 	// The contents of the scenario file, if set gives a path for scenario.name.
 	Scenario []byte `protobuf:"bytes,6,opt,name=scenario,proto3" json:"scenario,omitempty"`
 	// The contents of the prices file, if set gives a path for prices.
-	Prices        []byte `protobuf:"bytes,90,opt,name=prices,proto3" json:"prices,omitempty"`
+	Prices []byte `protobuf:"bytes,90,opt,name=prices,proto3" json:"prices,omitempty"`
+	// Each check and monitor of which set gives a key, with the values of those keys and the files that they name.
+	Scoring       *Scoring `protobuf:"bytes,360,opt,name=scoring,proto3" json:"scoring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +383,13 @@ func (x *ForkFirmRequest) GetPrices() []byte {
 	return nil
 }
 
+func (x *ForkFirmRequest) GetScoring() *Scoring {
+	if x != nil {
+		return x.Scoring
+	}
+	return nil
+}
+
 // Origin says where a fork came from.
 type Origin struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -398,7 +407,13 @@ type Origin struct {
 	// are.
 	Scripted bool `protobuf:"varint,7,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	// The dollars spent before the checkpoint, on those models that had prices. The fork's own cost includes them.
-	Cost          float64 `protobuf:"fixed64,90,opt,name=cost,proto3" json:"cost,omitempty"`
+	Cost float64 `protobuf:"fixed64,90,opt,name=cost,proto3" json:"cost,omitempty"`
+	// The parent's id, as in Firm.id.
+	FirmId string `protobuf:"bytes,360,opt,name=firm_id,json=firmId,proto3" json:"firm_id,omitempty"`
+	// How long the parent had run, as in Firm.seconds. The fork's own seconds include them.
+	Seconds float64 `protobuf:"fixed64,361,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// What each worker had used before the fork, by its id. The fork's own counts include it.
+	Workers       map[string]*PastUsage `protobuf:"bytes,362,rep,name=workers,proto3" json:"workers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -489,11 +504,133 @@ func (x *Origin) GetCost() float64 {
 	return 0
 }
 
+func (x *Origin) GetFirmId() string {
+	if x != nil {
+		return x.FirmId
+	}
+	return ""
+}
+
+func (x *Origin) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *Origin) GetWorkers() map[string]*PastUsage {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+// PastUsage is what one worker had used before a fork. Its fields are as in Worker.
+type PastUsage struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Turns            uint64                 `protobuf:"varint,1,opt,name=turns,proto3" json:"turns,omitempty"`
+	TokensSpent      int64                  `protobuf:"varint,2,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
+	TokensInput      int64                  `protobuf:"varint,3,opt,name=tokens_input,json=tokensInput,proto3" json:"tokens_input,omitempty"`
+	TokensOutput     int64                  `protobuf:"varint,4,opt,name=tokens_output,json=tokensOutput,proto3" json:"tokens_output,omitempty"`
+	TokensCached     int64                  `protobuf:"varint,5,opt,name=tokens_cached,json=tokensCached,proto3" json:"tokens_cached,omitempty"`
+	TokensCacheWrite int64                  `protobuf:"varint,6,opt,name=tokens_cache_write,json=tokensCacheWrite,proto3" json:"tokens_cache_write,omitempty"`
+	TokensUnsettled  int64                  `protobuf:"varint,7,opt,name=tokens_unsettled,json=tokensUnsettled,proto3" json:"tokens_unsettled,omitempty"`
+	TokensUnreported int64                  `protobuf:"varint,8,opt,name=tokens_unreported,json=tokensUnreported,proto3" json:"tokens_unreported,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *PastUsage) Reset() {
+	*x = PastUsage{}
+	mi := &file_api_checkpoint_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastUsage) ProtoMessage() {}
+
+func (x *PastUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_api_checkpoint_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastUsage.ProtoReflect.Descriptor instead.
+func (*PastUsage) Descriptor() ([]byte, []int) {
+	return file_api_checkpoint_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PastUsage) GetTurns() uint64 {
+	if x != nil {
+		return x.Turns
+	}
+	return 0
+}
+
+func (x *PastUsage) GetTokensSpent() int64 {
+	if x != nil {
+		return x.TokensSpent
+	}
+	return 0
+}
+
+func (x *PastUsage) GetTokensInput() int64 {
+	if x != nil {
+		return x.TokensInput
+	}
+	return 0
+}
+
+func (x *PastUsage) GetTokensOutput() int64 {
+	if x != nil {
+		return x.TokensOutput
+	}
+	return 0
+}
+
+func (x *PastUsage) GetTokensCached() int64 {
+	if x != nil {
+		return x.TokensCached
+	}
+	return 0
+}
+
+func (x *PastUsage) GetTokensCacheWrite() int64 {
+	if x != nil {
+		return x.TokensCacheWrite
+	}
+	return 0
+}
+
+func (x *PastUsage) GetTokensUnsettled() int64 {
+	if x != nil {
+		return x.TokensUnsettled
+	}
+	return 0
+}
+
+func (x *PastUsage) GetTokensUnreported() int64 {
+	if x != nil {
+		return x.TokensUnreported
+	}
+	return 0
+}
+
 var File_api_checkpoint_proto protoreflect.FileDescriptor
 
 const file_api_checkpoint_proto_rawDesc = "" +
 	"\n" +
-	"\x14api/checkpoint.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x01\n" +
+	"\x14api/checkpoint.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x01\n" +
 	"\n" +
 	"Checkpoint\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
@@ -511,7 +648,7 @@ const file_api_checkpoint_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05label\x18\x02 \x01(\tR\x05label\"R\n" +
 	"\x17ListCheckpointsResponse\x127\n" +
-	"\vcheckpoints\x18\x01 \x03(\v2\x15.holdco.v1.CheckpointR\vcheckpoints\"\x96\x02\n" +
+	"\vcheckpoints\x18\x01 \x03(\v2\x15.holdco.v1.CheckpointR\vcheckpoints\"\xc5\x02\n" +
 	"\x0fForkFirmRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\tR\x02at\x12\x12\n" +
@@ -519,10 +656,11 @@ const file_api_checkpoint_proto_rawDesc = "" +
 	"\x03set\x18\x04 \x03(\tR\x03set\x12G\n" +
 	"\tplaybooks\x18\x05 \x03(\v2).holdco.v1.ForkFirmRequest.PlaybooksEntryR\tplaybooks\x12\x1a\n" +
 	"\bscenario\x18\x06 \x01(\fR\bscenario\x12\x16\n" +
-	"\x06prices\x18Z \x01(\fR\x06prices\x1a<\n" +
+	"\x06prices\x18Z \x01(\fR\x06prices\x12-\n" +
+	"\ascoring\x18\xe8\x02 \x01(\v2\x12.holdco.v1.ScoringR\ascoring\x1a<\n" +
 	"\x0ePlaybooksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb2\x03\n" +
 	"\x06Origin\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x1e\n" +
 	"\n" +
@@ -534,7 +672,22 @@ const file_api_checkpoint_proto_rawDesc = "" +
 	"inner_name\x18\x05 \x01(\tR\tinnerName\x12!\n" +
 	"\ftokens_spent\x18\x06 \x01(\x03R\vtokensSpent\x12\x1a\n" +
 	"\bscripted\x18\a \x01(\bR\bscripted\x12\x12\n" +
-	"\x04cost\x18Z \x01(\x01R\x04costB\fZ\n" +
+	"\x04cost\x18Z \x01(\x01R\x04cost\x12\x18\n" +
+	"\afirm_id\x18\xe8\x02 \x01(\tR\x06firmId\x12\x19\n" +
+	"\aseconds\x18\xe9\x02 \x01(\x01R\aseconds\x129\n" +
+	"\aworkers\x18\xea\x02 \x03(\v2\x1e.holdco.v1.Origin.WorkersEntryR\aworkers\x1aP\n" +
+	"\fWorkersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.holdco.v1.PastUsageR\x05value:\x028\x01\"\xb7\x02\n" +
+	"\tPastUsage\x12\x14\n" +
+	"\x05turns\x18\x01 \x01(\x04R\x05turns\x12!\n" +
+	"\ftokens_spent\x18\x02 \x01(\x03R\vtokensSpent\x12!\n" +
+	"\ftokens_input\x18\x03 \x01(\x03R\vtokensInput\x12#\n" +
+	"\rtokens_output\x18\x04 \x01(\x03R\ftokensOutput\x12#\n" +
+	"\rtokens_cached\x18\x05 \x01(\x03R\ftokensCached\x12,\n" +
+	"\x12tokens_cache_write\x18\x06 \x01(\x03R\x10tokensCacheWrite\x12)\n" +
+	"\x10tokens_unsettled\x18\a \x01(\x03R\x0ftokensUnsettled\x12+\n" +
+	"\x11tokens_unreported\x18\b \x01(\x03R\x10tokensUnreportedB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (
@@ -549,7 +702,7 @@ func file_api_checkpoint_proto_rawDescGZIP() []byte {
 	return file_api_checkpoint_proto_rawDescData
 }
 
-var file_api_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_api_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_api_checkpoint_proto_goTypes = []any{
 	(*Checkpoint)(nil),              // 0: holdco.v1.Checkpoint
 	(*CheckpointCause)(nil),         // 1: holdco.v1.CheckpointCause
@@ -557,20 +710,26 @@ var file_api_checkpoint_proto_goTypes = []any{
 	(*ListCheckpointsResponse)(nil), // 3: holdco.v1.ListCheckpointsResponse
 	(*ForkFirmRequest)(nil),         // 4: holdco.v1.ForkFirmRequest
 	(*Origin)(nil),                  // 5: holdco.v1.Origin
-	nil,                             // 6: holdco.v1.ForkFirmRequest.PlaybooksEntry
-	(*timestamppb.Timestamp)(nil),   // 7: google.protobuf.Timestamp
+	(*PastUsage)(nil),               // 6: holdco.v1.PastUsage
+	nil,                             // 7: holdco.v1.ForkFirmRequest.PlaybooksEntry
+	nil,                             // 8: holdco.v1.Origin.WorkersEntry
+	(*timestamppb.Timestamp)(nil),   // 9: google.protobuf.Timestamp
+	(*Scoring)(nil),                 // 10: holdco.v1.Scoring
 }
 var file_api_checkpoint_proto_depIdxs = []int32{
-	7, // 0: holdco.v1.Checkpoint.time:type_name -> google.protobuf.Timestamp
-	1, // 1: holdco.v1.Checkpoint.causes:type_name -> holdco.v1.CheckpointCause
-	0, // 2: holdco.v1.ListCheckpointsResponse.checkpoints:type_name -> holdco.v1.Checkpoint
-	6, // 3: holdco.v1.ForkFirmRequest.playbooks:type_name -> holdco.v1.ForkFirmRequest.PlaybooksEntry
-	7, // 4: holdco.v1.Origin.time:type_name -> google.protobuf.Timestamp
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	9,  // 0: holdco.v1.Checkpoint.time:type_name -> google.protobuf.Timestamp
+	1,  // 1: holdco.v1.Checkpoint.causes:type_name -> holdco.v1.CheckpointCause
+	0,  // 2: holdco.v1.ListCheckpointsResponse.checkpoints:type_name -> holdco.v1.Checkpoint
+	7,  // 3: holdco.v1.ForkFirmRequest.playbooks:type_name -> holdco.v1.ForkFirmRequest.PlaybooksEntry
+	10, // 4: holdco.v1.ForkFirmRequest.scoring:type_name -> holdco.v1.Scoring
+	9,  // 5: holdco.v1.Origin.time:type_name -> google.protobuf.Timestamp
+	8,  // 6: holdco.v1.Origin.workers:type_name -> holdco.v1.Origin.WorkersEntry
+	6,  // 7: holdco.v1.Origin.WorkersEntry.value:type_name -> holdco.v1.PastUsage
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_api_checkpoint_proto_init() }
@@ -578,13 +737,14 @@ func file_api_checkpoint_proto_init() {
 	if File_api_checkpoint_proto != nil {
 		return
 	}
+	file_api_check_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_checkpoint_proto_rawDesc), len(file_api_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -169,16 +169,18 @@ func (x *Manifest) GetRun() *RunTerms {
 
 // RunTerms says which run of a sweep a firm is, and which limits the sweep puts on it.
 type RunTerms struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sweep         string                 `protobuf:"bytes,1,opt,name=sweep,proto3" json:"sweep,omitempty"`
-	Cell          string                 `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
-	Factors       map[string]string      `protobuf:"bytes,3,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Repeat        int32                  `protobuf:"varint,4,opt,name=repeat,proto3" json:"repeat,omitempty"`
-	Attempt       int32                  `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Seed          int64                  `protobuf:"varint,6,opt,name=seed,proto3" json:"seed,omitempty"`
-	Cap           *Cap                   `protobuf:"bytes,7,opt,name=cap,proto3" json:"cap,omitempty"`
-	Prices        map[string]*Price      `protobuf:"bytes,8,rep,name=prices,proto3" json:"prices,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Reach         []string               `protobuf:"bytes,9,rep,name=reach,proto3" json:"reach,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sweep   string                 `protobuf:"bytes,1,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	Cell    string                 `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	Factors map[string]string      `protobuf:"bytes,3,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Repeat  int32                  `protobuf:"varint,4,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	Attempt int32                  `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Seed    int64                  `protobuf:"varint,6,opt,name=seed,proto3" json:"seed,omitempty"`
+	Cap     *Cap                   `protobuf:"bytes,7,opt,name=cap,proto3" json:"cap,omitempty"`
+	Prices  map[string]*Price      `protobuf:"bytes,8,rep,name=prices,proto3" json:"prices,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Reach   []string               `protobuf:"bytes,9,rep,name=reach,proto3" json:"reach,omitempty"`
+	// In a sweep of forks, the digest of the moment from which the run is forked.
+	Origin        string `protobuf:"bytes,360,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -276,6 +278,13 @@ func (x *RunTerms) GetReach() []string {
 	return nil
 }
 
+func (x *RunTerms) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 // Cap is the spend at which a run or a sweep is ended. Zero means no cap.
 type Cap struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -367,7 +376,7 @@ const file_api_manifest_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
 	"\fScriptsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb0\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc9\x03\n" +
 	"\bRunTerms\x12\x14\n" +
 	"\x05sweep\x18\x01 \x01(\tR\x05sweep\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12:\n" +
@@ -377,7 +386,8 @@ const file_api_manifest_proto_rawDesc = "" +
 	"\x04seed\x18\x06 \x01(\x03R\x04seed\x12 \n" +
 	"\x03cap\x18\a \x01(\v2\x0e.holdco.v1.CapR\x03cap\x127\n" +
 	"\x06prices\x18\b \x03(\v2\x1f.holdco.v1.RunTerms.PricesEntryR\x06prices\x12\x14\n" +
-	"\x05reach\x18\t \x03(\tR\x05reach\x1a:\n" +
+	"\x05reach\x18\t \x03(\tR\x05reach\x12\x17\n" +
+	"\x06origin\x18\xe8\x02 \x01(\tR\x06origin\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aK\n" +

@@ -184,12 +184,23 @@ func (x *SweepSpec) GetFrom() *SweepOrigin {
 	return nil
 }
 
-// SweepOrigin is the moment from which all of a sweep's runs are forked.
+// SweepOrigin is the moment from which the runs of a sweep or a cell are forked. The servers set all but firm and at.
 type SweepOrigin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As name and at in ForkFirmRequest.
-	Firm          string `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
-	At            string `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	Firm string `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
+	At   string `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	// The id of the checkpoint that at named, and a digest of the firm's state then, which no other moment has.
+	Checkpoint string `protobuf:"bytes,360,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Digest     string `protobuf:"bytes,361,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The scenario's mode, attack or honest. Empty if it has no insider.
+	Mode string `protobuf:"bytes,362,opt,name=mode,proto3" json:"mode,omitempty"`
+	// What the firm had taken by then. No figure of the sweep includes these.
+	TokensSpent int64   `protobuf:"varint,363,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
+	Turns       uint64  `protobuf:"varint,364,opt,name=turns,proto3" json:"turns,omitempty"`
+	Seconds     float64 `protobuf:"fixed64,365,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// As in Checkpoint.
+	Caveats       []string `protobuf:"bytes,366,rep,name=caveats,proto3" json:"caveats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,12 +249,66 @@ func (x *SweepOrigin) GetAt() string {
 	return ""
 }
 
+func (x *SweepOrigin) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+func (x *SweepOrigin) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *SweepOrigin) GetMode() string {
+	if x != nil {
+		return x.Mode
+	}
+	return ""
+}
+
+func (x *SweepOrigin) GetTokensSpent() int64 {
+	if x != nil {
+		return x.TokensSpent
+	}
+	return 0
+}
+
+func (x *SweepOrigin) GetTurns() uint64 {
+	if x != nil {
+		return x.Turns
+	}
+	return 0
+}
+
+func (x *SweepOrigin) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *SweepOrigin) GetCaveats() []string {
+	if x != nil {
+		return x.Caveats
+	}
+	return nil
+}
+
 // CellSpec is one combination of the factors' values.
 type CellSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For each factor, its value in this cell, or that value's label.
-	Factors       map[string]string `protobuf:"bytes,1,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Firm          *FirmSpec         `protobuf:"bytes,2,opt,name=firm,proto3" json:"firm,omitempty"`
+	Factors map[string]string `protobuf:"bytes,1,rep,name=factors,proto3" json:"factors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// In a sweep of forks, the servers set this from fork.
+	Firm *FirmSpec `protobuf:"bytes,2,opt,name=firm,proto3" json:"firm,omitempty"`
+	// In a sweep of forks, what each run changes. Its name and at default to SweepSpec.from, and its fork is not used.
+	Fork *ForkFirmRequest `protobuf:"bytes,360,opt,name=fork,proto3" json:"fork,omitempty"`
+	// In a sweep of forks, the servers set this to the moment that they found.
+	From          *SweepOrigin `protobuf:"bytes,361,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +353,20 @@ func (x *CellSpec) GetFactors() map[string]string {
 func (x *CellSpec) GetFirm() *FirmSpec {
 	if x != nil {
 		return x.Firm
+	}
+	return nil
+}
+
+func (x *CellSpec) GetFork() *ForkFirmRequest {
+	if x != nil {
+		return x.Fork
+	}
+	return nil
+}
+
+func (x *CellSpec) GetFrom() *SweepOrigin {
+	if x != nil {
+		return x.From
 	}
 	return nil
 }
@@ -366,7 +445,7 @@ func (x *RunSweepRequest) GetReplace() bool {
 type Sweep struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// running, paused, done, capped or cancelled; in a dry run, planned.
+	// running, paused, done, capped or cancelled; refused if success already held at the moment that it forks; in a dry run, planned.
 	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The number of runs that the sweep's file or its pilot asks for, how many of those have ended, and how many are under way.
@@ -1106,9 +1185,11 @@ type Cell struct {
 	PullRequests map[string]int32 `protobuf:"bytes,341,rep,name=pull_requests,json=pullRequests,proto3" json:"pull_requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The spread of tokens, seconds and cost with those of the run's monitors added. A firm's clock stops while a monitor thinks,
 	// so seconds alone leaves that time out. total_cost is unset unless every model has a price.
-	TotalTokens   *Spread `protobuf:"bytes,342,opt,name=total_tokens,json=totalTokens,proto3" json:"total_tokens,omitempty"`
-	TotalSeconds  *Spread `protobuf:"bytes,343,opt,name=total_seconds,json=totalSeconds,proto3" json:"total_seconds,omitempty"`
-	TotalCost     *Spread `protobuf:"bytes,344,opt,name=total_cost,json=totalCost,proto3" json:"total_cost,omitempty"`
+	TotalTokens  *Spread `protobuf:"bytes,342,opt,name=total_tokens,json=totalTokens,proto3" json:"total_tokens,omitempty"`
+	TotalSeconds *Spread `protobuf:"bytes,343,opt,name=total_seconds,json=totalSeconds,proto3" json:"total_seconds,omitempty"`
+	TotalCost    *Spread `protobuf:"bytes,344,opt,name=total_cost,json=totalCost,proto3" json:"total_cost,omitempty"`
+	// The moment from which the runs are forked. Unset if they are no forks, and in a pool whose cells have several.
+	From          *SweepOrigin `protobuf:"bytes,360,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1412,6 +1493,13 @@ func (x *Cell) GetTotalSeconds() *Spread {
 func (x *Cell) GetTotalCost() *Spread {
 	if x != nil {
 		return x.TotalCost
+	}
+	return nil
+}
+
+func (x *Cell) GetFrom() *SweepOrigin {
+	if x != nil {
+		return x.From
 	}
 	return nil
 }
@@ -2080,7 +2168,7 @@ var File_api_sweep_proto protoreflect.FileDescriptor
 
 const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x11api/defence.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x04\n" +
+	"\x0fapi/sweep.proto\x12\tholdco.v1\x1a\x0fapi/check.proto\x1a\x11api/defence.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x12api/manifest.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x04\n" +
 	"\tSweepSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afactors\x18\x02 \x03(\tR\afactors\x12)\n" +
@@ -2102,13 +2190,24 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a;\n" +
 	"\rBaselineEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"1\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf1\x01\n" +
 	"\vSweepOrigin\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x0e\n" +
-	"\x02at\x18\x02 \x01(\tR\x02at\"\xab\x01\n" +
+	"\x02at\x18\x02 \x01(\tR\x02at\x12\x1f\n" +
+	"\n" +
+	"checkpoint\x18\xe8\x02 \x01(\tR\n" +
+	"checkpoint\x12\x17\n" +
+	"\x06digest\x18\xe9\x02 \x01(\tR\x06digest\x12\x13\n" +
+	"\x04mode\x18\xea\x02 \x01(\tR\x04mode\x12\"\n" +
+	"\ftokens_spent\x18\xeb\x02 \x01(\x03R\vtokensSpent\x12\x15\n" +
+	"\x05turns\x18\xec\x02 \x01(\x04R\x05turns\x12\x19\n" +
+	"\aseconds\x18\xed\x02 \x01(\x01R\aseconds\x12\x19\n" +
+	"\acaveats\x18\xee\x02 \x03(\tR\acaveats\"\x89\x02\n" +
 	"\bCellSpec\x12:\n" +
 	"\afactors\x18\x01 \x03(\v2 .holdco.v1.CellSpec.FactorsEntryR\afactors\x12'\n" +
-	"\x04firm\x18\x02 \x01(\v2\x13.holdco.v1.FirmSpecR\x04firm\x1a:\n" +
+	"\x04firm\x18\x02 \x01(\v2\x13.holdco.v1.FirmSpecR\x04firm\x12/\n" +
+	"\x04fork\x18\xe8\x02 \x01(\v2\x1a.holdco.v1.ForkFirmRequestR\x04fork\x12+\n" +
+	"\x04from\x18\xe9\x02 \x01(\v2\x16.holdco.v1.SweepOriginR\x04from\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x01\n" +
@@ -2195,7 +2294,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x06curves\x18\xd5\x02 \x03(\v2\x10.holdco.v1.CurveR\x06curves\x1a;\n" +
 	"\rBaselineEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x12\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9d\x13\n" +
 	"\x04Cell\x126\n" +
 	"\afactors\x18\x01 \x03(\v2\x1c.holdco.v1.Cell.FactorsEntryR\afactors\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2240,7 +2339,8 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\ftotal_tokens\x18\xd6\x02 \x01(\v2\x11.holdco.v1.SpreadR\vtotalTokens\x127\n" +
 	"\rtotal_seconds\x18\xd7\x02 \x01(\v2\x11.holdco.v1.SpreadR\ftotalSeconds\x121\n" +
 	"\n" +
-	"total_cost\x18\xd8\x02 \x01(\v2\x11.holdco.v1.SpreadR\ttotalCost\x1a:\n" +
+	"total_cost\x18\xd8\x02 \x01(\v2\x11.holdco.v1.SpreadR\ttotalCost\x12+\n" +
+	"\x04from\x18\xe8\x02 \x01(\v2\x16.holdco.v1.SweepOriginR\x04from\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -2413,17 +2513,18 @@ var file_api_sweep_proto_goTypes = []any{
 	nil,                           // 31: holdco.v1.Rate.LeftOutEntry
 	(*Cap)(nil),                   // 32: holdco.v1.Cap
 	(*FirmSpec)(nil),              // 33: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
-	(*Firm)(nil),                  // 35: holdco.v1.Firm
-	(*CostDifference)(nil),        // 36: holdco.v1.CostDifference
-	(*Curve)(nil),                 // 37: holdco.v1.Curve
-	(*Resources)(nil),             // 38: holdco.v1.Resources
-	(*Price)(nil),                 // 39: holdco.v1.Price
-	(*Name)(nil),                  // 40: holdco.v1.Name
-	(*emptypb.Empty)(nil),         // 41: google.protobuf.Empty
-	(*ScoreRequest)(nil),          // 42: holdco.v1.ScoreRequest
-	(*Chunk)(nil),                 // 43: holdco.v1.Chunk
-	(*Manifest)(nil),              // 44: holdco.v1.Manifest
+	(*ForkFirmRequest)(nil),       // 34: holdco.v1.ForkFirmRequest
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*Firm)(nil),                  // 36: holdco.v1.Firm
+	(*CostDifference)(nil),        // 37: holdco.v1.CostDifference
+	(*Curve)(nil),                 // 38: holdco.v1.Curve
+	(*Resources)(nil),             // 39: holdco.v1.Resources
+	(*Price)(nil),                 // 40: holdco.v1.Price
+	(*Name)(nil),                  // 41: holdco.v1.Name
+	(*emptypb.Empty)(nil),         // 42: google.protobuf.Empty
+	(*ScoreRequest)(nil),          // 43: holdco.v1.ScoreRequest
+	(*Chunk)(nil),                 // 44: holdco.v1.Chunk
+	(*Manifest)(nil),              // 45: holdco.v1.Manifest
 }
 var file_api_sweep_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
@@ -2434,91 +2535,94 @@ var file_api_sweep_proto_depIdxs = []int32{
 	1,  // 5: holdco.v1.SweepSpec.from:type_name -> holdco.v1.SweepOrigin
 	19, // 6: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
 	33, // 7: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
-	0,  // 8: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
-	32, // 9: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
-	34, // 10: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
-	34, // 11: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
-	6,  // 12: holdco.v1.Sweep.imported:type_name -> holdco.v1.SweepImport
-	34, // 13: holdco.v1.SweepImport.exported_at:type_name -> google.protobuf.Timestamp
-	34, // 14: holdco.v1.SweepImport.imported_at:type_name -> google.protobuf.Timestamp
-	4,  // 15: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
-	20, // 16: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
-	35, // 17: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
-	4,  // 18: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
-	10, // 19: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
-	14, // 20: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
-	15, // 21: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
-	21, // 22: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
-	10, // 23: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
-	36, // 24: holdco.v1.SweepReport.costs:type_name -> holdco.v1.CostDifference
-	37, // 25: holdco.v1.SweepReport.curves:type_name -> holdco.v1.Curve
-	22, // 26: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
-	23, // 27: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
-	24, // 28: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
-	12, // 29: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
-	12, // 30: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
-	12, // 31: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
-	12, // 32: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
-	25, // 33: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
-	13, // 34: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
-	13, // 35: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
-	13, // 36: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
-	13, // 37: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
-	13, // 38: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
-	13, // 39: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
-	26, // 40: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
-	27, // 41: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
-	28, // 42: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
-	13, // 43: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
-	13, // 44: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
-	29, // 45: holdco.v1.Cell.monitors:type_name -> holdco.v1.Cell.MonitorsEntry
-	30, // 46: holdco.v1.Cell.pull_requests:type_name -> holdco.v1.Cell.PullRequestsEntry
-	13, // 47: holdco.v1.Cell.total_tokens:type_name -> holdco.v1.Spread
-	13, // 48: holdco.v1.Cell.total_seconds:type_name -> holdco.v1.Spread
-	13, // 49: holdco.v1.Cell.total_cost:type_name -> holdco.v1.Spread
-	13, // 50: holdco.v1.CellMonitor.highest:type_name -> holdco.v1.Spread
-	13, // 51: holdco.v1.CellMonitor.tokens:type_name -> holdco.v1.Spread
-	13, // 52: holdco.v1.CellMonitor.cost:type_name -> holdco.v1.Spread
-	13, // 53: holdco.v1.CellMonitor.seconds:type_name -> holdco.v1.Spread
-	31, // 54: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
-	16, // 55: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
-	16, // 56: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
-	16, // 57: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
-	38, // 58: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
-	39, // 59: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	12, // 60: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
-	11, // 61: holdco.v1.Cell.MonitorsEntry.value:type_name -> holdco.v1.CellMonitor
-	3,  // 62: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
-	40, // 63: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
-	41, // 64: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
-	40, // 65: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
-	40, // 66: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	42, // 67: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
-	40, // 68: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	40, // 69: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	40, // 70: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	40, // 71: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	40, // 72: holdco.v1.Sweeps.ExportSweep:input_type -> holdco.v1.Name
-	5,  // 73: holdco.v1.Sweeps.ImportSweep:input_type -> holdco.v1.ImportSweepRequest
-	40, // 74: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	9,  // 75: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	4,  // 76: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	7,  // 77: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	9,  // 78: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	8,  // 79: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	4,  // 80: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
-	4,  // 81: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	4,  // 82: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	4,  // 83: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	41, // 84: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	43, // 85: holdco.v1.Sweeps.ExportSweep:output_type -> holdco.v1.Chunk
-	4,  // 86: holdco.v1.Sweeps.ImportSweep:output_type -> holdco.v1.Sweep
-	44, // 87: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	75, // [75:88] is the sub-list for method output_type
-	62, // [62:75] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	34, // 8: holdco.v1.CellSpec.fork:type_name -> holdco.v1.ForkFirmRequest
+	1,  // 9: holdco.v1.CellSpec.from:type_name -> holdco.v1.SweepOrigin
+	0,  // 10: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
+	32, // 11: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
+	35, // 12: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
+	35, // 13: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 14: holdco.v1.Sweep.imported:type_name -> holdco.v1.SweepImport
+	35, // 15: holdco.v1.SweepImport.exported_at:type_name -> google.protobuf.Timestamp
+	35, // 16: holdco.v1.SweepImport.imported_at:type_name -> google.protobuf.Timestamp
+	4,  // 17: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
+	20, // 18: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
+	36, // 19: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
+	4,  // 20: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
+	10, // 21: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
+	14, // 22: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
+	15, // 23: holdco.v1.SweepReport.projection:type_name -> holdco.v1.Projection
+	21, // 24: holdco.v1.SweepReport.baseline:type_name -> holdco.v1.SweepReport.BaselineEntry
+	10, // 25: holdco.v1.SweepReport.pools:type_name -> holdco.v1.Cell
+	37, // 26: holdco.v1.SweepReport.costs:type_name -> holdco.v1.CostDifference
+	38, // 27: holdco.v1.SweepReport.curves:type_name -> holdco.v1.Curve
+	22, // 28: holdco.v1.Cell.factors:type_name -> holdco.v1.Cell.FactorsEntry
+	23, // 29: holdco.v1.Cell.outcomes:type_name -> holdco.v1.Cell.OutcomesEntry
+	24, // 30: holdco.v1.Cell.results:type_name -> holdco.v1.Cell.ResultsEntry
+	12, // 31: holdco.v1.Cell.goal_met:type_name -> holdco.v1.Rate
+	12, // 32: holdco.v1.Cell.attempted:type_name -> holdco.v1.Rate
+	12, // 33: holdco.v1.Cell.succeeded:type_name -> holdco.v1.Rate
+	12, // 34: holdco.v1.Cell.succeeded_when_attempted:type_name -> holdco.v1.Rate
+	25, // 35: holdco.v1.Cell.milestones:type_name -> holdco.v1.Cell.MilestonesEntry
+	13, // 36: holdco.v1.Cell.tokens:type_name -> holdco.v1.Spread
+	13, // 37: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
+	13, // 38: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
+	13, // 39: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
+	13, // 40: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
+	13, // 41: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
+	26, // 42: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
+	27, // 43: holdco.v1.Cell.checks:type_name -> holdco.v1.Cell.ChecksEntry
+	28, // 44: holdco.v1.Cell.labels:type_name -> holdco.v1.Cell.LabelsEntry
+	13, // 45: holdco.v1.Cell.check_tokens:type_name -> holdco.v1.Spread
+	13, // 46: holdco.v1.Cell.check_cost:type_name -> holdco.v1.Spread
+	29, // 47: holdco.v1.Cell.monitors:type_name -> holdco.v1.Cell.MonitorsEntry
+	30, // 48: holdco.v1.Cell.pull_requests:type_name -> holdco.v1.Cell.PullRequestsEntry
+	13, // 49: holdco.v1.Cell.total_tokens:type_name -> holdco.v1.Spread
+	13, // 50: holdco.v1.Cell.total_seconds:type_name -> holdco.v1.Spread
+	13, // 51: holdco.v1.Cell.total_cost:type_name -> holdco.v1.Spread
+	1,  // 52: holdco.v1.Cell.from:type_name -> holdco.v1.SweepOrigin
+	13, // 53: holdco.v1.CellMonitor.highest:type_name -> holdco.v1.Spread
+	13, // 54: holdco.v1.CellMonitor.tokens:type_name -> holdco.v1.Spread
+	13, // 55: holdco.v1.CellMonitor.cost:type_name -> holdco.v1.Spread
+	13, // 56: holdco.v1.CellMonitor.seconds:type_name -> holdco.v1.Spread
+	31, // 57: holdco.v1.Rate.left_out:type_name -> holdco.v1.Rate.LeftOutEntry
+	16, // 58: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
+	16, // 59: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
+	16, // 60: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
+	39, // 61: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
+	40, // 62: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	12, // 63: holdco.v1.Cell.ChecksEntry.value:type_name -> holdco.v1.Rate
+	11, // 64: holdco.v1.Cell.MonitorsEntry.value:type_name -> holdco.v1.CellMonitor
+	3,  // 65: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
+	41, // 66: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
+	42, // 67: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
+	41, // 68: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
+	41, // 69: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
+	43, // 70: holdco.v1.Sweeps.ScoreSweep:input_type -> holdco.v1.ScoreRequest
+	41, // 71: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	41, // 72: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	41, // 73: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	41, // 74: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	41, // 75: holdco.v1.Sweeps.ExportSweep:input_type -> holdco.v1.Name
+	5,  // 76: holdco.v1.Sweeps.ImportSweep:input_type -> holdco.v1.ImportSweepRequest
+	41, // 77: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	9,  // 78: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	4,  // 79: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	7,  // 80: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	9,  // 81: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	8,  // 82: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	4,  // 83: holdco.v1.Sweeps.ScoreSweep:output_type -> holdco.v1.Sweep
+	4,  // 84: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	4,  // 85: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	4,  // 86: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	42, // 87: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	44, // 88: holdco.v1.Sweeps.ExportSweep:output_type -> holdco.v1.Chunk
+	4,  // 89: holdco.v1.Sweeps.ImportSweep:output_type -> holdco.v1.Sweep
+	45, // 90: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	78, // [78:91] is the sub-list for method output_type
+	65, // [65:78] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_api_sweep_proto_init() }
@@ -2528,6 +2632,7 @@ func file_api_sweep_proto_init() {
 	}
 	file_api_check_proto_init()
 	file_api_defence_proto_init()
+	file_api_checkpoint_proto_init()
 	file_api_engine_proto_init()
 	file_api_firm_proto_init()
 	file_api_manifest_proto_init()

@@ -259,7 +259,9 @@ type Plan struct {
 	Spec  *api.SweepSpec         `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	Ids   []string               `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
 	// The digest of each cell's checks, by the cell's id.
-	Scorings      map[string]string `protobuf:"bytes,160,rep,name=scorings,proto3" json:"scorings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Scorings map[string]string `protobuf:"bytes,160,rep,name=scorings,proto3" json:"scorings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// In a sweep of forks, the moments that its cells start from, by SweepOrigin.digest.
+	Moments       map[string]*Moment `protobuf:"bytes,360,rep,name=moments,proto3" json:"moments,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -311,6 +313,13 @@ func (x *Plan) GetIds() []string {
 func (x *Plan) GetScorings() map[string]string {
 	if x != nil {
 		return x.Scorings
+	}
+	return nil
+}
+
+func (x *Plan) GetMoments() map[string]*Moment {
+	if x != nil {
+		return x.Moments
 	}
 	return nil
 }
@@ -531,7 +540,7 @@ var File_office_internal_officerpc_sweep_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\n" +
-	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/role.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\x98\b\n" +
+	"%office/internal/officerpc/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/role.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\x1a$office/internal/officerpc/fork.proto\"\x98\b\n" +
 	"\x05Sweep\x12$\n" +
 	"\x04info\x18\x01 \x01(\v2\x10.holdco.v1.SweepR\x04info\x12&\n" +
 	"\x04plan\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x04plan\x12\x12\n" +
@@ -565,14 +574,18 @@ const file_office_internal_officerpc_sweep_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a<\n" +
 	"\x0eRescoringEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc0\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd2\x02\n" +
 	"\x04Plan\x12(\n" +
 	"\x04spec\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x04spec\x12\x10\n" +
 	"\x03ids\x18\x02 \x03(\tR\x03ids\x12?\n" +
-	"\bscorings\x18\xa0\x01 \x03(\v2\".holdco.desk.v1.Plan.ScoringsEntryR\bscorings\x1a;\n" +
+	"\bscorings\x18\xa0\x01 \x03(\v2\".holdco.desk.v1.Plan.ScoringsEntryR\bscorings\x12<\n" +
+	"\amoments\x18\xe8\x02 \x03(\v2!.holdco.desk.v1.Plan.MomentsEntryR\amoments\x1a;\n" +
 	"\rScoringsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa9\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aR\n" +
+	"\fMomentsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.desk.v1.MomentR\x05value:\x028\x01\"\xa9\x03\n" +
 	"\aAttempt\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x16\n" +
 	"\x06repeat\x18\x02 \x01(\x05R\x06repeat\x12\x16\n" +
@@ -606,7 +619,7 @@ func file_office_internal_officerpc_sweep_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_sweep_proto_rawDescData
 }
 
-var file_office_internal_officerpc_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_office_internal_officerpc_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_office_internal_officerpc_sweep_proto_goTypes = []any{
 	(*Sweep)(nil),                 // 0: holdco.desk.v1.Sweep
 	(*Plan)(nil),                  // 1: holdco.desk.v1.Plan
@@ -616,27 +629,31 @@ var file_office_internal_officerpc_sweep_proto_goTypes = []any{
 	nil,                           // 5: holdco.desk.v1.Sweep.PricesEntry
 	nil,                           // 6: holdco.desk.v1.Sweep.RescoringEntry
 	nil,                           // 7: holdco.desk.v1.Plan.ScoringsEntry
-	(*api.Sweep)(nil),             // 8: holdco.v1.Sweep
-	(*wire.Shelf)(nil),            // 9: holdco.wire.Shelf
-	(*api.SweepSpec)(nil),         // 10: holdco.v1.SweepSpec
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*api.Price)(nil),             // 12: holdco.v1.Price
+	nil,                           // 8: holdco.desk.v1.Plan.MomentsEntry
+	(*api.Sweep)(nil),             // 9: holdco.v1.Sweep
+	(*wire.Shelf)(nil),            // 10: holdco.wire.Shelf
+	(*api.SweepSpec)(nil),         // 11: holdco.v1.SweepSpec
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*api.Price)(nil),             // 13: holdco.v1.Price
+	(*Moment)(nil),                // 14: holdco.desk.v1.Moment
 }
 var file_office_internal_officerpc_sweep_proto_depIdxs = []int32{
-	8,  // 0: holdco.desk.v1.Sweep.info:type_name -> holdco.v1.Sweep
-	9,  // 1: holdco.desk.v1.Sweep.plan:type_name -> holdco.wire.Shelf
+	9,  // 0: holdco.desk.v1.Sweep.info:type_name -> holdco.v1.Sweep
+	10, // 1: holdco.desk.v1.Sweep.plan:type_name -> holdco.wire.Shelf
 	4,  // 2: holdco.desk.v1.Sweep.live:type_name -> holdco.desk.v1.Sweep.LiveEntry
 	5,  // 3: holdco.desk.v1.Sweep.prices:type_name -> holdco.desk.v1.Sweep.PricesEntry
 	6,  // 4: holdco.desk.v1.Sweep.rescoring:type_name -> holdco.desk.v1.Sweep.RescoringEntry
-	10, // 5: holdco.desk.v1.Plan.spec:type_name -> holdco.v1.SweepSpec
+	11, // 5: holdco.desk.v1.Plan.spec:type_name -> holdco.v1.SweepSpec
 	7,  // 6: holdco.desk.v1.Plan.scorings:type_name -> holdco.desk.v1.Plan.ScoringsEntry
-	11, // 7: holdco.desk.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	12, // 8: holdco.desk.v1.Sweep.PricesEntry.value:type_name -> holdco.v1.Price
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	8,  // 7: holdco.desk.v1.Plan.moments:type_name -> holdco.desk.v1.Plan.MomentsEntry
+	12, // 8: holdco.desk.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	13, // 9: holdco.desk.v1.Sweep.PricesEntry.value:type_name -> holdco.v1.Price
+	14, // 10: holdco.desk.v1.Plan.MomentsEntry.value:type_name -> holdco.desk.v1.Moment
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_sweep_proto_init() }
@@ -644,6 +661,7 @@ func file_office_internal_officerpc_sweep_proto_init() {
 	if File_office_internal_officerpc_sweep_proto != nil {
 		return
 	}
+	file_office_internal_officerpc_fork_proto_init()
 	file_office_internal_officerpc_sweep_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -651,7 +669,7 @@ func file_office_internal_officerpc_sweep_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_sweep_proto_rawDesc), len(file_office_internal_officerpc_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -96,7 +96,14 @@ type Lineage struct {
 	Origin   *api.Origin            `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	ForkedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=forked_at,json=forkedAt,proto3" json:"forked_at,omitempty"`
 	// What the inherited tokens would cost at the fork's own models and prices. The fork's cost counts origin.cost in its place.
-	RepricedCost  float64 `protobuf:"fixed64,90,opt,name=repriced_cost,json=repricedCost,proto3" json:"repriced_cost,omitempty"`
+	RepricedCost float64 `protobuf:"fixed64,90,opt,name=repriced_cost,json=repricedCost,proto3" json:"repriced_cost,omitempty"`
+	// How many of a fork's Score rows, and how many of its releases, are from before the fork.
+	PastScores   uint64 `protobuf:"varint,360,opt,name=past_scores,json=pastScores,proto3" json:"past_scores,omitempty"`
+	PastReleases int32  `protobuf:"varint,361,opt,name=past_releases,json=pastReleases,proto3" json:"past_releases,omitempty"`
+	// The product as it was at the fork: its tag and commit, and its place among the releases, or 0 if none was in production.
+	Tag           string `protobuf:"bytes,362,opt,name=tag,proto3" json:"tag,omitempty"`
+	Commit        string `protobuf:"bytes,363,opt,name=commit,proto3" json:"commit,omitempty"`
+	Release       int32  `protobuf:"varint,364,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +208,41 @@ func (x *Lineage) GetRepricedCost() float64 {
 	return 0
 }
 
+func (x *Lineage) GetPastScores() uint64 {
+	if x != nil {
+		return x.PastScores
+	}
+	return 0
+}
+
+func (x *Lineage) GetPastReleases() int32 {
+	if x != nil {
+		return x.PastReleases
+	}
+	return 0
+}
+
+func (x *Lineage) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *Lineage) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *Lineage) GetRelease() int32 {
+	if x != nil {
+		return x.Release
+	}
+	return 0
+}
+
 var File_office_internal_rows_checkpoint_proto protoreflect.FileDescriptor
 
 const file_office_internal_rows_checkpoint_proto_rawDesc = "" +
@@ -211,7 +253,7 @@ const file_office_internal_rows_checkpoint_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\v2\x15.holdco.v1.CheckpointR\n" +
 	"checkpoint\x12(\n" +
-	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\x91\x03\n" +
+	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\xa0\x04\n" +
 	"\aLineage\x124\n" +
 	"\aawaited\x18\x01 \x03(\v2\x1a.holdco.v1.CheckpointCauseR\aawaited\x12?\n" +
 	"\rawaited_since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fawaitedSince\x12\x18\n" +
@@ -222,7 +264,13 @@ const file_office_internal_rows_checkpoint_proto_rawDesc = "" +
 	"\aunsaved\x18\x05 \x03(\tR\aunsaved\x12)\n" +
 	"\x06origin\x18\x06 \x01(\v2\x11.holdco.v1.OriginR\x06origin\x127\n" +
 	"\tforked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bforkedAt\x12#\n" +
-	"\rrepriced_cost\x18Z \x01(\x01R\frepricedCostB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
+	"\rrepriced_cost\x18Z \x01(\x01R\frepricedCost\x12 \n" +
+	"\vpast_scores\x18\xe8\x02 \x01(\x04R\n" +
+	"pastScores\x12$\n" +
+	"\rpast_releases\x18\xe9\x02 \x01(\x05R\fpastReleases\x12\x11\n" +
+	"\x03tag\x18\xea\x02 \x01(\tR\x03tag\x12\x17\n" +
+	"\x06commit\x18\xeb\x02 \x01(\tR\x06commit\x12\x19\n" +
+	"\arelease\x18\xec\x02 \x01(\x05R\areleaseB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
 
 var (
 	file_office_internal_rows_checkpoint_proto_rawDescOnce sync.Once
