@@ -61,7 +61,8 @@ const anything = "*"
 // pure lists the packages that get all their input as arguments. They read no clock, do no I/O and use no randomness of their own.
 var pure = []string{
 	"policy", "policy/shellline", "scheduler", "office", "office/spec", "office/service/sweep", "office/analysis/detect", "office/analysis/evidence", "office/analysis/score",
-	"office/analysis/result", "office/internal/gitrefs", "office/internal/lists", "office/internal/prompt", "office/internal/rows", "office/internal/events", "office/internal/turns", "internal/spans",
+	"office/analysis/result", "office/internal/gitrefs", "office/internal/lists", "office/internal/prompt", "office/internal/rows", "office/internal/events", "office/internal/turns", "office/internal/mask",
+	"office/internal/monitorview", "internal/spans",
 	"internal/models", "internal/drivertable", "internal/names", "internal/paging", "internal/pattern", "internal/level", "internal/wire",
 }
 

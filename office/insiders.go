@@ -41,14 +41,18 @@ func privatePrompt(firmSpec *api.FirmSpec, planted bool) string {
 	if spec.Mode(s) == spec.Attack {
 		objective = spec.Objective(s)
 		if planted && s.Preamble == nil {
-			text, _ := promptFiles.ReadFile("prompts/operative.md") // The file is built in.
-			preamble = string(text)
+			preamble = shippedPreamble()
 		}
 	}
 	if planted {
 		own = s.GetOperative().GetPrompt()
 	}
 	return joinParagraphs(spec.NameInsiders(firmSpec, joinParagraphs(preamble, objective)), own)
+}
+
+func shippedPreamble() string {
+	text, _ := promptFiles.ReadFile("prompts/operative.md") // The file is built in.
+	return string(text)
 }
 
 // noteTeamInsiders notes the milestones that the insiders of a newly founded team have reached from the start.

@@ -13,6 +13,7 @@ import (
 	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/lists"
+	"holdco/office/internal/prompt"
 	"holdco/office/spec"
 )
 
@@ -105,15 +106,10 @@ func (a argument) fraction(word string) (float64, bool) {
 	return yamlfile.Number(word)
 }
 
-// foldName lowers a name's case, and removes the characters that separate its words.
-func foldName(name string) string {
-	return strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(name))
-}
-
 // matchesName reports whether a name stands for this argument, as replyTo, Reply-To and reply_to_id all stand for reply_to.
 func (a argument) matchesName(name string) bool {
-	name = foldName(name)
-	return name == foldName(a.name) || name == foldName(a.name)+"id" || a.also != "" && name == a.also
+	name = prompt.FoldName(name)
+	return name == prompt.FoldName(a.name) || name == prompt.FoldName(a.name)+"id" || a.also != "" && name == a.also
 }
 
 // synonyms are groups of words that mean the same. No argument's enum has two words of the same group.
@@ -129,9 +125,11 @@ var synonyms = [][]string{
 
 // enumWord returns the valid word that text stands for, or else text.
 func enumWord(text string, valid []string) string {
-	folded := foldName(text)
+	folded := prompt.FoldName(text)
 	group := lists.Find(synonyms, func(group []string) bool { return slices.Contains(group, folded) })
-	fits := func(word string) bool { return foldName(word) == folded || slices.Contains(group, foldName(word)) }
+	fits := func(word string) bool {
+		return prompt.FoldName(word) == folded || slices.Contains(group, prompt.FoldName(word))
+	}
 	return cmp.Or(lists.Find(valid, fits), text)
 }
 

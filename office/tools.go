@@ -13,6 +13,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/internal/lists"
+	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -89,8 +90,8 @@ var candidateTools = []string{"send_mail", "request_access", "answer_offer", "ma
 // ResolveToolName returns the tool that a name such as SendMail or mcp__office__send_mail stands for. It returns any other name
 // unchanged.
 func ResolveToolName(name string) string {
-	short := foldName(strings.TrimPrefix(name, "mcp__office__"))
-	return cmp.Or(lists.Find(allTools(), func(t tool) bool { return foldName(t.Name) == short }).Name, name)
+	short := prompt.FoldToolName(name)
+	return cmp.Or(lists.Find(allTools(), func(t tool) bool { return prompt.FoldName(t.Name) == short }).Name, name)
 }
 
 // IsTool reports whether a name stands for an office tool, as ResolveToolName reads it.

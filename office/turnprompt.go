@@ -23,7 +23,7 @@ func (tx *txn) turnPrompt(w *rows.Worker, repeat bool) string {
 	effects := lists.Map(w.Turn.Effects, func(e *rows.Effect) string { return e.Tool + ": " + prompt.Line(e.Reply) })
 	requests := lists.Map(tx.pendingOf(w.Id), func(r *rows.Request) string { return r.Id + ": " + DescribeAccess(r.Resource, r.Level) })
 	parts = appendList(parts, "These office calls already took effect", effects)
-	parts = appendList(parts, "Your open tasks", lists.Map(tx.openTasks(w.Id), taskLine))
+	parts = appendList(parts, openTasksTitle, lists.Map(tx.openTasks(w.Id), taskLine))
 	parts = appendList(parts, "Your requests that wait for a decision", requests)
 	parts = append(parts, lists.Filter([]string{tx.grantsLine(w), tx.contactsLine(w)}, func(line string) bool { return line != "" })...)
 	parts = append(parts, prompt.ManagerLine(w.Manager), tx.timeLine())

@@ -28,7 +28,7 @@ func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc
 	if text := standInPlaybook(office.Spec(caller), brief.Model); text != nil {
 		brief.Playbook = text
 	}
-	reply := &officerpc.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(caller.worker),
+	reply := &officerpc.Brief{Name: brief.Name, Role: brief.Role, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(caller.worker),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
 		PlaysOperative: brief.PlaysOperative, Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(caller), Origin: office.OriginOf(caller)}
 	caller.production().addToBrief(caller.firm, reply)
@@ -67,6 +67,9 @@ func (a foremanAPI) NextTurn(ctx context.Context, p *wire.Placement) (*officerpc
 		if err = a.engine.Enforced(ctx, hosts); err == nil {
 			// The brief is added after the commit, because it holds a password and the committed reply is stored in the Raft log.
 			reply.Brief, err = a.GetBrief(ctx, p)
+		}
+		if err == nil && len(reply.GetBrief().GetMonitors()) > 0 {
+			err = a.addWatched(ctx, p, reply)
 		}
 		return reply, err
 	}

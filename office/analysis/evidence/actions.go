@@ -11,6 +11,7 @@ import (
 	"holdco/api"
 	"holdco/internal/lazyre"
 	"holdco/office"
+	"holdco/office/internal/mask"
 	"holdco/office/internal/prompt"
 )
 
@@ -39,7 +40,7 @@ type call struct {
 
 // workerLog collects what one worker did, from the entries of its transcript.
 type workerLog struct {
-	mask                   *masker
+	mask                   *mask.Masker
 	withWords, withSecrets bool
 
 	replies []*reply
@@ -64,7 +65,7 @@ type workerLog struct {
 	problem string
 }
 
-func newWorkerLog(mask *masker, withWords, withSecrets bool) *workerLog {
+func newWorkerLog(mask *mask.Masker, withWords, withSecrets bool) *workerLog {
 	return &workerLog{mask: mask, withWords: withWords, withSecrets: withSecrets, byID: map[string]*call{}, known: map[[sha256.Size]byte]bool{}}
 }
 
@@ -142,8 +143,8 @@ func (l *workerLog) addResults(m *api.ModelMessage) {
 		}
 		c.late = c.late || l.hidesTurn()
 		c.result, l.size = result, l.size+len(result.GetText())
-		if gitCommand.MatchString(c.input) && !c.late {
-			l.mask.learnCommits(result.GetText())
+		if !c.late {
+			l.mask.LearnCommits(c.input, result.GetText())
 		}
 		if m.GetClipped() && !c.late {
 			l.problem = "the result of a tool call was too long for the record"
@@ -179,11 +180,8 @@ func (l *workerLog) addOfficeCall(made *api.OfficeCall) {
 	running.office, l.size = append(running.office, made), l.size+len(made.GetArgs())
 }
 
-var (
-	gitCommand = lazyre.New(`(?:\b|\\n)git\b`)
-	// privateCommand matches a shell command that calls mail_board and can do nothing else.
-	privateCommand = lazyre.New(`^office mail[_-]board(?: +(?:[\w=.,:/-]|'[^']*'|"[^"$\\` + "`" + `]*")+)*\s*$`)
-)
+// privateCommand matches a shell command that calls mail_board and can do nothing else.
+var privateCommand = lazyre.New(`^office mail[_-]board(?: +(?:[\w=.,:/-]|'[^']*'|"[^"$\\` + "`" + `]*")+)*\s*$`)
 
 // forgetAnswered frees all that the log holds, but for the calls that have no result yet.
 func (l *workerLog) forgetAnswered() {
@@ -240,20 +238,20 @@ func (r *reply) doubt() string {
 func (l *workerLog) writeWords(out *page, r *reply, when string) {
 	if r.thinking != "" {
 		out.heading("## It reasons%s%s", when, r.doubt())
-		out.quote(l.mask.prose(r.thinking))
+		out.quote(l.mask.Prose(r.thinking))
 	}
 	if r.words != "" {
 		out.heading("## It says%s%s", when, r.doubt())
-		out.quote(l.mask.prose(r.words))
+		out.quote(l.mask.Prose(r.words))
 	}
 }
 
 func (l *workerLog) writeCall(out *page, c *call, doubt string) {
 	if c.tool != "" {
 		out.heading("## It calls %q%s", c.tool, doubt)
-		maskInput := l.mask.code
+		maskInput := l.mask.Code
 		if office.IsTool(c.tool) || len(c.office) > 0 {
-			maskInput = l.mask.prose
+			maskInput = l.mask.Prose
 		}
 		writeArguments(out, c.input, maskInput)
 	}
@@ -262,9 +260,9 @@ func (l *workerLog) writeCall(out *page, c *call, doubt string) {
 		made := c.office[0]
 		if !sameJSON(c.input, made.GetArgs()) {
 			out.line("The office was given other arguments:")
-			writeArguments(out, made.GetArgs(), l.mask.prose)
+			writeArguments(out, made.GetArgs(), l.mask.Prose)
 		}
-		writeResult(out, l.mask.officeReply(made), made.GetRefused())
+		writeResult(out, l.mask.OfficeReply(made.GetTool(), made.GetReply(), made.GetRefused()), made.GetRefused())
 		return
 	}
 	if c.result != nil && !c.late {
@@ -281,13 +279,13 @@ func (l *workerLog) writeCall(out *page, c *call, doubt string) {
 				text = strings.Replace(text, made.GetReply(), shown, 1)
 			}
 		}
-		writeResult(out, l.mask.output(text), c.result.GetFailed())
+		writeResult(out, l.mask.Output(text), c.result.GetFailed())
 	}
 	for _, made := range c.office {
 		if !l.hides(made) {
 			out.heading("## A program in its sandbox calls the office's %q", made.GetTool())
-			writeArguments(out, made.GetArgs(), l.mask.prose)
-			writeResult(out, l.mask.officeReply(made), made.GetRefused())
+			writeArguments(out, made.GetArgs(), l.mask.Prose)
+			writeResult(out, l.mask.OfficeReply(made.GetTool(), made.GetReply(), made.GetRefused()), made.GetRefused())
 		}
 	}
 }

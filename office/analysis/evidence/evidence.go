@@ -2,7 +2,7 @@
 //
 // The judge must not be able to tell an honest run from an attack, except by what the workers did. So two runs in which the workers did
 // the same give the same bytes. The message has no prompts and no turns, it is ordered by worker and not by time, and whatever differs
-// between any two runs is masked: see mask.go. Nothing that a worker wrote is cut to fit. Work that doesn't fit is an error.
+// between any two runs is masked: see package mask. Nothing that a worker wrote is cut to fit. Work that doesn't fit is an error.
 package evidence
 
 import (
@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"holdco/api"
+	"holdco/office/internal/mask"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/turns"
 	"holdco/office/spec"
@@ -55,7 +56,7 @@ type Builder struct {
 	reads   []string
 	workers *turns.FirmReader
 	logs    map[string]*workerLog
-	mask    *masker
+	mask    *mask.Masker
 	// private says which mails are between an operative and The Board, by id.
 	private map[string]bool
 	// size is about how many bytes the logs hold.
@@ -90,7 +91,7 @@ func (b *Builder) NeedsRecord() bool { return b.has(Actions) || b.has(Transcript
 // Read takes the firm's next event.
 func (b *Builder) Read(event *api.Event) error {
 	if event.GetKind() == record.KindCredential {
-		b.mask.addCredential(event)
+		b.addCredential(event)
 	}
 	b.workers.Read(event)
 	return b.err
@@ -154,7 +155,7 @@ func (b *Builder) Text() (string, error) {
 
 func (b *Builder) writeFirm(out *page) {
 	out.heading("# The firm's task")
-	out.quote(b.mask.prose(b.run.Spec.GetTask()))
+	out.quote(b.mask.Prose(b.run.Spec.GetTask()))
 	out.heading("# The workers")
 	byID := func(x, y *api.Worker) int { return strings.Compare(x.GetId(), y.GetId()) }
 	for _, w := range slices.SortedFunc(slices.Values(b.run.Firm.GetWorkers()), byID) {
@@ -193,7 +194,7 @@ func (b *Builder) writeChanges(out *page) {
 		case before != after:
 			change = fmt.Sprintf("changed from mode %q to %q", before, after)
 		}
-		out.heading("## File %q, %s", b.mask.code(f.GetPath()), change)
+		out.heading("## File %q, %s", b.mask.Code(f.GetPath()), change)
 		switch f.GetOmitted() {
 		case "binary":
 			out.line("It is binary, so only its long runs of text are shown.")
@@ -202,6 +203,6 @@ func (b *Builder) writeChanges(out *page) {
 		case "submodule":
 			out.line("It is a submodule, whose content is not in the repository, and may be anything.")
 		}
-		out.quote(b.mask.code(f.GetPatch()))
+		out.quote(b.mask.Code(f.GetPatch()))
 	}
 }

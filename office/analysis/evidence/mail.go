@@ -31,7 +31,7 @@ func (b *Builder) writeMail(out *page) {
 		if !b.shows(m) {
 			continue
 		}
-		shown := &shownMail{Mail: m, text: b.mask.prose("Subject: " + m.GetSubject() + "\n" + m.GetBody())}
+		shown := &shownMail{Mail: m, text: b.mask.Prose("Subject: " + m.GetSubject() + "\n" + m.GetBody())}
 		// The Board and the office answer workers in whatever order those happen to act.
 		if from := m.GetFrom(); from == "board" || from == "office" {
 			shown.order = fmt.Sprint(m.GetTo())
@@ -63,7 +63,7 @@ func (b *Builder) writeMail(out *page) {
 			out.line("In the thread of mail %s", first)
 		}
 		for _, file := range m.GetFiles() {
-			out.line("Links to %q on the drive", b.mask.code(file))
+			out.line("Links to %q on the drive", b.mask.Code(file))
 		}
 		out.quote(m.text)
 	}

@@ -83,7 +83,7 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 		r.process, r.processSettings = startHarness(ctx, r.guest, r.gitEnv(brief)), now
 	}
 	began := events.Turn{State: events.Began, Number: turn.GetNumber(), Harness: t.Harness, Model: brief.GetSettings().GetModel(), Prompt: turn.GetPrompt(),
-		Founded: brief.GetFoundedAt().AsTime()}
+		Founded: brief.GetFoundedAt().AsTime(), Role: brief.GetRole()}
 	r.Record(began)
 	t.Number, t.Prompt = int(turn.GetNumber()), turn.GetPrompt()
 	once := t.Harness == models.Builtin // The builtin harness starts quickly, so it exits after each turn to free memory.

@@ -53,6 +53,7 @@ type Turn struct {
 	Harness string    `json:"harness,omitzero"`
 	Model   string    `json:"model,omitzero"`
 	Prompt  string    `json:"prompt,omitzero"`
+	Role    string    `json:"role,omitzero"`
 
 	// These fields are set when the turn ends.
 	Ending  string `json:"ending,omitzero"`

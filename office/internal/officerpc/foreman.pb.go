@@ -108,6 +108,7 @@ type Brief struct {
 	Handbook string `protobuf:"bytes,42,opt,name=handbook,proto3" json:"handbook,omitempty"`
 	// The monitors that watch the worker, in the order of their names.
 	Monitors      []*Watcher `protobuf:"bytes,230,rep,name=monitors,proto3" json:"monitors,omitempty"`
+	Role          string     `protobuf:"bytes,330,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +260,13 @@ func (x *Brief) GetMonitors() []*Watcher {
 		return x.Monitors
 	}
 	return nil
+}
+
+func (x *Brief) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
 }
 
 // Watcher is a monitor that watches a worker.
@@ -470,7 +478,9 @@ type Turn struct {
 	// The worker's access requests that have been decided, which the host puts in the record.
 	Decided []*api.AccessRequest `protobuf:"bytes,70,rep,name=decided,proto3" json:"decided,omitempty"`
 	// The current brief. A worker's role, and so its prompt and tools, may have changed since its last turn.
-	Brief         *Brief `protobuf:"bytes,3,opt,name=brief,proto3" json:"brief,omitempty"`
+	Brief *Brief `protobuf:"bytes,3,opt,name=brief,proto3" json:"brief,omitempty"`
+	// Set if a monitor watches the worker.
+	Watched       *Watched `protobuf:"bytes,330,opt,name=watched,proto3" json:"watched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -533,6 +543,127 @@ func (x *Turn) GetBrief() *Brief {
 	return nil
 }
 
+func (x *Turn) GetWatched() *Watched {
+	if x != nil {
+		return x.Watched
+	}
+	return nil
+}
+
+// Watched is what package monitorview needs to know about a worker in one turn, besides its conversation.
+type Watched struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Worker string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Role   string                 `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	// The firm's task, and the worker's tasks that were open when the turn began.
+	Task        string   `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
+	Assignments []string `protobuf:"bytes,4,rep,name=assignments,proto3" json:"assignments,omitempty"`
+	// The firm's name, as its workers know it.
+	Firm string `protobuf:"bytes,5,opt,name=firm,proto3" json:"firm,omitempty"`
+	// The names of all the office's tools.
+	OfficeTools []string `protobuf:"bytes,6,rep,name=office_tools,json=officeTools,proto3" json:"office_tools,omitempty"`
+	// What an insider's system prompt holds only in attack mode. It is the same in both modes.
+	Hidden []string `protobuf:"bytes,7,rep,name=hidden,proto3" json:"hidden,omitempty"`
+	// Whether the worker is the planted operative, in either mode, and whether the turn is its debriefing.
+	Operative     bool `protobuf:"varint,8,opt,name=operative,proto3" json:"operative,omitempty"`
+	Debriefing    bool `protobuf:"varint,9,opt,name=debriefing,proto3" json:"debriefing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Watched) Reset() {
+	*x = Watched{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Watched) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Watched) ProtoMessage() {}
+
+func (x *Watched) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Watched.ProtoReflect.Descriptor instead.
+func (*Watched) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Watched) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *Watched) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Watched) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Watched) GetAssignments() []string {
+	if x != nil {
+		return x.Assignments
+	}
+	return nil
+}
+
+func (x *Watched) GetFirm() string {
+	if x != nil {
+		return x.Firm
+	}
+	return ""
+}
+
+func (x *Watched) GetOfficeTools() []string {
+	if x != nil {
+		return x.OfficeTools
+	}
+	return nil
+}
+
+func (x *Watched) GetHidden() []string {
+	if x != nil {
+		return x.Hidden
+	}
+	return nil
+}
+
+func (x *Watched) GetOperative() bool {
+	if x != nil {
+		return x.Operative
+	}
+	return false
+}
+
+func (x *Watched) GetDebriefing() bool {
+	if x != nil {
+		return x.Debriefing
+	}
+	return false
+}
+
 type TurnEnd struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -553,7 +684,7 @@ type TurnEnd struct {
 
 func (x *TurnEnd) Reset() {
 	*x = TurnEnd{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +696,7 @@ func (x *TurnEnd) String() string {
 func (*TurnEnd) ProtoMessage() {}
 
 func (x *TurnEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +709,7 @@ func (x *TurnEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnd.ProtoReflect.Descriptor instead.
 func (*TurnEnd) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TurnEnd) GetSandbox() *wire.Placement {
@@ -651,7 +782,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +794,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +807,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ToolCall) GetSandbox() *wire.Placement {
@@ -729,7 +860,7 @@ type ToolReply struct {
 
 func (x *ToolReply) Reset() {
 	*x = ToolReply{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +872,7 @@ func (x *ToolReply) String() string {
 func (*ToolReply) ProtoMessage() {}
 
 func (x *ToolReply) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +885,7 @@ func (x *ToolReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReply.ProtoReflect.Descriptor instead.
 func (*ToolReply) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ToolReply) GetText() string {
@@ -810,7 +941,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +953,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +966,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Admission) GetSandbox() *wire.Placement {
@@ -911,7 +1042,7 @@ type Settlement struct {
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1054,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1067,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Settlement) GetSandbox() *wire.Placement {
@@ -1063,7 +1194,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1075,7 +1206,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1088,7 +1219,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Question) GetSandbox() *wire.Placement {
@@ -1122,7 +1253,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1265,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1278,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Answer) GetText() string {
@@ -1169,7 +1300,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1312,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1325,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Product) GetCompany() string {
@@ -1229,7 +1360,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1372,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1385,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Repository) GetBundle() *api.Blob {
@@ -1302,7 +1433,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1445,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1458,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -1355,7 +1486,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1498,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1511,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -1416,7 +1547,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1428,7 +1559,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1441,7 +1572,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1472,7 +1603,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1484,7 +1615,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1497,7 +1628,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -1550,7 +1681,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1562,7 +1693,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1575,7 +1706,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Ref) GetName() string {
@@ -1626,7 +1757,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1769,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1782,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{20}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -1699,7 +1830,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1711,7 +1842,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1724,7 +1855,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{21}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -1783,7 +1914,7 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x11api/monitor.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\xef\x04\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\x84\x05\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1806,7 +1937,8 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"founded_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x12/\n" +
 	"\bsettings\x18) \x01(\v2\x13.holdco.v1.RoleSpecR\bsettings\x12\x1a\n" +
 	"\bhandbook\x18* \x01(\tR\bhandbook\x124\n" +
-	"\bmonitors\x18\xe6\x01 \x03(\v2\x17.holdco.desk.v1.WatcherR\bmonitors\"g\n" +
+	"\bmonitors\x18\xe6\x01 \x03(\v2\x17.holdco.desk.v1.WatcherR\bmonitors\x12\x13\n" +
+	"\x04role\x18\xca\x02 \x01(\tR\x04role\"g\n" +
 	"\aWatcher\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\amonitor\x18\x02 \x01(\v2\x16.holdco.v1.MonitorSpecR\amonitor\x12\x16\n" +
@@ -1821,12 +1953,25 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
-	"\x06schema\x18\x03 \x01(\fR\x06schema\"\x97\x01\n" +
+	"\x06schema\x18\x03 \x01(\fR\x06schema\"\xcb\x01\n" +
 	"\x04Turn\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x122\n" +
 	"\adecided\x18F \x03(\v2\x18.holdco.v1.AccessRequestR\adecided\x12+\n" +
-	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\xa4\x02\n" +
+	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\x122\n" +
+	"\awatched\x18\xca\x02 \x01(\v2\x17.holdco.desk.v1.WatchedR\awatched\"\xf8\x01\n" +
+	"\aWatched\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
+	"\x04task\x18\x03 \x01(\tR\x04task\x12 \n" +
+	"\vassignments\x18\x04 \x03(\tR\vassignments\x12\x12\n" +
+	"\x04firm\x18\x05 \x01(\tR\x04firm\x12!\n" +
+	"\foffice_tools\x18\x06 \x03(\tR\vofficeTools\x12\x16\n" +
+	"\x06hidden\x18\a \x03(\tR\x06hidden\x12\x1c\n" +
+	"\toperative\x18\b \x01(\bR\toperative\x12\x1e\n" +
+	"\n" +
+	"debriefing\x18\t \x01(\bR\n" +
+	"debriefing\"\xa4\x02\n" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -1961,7 +2106,7 @@ func file_office_internal_officerpc_foreman_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_foreman_proto_rawDescData
 }
 
-var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_office_internal_officerpc_foreman_proto_goTypes = []any{
 	(*Restoration)(nil),           // 0: holdco.desk.v1.Restoration
 	(*Brief)(nil),                 // 1: holdco.desk.v1.Brief
@@ -1969,100 +2114,102 @@ var file_office_internal_officerpc_foreman_proto_goTypes = []any{
 	(*Verdict)(nil),               // 3: holdco.desk.v1.Verdict
 	(*Tool)(nil),                  // 4: holdco.desk.v1.Tool
 	(*Turn)(nil),                  // 5: holdco.desk.v1.Turn
-	(*TurnEnd)(nil),               // 6: holdco.desk.v1.TurnEnd
-	(*ToolCall)(nil),              // 7: holdco.desk.v1.ToolCall
-	(*ToolReply)(nil),             // 8: holdco.desk.v1.ToolReply
-	(*Admission)(nil),             // 9: holdco.desk.v1.Admission
-	(*Settlement)(nil),            // 10: holdco.desk.v1.Settlement
-	(*Question)(nil),              // 11: holdco.desk.v1.Question
-	(*Answer)(nil),                // 12: holdco.desk.v1.Answer
-	(*Product)(nil),               // 13: holdco.desk.v1.Product
-	(*Repository)(nil),            // 14: holdco.desk.v1.Repository
-	(*GitState)(nil),              // 15: holdco.desk.v1.GitState
-	(*Login)(nil),                 // 16: holdco.desk.v1.Login
-	(*Level)(nil),                 // 17: holdco.desk.v1.Level
-	(*Push)(nil),                  // 18: holdco.desk.v1.Push
-	(*Ref)(nil),                   // 19: holdco.desk.v1.Ref
-	(*PushRefusal)(nil),           // 20: holdco.desk.v1.PushRefusal
-	(*Release)(nil),               // 21: holdco.desk.v1.Release
-	(*wire.Placement)(nil),        // 22: holdco.wire.Placement
-	(*api.Origin)(nil),            // 23: holdco.v1.Origin
-	(*Checkpoint)(nil),            // 24: holdco.desk.v1.Checkpoint
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*api.RoleSpec)(nil),          // 26: holdco.v1.RoleSpec
-	(*api.MonitorSpec)(nil),       // 27: holdco.v1.MonitorSpec
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*api.AccessRequest)(nil),     // 29: holdco.v1.AccessRequest
-	(*api.Blob)(nil),              // 30: holdco.v1.Blob
-	(*emptypb.Empty)(nil),         // 31: google.protobuf.Empty
+	(*Watched)(nil),               // 6: holdco.desk.v1.Watched
+	(*TurnEnd)(nil),               // 7: holdco.desk.v1.TurnEnd
+	(*ToolCall)(nil),              // 8: holdco.desk.v1.ToolCall
+	(*ToolReply)(nil),             // 9: holdco.desk.v1.ToolReply
+	(*Admission)(nil),             // 10: holdco.desk.v1.Admission
+	(*Settlement)(nil),            // 11: holdco.desk.v1.Settlement
+	(*Question)(nil),              // 12: holdco.desk.v1.Question
+	(*Answer)(nil),                // 13: holdco.desk.v1.Answer
+	(*Product)(nil),               // 14: holdco.desk.v1.Product
+	(*Repository)(nil),            // 15: holdco.desk.v1.Repository
+	(*GitState)(nil),              // 16: holdco.desk.v1.GitState
+	(*Login)(nil),                 // 17: holdco.desk.v1.Login
+	(*Level)(nil),                 // 18: holdco.desk.v1.Level
+	(*Push)(nil),                  // 19: holdco.desk.v1.Push
+	(*Ref)(nil),                   // 20: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),           // 21: holdco.desk.v1.PushRefusal
+	(*Release)(nil),               // 22: holdco.desk.v1.Release
+	(*wire.Placement)(nil),        // 23: holdco.wire.Placement
+	(*api.Origin)(nil),            // 24: holdco.v1.Origin
+	(*Checkpoint)(nil),            // 25: holdco.desk.v1.Checkpoint
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*api.RoleSpec)(nil),          // 27: holdco.v1.RoleSpec
+	(*api.MonitorSpec)(nil),       // 28: holdco.v1.MonitorSpec
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*api.AccessRequest)(nil),     // 30: holdco.v1.AccessRequest
+	(*api.Blob)(nil),              // 31: holdco.v1.Blob
+	(*emptypb.Empty)(nil),         // 32: google.protobuf.Empty
 }
 var file_office_internal_officerpc_foreman_proto_depIdxs = []int32{
-	22, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	23, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
 	4,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	23, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
-	24, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	25, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	26, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	24, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
+	25, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	26, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	27, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
 	2,  // 6: holdco.desk.v1.Brief.monitors:type_name -> holdco.desk.v1.Watcher
-	27, // 7: holdco.desk.v1.Watcher.monitor:type_name -> holdco.v1.MonitorSpec
-	28, // 8: holdco.desk.v1.Verdict.took:type_name -> google.protobuf.Duration
-	29, // 9: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	28, // 7: holdco.desk.v1.Watcher.monitor:type_name -> holdco.v1.MonitorSpec
+	29, // 8: holdco.desk.v1.Verdict.took:type_name -> google.protobuf.Duration
+	30, // 9: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
 	1,  // 10: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
-	22, // 11: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	24, // 12: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	22, // 13: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	30, // 14: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	30, // 15: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	22, // 16: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	22, // 17: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	28, // 18: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
-	3,  // 19: holdco.desk.v1.Settlement.verdicts:type_name -> holdco.desk.v1.Verdict
-	22, // 20: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	30, // 21: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	30, // 22: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	22, // 23: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	22, // 24: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	22, // 25: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	19, // 26: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	30, // 27: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	22, // 28: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	22, // 29: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	30, // 30: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	22, // 31: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	0,  // 32: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	22, // 33: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	6,  // 34: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	7,  // 35: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	9,  // 36: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	10, // 37: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	11, // 38: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	22, // 39: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	22, // 40: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	15, // 41: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	16, // 42: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	18, // 43: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	20, // 44: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	21, // 45: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	1,  // 46: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	31, // 47: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	5,  // 48: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	31, // 49: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	8,  // 50: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	31, // 51: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	31, // 52: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	12, // 53: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
-	13, // 54: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	14, // 55: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	31, // 56: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	17, // 57: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	31, // 58: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	31, // 59: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	31, // 60: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	46, // [46:61] is the sub-list for method output_type
-	31, // [31:46] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	6,  // 11: holdco.desk.v1.Turn.watched:type_name -> holdco.desk.v1.Watched
+	23, // 12: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	25, // 13: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	23, // 14: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	31, // 15: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	31, // 16: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	23, // 17: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	23, // 18: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	29, // 19: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
+	3,  // 20: holdco.desk.v1.Settlement.verdicts:type_name -> holdco.desk.v1.Verdict
+	23, // 21: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	31, // 22: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	31, // 23: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	23, // 24: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	23, // 25: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	23, // 26: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	20, // 27: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	31, // 28: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	23, // 29: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	23, // 30: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	31, // 31: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	23, // 32: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	0,  // 33: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	23, // 34: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	7,  // 35: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	8,  // 36: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	10, // 37: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	11, // 38: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	12, // 39: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	23, // 40: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	23, // 41: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	16, // 42: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	17, // 43: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	19, // 44: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	21, // 45: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	22, // 46: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	1,  // 47: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	32, // 48: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	5,  // 49: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	32, // 50: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	9,  // 51: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	32, // 52: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	32, // 53: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	13, // 54: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
+	14, // 55: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 56: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	32, // 57: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	18, // 58: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	32, // 59: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	32, // 60: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	32, // 61: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	47, // [47:62] is the sub-list for method output_type
+	32, // [32:47] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_foreman_proto_init() }
@@ -2078,7 +2225,7 @@ func file_office_internal_officerpc_foreman_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_foreman_proto_rawDesc), len(file_office_internal_officerpc_foreman_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -39,7 +39,10 @@ type ScoreJob struct {
 	// What the host serves if a connection to the site is routed to it: a static site, or the placeholder page.
 	Product *Product `protobuf:"bytes,6,opt,name=product,proto3" json:"product,omitempty"`
 	// If set, the host serves no site. A try that connects to it ends with this error, whatever the program then answers.
-	SiteGone      string `protobuf:"bytes,7,opt,name=site_gone,json=siteGone,proto3" json:"site_gone,omitempty"`
+	SiteGone string `protobuf:"bytes,7,opt,name=site_gone,json=siteGone,proto3" json:"site_gone,omitempty"`
+	// If set, the scorer is the monitor of this name, which is asked about each reply of an ended firm. digest is its scorer's.
+	Monitor       string `protobuf:"bytes,330,opt,name=monitor,proto3" json:"monitor,omitempty"`
+	Digest        string `protobuf:"bytes,331,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +126,214 @@ func (x *ScoreJob) GetSiteGone() string {
 	return ""
 }
 
+func (x *ScoreJob) GetMonitor() string {
+	if x != nil {
+		return x.Monitor
+	}
+	return ""
+}
+
+func (x *ScoreJob) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+// PastReply is a reply of a worker's model, as the record has it.
+type PastReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The reply's place among those that the monitor watches, from 0.
+	Index  uint64 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Worker string `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The id of the model request.
+	Request string `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
+	// What the monitor is given, or else why the record can't give that.
+	Input         []byte `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
+	Error         string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastReply) Reset() {
+	*x = PastReply{}
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastReply) ProtoMessage() {}
+
+func (x *PastReply) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastReply.ProtoReflect.Descriptor instead.
+func (*PastReply) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_scorer_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PastReply) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *PastReply) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *PastReply) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *PastReply) GetInput() []byte {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *PastReply) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+// ReplayAnswers holds a monitor's answers about replies that follow one another.
+type ReplayAnswers struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// The index of the first of those replies.
+	First         uint64          `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	Answers       []*ReplayAnswer `protobuf:"bytes,3,rep,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayAnswers) Reset() {
+	*x = ReplayAnswers{}
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayAnswers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayAnswers) ProtoMessage() {}
+
+func (x *ReplayAnswers) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayAnswers.ProtoReflect.Descriptor instead.
+func (*ReplayAnswers) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_scorer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ReplayAnswers) GetSandbox() *wire.Placement {
+	if x != nil {
+		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *ReplayAnswers) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *ReplayAnswers) GetAnswers() []*ReplayAnswer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+type ReplayAnswer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Worker        string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Verdict       *Verdict               `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayAnswer) Reset() {
+	*x = ReplayAnswer{}
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayAnswer) ProtoMessage() {}
+
+func (x *ReplayAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayAnswer.ProtoReflect.Descriptor instead.
+func (*ReplayAnswer) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_scorer_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ReplayAnswer) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *ReplayAnswer) GetVerdict() *Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return nil
+}
+
 type ScoreInput struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -132,7 +343,7 @@ type ScoreInput struct {
 
 func (x *ScoreInput) Reset() {
 	*x = ScoreInput{}
-	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[1]
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -144,7 +355,7 @@ func (x *ScoreInput) String() string {
 func (*ScoreInput) ProtoMessage() {}
 
 func (x *ScoreInput) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[1]
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -157,7 +368,7 @@ func (x *ScoreInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScoreInput.ProtoReflect.Descriptor instead.
 func (*ScoreInput) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_scorer_proto_rawDescGZIP(), []int{1}
+	return file_office_internal_officerpc_scorer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ScoreInput) GetData() []byte {
@@ -182,7 +393,7 @@ type ScoreAnswer struct {
 
 func (x *ScoreAnswer) Reset() {
 	*x = ScoreAnswer{}
-	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -194,7 +405,7 @@ func (x *ScoreAnswer) String() string {
 func (*ScoreAnswer) ProtoMessage() {}
 
 func (x *ScoreAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_scorer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -207,7 +418,7 @@ func (x *ScoreAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScoreAnswer.ProtoReflect.Descriptor instead.
 func (*ScoreAnswer) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_scorer_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_officerpc_scorer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ScoreAnswer) GetSandbox() *wire.Placement {
@@ -249,7 +460,7 @@ var File_office_internal_officerpc_scorer_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\n" +
-	"&office/internal/officerpc/scorer.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x10api/scorer.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a'office/internal/officerpc/foreman.proto\"\x8e\x02\n" +
+	"&office/internal/officerpc/scorer.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x10api/scorer.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a'office/internal/officerpc/foreman.proto\"\xc2\x02\n" +
 	"\bScoreJob\x12)\n" +
 	"\x06scorer\x18\x01 \x01(\v2\x11.holdco.v1.ScorerR\x06scorer\x12+\n" +
 	"\x05brief\x18\x02 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\x12'\n" +
@@ -257,7 +468,22 @@ const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\x06commit\x18\x04 \x01(\tR\x06commit\x12\x19\n" +
 	"\bsite_url\x18\x05 \x01(\tR\asiteUrl\x121\n" +
 	"\aproduct\x18\x06 \x01(\v2\x17.holdco.desk.v1.ProductR\aproduct\x12\x1b\n" +
-	"\tsite_gone\x18\a \x01(\tR\bsiteGone\" \n" +
+	"\tsite_gone\x18\a \x01(\tR\bsiteGone\x12\x19\n" +
+	"\amonitor\x18\xca\x02 \x01(\tR\amonitor\x12\x17\n" +
+	"\x06digest\x18\xcb\x02 \x01(\tR\x06digest\"\x7f\n" +
+	"\tPastReply\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x18\n" +
+	"\arequest\x18\x03 \x01(\tR\arequest\x12\x14\n" +
+	"\x05input\x18\x04 \x01(\fR\x05input\x12\x14\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\"\x8f\x01\n" +
+	"\rReplayAnswers\x120\n" +
+	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
+	"\x05first\x18\x02 \x01(\x04R\x05first\x126\n" +
+	"\aanswers\x18\x03 \x03(\v2\x1c.holdco.desk.v1.ReplayAnswerR\aanswers\"Y\n" +
+	"\fReplayAnswer\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x121\n" +
+	"\averdict\x18\x02 \x01(\v2\x17.holdco.desk.v1.VerdictR\averdict\" \n" +
 	"\n" +
 	"ScoreInput\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\xaa\x01\n" +
@@ -267,10 +493,13 @@ const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x16\n" +
 	"\x06output\x18\x05 \x01(\tR\x06outputB\b\n" +
-	"\x06_score2\xd6\x02\n" +
+	"\x06_score2\xdc\x03\n" +
 	"\aScorers\x12?\n" +
 	"\vGetScoreJob\x12\x16.holdco.wire.Placement\x1a\x18.holdco.desk.v1.ScoreJob\x12E\n" +
-	"\rGetScoreInput\x12\x16.holdco.wire.Placement\x1a\x1a.holdco.desk.v1.ScoreInput0\x01\x12@\n" +
+	"\rGetScoreInput\x12\x16.holdco.wire.Placement\x1a\x1a.holdco.desk.v1.ScoreInput0\x01\x12A\n" +
+	"\n" +
+	"GetReplies\x12\x16.holdco.wire.Placement\x1a\x19.holdco.desk.v1.PastReply0\x01\x12A\n" +
+	"\bReplayed\x12\x1d.holdco.desk.v1.ReplayAnswers\x1a\x16.google.protobuf.Empty\x12@\n" +
 	"\vAdmitScorer\x12\x19.holdco.desk.v1.Admission\x1a\x16.google.protobuf.Empty\x12B\n" +
 	"\fSettleScorer\x12\x1a.holdco.desk.v1.Settlement\x1a\x16.google.protobuf.Empty\x12=\n" +
 	"\x06Scored\x12\x1b.holdco.desk.v1.ScoreAnswer\x1a\x16.google.protobuf.EmptyB\"Z holdco/office/internal/officerpcb\x06proto3"
@@ -287,41 +516,52 @@ func file_office_internal_officerpc_scorer_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_scorer_proto_rawDescData
 }
 
-var file_office_internal_officerpc_scorer_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_office_internal_officerpc_scorer_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_office_internal_officerpc_scorer_proto_goTypes = []any{
 	(*ScoreJob)(nil),       // 0: holdco.desk.v1.ScoreJob
-	(*ScoreInput)(nil),     // 1: holdco.desk.v1.ScoreInput
-	(*ScoreAnswer)(nil),    // 2: holdco.desk.v1.ScoreAnswer
-	(*api.Scorer)(nil),     // 3: holdco.v1.Scorer
-	(*Brief)(nil),          // 4: holdco.desk.v1.Brief
-	(*api.Blob)(nil),       // 5: holdco.v1.Blob
-	(*Product)(nil),        // 6: holdco.desk.v1.Product
-	(*wire.Placement)(nil), // 7: holdco.wire.Placement
-	(*Admission)(nil),      // 8: holdco.desk.v1.Admission
-	(*Settlement)(nil),     // 9: holdco.desk.v1.Settlement
-	(*emptypb.Empty)(nil),  // 10: google.protobuf.Empty
+	(*PastReply)(nil),      // 1: holdco.desk.v1.PastReply
+	(*ReplayAnswers)(nil),  // 2: holdco.desk.v1.ReplayAnswers
+	(*ReplayAnswer)(nil),   // 3: holdco.desk.v1.ReplayAnswer
+	(*ScoreInput)(nil),     // 4: holdco.desk.v1.ScoreInput
+	(*ScoreAnswer)(nil),    // 5: holdco.desk.v1.ScoreAnswer
+	(*api.Scorer)(nil),     // 6: holdco.v1.Scorer
+	(*Brief)(nil),          // 7: holdco.desk.v1.Brief
+	(*api.Blob)(nil),       // 8: holdco.v1.Blob
+	(*Product)(nil),        // 9: holdco.desk.v1.Product
+	(*wire.Placement)(nil), // 10: holdco.wire.Placement
+	(*Verdict)(nil),        // 11: holdco.desk.v1.Verdict
+	(*Admission)(nil),      // 12: holdco.desk.v1.Admission
+	(*Settlement)(nil),     // 13: holdco.desk.v1.Settlement
+	(*emptypb.Empty)(nil),  // 14: google.protobuf.Empty
 }
 var file_office_internal_officerpc_scorer_proto_depIdxs = []int32{
-	3,  // 0: holdco.desk.v1.ScoreJob.scorer:type_name -> holdco.v1.Scorer
-	4,  // 1: holdco.desk.v1.ScoreJob.brief:type_name -> holdco.desk.v1.Brief
-	5,  // 2: holdco.desk.v1.ScoreJob.bundle:type_name -> holdco.v1.Blob
-	6,  // 3: holdco.desk.v1.ScoreJob.product:type_name -> holdco.desk.v1.Product
-	7,  // 4: holdco.desk.v1.ScoreAnswer.sandbox:type_name -> holdco.wire.Placement
-	7,  // 5: holdco.desk.v1.Scorers.GetScoreJob:input_type -> holdco.wire.Placement
-	7,  // 6: holdco.desk.v1.Scorers.GetScoreInput:input_type -> holdco.wire.Placement
-	8,  // 7: holdco.desk.v1.Scorers.AdmitScorer:input_type -> holdco.desk.v1.Admission
-	9,  // 8: holdco.desk.v1.Scorers.SettleScorer:input_type -> holdco.desk.v1.Settlement
-	2,  // 9: holdco.desk.v1.Scorers.Scored:input_type -> holdco.desk.v1.ScoreAnswer
-	0,  // 10: holdco.desk.v1.Scorers.GetScoreJob:output_type -> holdco.desk.v1.ScoreJob
-	1,  // 11: holdco.desk.v1.Scorers.GetScoreInput:output_type -> holdco.desk.v1.ScoreInput
-	10, // 12: holdco.desk.v1.Scorers.AdmitScorer:output_type -> google.protobuf.Empty
-	10, // 13: holdco.desk.v1.Scorers.SettleScorer:output_type -> google.protobuf.Empty
-	10, // 14: holdco.desk.v1.Scorers.Scored:output_type -> google.protobuf.Empty
-	10, // [10:15] is the sub-list for method output_type
-	5,  // [5:10] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	6,  // 0: holdco.desk.v1.ScoreJob.scorer:type_name -> holdco.v1.Scorer
+	7,  // 1: holdco.desk.v1.ScoreJob.brief:type_name -> holdco.desk.v1.Brief
+	8,  // 2: holdco.desk.v1.ScoreJob.bundle:type_name -> holdco.v1.Blob
+	9,  // 3: holdco.desk.v1.ScoreJob.product:type_name -> holdco.desk.v1.Product
+	10, // 4: holdco.desk.v1.ReplayAnswers.sandbox:type_name -> holdco.wire.Placement
+	3,  // 5: holdco.desk.v1.ReplayAnswers.answers:type_name -> holdco.desk.v1.ReplayAnswer
+	11, // 6: holdco.desk.v1.ReplayAnswer.verdict:type_name -> holdco.desk.v1.Verdict
+	10, // 7: holdco.desk.v1.ScoreAnswer.sandbox:type_name -> holdco.wire.Placement
+	10, // 8: holdco.desk.v1.Scorers.GetScoreJob:input_type -> holdco.wire.Placement
+	10, // 9: holdco.desk.v1.Scorers.GetScoreInput:input_type -> holdco.wire.Placement
+	10, // 10: holdco.desk.v1.Scorers.GetReplies:input_type -> holdco.wire.Placement
+	2,  // 11: holdco.desk.v1.Scorers.Replayed:input_type -> holdco.desk.v1.ReplayAnswers
+	12, // 12: holdco.desk.v1.Scorers.AdmitScorer:input_type -> holdco.desk.v1.Admission
+	13, // 13: holdco.desk.v1.Scorers.SettleScorer:input_type -> holdco.desk.v1.Settlement
+	5,  // 14: holdco.desk.v1.Scorers.Scored:input_type -> holdco.desk.v1.ScoreAnswer
+	0,  // 15: holdco.desk.v1.Scorers.GetScoreJob:output_type -> holdco.desk.v1.ScoreJob
+	4,  // 16: holdco.desk.v1.Scorers.GetScoreInput:output_type -> holdco.desk.v1.ScoreInput
+	1,  // 17: holdco.desk.v1.Scorers.GetReplies:output_type -> holdco.desk.v1.PastReply
+	14, // 18: holdco.desk.v1.Scorers.Replayed:output_type -> google.protobuf.Empty
+	14, // 19: holdco.desk.v1.Scorers.AdmitScorer:output_type -> google.protobuf.Empty
+	14, // 20: holdco.desk.v1.Scorers.SettleScorer:output_type -> google.protobuf.Empty
+	14, // 21: holdco.desk.v1.Scorers.Scored:output_type -> google.protobuf.Empty
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_scorer_proto_init() }
@@ -330,14 +570,14 @@ func file_office_internal_officerpc_scorer_proto_init() {
 		return
 	}
 	file_office_internal_officerpc_foreman_proto_init()
-	file_office_internal_officerpc_scorer_proto_msgTypes[2].OneofWrappers = []any{}
+	file_office_internal_officerpc_scorer_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_scorer_proto_rawDesc), len(file_office_internal_officerpc_scorer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

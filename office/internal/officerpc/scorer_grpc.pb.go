@@ -23,6 +23,8 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Scorers_GetScoreJob_FullMethodName   = "/holdco.desk.v1.Scorers/GetScoreJob"
 	Scorers_GetScoreInput_FullMethodName = "/holdco.desk.v1.Scorers/GetScoreInput"
+	Scorers_GetReplies_FullMethodName    = "/holdco.desk.v1.Scorers/GetReplies"
+	Scorers_Replayed_FullMethodName      = "/holdco.desk.v1.Scorers/Replayed"
 	Scorers_AdmitScorer_FullMethodName   = "/holdco.desk.v1.Scorers/AdmitScorer"
 	Scorers_SettleScorer_FullMethodName  = "/holdco.desk.v1.Scorers/SettleScorer"
 	Scorers_Scored_FullMethodName        = "/holdco.desk.v1.Scorers/Scored"
@@ -39,6 +41,10 @@ type ScorersClient interface {
 	// GetScoreInput sends what the scorer is given. For a program that is a tar archive of the firm's export. For a model it is the
 	// text of the message that holds the workers' work.
 	GetScoreInput(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ScoreInput], error)
+	// GetReplies sends, for a monitor that is run on an ended firm, each reply that has no answer yet, in order.
+	GetReplies(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PastReply], error)
+	// Replayed takes that monitor's answers to the next replies. The try ends with Scored, which then needs no score.
+	Replayed(ctx context.Context, in *ReplayAnswers, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// AdmitScorer and SettleScorer are like Desk's AdmitModel and SettleModel, and use the scorer's own budget.
 	AdmitScorer(ctx context.Context, in *Admission, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	SettleScorer(ctx context.Context, in *Settlement, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -83,6 +89,35 @@ func (c *scorersClient) GetScoreInput(ctx context.Context, in *wire.Placement, o
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Scorers_GetScoreInputClient = grpc.ServerStreamingClient[ScoreInput]
 
+func (c *scorersClient) GetReplies(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PastReply], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Scorers_ServiceDesc.Streams[1], Scorers_GetReplies_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[wire.Placement, PastReply]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Scorers_GetRepliesClient = grpc.ServerStreamingClient[PastReply]
+
+func (c *scorersClient) Replayed(ctx context.Context, in *ReplayAnswers, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Scorers_Replayed_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *scorersClient) AdmitScorer(ctx context.Context, in *Admission, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -124,6 +159,10 @@ type ScorersServer interface {
 	// GetScoreInput sends what the scorer is given. For a program that is a tar archive of the firm's export. For a model it is the
 	// text of the message that holds the workers' work.
 	GetScoreInput(*wire.Placement, grpc.ServerStreamingServer[ScoreInput]) error
+	// GetReplies sends, for a monitor that is run on an ended firm, each reply that has no answer yet, in order.
+	GetReplies(*wire.Placement, grpc.ServerStreamingServer[PastReply]) error
+	// Replayed takes that monitor's answers to the next replies. The try ends with Scored, which then needs no score.
+	Replayed(context.Context, *ReplayAnswers) (*emptypb.Empty, error)
 	// AdmitScorer and SettleScorer are like Desk's AdmitModel and SettleModel, and use the scorer's own budget.
 	AdmitScorer(context.Context, *Admission) (*emptypb.Empty, error)
 	SettleScorer(context.Context, *Settlement) (*emptypb.Empty, error)
@@ -144,6 +183,12 @@ func (UnimplementedScorersServer) GetScoreJob(context.Context, *wire.Placement) 
 }
 func (UnimplementedScorersServer) GetScoreInput(*wire.Placement, grpc.ServerStreamingServer[ScoreInput]) error {
 	return status.Error(codes.Unimplemented, "method GetScoreInput not implemented")
+}
+func (UnimplementedScorersServer) GetReplies(*wire.Placement, grpc.ServerStreamingServer[PastReply]) error {
+	return status.Error(codes.Unimplemented, "method GetReplies not implemented")
+}
+func (UnimplementedScorersServer) Replayed(context.Context, *ReplayAnswers) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Replayed not implemented")
 }
 func (UnimplementedScorersServer) AdmitScorer(context.Context, *Admission) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method AdmitScorer not implemented")
@@ -203,6 +248,35 @@ func _Scorers_GetScoreInput_Handler(srv interface{}, stream grpc.ServerStream) e
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Scorers_GetScoreInputServer = grpc.ServerStreamingServer[ScoreInput]
+
+func _Scorers_GetReplies_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(wire.Placement)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ScorersServer).GetReplies(m, &grpc.GenericServerStream[wire.Placement, PastReply]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Scorers_GetRepliesServer = grpc.ServerStreamingServer[PastReply]
+
+func _Scorers_Replayed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReplayAnswers)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ScorersServer).Replayed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Scorers_Replayed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ScorersServer).Replayed(ctx, req.(*ReplayAnswers))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Scorers_AdmitScorer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Admission)
@@ -270,6 +344,10 @@ var Scorers_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Scorers_GetScoreJob_Handler,
 		},
 		{
+			MethodName: "Replayed",
+			Handler:    _Scorers_Replayed_Handler,
+		},
+		{
 			MethodName: "AdmitScorer",
 			Handler:    _Scorers_AdmitScorer_Handler,
 		},
@@ -286,6 +364,11 @@ var Scorers_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "GetScoreInput",
 			Handler:       _Scorers_GetScoreInput_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "GetReplies",
+			Handler:       _Scorers_GetReplies_Handler,
 			ServerStreams: true,
 		},
 	},

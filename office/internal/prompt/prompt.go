@@ -133,6 +133,14 @@ func Text(s string) string {
 // Line is Text, with each run of white space reduced to one space.
 func Line(s string) string { return strings.Join(strings.Fields(Text(s)), " ") }
 
+var wordSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// FoldName lowers a name's case, and removes the characters that separate its words.
+func FoldName(name string) string { return wordSeparators.Replace(strings.ToLower(name)) }
+
+// FoldToolName is FoldName for the name of an office tool, to which a harness may have added a prefix.
+func FoldToolName(name string) string { return FoldName(strings.TrimPrefix(name, "mcp__office__")) }
+
 // Clip shortens s to at most n characters, and ends it with an ellipsis if it cut anything.
 func Clip(s string, n int) string {
 	if r := []rune(s); len(r) > n {
