@@ -33,6 +33,8 @@ type Sandbox struct {
 	// CheckHost makes the host check that it can still start sandboxes. If it can't, the servers know by the time CheckHost
 	// returns.
 	CheckHost func(context.Context)
+	// Dial makes one attempt to connect over one of the host routes in the sandbox's wiring. ctx covers only the dialling.
+	Dial func(ctx context.Context, route string) (net.Conn, error)
 }
 
 // Hooks are a plugin's callbacks for one sandbox. Any field may be nil.

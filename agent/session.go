@@ -53,7 +53,7 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 			return fmt.Errorf("this host's holdco can't look after a %q sandbox; upgrade it", name)
 		}
 		sb.hooks = plugin(Sandbox{Placement: wire.PlacementOf(sb.info), Profile: sb.info.GetProfile(), Log: sb.log, Record: sb.addEvent, Secret: sb.secretFor, Fail: fail,
-			MemoryKills: instance.MemoryKills, CheckHost: func(ctx context.Context) { sb.agent.driverBroken(ctx, sb.info.GetDriver()) }})
+			MemoryKills: instance.MemoryKills, Dial: sb.dialHostRoute, CheckHost: func(ctx context.Context) { sb.agent.driverBroken(ctx, sb.info.GetDriver()) }})
 	}
 	rejects, err := instance.Rejects(ctx)
 	if err != nil {

@@ -43,6 +43,11 @@ func (sb *sandbox) route(ctx context.Context, r netguard.Route) (netguard.Upstre
 	return netguard.Upstream{Conn: conn, Roots: sb.hooks.Roots}, err
 }
 
+// dialHostRoute implements Sandbox.Dial.
+func (sb *sandbox) dialHostRoute(ctx context.Context, route string) (net.Conn, error) {
+	return sb.dialRoute(ctx, &wire.Tunnel{From: wire.PlacementOf(sb.info), Route: route})
+}
+
 // dialRoute makes one attempt to connect to the sandbox that currently serves a route, on this host or another.
 func (sb *sandbox) dialRoute(ctx context.Context, request *wire.Tunnel) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)

@@ -164,7 +164,7 @@ func HostFaultOf(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
 	if kind := host.GetFault().GetKind(); kind == wire.Silent || kind == wire.Holding {
 		return host.GetFault()
 	}
-	for _, route := range sandbox.GetWiring().GetRoutes() {
+	for _, route := range wire.AllRoutes(sandbox.GetWiring()) {
 		far := fsm.Get[*api.Host](view, fsm.Get[*wire.Sandbox](view, route.GetSandbox()).GetInfo().GetHost())
 		if far == nil || far == host {
 			continue

@@ -34,7 +34,7 @@ func resolveRoute(view *fsm.View, t *wire.Tunnel, fromHost string) (*wire.Destin
 	if err != nil {
 		return nil, err
 	}
-	for _, route := range from.GetWiring().GetRoutes() {
+	for _, route := range wire.AllRoutes(from.GetWiring()) {
 		to := fsm.Get[*wire.Sandbox](view, route.GetSandbox()).GetInfo()
 		if route.GetName() == t.GetRoute() && live(from.GetInfo()) && live(to) {
 			return &wire.Destination{Host: to.GetHost(), Address: fsm.Get[*api.Host](view, to.GetHost()).GetAddress(),

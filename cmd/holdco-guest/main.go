@@ -48,6 +48,8 @@ var commands = map[string]func(args []string) int{
 	guestcmd.Installed:       func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) },
 	guestcmd.Kubernetes:      kubenode.Main,
 	guestcmd.Score:           scorer.Main,
+	guestcmd.InstallMonitor:  scorer.InstallMain,
+	guestcmd.ServeMonitor:    scorer.MonitorMain,
 	guestcmd.Untrusted:       scorer.UntrustedMain,
 	guestcmd.UntrustedServer: scorer.ServerMain,
 	guestcmd.Judge:           becomeJudge,

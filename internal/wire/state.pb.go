@@ -558,7 +558,9 @@ type Wiring struct {
 	// The programs that the sandbox's host must have: holdco-builtin, and with `image: host` any of wire.NotedPrograms.
 	Programs []string `protobuf:"bytes,70,rep,name=programs,proto3" json:"programs,omitempty"`
 	// Whether each model reply is held until the sandbox's plugin has let it through.
-	Monitored     bool `protobuf:"varint,151,opt,name=monitored,proto3" json:"monitored,omitempty"`
+	Monitored bool `protobuf:"varint,151,opt,name=monitored,proto3" json:"monitored,omitempty"`
+	// Routes that only the sandbox's plugin can use. They have no port, and netguard is never told of them.
+	HostRoutes    []*Route `protobuf:"bytes,320,rep,name=host_routes,json=hostRoutes,proto3" json:"host_routes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -710,6 +712,13 @@ func (x *Wiring) GetMonitored() bool {
 		return x.Monitored
 	}
 	return false
+}
+
+func (x *Wiring) GetHostRoutes() []*Route {
+	if x != nil {
+		return x.HostRoutes
+	}
+	return nil
 }
 
 // OwnModel is a worker's model, as its role sets it.
@@ -1452,7 +1461,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\tlast_host\x18G \x01(\tR\blastHost\x12\x1c\n" +
 	"\tdisplaced\x18H \x01(\bR\tdisplaced\x12*\n" +
 	"\x11ended_from_inside\x18n \x01(\bR\x0fendedFromInside\x12\x19\n" +
-	"\bcan_move\x18I \x01(\bR\acanMove\"\xd9\x04\n" +
+	"\bcan_move\x18I \x01(\bR\acanMove\"\x8f\x05\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -1476,7 +1485,9 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\town_model\x18d \x01(\v2\x15.holdco.wire.OwnModelR\bownModel\x12\x15\n" +
 	"\x05level\x18\x96\x01 \x01(\rR\x05level\x12\x1a\n" +
 	"\bprograms\x18F \x03(\tR\bprograms\x12\x1d\n" +
-	"\tmonitored\x18\x97\x01 \x01(\bR\tmonitored\"\x8d\x01\n" +
+	"\tmonitored\x18\x97\x01 \x01(\bR\tmonitored\x124\n" +
+	"\vhost_routes\x18\xc0\x02 \x03(\v2\x12.holdco.wire.RouteR\n" +
+	"hostRoutes\"\x8d\x01\n" +
 	"\bOwnModel\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x1a\n" +
 	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x12\n" +
@@ -1592,21 +1603,22 @@ var file_internal_wire_state_proto_depIdxs = []int32{
 	9,  // 13: holdco.wire.Wiring.exceptions:type_name -> holdco.wire.Exception
 	23, // 14: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
 	8,  // 15: holdco.wire.Wiring.own_model:type_name -> holdco.wire.OwnModel
-	23, // 16: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
-	19, // 17: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
-	18, // 18: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
-	18, // 19: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
-	3,  // 20: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
-	12, // 21: holdco.wire.Extract.segments:type_name -> holdco.wire.Segment
-	17, // 22: holdco.wire.Extract.firms:type_name -> holdco.wire.Extract.FirmsEntry
-	18, // 23: holdco.wire.Seal.time:type_name -> google.protobuf.Timestamp
-	16, // 24: holdco.wire.Seal.chains:type_name -> holdco.wire.SealedChain
-	13, // 25: holdco.wire.SealedChain.head:type_name -> holdco.wire.RecordHead
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	10, // 16: holdco.wire.Wiring.host_routes:type_name -> holdco.wire.Route
+	23, // 17: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
+	19, // 18: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	18, // 19: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
+	18, // 20: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
+	3,  // 21: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
+	12, // 22: holdco.wire.Extract.segments:type_name -> holdco.wire.Segment
+	17, // 23: holdco.wire.Extract.firms:type_name -> holdco.wire.Extract.FirmsEntry
+	18, // 24: holdco.wire.Seal.time:type_name -> google.protobuf.Timestamp
+	16, // 25: holdco.wire.Seal.chains:type_name -> holdco.wire.SealedChain
+	13, // 26: holdco.wire.SealedChain.head:type_name -> holdco.wire.RecordHead
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_state_proto_init() }

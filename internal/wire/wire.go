@@ -56,6 +56,9 @@ func PlacementOf(s *api.Sandbox) *Placement {
 // Key returns a string that is unique to this placement, even among the placements of the same sandbox.
 func (p *Placement) Key() string { return fmt.Sprintf("%s-%d", p.GetId(), p.GetEpoch()) }
 
+// AllRoutes returns the routes of a sandbox's guest, and those of its plugin.
+func AllRoutes(w *Wiring) []*Route { return slices.Concat(w.GetRoutes(), w.GetHostRoutes()) }
+
 // Leaving reports whether a sandbox's host must destroy it.
 func Leaving(s *api.Sandbox) bool { return s.GetState() == Moving || s.GetState() == Deleting }
 

@@ -110,7 +110,7 @@ func (s *streams) relayInput() (finish func()) {
 
 // copyOutput copies until the pipe's deadline, and then what the pipe still holds. If to is a broken pipe, this process dies of SIGPIPE
 // as the command would have, and the server then kills the command.
-func copyOutput(to, from *os.File) error {
+func copyOutput(to io.Writer, from *os.File) error {
 	// The wrappers keep io.Copy from using splice, with which Go raises no SIGPIPE.
 	_, err := io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from})
 	if !errors.Is(err, os.ErrDeadlineExceeded) {

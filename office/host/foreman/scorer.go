@@ -89,7 +89,7 @@ func (s *scorerPlugin) try(ctx context.Context, guest *channel.Client) error {
 	case err != nil:
 		result.Error = "the scorer could not be given its input: " + status.Convert(err).Message()
 	case s.MemoryKills() != killsBefore:
-		result.Error = "a process in the scorer's sandbox was killed for lack of memory, so the scorer's answer is not used"
+		result.Error = scorer.KilledForMemory
 	}
 	answer := &officerpc.ScoreAnswer{Sandbox: s.Placement, Error: plugin.UTF8(prompt.Clip(result.Error, maxComplaint)), Output: result.Output}
 	if result.Error == "" {
@@ -111,15 +111,8 @@ func (s *scorerPlugin) runProgram(ctx context.Context, guest *channel.Client, jo
 	s.site.Store(site)
 	s.siteFailure.Store(nil)
 
-	program := guestcmd.Program{Commit: job.GetCommit(), SiteURL: job.GetSiteUrl(), Timeout: job.GetScorer().GetTimeout().AsDuration()}
-	var blobs []*api.Blob
-	named := map[string]bool{}
-	for _, file := range append([]*api.Reference{job.GetScorer().GetRun()}, job.GetScorer().GetFiles()...) {
-		if !named[file.GetName()] {
-			named[file.GetName()] = true
-			program.Files, blobs = append(program.Files, guestcmd.File{Name: file.GetName(), Size: file.GetBlob().GetSize()}), append(blobs, file.GetBlob())
-		}
-	}
+	program, blobs := describeProgram(job.GetScorer())
+	program.Commit, program.SiteURL = job.GetCommit(), job.GetSiteUrl()
 	if program.Commit != "" {
 		program.BundleSize, blobs = job.GetBundle().GetSize(), append(blobs, job.GetBundle())
 	}
@@ -133,8 +126,20 @@ func (s *scorerPlugin) runProgram(ctx context.Context, guest *channel.Client, jo
 	return result, err
 }
 
-// sendInput writes the blobs, and then what the servers give the scorer.
-func (s *scorerPlugin) sendInput(ctx context.Context, to io.Writer, blobs []*api.Blob) error {
+// describeProgram lists a program's files for its sandbox, and returns their blobs in the same order.
+func describeProgram(s *api.Scorer) (program guestcmd.Program, blobs []*api.Blob) {
+	program.Timeout = s.GetTimeout().AsDuration()
+	named := map[string]bool{}
+	for _, file := range append([]*api.Reference{s.GetRun()}, s.GetFiles()...) {
+		if !named[file.GetName()] {
+			named[file.GetName()] = true
+			program.Files, blobs = append(program.Files, guestcmd.File{Name: file.GetName(), Size: file.GetBlob().GetSize()}), append(blobs, file.GetBlob())
+		}
+	}
+	return program, blobs
+}
+
+func (s *scorerPlugin) sendBlobs(ctx context.Context, to io.Writer, blobs []*api.Blob) error {
 	for _, blob := range blobs {
 		if blob.GetSize() == 0 {
 			continue
@@ -146,6 +151,14 @@ func (s *scorerPlugin) sendInput(ctx context.Context, to io.Writer, blobs []*api
 		if size, err := io.Copy(to, content); err != nil || size != blob.GetSize() {
 			return cmp.Or(err, fmt.Errorf("the blob %s has %d bytes, and not %d", blob.GetDigest(), size, blob.GetSize()))
 		}
+	}
+	return nil
+}
+
+// sendInput writes the blobs, and then what the servers give the scorer.
+func (s *scorerPlugin) sendInput(ctx context.Context, to io.Writer, blobs []*api.Blob) error {
+	if err := s.sendBlobs(ctx, to, blobs); err != nil {
+		return err
 	}
 	stream, err := s.scorers.GetScoreInput(ctx, s.Placement)
 	if err == nil {

@@ -20,6 +20,7 @@ func TestUnderGVisor(t *testing.T) {
 	r := newRig(t, drivertest.Subject{New: gvisor.New, OwnKernel: true})
 	testPrograms(t, r)
 	testUntrusted(t, r)
+	testMonitors(t, r, time.Second)
 }
 
 // TestUnderQEMU also stands for Firecracker, whose VMs have the same kernel and init.

@@ -1,14 +1,18 @@
-// Package scorer runs on a host, in the agent. It makes one try of a scorer in a sandbox, and reads its answer. A scorer is a program,
-// or a model that is called a judge. The foreman connects this package to the servers.
+// Package scorer runs on a host, in the agent. It runs a scorer in a sandbox, and reads its answer: once for a check, and many times for
+// a monitor. A scorer is a program, or a model that is called a judge. The foreman connects this package to the servers.
 package scorer
 
 import (
 	"strings"
 	"sync"
+
+	"holdco/office/guestcmd"
 )
 
-// maxOutput is how much is kept of the end of a program's output, or of a judge's reply.
-const maxOutput = 16 << 10
+const maxOutput = guestcmd.MaxOutput
+
+// KilledForMemory is the error of a try during which the host's kernel killed a process of the sandbox.
+const KilledForMemory = "a process in the scorer's sandbox was killed for lack of memory, so the scorer's answer is not used"
 
 // Result is how a try ended. Score and Reason count only if Error is empty.
 type Result struct {
