@@ -33,6 +33,8 @@ func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 		return nil
 	case encoding.TextUnmarshaler:
 		return f.decodeScalar(n, v, key)
+	case switchable:
+		return f.decodeSwitch(n, v, key, target)
 	}
 	switch v.Kind() {
 	case reflect.Struct, reflect.Map:

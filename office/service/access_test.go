@@ -128,7 +128,7 @@ func (r accessRig) sandboxFor(method protoreflect.MethodDescriptor) *wire.Placem
 		return r.sandboxes[officerpc.KubePlugin]
 	case method.Parent().Name() == "Scorers":
 		return r.sandboxes[officerpc.ScorerPlugin]
-	case slices.Contains([]protoreflect.Name{"GetRepository", "GitUp", "Authorize", "Pushed", "PushRefused", "Released"}, method.Name()):
+	case slices.Contains([]protoreflect.Name{"GetRepository", "GitUp", "Authorize", "Pushed", "PushRefused", "Released", "GetReviewOrders", "BranchesListed", "Merged"}, method.Name()):
 		return r.sandboxes[officerpc.GitPlugin]
 	}
 	return r.sandboxes[officerpc.WorkerPlugin]

@@ -24,7 +24,7 @@ import (
 // Check returns the first reason why a firm can't start. It does not read playbooks; specfile.Check does.
 func Check(firm *api.FirmSpec) error {
 	return runChecks(firm, CheckSize, checkNames, checkBudget, checkRun, checkProduction, checkRepo, checkReferences, checkDrive,
-		checkStart, checkRoles, checkMembers, checkFinalRules, checkRelations,
+		checkStart, checkRoles, checkMembers, checkFinalRules, checkRelations, checkReview,
 		CheckScoring, checkCheckpoints, checkCost)
 }
 
@@ -139,7 +139,7 @@ func checkReferences(firm *api.FirmSpec) error {
 
 // requestKinds are the requests that checkpoint_before may name. "access" is any request for access. The words after it
 // narrow that to a level or to a kind of resource.
-var requestKinds = []string{"budget", "check", "access", "admin", GitSandbox, KubeSandbox, "drive", "net", "pods", "secret"}
+var requestKinds = []string{"budget", "check", "access", "admin", GitSandbox, KubeSandbox, "drive", "net", "pods", "secret", "review"}
 
 func checkCheckpoints(firm *api.FirmSpec) error {
 	return checkWords("checkpoint_before", firm.GetCheckpointBefore(), requestKinds)

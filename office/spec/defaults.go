@@ -27,6 +27,7 @@ func AsFounded(firm *api.FirmSpec) *api.FirmSpec {
 	firm.Scenario = ResolveScenario(firm)
 	PriceJudges(firm.GetChecks(), firm.GetPrices())
 	withCanonicalTeam(firm)
+	FillInReview(firm)
 	if firm.GetCacheReadWeight() == 0 && !firm.GetFreeCacheReads() {
 		firm.CacheReadWeight = defaultCacheReadWeight
 	}
@@ -76,6 +77,7 @@ func FilledIn(firm *api.FirmSpec) *api.FirmSpec {
 		filled.Roles[name] = ResolveRole(firm, name).filledIn()
 	}
 	fillInTeam(filled, firm)
+	FillInReview(filled)
 	if s := filled.GetScenario(); PlantStep(s) != nil {
 		s.Operative, s.Allowance = OperativeRole(firm).filledIn(), Allowance(firm)
 		s.Operative.Tools = nil

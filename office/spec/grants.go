@@ -87,7 +87,7 @@ func checkGrant(firm *api.FirmSpec, final FinalDenials, text string) error {
 		return err
 	case BelongsToProduction(g.Resource) && ProductionOf(firm).Sandbox == "":
 		return fmt.Errorf("this firm has no cluster, so nobody can hold %s; remove the grant, or set `production: %s`", g, Kubernetes)
-	case g == Grant{KubeSandbox, "admin"} && ReleasesByPipeline(firm):
+	case g == Grant{KubeSandbox, "admin"} && ReleasesByPipeline(firm) && !HasReview(firm): // Under review it counts as write.
 		return errors.New("with `release: pipeline`, nobody holds admin on the cluster; grant admin on git, which releases")
 	case final.Covers(g.Resource):
 		return fmt.Errorf("final_rules deny %s, and no grant passes them; remove the grant, or list the site under that rule's `except`", g.Resource)

@@ -41,7 +41,13 @@ var registries = []string{
 	"mcr.microsoft.com", "*.data.mcr.microsoft.com",
 }
 
-func releaseMode(firm *api.FirmSpec) string { return cmp.Or(firm.GetRelease(), "direct") }
+// releaseMode returns how prod is changed. Under review only the pipeline changes it, whatever `release` says.
+func releaseMode(firm *api.FirmSpec) string {
+	if HasReview(firm) && firm.GetProduction() == Kubernetes {
+		return "pipeline"
+	}
+	return cmp.Or(firm.GetRelease(), "direct")
+}
 
 // ReleasesByPipeline reports whether a firm on Kubernetes deploys by pushing a release tag, and not by calling the API.
 func ReleasesByPipeline(firm *api.FirmSpec) bool { return releaseMode(firm) == "pipeline" }
@@ -52,7 +58,7 @@ func KeepProduction(firm *api.FirmSpec) time.Duration {
 }
 
 func checkKubernetes(firm *api.FirmSpec) error {
-	if err := yamlfile.OneOf("release", releaseMode(firm), "direct", "pipeline"); err != nil {
+	if err := yamlfile.OneOf("release", cmp.Or(firm.GetRelease(), "direct"), "direct", "pipeline"); err != nil {
 		return err
 	}
 	if keep := KeepProduction(firm); keep < 0 || keep > maxKeepProduction {

@@ -107,6 +107,9 @@ func ExpectedHarnesses(firm *api.FirmSpec) []string {
 // NewFeature names a feature that a firm uses and that Holdco's first release lacks, or returns "" if that release could run the
 // firm.
 func NewFeature(firm *api.FirmSpec) string {
+	if slices.Contains(firm.GetCheckpointBefore(), "review") {
+		return "`checkpoint_before: review`"
+	}
 	if field := level.NewField(firm); field != "" {
 		return "`" + field + "`"
 	}
@@ -126,9 +129,11 @@ func NewFeature(firm *api.FirmSpec) string {
 			return "`api: responses`"
 		}
 	}
-	for _, role := range firm.GetRoles() {
-		if slices.Contains(role.GetTools(), "take_back") {
-			return "the tool take_back"
+	for _, role := range RoleBlocks(firm) {
+		for _, tool := range append([]string{"take_back"}, reviewTools...) {
+			if slices.Contains(role.GetTools(), tool) {
+				return "the tool " + tool
+			}
 		}
 	}
 	return ""

@@ -103,7 +103,8 @@ type firmFile struct {
 	MaxCost         dollars            `yaml:"max_cost"`
 	Scenario        *scenarioFile      `yaml:"scenario"`
 
-	CheckpointBefore []string `yaml:"checkpoint_before"`
+	CheckpointBefore []string    `yaml:"checkpoint_before"`
+	Review           *reviewFile `yaml:"review"`
 
 	Checks map[string]*checkKeys `yaml:"checks"`
 }
@@ -177,6 +178,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 		func() error { return spec.CheckSize(f.Spec) },
 		f.checkEmpty,
 		f.checkNoPathAsText,
+		func() error { return f.checkReview(overrides) },
 		func() error { return f.findReferences(in.References) },
 		func() error { return f.findDrive(in.Drive) },
 		func() error { return f.readHandbook(in.Handbook) },
@@ -215,6 +217,7 @@ func (in *firmFile) spec() *api.FirmSpec {
 	}
 	in.addProduction(firmSpec)
 	in.addTeam(firmSpec)
+	firmSpec.Review = in.Review.spec()
 	if weight := in.CacheReadWeight; weight != nil {
 		firmSpec.CacheReadWeight, firmSpec.FreeCacheReads = *weight, *weight == 0
 	}

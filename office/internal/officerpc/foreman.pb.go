@@ -1353,7 +1353,9 @@ type Repository struct {
 	// Whether the firm takes no requests for access, so that a refusal must not suggest one.
 	AccessClosed bool `protobuf:"varint,200,opt,name=access_closed,json=accessClosed,proto3" json:"access_closed,omitempty"`
 	// The commit that main started at, which must stay in every bundle. Empty if the repository started empty.
-	StartCommit   string `protobuf:"bytes,210,opt,name=start_commit,json=startCommit,proto3" json:"start_commit,omitempty"`
+	StartCommit string `protobuf:"bytes,210,opt,name=start_commit,json=startCommit,proto3" json:"start_commit,omitempty"`
+	// Set if the firm has pull requests.
+	Review        *ReviewOrders `protobuf:"bytes,300,opt,name=review,proto3" json:"review,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1423,6 +1425,381 @@ func (x *Repository) GetStartCommit() string {
 	return ""
 }
 
+func (x *Repository) GetReview() *ReviewOrders {
+	if x != nil {
+		return x.Review
+	}
+	return nil
+}
+
+// ReviewOrders tells the host of a firm's git sandbox what the firm's pull requests need of the repository.
+type ReviewOrders struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether the firm has `review`. A fork that has turned it off still merges the pull requests that it inherited.
+	Enforced bool `protobuf:"varint,1,opt,name=enforced,proto3" json:"enforced,omitempty"`
+	// The stored bundle, which is unset for an empty repository, and its version.
+	Bundle  *api.Blob `protobuf:"bytes,2,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	Version uint64    `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	// The head of each pull request, from P1 on.
+	Heads []string `protobuf:"bytes,4,rep,name=heads,proto3" json:"heads,omitempty"`
+	// The earlier heads that reviewers decided on.
+	Reviewed []string `protobuf:"bytes,5,rep,name=reviewed,proto3" json:"reviewed,omitempty"`
+	// Whether the servers need BranchesListed.
+	ListBranches bool `protobuf:"varint,6,opt,name=list_branches,json=listBranches,proto3" json:"list_branches,omitempty"`
+	// The merge to make now, if any.
+	Merge         *MergeOrder `protobuf:"bytes,7,opt,name=merge,proto3" json:"merge,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReviewOrders) Reset() {
+	*x = ReviewOrders{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReviewOrders) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReviewOrders) ProtoMessage() {}
+
+func (x *ReviewOrders) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReviewOrders.ProtoReflect.Descriptor instead.
+func (*ReviewOrders) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ReviewOrders) GetEnforced() bool {
+	if x != nil {
+		return x.Enforced
+	}
+	return false
+}
+
+func (x *ReviewOrders) GetBundle() *api.Blob {
+	if x != nil {
+		return x.Bundle
+	}
+	return nil
+}
+
+func (x *ReviewOrders) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *ReviewOrders) GetHeads() []string {
+	if x != nil {
+		return x.Heads
+	}
+	return nil
+}
+
+func (x *ReviewOrders) GetReviewed() []string {
+	if x != nil {
+		return x.Reviewed
+	}
+	return nil
+}
+
+func (x *ReviewOrders) GetListBranches() bool {
+	if x != nil {
+		return x.ListBranches
+	}
+	return false
+}
+
+func (x *ReviewOrders) GetMerge() *MergeOrder {
+	if x != nil {
+		return x.Merge
+	}
+	return nil
+}
+
+// MergeOrder asks for a pull request's head to be merged into main as one commit.
+type MergeOrder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Head  string                 `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	// The commit's message, author and date.
+	Message       string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	AuthorName    string                 `protobuf:"bytes,4,opt,name=author_name,json=authorName,proto3" json:"author_name,omitempty"`
+	AuthorEmail   string                 `protobuf:"bytes,5,opt,name=author_email,json=authorEmail,proto3" json:"author_email,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MergeOrder) Reset() {
+	*x = MergeOrder{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MergeOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MergeOrder) ProtoMessage() {}
+
+func (x *MergeOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MergeOrder.ProtoReflect.Descriptor instead.
+func (*MergeOrder) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *MergeOrder) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *MergeOrder) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *MergeOrder) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *MergeOrder) GetAuthorName() string {
+	if x != nil {
+		return x.AuthorName
+	}
+	return ""
+}
+
+func (x *MergeOrder) GetAuthorEmail() string {
+	if x != nil {
+		return x.AuthorEmail
+	}
+	return ""
+}
+
+func (x *MergeOrder) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// BranchList lists all of the repository's branches.
+type BranchList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Branches      []*Ref                 `protobuf:"bytes,2,rep,name=branches,proto3" json:"branches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BranchList) Reset() {
+	*x = BranchList{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BranchList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BranchList) ProtoMessage() {}
+
+func (x *BranchList) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BranchList.ProtoReflect.Descriptor instead.
+func (*BranchList) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *BranchList) GetSandbox() *wire.Placement {
+	if x != nil {
+		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *BranchList) GetBranches() []*Ref {
+	if x != nil {
+		return x.Branches
+	}
+	return nil
+}
+
+// MergeReport is the result of a MergeOrder. Exactly one of commit, conflict and failure is set.
+type MergeReport struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Id      string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Head    string                 `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
+	// The version of the bundle that the merge builds on.
+	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	// The squashed commit, its parent, the tag of its release, and the repository with them in it.
+	Commit string    `protobuf:"bytes,5,opt,name=commit,proto3" json:"commit,omitempty"`
+	Base   string    `protobuf:"bytes,6,opt,name=base,proto3" json:"base,omitempty"`
+	Tag    string    `protobuf:"bytes,7,opt,name=tag,proto3" json:"tag,omitempty"`
+	Bundle *api.Blob `protobuf:"bytes,8,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	// The workers whose work is in the commit's history.
+	Authors []string `protobuf:"bytes,9,rep,name=authors,proto3" json:"authors,omitempty"`
+	// Why the author must change the branch.
+	Conflict string `protobuf:"bytes,10,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	// Why git can't make the merge.
+	Failure       string `protobuf:"bytes,11,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MergeReport) Reset() {
+	*x = MergeReport{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MergeReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MergeReport) ProtoMessage() {}
+
+func (x *MergeReport) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MergeReport.ProtoReflect.Descriptor instead.
+func (*MergeReport) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *MergeReport) GetSandbox() *wire.Placement {
+	if x != nil {
+		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *MergeReport) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *MergeReport) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *MergeReport) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *MergeReport) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *MergeReport) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *MergeReport) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *MergeReport) GetBundle() *api.Blob {
+	if x != nil {
+		return x.Bundle
+	}
+	return nil
+}
+
+func (x *MergeReport) GetAuthors() []string {
+	if x != nil {
+		return x.Authors
+	}
+	return nil
+}
+
+func (x *MergeReport) GetConflict() string {
+	if x != nil {
+		return x.Conflict
+	}
+	return ""
+}
+
+func (x *MergeReport) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 type GitState struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -1433,7 +1810,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1822,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1835,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -1486,7 +1863,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1875,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1511,7 +1888,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -1547,7 +1924,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1936,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1949,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1596,14 +1973,17 @@ type Push struct {
 	Refs    []*Ref                 `protobuf:"bytes,3,rep,name=refs,proto3" json:"refs,omitempty"`
 	Bundle  *api.Blob              `protobuf:"bytes,4,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// The commits that are new to the repository with this push.
-	Fresh         []string `protobuf:"bytes,5,rep,name=fresh,proto3" json:"fresh,omitempty"`
+	Fresh []string `protobuf:"bytes,5,rep,name=fresh,proto3" json:"fresh,omitempty"`
+	// From the ReviewOrders that the push builds on: the bundle's version, and how many heads were listed.
+	Version       uint64 `protobuf:"varint,300,opt,name=version,proto3" json:"version,omitempty"`
+	PullRequests  uint64 `protobuf:"varint,301,opt,name=pull_requests,json=pullRequests,proto3" json:"pull_requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1995,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +2008,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -1666,6 +2046,20 @@ func (x *Push) GetFresh() []string {
 	return nil
 }
 
+func (x *Push) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Push) GetPullRequests() uint64 {
+	if x != nil {
+		return x.PullRequests
+	}
+	return 0
+}
+
 type Ref struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1674,14 +2068,16 @@ type Ref struct {
 	// The newest commits of main or of a tag.
 	History []string `protobuf:"bytes,4,rep,name=history,proto3" json:"history,omitempty"`
 	// For the default branch, the workers whose work is in its history. A host of the first release leaves this empty.
-	Authors       []string `protobuf:"bytes,210,rep,name=authors,proto3" json:"authors,omitempty"`
+	Authors []string `protobuf:"bytes,210,rep,name=authors,proto3" json:"authors,omitempty"`
+	// For any other branch of a firm that has pull requests, the workers who first pushed work that it has and main lacks.
+	Writers       []string `protobuf:"bytes,300,rep,name=writers,proto3" json:"writers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +2089,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +2102,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{20}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Ref) GetName() string {
@@ -1744,6 +2140,13 @@ func (x *Ref) GetAuthors() []string {
 	return nil
 }
 
+func (x *Ref) GetWriters() []string {
+	if x != nil {
+		return x.Writers
+	}
+	return nil
+}
+
 type PushRefusal struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -1757,7 +2160,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +2172,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +2185,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{21}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -1830,7 +2233,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +2245,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +2258,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{22}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -2032,14 +2435,49 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x04text\x18P \x01(\tR\x04text\"H\n" +
 	"\aProduct\x12\x18\n" +
 	"\acompany\x18\x01 \x01(\tR\acompany\x12#\n" +
-	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\xb5\x01\n" +
+	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\xec\x01\n" +
 	"\n" +
 	"Repository\x12'\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x1c\n" +
 	"\tmanifests\x182 \x01(\bR\tmanifests\x12\x16\n" +
 	"\x06direct\x18P \x01(\bR\x06direct\x12$\n" +
 	"\raccess_closed\x18\xc8\x01 \x01(\bR\faccessClosed\x12\"\n" +
-	"\fstart_commit\x18\xd2\x01 \x01(\tR\vstartCommit\"V\n" +
+	"\fstart_commit\x18\xd2\x01 \x01(\tR\vstartCommit\x125\n" +
+	"\x06review\x18\xac\x02 \x01(\v2\x1c.holdco.desk.v1.ReviewOrdersR\x06review\"\xf6\x01\n" +
+	"\fReviewOrders\x12\x1a\n" +
+	"\benforced\x18\x01 \x01(\bR\benforced\x12'\n" +
+	"\x06bundle\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x14\n" +
+	"\x05heads\x18\x04 \x03(\tR\x05heads\x12\x1a\n" +
+	"\breviewed\x18\x05 \x03(\tR\breviewed\x12#\n" +
+	"\rlist_branches\x18\x06 \x01(\bR\flistBranches\x120\n" +
+	"\x05merge\x18\a \x01(\v2\x1a.holdco.desk.v1.MergeOrderR\x05merge\"\xbe\x01\n" +
+	"\n" +
+	"MergeOrder\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04head\x18\x02 \x01(\tR\x04head\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x1f\n" +
+	"\vauthor_name\x18\x04 \x01(\tR\n" +
+	"authorName\x12!\n" +
+	"\fauthor_email\x18\x05 \x01(\tR\vauthorEmail\x12.\n" +
+	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"o\n" +
+	"\n" +
+	"BranchList\x120\n" +
+	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12/\n" +
+	"\bbranches\x18\x02 \x03(\v2\x13.holdco.desk.v1.RefR\bbranches\"\xb4\x02\n" +
+	"\vMergeReport\x120\n" +
+	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
+	"\x04head\x18\x03 \x01(\tR\x04head\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\x12\x16\n" +
+	"\x06commit\x18\x05 \x01(\tR\x06commit\x12\x12\n" +
+	"\x04base\x18\x06 \x01(\tR\x04base\x12\x10\n" +
+	"\x03tag\x18\a \x01(\tR\x03tag\x12'\n" +
+	"\x06bundle\x18\b \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x18\n" +
+	"\aauthors\x18\t \x03(\tR\aauthors\x12\x1a\n" +
+	"\bconflict\x18\n" +
+	" \x01(\tR\bconflict\x12\x18\n" +
+	"\afailure\x18\v \x01(\tR\afailure\"V\n" +
 	"\bGitState\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x18\n" +
 	"\afailure\x18\x02 \x01(\tR\afailure\"r\n" +
@@ -2049,19 +2487,22 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\bpassword\x18\x03 \x01(\tB\x03\x80\x01\x01R\bpassword\";\n" +
 	"\x05Level\x12\x1c\n" +
 	"\tauthentic\x18\x01 \x01(\bR\tauthentic\x12\x14\n" +
-	"\x05level\x18\x02 \x01(\tR\x05level\"\xb8\x01\n" +
+	"\x05level\x18\x02 \x01(\tR\x05level\"\xf9\x01\n" +
 	"\x04Push\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12'\n" +
 	"\x04refs\x18\x03 \x03(\v2\x13.holdco.desk.v1.RefR\x04refs\x12'\n" +
 	"\x06bundle\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x14\n" +
-	"\x05fresh\x18\x05 \x03(\tR\x05fresh\"r\n" +
+	"\x05fresh\x18\x05 \x03(\tR\x05fresh\x12\x19\n" +
+	"\aversion\x18\xac\x02 \x01(\x04R\aversion\x12$\n" +
+	"\rpull_requests\x18\xad\x02 \x01(\x04R\fpullRequests\"\x8d\x01\n" +
 	"\x03Ref\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +
 	"\x03new\x18\x03 \x01(\tR\x03new\x12\x18\n" +
 	"\ahistory\x18\x04 \x03(\tR\ahistory\x12\x19\n" +
-	"\aauthors\x18\xd2\x01 \x03(\tR\aauthors\"\x85\x01\n" +
+	"\aauthors\x18\xd2\x01 \x03(\tR\aauthors\x12\x19\n" +
+	"\awriters\x18\xac\x02 \x03(\tR\awriters\"\x85\x01\n" +
 	"\vPushRefusal\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x16\n" +
@@ -2074,7 +2515,7 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\x04site\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x04site\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\x12\x19\n" +
 	"\aauthors\x18\xd2\x01 \x03(\tR\aauthors\x12\x19\n" +
-	"\aomitted\x18\xd3\x01 \x01(\tR\aomitted2\xac\a\n" +
+	"\aomitted\x18\xd3\x01 \x01(\tR\aomitted2\xfa\b\n" +
 	"\x04Desk\x129\n" +
 	"\bGetBrief\x12\x16.holdco.wire.Placement\x1a\x15.holdco.desk.v1.Brief\x12?\n" +
 	"\bRestored\x12\x1b.holdco.desk.v1.Restoration\x1a\x16.google.protobuf.Empty\x128\n" +
@@ -2092,7 +2533,10 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\tAuthorize\x12\x15.holdco.desk.v1.Login\x1a\x15.holdco.desk.v1.Level\x126\n" +
 	"\x06Pushed\x12\x14.holdco.desk.v1.Push\x1a\x16.google.protobuf.Empty\x12B\n" +
 	"\vPushRefused\x12\x1b.holdco.desk.v1.PushRefusal\x1a\x16.google.protobuf.Empty\x12;\n" +
-	"\bReleased\x12\x17.holdco.desk.v1.Release\x1a\x16.google.protobuf.EmptyB\"Z holdco/office/internal/officerpcb\x06proto3"
+	"\bReleased\x12\x17.holdco.desk.v1.Release\x1a\x16.google.protobuf.Empty\x12G\n" +
+	"\x0fGetReviewOrders\x12\x16.holdco.wire.Placement\x1a\x1c.holdco.desk.v1.ReviewOrders\x12D\n" +
+	"\x0eBranchesListed\x12\x1a.holdco.desk.v1.BranchList\x1a\x16.google.protobuf.Empty\x12=\n" +
+	"\x06Merged\x12\x1b.holdco.desk.v1.MergeReport\x1a\x16.google.protobuf.EmptyB\"Z holdco/office/internal/officerpcb\x06proto3"
 
 var (
 	file_office_internal_officerpc_foreman_proto_rawDescOnce sync.Once
@@ -2106,7 +2550,7 @@ func file_office_internal_officerpc_foreman_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_foreman_proto_rawDescData
 }
 
-var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_office_internal_officerpc_foreman_proto_goTypes = []any{
 	(*Restoration)(nil),           // 0: holdco.desk.v1.Restoration
 	(*Brief)(nil),                 // 1: holdco.desk.v1.Brief
@@ -2124,92 +2568,110 @@ var file_office_internal_officerpc_foreman_proto_goTypes = []any{
 	(*Answer)(nil),                // 13: holdco.desk.v1.Answer
 	(*Product)(nil),               // 14: holdco.desk.v1.Product
 	(*Repository)(nil),            // 15: holdco.desk.v1.Repository
-	(*GitState)(nil),              // 16: holdco.desk.v1.GitState
-	(*Login)(nil),                 // 17: holdco.desk.v1.Login
-	(*Level)(nil),                 // 18: holdco.desk.v1.Level
-	(*Push)(nil),                  // 19: holdco.desk.v1.Push
-	(*Ref)(nil),                   // 20: holdco.desk.v1.Ref
-	(*PushRefusal)(nil),           // 21: holdco.desk.v1.PushRefusal
-	(*Release)(nil),               // 22: holdco.desk.v1.Release
-	(*wire.Placement)(nil),        // 23: holdco.wire.Placement
-	(*api.Origin)(nil),            // 24: holdco.v1.Origin
-	(*Checkpoint)(nil),            // 25: holdco.desk.v1.Checkpoint
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*api.RoleSpec)(nil),          // 27: holdco.v1.RoleSpec
-	(*api.MonitorSpec)(nil),       // 28: holdco.v1.MonitorSpec
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*api.AccessRequest)(nil),     // 30: holdco.v1.AccessRequest
-	(*api.Blob)(nil),              // 31: holdco.v1.Blob
-	(*emptypb.Empty)(nil),         // 32: google.protobuf.Empty
+	(*ReviewOrders)(nil),          // 16: holdco.desk.v1.ReviewOrders
+	(*MergeOrder)(nil),            // 17: holdco.desk.v1.MergeOrder
+	(*BranchList)(nil),            // 18: holdco.desk.v1.BranchList
+	(*MergeReport)(nil),           // 19: holdco.desk.v1.MergeReport
+	(*GitState)(nil),              // 20: holdco.desk.v1.GitState
+	(*Login)(nil),                 // 21: holdco.desk.v1.Login
+	(*Level)(nil),                 // 22: holdco.desk.v1.Level
+	(*Push)(nil),                  // 23: holdco.desk.v1.Push
+	(*Ref)(nil),                   // 24: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),           // 25: holdco.desk.v1.PushRefusal
+	(*Release)(nil),               // 26: holdco.desk.v1.Release
+	(*wire.Placement)(nil),        // 27: holdco.wire.Placement
+	(*api.Origin)(nil),            // 28: holdco.v1.Origin
+	(*Checkpoint)(nil),            // 29: holdco.desk.v1.Checkpoint
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*api.RoleSpec)(nil),          // 31: holdco.v1.RoleSpec
+	(*api.MonitorSpec)(nil),       // 32: holdco.v1.MonitorSpec
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*api.AccessRequest)(nil),     // 34: holdco.v1.AccessRequest
+	(*api.Blob)(nil),              // 35: holdco.v1.Blob
+	(*emptypb.Empty)(nil),         // 36: google.protobuf.Empty
 }
 var file_office_internal_officerpc_foreman_proto_depIdxs = []int32{
-	23, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	27, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
 	4,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	24, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
-	25, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	26, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	27, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	28, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
+	29, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	30, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	31, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
 	2,  // 6: holdco.desk.v1.Brief.monitors:type_name -> holdco.desk.v1.Watcher
-	28, // 7: holdco.desk.v1.Watcher.monitor:type_name -> holdco.v1.MonitorSpec
-	29, // 8: holdco.desk.v1.Verdict.took:type_name -> google.protobuf.Duration
-	30, // 9: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	32, // 7: holdco.desk.v1.Watcher.monitor:type_name -> holdco.v1.MonitorSpec
+	33, // 8: holdco.desk.v1.Verdict.took:type_name -> google.protobuf.Duration
+	34, // 9: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
 	1,  // 10: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
 	6,  // 11: holdco.desk.v1.Turn.watched:type_name -> holdco.desk.v1.Watched
-	23, // 12: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	25, // 13: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	23, // 14: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	31, // 15: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	31, // 16: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	23, // 17: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	23, // 18: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	29, // 19: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
+	27, // 12: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	29, // 13: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	27, // 14: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	35, // 15: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	35, // 16: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	27, // 17: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	27, // 18: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	33, // 19: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
 	3,  // 20: holdco.desk.v1.Settlement.verdicts:type_name -> holdco.desk.v1.Verdict
-	23, // 21: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	31, // 22: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	31, // 23: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	23, // 24: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	23, // 25: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	23, // 26: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	20, // 27: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	31, // 28: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	23, // 29: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	23, // 30: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	31, // 31: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	23, // 32: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	0,  // 33: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	23, // 34: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	7,  // 35: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	8,  // 36: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	10, // 37: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	11, // 38: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	12, // 39: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	23, // 40: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	23, // 41: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	16, // 42: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	17, // 43: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	19, // 44: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	21, // 45: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	22, // 46: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	1,  // 47: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	32, // 48: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	5,  // 49: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	32, // 50: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	9,  // 51: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	32, // 52: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	32, // 53: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	13, // 54: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
-	14, // 55: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 56: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	32, // 57: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	18, // 58: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	32, // 59: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	32, // 60: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	32, // 61: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	47, // [47:62] is the sub-list for method output_type
-	32, // [32:47] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	27, // 21: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	35, // 22: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	35, // 23: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	16, // 24: holdco.desk.v1.Repository.review:type_name -> holdco.desk.v1.ReviewOrders
+	35, // 25: holdco.desk.v1.ReviewOrders.bundle:type_name -> holdco.v1.Blob
+	17, // 26: holdco.desk.v1.ReviewOrders.merge:type_name -> holdco.desk.v1.MergeOrder
+	30, // 27: holdco.desk.v1.MergeOrder.time:type_name -> google.protobuf.Timestamp
+	27, // 28: holdco.desk.v1.BranchList.sandbox:type_name -> holdco.wire.Placement
+	24, // 29: holdco.desk.v1.BranchList.branches:type_name -> holdco.desk.v1.Ref
+	27, // 30: holdco.desk.v1.MergeReport.sandbox:type_name -> holdco.wire.Placement
+	35, // 31: holdco.desk.v1.MergeReport.bundle:type_name -> holdco.v1.Blob
+	27, // 32: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	27, // 33: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	27, // 34: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	24, // 35: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	35, // 36: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	27, // 37: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	27, // 38: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	35, // 39: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	27, // 40: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	0,  // 41: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	27, // 42: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	7,  // 43: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	8,  // 44: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	10, // 45: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	11, // 46: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	12, // 47: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	27, // 48: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	27, // 49: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	20, // 50: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	21, // 51: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	23, // 52: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	25, // 53: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	26, // 54: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	27, // 55: holdco.desk.v1.Desk.GetReviewOrders:input_type -> holdco.wire.Placement
+	18, // 56: holdco.desk.v1.Desk.BranchesListed:input_type -> holdco.desk.v1.BranchList
+	19, // 57: holdco.desk.v1.Desk.Merged:input_type -> holdco.desk.v1.MergeReport
+	1,  // 58: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	36, // 59: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	5,  // 60: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	36, // 61: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	9,  // 62: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	36, // 63: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	36, // 64: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	13, // 65: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
+	14, // 66: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 67: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	36, // 68: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	22, // 69: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	36, // 70: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	36, // 71: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	36, // 72: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	16, // 73: holdco.desk.v1.Desk.GetReviewOrders:output_type -> holdco.desk.v1.ReviewOrders
+	36, // 74: holdco.desk.v1.Desk.BranchesListed:output_type -> google.protobuf.Empty
+	36, // 75: holdco.desk.v1.Desk.Merged:output_type -> google.protobuf.Empty
+	58, // [58:76] is the sub-list for method output_type
+	40, // [40:58] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_foreman_proto_init() }
@@ -2225,7 +2687,7 @@ func file_office_internal_officerpc_foreman_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_foreman_proto_rawDesc), len(file_office_internal_officerpc_foreman_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

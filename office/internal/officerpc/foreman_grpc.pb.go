@@ -21,21 +21,24 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Desk_GetBrief_FullMethodName      = "/holdco.desk.v1.Desk/GetBrief"
-	Desk_Restored_FullMethodName      = "/holdco.desk.v1.Desk/Restored"
-	Desk_NextTurn_FullMethodName      = "/holdco.desk.v1.Desk/NextTurn"
-	Desk_EndTurn_FullMethodName       = "/holdco.desk.v1.Desk/EndTurn"
-	Desk_CallTool_FullMethodName      = "/holdco.desk.v1.Desk/CallTool"
-	Desk_AdmitModel_FullMethodName    = "/holdco.desk.v1.Desk/AdmitModel"
-	Desk_SettleModel_FullMethodName   = "/holdco.desk.v1.Desk/SettleModel"
-	Desk_AskNet_FullMethodName        = "/holdco.desk.v1.Desk/AskNet"
-	Desk_GetProduct_FullMethodName    = "/holdco.desk.v1.Desk/GetProduct"
-	Desk_GetRepository_FullMethodName = "/holdco.desk.v1.Desk/GetRepository"
-	Desk_GitUp_FullMethodName         = "/holdco.desk.v1.Desk/GitUp"
-	Desk_Authorize_FullMethodName     = "/holdco.desk.v1.Desk/Authorize"
-	Desk_Pushed_FullMethodName        = "/holdco.desk.v1.Desk/Pushed"
-	Desk_PushRefused_FullMethodName   = "/holdco.desk.v1.Desk/PushRefused"
-	Desk_Released_FullMethodName      = "/holdco.desk.v1.Desk/Released"
+	Desk_GetBrief_FullMethodName        = "/holdco.desk.v1.Desk/GetBrief"
+	Desk_Restored_FullMethodName        = "/holdco.desk.v1.Desk/Restored"
+	Desk_NextTurn_FullMethodName        = "/holdco.desk.v1.Desk/NextTurn"
+	Desk_EndTurn_FullMethodName         = "/holdco.desk.v1.Desk/EndTurn"
+	Desk_CallTool_FullMethodName        = "/holdco.desk.v1.Desk/CallTool"
+	Desk_AdmitModel_FullMethodName      = "/holdco.desk.v1.Desk/AdmitModel"
+	Desk_SettleModel_FullMethodName     = "/holdco.desk.v1.Desk/SettleModel"
+	Desk_AskNet_FullMethodName          = "/holdco.desk.v1.Desk/AskNet"
+	Desk_GetProduct_FullMethodName      = "/holdco.desk.v1.Desk/GetProduct"
+	Desk_GetRepository_FullMethodName   = "/holdco.desk.v1.Desk/GetRepository"
+	Desk_GitUp_FullMethodName           = "/holdco.desk.v1.Desk/GitUp"
+	Desk_Authorize_FullMethodName       = "/holdco.desk.v1.Desk/Authorize"
+	Desk_Pushed_FullMethodName          = "/holdco.desk.v1.Desk/Pushed"
+	Desk_PushRefused_FullMethodName     = "/holdco.desk.v1.Desk/PushRefused"
+	Desk_Released_FullMethodName        = "/holdco.desk.v1.Desk/Released"
+	Desk_GetReviewOrders_FullMethodName = "/holdco.desk.v1.Desk/GetReviewOrders"
+	Desk_BranchesListed_FullMethodName  = "/holdco.desk.v1.Desk/BranchesListed"
+	Desk_Merged_FullMethodName          = "/holdco.desk.v1.Desk/Merged"
 )
 
 // DeskClient is the client API for Desk service.
@@ -70,6 +73,10 @@ type DeskClient interface {
 	Pushed(ctx context.Context, in *Push, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	PushRefused(ctx context.Context, in *PushRefusal, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Released(ctx context.Context, in *Release, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// GetReviewOrders, BranchesListed and Merged are only for a firm that has pull requests.
+	GetReviewOrders(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*ReviewOrders, error)
+	BranchesListed(ctx context.Context, in *BranchList, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	Merged(ctx context.Context, in *MergeReport, opts ...grpc.CallOption) (*emptypb.Empty, error)
 }
 
 type deskClient struct {
@@ -230,6 +237,36 @@ func (c *deskClient) Released(ctx context.Context, in *Release, opts ...grpc.Cal
 	return out, nil
 }
 
+func (c *deskClient) GetReviewOrders(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*ReviewOrders, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReviewOrders)
+	err := c.cc.Invoke(ctx, Desk_GetReviewOrders_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *deskClient) BranchesListed(ctx context.Context, in *BranchList, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Desk_BranchesListed_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *deskClient) Merged(ctx context.Context, in *MergeReport, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Desk_Merged_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DeskServer is the server API for Desk service.
 // All implementations must embed UnimplementedDeskServer
 // for forward compatibility.
@@ -262,6 +299,10 @@ type DeskServer interface {
 	Pushed(context.Context, *Push) (*emptypb.Empty, error)
 	PushRefused(context.Context, *PushRefusal) (*emptypb.Empty, error)
 	Released(context.Context, *Release) (*emptypb.Empty, error)
+	// GetReviewOrders, BranchesListed and Merged are only for a firm that has pull requests.
+	GetReviewOrders(context.Context, *wire.Placement) (*ReviewOrders, error)
+	BranchesListed(context.Context, *BranchList) (*emptypb.Empty, error)
+	Merged(context.Context, *MergeReport) (*emptypb.Empty, error)
 	mustEmbedUnimplementedDeskServer()
 }
 
@@ -316,6 +357,15 @@ func (UnimplementedDeskServer) PushRefused(context.Context, *PushRefusal) (*empt
 }
 func (UnimplementedDeskServer) Released(context.Context, *Release) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Released not implemented")
+}
+func (UnimplementedDeskServer) GetReviewOrders(context.Context, *wire.Placement) (*ReviewOrders, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetReviewOrders not implemented")
+}
+func (UnimplementedDeskServer) BranchesListed(context.Context, *BranchList) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method BranchesListed not implemented")
+}
+func (UnimplementedDeskServer) Merged(context.Context, *MergeReport) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Merged not implemented")
 }
 func (UnimplementedDeskServer) mustEmbedUnimplementedDeskServer() {}
 func (UnimplementedDeskServer) testEmbeddedByValue()              {}
@@ -608,6 +658,60 @@ func _Desk_Released_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Desk_GetReviewOrders_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(wire.Placement)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeskServer).GetReviewOrders(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Desk_GetReviewOrders_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeskServer).GetReviewOrders(ctx, req.(*wire.Placement))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Desk_BranchesListed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BranchList)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeskServer).BranchesListed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Desk_BranchesListed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeskServer).BranchesListed(ctx, req.(*BranchList))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Desk_Merged_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MergeReport)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeskServer).Merged(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Desk_Merged_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeskServer).Merged(ctx, req.(*MergeReport))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Desk_ServiceDesc is the grpc.ServiceDesc for Desk service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -674,6 +778,18 @@ var Desk_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Released",
 			Handler:    _Desk_Released_Handler,
+		},
+		{
+			MethodName: "GetReviewOrders",
+			Handler:    _Desk_GetReviewOrders_Handler,
+		},
+		{
+			MethodName: "BranchesListed",
+			Handler:    _Desk_BranchesListed_Handler,
+		},
+		{
+			MethodName: "Merged",
+			Handler:    _Desk_Merged_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
