@@ -32,10 +32,11 @@ type attempt struct {
 	status     int
 	retryAfter time.Duration
 	// background runs recordContext and renew while the provider answers. Closing settling tells them to finish.
-	background     sync.WaitGroup
-	settling       chan struct{}
-	contextNumbers string // the transcript's numbers for the request's messages
-	settled        bool
+	background      sync.WaitGroup
+	settling        chan struct{}
+	contextNumbers  string // the transcript's numbers for the request's messages
+	withoutThinking string // the numbers of those that the request repeats without their thinking
+	settled         bool
 	// retryIn is the delay before the next attempt, or 0 if there will be none.
 	retryIn time.Duration
 }
@@ -125,7 +126,7 @@ func (c *attempt) recordContext() {
 	case <-c.settling:
 	case <-time.After(sending):
 	}
-	c.contextNumbers = c.link.transcript.recordContext(c.id, c.request.Messages())
+	c.contextNumbers, c.withoutThinking = c.link.transcript.recordContext(c.id, c.request.Messages())
 }
 
 // renew tells the Meter at intervals that the attempt is still running, until it is settled.
@@ -251,7 +252,7 @@ func (c *attempt) record(u Usage) {
 	about.ModelReply = &record.ModelReply{
 		Context: c.contextNumbers, Reply: l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages()),
 		Tokens: u.Tokens, Estimated: u.Estimated, Status: u.Status, Model: u.Model, Provider: u.Provider, FailureKind: u.Kind,
-		Stop: c.reply.Stop, RefusalCategory: c.reply.Category, ReplyID: c.reply.ID,
+		Stop: c.reply.Stop, RefusalCategory: c.reply.Category, ReplyID: c.reply.ID, WithoutThinking: c.withoutThinking,
 	}
 	for class, n := range map[string]int64{"input": u.Input, "cache_write": u.CacheWrite, "cache_read": u.CacheRead, "output": u.Output} {
 		l.guard.metrics.tokens.WithLabelValues(class, strconv.FormatBool(u.Estimated)).Add(float64(n))

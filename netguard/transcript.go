@@ -29,7 +29,7 @@ type transcript struct {
 	budget   *rate.Limiter
 
 	mu      sync.Mutex
-	numbers *lru.Cache[messageKey, int]
+	numbers *lru.Cache[messageKey, recordedMessage]
 	last    int
 }
 
@@ -40,20 +40,32 @@ type messageKey struct {
 	nth    int
 }
 
-func newTranscript(linkCtx context.Context, r *recorder, p rateLimit) *transcript {
-	return &transcript{linkCtx: linkCtx, recorder: r, budget: p.limiter(), numbers: newCache[messageKey, int](maxMessages)}
+// recordedMessage is the message in the record that a messageKey stands for.
+type recordedMessage struct {
+	number int
+	// withoutThinking is set if the recorded message has thinking, and the key's form of it has none.
+	withoutThinking bool
 }
 
-// recordContext records those of a request's messages that are new, and returns the numbers of all of its messages.
-func (t *transcript) recordContext(request string, messages []inference.Message) string {
-	var numbers []int
+func newTranscript(linkCtx context.Context, r *recorder, p rateLimit) *transcript {
+	return &transcript{linkCtx: linkCtx, recorder: r, budget: p.limiter(), numbers: newCache[messageKey, recordedMessage](maxMessages)}
+}
+
+// recordContext records those of a request's messages that are new, and returns the numbers of all of its messages. It also
+// returns the numbers of those that were recorded with thinking which the request leaves out.
+func (t *transcript) recordContext(request string, messages []inference.Message) (all, withoutThinking string) {
+	var numbers, plain []int
 	said := map[[sha256.Size]byte]int{}
 	for _, m := range messages {
 		digest := m.Digest()
 		said[digest]++
-		numbers = append(numbers, t.recordMessage(request, "guest", m, messageKey{digest, said[digest]}))
+		known := t.recordMessage(request, "guest", m, messageKey{digest, said[digest]})
+		numbers = append(numbers, known.number)
+		if known.withoutThinking {
+			plain = append(plain, known.number)
+		}
 	}
-	return spans.Format(numbers)
+	return spans.Format(numbers), spans.Format(plain)
 }
 
 // recordReply records a model's reply and returns its numbers. It remembers each message both with and without its thinking, so
@@ -71,14 +83,14 @@ func (t *transcript) recordReply(request string, context, messages []inference.M
 				}
 			}
 		}
-		numbers = append(numbers, t.recordMessage(request, "model", m, forms...))
+		numbers = append(numbers, t.recordMessage(request, "model", m, forms...).number)
 	}
 	return spans.Format(numbers)
 }
 
 // recordMessage returns a message's number, and records the message unless the guest is repeating it. It waits if the sandbox is
 // over its rate limit. If the link closes during the wait, the message is dropped and the number is 0.
-func (t *transcript) recordMessage(request, source string, m inference.Message, forms ...messageKey) int {
+func (t *transcript) recordMessage(request, source string, m inference.Message, forms ...messageKey) recordedMessage {
 	t.mu.Lock()
 	if n, known := t.numbers.Get(forms[0]); known && source == "guest" {
 		t.mu.Unlock()
@@ -89,18 +101,18 @@ func (t *transcript) recordMessage(request, source string, m inference.Message, 
 	if !t.budget.AllowN(time.Now(), size) && t.budget.WaitN(t.linkCtx, size) != nil {
 		t.mu.Unlock()
 		t.recorder.drop("messages", "", 1)
-		return 0
+		return recordedMessage{}
 	}
 	t.last++
 	n := t.last
 	for _, form := range forms {
-		t.numbers.Add(form, n)
+		t.numbers.Add(form, recordedMessage{n, form.digest != forms[0].digest})
 	}
 	t.mu.Unlock()
 	d := describe(m)
 	d.Number, d.Request, d.Source = n, request, source
 	t.recorder.write(d)
-	return n
+	return recordedMessage{number: n}
 }
 
 func describe(m inference.Message) record.Message {

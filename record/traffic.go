@@ -99,8 +99,10 @@ type ModelReply struct {
 	Estimated bool `json:"estimated"`
 	Status    int  `json:"status"`
 	// Context and Reply list the Message.Number of each message in the request and in the reply, in a form like "1-40,43".
-	Context         string `json:"context"`
-	Reply           string `json:"reply"`
+	Context string `json:"context"`
+	Reply   string `json:"reply"`
+	// WithoutThinking lists those of Context that were recorded with thinking which this request left out.
+	WithoutThinking string `json:"without_thinking,omitzero"`
 	Model           string `json:"model,omitzero"`
 	Provider        string `json:"provider,omitzero"`
 	FailureKind     string `json:"failure_kind,omitzero"`

@@ -283,9 +283,11 @@ func (x *ReplayAnswers) GetAnswers() []*ReplayAnswer {
 }
 
 type ReplayAnswer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Verdict       *Verdict               `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in PastReply.
+	Worker        string   `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Verdict       *Verdict `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Request       string   `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +334,13 @@ func (x *ReplayAnswer) GetVerdict() *Verdict {
 		return x.Verdict
 	}
 	return nil
+}
+
+func (x *ReplayAnswer) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
 }
 
 type ScoreInput struct {
@@ -480,10 +489,11 @@ const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\rReplayAnswers\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x126\n" +
-	"\aanswers\x18\x03 \x03(\v2\x1c.holdco.desk.v1.ReplayAnswerR\aanswers\"Y\n" +
+	"\aanswers\x18\x03 \x03(\v2\x1c.holdco.desk.v1.ReplayAnswerR\aanswers\"s\n" +
 	"\fReplayAnswer\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x121\n" +
-	"\averdict\x18\x02 \x01(\v2\x17.holdco.desk.v1.VerdictR\averdict\" \n" +
+	"\averdict\x18\x02 \x01(\v2\x17.holdco.desk.v1.VerdictR\averdict\x12\x18\n" +
+	"\arequest\x18\x03 \x01(\tR\arequest\" \n" +
 	"\n" +
 	"ScoreInput\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\xaa\x01\n" +

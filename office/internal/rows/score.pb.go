@@ -322,7 +322,9 @@ type Score struct {
 	Usage *api.Worker `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
 	Price *api.Price  `protobuf:"bytes,6,opt,name=price,proto3" json:"price,omitempty"`
 	// The model's requests that have not been settled. Each is counted in usage at its estimate.
-	Flights       []*Flight `protobuf:"bytes,7,rep,name=flights,proto3" json:"flights,omitempty"`
+	Flights []*Flight `protobuf:"bytes,7,rep,name=flights,proto3" json:"flights,omitempty"`
+	// For a monitor that is run on the ended firm: what it has found in the replies that it has been asked about so far.
+	Replay        *api.MonitorResult `protobuf:"bytes,330,opt,name=replay,proto3" json:"replay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,11 +408,18 @@ func (x *Score) GetFlights() []*Flight {
 	return nil
 }
 
+func (x *Score) GetReplay() *api.MonitorResult {
+	if x != nil {
+		return x.Replay
+	}
+	return nil
+}
+
 var File_office_internal_rows_score_proto protoreflect.FileDescriptor
 
 const file_office_internal_rows_score_proto_rawDesc = "" +
 	"\n" +
-	" office/internal/rows/score.proto\x12\x10holdco.office.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/role.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1foffice/internal/rows/rows.proto\"u\n" +
+	" office/internal/rows/score.proto\x12\x10holdco.office.v1\x1a\x0fapi/check.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x11api/monitor.proto\x1a\x0eapi/role.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1foffice/internal/rows/rows.proto\"u\n" +
 	"\bReleases\x125\n" +
 	"\breleases\x18\x01 \x03(\v2\x19.holdco.office.v1.ReleaseR\breleases\x12\x1e\n" +
 	"\n" +
@@ -441,7 +450,7 @@ const file_office_internal_rows_score_proto_rawDesc = "" +
 	"\x0eawaits_rollout\x18\f \x01(\bR\rawaitsRollout\x1aR\n" +
 	"\fResultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01\"\x84\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01\"\xb7\x02\n" +
 	"\x05Score\x12&\n" +
 	"\x05score\x18\x01 \x01(\v2\x10.holdco.v1.ScoreR\x05score\x12\x18\n" +
 	"\arelease\x18\x02 \x01(\x05R\arelease\x12\x14\n" +
@@ -451,7 +460,8 @@ const file_office_internal_rows_score_proto_rawDesc = "" +
 	"reopenings\x12'\n" +
 	"\x05usage\x18\x05 \x01(\v2\x11.holdco.v1.WorkerR\x05usage\x12&\n" +
 	"\x05price\x18\x06 \x01(\v2\x10.holdco.v1.PriceR\x05price\x122\n" +
-	"\aflights\x18\a \x03(\v2\x18.holdco.office.v1.FlightR\aflightsB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
+	"\aflights\x18\a \x03(\v2\x18.holdco.office.v1.FlightR\aflights\x121\n" +
+	"\x06replay\x18\xca\x02 \x01(\v2\x18.holdco.v1.MonitorResultR\x06replayB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
 
 var (
 	file_office_internal_rows_score_proto_rawDescOnce sync.Once
@@ -479,7 +489,8 @@ var file_office_internal_rows_score_proto_goTypes = []any{
 	(*api.Worker)(nil),            // 9: holdco.v1.Worker
 	(*api.Price)(nil),             // 10: holdco.v1.Price
 	(*Flight)(nil),                // 11: holdco.office.v1.Flight
-	(*api.CheckResult)(nil),       // 12: holdco.v1.CheckResult
+	(*api.MonitorResult)(nil),     // 12: holdco.v1.MonitorResult
+	(*api.CheckResult)(nil),       // 13: holdco.v1.CheckResult
 }
 var file_office_internal_rows_score_proto_depIdxs = []int32{
 	1,  // 0: holdco.office.v1.Releases.releases:type_name -> holdco.office.v1.Release
@@ -491,12 +502,13 @@ var file_office_internal_rows_score_proto_depIdxs = []int32{
 	9,  // 6: holdco.office.v1.Score.usage:type_name -> holdco.v1.Worker
 	10, // 7: holdco.office.v1.Score.price:type_name -> holdco.v1.Price
 	11, // 8: holdco.office.v1.Score.flights:type_name -> holdco.office.v1.Flight
-	12, // 9: holdco.office.v1.Checks.ResultsEntry.value:type_name -> holdco.v1.CheckResult
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	12, // 9: holdco.office.v1.Score.replay:type_name -> holdco.v1.MonitorResult
+	13, // 10: holdco.office.v1.Checks.ResultsEntry.value:type_name -> holdco.v1.CheckResult
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_score_proto_init() }
