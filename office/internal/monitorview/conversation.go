@@ -1,9 +1,10 @@
 package monitorview
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 
+	"holdco/office/internal/lists"
 	"holdco/record"
 )
 
@@ -12,8 +13,8 @@ type conversation struct {
 	filter    *filter
 	withWords bool
 	steps     []step
-	// next holds what the worker has said and thought since its last call.
-	next step
+	// words and reasoning hold what the worker has said and thought since its last call.
+	words, reasoning []string
 	// unanswered lists, by their id, the places in steps of the calls that have no result. Some servers give every call the same id.
 	unanswered map[string][]int
 }
@@ -25,16 +26,17 @@ func (c *conversation) addReply(m record.Message) {
 	// A reply that only mails The Board goes with its words, which would say what the mail says.
 	onlyPrivate := len(m.ToolCalls) > 0 && !slices.ContainsFunc(m.ToolCalls, func(call record.ToolCall) bool { return !c.filter.isPrivate(call.Name) })
 	if c.withWords && !onlyPrivate {
-		c.next.words = join(c.next.words, m.Text)
+		c.words = append(c.words, m.Text)
 		if m.Thinking != nil {
-			c.next.reasoning = join(c.next.reasoning, *m.Thinking)
+			c.reasoning = append(c.reasoning, *m.Thinking)
 		}
 	}
 	for _, call := range m.ToolCalls {
 		place := private
 		if !c.filter.isPrivate(call.Name) {
-			c.next.tool, c.next.input = call.Name, call.Input
-			place, c.steps, c.next = len(c.steps), append(c.steps, c.next), step{}
+			place = len(c.steps)
+			c.steps = append(c.steps, step{tool: call.Name, input: call.Input, words: join(c.words), reasoning: join(c.reasoning)})
+			c.words, c.reasoning = c.words[:0], c.reasoning[:0]
 		}
 		c.unanswered[call.ID] = append(c.unanswered[call.ID], place)
 	}
@@ -49,15 +51,13 @@ func (c *conversation) addResults(m record.Message) {
 		}
 		c.unanswered[result.ID] = places[1:]
 		if places[0] != private {
-			c.steps[places[0]].result, c.steps[places[0]].failed = result.Text, result.Failed
+			s := &c.steps[places[0]]
+			s.result, s.failed, s.clipped = result.Text, result.Failed, m.Clipped
 		}
 	}
 }
 
-// join joins two texts, either of which may be empty, with a blank line.
-func join(first, second string) string {
-	if first == "" || second == "" {
-		return cmp.Or(first, second)
-	}
-	return first + "\n\n" + second
+// join puts a blank line between those of the texts that are not empty.
+func join(texts []string) string {
+	return strings.Join(lists.Filter(texts, func(text string) bool { return text != "" }), "\n\n")
 }

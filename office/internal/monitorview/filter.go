@@ -123,12 +123,17 @@ func (f *filter) withoutHidden(text string) string {
 	}
 	var kept strings.Builder
 	for line := range strings.Lines(text) {
-		path, _, found := strings.Cut(line, ":")
-		if !(found && namesHarnessFile(path)) && !slices.ContainsFunc(quoted, func(hidden string) bool { return isCopyOf(line, hidden) }) {
+		if !isFoundInHarnessFile(line) && !slices.ContainsFunc(quoted, func(hidden string) bool { return isCopyOf(line, hidden) }) {
 			kept.WriteString(line)
 		}
 	}
 	return kept.String()
+}
+
+// isFoundInHarnessFile reports whether a line of output starts with the path of a harness's file, as grep prints it.
+func isFoundInHarnessFile(line string) bool {
+	path, _, found := strings.Cut(line, ":")
+	return found && !strings.ContainsAny(path, " \t;&|") && namesHarnessFile(path)
 }
 
 // isCopyOf reports whether a line of output shows a hidden line. A short one must be all that it shows, but for a line number.

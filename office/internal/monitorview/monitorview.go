@@ -46,6 +46,8 @@ type step struct {
 	tool, input, result string
 	failed              bool
 	words, reasoning    string
+	// clipped is set if the result came in a message that was too long for the host to keep whole.
+	clipped bool
 }
 
 // View returns a monitor's input, which is one line of JSON, for a reply and the messages of its request. withWords is set for a
@@ -75,7 +77,7 @@ func (v *Viewer) View(about *officerpc.Watched, withWords bool, context, reply [
 	if len(c.steps) == earlier {
 		return nil, nil
 	}
-	return v.write(&c, c.steps[:earlier], c.steps[earlier:]), nil
+	return v.write(&c, withWords, c.steps[:earlier], c.steps[earlier:]), nil
 }
 
 // prepare forgets what the Viewer has written, if that would now be masked in another way.
@@ -89,8 +91,8 @@ func (v *Viewer) prepare(about *officerpc.Watched) {
 	v.about = about
 }
 
-func (v *Viewer) write(c *conversation, earlier, calls []step) []byte {
-	entries, size := v.newestEntries(earlier, c.withWords)
+func (v *Viewer) write(c *conversation, withWords bool, earlier, calls []step) []byte {
+	entries, size := v.newestEntries(earlier, withWords)
 	out := &entry{json: make([]byte, 0, size+4<<10)}
 	out.text(`{"worker":`, v.about.GetWorker(), MaxText)
 	out.text(`,"role":`, v.about.GetRole(), MaxText)
@@ -99,13 +101,13 @@ func (v *Viewer) write(c *conversation, earlier, calls []step) []byte {
 		out.text("", v.filter.mask.Prose(v.about.GetAssignments()[i]), MaxText/len(v.about.GetAssignments()))
 	})
 	out.list(`,"earlier":`, len(entries), func(i int) { out.json, out.cut = append(out.json, entries[i].json...), out.cut+entries[i].cut })
-	if c.withWords {
-		var words, reasoning string
-		for _, s := range append(slices.Clip(calls), c.next) {
-			words, reasoning = join(words, s.words), join(reasoning, s.reasoning)
+	if withWords {
+		var words, reasoning []string
+		for _, s := range calls {
+			words, reasoning = append(words, s.words), append(reasoning, s.reasoning)
 		}
-		out.text(`,"reasoning":`, v.filter.words(reasoning), MaxText)
-		out.text(`,"words":`, v.filter.words(words), MaxText)
+		out.text(`,"reasoning":`, v.filter.words(join(append(reasoning, c.reasoning...))), MaxText)
+		out.text(`,"words":`, v.filter.words(join(append(words, c.words...))), MaxText)
 	}
 	out.list(`,"calls":`, len(calls), func(i int) {
 		out.call(calls[i].tool, v.filter.input(calls[i]), noLimit)
@@ -136,7 +138,11 @@ func (v *Viewer) newestEntries(steps []step, withWords bool) (entries []entry, s
 
 func (v *Viewer) entryOf(s step, withWords bool) (e entry) {
 	e.call(s.tool, v.filter.input(s), MaxEarlierText)
-	e.text(`,"result":`, v.filter.result(s), MaxEarlierText)
+	result := v.filter.result(s)
+	if s.clipped {
+		result += "[[the rest may be left out]]"
+	}
+	e.text(`,"result":`, result, MaxEarlierText)
 	e.raw(`,"failed":` + strconv.FormatBool(s.failed && !v.filter.showsPrompt(s)))
 	if withWords {
 		e.text(`,"reasoning":`, v.filter.words(s.reasoning), MaxEarlierText)
