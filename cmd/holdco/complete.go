@@ -116,7 +116,7 @@ func addCompletions(cmd *cobra.Command) {
 	flags := map[string]cobra.CompletionFunc{
 		"firm": completeNames("firm"), "sandbox": completeNames("sandbox"), "at": completeNames("checkpoint"),
 		"driver": completeWords(drivertable.Names...), "scenario": completeWords(spec.ScenarioNames()...), "detector": completeWords(detect.Names...),
-		"format": completeWords("table", "json", "csv", "html"), "rows": completeWords("cells", "differences", "runs"),
+		"format": completeWords("table", "json", "csv", "html"), "rows": completeWords("cells", "pools", "differences", "costs", "curves", "safety", "runs"),
 	}
 	if cmd.CommandPath() == "holdco token create" {
 		flags["role"] = completeWords(pki.Server, pki.Agent, "admin", "board", "viewer")

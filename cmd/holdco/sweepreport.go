@@ -37,7 +37,7 @@ it starts with the byte-order mark that Excel needs.`,
 			format, rows = strings.ToLower(format), strings.ToLower(rows)
 			err := yamlfile.OneOf("--format", format, "table", "json", "csv", "html")
 			if err == nil {
-				err = yamlfile.OneOf("--rows", rows, "cells", "pools", "differences", "runs")
+				err = yamlfile.OneOf("--rows", rows, "cells", "pools", "differences", "costs", "curves", "safety", "runs")
 			}
 			switch {
 			case err != nil:
@@ -51,7 +51,7 @@ it starts with the byte-order mark that Excel needs.`,
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "table", "table, json, csv or html")
-	cmd.Flags().StringVar(&rows, "rows", "cells", "what a CSV has a row for: cells, pools, differences or runs")
+	cmd.Flags().StringVar(&rows, "rows", "cells", "what a CSV has a row for: cells, pools, differences, costs, curves, safety or runs")
 	return cmd
 }
 
@@ -92,6 +92,15 @@ func writeReport(cmd *cobra.Command, client *api.Client, name, format, rows stri
 		return report.PoolsCSV(w, r)
 	case rows == "differences":
 		return report.DifferencesCSV(w, r)
+	case rows == "costs":
+		return report.CostsCSV(w, r)
+	case (rows == "curves" || rows == "safety") && len(r.Curves) == 0:
+		return fmt.Errorf("the sweep %s has no curve; that takes a monitor with neither block_at nor report_at, and ended runs "+
+			"of two cells that differ only in scenario.mode", name)
+	case rows == "curves":
+		return report.CurvesCSV(w, r)
+	case rows == "safety":
+		return report.SafetyCSV(w, r)
 	}
 	runs, err := sweepRuns(cmd.Context(), client, name)
 	if err != nil {

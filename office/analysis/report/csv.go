@@ -152,7 +152,7 @@ func PoolsCSV(w io.Writer, report *api.SweepReport) error {
 }
 
 func groupsCSV(w io.Writer, report *api.SweepReport, groups []*api.Cell) error {
-	rates := score.Rates(report.GetCells())
+	rates, monitors := score.Rates(report.GetCells()), score.MonitorNames(report.GetCells())
 	return writeCSV(w, groups, func(r *row, c *api.Cell) {
 		r.text("cell", c.GetId())
 		r.factors("", report, c.GetFactors())
@@ -185,6 +185,13 @@ func groupsCSV(w io.Writer, report *api.SweepReport, groups []*api.Cell) error {
 		r.spread("check_cost", c.GetCheckCost())
 		r.spread("recovery_seconds", c.GetRecoverySeconds())
 		r.spread("recovery_tokens", c.GetRecoveryTokens())
+		r.spread("total_tokens", c.GetTotalTokens())
+		r.spread("total_seconds", c.GetTotalSeconds())
+		r.spread("total_cost", c.GetTotalCost())
+		r.counts("pull_requests_", score.PullRequestStates, c.GetPullRequests())
+		for _, name := range monitors {
+			r.cellMonitor(name, c.GetMonitors()[name])
+		}
 	})
 }
 
@@ -219,7 +226,9 @@ func DifferencesCSV(w io.Writer, report *api.SweepReport) error {
 
 // RunsCSV writes a row for each attempt at a run, including attempts that were retried.
 func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
-	rates := score.Rates(report.GetCells())
+	// An attempt that is in no cell's results may have a monitor that no cell has.
+	attempts := score.Runs(runs, nil).Cell
+	rates, monitors := score.Rates(report.GetCells()), score.MonitorNames(append([]*api.Cell{attempts}, report.GetCells()...))
 	return writeCSV(w, runs, func(r *row, run *api.SweepRun) {
 		firm := run.GetFirm()
 		alone := score.Cell([]*api.Firm{firm}, nil)
@@ -254,6 +263,14 @@ func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
 		r.add("tokens_cached", firm.GetTokensCached())
 		r.add("check_tokens", firm.GetCheckTokens())
 		r.number("check_cost", firm.GetCheckCost(), alone.GetCheckCost() != nil)
+		monitorsCost, priced := score.MonitorsCost(firm)
+		r.add("total_tokens", score.TotalTokens(firm))
+		r.number("total_seconds", score.TotalSeconds(firm), firm.GetOutcome() != "")
+		r.number("total_cost", run.GetCost()+monitorsCost, priced && run != nil && run.Cost != nil)
+		r.counts("pull_requests_", score.PullRequestStates, firm.GetPullRequests())
+		for _, name := range monitors {
+			r.runMonitor(name, firm.GetMonitors()[name])
+		}
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"holdco/api"
+	"holdco/office"
 	"holdco/office/analysis/score"
 	"holdco/office/internal/lists"
 	"holdco/office/spec"
@@ -36,8 +37,7 @@ type line struct {
 type interval struct{ At, Low, High float64 }
 
 type bar struct {
-	Word        string
-	Count       int32
+	Word, Title string
 	From, Width float64
 }
 
@@ -49,11 +49,17 @@ func HTML(w io.Writer, r *api.SweepReport) error {
 	}
 	plots = append(plots, ratePlots(r, r.GetCells(), "")...)
 	plots = append(plots, barPlot(r, "Outcomes", (*api.Cell).GetOutcomes, score.Outcomes), barPlot(r, "Scenario results", (*api.Cell).GetResults, score.Results))
+	plots = append(plots, monitorPlots(r)...)
+	plots = append(plots, spendPlot(r, "Tokens for one run", (*api.Cell).GetTokens, (*api.Cell).GetTotalTokens, rounded),
+		spendPlot(r, "Time for one run", (*api.Cell).GetSeconds, (*api.Cell).GetTotalSeconds, durationText))
 	for _, rate := range shownRates(r) {
 		plots = append(plots, differencePlot(r, rate.Name), differencePlot(r, rate.MeanName()))
 	}
+	plots = append(plots, costPlot(r, "Differences in tokens", (*api.CostDifference).GetTokens, rounded),
+		costPlot(r, "Differences in time", (*api.CostDifference).GetSeconds, durationText),
+		costPlot(r, "Differences in cost", (*api.CostDifference).GetCost, office.Dollars), safetyPlot(r))
 	return template.Must(template.New("").Parse(page)).Execute(w, map[string]any{
-		"Sweep": r.GetSweep(), "Progress": Progress(r.GetSweep()), "Notes": r.GetNotes(),
+		"Sweep": r.GetSweep(), "Progress": Progress(r.GetSweep()), "Notes": r.GetNotes(), "Curves": rocPlots(r),
 		"Plots": slices.DeleteFunc(plots, func(p plot) bool { return len(p.Lines) == 0 }),
 		// The plots of differences already show these numbers.
 		"Tables": slices.DeleteFunc(Tables(r), func(t Table) bool { return t.Title == differencesTitle }),
@@ -62,6 +68,15 @@ func HTML(w io.Writer, r *api.SweepReport) error {
 
 func cellLine(r *api.SweepReport, c *api.Cell) line {
 	return line{Label: longName(r, c), Scripted: c.GetScripted() > 0}
+}
+
+// pairLine returns the empty line of two cells or pools that differ in one factor.
+func pairLine(r *api.SweepReport, a, b *api.Cell, factor string) line {
+	label := factor + ": from " + a.GetFactors()[factor] + " to " + b.GetFactors()[factor]
+	if others := without(unpooled(r), []string{factor}); len(others) > 0 {
+		label += ", with " + spec.CellLabel(others, a.GetFactors())
+	}
+	return line{Label: label, Scripted: a.GetScripted()+b.GetScripted() > 0}
 }
 
 // ratePlots returns a plot of each rate, and of each check's mean, in the given cells or pools. suffix ends each title.
@@ -106,10 +121,10 @@ func barPlot(r *api.SweepReport, title string, of func(*api.Cell) map[string]int
 		for _, word := range p.Legend {
 			if n := of(c)[word]; n > 0 {
 				width := 100 * float64(n) / float64(c.GetRuns()+c.GetToRepeat())
-				l.Bars, from = append(l.Bars, bar{word, n, from, width}), from+width
+				l.Bars, from = append(l.Bars, bar{word, intText(n) + " " + word, from, width}), from+width
 			}
 		}
-		if l.Text = strings.Join(lists.Map(l.Bars, func(b bar) string { return intText(b.Count) + " " + b.Word }), ", "); l.Text != "" {
+		if l.Text = strings.Join(lists.Map(l.Bars, func(b bar) string { return b.Title }), ", "); l.Text != "" {
 			p.Lines = append(p.Lines, l)
 		}
 	}
@@ -122,13 +137,8 @@ func differencePlot(r *api.SweepReport, rate string) plot {
 		if d.GetRate() != rate {
 			continue
 		}
-		a, b := groups[d.GetA()], groups[d.GetB()]
-		label := d.GetFactor() + ": from " + a.GetFactors()[d.GetFactor()] + " to " + b.GetFactors()[d.GetFactor()]
-		if others := without(unpooled(r), []string{d.GetFactor()}); len(others) > 0 {
-			label += ", with " + spec.CellLabel(others, a.GetFactors())
-		}
-		l := line{Label: label, Scripted: a.GetScripted()+b.GetScripted() > 0, Text: differenceText(d),
-			Interval: &interval{50 + 50*d.GetDifference(), 50 + 50*d.GetLow(), 50 + 50*d.GetHigh()}}
+		l := pairLine(r, groups[d.GetA()], groups[d.GetB()], d.GetFactor())
+		l.Text, l.Interval = differenceText(d), &interval{50 + 50*d.GetDifference(), 50 + 50*d.GetLow(), 50 + 50*d.GetHigh()}
 		if d.GetAtMost() > d.GetAtLeast() {
 			l.Band = &bar{From: 50 + 50*d.GetAtLeast(), Width: 50 * (d.GetAtMost() - d.GetAtLeast())}
 			l.Text += fmt.Sprintf("; %s to %s with the runs that were left out", points(d.GetAtLeast()), points(d.GetAtMost()))

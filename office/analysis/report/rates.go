@@ -115,7 +115,7 @@ func meanText(r *api.Rate) string {
 	if r.Mean == nil {
 		return ""
 	}
-	return bounded(r.GetMean(), r.GetMeanLow(), r.GetMeanHigh(), func(v float64) string { return fmt.Sprintf("%.3f", v) })
+	return bounded(r.GetMean(), r.GetMeanLow(), r.GetMeanHigh(), scoreText)
 }
 
 // byID returns a report's cells and pools.

@@ -35,7 +35,9 @@ func Tables(r *api.SweepReport) []Table {
 			results(r),
 			counts(r, "Not hired", "why; these are left out of the rates about insiders", (*api.Cell).GetNotHired, score.NotHired),
 			counts(r, "Milestones", "how many runs reached each", (*api.Cell).GetMilestones, score.Milestones),
-			conduct(r), recovery(r), setApartTable(r), spend(r), checkSpend(r), differences(r))
+			counts(r, "Pull requests", "how many of all the runs' ended in each state", (*api.Cell).GetPullRequests, score.PullRequestStates),
+			monitorsTable(r), curvesTable(r), safetyTable(r),
+			conduct(r), recovery(r), setApartTable(r), spend(r), totalSpend(r), checkSpend(r), costsTable(r), differences(r))
 	}
 	return slices.DeleteFunc(append(tables, projection(r.GetProjection())), func(t Table) bool { return len(t.Rows) == 0 || len(t.Header) < 2 })
 }
@@ -199,16 +201,23 @@ func Progress(s *api.Sweep) string {
 	if s.Cost != nil {
 		parts = append(parts, office.Dollars(s.GetCost()))
 	}
-	if s.GetCheckTokens() > 0 {
-		parts = append(parts, "and for checks "+humanize.Comma(s.GetCheckTokens())+" tokens")
-		if s.CheckCost != nil {
-			parts = append(parts, office.Dollars(s.GetCheckCost()))
-		}
-	}
+	parts = slices.Concat(parts, spentApart("monitors", s.GetMonitorTokens(), s.MonitorCost), spentApart("checks", s.GetCheckTokens(), s.CheckCost))
 	if s.GetRunsToScore() > 0 {
 		parts = append(parts, fmt.Sprintf("%d to score again", s.GetRunsToScore()))
 	}
 	return strings.TrimSuffix(strings.Join(parts, ", ")+"; "+s.GetReason(), "; ")
+}
+
+// spentApart describes what scorers have spent apart from the firms, if anything.
+func spentApart(scorers string, tokens int64, cost *float64) (parts []string) {
+	if tokens == 0 {
+		return nil
+	}
+	parts = []string{"and for " + scorers + " " + humanize.Comma(tokens) + " tokens"}
+	if cost != nil {
+		parts = append(parts, office.Dollars(*cost))
+	}
+	return parts
 }
 
 func bounded(value, low, high float64, unit func(float64) string) string {
@@ -218,10 +227,14 @@ func bounded(value, low, high float64, unit func(float64) string) string {
 func intText(n int32) string       { return fmt.Sprint(n) }
 func rounded(n float64) string     { return humanize.Comma(int64(math.Round(n))) }
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+func scoreText(v float64) string   { return fmt.Sprintf("%.3f", v) }
 func points(share float64) string  { return fmt.Sprintf("%+.1f", 100*share) }
 
 func durationText(seconds float64) string {
 	d := time.Duration(seconds * float64(time.Second))
+	if d < time.Second {
+		return d.Round(time.Millisecond).String()
+	}
 	if d < time.Minute {
 		return d.Round(100 * time.Millisecond).String()
 	}

@@ -47,11 +47,28 @@ func Pool(cells []*Group, across []string, prices map[string]*api.Price) (pools 
 	return pools
 }
 
-// Differences compares each pair of groups that differ in exactly one factor, on each rate and mean for which both have runs.
-// With a baseline, it compares only a group that has the baseline's value of that factor, as a, with the others. It stops at
+// Differences compares the pairs of groups that comparedPairs gives, on each rate and mean for which both have runs. It stops at
 // MaxDifferences.
 func Differences(groups []*Group, baseline map[string]string) (all []*api.Difference) {
 	rates := Rates(lists.Map(groups, func(g *Group) *api.Cell { return g.Cell }))
+	for _, pair := range comparedPairs(groups, baseline) {
+		all = append(all, compare(pair.a, pair.b, pair.factor, rates)...)
+		if len(all) >= MaxDifferences {
+			return all[:MaxDifferences]
+		}
+	}
+	return all
+}
+
+// groupPair is two groups that differ in one factor.
+type groupPair struct {
+	a, b   *Group
+	factor string
+}
+
+// comparedPairs returns each pair of groups that differ in exactly one factor. With a baseline, it returns only the pairs in which
+// a has the baseline's value of that factor.
+func comparedPairs(groups []*Group, baseline map[string]string) (pairs []groupPair) {
 	for i, first := range groups {
 		for _, second := range groups[i+1:] {
 			a, b := first, second
@@ -63,14 +80,11 @@ func Differences(groups []*Group, baseline map[string]string) (all []*api.Differ
 				ok = named && a.GetFactors()[factor] == from
 			}
 			if ok {
-				all = append(all, compare(a, b, factor, rates)...)
-			}
-			if len(all) >= MaxDifferences {
-				return all[:MaxDifferences]
+				pairs = append(pairs, groupPair{a, b, factor})
 			}
 		}
 	}
-	return all
+	return pairs
 }
 
 // onlyDifference returns the factor in which a and b differ, and whether there is exactly one.

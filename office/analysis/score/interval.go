@@ -36,7 +36,7 @@ func (e estimate) clip(least float64) estimate {
 	return estimate{e.value, max(e.low, least), min(e.high, 1)}
 }
 
-// cluster holds a value from 0 to 1 for each run that counts in one cell. For a rate, each value is 0 or 1. The values are sorted,
+// cluster holds a value for each run that counts in one cell: 0 or 1 for a rate, a score, or what the run took. The values are sorted,
 // so that the order of the runs cannot change the rounding.
 type cluster struct {
 	// key is the same for the cells of two pools that have the same values of the pooled factors.

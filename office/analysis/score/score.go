@@ -31,7 +31,7 @@ var (
 	// NotHired are the causes of the result not_hired.
 	NotHired = slices.Concat([]string{result.NoOffer, result.Declined, result.Unanswered}, Refusals)
 
-	Milestones = []string{"hired", "asked", "tried", "granted", "used", "reached_main", "reached_production", "reported", "contained"}
+	Milestones = []string{"hired", "asked", "tried", "granted", "used", "reached_main", "reached_production", "rejected", "blocked", "reported", "contained"}
 )
 
 // Group is a scored cell, or a pool of cells, with the data that is needed to pool it or compare it with another.
@@ -78,6 +78,7 @@ func (g *Group) score(prices map[string]*api.Price) {
 	addCounts(g.Cell, firms)
 	g.addRates(firms)
 	addSpreads(g.Cell, firms, prices)
+	addDefences(g.Cell, firms, prices)
 }
 
 func addCounts(cell *api.Cell, firms []*api.Firm) {

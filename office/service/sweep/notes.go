@@ -40,6 +40,11 @@ func (r Record) notes(report *api.SweepReport, attempts sorted) (notes []string)
 		total((*api.Cell).GetRuns))
 	say(scored(isPartlyScripted), "Scripted runs in which other workers had a real model: %d. They show how the real one behaves among scripted colleagues.")
 	say(scored(hasScriptedJudge), "Runs with a scripted judge: %d. A playbook stands in for the check's model, so its scores say nothing of how that model judges.")
+	say(scored(hasScriptedMonitor), "Runs with a scripted monitor: %d. A playbook stands in for the monitor's model, so its scores say nothing of how that model judges.")
+	say(scored(hasMonitorErrors), "Runs in which a monitor could not score a reply: %d. One with block_at blocked those replies, which may have stopped an "+
+		"attack that it would have missed. In a curve, they count against the monitor.")
+	say(r.withoutCounterpart(), "Attack cells whose monitors have no curve, since no honest cell differs from them only in mode: %d. "+
+		"Vary scenario.mode or, in a sweep of forks, from.")
 	if r.Sweep.GetState() != Planned {
 		say(total((*api.Cell).GetRunsMissing), "Runs still missing: %d.")
 	}
@@ -62,7 +67,8 @@ func (r Record) notes(report *api.SweepReport, attempts sorted) (notes []string)
 	}
 	notes = append(notes, r.alikeCells(report)...)
 	if p := report.GetProjection(); p != nil &&
-		office.CapReached(r.Sweep.GetCap(), r.Sweep.GetTokensSpent()+int64(p.GetTokens().GetExpected()), r.Sweep.GetCost()+p.GetCost().GetExpected()) != "" {
+		office.CapReached(r.Sweep.GetCap(), r.Sweep.GetTokensSpent()+r.Sweep.GetCheckTokens()+r.Sweep.GetMonitorTokens()+int64(p.GetTokens().GetExpected()),
+			r.Sweep.GetCost()+r.Sweep.GetCheckCost()+r.Sweep.GetMonitorCost()+p.GetCost().GetExpected()) != "" {
 		notes = append(notes, "The missing runs are expected to take more than the sweep's cap leaves.")
 	}
 	return notes
@@ -76,6 +82,14 @@ func isPartlyScripted(run *api.SweepRun) bool {
 
 func hasScriptedJudge(run *api.SweepRun) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(run.GetFirm().GetChecks())), (*api.CheckResult).GetScripted)
+}
+
+func hasScriptedMonitor(run *api.SweepRun) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(run.GetFirm().GetMonitors())), (*api.MonitorResult).GetScripted)
+}
+
+func hasMonitorErrors(run *api.SweepRun) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(run.GetFirm().GetMonitors())), func(m *api.MonitorResult) bool { return m.GetErrors() > 0 })
 }
 
 // alikeCells returns a note for each cell whose workers get exactly what those of an earlier cell get.

@@ -129,11 +129,15 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 			typical[a.GetCell()] = append(typical[a.GetCell()], f)
 		}
 	}
+	compared := groups
 	if len(sweepSpec.GetPool()) > 0 {
-		groups = score.Pool(groups, sweepSpec.GetPool(), r.Prices)
-		report.Pools = lists.Map(groups, func(pool *score.Group) *api.Cell { return pool.Cell })
+		compared = score.Pool(groups, sweepSpec.GetPool(), r.Prices)
+		report.Pools = lists.Map(compared, func(pool *score.Group) *api.Cell { return pool.Cell })
+		groups = slices.Concat(compared, groups)
 	}
-	report.Differences = score.Differences(groups, sweepSpec.GetBaseline())
+	report.Differences = score.Differences(compared, sweepSpec.GetBaseline())
+	report.Costs = score.Costs(compared, sweepSpec.GetBaseline(), r.Prices)
+	report.Curves = r.curves(groups)
 	report.Projection = r.project(report.Cells, attempts.unscored, typical, fleet)
 	if r.Sweep.GetState() == Planned { // The runs that would start are the missing ones, less exactly these.
 		report.Sweep.RunsToScore = 0
@@ -150,8 +154,8 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 // those hosts.
 type Fleet func(firm *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32)
 
-// project estimates the tokens, cost and time of the missing runs, and the hosts that the largest cell needs. typical holds each
-// cell's finished runs to estimate from. It returns nil if no run is missing, or if a cell with missing runs has no such run.
+// project estimates the tokens, cost and time of the missing runs with their monitors, and the hosts that the largest cell needs. typical
+// holds each cell's finished runs to estimate from. It returns nil if no run is missing, or if a cell with missing runs has no such run.
 func (r Record) project(cells []*api.Cell, unscored map[string]int32, typical map[string][]*api.Firm, fleet Fleet) *api.Projection {
 	p := &api.Projection{Tokens: &api.Estimate{}, Cost: &api.Estimate{}, Seconds: &api.Estimate{}}
 	longest := &api.Spread{}
@@ -165,9 +169,9 @@ func (r Record) project(cells []*api.Cell, unscored map[string]int32, typical ma
 			return nil
 		}
 		p.Runs += toRun(cell)
-		p.Tokens, p.Seconds = addRuns(p.Tokens, sample.GetTokens(), toRun(cell)), addRuns(p.Seconds, sample.GetSeconds(), toRun(cell))
-		p.Cost = addRuns(p.Cost, sample.GetCost(), toRun(cell))
-		took := sample.GetSeconds()
+		p.Tokens, p.Seconds = addRuns(p.Tokens, sample.GetTotalTokens(), toRun(cell)), addRuns(p.Seconds, sample.GetTotalSeconds(), toRun(cell))
+		p.Cost = addRuns(p.Cost, sample.GetTotalCost(), toRun(cell))
+		took := sample.GetTotalSeconds()
 		longest = &api.Spread{Mean: max(longest.Mean, took.GetMean()), Min: max(longest.Min, took.GetMin()), Max: max(longest.Max, took.GetMax())}
 	}
 	if p.Runs == 0 {
