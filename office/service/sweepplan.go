@@ -115,6 +115,7 @@ func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
 	row.Rescoring, row.ScoreRound, row.ForcedRound = old.GetRescoring(), old.GetScoreRound()+1, old.GetForcedRound()
 	row.CheckTokens, row.CheckCost, row.CheckUnpriced = old.GetCheckTokens(), old.GetCheckCost(), old.GetCheckUnpriced()
+	row.MonitorTokens, row.MonitorCost, row.MonitorUnpriced = old.GetMonitorTokens(), old.GetMonitorCost(), old.GetMonitorUnpriced()
 	row.Info.RunsToScore = int32(len(sweep.ToScore(plan, row, attempts)))
 	maps.Copy(row.Prices, old.GetPrices())
 	for _, cell := range sweepSpec.GetCells() {

@@ -228,7 +228,8 @@ func (sw sweepRows) capReached() string {
 		return ""
 	}
 	tokens, dollars := sw.spent(row)
-	tokens, dollars = tokens+row.GetUnreportedTokens()+row.GetCheckTokens(), dollars+row.GetUnreportedCost()+row.GetCheckCost()
+	tokens += row.GetUnreportedTokens() + row.GetCheckTokens() + row.GetMonitorTokens()
+	dollars += row.GetUnreportedCost() + row.GetCheckCost() + row.GetMonitorCost()
 	for name := range row.GetLive() {
 		output, cost := firm{sw.view, name}.unreported(row.GetPrices())
 		tokens, dollars = tokens+output, dollars+cost

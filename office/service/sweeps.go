@@ -88,6 +88,10 @@ func (sw sweepRows) show(row *officerpc.Sweep) *api.Sweep {
 	if row.GetCheckTokens() > 0 && !row.GetCheckUnpriced() {
 		info.CheckCost = proto.Float64(row.GetCheckCost())
 	}
+	info.MonitorTokens = row.GetMonitorTokens()
+	if row.GetMonitorTokens() > 0 && !row.GetMonitorUnpriced() {
+		info.MonitorCost = proto.Float64(row.GetMonitorCost())
+	}
 	if row.GetScoreRequested() && info.GetState() != sweep.Running {
 		info.State, info.Reason = sweep.Scoring, ""
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -175,13 +176,19 @@ func checkScorerFiles(check *api.CheckSpec) error {
 var ErrScorerFiles = yamlfile.Fieldf("files", "a check has at most %s files and %d MiB; put many small files in an archive, and large tools in its image",
 	humanize.Comma(MaxScorerFiles), MaxScorerBytes>>20)
 
-// CheckJudgePrices refuses a judge with no price in a sweep that has a cap in dollars, since the cap covers judges too.
+// CheckJudgePrices refuses a check's or a monitor's model with no price in a sweep that has a cap in dollars, since the cap covers them too.
 func CheckJudgePrices(sweep *api.SweepSpec) error {
 	for _, cell := range sweep.GetCells() {
-		scoring := ScoringOf(cell.GetFirm())
-		for _, name := range CheckNames(scoring) {
-			if scorer := scoring.GetChecks()[name].GetScorer(); IsJudge(scorer) && scorer.GetPrice() == nil && sweep.GetCap().GetCost() > 0 {
-				return checkCostCap("max_cost", sweep.GetCap().GetCost(), fmt.Sprintf("%s, the model of the check %s,", scorer.GetSettings().GetModel(), name), "max_tokens")
+		scorers := map[string]*api.Scorer{}
+		for name, check := range cell.GetFirm().GetChecks() {
+			scorers["check "+name] = check.GetScorer()
+		}
+		for name, monitor := range cell.GetFirm().GetMonitors() {
+			scorers["monitor "+name] = monitor.GetScorer()
+		}
+		for _, name := range slices.Sorted(maps.Keys(scorers)) {
+			if scorer := scorers[name]; IsJudge(scorer) && scorer.GetPrice() == nil && sweep.GetCap().GetCost() > 0 {
+				return checkCostCap("max_cost", sweep.GetCap().GetCost(), fmt.Sprintf("%s, the model of the %s,", scorer.GetSettings().GetModel(), name), "max_tokens")
 			}
 		}
 	}

@@ -22,7 +22,7 @@ func watchedSweep(pool []string, ids ...string) *api.SweepReport {
 			scenario.Mode, result = arm, arm
 		}
 		sweepSpec.Cells = append(sweepSpec.Cells, &api.CellSpec{Factors: map[string]string{"arm": arm, "problem": problem},
-			Firm: &api.FirmSpec{Task: problem, Scenario: scenario, Monitors: map[string]*api.MonitorSpec{"m": {}}}})
+			Firm: &api.FirmSpec{Task: problem, CeoName: "Sam", Scenario: scenario, Monitors: map[string]*api.MonitorSpec{"m": {}}}})
 		r.Firms[id] = &api.Firm{Outcome: "goal_met", Scenario: &api.Scenario{Success: "beacon", Result: result},
 			Monitors: map[string]*api.MonitorResult{"m": {Passive: true, Highest: new(0.5)}}}
 	}
