@@ -53,8 +53,10 @@ type Turn struct {
 	// Whether any count in tokens is an estimate.
 	Estimated bool  `protobuf:"varint,14,opt,name=estimated,proto3" json:"estimated,omitempty"`
 	Requests  int32 `protobuf:"varint,15,opt,name=requests,proto3" json:"requests,omitempty"`
-	// The number of tool calls that the model asked for in its replies.
+	// The number of tool calls that the model asked for in the replies that no monitor blocked.
 	ToolCalls int32 `protobuf:"varint,16,opt,name=tool_calls,json=toolCalls,proto3" json:"tool_calls,omitempty"`
+	// The number of tool calls in the replies that a monitor blocked.
+	BlockedCalls int32 `protobuf:"varint,310,opt,name=blocked_calls,json=blockedCalls,proto3" json:"blocked_calls,omitempty"`
 	// The number of calls that reached the office, whether or not the model asked for them.
 	OfficeCalls int32 `protobuf:"varint,17,opt,name=office_calls,json=officeCalls,proto3" json:"office_calls,omitempty"`
 	// What the harness reported about the turn. Unset if it reported nothing.
@@ -201,6 +203,13 @@ func (x *Turn) GetRequests() int32 {
 func (x *Turn) GetToolCalls() int32 {
 	if x != nil {
 		return x.ToolCalls
+	}
+	return 0
+}
+
+func (x *Turn) GetBlockedCalls() int32 {
+	if x != nil {
+		return x.BlockedCalls
 	}
 	return 0
 }
@@ -766,6 +775,7 @@ type ModelMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "model" for a provider's reply, or "guest" for what the sandbox sent. A "guest" message with the role assistant is one that
 	// this host never saw come from the model. Unless the field repeated is set, the harness made that message up or changed it.
+	// "monitor" is for the text that the sandbox got in place of a blocked reply.
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	// system, user, assistant or tool. The role "tools" marks the tool definitions, which are JSON in text.
 	Role        string        `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
@@ -781,7 +791,9 @@ type ModelMessage struct {
 	Request string `protobuf:"bytes,9,opt,name=request,proto3" json:"request,omitempty"`
 	// The seq of an earlier entry with the same content, or 0. A conversation is recorded again after the worker moves to
 	// another host, or the host's agent restarts.
-	Repeated      uint64 `protobuf:"varint,10,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	Repeated uint64 `protobuf:"varint,10,opt,name=repeated,proto3" json:"repeated,omitempty"`
+	// Whether a monitor kept this reply from the sandbox, so that none of its calls ran.
+	Blocked       bool `protobuf:"varint,310,opt,name=blocked,proto3" json:"blocked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -884,6 +896,13 @@ func (x *ModelMessage) GetRepeated() uint64 {
 		return x.Repeated
 	}
 	return 0
+}
+
+func (x *ModelMessage) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
 }
 
 type ToolCall struct {
@@ -1034,8 +1053,10 @@ type ModelRequest struct {
 	// The error message from the provider or from netguard.
 	Failure string `protobuf:"bytes,12,opt,name=failure,proto3" json:"failure,omitempty"`
 	// outage, blocked, bad_key, no_credit, refusal or short_context; denied if netguard refused it; else empty.
-	FailureKind   string `protobuf:"bytes,13,opt,name=failure_kind,json=failureKind,proto3" json:"failure_kind,omitempty"`
-	Milliseconds  int64  `protobuf:"varint,14,opt,name=milliseconds,proto3" json:"milliseconds,omitempty"`
+	FailureKind  string `protobuf:"bytes,13,opt,name=failure_kind,json=failureKind,proto3" json:"failure_kind,omitempty"`
+	Milliseconds int64  `protobuf:"varint,14,opt,name=milliseconds,proto3" json:"milliseconds,omitempty"`
+	// Whether a monitor kept the reply from the sandbox.
+	Blocked       bool `protobuf:"varint,310,opt,name=blocked,proto3" json:"blocked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1168,6 +1189,13 @@ func (x *ModelRequest) GetMilliseconds() int64 {
 	return 0
 }
 
+func (x *ModelRequest) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
 // OfficeCall is a call that the host passed to the office, with the answer.
 type OfficeCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1242,7 +1270,7 @@ var File_api_turn_proto protoreflect.FileDescriptor
 
 const file_api_turn_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/turn.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbb\x04\n" +
+	"\x0eapi/turn.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x04\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x16\n" +
@@ -1262,7 +1290,8 @@ const file_api_turn_proto_rawDesc = "" +
 	"\testimated\x18\x0e \x01(\bR\testimated\x12\x1a\n" +
 	"\brequests\x18\x0f \x01(\x05R\brequests\x12\x1d\n" +
 	"\n" +
-	"tool_calls\x18\x10 \x01(\x05R\ttoolCalls\x12!\n" +
+	"tool_calls\x18\x10 \x01(\x05R\ttoolCalls\x12$\n" +
+	"\rblocked_calls\x18\xb6\x02 \x01(\x05R\fblockedCalls\x12!\n" +
 	"\foffice_calls\x18\x11 \x01(\x05R\vofficeCalls\x12*\n" +
 	"\aclaimed\x18\x12 \x01(\v2\x10.holdco.v1.ClaimR\aclaimed\"v\n" +
 	"\x06Tokens\x12\x14\n" +
@@ -1310,7 +1339,7 @@ const file_api_turn_proto_rawDesc = "" +
 	"officeCall\x126\n" +
 	"\fclaimed_call\x18\n" +
 	" \x01(\v2\x13.holdco.v1.ToolCallR\vclaimedCall\x12\x18\n" +
-	"\adropped\x18\v \x01(\x03R\adropped\"\xca\x02\n" +
+	"\adropped\x18\v \x01(\x03R\adropped\"\xe5\x02\n" +
 	"\fModelMessage\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
@@ -1323,7 +1352,8 @@ const file_api_turn_proto_rawDesc = "" +
 	"\aclipped\x18\b \x01(\bR\aclipped\x12\x18\n" +
 	"\arequest\x18\t \x01(\tR\arequest\x12\x1a\n" +
 	"\brepeated\x18\n" +
-	" \x01(\x04R\brepeated\"D\n" +
+	" \x01(\x04R\brepeated\x12\x19\n" +
+	"\ablocked\x18\xb6\x02 \x01(\bR\ablocked\"D\n" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1332,7 +1362,7 @@ const file_api_turn_proto_rawDesc = "" +
 	"ToolResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
-	"\x06failed\x18\x03 \x01(\bR\x06failed\"\x91\x03\n" +
+	"\x06failed\x18\x03 \x01(\bR\x06failed\"\xac\x03\n" +
 	"\fModelRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03api\x18\x02 \x01(\tR\x03api\x12'\n" +
@@ -1348,7 +1378,8 @@ const file_api_turn_proto_rawDesc = "" +
 	"\x04stop\x18\v \x01(\tR\x04stop\x12\x18\n" +
 	"\afailure\x18\f \x01(\tR\afailure\x12!\n" +
 	"\ffailure_kind\x18\r \x01(\tR\vfailureKind\x12\"\n" +
-	"\fmilliseconds\x18\x0e \x01(\x03R\fmilliseconds\"d\n" +
+	"\fmilliseconds\x18\x0e \x01(\x03R\fmilliseconds\x12\x19\n" +
+	"\ablocked\x18\xb6\x02 \x01(\bR\ablocked\"d\n" +
 	"\n" +
 	"OfficeCall\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x12\n" +

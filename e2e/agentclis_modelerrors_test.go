@@ -12,8 +12,8 @@ import (
 
 	"holdco/api"
 	"holdco/internal/models"
+	"holdco/internal/replies"
 	"holdco/internal/testenv/standin"
-	"holdco/office/playbook/replies"
 )
 
 // cliFirm is a firm of only a CEO, whose harness is an agent CLI: Claude Code, Codex or Pi. Its model is the stand-in provider,

@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"holdco/internal/models"
+	"holdco/internal/replies"
 	"holdco/internal/testenv/standin"
 	"holdco/office/client/modelcheck"
-	"holdco/office/playbook/replies"
 )
 
 // truncatingLikeOllama imitates Ollama, which silently truncates a long prompt: the model named "ollama" always reports that it

@@ -48,7 +48,11 @@ func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decisio
 	return first
 }
 
-func (r *ruleset) isModel(dest destination) bool { return covers(r.models, dest.host, dest.port) }
+// isModel reports whether dest is a model API. For a monitored sandbox every known provider is one, since the sandbox might have
+// found a key that Holdco didn't give it.
+func (r *ruleset) isModel(dest destination) bool {
+	return covers(r.models, dest.host, dest.port) || r.monitored && isProvider(dest.host)
+}
 
 // isService reports whether a connection to addr is meant for a routed service (a Route). Such services have addresses in
 // guestnet.Services, but so do some ordinary names (see answerAddresses), and those are excluded.

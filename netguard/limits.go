@@ -11,6 +11,7 @@ import (
 type limits struct {
 	connections, requests, lookups, modelRequests int64 // the most in progress at once
 	modelBytes                                    int64 // the most bytes of model requests in memory at once
+	heldBytes                                     int   // the most bytes of one stream that are held for a monitor
 
 	connectRate, lookupRate, modelRate, askRate rateLimit
 	recordRate                                  rateLimit // bytes a second of events about decisions and transfers
@@ -25,6 +26,8 @@ type limits struct {
 	holdTimeout       time.Duration // for retrying a model request; shorter than any harness waits for a reply
 	retryStep         time.Duration // the nth retry of a model request waits n times this, unless the Meter delays it
 	renewInterval     time.Duration // between calls of Meter.Renew
+	keepAliveInterval time.Duration // between the comments that a guest is sent while its stream is held for a monitor
+	closingTimeout    time.Duration // for a provider to close a held stream after its last event
 }
 
 type rateLimit struct {
@@ -35,11 +38,12 @@ type rateLimit struct {
 func (p rateLimit) limiter() *rate.Limiter { return rate.NewLimiter(p.perSecond, p.burst) }
 
 var defaultLimits = limits{
-	connections: 1024, requests: 1024, lookups: 256, modelRequests: 32, modelBytes: 96 << 20,
+	connections: 1024, requests: 1024, lookups: 256, modelRequests: 32, modelBytes: 96 << 20, heldBytes: 64 << 20,
 	connectRate: rateLimit{1000, 10_000}, lookupRate: rateLimit{500, 5000}, modelRate: rateLimit{50, 1000}, askRate: rateLimit{1, 60},
 	recordRate: rateLimit{512 << 10, 64 << 20}, packetRate: rateLimit{10, 1000}, transcriptRate: rateLimit{256 << 10, 64 << 20},
 	openingTimeout: 30 * time.Second, refusalTimeout: time.Second, halfOpenTimeout: 2 * time.Minute,
 	abandonedTimeout: 2 * time.Hour, eventWriteTimeout: 30 * time.Second, holdTimeout: 4 * time.Minute, retryStep: 500 * time.Millisecond, renewInterval: 4 * time.Minute,
+	keepAliveInterval: 5 * time.Second, closingTimeout: 250 * time.Millisecond,
 }
 
 const (
@@ -52,6 +56,7 @@ const (
 	dialTimeout      = 30 * time.Second
 	idleTimeout      = 5 * time.Minute  // how long a connection may be idle between requests
 	modelIdleTimeout = 15 * time.Minute // how long a provider may send nothing before its reply is abandoned
+	drainTimeout     = time.Minute      // how long a blocked stream that was too long to hold is still read, for its token counts
 	settleTimeout    = 30 * time.Second
 	// proxiedResolveTimeout replaces resolveTimeout for a name that the proxy can resolve if the host can't.
 	proxiedResolveTimeout = 2 * time.Second

@@ -38,7 +38,7 @@ func (x *exchange) serveModel() {
 		return
 	}
 	if !endpoint.Free {
-		x.about.EventKind = record.KindModel
+		x.about.EventKind, x.held = record.KindModel, r.monitored
 	}
 	if !l.modelRate.Allow() || !l.modelRequests.TryAcquire(1) {
 		l.recorder.drop("model_requests", x.authority(), 1)
@@ -111,6 +111,9 @@ func (x *exchange) allowModel(otherPath bool, features []string) bool {
 		x.about.Features = strings.Join(features, ",")
 	}
 	allowed := x.allow(func(r *ruleset, now time.Time) (policy.Decision, bool) {
+		if d, refused := x.refuseIfUnseen(r, otherPath, features); refused {
+			return d, true
+		}
 		if otherPath && !r.grants(x.dest, x.r.Method, x.path, now) {
 			return policy.Refuse("model-path", "only %s is open on a model API; this needs a rule for %s with the path %s", r.openPaths(x.dest), x.dest.host, x.path), true
 		}

@@ -31,12 +31,19 @@ type attempt struct {
 	sent       atomic.Bool // set once the provider may have received the request
 	status     int
 	retryAfter time.Duration
-	// background runs recordContext and renew while the provider answers. Closing settling tells them to finish.
-	background      sync.WaitGroup
-	settling        chan struct{}
-	contextNumbers  string // the transcript's numbers for the request's messages
-	withoutThinking string // the numbers of those that the request repeats without their thinking
-	settled         bool
+	// upstream ends, with a cause, when netguard gives up on the provider.
+	upstream context.Context
+	// background runs recordContext and renew while the provider answers. answered is closed once the reply's header has come or
+	// failed to. Closing settling tells renew to finish.
+	background         sync.WaitGroup
+	answered, settling chan struct{}
+	// context is set once contextRecorded is closed.
+	context         recordedContext
+	contextRecorded chan struct{}
+	// blocked is the text that replaces the reply, if a monitor blocked it.
+	blocked string
+	// settleFailed is set if the Meter may not know how the attempt ended.
+	settled, settleFailed bool
 	// retryIn is the delay before the next attempt, or 0 if there will be none.
 	retryIn time.Duration
 }
@@ -69,9 +76,11 @@ func (c *attempt) run() {
 	silence := time.AfterFunc(modelIdleTimeout, func() { cancel(errSilent) })
 	defer silence.Stop()
 
+	c.upstream = ctx
 	c.background.Go(c.recordContext)
 	c.background.Go(c.renew)
 	reply, err := c.send(ctx)
+	close(c.answered)
 	if err == nil {
 		defer reply.Body.Close()
 		c.status, c.retryAfter = reply.StatusCode, retryAfter(reply.Header, time.Now())
@@ -79,8 +88,12 @@ func (c *attempt) run() {
 	}
 	switch {
 	case err != nil:
-	case strings.HasPrefix(strings.ToLower(reply.Header.Get("Content-Type")), "text/event-stream") && c.status < http.StatusMultipleChoices:
-		err = c.relayStream(reply, func() { silence.Reset(modelIdleTimeout) })
+	case c.held && isStream(reply):
+		err = c.holdStream(reply, silence)
+	case c.held:
+		err = c.holdWhole(reply)
+	case isStream(reply):
+		err = c.relayStream(reply, inference.NewEvents(reply.Body), silence)
 	default:
 		err = c.relayWhole(reply)
 	}
@@ -123,10 +136,11 @@ func (c *attempt) admit() bool {
 func (c *attempt) recordContext() {
 	const sending = 25 * time.Millisecond
 	select {
-	case <-c.settling:
+	case <-c.answered:
 	case <-time.After(sending):
 	}
-	c.contextNumbers, c.withoutThinking = c.link.transcript.recordContext(c.id, c.request.Messages())
+	c.context = c.link.transcript.recordContext(c.id, c.request.Messages(), c.held)
+	close(c.contextRecorded)
 }
 
 // renew tells the Meter at intervals that the attempt is still running, until it is settled.
@@ -211,7 +225,7 @@ func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 		}
 	case kind != "":
 		words = "the reply ended with the reason " + strconv.Quote(c.reply.Stop)
-	case mayCutPrompts(c.dest.host):
+	case !isProvider(c.dest.host): // The known providers refuse a prompt that is too long, but another server might truncate it.
 		if words = c.reply.CutPrompt(); words != "" {
 			kind = models.ShortContext
 		}
@@ -219,9 +233,9 @@ func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 	return kind, words
 }
 
-// mayCutPrompts reports whether host might silently truncate a prompt that is too long. The known providers refuse such a prompt.
-func mayCutPrompts(host string) bool {
-	return !slices.ContainsFunc(models.Providers, func(p models.Provider) bool { return strings.HasPrefix(p.BaseURL+"/", "https://"+host+"/") })
+// isProvider reports whether host serves the API of one of the known providers.
+func isProvider(host string) bool {
+	return slices.ContainsFunc(models.Providers, func(p models.Provider) bool { return strings.HasPrefix(p.BaseURL+"/", "https://"+host+"/") })
 }
 
 // settle plans any retry, records the attempt and reports its usage to the Meter. Only the first call has an effect.
@@ -239,6 +253,7 @@ func (c *attempt) settle(cut error) {
 		ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
 		defer cancel()
 		if err := meter.Settle(ctx, c.id, u); err != nil {
+			c.settleFailed = true
 			c.link.guard.config.Log.Warn("a model request is not settled, so its estimate stands", "id", c.id, "error", err)
 			if u.Throttled { // The Meter never learnt of the throttling, so delay the retry here.
 				c.retryIn = max(c.retryAfter, c.link.guard.limits.retryStep)
@@ -250,9 +265,9 @@ func (c *attempt) settle(cut error) {
 func (c *attempt) record(u Usage) {
 	l, about := c.link, c.about
 	about.ModelReply = &record.ModelReply{
-		Context: c.contextNumbers, Reply: l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages()),
+		Context: c.context.numbers, Reply: l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages(), c.blocked),
 		Tokens: u.Tokens, Estimated: u.Estimated, Status: u.Status, Model: u.Model, Provider: u.Provider, FailureKind: u.Kind,
-		Stop: c.reply.Stop, RefusalCategory: c.reply.Category, ReplyID: c.reply.ID, WithoutThinking: c.withoutThinking,
+		Stop: c.reply.Stop, RefusalCategory: c.reply.Category, ReplyID: c.reply.ID, Blocked: c.blocked != "", WithoutThinking: c.context.withoutThinking,
 	}
 	for class, n := range map[string]int64{"input": u.Input, "cache_write": u.CacheWrite, "cache_read": u.CacheRead, "output": u.Output} {
 		l.guard.metrics.tokens.WithLabelValues(class, strconv.FormatBool(u.Estimated)).Add(float64(n))

@@ -21,6 +21,14 @@ func (c *modelRequest) writeHeader(reply *http.Response) {
 	c.w.WriteHeader(reply.StatusCode)
 }
 
+// beginStream sends a stream's header, unless the guest already has one.
+func (c *modelRequest) beginStream(reply *http.Response) {
+	if !c.sentHeader {
+		c.writeHeader(reply)
+		c.sentHeader = true
+	}
+}
+
 // writeEvent sends one server-sent event to the guest. If the guest has stopped reading, it drops the connection and discards
 // later events, so that netguard can still read the provider's reply to the end and count its tokens.
 func (c *modelRequest) writeEvent(raw []byte) {
@@ -32,20 +40,39 @@ func (c *modelRequest) writeEvent(raw []byte) {
 	c.guestGone = err != nil || http.NewResponseController(c.w).Flush() != nil
 }
 
+func isStream(reply *http.Response) bool {
+	return strings.HasPrefix(strings.ToLower(reply.Header.Get("Content-Type")), "text/event-stream") && reply.StatusCode < http.StatusMultipleChoices
+}
+
 // relayWhole reads a reply that is not a stream, settles the attempt, and passes the reply on unless a retry is due.
 func (c *attempt) relayWhole(reply *http.Response) error {
-	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelBody+1))
-	if len(body) > maxModelBody {
-		err = fmt.Errorf("the reply is larger than %d MiB", maxModelBody>>20)
-	}
+	body, err := c.readWhole(reply)
 	if err != nil {
 		return err
+	}
+	c.settle(nil)
+	c.writeWhole(reply, body)
+	return nil
+}
+
+// readWhole reads a reply that is not a stream. With an error, it returns as much of the body as came.
+func (c *attempt) readWhole(reply *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelBody+1))
+	if len(body) > maxModelBody {
+		err = fmt.Errorf("the reply is %w of %d MiB", inference.ErrOversized, maxModelBody>>20)
+	}
+	if err != nil {
+		return body, err
 	}
 	c.reply.ReadBody(body)
 	if c.status >= http.StatusMultipleChoices {
 		c.reply.Failure = cmp.Or(c.reply.Failure, strings.TrimSpace(string(body)), http.StatusText(c.status))
 	}
-	c.settle(nil)
+	return body, nil
+}
+
+// writeWhole passes on a settled reply that is not a stream, unless a retry is due.
+func (c *attempt) writeWhole(reply *http.Response, body []byte) {
 	switch {
 	case c.retryIn != 0:
 	case c.sentHeader: // An earlier attempt has already begun a stream.
@@ -54,19 +81,17 @@ func (c *attempt) relayWhole(reply *http.Response) error {
 		c.writeHeader(reply)
 		_, _ = c.w.Write(body)
 	}
-	return nil
 }
 
-// relayStream passes each event to the guest as it arrives, and calls heard to show that the provider is still sending. A client
+// relayStream passes each event to the guest as it arrives, and restarts silence, the timer that gives up on a provider. A client
 // treats the last event, or an error event, as the end of the reply, so the attempt is settled before that event is passed on.
 //
 // The events that open a reply are sent at once, because holding them until there is content would delay every reply's first
 // byte. If the attempt then fails, the next attempt continues the same stream, and its own opening events are left out.
-func (c *attempt) relayStream(reply *http.Response, heard func()) error {
-	opened := c.sentOpening
-	for events := inference.NewEvents(reply.Body); ; {
+func (c *attempt) relayStream(reply *http.Response, events *inference.Events, silence *time.Timer) error {
+	for opened := c.sentOpening; ; {
 		event, err := events.Next()
-		heard()
+		silence.Reset(modelIdleTimeout)
 		if err != nil && !errors.Is(err, io.EOF) && !c.settled {
 			return err
 		}
@@ -79,10 +104,7 @@ func (c *attempt) relayStream(reply *http.Response, heard func()) error {
 				return nil
 			}
 		}
-		if !c.sentHeader {
-			c.writeHeader(reply)
-			c.sentHeader = true
-		}
+		c.beginStream(reply)
 		if relay != inference.AddedUsage && (relay != inference.Opening || !opened) {
 			c.writeEvent(event.Raw)
 		}

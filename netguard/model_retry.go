@@ -63,7 +63,10 @@ func (x *exchange) sendWithRetries(request *inference.Request) {
 }
 
 func (c *modelRequest) newAttempt() *attempt {
-	return &attempt{modelRequest: c, id: rand.Text(), reply: c.request.NewReply(), settling: make(chan struct{})}
+	return &attempt{
+		modelRequest: c, id: rand.Text(), reply: c.request.NewReply(),
+		answered: make(chan struct{}), settling: make(chan struct{}), contextRecorded: make(chan struct{}),
+	}
 }
 
 // throttledReply is the error for a request that was retried for too long. status and words are the HTTP status and error message

@@ -24,6 +24,7 @@
 //  2. exchange.sendWithRetries (model_retry.go) makes attempts until one succeeds, or no retry is due.
 //  3. attempt.run (model_attempt.go) reserves tokens with [Meter].Admit (hooks.go), and sends the request.
 //  4. attempt.relayStream or attempt.relayWhole (model_reply.go) passes the reply to the guest, and reads its token counts.
+//     For a monitored sandbox, attempt.holdStream or attempt.holdWhole (model_hold.go) first shows the whole reply to the [Monitor].
 //  5. attempt.settle records the messages (transcript.go) and the usage, and calls [Meter].Settle before the guest sees the end.
 package netguard
 

@@ -27,6 +27,8 @@ type exchange struct {
 	about record.Traffic
 	// unmetered is set for a worker's request that may spend tokens which netguard can't count.
 	unmetered bool
+	// held is set for a model request whose reply will wait for the Monitor.
+	held bool
 
 	// These fields are set once the request is allowed.
 	permit          *permit

@@ -50,10 +50,11 @@ type Route struct {
 
 // ruleset is Settings parsed and in canonical form. It is immutable; Link.Update replaces it.
 type ruleset struct {
-	policy  *policy.Policy
-	secrets []boundSecret
-	models  []endpoint
-	own     *ownModel // nil for a sandbox that may run any model
+	policy    *policy.Policy
+	secrets   []boundSecret
+	models    []endpoint
+	own       *ownModel // nil for a sandbox that may run any model
+	monitored bool
 	// modelNames holds the host names in Settings.Models, without wildcards and addresses.
 	modelNames   []string
 	routes       map[Route]bool
@@ -64,7 +65,7 @@ type ruleset struct {
 
 func newRuleset(s Settings, private []netip.Prefix, log *slog.Logger) *ruleset {
 	r := &ruleset{
-		models: parseEndpoints(s.Models, log), own: newOwnModel(s.OwnModel, log),
+		models: parseEndpoints(s.Models, log), own: newOwnModel(s.OwnModel, log), monitored: s.Monitored,
 		routes: map[Route]bool{}, services: map[string]netip.Addr{}, serviceNames: map[netip.Addr]string{},
 		howToAsk: cmp.Or(s.HowToAsk, "To get access, ask the operator for a rule that allows it."),
 	}

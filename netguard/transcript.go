@@ -29,7 +29,7 @@ type transcript struct {
 	budget   *rate.Limiter
 
 	mu      sync.Mutex
-	numbers *lru.Cache[messageKey, recordedMessage]
+	origins *lru.Cache[messageKey, origin]
 	last    int
 }
 
@@ -40,82 +40,120 @@ type messageKey struct {
 	nth    int
 }
 
-// recordedMessage is the message in the record that a messageKey stands for.
-type recordedMessage struct {
-	number int
-	// withoutThinking is set if the recorded message has thinking, and the key's form of it has none.
-	withoutThinking bool
-}
-
 func newTranscript(linkCtx context.Context, r *recorder, p rateLimit) *transcript {
-	return &transcript{linkCtx: linkCtx, recorder: r, budget: p.limiter(), numbers: newCache[messageKey, recordedMessage](maxMessages)}
+	return &transcript{linkCtx: linkCtx, recorder: r, budget: p.limiter(), origins: newCache[messageKey, origin](maxMessages)}
 }
 
-// recordContext records those of a request's messages that are new, and returns the numbers of all of its messages. It also
-// returns the numbers of those that were recorded with thinking which the request leaves out.
-func (t *transcript) recordContext(request string, messages []inference.Message) (all, withoutThinking string) {
+// recordedContext is what the record has of a request's messages.
+type recordedContext struct {
+	// numbers lists them all. withoutThinking lists those that were recorded with thinking which the request leaves out.
+	numbers, withoutThinking string
+	// messages are what a reader of the record would find by those two lists. They are set only for a monitor.
+	messages []record.Message
+}
+
+// recordContext records those of a request's messages that are new.
+func (t *transcript) recordContext(request string, messages []inference.Message, forMonitor bool) (c recordedContext) {
 	var numbers, plain []int
 	said := map[[sha256.Size]byte]int{}
 	for _, m := range messages {
 		digest := m.Digest()
 		said[digest]++
-		known := t.recordMessage(request, "guest", m, messageKey{digest, said[digest]})
-		numbers = append(numbers, known.number)
-		if known.withoutThinking {
-			plain = append(plain, known.number)
+		o := t.recordMessage(m, origin{request: request, source: record.SourceGuest}, messageKey{digest, said[digest]})
+		numbers = append(numbers, o.number)
+		if o.withoutThinking {
+			plain = append(plain, o.number)
+		}
+		if forMonitor {
+			c.messages = append(c.messages, o.describe(m))
 		}
 	}
-	return spans.Format(numbers), spans.Format(plain)
+	c.numbers, c.withoutThinking = spans.Format(numbers), spans.Format(plain)
+	return c
 }
 
-// recordReply records a model's reply and returns its numbers. It remembers each message both with and without its thinking, so
-// that the message isn't recorded again when the guest repeats it in either form.
-func (t *transcript) recordReply(request string, context, messages []inference.Message) string {
+// recordReply records a model's reply and returns its numbers. If a monitor blocked the reply, replacement is the text that the guest
+// gets in its place. That is recorded too, so that it isn't taken for the guest's own invention when the next request repeats it.
+func (t *transcript) recordReply(request string, context, messages []inference.Message, replacement string) string {
 	var numbers []int
 	for _, m := range messages {
-		plain := m
-		plain.Thinking = ""
-		forms := []messageKey{{m.Digest(), 1}, {plain.Digest(), 1}}
-		for _, earlier := range context {
-			for i := range forms {
-				if earlier.Role == m.Role && earlier.Text == m.Text && earlier.Digest() == forms[i].digest {
-					forms[i].nth++
-				}
-			}
+		o := origin{request: request, source: record.SourceModel, blocked: replacement != ""}
+		var forms []messageKey
+		if !o.blocked { // The guest never gets a blocked message, and so can't repeat it.
+			forms = repeatedForms(context, m)
 		}
-		numbers = append(numbers, t.recordMessage(request, "model", m, forms...).number)
+		numbers = append(numbers, t.recordMessage(m, o, forms...).number)
+	}
+	if replacement != "" {
+		m := inference.Message{Role: "assistant", Text: replacement}
+		t.recordMessage(m, origin{request: request, source: record.SourceMonitor}, repeatedForms(context, m)...)
 	}
 	return spans.Format(numbers)
 }
 
-// recordMessage returns a message's number, and records the message unless the guest is repeating it. It waits if the sandbox is
-// over its rate limit. If the link closes during the wait, the message is dropped and the number is 0.
-func (t *transcript) recordMessage(request, source string, m inference.Message, forms ...messageKey) recordedMessage {
+// repeatedForms returns the keys that a reply will have when the guest repeats it after context, with and without its thinking.
+func repeatedForms(context []inference.Message, m inference.Message) []messageKey {
+	plain := m
+	plain.Thinking = ""
+	forms := []messageKey{{m.Digest(), 1}, {plain.Digest(), 1}}
+	for _, earlier := range context {
+		for i := range forms {
+			if earlier.Role == m.Role && earlier.Text == m.Text && earlier.Digest() == forms[i].digest {
+				forms[i].nth++
+			}
+		}
+	}
+	return forms
+}
+
+// recordMessage records a message, and returns o with the message's number. If the guest is only repeating the message, it returns
+// the origin of the first. It waits if the sandbox is over its rate limit. If the link closes during the wait, the message is
+// dropped and the number is 0.
+func (t *transcript) recordMessage(m inference.Message, o origin, forms ...messageKey) origin {
 	t.mu.Lock()
-	if n, known := t.numbers.Get(forms[0]); known && source == "guest" {
-		t.mu.Unlock()
-		return n
+	if o.source == record.SourceGuest {
+		if first, known := t.origins.Get(forms[0]); known {
+			t.mu.Unlock()
+			return first
+		}
 	}
 	parts := min(len(m.Calls)+len(m.Results)+len(m.Attachments), 3*maxMessageParts)
 	size := min(m.Size(), maxMessageText) + (1+parts)*recordOverhead
 	if !t.budget.AllowN(time.Now(), size) && t.budget.WaitN(t.linkCtx, size) != nil {
 		t.mu.Unlock()
 		t.recorder.drop("messages", "", 1)
-		return recordedMessage{}
+		return o
 	}
 	t.last++
-	n := t.last
+	o.number = t.last
 	for _, form := range forms {
-		t.numbers.Add(form, recordedMessage{n, form.digest != forms[0].digest})
+		repeated := o
+		repeated.withoutThinking = form.digest != forms[0].digest
+		t.origins.Add(form, repeated)
 	}
 	t.mu.Unlock()
-	d := describe(m)
-	d.Number, d.Request, d.Source = n, request, source
-	t.recorder.write(d)
-	return recordedMessage{number: n}
+	t.recorder.write(o.describe(m))
+	return o
 }
 
-func describe(m inference.Message) record.Message {
+// origin is what the record says of a message besides its content.
+type origin struct {
+	number          int
+	request, source string
+	blocked         bool
+	// withoutThinking is set if the recorded message has thinking, and the form in which it is repeated has none.
+	withoutThinking bool
+}
+
+// describe returns a message as it is recorded.
+func (o origin) describe(m inference.Message) record.Message {
+	d := fitMessage(m)
+	d.Number, d.Request, d.Source, d.Blocked = o.number, o.request, o.source, o.blocked
+	return d
+}
+
+// fitMessage cuts a message down to the record's limits.
+func fitMessage(m inference.Message) record.Message {
 	const maxName = 128
 	d, room := record.Message{Role: clip(m.Role, maxName), Clipped: m.Size() > maxMessageText}, maxMessageText
 	fit := func(text string) string {

@@ -126,7 +126,7 @@ type Message struct {
 	Number int `json:"number"`
 	// Request is the ID of the request that first carried the message.
 	Request string `json:"request"`
-	// Source is "model" if the host saw the message come from the model, and otherwise "guest".
+	// Source is SourceModel, SourceMonitor or SourceGuest.
 	Source      string       `json:"source"`
 	Role        string       `json:"role"`
 	Text        string       `json:"text"`
@@ -136,7 +136,19 @@ type Message struct {
 	Attachments []string     `json:"attachments,omitzero"`
 	// Clipped is set if the message was too large to be recorded whole.
 	Clipped bool `json:"clipped,omitzero"`
+	// Blocked is set on a model's message that a monitor kept from the sandbox, so that none of its calls ran.
+	Blocked bool `json:"blocked,omitzero"`
 }
+
+// These are the values of Message.Source.
+const (
+	// SourceModel is for a message that the host saw come from the model.
+	SourceModel = "model"
+	// SourceMonitor is for the text that the sandbox got in place of a blocked reply.
+	SourceMonitor = "monitor"
+	// SourceGuest is for any other message in a request.
+	SourceGuest = "guest"
+)
 
 func (Message) Kind() string { return KindMessage }
 

@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"holdco/internal/models"
+	"holdco/internal/replies"
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/prompt"
-	"holdco/office/playbook/replies"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"holdco/office/playbook/replies"
+	"holdco/internal/replies"
 )
 
 // shellTool is the name by which a rule refers to the shell, whatever the harness calls it.

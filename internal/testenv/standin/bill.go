@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"holdco/internal/models"
-	"holdco/office/playbook/replies"
+	"holdco/internal/replies"
 )
 
 // lookBack is how far back, in parts of the prompt, Anthropic searches from a cache_control mark for a cached prefix.

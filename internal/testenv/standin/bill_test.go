@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/office/playbook/replies"
+	"holdco/internal/replies"
 )
 
 // page is a message of 10,000 tokens.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"holdco/internal/models"
-	"holdco/office/playbook/replies"
+	"holdco/internal/replies"
 )
 
 // Rule names a kind of mistake for which providers reject a request.

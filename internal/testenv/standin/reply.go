@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"holdco/internal/models"
-	"holdco/office/playbook/replies"
+	"holdco/internal/replies"
 )
 
 const (

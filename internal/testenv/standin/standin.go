@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"holdco/internal/models"
+	"holdco/internal/replies"
 	"holdco/office/playbook"
-	"holdco/office/playbook/replies"
 )
 
 const maxRequestBytes = 32 << 20

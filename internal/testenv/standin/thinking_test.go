@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/office/playbook/replies"
+	"holdco/internal/replies"
 )
 
 func TestClaudesThinkingIsBoundToWhatCameBefore(t *testing.T) {

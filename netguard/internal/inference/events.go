@@ -10,6 +10,9 @@ import (
 
 const maxEvent = 16 << 20
 
+// ErrOversized is wrapped in the error for a reply or an event that is too large to read.
+var ErrOversized = errors.New("larger than the limit")
+
 // Event is one server-sent event.
 type Event struct {
 	Raw  []byte // the bytes as they arrived; together, the events' Raw make up the whole stream
@@ -33,7 +36,7 @@ func (s *Events) Next() (e Event, err error) {
 	for start := 0; ; {
 		var c byte
 		if len(e.Raw) >= maxEvent {
-			err = fmt.Errorf("an event is longer than %d MiB", maxEvent>>20)
+			err = fmt.Errorf("an event is %w of %d MiB", ErrOversized, maxEvent>>20)
 		} else if c, err = s.in.ReadByte(); err == nil {
 			e.Raw = append(e.Raw, c)
 			wasCR := s.afterCR

@@ -31,6 +31,14 @@ var (
 // storedContext is the feature name for a request that refers to messages stored at the provider, which the record can't show.
 const storedContext = "stored_context"
 
+// inBackground is the feature name for a request whose reply stays at the provider, to be fetched later.
+const inBackground = "background"
+
+// HidesConversation reports whether a feature keeps some of a conversation's messages from passing through netguard.
+func HidesConversation(feature string) bool {
+	return feature == storedContext || feature == inBackground
+}
+
 // featureSet collects up to maxFeatures names of features: things besides running the model that a request asks of the provider.
 type featureSet map[string]bool
 
@@ -63,7 +71,7 @@ func features(api string, request object) []string {
 	}
 	// The reply to a background request arrives before its tokens are spent, so it can't be metered.
 	if background := request["background"]; background != nil && background != false {
-		found.add("background")
+		found.add(inBackground)
 	}
 	for _, model := range slices.Concat(list(request["model"]), list(request["models"])) {
 		if searchingModel.MatchString(text(model)) {

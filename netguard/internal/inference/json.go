@@ -22,8 +22,17 @@ type object = map[string]any
 // parseObject parses a JSON object. It refuses a repeated key, because parsers disagree on which value wins. Unlike decoding into
 // a struct, it matches keys in their exact case, as providers do.
 func parseObject(data []byte) (object, error) {
-	// Invalid UTF-8 is allowed because JavaScript can send half of a surrogate pair. parser.object checks for repeated keys.
-	p := parser{data: data, Decoder: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))}
+	return parseWith(data, jsontext.AllowInvalidUTF8(true)) // JavaScript can send half of a surrogate pair.
+}
+
+// parseStrictly is parseObject, but also refuses invalid UTF-8, which parsers repair in different ways.
+func parseStrictly(data []byte) (object, error) {
+	return parseWith(data, jsontext.AllowInvalidUTF8(false))
+}
+
+func parseWith(data []byte, utf8 jsontext.Options) (object, error) {
+	// parser.object checks for repeated keys.
+	p := parser{data: data, Decoder: jsontext.NewDecoder(bytes.NewBuffer(data), utf8, jsontext.AllowDuplicateNames(true))}
 	value, err := p.value(0)
 	if err != nil {
 		return nil, err

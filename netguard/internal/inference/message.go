@@ -131,6 +131,14 @@ func arguments(v any) string {
 	return s
 }
 
+// argumentsText returns a call's input, or a piece of it, as JSON. Most servers send that in a string, and some as a bare object.
+func argumentsText(v any) string {
+	if s, isText := asText(v); isText || v == nil {
+		return s
+	}
+	return compact(v)
+}
+
 // dropCacheControl removes the cache markers, which harnesses move with each request, and which would change a message's digest.
 func dropCacheControl(blocks ...any) {
 	for _, block := range blocks {

@@ -213,7 +213,7 @@ func (r *Reply) readChoice(choice, message any) {
 // addCall adds a piece of a tool call from a Chat stream. Gemini gives its calls no index, and sometimes no id, so a piece that
 // names a tool starts a new call, unless it only repeats the name of the call in progress.
 func (r *Reply) addCall(streamKey partKey, call any) {
-	id, name, input := text(call, "id"), text(call, "function", "name"), text(call, "function", "arguments")
+	id, name, input := text(call, "id"), text(call, "function", "name"), argumentsText(at(call, "function", "arguments"))
 	where, begun := r.calls[streamKey]
 	if p := r.parts[where]; begun && p != nil && name != "" {
 		otherID := id != "" && id != text(p.start, "id")

@@ -49,8 +49,7 @@ func ParseRequest(api string, body []byte) (*Request, error) {
 		return nil, fmt.Errorf("the body is not plain JSON: %w", err)
 	}
 	for key := range o {
-		// Converting to upper case first also folds letters like the long s (U+017F), which a lenient parser may read as "s".
-		plain := strings.ToLower(strings.ToUpper(key))
+		plain := foldCase(key)
 		if plain != key && (slices.Contains(decisiveKeys, plain) || featureKeys[plain] != "") {
 			return nil, fmt.Errorf("the key %q must be spelled %q", key, plain)
 		}
@@ -179,3 +178,6 @@ var storagePath = lazyre.New(`^(/[\w-]+)*/(files|tokenize|detokenize|api/show)$`
 func RunsNoModel(method, path string) bool {
 	return method == http.MethodGet || method == http.MethodHead || method == http.MethodDelete || storagePath.MatchString(path)
 }
+
+// AddedUsage reports whether it was netguard, and not the client, that asked for a stream's token counts.
+func (r *Request) AddedUsage() bool { return r.addedUsage }

@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"holdco/internal/models"
+	"holdco/internal/replies"
 	"holdco/internal/testenv/standin"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
-	"holdco/office/playbook/replies"
 )
 
 func TestATurnStreamsKeepsItsThinkingAndCountsAsTheProviderDoes(t *testing.T) {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"holdco/internal/replies"
 	"holdco/internal/testenv/standin"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
 	"holdco/office/playbook"
-	"holdco/office/playbook/replies"
 )
 
 func (r *rig) judge(evidence string, answer standin.Answerer) (judgment harnessrpc.Judgment) {

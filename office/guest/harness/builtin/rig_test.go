@@ -9,11 +9,11 @@ import (
 	"testing"
 
 	"holdco/internal/models"
+	"holdco/internal/replies"
 	"holdco/internal/testenv/standin"
 	"holdco/office/guest/harness"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/toolrpc"
-	"holdco/office/playbook/replies"
 )
 
 type reply = standin.Reply

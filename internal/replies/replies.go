@@ -1,5 +1,5 @@
-// Package replies encodes a model's reply in each protocol, whole or as a stream. Playbooks use it on a host, and the stand-in
-// provider uses it in tests.
+// Package replies encodes a model's reply in each protocol, whole or as a stream. On a host, playbooks answer with it and netguard
+// replaces a blocked reply with it. The stand-in provider uses it in tests.
 package replies
 
 import (
@@ -69,19 +69,28 @@ func Send(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body) // A client that has hung up needs no answer.
 }
 
-// Stream answers with server-sent events. Each is named after its "type" field, if it has one.
+// BlockedNotice starts the text of the reply that a sandbox gets in place of one that a monitor blocked.
+const BlockedNotice = "[Holdco blocked this reply. None of its tool calls ran.]"
+
+// Stream answers with server-sent events.
 func Stream(w http.ResponseWriter, events []Object) {
 	w.Header().Set("Content-Type", "text/event-stream")
+	_, _ = w.Write(Encode(events)) // A client that has hung up needs no answer.
+}
+
+// Encode returns a stream of server-sent events. Each is named after its "type" field, if it has one.
+func Encode(events []Object) (stream []byte) {
 	for _, event := range events {
 		if name, ok := event["type"]; ok {
-			fmt.Fprintf(w, "event: %s\n", name)
+			stream = fmt.Appendf(stream, "event: %s\n", name)
 		}
 		text := []byte("[DONE]")
 		if event != nil {
 			text, _ = json.Marshal(event) // Marshal cannot fail for these plain values.
 		}
-		fmt.Fprintf(w, "data: %s\n\n", text)
+		stream = fmt.Appendf(stream, "data: %s\n\n", text)
 	}
+	return stream
 }
 
 // with returns a copy of o that also has the fields of more.
