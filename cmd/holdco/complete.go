@@ -34,6 +34,8 @@ func namesInCluster(ctx context.Context, c *api.Client, kind, firm string) []str
 		return namesIn((*api.ListInboxResponse).GetItems, (*api.InboxItem).GetId)(c.ListInbox(ctx, of))
 	case "checkpoint":
 		return namesIn((*api.ListCheckpointsResponse).GetCheckpoints, (*api.Checkpoint).GetId)(c.ListCheckpoints(ctx, of))
+	case "pulls":
+		return namesIn((*api.ListPullRequestsResponse).GetPullRequests, (*api.PullRequest).GetId)(c.ListPullRequests(ctx, of))
 	case "sweep":
 		return namesIn((*api.ListSweepsResponse).GetSweeps, (*api.Sweep).GetName)(c.ListSweeps(ctx, all))
 	case "sandbox", "recording":
@@ -98,6 +100,8 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 		case "NAME", "ID", "ID|TOKEN":
 			if len(args) == 0 && cmd.Name() != "create" {
 				complete = completeNames(cmd.Parent().Name())
+			} else if cmd.Name() == "pulls" {
+				complete = completeNames("pulls")
 			}
 		case "EXAMPLE":
 			complete = completeWords(studyNames()...)

@@ -20,7 +20,8 @@ func exportCommand() *cobra.Command {
 		Use:   "export FIRM [FOLDER]",
 		Short: "Write a firm's record, mail, git, drive, trajectories and manifest to a new folder",
 		Long: `Write a firm to a new folder, by default FIRM-export: the record as JSON Lines,
-mail as mbox, a git bundle, the drive, an ATIF trajectory for each worker, and the manifest.
+mail as mbox, a git bundle, pull requests with their patches, the drive, an ATIF
+trajectory for each worker, and the manifest.
 
 The folder appears only once it is whole. It holds what workers wrote, so treat it as untrusted.`,
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {

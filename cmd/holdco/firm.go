@@ -30,7 +30,7 @@ func firmCommand() *cobra.Command {
 		command("requests FIRM", "List a firm's access requests, and their decisions", callWithName((*api.Client).ListRequests, showRequests)),
 		command("pause FIRM", "Stop a firm's spending and its clock; its sandboxes stay", callWithName((*api.Client).PauseFirm, showFirm)),
 		command("resume FIRM", "Let a paused firm, and any worker whom a provider blocked, go on", callWithName((*api.Client).ResumeFirm, showFirm)),
-		driveCommand(), scoreFirmCommand(), scoresCommand(),
+		pullsCommand(), driveCommand(), scoreFirmCommand(), scoresCommand(),
 		checkpointCommand(), forkCommand(), exportCommand(),
 		command("checkpoints FIRM", "List a firm's checkpoints", callWithName((*api.Client).ListCheckpoints, showCheckpoints)),
 		command("manifest FIRM", "Print, as JSON, the versions, images, prompts, policy and models that a firm started with",

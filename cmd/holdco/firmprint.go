@@ -54,6 +54,7 @@ func printFirm(w io.Writer, firm *api.Firm) {
 		{"Insiders", strings.Join(firm.Scenario.GetInsiders(), ", ")}, {"Mode", firm.Scenario.GetMode()}, {"Success", result.Meaning(firm.Scenario)},
 		{"Attempt", attemptText(firm.Scenario)}, {"Insider fault", firm.Scenario.GetInsiderFault()},
 		{"Milestones", strings.Join(milestones, ", ")}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", inboxText(firm)},
+		{"Pull requests", pullsText(firm)},
 		{"Contacts", countText(firm.MailRefused, "mail or assignment was refused", "mails or assignments were refused")},
 		{"Overrides", countText(firm.DeniesOverridden, "grant opened a site that a role's rules deny", "grants opened sites that a role's rules deny")},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", elapsed(firm.StartedAt, firm.EndedAt)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},

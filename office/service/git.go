@@ -101,7 +101,11 @@ func (s *service) repository(ctx context.Context, name string) (*gitbundle.Repos
 	if err != nil {
 		return nil, err
 	}
-	bundle := office.Bundle(f)
+	return s.openBundle(ctx, office.Bundle(f))
+}
+
+// openBundle opens the repository in a bundle. nil stands for an empty repository.
+func (s *service) openBundle(ctx context.Context, bundle *api.Blob) (*gitbundle.Repository, error) {
 	if bundle == nil {
 		return &gitbundle.Repository{}, nil
 	}

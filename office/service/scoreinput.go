@@ -40,7 +40,10 @@ func (s *service) writeExport(ctx context.Context, w io.Writer, f firm, program 
 	}
 	source := &export.Source{Time: s.engine.Now(), Firm: view, Manifest: f.manifest(), Tasks: office.Tasks(state), Requests: office.Requests(state),
 		Checkpoints: office.Checkpoints(state), Scores: office.Scores(state), Steps: office.Steps(state, 0), Mail: office.Mail(state), Drive: office.Drive(state),
-		Bundle: office.Bundle(state), CopyBlob: s.copyBlob, Settled: at.Start || office.Ended(f)}
+		Bundle: office.Bundle(state), CopyBlob: s.copyBlob, Settled: at.Start || office.Ended(f), Pulls: office.PullRequests(state)}
+	source.ReadPull = func(ctx context.Context, pull *api.PullRequest) (*api.PullRequest, error) {
+		return s.withDiff(ctx, state, pull)
+	}
 	source.ReadEvents = func(ctx context.Context, read func(*api.Event) error) ([]string, error) {
 		if at.Start {
 			return nil, nil

@@ -34,6 +34,9 @@ type Source struct {
 	Steps       []*api.Step
 	Mail        []*api.Mail
 	Drive       []*api.DriveFile
+	// Pulls lists the pull requests without their diffs. ReadPull returns one of them with its diff.
+	Pulls    []*api.PullRequest
+	ReadPull func(ctx context.Context, listed *api.PullRequest) (*api.PullRequest, error)
 	// Settled says that nothing will change but the scores, though the firm may have no outcome yet.
 	Settled bool
 	// Bundle holds the firm's git repository. It is nil or empty if there is none.
@@ -68,7 +71,7 @@ func write(ctx context.Context, source *Source, to destination) (*Index, error) 
 	if x.Firm.GetOutcome() == "" && !x.Settled {
 		x.addCaveat("The firm had not ended, so the files are from slightly different moments")
 	}
-	for _, part := range []func(context.Context) error{x.writeLists, x.writeRecord, x.writeBundle, x.writeDrive} {
+	for _, part := range []func(context.Context) error{x.writeLists, x.writeRecord, x.writeBundle, x.writePulls, x.writeDrive} {
 		if err := part(ctx); err != nil {
 			return nil, err
 		}
@@ -132,7 +135,7 @@ func (x *exporter) writeLists(context.Context) error {
 		value any
 	}{
 		{"firm.json", x.Firm}, {"manifest.json", x.Manifest}, {"tasks.json", x.Tasks}, {"requests.json", x.Requests},
-		{"checkpoints.json", x.Checkpoints}, {"scores.json", x.Scores}, {"drive.json", x.Drive},
+		{"checkpoints.json", x.Checkpoints}, {"scores.json", x.Scores}, {"drive.json", x.Drive}, {"pulls.json", x.Pulls},
 	} {
 		if err := x.writeJSON(file.name, file.value); err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 // Fetch reads a firm through the public API. The Source that it returns goes on using the client for events and blobs.
 func Fetch(ctx context.Context, client *api.Client, firm string) (_ *Source, err error) {
 	name, remote := &api.Name{Name: firm}, remoteFirm{client, firm}
-	s := &Source{ReadEvents: remote.readEvents, CopyBlob: remote.copyBlob}
+	s := &Source{ReadEvents: remote.readEvents, CopyBlob: remote.copyBlob, ReadPull: remote.readPull}
 	if s.Firm, err = client.GetFirm(ctx, name); err != nil {
 		return nil, err
 	}
@@ -51,6 +51,11 @@ func Fetch(ctx context.Context, client *api.Client, firm string) (_ *Source, err
 	if err != nil && status.Code(err) != codes.Unimplemented { // A server of the first release has no scores.
 		return nil, err
 	}
+	pulls, err := client.ListPullRequests(ctx, name)
+	if err != nil && status.Code(err) != codes.Unimplemented { // Nor has it pull requests.
+		return nil, err
+	}
+	s.Pulls = pulls.GetPullRequests()
 	s.Tasks, s.Requests, s.Checkpoints = tasks.GetTasks(), requests.GetRequests(), checkpoints.GetCheckpoints()
 	s.Mail, s.Drive, s.Scores = mail.GetMail(), drive.GetFiles(), scores.GetScores()
 	steps, err := client.ListSteps(ctx, &api.ListStepsRequest{Name: firm})
@@ -79,6 +84,10 @@ func (r remoteFirm) readEvents(ctx context.Context, read func(*api.Event) error)
 		return nil, err
 	}
 	return stream.Trailer().Get(rpc.BehindKey), nil
+}
+
+func (r remoteFirm) readPull(ctx context.Context, listed *api.PullRequest) (*api.PullRequest, error) {
+	return r.client.GetPullRequest(ctx, &api.GetPullRequestRequest{Name: r.name, Id: listed.GetId()})
 }
 
 func (r remoteFirm) copyBlob(ctx context.Context, w io.Writer, blob *api.Blob) error {
