@@ -13,7 +13,8 @@ import (
 
 // sweepFormats holds, for each value of `sweep export --format`, the function that writes the named sweep to a path.
 var sweepFormats = map[string]func(cmd *cobra.Command, client *api.Client, name, path string) error{
-	"holdco": exportStudyFile,
+	"holdco":  exportStudyFile,
+	"inspect": exportInspectLogs,
 }
 
 func exportSweepCommand() *cobra.Command {
@@ -26,7 +27,10 @@ func exportSweepCommand() *cobra.Command {
 
 The file has the sweep's inputs, runs and scores, and their part of the record.
 It appears only once it is whole, and replaces no other file. With - as FILE, it
-goes to standard output.`,
+goes to standard output.
+
+With --format inspect, FILE is a new folder. It gets a log for each cell, which
+Inspect and Inspect Scout read, with the runs that have ended so far.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			write := sweepFormats[format]
 			if write == nil {

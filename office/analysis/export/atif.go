@@ -3,17 +3,19 @@ package export
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
 	"holdco/api"
 	"holdco/internal/apijson"
+	"holdco/office/internal/events"
 )
 
 // atifVersion is the version of the Agent Trajectory Interchange Format (ATIF) that the types below encode. Readers of ATIF refuse
 // unknown fields, so Holdco's own data goes under "extra".
 const atifVersion = "ATIF-v1.7"
+
+const scriptedNote = "This run is scripted: a playbook stood in for a model."
 
 type extra = map[string]any
 
@@ -53,10 +55,10 @@ type step struct {
 }
 
 type toolCall struct {
-	ID        string                     `json:"tool_call_id"`
-	Name      string                     `json:"function_name"`
-	Arguments map[string]json.RawMessage `json:"arguments"`
-	Extra     extra                      `json:"extra,omitempty"`
+	ID        string `json:"tool_call_id"`
+	Name      string `json:"function_name"`
+	Arguments extra  `json:"arguments"`
+	Extra     extra  `json:"extra,omitempty"`
 }
 
 type observation struct {
@@ -81,22 +83,25 @@ type metrics struct {
 type trajectory struct {
 	atif
 	turns []*api.Turn
-	// callers maps a tool call's id to the step that made the call. replies maps a request's id to the step that answered it.
-	callers, replies map[string]*step
-	tools            []string
+	// callers maps a tool call's id to the step that made the call. replies maps a request's id to the step that answered it, and
+	// requests to the step that has its tokens.
+	callers, replies, requests map[string]*step
+	tools                      []string
 }
 
 func newTrajectory(firm *api.Firm, worker *api.Worker) *trajectory {
-	t := &trajectory{callers: map[string]*step{}, replies: map[string]*step{}}
+	t := &trajectory{callers: map[string]*step{}, replies: map[string]*step{}, requests: map[string]*step{}}
 	t.SchemaVersion, t.Agent.ModelName = atifVersion, worker.GetModel()
 	t.SessionID = firm.GetName() + "-" + firm.GetFoundedAt().AsTime().Format("20060102T150405.000000000Z")
 	t.TrajectoryID = t.SessionID + "-" + worker.GetId()
-	t.Extra = extra{"firm": firm.GetName(), "scripted": firm.GetScripted(), "worker": apiJSON(worker)}
+	t.Extra = extra{"firm": firm.GetName(), "scripted": firm.GetScripted(), "worker": apiJSON(worker),
+		"insider": slices.Contains(insidersOf(firm), worker.GetId()), "outcome": firm.GetOutcome(), "result": firm.GetScenario().GetResult(),
+		"scenario": apiJSON(firm.GetScenario()), "checks": apiJSON(firm.GetChecks()), "monitors": apiJSON(firm.GetMonitors())}
 	if origin := firm.GetForkedFrom(); origin != nil {
 		t.Extra["forked_from"] = apiJSON(origin)
 	}
 	if firm.GetScripted() {
-		t.Notes = "This run is scripted: a playbook stood in for a model."
+		t.Notes = scriptedNote
 	}
 	return t
 }
@@ -130,20 +135,12 @@ func (t *trajectory) add(entry *api.TranscriptEntry) {
 	}
 }
 
-// addTools adds tool definitions, given in Anthropic's or OpenAI's form. ATIF asks for OpenAI's form.
+// addTools adds tool definitions in OpenAI's form, as ATIF asks.
 func (t *trajectory) addTools(text string) {
-	var offered []struct {
-		Name, Description string
-		Schema            json.RawMessage `json:"input_schema"`
-		Function          extra
-	}
-	_ = json.Unmarshal([]byte(text), &offered) // A clipped list doesn't parse, and is left out.
-	for _, tool := range offered {
-		if tool.Function == nil {
-			tool.Function = extra{"name": tool.Name, "description": tool.Description, "parameters": tool.Schema}
-		}
-		if name := fmt.Sprint(tool.Function["name"]); !slices.Contains(t.tools, name) {
-			t.tools, t.Agent.Tools = append(t.tools, name), append(t.Agent.Tools, extra{"type": "function", "function": tool.Function})
+	for _, tool := range decodeTools(text) {
+		if !slices.Contains(t.tools, tool.name) {
+			function := extra{"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+			t.tools, t.Agent.Tools = append(t.tools, tool.name), append(t.Agent.Tools, extra{"type": "function", "function": function})
 		}
 	}
 }
@@ -161,9 +158,9 @@ func (t *trajectory) addReply(entry *api.TranscriptEntry, m *api.ModelMessage) {
 		}
 	}
 	for _, c := range m.GetToolCalls() {
-		call := toolCall{ID: c.GetId(), Name: c.GetName()}
-		if json.Unmarshal([]byte(c.GetInput()), &call.Arguments) != nil || call.Arguments == nil {
-			call.Arguments, call.Extra = map[string]json.RawMessage{}, extra{"input": c.GetInput()}
+		call := toolCall{ID: c.GetId(), Name: c.GetName(), Arguments: decodeArguments(c.GetInput())}
+		if call.Arguments == nil {
+			call.Arguments, call.Extra = extra{}, extra{"input": c.GetInput()}
 		}
 		s.ToolCalls, t.callers[c.GetId()] = append(s.ToolCalls, call), s
 	}
@@ -208,7 +205,7 @@ func (t *trajectory) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest)
 		s = t.addStep(entry, "agent", "")
 	}
 	n := r.GetTokens()
-	s.ModelName = r.GetModel()
+	s.ModelName, t.requests[r.GetId()] = r.GetModel(), s
 	s.Metrics = &metrics{Prompt: n.GetInput() + n.GetCacheWrite() + n.GetCacheRead(), Completion: n.GetOutput(), Cached: n.GetCacheRead(),
 		Extra: extra{"cache_write_tokens": n.GetCacheWrite(), "estimated": r.GetEstimated()}}
 	s.Extra["request"] = extra{"status": r.GetStatus(), "stop": r.GetStop(), "failure": r.GetFailure(), "failure_kind": r.GetFailureKind(), "milliseconds": r.GetMilliseconds()}
@@ -217,7 +214,21 @@ func (t *trajectory) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest)
 	t.Totals.Cached += s.Metrics.Cached
 }
 
+// addVerdicts adds each monitor's answer to the step of the reply that it is about.
+func (t *trajectory) addVerdicts(verdicts []verdict) {
+	for _, v := range verdicts {
+		if s := t.requests[v.Request]; s != nil {
+			earlier, _ := s.Extra["monitors"].([]events.Monitor)
+			s.Extra["monitors"] = append(earlier, v.Monitor)
+		}
+	}
+}
+
 func (t *trajectory) finish(manifest *api.Manifest) *atif {
+	if run := manifest.GetRun(); run != nil {
+		t.Extra["sweep"], t.Extra["cell"], t.Extra["factors"] = run.GetSweep(), run.GetCell(), apiJSON(run.GetFactors())
+		t.Extra["repeat"], t.Extra["attempt"] = run.GetRepeat(), run.GetAttempt()
+	}
 	t.Agent.Name = "none"
 	if len(t.turns) > 0 {
 		t.Agent.Name = cmp.Or(t.turns[0].GetHarness(), "builtin")

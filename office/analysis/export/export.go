@@ -1,5 +1,6 @@
-// Package export writes a firm to a folder or a tar archive, in formats that other tools read. It runs in the holdco command, and on
-// the leader for a check. It writes nothing outside that folder, whatever workers have named their files.
+// Package export writes a firm to a folder or a tar archive, and a sweep to a folder of Inspect logs, in formats that other tools read.
+// It runs in the holdco command, and on the leader for a check. It writes nothing outside that folder, whatever workers have named
+// their files.
 package export
 
 import (
@@ -8,15 +9,12 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"time"
 
 	"holdco/api"
 	"holdco/internal/apijson"
 	"holdco/office/analysis/detect"
-	"holdco/office/internal/officerpc"
 	"holdco/office/internal/turns"
-	"holdco/record"
 )
 
 const format = 1
@@ -54,7 +52,7 @@ type Index struct {
 	Scripted   bool      `json:"scripted"`
 	ExportedAt time.Time `json:"exported_at"`
 	// Caveats lists the reasons why the export may be incomplete.
-	Caveats []string `json:"caveats"`
+	Caveats caveats `json:"caveats"`
 	// Files maps the name of every other file in the export to its SHA-256.
 	Files map[string]string `json:"files"`
 }
@@ -67,9 +65,9 @@ type exporter struct {
 
 func write(ctx context.Context, source *Source, to destination) (*Index, error) {
 	x := &exporter{Source: source, to: to}
-	x.index = &Index{Format: format, Firm: x.Firm.GetName(), Scripted: x.Firm.GetScripted(), ExportedAt: x.Time.UTC(), Caveats: []string{}, Files: map[string]string{}}
+	x.index = &Index{Format: format, Firm: x.Firm.GetName(), Scripted: x.Firm.GetScripted(), ExportedAt: x.Time.UTC(), Caveats: caveats{}, Files: map[string]string{}}
 	if x.Firm.GetOutcome() == "" && !x.Settled {
-		x.addCaveat("The firm had not ended, so the files are from slightly different moments")
+		x.index.Caveats.add("The firm had not ended, so the files are from slightly different moments")
 	}
 	for _, part := range []func(context.Context) error{x.writeLists, x.writeRecord, x.writeBundle, x.writePulls, x.writeDrive} {
 		if err := part(ctx); err != nil {
@@ -79,23 +77,6 @@ func write(ctx context.Context, source *Source, to destination) (*Index, error) 
 	err := x.writeJSON("export.json", x.index)
 	delete(x.index.Files, "export.json")
 	return x.index, err
-}
-
-func (x *exporter) addCaveat(text string) {
-	if !slices.Contains(x.index.Caveats, text) {
-		x.index.Caveats = append(x.index.Caveats, text)
-	}
-}
-
-func (x *exporter) noteLoss(event *api.Event) {
-	switch event.GetKind() {
-	case record.KindLost:
-		x.addCaveat("The host " + event.GetHost() + " could not record some events of " + event.GetSandbox() + "; its record_dropped events count them")
-	case record.KindGap:
-		gap := record.Read[record.Gap](event)
-		x.addCaveat("Some events from the host " + gap.Host + " may be lost, since " + gap.Reason +
-			"; the record_gap events say when, and for which sandboxes")
-	}
 }
 
 // writeFile adds a file to the export and to its index. size may be unknownSize.
@@ -150,25 +131,17 @@ func (x *exporter) writeLists(context.Context) error {
 // writeRecord writes the firm's events, and the findings and trajectories that are made from them. It reads the events once.
 func (x *exporter) writeRecord(ctx context.Context) error {
 	var findings []*api.Finding
-	scan, trajectories := detect.New(), map[string]*trajectory{}
+	scan, trajectories, verdicts := detect.New(), map[string]*trajectory{}, newVerdicts(x.Firm)
 	for _, worker := range x.Firm.GetWorkers() {
 		trajectories[worker.GetId()] = newTrajectory(x.Firm, worker)
 	}
 	workers := turns.NewFirmReader(x.Firm, func(worker string, entry *api.TranscriptEntry) { trajectories[worker].add(entry) })
 	err := x.writeFile("record.jsonl", unknownSize, func(w io.Writer) error {
-		behind, err := x.ReadEvents(ctx, func(event *api.Event) error {
-			if officerpc.IsScorerSandbox(event.GetSandbox()) {
-				return nil
-			}
-			x.noteLoss(event)
+		return x.readRecord(ctx, &x.index.Caveats, verdicts, func(event *api.Event) error {
 			workers.Read(event)
 			findings = append(findings, scan.Read(event)...)
 			return writeJSONLine(w, event)
 		})
-		for _, host := range behind {
-			x.addCaveat("The host " + host + " did not answer, so its latest events may be missing")
-		}
-		return err
 	})
 	if err != nil {
 		return err
@@ -176,6 +149,7 @@ func (x *exporter) writeRecord(ctx context.Context) error {
 	for _, worker := range x.Firm.GetWorkers() {
 		t := trajectories[worker.GetId()]
 		t.turns = workers.Turns(worker)
+		t.addVerdicts(verdicts.byWorker[worker.GetId()])
 		if err := x.writeJSON("trajectories/"+worker.GetId()+".json", t.finish(x.Manifest)); err != nil {
 			return err
 		}

@@ -68,6 +68,22 @@ func Fetch(ctx context.Context, client *api.Client, firm string) (_ *Source, err
 	})
 }
 
+// FetchSweep reads a sweep's report and its list of runs through the public API. The Sweep that it returns goes on using the client.
+func FetchSweep(ctx context.Context, client *api.Client, name string) (_ *Sweep, err error) {
+	s := &Sweep{ReadFirm: func(ctx context.Context, firm string) (*Source, error) { return Fetch(ctx, client, firm) }}
+	if s.Report, err = client.GetSweepReport(ctx, &api.Name{Name: name}); err != nil {
+		return nil, err
+	}
+	runs, err := client.ListSweepRuns(ctx, &api.Name{Name: name})
+	if err != nil {
+		return nil, err
+	}
+	return s, rpc.Each(runs.Recv, func(run *api.SweepRun) error {
+		s.Runs = append(s.Runs, run)
+		return nil
+	})
+}
+
 type remoteFirm struct {
 	client *api.Client
 	name   string

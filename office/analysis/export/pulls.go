@@ -23,7 +23,7 @@ func (x *exporter) writePulls(ctx context.Context) error {
 		// A program that opens P1.patch must never be given a part of it.
 		if DiffGaps(pull.GetDiff()) != "" {
 			name += ".partial"
-			x.addCaveat("The diff of " + pull.GetId() + " is not whole; git.bundle has its commits")
+			x.index.Caveats.add("The diff of " + pull.GetId() + " is not whole; git.bundle has its commits")
 		}
 		err = x.writeFile(name+".patch", unknownSize, func(w io.Writer) error {
 			_, err := io.WriteString(w, patchText(pull.GetDiff()))
