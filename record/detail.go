@@ -92,6 +92,8 @@ func readValue(to reflect.Value, from *structpb.Value) {
 		to.SetInt(int64(from.GetNumberValue()))
 	case to.CanUint():
 		to.SetUint(uint64(from.GetNumberValue()))
+	case to.CanFloat():
+		to.SetFloat(from.GetNumberValue())
 	case kind == reflect.Slice:
 		items := from.GetListValue().GetValues()
 		to.Set(reflect.MakeSlice(to.Type(), len(items), len(items)))

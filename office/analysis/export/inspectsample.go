@@ -14,6 +14,7 @@ import (
 	"holdco/office/analysis/score"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/turns"
+	"holdco/record"
 )
 
 // sample is one run, as Inspect's EvalSample. Each worker has a span with its model's calls and its tools' calls. The firm's steps
@@ -28,6 +29,8 @@ type sample struct {
 	messages, pool list[*chatMessage]
 	events         []event
 	attachments    attachments
+	// blocked holds the ids of the requests whose replies a monitor blocked.
+	blocked map[string]bool
 }
 
 // event is one of Inspect's events.
@@ -39,13 +42,19 @@ type event struct {
 
 func readSample(ctx context.Context, run *api.SweepRun, source *Source) (*sample, error) {
 	firm := run.GetFirm()
-	s := &sample{run: run, manifest: source.Manifest, pulls: source.Pulls, caveats: caveats{}, usage: newUsageTotals(), attachments: attachments{}}
+	s := &sample{run: run, manifest: source.Manifest, pulls: source.Pulls, caveats: caveats{}, usage: newUsageTotals(), attachments: attachments{},
+		blocked: map[string]bool{}}
 	spans, verdicts := map[string]*workerSpan{}, newVerdicts(firm)
 	for _, worker := range firm.GetWorkers() {
 		spans[worker.GetId()] = newWorkerSpan(s, worker)
 	}
 	reader := turns.NewFirmReader(firm, func(worker string, entry *api.TranscriptEntry) { spans[worker].add(entry) })
 	err := source.readRecord(ctx, &s.caveats, verdicts, func(e *api.Event) error {
+		if e.GetKind() == record.KindModel {
+			if d := record.Read[record.Traffic](e); d.Blocked {
+				s.blocked[d.ID] = true
+			}
+		}
 		reader.Read(e)
 		return nil
 	})

@@ -153,7 +153,7 @@ func (w *workerSpan) addResult(entry *api.TranscriptEntry, r *api.ToolResult, me
 
 func (w *workerSpan) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest) {
 	took, metadata := time.Duration(r.GetMilliseconds())*time.Millisecond, placeOf(entry)
-	metadata["request"], metadata["status"], metadata["estimated"], metadata["blocked"] = r.GetId(), r.GetStatus(), r.GetEstimated(), r.GetBlocked()
+	metadata["request"], metadata["status"], metadata["estimated"], metadata["blocked"] = r.GetId(), r.GetStatus(), r.GetEstimated(), w.blocked[r.GetId()]
 	item := &spanItem{request: r.GetId(), ended: entry.GetTime().AsTime()}
 	tools, missing := w.addInput(item, r.GetContext())
 	if missing > 0 {
@@ -169,7 +169,7 @@ func (w *workerSpan) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest)
 	}
 	if reply := w.replyOf(r); reply != nil {
 		output["choices"] = []extra{{"message": reply, "stop_reason": stopReason(r, len(reply.ToolCalls) > 0)}}
-		w.addCalls(item, reply, r.GetBlocked())
+		w.addCalls(item, reply, w.blocked[r.GetId()])
 	}
 	item.event = w.newEvent("model", item.ended.Add(-took), fields)
 	w.items = append(w.items, item)
@@ -213,7 +213,7 @@ func (w *workerSpan) send(message *said) poolRange {
 func (w *workerSpan) replyOf(r *api.ModelRequest) (reply *chatMessage) {
 	for _, seq := range spans.Parse(r.GetReply()) {
 		for _, part := range cmp.Or(w.said[uint64(seq)], &said{}).parts {
-			if r.GetBlocked() {
+			if w.blocked[r.GetId()] {
 				part.Metadata["blocked"] = true
 			}
 			switch {

@@ -17,7 +17,8 @@ func TestGitAppliesAPatch(t *testing.T) {
 		{Path: "edited", OldMode: "100644", NewMode: "100644", Patch: "@@ -1 +1 @@\n-x\n+y\n"},
 		{Path: "empty one", NewMode: "100644"},
 		{Path: "gone", OldMode: "100644", Patch: "@@ -1 +0,0 @@\n-x\n"},
-		{Path: "link", OldMode: "100644", NewMode: "120000", Patch: "@@ -1 +1 @@\n-x\n+edited\n\\ No newline at end of file\n"},
+		{Path: "link", OldMode: "100644", Patch: "@@ -1 +0,0 @@\n-x\n"},
+		{Path: "link", NewMode: "120000", Patch: "@@ -0,0 +1 @@\n+edited\n\\ No newline at end of file\n"},
 		{Path: "run", OldMode: "100644", NewMode: "100755"},
 	}})
 	cmd := exec.Command("sh", "-ec", `git init -q; for f in edited gone link run; do echo x > $f; done; git apply; cat a*/*; cat link; test -x run; test -L link; test -f 'empty one'; test ! -e gone`)

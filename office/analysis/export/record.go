@@ -72,6 +72,9 @@ func (v *verdicts) read(event *api.Event) {
 		return
 	}
 	answer := record.Read[events.Monitor](event)
+	if event.GetDetail().GetFields()["score"] == nil { // Read gives 0 for an absent score, and an error must never pass for that.
+		answer.Score = nil
+	}
 	if present := v.results[answer.Monitor].GetScorer(); present == "" || present == answer.Scorer {
 		v.byWorker[answer.Worker] = append(v.byWorker[answer.Worker], verdict{answer, event.GetTime().AsTime()})
 	}

@@ -85,7 +85,8 @@ for log in logs:
         for name, score in sample.scores.items():
             assert same(row["score_" + name], score.value), (name, row, score)
             assert same(transcript.metadata.get("score_" + name), score.value), (name, transcript.metadata, score)
-        assert same(transcript.score, next(iter(sample.scores.values())).value), transcript.score
+        headline = float(transcript.score or "nan")  # The database keeps this column as text.
+        assert same(headline, next(iter(sample.scores.values())).value), headline
         assert [m.text for m in transcript.messages] == [m.text for m in sample.messages]
         inputs = [[[m.text for m in e.input] for e in source.events if e.event == "model"] for source in (sample, transcript)]
         assert inputs[0] == inputs[1]

@@ -116,15 +116,15 @@ func TestHistoryAgreesWithGit(t *testing.T) {
 
 func TestWhatIsLeftOutIsNamed(t *testing.T) {
 	w := newWorkTree(t)
-	w.sh(`echo x > run; echo x > swap; git add -A; git commit -q -m First
-		chmod +x run; rm swap; mkdir swap; echo y > swap/in; printf 'a\0b' > binary; printf 'caf\351\n' > latin; yes | head -c 3000000 > large; git add -A
+	w.sh(`echo x > run; echo x > swap; echo x > link; git add -A; git commit -q -m First
+		ln -sf run link; chmod +x run; rm swap; mkdir swap; echo y > swap/in; printf 'a\0b' > binary; printf 'caf\351\n' > latin; yes | head -c 3000000 > large; git add -A
 		git update-index --add --cacheinfo 160000,1111111111111111111111111111111111111111,module; git commit -q -m Second`)
 	var got string
 	for _, f := range w.diff(w.read(), "HEAD").GetFiles() {
 		_, lines, _ := strings.Cut(f.GetPatch(), "\n")
 		got += fmt.Sprintf("%s %s>%s %s%s|", f.GetPath(), f.GetOldMode(), f.GetNewMode(), f.GetOmitted(), strings.TrimSpace(lines))
 	}
-	if want := `binary >100644 binary|large >100644 too_large|latin >100644 +caf\xe9|module >160000 submodule|run 100644>100755 |swap 100644> -x|swap/in >100644 +y|`; got != want {
+	if want := `binary >100644 binary|large >100644 too_large|latin >100644 +caf\xe9|link 100644> -x|link >120000 +run` + "\n" + `\ No newline at end of file|module >160000 submodule|run 100644>100755 |swap 100644> -x|swap/in >100644 +y|`; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

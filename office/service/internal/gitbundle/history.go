@@ -145,6 +145,7 @@ const (
 	maxPatch    = 256 << 10
 	maxPatches  = 1 << 20
 	folderMode  = "40000"
+	symlinkMode = "120000"
 	gitlinkMode = "160000"
 )
 
@@ -210,6 +211,10 @@ func (d *differ) trees(path, oldID, newID string, depth int) {
 		}
 		oldFolder, oldFile := before[name].split()
 		newFolder, newFile := after[name].split()
+		if oldFile.id != "" && newFile.id != "" && (oldFile.mode == symlinkMode) != (newFile.mode == symlinkMode) {
+			// As in git, a file that becomes a link, or the reverse, is deleted and added.
+			d.diff.Files, oldFile = append(d.diff.Files, d.file(path+name, oldFile, entry{})), entry{}
+		}
 		if oldFile != newFile {
 			d.diff.Files = append(d.diff.Files, d.file(path+name, oldFile, newFile))
 		}
