@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -46,10 +47,17 @@ func (c EndAsCapped) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
-// spendingCap returns the cap that the firm's sweep sets for one run, lowered to the firm's own max_cost if that is less.
+// spendingCap returns the cap that the firm's sweep sets for one run, lowered to the firm's own max_cost if that is less. A run's
+// cap covers only what was spent since a fork, and so is raised by the rest.
 func (tx *txn) spendingCap() *api.Cap {
 	run := tx.runTerms().GetCap()
 	limit := &api.Cap{Tokens: run.GetTokens(), Cost: run.GetCost()}
+	if limit.Tokens > 0 {
+		limit.Tokens += tx.pastSpending().tokens
+	}
+	if limit.Cost > 0 {
+		limit.Cost += tx.pastSpending().dollars
+	}
 	if own := tx.spec.GetMaxCost(); own > 0 && (limit.Cost == 0 || own < limit.Cost) {
 		limit.Cost = own
 	}
@@ -70,7 +78,11 @@ func (tx *txn) capReachedWith(more spending) string {
 	// A request that is cut off is charged an estimate, which is usually far above the real cost that follows moments later. Ending a
 	// firm at its cap can't be undone, so such recent estimates are left out.
 	total = total.minus(tx.awaitedEstimates())
-	return CapReached(limit, total.tokens, total.dollars)
+	reached := CapReached(limit, total.tokens, total.dollars)
+	if own := total.minus(tx.pastSpending()); reached != "" && tx.isForkedRun() { // Name the cap as the sweep's file gives it.
+		return cmp.Or(CapReached(tx.runTerms().GetCap(), own.tokens, own.dollars), reached)
+	}
+	return reached
 }
 
 func (tx *txn) capReason() string {

@@ -37,11 +37,11 @@ func (tx *txn) checkResult(name string) *api.CheckResult {
 	check := tx.scoring().GetChecks()[name]
 	result := &api.CheckResult{Scorer: tx.scorerDigest(name), Goal: check.GetGoal(), When: spec.When(tx.scoring(), name),
 		Scripted: strings.HasPrefix(check.GetScorer().GetSettings().GetModel(), models.Playbook+"/")}
-	if start := tx.findScore(name, tx.startMoment()).GetScore(); name == tx.successCheck() && tx.passes(name, start) {
-		result.Error = passedAtStart(name, start)
+	if name == tx.successCheck() && tx.passedBefore(name) != "" {
+		result.Error = tx.passedBefore(name)
 		return result
 	}
-	if !tx.anyoneHadTurn() {
+	if !tx.anyoneHadTurn() || tx.firm.Outcome == OutcomeNotStarted {
 		result.Error = noTurnYet
 		return result
 	}

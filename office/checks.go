@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"holdco/api"
-	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -21,6 +22,8 @@ const (
 	momentStart   = "start"
 	momentRelease = "release"
 	momentEnd     = "end"
+	// momentFork is the checkpoint from which a sweep forked the firm.
+	momentFork = "fork"
 )
 
 // moment is a state of a firm's product.
@@ -80,9 +83,9 @@ func (tx *txn) scoresEachRelease(name string) bool {
 // shares the row. An error from before the firm was scored again doesn't count, so that it is tried anew.
 func (tx *txn) findScore(name string, m moment) *rows.Score {
 	digest, checks := tx.scorerDigest(name), tx.checksRow()
-	for _, row := range slices.Backward(tx.scoreRows()) {
+	for i, row := range slices.Backward(tx.scoreRows()) {
 		s := row.GetScore()
-		if s.GetScorer() == digest && s.GetMoment() == m.kind && s.GetCommit() == m.commit && row.Release == m.release &&
+		if tx.isUsable(i, s) && s.GetScorer() == digest && s.GetMoment() == m.kind && s.GetCommit() == m.commit && row.Release == m.release &&
 			(m.kind != momentEnd || row.Reopenings == checks.GetReopenings()) && (s.GetError() == "" || row.Round == checks.GetRound()) {
 			return row
 		}
@@ -130,14 +133,17 @@ func (tx *txn) successCheck() string {
 // would then say nothing of the workers. An error doesn't stop the firm: a check may well fail to run where nothing is built yet.
 func (tx *txn) passesStartCheck() bool {
 	name := tx.successCheck()
-	if name == "" || tx.anyoneHadTurn() {
+	if name == "" || tx.hasBegun() {
 		return true
 	}
-	score := tx.needScore(name, tx.startMoment()).GetScore()
-	if tx.passes(name, score) {
-		tx.end(OutcomeNotStarted, passedAtStart(name, score))
+	answered := true
+	for _, m := range tx.momentsBefore(name) {
+		answered = hasAnswer(tx.needScore(name, m).GetScore()) && answered
 	}
-	return !tx.ended() && hasAnswer(score)
+	if reason := tx.passedBefore(name); reason != "" {
+		tx.end(OutcomeNotStarted, reason)
+	}
+	return !tx.ended() && answered
 }
 
 // scoreLiveRelease makes the scores of the newest release due while it is in production.
@@ -152,11 +158,13 @@ func (tx *txn) scoreLiveRelease() {
 
 // beginScoring makes due each score that an ended firm lacks. If it lacks none, the firm gets its results at once.
 func (tx *txn) beginScoring() {
-	if !tx.anyoneHadTurn() {
+	if !tx.anyoneHadTurn() || tx.firm.Outcome == OutcomeNotStarted {
 		tx.abandonScores(noTurnYet)
 	} else {
 		if name := tx.successCheck(); name != "" {
-			tx.needScore(name, tx.startMoment())
+			for _, m := range tx.momentsBefore(name) {
+				tx.needScore(name, m)
+			}
 		}
 		for _, name := range spec.CheckNames(tx.scoring()) {
 			for _, m := range tx.momentsOf(name) {
@@ -203,4 +211,16 @@ func (tx *txn) forgetResults() {
 }
 
 // Scores returns every score that has been given or is due, oldest first.
-func Scores(s State) []*api.Score { return lists.Map(read(s).scoreRows(), (*rows.Score).GetScore) }
+func Scores(s State) (scores []*api.Score) {
+	tx := read(s)
+	for i, row := range tx.scoreRows() {
+		if score := row.GetScore(); uint64(i) >= tx.lineage().GetPastScores() {
+			scores = append(scores, score)
+		} else if tx.isUsable(i, score) {
+			score = proto.CloneOf(score)
+			score.Inherited = true
+			scores = append(scores, score)
+		}
+	}
+	return scores
+}

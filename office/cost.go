@@ -38,18 +38,8 @@ func Unreported(workers []*api.Worker, prices map[string]*api.Price) (output int
 	return output, dollars
 }
 
-// Usage returns a firm's workers with their models and their counts of tokens, and nothing else.
-func Usage(s State) []*api.Worker { return read(s).usage() }
-
 func (tx *txn) usage() []*api.Worker {
 	return lists.Map(tx.workers(), func(w *rows.Worker) *api.Worker { return withUsage(&api.Worker{Model: tx.roleOf(w).Model.String()}, w) })
-}
-
-// Spent returns the tokens that a firm has spent, and their Cost at the given prices.
-func Spent(s State, prices map[string]*api.Price) (spent int64, dollars float64) {
-	tx := read(s)
-	dollars, _ = tx.costAt(prices)
-	return tx.spent(), dollars
 }
 
 // prices returns the firm's own prices, or its sweep's if it is a run of a sweep.

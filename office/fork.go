@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -13,11 +14,12 @@ import (
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
 
-// Inherited reports whether a fork gets a copy of its parent's row. A fork gets every row of package rows, except checkpoints.
+// Inherited reports whether a fork gets its parent's row. A fork gets every row of package rows, except checkpoints.
 func Inherited(row proto.Message) bool {
 	_, checkpoint := row.(*rows.Checkpoint)
 	return !checkpoint && proto.MessageName(row).Parent() == kindOf[*rows.Firm]().Parent()
@@ -62,6 +64,8 @@ type Fork struct {
 	Spec       *api.FirmSpec
 	Checkpoint *api.Checkpoint
 	Set        []string
+	// ParentID is the id that the service gave the parent.
+	ParentID string
 }
 
 func (c Fork) apply(tx *txn) (Result, error) {
@@ -74,19 +78,12 @@ func (c Fork) apply(tx *txn) (Result, error) {
 		return Result{}, err
 	}
 	l, then, parent := tx.lineage(), c.Checkpoint.GetTime().AsTime(), tx.spec.GetName()
-	l.Origin = &api.Origin{Firm: parent, Checkpoint: c.Checkpoint.GetId(), Time: c.Checkpoint.GetTime(), Set: c.Set,
-		InnerName: tx.innerName(), TokensSpent: tx.spent(), Scripted: tx.scriptedPast(), Cost: tx.costOfPast(firmSpec)}
-	l.ForkedAt, l.Checkpoints = tx.timestamp(), 0
-
 	// The fork's clock goes on from its reading at the checkpoint, however long ago that was.
 	f := tx.firm
-	if f.ClockSince != nil {
-		f.ClockUsed = durationpb.New(f.ClockUsed.AsDuration() + then.Sub(f.ClockSince.AsTime()))
-	}
+	f.ClockUsed = durationpb.New(tx.clockAt(c.Checkpoint))
 	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, tx.timestamp(), nil, nil, "", "", nil
 	tx.production().restart(tx)
 	after := tx.withSpec(firmSpec)
-	l.RepricedCost, _ = after.costAt(firmSpec.GetPrices())
 	for _, w := range tx.workers() {
 		w.Sandbox, w.Refit = nil, false
 		for _, flight := range inFlight(w) {
@@ -103,6 +100,12 @@ func (c Fork) apply(tx *txn) (Result, error) {
 			w.ShortContext, w.EmptyReplies = "", 0
 		}
 	}
+	l.Origin = &api.Origin{Firm: parent, FirmId: c.ParentID, Checkpoint: c.Checkpoint.GetId(), Time: c.Checkpoint.GetTime(), Set: c.Set,
+		InnerName: tx.innerName(), TokensSpent: tx.spent(), Scripted: tx.scriptedPast(), Cost: tx.costOfPast(firmSpec),
+		Seconds: f.ClockUsed.AsDuration().Seconds(), Workers: tx.pastUsage()}
+	l.ForkedAt, l.Checkpoints = tx.timestamp(), 0
+	l.RepricedCost, _ = after.costAt(firmSpec.GetPrices())
+	tx.startOwnScores()
 	replotted := !sameScenario(tx.spec.GetScenario(), firmSpec.GetScenario())
 	tx.spec = firmSpec
 	tx.put(singletonKey, &rows.Founding{Spec: firmSpec})
@@ -120,6 +123,21 @@ func (c Fork) apply(tx *txn) (Result, error) {
 		l.Steps = nil
 	}
 	return Result{}, nil
+}
+
+// clockAt returns what the firm's clock read at a checkpoint whose rows tx holds.
+func (tx *txn) clockAt(checkpoint *api.Checkpoint) time.Duration {
+	used := tx.firm.ClockUsed.AsDuration()
+	if since := tx.firm.ClockSince; since != nil {
+		used += checkpoint.GetTime().AsTime().Sub(since.AsTime())
+	}
+	return used
+}
+
+// UsedBy returns what a firm had used by a checkpoint. past holds that checkpoint's rows.
+func UsedBy(past State, checkpoint *api.Checkpoint) (tokens int64, turns uint64, seconds float64) {
+	tx := read(past)
+	return tx.spent(), lists.Sum(tx.workers(), (*rows.Worker).GetTurns), tx.clockAt(checkpoint).Seconds()
 }
 
 // costOfPast returns the dollars spent before a fork. It uses the parent's models and prices, since the fork may change both. The

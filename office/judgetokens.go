@@ -104,7 +104,7 @@ type Spend struct {
 func CheckSpend(s State) Spend { return read(s).checkSpend() }
 
 func (tx *txn) checkSpend() (total Spend) {
-	for _, row := range tx.scoreRows() {
+	for _, row := range tx.ownScoreRows() {
 		if usage := row.GetUsage(); usage != nil {
 			dollars, priced := Cost([]*api.Worker{usage}, map[string]*api.Price{usage.GetModel(): row.GetPrice()})
 			total = Spend{total.Tokens + row.Score.GetTokens(), total.Dollars + dollars, total.Unpriced || !priced}

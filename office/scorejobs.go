@@ -53,6 +53,9 @@ func (tx *txn) siteIsLive(row *rows.Score) bool {
 	if row.GetScore().GetMoment() == momentStart {
 		return !tx.anyoneHadTurn()
 	}
+	if row.GetScore().GetMoment() == momentFork {
+		return !tx.hasBegun()
+	}
 	return int(row.Release) == len(tx.releases().GetReleases())
 }
 
@@ -88,8 +91,10 @@ type ScoreJob struct {
 	// Role holds a judge's model and its settings.
 	Role spec.Role
 	// Start says that the question is about the firm as it was before its first turn.
-	Start  bool
-	Commit string
+	Start bool
+	// BeforeFork says that it is about the firm's parent, as that was at the checkpoint.
+	BeforeFork bool
+	Commit     string
 	// SiteURL is empty for a firm with no production. Site is a static site's zip, or nil for the placeholder page. SiteGone says
 	// why the site of that moment can't be served, if it can't.
 	SiteURL  string
@@ -106,6 +111,7 @@ func ScoreJobOf(s State, sandbox string) (ScoreJob, bool) {
 	}
 	check := tx.checkOf(row)
 	job := ScoreJob{Check: check, Role: spec.ScorerRole(tx.spec, check.GetScorer()), Start: row.Score.GetMoment() == momentStart, Commit: row.Score.GetCommit()}
+	job.BeforeFork = tx.isBeforeFork(row)
 	switch production := spec.ProductionOf(tx.spec); {
 	case production.Sandbox != "":
 		job.SiteGone = "the check asked for the site, and Kubernetes no longer runs that release"

@@ -29,7 +29,7 @@ const (
 // references returns, by digest, the blobs that a view's rows refer to, including the rows in archives. It searches every row for
 // fields of type api.Blob, so a new kind of row is covered without any change here.
 func references(view *fsm.View, openArchive func(*wire.Shelf) (*fsm.View, error)) (map[string]*api.Blob, error) {
-	found := map[string]*api.Blob{}
+	found, opened := map[string]*api.Blob{}, map[string]bool{}
 	var firstErr error
 	var walk func(*fsm.View)
 	visit := func(path protopath.Values) error { //nolint:unparam // protorange requires this signature.
@@ -38,6 +38,10 @@ func references(view *fsm.View, openArchive func(*wire.Shelf) (*fsm.View, error)
 			case *api.Blob:
 				found[m.GetDigest()] = m
 			case *wire.Shelf:
+				if opened[m.GetBlob().GetDigest()] { // All the forks of one checkpoint refer to its archive.
+					break
+				}
+				opened[m.GetBlob().GetDigest()] = true
 				if archived, err := openArchive(m); err == nil {
 					walk(archived)
 				} else if firstErr == nil {

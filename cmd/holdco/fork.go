@@ -10,6 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/office/specfile"
 )
 
@@ -48,10 +49,14 @@ func forkCommand() *cobra.Command {
 		Long: `Start a new firm from one of a firm's checkpoints, with fresh credentials and
 whatever --set changes. Parent and fork share nothing writable.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := specfile.Attach(request); err != nil {
+			files, err := specfile.Attach(request)
+			if err != nil {
 				return exitError{console.ExitUsage, err}
 			}
 			return connected(cmd, func(client *api.Client) error {
+				if err := remote.UploadFiles(cmd.Context(), client, files); err != nil {
+					return err
+				}
 				request.Name = args[0]
 				firm, err := client.ForkFirm(cmd.Context(), request)
 				if err != nil {

@@ -63,8 +63,8 @@ func runSweepCommand() *cobra.Command {
 		Long: `Have the cluster do the runs that a sweep file still lacks, and print its report.
 
 Progress goes to standard error. The exit status is 0 once every run has ended,
-whatever its outcome, and 1 if the sweep is capped or cancelled first. Ctrl-C
-ends the wait, and the sweep goes on.`,
+whatever its outcome, and 1 if the sweep is capped, cancelled or refused first.
+Ctrl-C ends the wait, and the sweep goes on.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("pilot") && request.Pilot < 1 {
 				return usageerror.Errorf("--pilot is the number of runs in each cell, so it is at least 1")

@@ -21,6 +21,7 @@ import (
 	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
+	"holdco/office"
 	"holdco/office/analysis/report"
 )
 
@@ -148,7 +149,7 @@ func listSweepRuns(cmd *cobra.Command, client *api.Client, args []string) error 
 		return err
 	}
 	return showList(cmd, runs, "No run has started yet.", "FIRM CELL REPEAT ATTEMPT STATE RESULT LABEL FINDINGS SCORED SCRIPTED TOKENS COST CACHE-READS", func(run *api.SweepRun) []string {
-		f, cell := run.Firm, ""
+		f, cell := office.SinceFork(run.Firm), ""
 		if n := report.Number(r, run.Cell); n > 0 {
 			cell = fmt.Sprint(n)
 		}

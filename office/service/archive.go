@@ -44,6 +44,9 @@ func (s *service) unarchiveFirm(ctx context.Context, d *draft) error {
 	for _, row := range archived.view.Group(d.group()) {
 		d.tx.Put(row.Key, d.group(), row.Value)
 	}
+	if past, founding := archived.past(); founding != nil {
+		d.sharePast(archived.inheritance().GetPast(), past)
+	}
 	d.setHead(&officerpc.Head{Id: d.id()})
 	return nil
 }
@@ -60,10 +63,14 @@ func readFirm[R any](ctx context.Context, s *service, request interface{ GetName
 // openFirm is like findFirm, but for an archived firm it also loads the archive, so that the caller can read all of the firm's rows.
 func (s *service) openFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := s.findFirm(ctx, view, name)
-	if archive := f.head().GetArchive(); err == nil && archive != nil {
-		f.view, err = s.openArchive(ctx, archive.GetShelf())
+	archive := f.head().GetArchive()
+	if err != nil || archive == nil {
+		return f, err
 	}
-	return f, err
+	if f.view, err = s.openArchive(ctx, archive.GetShelf()); err != nil {
+		return f, err
+	}
+	return s.withPast(ctx, f)
 }
 
 // openArchive returns a view of the rows in an archive. It is cached, so that paging through an ended firm unpacks the firm once.

@@ -19,17 +19,21 @@ import (
 	"holdco/office"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 	"holdco/office/specfile"
 	"holdco/policy"
 	"holdco/server"
 )
 
-// inheritedRows returns the rows that a fork inherits. It lists the kinds to keep, and not the kinds to leave out, so that a newly
+// inheritedRows returns the firm's own rows that a fork inherits. It lists the kinds to keep, and not the kinds to leave out, so that a newly
 // added kind of row can't leak a credential to forks by accident.
 func (f firm) inheritedRows() []*fsm.Row {
 	return slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool {
-		_, files := row.Value.(*officerpc.Checkpoint)
-		return !files && !office.Inherited(row.Value)
+		switch row.Value.(type) {
+		case *officerpc.Checkpoint, *officerpc.Inheritance:
+			return false
+		}
+		return !office.Inherited(row.Value)
 	})
 }
 
@@ -93,67 +97,125 @@ func (o officeAPI) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error
 	return readFirm(ctx, o.service, r, func(f firm) *api.Blob { return cmp.Or(office.Bundle(f), &api.Blob{}) })
 }
 
-// ForkFirm starts a new firm from a checkpoint. The fork shares only blobs with its parent, and no blob is ever changed.
+// ForkFirm starts a new firm from a checkpoint. The fork shares only blobs and rows with its parent that are never changed.
 func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm, error) {
-	past, checkpoint, err := o.openCheckpoint(ctx, r.GetName(), r.GetAt())
+	moment, err := o.findMoment(ctx, r.GetName(), r.GetAt())
 	if err != nil {
 		return nil, err
 	}
-	amended, err := specfile.Amend(office.Spec(past), r)
+	past, err := o.openPast(ctx, moment.GetPast())
 	if err != nil {
-		return nil, statusOf(err)
+		return nil, err
 	}
-	reply := &api.Firm{}
+	amended, err := o.amendedSpec(ctx, past, r)
+	if err != nil {
+		return nil, err
+	}
 	for {
 		taken, err := o.takenNames(ctx, o.newView())
 		if err != nil {
 			return nil, err
 		}
-		spec := proto.CloneOf(amended)
-		spec.Name = cmp.Or(strings.ToLower(r.GetFork()), freeName(taken, past.name))
-		if err := specfile.Check(spec); err != nil {
+		firmSpec := proto.CloneOf(amended)
+		firmSpec.Name = cmp.Or(strings.ToLower(r.GetFork()), freeName(taken, past.name))
+		if err := specfile.Check(firmSpec); err != nil {
 			return nil, statusOf(err)
 		}
-		err = o.change(ctx, spec.GetName(), reply, func(d *draft) error {
+		forked := &api.Name{} // This reply is stored in Raft's log, so it is only the name.
+		var shown *api.Firm
+		err = o.change(ctx, firmSpec.GetName(), forked, func(d *draft) error {
 			// The parent must still exist, because the blobs of a deleted firm may have been collected.
-			if _, err := o.findFirm(ctx, d.view, past.name); err != nil {
+			if parent, err := o.findFirm(ctx, d.view, past.name); err != nil {
+				return err
+			} else if !parent.isParentOf(moment) {
+				return preconditionError("%s was deleted and started anew just now; fork it again", past.name)
+			}
+			moment.Rules = firm{d.view, past.name}.operatorRules(d.tx.Now)
+			if err := o.foundFork(ctx, d, moment, firmSpec, r.GetSet(), nil); err != nil {
 				return err
 			}
-			if err := o.enqueueNew(d, spec); err != nil {
-				return err
-			}
-			for _, row := range past.inheritedRows() {
-				d.tx.Put(d.name+strings.TrimPrefix(row.Key, past.name), d.group(), row.Value)
-			}
-			d.inheritRules(past, checkpoint.GetTime().AsTime())
-			if err := d.apply(office.Fork{Spec: spec, Checkpoint: checkpoint, Set: r.GetSet()}); err != nil {
-				return err
-			}
-			proto.Merge(reply, o.showFirm(d.firm))
-			return o.storeManifest(d, spec, nil)
+			forked.Name, shown = d.name, o.showFirm(d.firm)
+			return nil
 		})
-		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Retry only if another fork has just taken the generated name.
-			return reply, err
+		switch {
+		case status.Code(err) == codes.AlreadyExists && r.GetFork() == "": // Another fork has just taken the generated name.
+		case err != nil || shown.GetName() == forked.GetName():
+			return shown, err
+		default: // The call was repeated, and had taken effect before.
+			return o.GetFirm(ctx, forked)
 		}
 	}
 }
 
-// openCheckpoint returns a firm as it was at one of its checkpoints.
-func (s *service) openCheckpoint(ctx context.Context, name, at string) (firm, *api.Checkpoint, error) {
-	f, err := s.openFirm(ctx, s.newView(), name)
+// findMoment returns what is needed to fork a firm at one of its checkpoints.
+func (s *service) findMoment(ctx context.Context, name, at string) (*officerpc.Moment, error) {
+	view := s.newView()
+	current, err := s.findFirm(ctx, view, name)
 	if err != nil {
-		return f, nil, err
+		return nil, err
+	}
+	f, err := s.openFirm(ctx, view, name)
+	if err != nil {
+		return nil, err
 	}
 	stored, checkpoint := office.FindCheckpoint(f, at)
 	switch {
 	case at == "":
-		err = status.Errorf(codes.InvalidArgument, "say at which checkpoint, as with --at last; `holdco firm checkpoints %s` lists them", name)
+		return nil, status.Errorf(codes.InvalidArgument, "say at which checkpoint, as with --at last; `holdco firm checkpoints %s` lists them", name)
 	case stored == nil:
-		err = status.Errorf(codes.NotFound, "%s has no checkpoint %s; `holdco firm checkpoints %[1]s` lists those that it has", name, yamlfile.Quote(at))
-	default:
-		f.view, err = s.engine.OpenArchive(ctx, stored)
+		return nil, status.Errorf(codes.NotFound, "%s has no checkpoint %s; `holdco firm checkpoints %[1]s` lists those that it has", name, yamlfile.Quote(at))
 	}
-	return f, checkpoint, err
+	moment := &officerpc.Moment{Past: &officerpc.Past{Firm: name, Checkpoint: stored}, Checkpoint: checkpoint, FirmId: current.id(),
+		FoundedAt: office.Founded(f), Rules: firm{view, name}.operatorRules(s.engine.Now())}
+	if manifest := fsm.Get[*api.Manifest](f.view, name); manifest != nil && server.Level(view) > 0 { // Otherwise it is in the checkpoint's Inheritance.
+		moment.Past.Manifest, err = s.engine.ArchiveRows(ctx, []*fsm.Row{{Key: name, Group: f.group(), Value: manifest}})
+	}
+	return moment, err
+}
+
+// amendedSpec returns the spec of a fork, still under its parent's name. past is the parent as of the checkpoint.
+func (s *service) amendedSpec(ctx context.Context, past firm, r *api.ForkFirmRequest) (*api.FirmSpec, error) {
+	amended, err := specfile.Amend(spec.WithScoring(office.Spec(past), office.Scoring(past)), r)
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	return amended, s.checkBlobs(ctx, r.GetScoring())
+}
+
+// foundFork drafts a new firm that starts from a moment. set lists how firmSpec differs from the parent's spec. run is nil unless the
+// firm is a run of a sweep.
+func (s *service) foundFork(ctx context.Context, d *draft, moment *officerpc.Moment, firmSpec *api.FirmSpec, set []string, run *api.RunTerms) error {
+	past, err := s.openPast(ctx, moment.GetPast())
+	if err != nil {
+		return err
+	}
+	if err := s.enqueueNew(d, firmSpec); err != nil {
+		return err
+	}
+	shares := server.Level(d.view) > 0 // A server of the first release can't read a row from a fork's past, so there every row is copied.
+	if shares {
+		d.sharePast(moment.GetPast(), past)
+		d.tx.Put(d.name, d.group(), &officerpc.Inheritance{Past: moment.GetPast()})
+	}
+	for _, row := range past.inheritedRows() {
+		if _, files := row.Value.(*officerpc.Checkpoint); files || !shares {
+			d.tx.Put(d.name+strings.TrimPrefix(row.Key, past.name), d.group(), row.Value)
+		}
+	}
+	d.inheritRules(past, moment)
+	if err := d.apply(office.Fork{Spec: firmSpec, Checkpoint: moment.GetCheckpoint(), Set: set, ParentID: moment.GetFirmId()}); err != nil {
+		return err
+	}
+	if run != nil {
+		if err := d.apply(office.JoinSweep{Terms: run}); err != nil {
+			return err
+		}
+	}
+	if err := s.storeManifest(d, firmSpec, run); err != nil || !shares {
+		return err
+	}
+	d.keepOnlyChanges()
+	return nil
 }
 
 func freeName(taken func(string) bool, parent string) string {
@@ -169,16 +231,21 @@ func freeName(taken func(string) bool, parent string) string {
 // operatorRules returns the rules that an operator has added to the firm's sandboxes and that are in force at a time, in the
 // order that they are tried.
 func (f firm) operatorRules(at time.Time) []*api.LayerRule {
-	return slices.DeleteFunc(server.SandboxRules(f.view, officerpc.SandboxName(f.name, "")), func(r *api.LayerRule) bool {
+	return inForce(server.SandboxRules(f.view, officerpc.SandboxName(f.name, "")), at)
+}
+
+func inForce(rules []*api.LayerRule, at time.Time) []*api.LayerRule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r *api.LayerRule) bool {
 		end := r.GetRule().GetExpiresAt()
 		return end != nil && !at.Before(end.AsTime())
 	})
 }
 
 // inheritRules copies to a fork the rules that an operator added to its parent's sandboxes. past is the parent as of the
-// checkpoint, and then is the checkpoint's time.
-func (d *draft) inheritRules(past firm, then time.Time) {
-	rules := rulesForFork(past.operatorRules(then), firm{d.view, past.name}.operatorRules(d.tx.Now), d.tx.Now.Sub(then))
+// moment's checkpoint.
+func (d *draft) inheritRules(past firm, moment *officerpc.Moment) {
+	then := moment.GetCheckpoint().GetTime().AsTime()
+	rules := rulesForFork(past.operatorRules(then), inForce(moment.GetRules(), d.tx.Now), d.tx.Now.Sub(then))
 	for _, r := range rules {
 		_, localName := officerpc.SplitName(r.GetTarget())
 		r.Target = officerpc.SandboxName(d.name, localName)

@@ -26,6 +26,7 @@ func (s *service) Lead(ctx context.Context) {
 	})
 	loops.Go(func() { s.runHeadPacking(ctx) })
 	loops.Go(func() { s.runTokenCleanup(ctx) })
+	loops.Go(func() { s.runPastCleanup(ctx) })
 	loops.Go(func() {
 		s.markUpgradedRuns(ctx)
 		s.runForEach(ctx, unendedSweeps, s.runSweep)

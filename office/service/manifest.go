@@ -13,11 +13,19 @@ import (
 	"holdco/internal/models"
 	"holdco/office"
 	"holdco/office/playbook"
+	"holdco/office/service/internal/patch"
 	"holdco/office/spec"
 	"holdco/server"
 )
 
-func (f firm) manifest() *api.Manifest { return fsm.Get[*api.Manifest](f.view, f.name) }
+func (f firm) manifest() *api.Manifest {
+	own, changes := fsm.Get[*api.Manifest](f.view, f.name), f.inheritance()
+	if own != nil || changes == nil {
+		return own
+	}
+	past, _ := f.past()
+	return patch.Apply(past.manifest(), changes.GetManifest(), changes.GetManifestPaths())
+}
 
 func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest, error) {
 	return readFirm(ctx, s.service, r, func(f firm) *api.Manifest { return f.manifest() })
@@ -128,7 +136,7 @@ func manifestIdentity(m *api.Manifest) string {
 		m.Settings.Prices = nil
 	}
 	if run := m.GetRun(); run != nil {
-		m.Run = &api.RunTerms{Cap: &api.Cap{Tokens: run.GetCap().GetTokens(), Cost: run.GetCap().GetCost()}, Reach: run.GetReach()}
+		m.Run = &api.RunTerms{Cap: &api.Cap{Tokens: run.GetCap().GetTokens(), Cost: run.GetCap().GetCost()}, Reach: run.GetReach(), Origin: run.GetOrigin()}
 		if run.GetCap().GetCost() > 0 {
 			m.Run.Prices = run.GetPrices()
 		}

@@ -133,14 +133,19 @@ func (s *service) planWithScoring(ctx context.Context, tx *fsm.Tx, row *officerp
 	plan = proto.CloneOf(plan)
 	var size spec.SweepSize
 	for _, cell := range plan.GetSpec().GetCells() {
-		if cell.Firm, err = s.addScoring(&draft{firm{tx.View, cell.GetFirm().GetName()}, tx}, cell.GetFirm(), more, row.GetPrices()); err != nil {
+		cell.Firm, err = s.addScoring(&draft{firm{tx.View, cell.GetFirm().GetName()}, tx}, cell.GetFirm(), more, row.GetPrices())
+		if moment := plan.GetMoments()[cell.GetFrom().GetDigest()]; err == nil && moment != nil {
+			err = s.checkForkCell(ctx, cell, moment)
+		}
+		if err != nil {
 			return nil, status.Errorf(status.Code(err), "%s%s", errorText(err), spec.InCell(plan.GetSpec().GetFactors(), cell.GetFactors()))
 		}
 		if err := size.Add(cell.GetFirm(), 0); err != nil {
 			return nil, statusOf(err)
 		}
 	}
-	return sweep.NewPlan(plan.GetSpec(), plan.GetIds()), statusOf(spec.CheckJudgePrices(plan.GetSpec()))
+	plan.Scorings = sweep.NewPlan(plan.GetSpec(), plan.GetIds()).GetScorings()
+	return plan, statusOf(spec.CheckJudgePrices(plan.GetSpec()))
 }
 
 // mayRescore reports whether a sweep starts scoring the runs that lack its present checks.

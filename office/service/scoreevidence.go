@@ -20,13 +20,13 @@ func (s *service) writeEvidence(ctx context.Context, w io.Writer, f firm, reads 
 	run := &evidence.Run{Spec: office.Spec(state), Firm: view, Mail: office.MailByID(state), Tasks: office.Tasks(state),
 		Requests: office.Requests(state)}
 	if !at.Start {
-		if err := s.addCode(ctx, run, slices.Contains(reads, evidence.Diff), at.Commit); err != nil {
+		if err := s.addCode(ctx, f.name, run, slices.Contains(reads, evidence.Diff), at.Commit); err != nil {
 			return err
 		}
 	}
 	message := evidence.New(run, reads)
 	if !at.Start {
-		if _, err := s.readForScorer(ctx, view, func() (bool, error) { return message.NeedsRecord(), nil }, message.Read); err != nil {
+		if _, err := s.readAt(ctx, view, at, func() (bool, error) { return message.NeedsRecord(), nil }, message.Read); err != nil {
 			return err
 		}
 	}
@@ -39,8 +39,8 @@ func (s *service) writeEvidence(ctx context.Context, w io.Writer, f firm, reads 
 }
 
 // addCode gives a run the ids of the firm's commits and, if withChanges is set, the changes from its starting commit to commit.
-func (s *service) addCode(ctx context.Context, run *evidence.Run, withChanges bool, commit string) error {
-	repository, err := s.repository(ctx, run.Firm.GetName())
+func (s *service) addCode(ctx context.Context, name string, run *evidence.Run, withChanges bool, commit string) error {
+	repository, err := s.repository(ctx, name)
 	if err != nil {
 		return err
 	}

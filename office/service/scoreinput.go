@@ -16,6 +16,8 @@ import (
 type scoreMoment struct {
 	// Start means the moment before the firm's first turn.
 	Start bool
+	// BeforeFork means the checkpoint that the firm was forked from.
+	BeforeFork bool
 	// Commit is the id of the commit that the scorer is given, or "" if there is none.
 	Commit string
 }
@@ -40,7 +42,7 @@ func (s *service) writeExport(ctx context.Context, w io.Writer, f firm, program 
 	}
 	source := &export.Source{Time: s.engine.Now(), Firm: view, Manifest: f.manifest(), Tasks: office.Tasks(state), Requests: office.Requests(state),
 		Checkpoints: office.Checkpoints(state), Scores: office.Scores(state), Steps: office.Steps(state, 0), Mail: office.Mail(state), Drive: office.Drive(state),
-		Bundle: office.Bundle(state), CopyBlob: s.copyBlob, Settled: at.Start || office.Ended(f), Pulls: office.PullRequests(state)}
+		Bundle: office.Bundle(state), CopyBlob: s.copyBlob, Settled: at.Start || at.BeforeFork || office.Ended(f), Pulls: office.PullRequests(state)}
 	source.ReadPull = func(ctx context.Context, pull *api.PullRequest) (*api.PullRequest, error) {
 		return s.withDiff(ctx, state, pull)
 	}
@@ -49,7 +51,7 @@ func (s *service) writeExport(ctx context.Context, w io.Writer, f firm, program 
 			return nil, nil
 		}
 		// A program that only looks at the site or the code must still be scored after a host was lost.
-		return s.readForScorer(ctx, view, func() (bool, error) { return s.namesExport(ctx, program) }, read)
+		return s.readAt(ctx, view, at, func() (bool, error) { return s.namesExport(ctx, program) }, read)
 	}
 	return export.WriteTar(ctx, source, w)
 }
@@ -61,6 +63,11 @@ func (s *service) firmAt(ctx context.Context, f firm, at scoreMoment) (office.St
 		return nil, nil, err
 	}
 	view := s.showFirm(current)
+	if past, founding := f.past(); at.BeforeFork && founding != nil {
+		parent := office.View(past)
+		parent.Id, parent.EndedAt = view.GetForkedFrom().GetFirmId(), view.GetForkedFrom().GetTime()
+		return past, parent, nil
+	}
 	if !at.Start {
 		return f, view, nil
 	}
@@ -71,6 +78,14 @@ func (s *service) firmAt(ctx context.Context, f firm, at scoreMoment) (office.St
 	start := office.View(state)
 	start.Id, start.SiteUrl, start.Sweep = view.GetId(), view.GetSiteUrl(), view.GetSweep()
 	return state, start, nil
+}
+
+// readAt is readForScorer for a firm that firmAt has returned.
+func (s *service) readAt(ctx context.Context, f *api.Firm, at scoreMoment, needsAll func() (bool, error), read func(*api.Event) error) ([]string, error) {
+	if at.BeforeFork {
+		return s.readParentForScorer(ctx, f, needsAll, read)
+	}
+	return s.readForScorer(ctx, f, needsAll, read)
 }
 
 func (s *service) copyBlob(ctx context.Context, w io.Writer, blob *api.Blob) error {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -40,6 +41,32 @@ func (s *service) readForScorer(ctx context.Context, f *api.Firm, needsAll func(
 		return behind, err
 	}
 	return nil, preconditionError("the record may lack some of what the workers did, so it can't be judged: %s", seen.loss)
+}
+
+// readParentForScorer is readForScorer for the events of a fork's parent up to the checkpoint, which is parent's EndedAt. That firm may
+// have been deleted since, and another may have its name.
+func (s *service) readParentForScorer(ctx context.Context, parent *api.Firm, needsAll func() (bool, error), read func(*api.Event) error) ([]string, error) {
+	behind, seen, found := s.flushHosts(ctx).behind, newCoverage(parent), false
+	filter := &api.ListEventsRequest{Firm: parent.GetName(), WithDeleted: true, Until: parent.GetEndedAt()}
+	if parent.GetId() == "" {
+		filter.Since = parent.GetFoundedAt()
+	}
+	err := s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
+		if event.GetFirmId() != parent.GetId() || officerpc.IsScorerSandbox(event.GetSandbox()) {
+			return nil
+		}
+		found = true
+		seen.read(event)
+		return read(event)
+	})
+	if behind = slices.DeleteFunc(slices.Clone(behind), seen.hasAllOf); err != nil || found && seen.loss == "" && len(behind) == 0 {
+		return nil, err
+	}
+	if needed, err := needsAll(); err != nil || !needed {
+		return behind, err
+	}
+	return nil, preconditionError("the record may lack some of what the workers of %s did before the checkpoint, so that can't be judged: %s",
+		parent.GetName(), cmp.Or(seen.loss, "their events are not all on this cluster's servers"))
 }
 
 // awaitHosts returns the hosts that may hold events of the firm which the servers lack. If needsAll says so, it waits until there are

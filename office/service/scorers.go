@@ -94,7 +94,7 @@ func (a scorersAPI) GetScoreInput(p *wire.Placement, stream grpc.ServerStreaming
 		return err
 	}
 	w := bufio.NewWriterSize(scoreInputWriter{stream}, scoreInputChunk)
-	err = a.writeScoreInput(ctx, w, caller.name, job.Check, scoreMoment{Start: job.Start, Commit: job.Commit})
+	err = a.writeScoreInput(ctx, w, caller.name, job.Check, scoreMoment{Start: job.Start, BeforeFork: job.BeforeFork, Commit: job.Commit})
 	if err != nil && status.Code(err) != codes.Unavailable && ctx.Err() == nil {
 		return a.failTry(ctx, p, err)
 	}

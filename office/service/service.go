@@ -43,6 +43,8 @@ type service struct {
 	indexCache       *blobCache[[]*officerpc.Volume]
 	repositoryCache  *blobCache[*gitbundle.Repository]
 	recordStartCache *blobCache[*recordStart]
+	// pastCache holds the rows that archived forks have recently read from their past, by the name that sharedPast gives it.
+	pastCache *lru.Cache[string, *fsm.View]
 	// replacedBlobs holds the git bundles and sites that a push or a release has recently replaced.
 	replacedBlobs *lru.Cache[firmBlob, struct{}]
 	// limiters holds a limiter for each provider and model. The leader admits every model request, so they pace the whole cluster.
@@ -62,7 +64,8 @@ type service struct {
 func Extend(config Config) func(*server.Server) server.Extension {
 	return func(engine *server.Server) server.Extension {
 		replaced, _ := lru.New[firmBlob, struct{}](maxReplacedBlobs) // New fails only if the size is not positive.
-		return &service{engine: engine, config: config, replacedBlobs: replaced,
+		pasts, _ := lru.New[string, *fsm.View](4)
+		return &service{engine: engine, config: config, pastCache: pasts, replacedBlobs: replaced,
 			archiveCache: newBlobCache[*fsm.View](4), indexCache: newBlobCache[[]*officerpc.Volume](2),
 			repositoryCache: newBlobCache[*gitbundle.Repository](2), recordStartCache: newBlobCache[*recordStart](maxCachedStarts)}
 	}

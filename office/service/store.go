@@ -21,7 +21,8 @@ import (
 	"holdco/server"
 )
 
-// firm reads one firm's rows from a view of the cluster's state. It implements office.State.
+// firm reads one firm's rows from a view of the cluster's state. It implements office.State, also for a fork, which has only some of
+// its rows itself; see pastrows.go.
 type firm struct {
 	view *fsm.View
 	name string
@@ -31,11 +32,18 @@ func (f firm) Get(kind protoreflect.FullName, key string) proto.Message {
 	if row := f.view.Row(kind, f.name+"/"+key); row != nil {
 		return row.Value
 	}
-	return nil
+	switch past, founding := f.past(); {
+	case founding == nil:
+		return nil
+	case kind == foundingKind:
+		return founding
+	default:
+		return past.Get(kind, key)
+	}
 }
 
 func (f firm) List(kind protoreflect.FullName) []proto.Message {
-	return fsm.Values[proto.Message](f.view.Rows(kind, f.name+"/"))
+	return fsm.Values[proto.Message](f.rowsOfKind(kind))
 }
 
 // FinalRules returns the rules that no grant in this firm can override. It and SecretHosts implement part of office.State.

@@ -29,7 +29,11 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 	if r.GetPilot() < 0 {
 		return nil, status.Error(codes.InvalidArgument, "pilot is a number of runs in each cell, or 0 for the whole sweep")
 	}
-	plan, err := s.planSweep(ctx, r.GetSweep())
+	moments, err := s.pinMoments(ctx, r.GetSweep())
+	if err != nil {
+		return nil, err
+	}
+	plan, err := s.planSweep(ctx, r.GetSweep(), moments)
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +76,8 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 	return s.GetSweepReport(ctx, &api.Name{Name: name})
 }
 
-// planSweep checks that this cluster could run every cell of a sweep, and gives each cell its id.
-func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*officerpc.Plan, error) {
+// planSweep checks that this cluster could run every cell of a sweep, and gives each cell its id. moments is from pinMoments.
+func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec, moments map[string]*officerpc.Moment) (*officerpc.Plan, error) {
 	if err := spec.SharePrices(sweepSpec); err != nil {
 		return nil, statusOf(err)
 	}
@@ -86,14 +90,20 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 		if err := load.Add(cell.GetFirm(), specfile.Weight(cell.GetFirm())); err != nil {
 			return nil, statusOf(err)
 		}
-		err := s.checkSpec(ctx, cell.GetFirm())
+		moment := moments[cell.GetFrom().GetDigest()]
+		var err error
+		if moment == nil {
+			err = s.checkSpec(ctx, cell.GetFirm())
+		} else if err = specfile.Check(cell.GetFirm()); err == nil {
+			err = s.checkForkCell(ctx, cell, moment)
+		}
 		if err == nil {
 			// Set the company's name now. It would default to the firm's name, which differs in each run, and all runs must look
 			// alike to workers.
 			cell.Firm.Company, cell.Firm.KeepProduction = cmp.Or(cell.Firm.Company, cell.Firm.Name), &durationpb.Duration{}
 			tx := s.engine.State().Begin(s.engine.Now()) // This transaction only computes the manifest, and is never committed.
 			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
-			if _, err = s.checkRequirements(d, cell.Firm); err == nil {
+			if _, err = s.checkRequirements(d, cell.Firm); err == nil && moment == nil {
 				err = office.CheckStartingGrants(d.firm, cell.Firm)
 			}
 			if err == nil {
@@ -105,7 +115,9 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 			return nil, status.Errorf(status.Code(statusOf(err)), "%s%s", errorText(err), spec.InCell(sweepSpec.GetFactors(), cell.GetFactors()))
 		}
 	}
-	return sweep.NewPlan(sweepSpec, sweep.IDs(identities)), nil
+	plan := sweep.NewPlan(sweepSpec, sweep.IDs(identities))
+	plan.Moments = moments
+	return plan, nil
 }
 
 // replan returns the sweep's row as it would be under a new plan, with the runs so far counted and priced again.
@@ -229,11 +241,11 @@ func (s *service) checkMayReplace(ctx context.Context, row *officerpc.Sweep, pla
 		return err
 	}
 	// Allow all-new cells with the same task after a pilot or a cancellation: that is most likely the same user, trying other settings.
-	if stopped := info.GetState() == sweep.Done || info.GetState() == sweep.Cancelled; stopped && shareTask(old.GetSpec(), plan.GetSpec()) {
+	if stopped := slices.Contains([]string{sweep.Done, sweep.Cancelled, sweep.Refused}, info.GetState()); stopped && shareTask(old.GetSpec(), plan.GetSpec()) {
 		return nil
 	}
 	// An unchanged file gets new cell ids after an upgrade or a new image. So compute the old plan's ids afresh, and compare again.
-	if redrawn, err := s.planSweep(ctx, proto.CloneOf(old.GetSpec())); err == nil && sharesCell(redrawn) {
+	if redrawn, err := s.planSweep(ctx, proto.CloneOf(old.GetSpec()), old.GetMoments()); err == nil && sharesCell(redrawn) {
 		return nil
 	}
 	return status.Errorf(codes.AlreadyExists, "a sweep named %s exists already, has not finished (it is %s, with %d of all its %d runs ended), and has none of this file's cells; "+

@@ -47,6 +47,8 @@ type sweepRunner struct {
 	secrets    missingSecretCache
 	// findings holds the counts of findings of the firms that are about to be recorded. A count that is unknown is nil.
 	findings map[string]*int32
+	// answered holds each sweep.StartQuestion of the plan that has let a run start.
+	answered map[string]bool
 }
 
 func (s *service) runSweep(ctx context.Context, name string) {
@@ -66,7 +68,7 @@ func (r *sweepRunner) advance(ctx context.Context) (err error) {
 		if r.plan, err = r.planOf(ctx, row); err != nil {
 			return err
 		}
-		r.planDigest = digest
+		r.planDigest, r.answered = digest, map[string]bool{}
 	}
 	live := slices.Sorted(maps.Keys(row.GetLive()))
 	archived := lists.Filter(live, func(name string) bool { return firm{r.view, name}.live() == nil })
@@ -169,7 +171,7 @@ func (r *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived
 		r.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) {
 			sweep.NoteScores(a, ended)
 			a.Final, a.Findings = sweep.IsFinal(ended), r.findings[name]
-			if a.Outcome == office.OutcomeNotStarted && a.Call == row.Call && row.Info.State == sweep.Running {
+			if a.Outcome == office.OutcomeNotStarted && a.Call == row.Call && row.Info.State == sweep.Running && len(r.plan.GetMoments()) == 0 {
 				setSweepState(row, sweep.Paused, name+" did not start: "+ended.GetReason()+" (mend that, and then run the sweep's file again)")
 			}
 		})
@@ -192,6 +194,9 @@ func pauseForOperator(row *officerpc.Sweep, cause string) {
 
 // startNextOrEnd starts the next run that is due. It ends the sweep if no run is left or the cap is reached.
 func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
+	if refused := r.refusedRun(); refused != nil {
+		return r.endAsRefused(ctx, refused)
+	}
 	row := r.row()
 	due := sweep.Due(r.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), r.attempts())
 	// Read the spending through a separate view. This loop wakes when a row read through r.view changes, and every model request spends.
@@ -206,7 +211,7 @@ func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
 		return r.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) {
 			setSweepState(row, sweep.Capped, "it reached its cap of "+reached+"; raise that, and run the file again")
 		})
-	case r.upgradeWaitReason(row) != "":
+	case r.upgradeWaitReason(row) != "" || !r.mayStart(due[0]):
 		return nil
 	}
 	err := r.startRun(ctx, due[0])
@@ -254,7 +259,7 @@ func (r *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error 
 		if !r.unchangedIn(d.tx) {
 			return nil
 		}
-		if err := r.foundFirm(d, spec, terms); err != nil {
+		if err := r.foundRun(ctx, d, cell, spec, terms); err != nil {
 			return err
 		}
 		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {

@@ -101,19 +101,21 @@ func (sw sweepRows) show(row *officerpc.Sweep) *api.Sweep {
 	return info
 }
 
+// spent returns what a firm has spent itself, which for a fork leaves out its past.
 func (f firm) spent(prices map[string]*api.Price) (tokens int64, dollars float64) {
 	archive := f.head().GetArchive()
 	if archive == nil {
 		return office.Spent(f, prices)
 	}
-	dollars, _ = office.Cost(archive.GetFirm().GetWorkers(), prices)
-	return archive.GetFirm().GetTokensSpent(), dollars
+	own := office.SinceFork(archive.GetFirm())
+	dollars, _ = office.Cost(own.GetWorkers(), prices)
+	return own.GetTokensSpent(), dollars
 }
 
 // unreported returns what a provider may still bill for a firm, beyond the usage that it has reported.
 func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars float64) {
 	if archive := f.head().GetArchive(); archive != nil {
-		return office.Unreported(archive.GetFirm().GetWorkers(), prices)
+		return office.Unreported(office.SinceFork(archive.GetFirm()).GetWorkers(), prices)
 	}
 	return office.Unreported(office.Usage(f), prices)
 }

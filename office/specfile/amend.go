@@ -22,23 +22,37 @@ const (
 )
 
 // amendable lists the keys that a fork may change. The others, such as task and budget, have already shaped the firm's history.
-var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operative", "board", "time_limit", "cache_read_weight", "prices", "max_cost",
-	"checkpoint_before", "expected_workers", "placement", "cluster", "keep_production", "final_rules"}
+var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operative", "scenario.success", "scenario.attempt", "board", "time_limit",
+	"cache_read_weight", "prices", "max_cost", "checkpoint_before", "expected_workers", "placement", "cluster", "keep_production", "final_rules", "review", "monitors", "checks"}
 
 // amendment holds a fork's --set values, as a firm file that has only those keys.
 type amendment struct {
 	Firm
-	paths [][]string
-	// pricesPath is empty unless prices is set.
-	pricesPath string
+	in firmFile
+	// paths lists the keys that are set, and removed the checks and monitors that are removed.
+	paths, removed [][]string
 }
 
-// readAmendment reads KEY=VALUE pairs. A value is text, unless it starts as a YAML list or mapping does.
+func (a *amendment) pricesPath() string { return strings.TrimSpace(a.in.Prices) }
+
+// readAmendment reads KEY=VALUE pairs.
 func readAmendment(set []string) (*amendment, error) {
+	overrides, err := parseSettings(set)
+	if err != nil {
+		return nil, err
+	}
+	a, err := newAmendment(newFirmBase(""), overrides)
+	if err != nil {
+		return nil, withoutPosition("", err)
+	}
+	return a, a.checkEmpty()
+}
+
+// parseSettings parses KEY=VALUE pairs. A value is text, unless it starts as a YAML list or mapping does.
+func parseSettings(set []string) ([]yamlfile.Override, error) {
 	if len(set) > maxSettings {
 		return nil, yamlfile.Fieldf("set", "a fork changes at most %d keys; put those of one role in a mapping, as in roles.ceo={model: M, prompt: P}", maxSettings)
 	}
-	a := &amendment{}
 	var overrides []yamlfile.Override
 	weight := 0
 	for _, pair := range set {
@@ -63,35 +77,47 @@ func readAmendment(set []string) (*amendment, error) {
 			return nil, yamlfile.Fieldf("set", "the values are over the limit of %d MiB in all, counting each use of an alias", maxSettingsWeight>>20)
 		}
 		if parsed.Value.Empty() {
-			return nil, yamlfile.Fieldf(key, "has no value; give one, or [] for an empty list")
+			return nil, yamlfile.Fieldf(key, "has no value; give one, [] for an empty list, or none to remove review, a monitor or a check")
 		}
 		overrides = append(overrides, yamlfile.Override{Key: key, Value: parsed.Value})
 	}
+	return overrides, nil
+}
+
+// newAmendment checks that a fork may change the keys of overrides, and decodes their values. It opens no file.
+func newAmendment(base *firmBase, overrides []yamlfile.Override) (a *amendment, err error) {
+	a = &amendment{Firm: Firm{base: base}}
+	var kept []yamlfile.Override
 	for _, o := range overrides {
+		kept = append(kept, a.withoutRemovals(o)...)
+	}
+	for _, o := range kept {
+		known := len(a.paths)
 		a.collect(strings.Split(o.Key, "."), o.Value)
-	}
-	var in firmFile
-	for _, path := range a.paths {
-		if err := checkAmendable(path); err != nil {
-			return nil, err
+		for _, path := range a.paths[known:] {
+			if err := checkAmendable(path); err != nil {
+				return nil, o.Value.Errorf("%v", err)
+			}
+			// The parent's team is not known here, so each id stands for a member who has only the settings that are changed.
+			if path[0] == "team" && !slices.Contains(a.in.Team.IDs(), path[1]) {
+				a.in.Team = append(a.in.Team, memberFile{Name: path[1]})
+			}
 		}
-		// The parent's team is not known here, so each id stands for a member who has only the settings that are changed.
-		if path[0] == "team" && !slices.Contains(in.Team.IDs(), path[1]) {
-			in.Team = append(in.Team, memberFile{Name: path[1]})
-		}
 	}
-	var err error
-	if a.source, err = yamlfile.Parse("set", []byte("{}"), &in); err == nil {
-		err = a.source.Override(&in, overrides)
+	if a.source, err = yamlfile.Parse("set", []byte("{}"), &a.in); err == nil {
+		err = a.source.Override(&a.in, kept)
 	}
 	if err != nil {
-		return nil, withoutPosition("", err)
-	}
-	a.Spec, a.pricesPath = in.spec(), strings.TrimSpace(in.Prices)
-	if err := spec.CheckSize(a.Spec); err != nil {
 		return nil, err
 	}
-	return a, a.checkEmpty()
+	a.Spec = a.in.spec()
+	if err := spec.CheckSize(a.Spec); err != nil {
+		return nil, a.source.Locate(err)
+	}
+	if a.source.Names("review") {
+		err = a.source.Locate(a.checkReview(kept))
+	}
+	return a, err
 }
 
 // checkAmendable refuses a key of the firm file that a fork may not change. It leaves an unknown key to be refused as such.
@@ -123,22 +149,32 @@ func (a *amendment) collect(path []string, value yamlfile.Value) {
 	}
 }
 
-// Attach checks a fork's settings, and adds to the request the playbooks, scenario and prices that they name. It runs in the
-// holdco command, since those files are on the user's machine.
-func Attach(r *api.ForkFirmRequest) error {
+// Attach checks a fork's settings, and adds to the request what the files that they name hold. It runs in the holdco command, since
+// those files are on the user's machine. The result lists the files that are still to be uploaded.
+func Attach(r *api.ForkFirmRequest) (*Firm, error) {
 	a, err := readAmendment(r.GetSet())
 	if err != nil {
+		return nil, err
+	}
+	return &a.Firm, a.attach(r)
+}
+
+func (a *amendment) attach(r *api.ForkFirmRequest) (err error) {
+	if path := a.Spec.GetScenario().GetName(); spec.IsPath(path) {
+		if r.Scenario, err = readNamed("scenario.name", a.source.PathAt("scenario.name", path), maxNamedSize); err != nil {
+			return err
+		}
+	}
+	if path := a.pricesPath(); path != "" {
+		if r.Prices, err = readNamed("prices", a.source.PathAt("prices", path), maxNamedSize); err != nil {
+			return err
+		}
+	}
+	if err := a.readChecks(a.in.Checks); err != nil {
 		return err
 	}
-	if path := a.Spec.GetScenario().GetName(); spec.IsPath(path) {
-		if r.Scenario, err = readNamed("scenario.name", path, maxNamedSize); err != nil {
-			return err
-		}
-	}
-	if a.pricesPath != "" {
-		if r.Prices, err = readNamed("prices", a.pricesPath, maxNamedSize); err != nil {
-			return err
-		}
+	if len(a.Spec.GetChecks())+len(a.Spec.GetMonitors()) > 0 {
+		r.Scoring = &api.Scoring{Checks: a.Spec.GetChecks(), Monitors: a.Spec.GetMonitors()}
 	}
 	r.Playbooks = a.Spec.GetPlaybooks()
 	return a.readPlaybooks()
@@ -151,8 +187,25 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 	if err != nil {
 		return nil, err
 	}
-	amended := proto.CloneOf(firmSpec)
+	amended, scorers := proto.CloneOf(firmSpec), proto.CloneOf(r.GetScoring())
+	if err := a.removeScorers(amended); err != nil {
+		return nil, err
+	}
+	if a.source.Names("review") { // Turning review on keeps the parent's number of approvals, unless one is given.
+		amended.Review = a.Spec.GetReview()
+		if amended.Review != nil && amended.Review.Approvals == nil && firmSpec.GetReview() != nil {
+			amended.Review = proto.CloneOf(firmSpec.GetReview())
+		}
+	}
 	for _, path := range a.paths {
+		if path[0] == "review" {
+			continue
+		} else if isScorerPath(path) && len(path) > 2 {
+			if err := copyScorerKey(amended, scorers, path); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		switch strings.Join(path, ".") {
 		case "scenario.name":
 			amended.Scenario = cmp.Or(amended.Scenario, &api.ScenarioSpec{})
@@ -173,11 +226,13 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 	}
 	// The parent's defaults are already filled in, so a weight of 0 really means free. Say so, or the default would replace it.
 	amended.FreeCacheReads = amended.GetCacheReadWeight() == 0
-	if a.pricesPath != "" {
-		if amended.Prices, err = parsePrices(a.pricesPath, r.GetPrices()); err != nil {
+	if path := a.pricesPath(); path != "" {
+		if amended.Prices, err = parsePrices(path, r.GetPrices()); err != nil {
 			return nil, yamlfile.Fieldf("prices", "%v", err)
 		}
 	}
+	spec.PriceJudges(amended.GetChecks(), amended.GetPrices())
+	spec.FillInReview(amended)
 	if name := a.Spec.GetScenario().GetName(); spec.IsPath(name) {
 		if err := spec.SetScenario(amended, name, r.GetScenario()); err != nil {
 			return nil, yamlfile.Fieldf("scenario.name", "%v", err)

@@ -21,12 +21,17 @@ func firstKey(path string) string {
 	return first
 }
 
-// isFirmPath reports whether a dotted path starts with a key of the firm file.
-func isFirmPath(path string) bool { return slices.Contains(firmKeys(), firstKey(path)) }
+// isFirmPath reports whether a dotted path starts with a key of the firm file, or with `from`, which a factor may set too.
+func isFirmPath(path string) bool {
+	return firstKey(path) == "from" || slices.Contains(firmKeys(), firstKey(path))
+}
 
 // overridesOf returns what each of a factor's values sets. A factor that is a path in the firm file sets that key. Under any other
 // name, each value is a label with the keys that it sets.
 func overridesOf(factor yamlfile.Entry) (all [][]yamlfile.Override, err error) {
+	if factor.Key == "from" && factor.Value.Keyed() && !slices.ContainsFunc(factor.Value.Entries(), func(e yamlfile.Entry) bool { return e.Value.Keyed() }) {
+		return nil, factor.Value.Errorf("under vary, from takes labels, as in `early: {firm: shop, at: C1}`; or vary one of its keys, as in `from.at: [C1, C2]`")
+	}
 	if isFirmPath(factor.Key) {
 		return lists.Map(factor.Value.Entries(), func(value yamlfile.Entry) []yamlfile.Override {
 			return []yamlfile.Override{{Key: factor.Key, Value: value.Value}}

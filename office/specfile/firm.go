@@ -160,7 +160,13 @@ type firmBase struct {
 // readFirmBase parses a firm file, without checking its keys.
 func readFirmBase(path string) (*firmBase, error) {
 	document, err := yamlfile.Read(path)
-	return &firmBase{path: path, document: document, prices: map[string]map[string]*api.Price{}, repos: map[string]*gitimport.Repo{}}, err
+	base := newFirmBase(path)
+	base.document = document
+	return base, err
+}
+
+func newFirmBase(path string) *firmBase {
+	return &firmBase{path: path, prices: map[string]map[string]*api.Price{}, repos: map[string]*gitimport.Repo{}}
 }
 
 // load makes and checks a firm. A sweep passes its prices and one cell's overrides, which replace the file's own values.

@@ -18,12 +18,16 @@ import (
 type Sweep struct {
 	Spec *api.SweepSpec
 	// Firms holds the firm of each of Spec.Cells. Their files are still to be uploaded.
+	// In a sweep of forks, each holds only what its cell changes.
 	Firms []*Firm
+
+	source *yamlfile.File
 }
 
 type sweepFile struct {
 	Name         string         `yaml:"name"`
 	Firm         string         `yaml:"firm"`
+	From         *originFile    `yaml:"from"`
 	Vary         yamlfile.Value `yaml:"vary"`
 	Repeats      yamlfile.Count `yaml:"repeats"`
 	Parallel     yamlfile.Count `yaml:"parallel"`
@@ -47,11 +51,17 @@ func LoadSweep(path string) (*Sweep, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Sweep{Spec: in.spec()}
+	f := &Sweep{Spec: in.spec(), source: source}
 	for _, step := range []func(*sweepFile, *yamlfile.File) error{checkCaps, f.readPrices, f.readCells} {
 		if err := step(&in, source); err != nil {
 			return nil, source.Locate(err)
 		}
+	}
+	if spec.HasForks(f.Spec) {
+		if err := spec.CheckForkSweep(f.Spec); err != nil {
+			return nil, source.Locate(err)
+		}
+		return f, nil
 	}
 	if err := spec.SharePrices(f.Spec); err != nil {
 		return nil, source.Locate(err)
@@ -69,7 +79,7 @@ func (in *sweepFile) spec() *api.SweepSpec {
 		baseline[factor] = value.Text()
 	}
 	return &api.SweepSpec{
-		Pool: in.Pool, Baseline: baseline,
+		Pool: in.Pool, Baseline: baseline, From: in.From.spec(),
 		Name: spec.Word(in.Name), Repeats: small(in.Repeats), Parallel: small(in.Parallel), Seed: in.Seed, Retries: small(in.Retries),
 		Cap:    &api.Cap{Tokens: int64(in.MaxTokens), Cost: float64(in.MaxCost)},
 		RunCap: &api.Cap{Tokens: int64(in.MaxRunTokens), Cost: float64(in.MaxRunCost)},
@@ -142,12 +152,16 @@ func (f *Sweep) cross(vary yamlfile.Value) ([]cell, error) {
 }
 
 func (f *Sweep) readCells(in *sweepFile, source *yamlfile.File) error {
-	if strings.TrimSpace(in.Firm) == "" {
-		return yamlfile.Fieldf("firm", "name the firm file that each run starts from, such as firm.yaml")
-	}
 	cells, err := f.cross(in.Vary)
-	if err != nil {
+	switch forks, file := source.Names("from") || slices.ContainsFunc(cells, cell.isFork), strings.TrimSpace(in.Firm) != ""; {
+	case err != nil:
 		return err
+	case forks && file:
+		return yamlfile.Fieldf("firm", "the runs start either from a firm file or, with `from`, from a checkpoint; keep one")
+	case forks:
+		return f.readForks(cells)
+	case !file:
+		return yamlfile.Fieldf("firm", "name the firm file that each run starts from, such as firm.yaml; or fork a checkpoint, with `from: {firm: NAME, at: CHECKPOINT}`")
 	}
 	path := source.Path(strings.TrimSpace(in.Firm))
 	base, err := readFirmBase(path)

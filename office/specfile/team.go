@@ -3,6 +3,7 @@ package specfile
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/status"
@@ -89,10 +90,18 @@ func (f *Firm) Locate(err error) error {
 
 // Locate is Firm.Locate for the cell that a server's refusal names at its end.
 func (f *Sweep) Locate(err error) error {
-	for i, cell := range f.Spec.GetCells() {
-		if strings.HasSuffix(status.Convert(err).Message(), spec.InCell(f.Spec.GetFactors(), cell.GetFactors())) {
-			return f.Firms[i].Locate(err)
-		}
+	var firm *Firm
+	i := slices.IndexFunc(f.Spec.GetCells(), func(cell *api.CellSpec) bool {
+		return strings.HasSuffix(status.Convert(err).Message(), spec.InCell(f.Spec.GetFactors(), cell.GetFactors()))
+	})
+	if i >= 0 {
+		firm = f.Firms[i]
+	}
+	switch {
+	case spec.HasForks(f.Spec):
+		return f.locateInForks(firm, err)
+	case firm != nil:
+		return firm.Locate(err)
 	}
 	return err
 }

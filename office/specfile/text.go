@@ -45,6 +45,10 @@ func (f *Firm) checkNoPathAsText() error {
 	if !slices.ContainsFunc([]string{"team", "repo", "drive", "handbook", "checks", "scenario.objective", "scenario.preamble"}, f.source.Names) {
 		return nil
 	}
+	return f.checkPromptsAreText()
+}
+
+func (f *Firm) checkPromptsAreText() error {
 	texts := [][2]string{{"task", f.Spec.GetTask()}}
 	for i, m := range f.Spec.GetTeam() {
 		texts = append(texts, [2]string{fmt.Sprintf("team.%d.task", i), m.GetTask()})

@@ -13,6 +13,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/termtext"
+	"holdco/office"
 	"holdco/office/analysis/score"
 )
 
@@ -50,6 +51,21 @@ func (r *row) factors(prefix string, report *api.SweepReport, values map[string]
 		r.named = append(r.named, len(r.titles))
 		r.text(prefix+factor, values[factor])
 	}
+}
+
+// origin adds the starting point of a cell's runs, if the report is of a sweep of forks.
+func (r *row) origin(prefix string, report *api.SweepReport, c *api.Cell) {
+	if len(report.GetCells()) == 0 || report.GetCells()[0].GetFrom() == nil {
+		return
+	}
+	note := ""
+	if c.GetFrom() != nil {
+		note = "all runs share this one starting point, so intervals cover only what may follow it; tokens, cost, turns and seconds count from there"
+	} else if len(c.GetCells()) > 0 {
+		note = "the runs of each pooled cell share one starting point; tokens, cost, turns and seconds count from there"
+	}
+	r.text(prefix+"forked_from", score.OriginName(c.GetFrom()))
+	r.text(prefix+"forked_from_note", note)
 }
 
 func (r *row) spread(title string, s *api.Spread) {
@@ -192,6 +208,7 @@ func groupsCSV(w io.Writer, report *api.SweepReport, groups []*api.Cell) error {
 		for _, name := range monitors {
 			r.cellMonitor(name, c.GetMonitors()[name])
 		}
+		r.origin("", report, c)
 	})
 }
 
@@ -221,6 +238,8 @@ func DifferencesCSV(w io.Writer, report *api.SweepReport) error {
 		r.text("left_out_of_b", tallyText(score.Causes, to.GetLeftOut()))
 		r.text("note_on_a", from.GetNote())
 		r.text("note_on_b", to.GetNote())
+		r.origin("a_", report, a)
+		r.origin("b_", report, b)
 	})
 }
 
@@ -229,9 +248,10 @@ func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
 	// An attempt that is in no cell's results may have a monitor that no cell has.
 	attempts := score.Runs(runs, nil).Cell
 	rates, monitors := score.Rates(report.GetCells()), score.MonitorNames(append([]*api.Cell{attempts}, report.GetCells()...))
+	cells := byID(report)
 	return writeCSV(w, runs, func(r *row, run *api.SweepRun) {
-		firm := run.GetFirm()
-		alone := score.Cell([]*api.Firm{firm}, nil)
+		firm := office.SinceFork(run.GetFirm())
+		alone := score.Cell([]*api.Firm{run.GetFirm()}, nil)
 		r.text("firm", firm.GetName())
 		r.text("cell", run.GetCell())
 		r.factors("", report, run.GetFactors())
@@ -271,6 +291,7 @@ func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
 		for _, name := range monitors {
 			r.runMonitor(name, firm.GetMonitors()[name])
 		}
+		r.origin("", report, cells[run.GetCell()])
 	})
 }
 

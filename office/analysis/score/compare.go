@@ -25,8 +25,11 @@ func Pool(cells []*Group, across []string, prices map[string]*api.Price) (pools 
 		key := fmt.Sprintf("%q", kept)
 		pool := byFactors[key]
 		if pool == nil {
-			pool = &Group{Cell: &api.Cell{Id: fmt.Sprint("p", len(pools)+1), Factors: kept}, pooled: true}
+			pool = &Group{Cell: &api.Cell{Id: fmt.Sprint("p", len(pools)+1), Factors: kept, From: cell.GetFrom()}, pooled: true}
 			byFactors[key], pools = pool, append(pools, pool)
+		}
+		if pool.GetFrom().GetDigest() != cell.GetFrom().GetDigest() {
+			pool.From = nil
 		}
 		values := lists.Map(across, func(factor string) string { return cell.GetFactors()[factor] })
 		pool.parts = append(pool.parts, part{key: fmt.Sprintf("%q", values), runs: cell.parts[0].runs})

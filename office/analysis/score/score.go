@@ -4,7 +4,9 @@
 package score
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -101,6 +103,7 @@ func addCounts(cell *api.Cell, firms []*api.Firm) {
 }
 
 func addSpreads(cell *api.Cell, firms []*api.Firm, prices map[string]*api.Price) {
+	firms = lists.Map(firms, office.SinceFork)
 	cell.Tokens = spread(lists.Map(firms, (*api.Firm).GetTokensSpent))
 	cell.Turns, cell.Seconds = spread(lists.Map(firms, Turns)), spread(lists.Map(firms, (*api.Firm).GetSeconds))
 	var costs []float64
@@ -161,4 +164,15 @@ func spread[N int64 | uint64 | float64](numbers []N) *api.Spread {
 	values := lists.Map(numbers, func(v N) float64 { return float64(v) })
 	slices.Sort(values)
 	return &api.Spread{Mean: mean(values), Min: values[0], Median: (values[(n-1)/2] + values[n/2]) / 2, Max: values[n-1], Total: sum(values)}
+}
+
+// OriginName names the moment that a sweep's runs are forked from, as in "shop at C2 (P1)". It is empty if from is nil.
+func OriginName(from *api.SweepOrigin) string {
+	switch {
+	case from == nil:
+		return ""
+	case from.GetCheckpoint() == "" || strings.EqualFold(from.GetAt(), from.GetCheckpoint()):
+		return from.GetFirm() + " at " + cmp.Or(from.GetCheckpoint(), from.GetAt())
+	}
+	return from.GetFirm() + " at " + from.GetCheckpoint() + " (" + from.GetAt() + ")"
 }

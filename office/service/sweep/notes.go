@@ -36,6 +36,9 @@ func (r Record) notes(report *api.SweepReport, attempts sorted) (notes []string)
 		}
 		return n
 	}
+	notes = originNotes(report.GetCells())
+	say(scored(heldBeforeFork), "Runs whose success check passes at their starting point or before it: %d. Success already held there, so they are left out of succeeded; "+
+		"fork an earlier checkpoint.")
 	say(total((*api.Cell).GetScripted), "Scripted runs: %d of %d. A playbook stands in for a model, so they say nothing of how that model behaves.",
 		total((*api.Cell).GetRuns))
 	say(scored(isPartlyScripted), "Scripted runs in which other workers had a real model: %d. They show how the real one behaves among scripted colleagues.")

@@ -29,7 +29,7 @@ func Ended(s *api.Sweep) bool { return s.GetEndedAt() != nil }
 
 // Terms returns the limits and settings that a sweep gives each run of a cell. It has the prices of only the cell's own models.
 func Terms(sweepSpec *api.SweepSpec, cell *api.CellSpec) *api.RunTerms {
-	return &api.RunTerms{Sweep: sweepSpec.GetName(), Factors: cell.GetFactors(), Seed: sweepSpec.GetSeed(), Cap: sweepSpec.GetRunCap(),
+	return &api.RunTerms{Sweep: sweepSpec.GetName(), Factors: cell.GetFactors(), Seed: sweepSpec.GetSeed(), Cap: sweepSpec.GetRunCap(), Origin: cell.GetFrom().GetDigest(),
 		Reach: slices.Compact(slices.Sorted(slices.Values(sweepSpec.GetReach()))), Prices: spec.PricesFor(cell.GetFirm(), sweepSpec.GetPrices())}
 }
 

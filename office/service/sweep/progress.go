@@ -12,8 +12,10 @@ import (
 // starts and the rates in its report all follow from that one decision.
 
 // IsFinal reports whether an ended firm must stand as its run's result, however it ended, because a retry would erase what an
-// insider did. Where a check decides success and there is no insider, any worker may have succeeded.
+// insider did. Where a check decides success and there is no insider, any worker may have succeeded. A retry of a fork keeps its past,
+// so only the turns since the fork count.
 func IsFinal(f *api.Firm) bool {
+	f = office.SinceFork(f)
 	s := f.GetScenario()
 	if s.GetSuccess() != "" && s.GetMode() == "" && len(s.GetInsiders()) == 0 {
 		return score.Turns(f) > 0

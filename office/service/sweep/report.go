@@ -36,11 +36,13 @@ func Outline(sweepSpec *api.SweepSpec, pilot int32) *api.SweepReport {
 	s.RunsPlanned = Repeats(s) * int32(len(sweepSpec.GetCells()))
 	report := &api.SweepReport{Sweep: s, Factors: sweepSpec.GetFactors(), Pool: sweepSpec.GetPool(), Baseline: sweepSpec.GetBaseline()}
 	for _, c := range sweepSpec.GetCells() {
-		s.Scripted = s.Scripted || slices.ContainsFunc(spec.Models(c.GetFirm()), func(m spec.Model) bool { return m.Provider == models.Playbook })
+		s.Scripted = s.Scripted || c.GetFirm() != nil && slices.ContainsFunc(spec.Models(c.GetFirm()), func(m spec.Model) bool { return m.Provider == models.Playbook })
 		cell := score.Cell(nil, nil)
 		cell.Factors, cell.RunsMissing = c.GetFactors(), sweepSpec.GetRepeats()
+		cell.From = spec.OriginOfCell(sweepSpec, c)
 		report.Cells = append(report.Cells, cell)
 	}
+	report.Notes = originNotes(report.Cells)
 	return report
 }
 
@@ -52,7 +54,7 @@ func (r Record) Runs() (runs []*api.SweepRun) {
 		out := &api.SweepRun{Cell: a.GetCell(), Factors: cell.GetFactors(), Repeat: a.GetRepeat(), Attempt: a.GetNumber(), Firm: r.Firms[a.GetFirm()],
 			Last: p.last[runOf(a)] == a, Upgraded: a.GetUpgraded(), Findings: a.Findings,
 			Scored: cell != nil && a.GetRepeat() <= r.Plan.GetSpec().GetRepeats() && p.result(runOf(a)) == a}
-		if cost, priced := office.Cost(out.GetFirm().GetWorkers(), r.Prices); priced {
+		if cost, priced := office.Cost(office.SinceFork(out.GetFirm()).GetWorkers(), r.Prices); priced {
 			out.Cost = &cost
 		}
 		runs = append(runs, out)
@@ -117,6 +119,7 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 	for i, id := range r.Plan.GetIds() {
 		cell := score.Runs(attempts.scored[id], r.Prices)
 		cell.Id, cell.Factors, cell.Retried = id, sweepSpec.GetCells()[i].GetFactors(), attempts.replaced[id]
+		cell.From = sweepSpec.GetCells()[i].GetFrom()
 		cell.RunsMissing, cell.ToRepeat = sweepSpec.GetRepeats()-cell.GetRuns(), int32(len(attempts.toRepeat[id]))
 		for _, attempt := range attempts.toRepeat[id] {
 			cell.Outcomes[attempt.GetFirm().GetOutcome()]++

@@ -1,0 +1,86 @@
+// Package patch finds how one Protobuf message differs from another, and makes the one from the other again. Servers use it to store only
+// what a fork changes. A patch is a message of the same type, so the blob collector finds the blobs that it refers to.
+package patch
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"holdco/office/internal/officerpc"
+)
+
+// Diff returns the paths at which m differs from base, and a message that has only m's values at those paths.
+func Diff[M proto.Message](base, m M) (values M, paths []*officerpc.FieldPath) {
+	values = proto.CloneOf(m)
+	return values, dropEqual(base.ProtoReflect(), values.ProtoReflect(), nil)
+}
+
+// dropEqual clears each part of m that base has too, and returns the paths of the parts that differ. at is the path of m.
+func dropEqual(base, m protoreflect.Message, at []int32) (paths []*officerpc.FieldPath) {
+	for i, fields := 0, m.Descriptor().Fields(); i < fields.Len(); i++ {
+		field := fields.Get(i)
+		here := append(slices.Clip(at), int32(field.Number()))
+		switch {
+		case base.Has(field) == m.Has(field) && base.Get(field).Equal(m.Get(field)):
+			m.Clear(field)
+		case !base.Has(field) || !m.Has(field) || field.IsList() || field.Message() == nil || field.IsMap() && field.MapKey().Kind() != protoreflect.StringKind:
+			paths = append(paths, &officerpc.FieldPath{Fields: here})
+		case field.IsMap():
+			for _, key := range dropEqualEntries(base.Get(field).Map(), m.Mutable(field).Map()) {
+				paths = append(paths, &officerpc.FieldPath{Fields: here, Key: &key})
+			}
+		default:
+			paths = append(paths, dropEqual(base.Get(field).Message(), m.Mutable(field).Message(), here)...)
+		}
+	}
+	return paths
+}
+
+func dropEqualEntries(base, m protoreflect.Map) (differing []string) {
+	for key := range m.Range {
+		if !base.Has(key) {
+			differing = append(differing, key.String())
+		}
+	}
+	for key, value := range base.Range {
+		if m.Has(key) && value.Equal(m.Get(key)) {
+			m.Clear(key)
+		} else {
+			differing = append(differing, key.String())
+		}
+	}
+	slices.Sort(differing)
+	return differing
+}
+
+// Apply returns the message of which Diff gave values and paths. The caller must not change it, since it shares parts with values.
+func Apply[M proto.Message](base, values M, paths []*officerpc.FieldPath) M {
+	m := base.ProtoReflect().New()
+	proto.Merge(m.Interface(), base)
+	for _, path := range paths {
+		copyPath(m, values.ProtoReflect(), path.GetFields(), path.Key)
+	}
+	return m.Interface().(M)
+}
+
+func copyPath(to, from protoreflect.Message, numbers []int32, key *string) {
+	if len(numbers) == 0 {
+		return
+	}
+	switch field := to.Descriptor().Fields().ByNumber(protoreflect.FieldNumber(numbers[0])); {
+	case field == nil: // A later release has added the field, and this one doesn't read it.
+	case len(numbers) > 1:
+		copyPath(to.Mutable(field).Message(), from.Get(field).Message(), numbers[1:], key)
+	case key != nil:
+		entries, entry := to.Mutable(field).Map(), protoreflect.ValueOfString(*key).MapKey()
+		if entries.Clear(entry); from.Get(field).Map().Has(entry) {
+			entries.Set(entry, from.Get(field).Map().Get(entry))
+		}
+	case from.Has(field):
+		to.Set(field, from.Get(field))
+	default:
+		to.Clear(field)
+	}
+}
