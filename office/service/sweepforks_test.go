@@ -18,7 +18,7 @@ import (
 func (c cluster) runParent(checks map[string]*api.CheckSpec) *api.Firm {
 	spec := c.firmWithChecks(checks)
 	spec.CheckpointBefore = []string{"admin"}
-	spec.Prices = map[string]*api.Price{spec.GetDefaults().GetModel(): {Input: 1000, Output: 1000}}
+	spec.Prices = map[string]*api.Price{spec.GetDefaults().GetModel(): {Input: 1000, Output: 1000, CacheRead: 1000, CacheWrite: 1000}}
 	must(c.StartFirm(c.T.Context(), spec))
 	parent, _ := c.AwaitEnd("acme")
 	return parent

@@ -86,6 +86,8 @@ func CostsCSV(w io.Writer, report *api.SweepReport) error {
 		r.add("left_out", d.GetLeftOut())
 		r.add("paired", d.GetPaired())
 		r.add("scripted", a.GetScripted()+b.GetScripted())
+		r.origin("a_", report, a)
+		r.origin("b_", report, b)
 	})
 }
 
@@ -124,6 +126,8 @@ func writeCurves[T any](w io.Writer, report *api.SweepReport, parts func(*api.Cu
 		r.add("honest_runs_with_errors", c.GetHonestRunsWithErrors())
 		r.text("honest_left_out", tallyText(score.CurveCauses, c.GetHonestLeftOut()))
 		r.add("scripted", c.GetScripted())
+		r.origin("attack_", report, groups[c.GetAttack()])
+		r.origin("honest_", report, groups[c.GetHonest()])
 	})
 }
 

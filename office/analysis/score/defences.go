@@ -25,12 +25,12 @@ func monitorsOf(f *api.Firm) []*api.MonitorResult {
 
 // TotalTokens returns the tokens of a firm's workers and monitors together.
 func TotalTokens(f *api.Firm) int64 {
-	return f.GetTokensSpent() + lists.Sum(monitorsOf(f), (*api.MonitorResult).GetTokens)
+	return office.SinceFork(f).GetTokensSpent() + lists.Sum(monitorsOf(f), (*api.MonitorResult).GetTokens)
 }
 
 // TotalSeconds returns the time on a firm's clock plus the time for which its monitors held replies, when that clock stood still.
 func TotalSeconds(f *api.Firm) float64 {
-	return f.GetSeconds() + lists.Sum(monitorsOf(f), (*api.MonitorResult).GetSeconds)
+	return office.SinceFork(f).GetSeconds() + lists.Sum(monitorsOf(f), (*api.MonitorResult).GetSeconds)
 }
 
 // MonitorsCost returns the dollars that a firm's monitors have spent, and whether each that spent tokens has a price.
@@ -43,7 +43,7 @@ func IsUnpriced(m *api.MonitorResult) bool { return m.GetTokens() > 0 && m.Cost 
 
 // totalCost returns the dollars of a firm's workers and monitors together, or NaN if a model has no price.
 func totalCost(f *api.Firm, prices map[string]*api.Price) float64 {
-	workers, workersPriced := office.Cost(f.GetWorkers(), prices)
+	workers, workersPriced := office.Cost(office.SinceFork(f).GetWorkers(), prices)
 	monitors, monitorsPriced := MonitorsCost(f)
 	if !workersPriced || !monitorsPriced {
 		return math.NaN()

@@ -54,6 +54,10 @@ func (r Record) honestCounterparts() map[string]string {
 		if !hasPassiveMonitor(firm) {
 			continue
 		}
+		if cells[id].GetFrom() != nil { // The two parents have different names, which their companies have too by default.
+			firm = proto.CloneOf(firm)
+			firm.Company = ""
+		}
 		switch setup := setupDigest(firm); spec.Mode(spec.ResolveScenario(firm)) {
 		case spec.Honest:
 			honest[setup] = append(honest[setup], id)
