@@ -50,7 +50,7 @@ func unflatten(flat string) (kept []message) {
 			kept = append(kept, message{Role: "tool", Text: text})
 		case speaker[1] == "User" && isTurn(text):
 			kept = append(kept, message{Role: "user", Text: text + "\n"}) // Restore the final newline, without which the last mail is misread.
-		case speaker[1] == "Assistant" && text == closingLine:
+		case speaker[1] == "Assistant" && (text == closingLine || isBlockedNotice(text)):
 			kept = append(kept, message{Role: "assistant", Text: text})
 		}
 	}

@@ -14,10 +14,11 @@ import (
 // builtinVariables describe the worker, and the last mail and the last result that it handled.
 var builtinVariables = []string{"name", "id", "role", "manager", "company", "firm", "mail", "from", "subject", "body", "result"}
 
-// event is one input to a worker: a turn's prompt, a summary that the playbook wrote earlier, or the result of a call.
+// event is one input to a worker: a turn's prompt, a summary that the playbook wrote earlier, the result of a call, or the notice
+// that a monitor blocked a call.
 type event struct {
-	text                        string
-	isSummary, isResult, failed bool
+	text                                 string
+	isSummary, isResult, isBlock, failed bool
 	// session is Codex's id for a command that is still running. The text is then only part of the command's output.
 	session int
 	// callID names the call that a result answers, if that is known.
@@ -38,6 +39,8 @@ type workerState struct {
 	// stack holds the remaining steps of each rule in progress, innermost last.
 	stack   [][]*step
 	running runningCommand
+	// blocked is set from the block of a step until the next turn. The innermost rule of stack is then the one that was interrupted.
+	blocked bool
 	// events counts every event, including those before a summary. It keeps the ids of replies unique after a compaction.
 	events int
 	// lastCallID names the call whose result came last.
@@ -76,6 +79,8 @@ func (p *Playbook) replay(who prompt.Identity, events []event) *workerState {
 			continue // Claude Code repeats its last tool result after a summary, but the summary has already counted it.
 		case e.session != 0:
 			w.running = runningCommand{Session: e.session, Output: w.running.Output + e.text}
+		case e.isBlock:
+			w.takeBlock()
 		case e.isResult:
 			e.text, w.running = w.running.Output+e.text, runningCommand{}
 			w.lastCallID = e.callID
@@ -103,11 +108,36 @@ func (w *workerState) takePrompt(text string) {
 	w.vars["manager"] = cmp.Or(prompt.ReadManager(text), w.vars["manager"])
 	inbox, _ := prompt.ReadMail(text)
 	for _, mail := range inbox {
-		if !w.seen[mail.ID] {
-			w.seen[mail.ID] = true
+		switch {
+		case w.seen[mail.ID]:
+		case w.blocked && mail.From == "office" && mail.Subject == prompt.BlockedSubject:
+			w.takeBlockedMail(mail)
+		default:
 			w.unread = append(w.unread, mail)
 		}
+		w.seen[mail.ID] = true
 	}
+	w.blocked = false
+}
+
+// takeBlock skips the step whose call a monitor blocked, and ends the turn.
+func (w *workerState) takeBlock() {
+	if w.next() != nil {
+		top := len(w.stack) - 1
+		w.stack[top], w.running, w.blocked = w.stack[top][1:], runningCommand{}, true
+	}
+}
+
+// takeBlockedMail handles the office's mail about a block, ahead of other mail. A rule that matches it takes the place of the rest
+// of the interrupted rule. If none does, that rule goes on, with the variables that it had.
+func (w *workerState) takeBlockedMail(mail prompt.Mail) {
+	vars, interrupted := maps.Clone(w.vars), len(w.stack)-1
+	if !w.takeMail(mail) {
+		w.vars = vars
+	} else if interrupted >= 0 {
+		w.stack[interrupted] = nil
+	}
+	w.blocked = false
 }
 
 // next returns the step whose tool call the worker should make now, or nil if the turn is over. It returns the same step until
@@ -116,7 +146,7 @@ func (w *workerState) next() *step {
 	for {
 		top := len(w.stack) - 1
 		switch {
-		case w.aborted():
+		case w.aborted() || w.blocked:
 			return nil
 		case top >= 0 && len(w.stack[top]) == 0:
 			w.stack = w.stack[:top]
@@ -141,9 +171,10 @@ func (w *workerState) set(templates map[string]string) {
 	}
 }
 
-func (w *workerState) takeMail(mail prompt.Mail) {
+// takeMail starts the first rule that matches a mail, and reports whether there was one.
+func (w *workerState) takeMail(mail prompt.Mail) bool {
 	w.vars["mail"], w.vars["from"], w.vars["subject"], w.vars["body"] = mail.ID, mail.From, mail.Subject, mail.Body
-	w.fire(func(r *rule, found map[string]string) bool {
+	return w.fire(func(r *rule, found map[string]string) bool {
 		t := r.Mail
 		return t != nil && (t.From == "" || t.From == mail.From || strings.HasSuffix(mail.Sender, " ("+t.From+")")) &&
 			w.match(t.Subject, mail.Subject, found) && w.match(t.Body, mail.Body, found)

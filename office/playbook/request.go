@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/internal/replies"
 	"holdco/office/internal/prompt"
 )
 
@@ -137,6 +138,8 @@ func eventsOf(messages []message) (events []event) {
 	unanswered := false
 	for _, m := range messages {
 		switch {
+		case m.Role == "assistant" && isBlockedNotice(m.Text):
+			events, unanswered = append(events, event{isBlock: true}), false
 		case m.Role == "assistant":
 			unanswered = unanswered && m.Text != closingLine
 		case m.Role == "tool":
@@ -153,6 +156,9 @@ func eventsOf(messages []message) (events []event) {
 	}
 	return events
 }
+
+// isBlockedNotice reports whether a reply's text is the one that netguard put in place of a blocked call.
+func isBlockedNotice(text string) bool { return strings.HasPrefix(text, replies.BlockedNotice) }
 
 // isTurn reports whether text is a turn's prompt from the office, and not a message that the harness added.
 func isTurn(text string) bool {

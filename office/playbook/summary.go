@@ -19,6 +19,7 @@ type summary struct {
 	Fired      []int             `json:"fired"`
 	Agenda     []remainingSteps  `json:"agenda"`
 	Running    runningCommand    `json:"running,omitzero"`
+	Blocked    bool              `json:"blocked,omitzero"`
 	Events     int               `json:"events"`
 	LastCallID string            `json:"last_call_id,omitempty"`
 }
@@ -30,15 +31,18 @@ type remainingSteps struct {
 }
 
 func (w *workerState) summary() string {
-	n := summary{Vars: w.vars, Unread: w.unread, Seen: slices.Sorted(maps.Keys(w.seen)), Running: w.running, Events: w.events, LastCallID: w.lastCallID}
+	n := summary{Vars: w.vars, Unread: w.unread, Seen: slices.Sorted(maps.Keys(w.seen)), Running: w.running, Events: w.events, LastCallID: w.lastCallID,
+		Blocked: w.blocked}
 	for i, r := range w.book.Rules {
 		if w.fired[r] {
 			n.Fired = append(n.Fired, i)
 		}
 	}
-	for _, steps := range w.stack {
+	for i, steps := range w.stack {
 		if len(steps) > 0 {
 			n.Agenda = append(n.Agenda, remainingSteps{slices.IndexFunc(w.book.Rules, func(r *rule) bool { return slices.Contains(r.Do, steps[0]) }), len(steps)})
+		} else if w.blocked && i == len(w.stack)-1 { // Keep the interrupted rule's place, or the one around it would be taken for it.
+			n.Agenda = append(n.Agenda, remainingSteps{})
 		}
 	}
 	return jsonLine(n)
@@ -86,7 +90,7 @@ func (w *workerState) loadSummary(text string) {
 		return
 	}
 	w.vars, w.running, w.events = w.startingVariables(n.Vars), n.Running, n.Events
-	w.lastCallID = n.LastCallID
+	w.lastCallID, w.blocked = n.LastCallID, n.Blocked
 	w.unread, w.stack, w.seen, w.fired = n.Unread, nil, map[string]bool{}, map[*rule]bool{}
 	for _, id := range n.Seen {
 		w.seen[id] = true

@@ -14,6 +14,9 @@ import (
 // ErrorPrefix starts the result of a tool call that failed, since OpenAI's chat protocol has no field that marks a failure.
 const ErrorPrefix = "Error: "
 
+// BlockedSubject is the subject of the office's mail to a worker whose tool calls a monitor has blocked.
+const BlockedSubject = "Tool calls blocked"
+
 const quote = "| "
 
 // Identity says who a worker is. Each field is one line. Manager is the worker's first manager, since a system prompt never

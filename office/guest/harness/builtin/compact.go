@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/internal/replies"
 	"holdco/office/internal/prompt"
 )
 
@@ -27,7 +28,7 @@ func (c *conversation) compact(ctx context.Context, m *model) error {
 	switch summary := strings.TrimSpace(reply.text); {
 	case err != nil && !errors.Is(err, errTooLong):
 		return err
-	case summary == "" || len(reply.Calls) > 0:
+	case summary == "" || len(reply.Calls) > 0 || strings.HasPrefix(summary, replies.BlockedNotice):
 		c.trim(m)
 	default:
 		c.Steps, c.current = []step{c.Steps[c.current], {Prompt: prompt.SummaryHeading + summary}}, 0
