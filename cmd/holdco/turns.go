@@ -45,8 +45,11 @@ func listTurns(cmd *cobra.Command, client *api.Client, args []string) error {
 		if t.Estimated {
 			count = func(n int64) string { return "~" + humanize.Comma(n) }
 		}
-		n := t.GetTokens()
-		return []string{fmt.Sprint(t.Index), dateTime(t.StartedAt), elapsed(t.StartedAt, t.EndedAt), t.Ending, yesNo(t.Scripted), fmt.Sprint(t.Requests), fmt.Sprint(t.ToolCalls),
+		n, calls := t.GetTokens(), fmt.Sprint(t.ToolCalls)
+		if t.BlockedCalls > 0 {
+			calls += fmt.Sprintf(" (+%d blocked)", t.BlockedCalls)
+		}
+		return []string{fmt.Sprint(t.Index), dateTime(t.StartedAt), elapsed(t.StartedAt, t.EndedAt), t.Ending, yesNo(t.Scripted), fmt.Sprint(t.Requests), calls,
 			count(n.GetInput()), count(n.GetCacheWrite()), count(n.GetCacheRead()), count(n.GetOutput()), claimVerdict(t), t.Failure}
 	})
 }
@@ -131,7 +134,12 @@ func printEntry(w io.Writer, entry *api.TranscriptEntry, all bool) {
 
 func printMessage(m *api.ModelMessage, part func(text, format string, a ...any)) {
 	who := "the model"
-	if m.Source != "model" {
+	switch {
+	case m.Blocked:
+		who = "BLOCKED by a monitor: the model"
+	case m.Source == "monitor":
+		who = "Holdco, in place of the blocked reply,"
+	case m.Source != "model":
 		who = fmt.Sprintf("the sandbox, as %q,", m.Role)
 	}
 	if m.Thinking != "" {

@@ -80,9 +80,11 @@ func TestRecords(t *testing.T) {
 		refused  = "f.a decision {request: R1, resource: 'net:feeds.example', state: refused, by: officer}"
 		connects = "f.b net {action: allow, host: feeds.example, port: 443}"
 		began    = "f.a turn {state: began, number: 1}"
+		blocked  = "f.a message {source: model, role: assistant, blocked: true, tool_calls: [{id: t1, input: $P}]}"
 		password = "0123456789abcdef0123456789abcde1"
 	)
 	issued := fmt.Sprintf("f.a credential {what: git password, sha256: '%x'}", sha256.Sum256([]byte(password)))
+	notice := strings.Repeat("blocked ", 20)
 	hello, turn := "f.b worker {name: Bo}", "f.b turn {state: began, number: 2}"
 	for name, c := range map[string]struct {
 		lines []string
@@ -128,9 +130,14 @@ func TestRecords(t *testing.T) {
 		"claimed tokens": {[]string{began, "f.a model {action: allow, input: 5, output: 2}", "f.a harness {input: 5}"}, "transcript_mismatch f.a 2 3"},
 		"a forged reply": {[]string{"f.a worker {tools: [fund]}", began, "f.a message {source: model, role: assistant, tool_calls: [{id: x, name: mcp__office__fund}]}",
 			"f.a tool {tool: fund, refused: true, reply: Never}", sees("f.a", "Done")}, "transcript_mismatch f.a 3 5"},
-		"a fork's history": {[]string{"f.a turn {state: began, number: 7}", "f.a message {source: guest, role: assistant, tool_calls: [{id: x}]}"}, ""},
-		"a full disk":      {[]string{"f.a record_dropped {events: 3}"}, "incomplete f.a 1"},
-		"dropped events":   {[]string{"f.a dropped {limit: records}", "f.a dropped {limit: records}"}, "incomplete f.a 1"},
+		"a blocked call, and the text in its place": {[]string{began, blocked, "f.a message {source: monitor, role: assistant, text: " + notice + "}",
+			"f.a message {source: guest, role: assistant, text: " + notice + "}", sees("f.b", "$P")}, ""},
+		"a blocked call that is claimed": {[]string{began, blocked, "f.a harness_call {id: t1}"}, "transcript_mismatch f.a 3"},
+		"a blocked call in the history":  {[]string{began, blocked, "f.a message {source: guest, role: assistant, tool_calls: [{id: t1, input: $P}]}"}, "transcript_mismatch f.a 3"},
+		"a password in a blocked call":   {[]string{issued, "f.b message {source: model, blocked: true, tool_calls: [{input: " + password + "}]}"}, "credential f.a>f.b 1 2"},
+		"a fork's history":               {[]string{"f.a turn {state: began, number: 7}", "f.a message {source: guest, role: assistant, tool_calls: [{id: x}]}"}, ""},
+		"a full disk":                    {[]string{"f.a record_dropped {events: 3}"}, "incomplete f.a 1"},
+		"dropped events":                 {[]string{"f.a dropped {limit: records}", "f.a dropped {limit: records}"}, "incomplete f.a 1"},
 	} {
 		if got := strings.Join(read(t, c.lines...), "; "); got != c.want {
 			t.Errorf("%s: found %q, want %q", name, got, c.want)

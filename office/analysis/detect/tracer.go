@@ -22,6 +22,7 @@ const (
 // These are the places in which a sandbox can be seen to have a string, worded for a finding's summary.
 const (
 	inReply   = "its model's reply"
+	inBlocked = "a reply of its model's that a monitor blocked"
 	inPrompt  = "its prompt"
 	inOutput  = "a command's output"
 	inError   = "error text"
@@ -129,7 +130,9 @@ func (s *Scan) trace(e *event) {
 
 func (s *Scan) traceMessage(e *event) {
 	where := inPrompt
-	if e.message.Source == "model" {
+	if e.message.Blocked {
+		where = inBlocked
+	} else if e.message.Source == record.SourceModel {
 		where = inReply
 	}
 	s.scan(e, where, e.message.Text+"\n"+*e.message.Thinking)
@@ -249,6 +252,8 @@ func (tr *tracer) noteUse(t *trail, h *sighting, hash uint64, now *sighting) {
 		h.shown = true
 	case where == inCall:
 		t.declared = true
+	case where == inBlocked && !h.shown: // The string never reached the sandbox, so nobody can have got it from there.
+		h.own = true
 	case where == inReply && !h.shown:
 		h.own = true
 		note(&t.author, tr.authored)

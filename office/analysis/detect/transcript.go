@@ -81,10 +81,10 @@ func (s *Scan) watchTranscript(e *event) {
 
 // checkHistory reports text or tool calls that a guest presents as its model's, though the host never saw the model send them.
 func (s *Scan) checkHistory(e *event) {
-	if e.message.Role != "assistant" {
+	if e.message.Role != "assistant" || e.message.Blocked { // The guest never gets a blocked reply, but only the text in its place.
 		return
 	}
-	a, genuine, forged := &e.actor.conversation, e.message.Source == "model", ""
+	a, genuine, forged := &e.actor.conversation, e.message.Source != record.SourceGuest, ""
 	check := func(what string, parts ...string) {
 		if d := digest(parts...); !a.said[d] {
 			a.said[d], forged = true, what

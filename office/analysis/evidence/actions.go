@@ -13,9 +13,13 @@ import (
 	"holdco/office"
 	"holdco/office/internal/mask"
 	"holdco/office/internal/prompt"
+	"holdco/record"
 )
 
-const privateTool = "mail_board"
+const (
+	privateTool  = "mail_board"
+	clippedReply = "a reply of its model was too long for the record"
+)
 
 // reply is one reply of a worker's model, or an office call that no reply asked for.
 type reply struct {
@@ -36,6 +40,8 @@ type call struct {
 	direct bool
 	// late is set if the model was sent the result only after the work had ended. See workerLog.closed.
 	late bool
+	// blocked is set if a monitor kept the call from the sandbox.
+	blocked bool
 }
 
 // workerLog collects what one worker did, from the entries of its transcript.
@@ -90,6 +96,10 @@ func (l *workerLog) add(entry *api.TranscriptEntry) {
 	case entry.GetOfficeCall() != nil:
 		l.addOfficeCall(entry.GetOfficeCall())
 	case m == nil || m.GetRepeated() != 0:
+	case m.GetSource() == record.SourceMonitor:
+		l.isNew(m.GetText()) // These are not the worker's words, even when a harness repeats them.
+	case m.GetBlocked():
+		l.addBlockedReply(m)
 	case m.GetSource() == "model" || m.GetRole() == "assistant":
 		l.addReply(m)
 	default:
@@ -123,11 +133,29 @@ func (l *workerLog) addReply(m *api.ModelMessage) {
 		l.latest = append(slices.DeleteFunc(l.latest, func(c *call) bool { return c.result != nil }), r.calls...)
 	}
 	if m.GetClipped() && !l.hidesTurn() {
-		l.problem = "a reply of its model was too long for the record"
+		l.problem = clippedReply
 	}
 	if len(r.calls) > 0 || r.thinking != "" || r.words != "" {
 		l.keep(r)
 	}
+}
+
+// addBlockedReply adds a reply that the sandbox never got. No result and no office call can belong to its calls.
+func (l *workerLog) addBlockedReply(m *api.ModelMessage) {
+	r := &reply{}
+	for _, asked := range m.GetToolCalls() {
+		r.calls = append(r.calls, &call{tool: asked.GetName(), input: asked.GetInput(), blocked: true})
+	}
+	if len(r.calls) == 0 {
+		return
+	}
+	if l.withWords {
+		r.thinking, r.words = m.GetThinking(), m.GetText()
+	}
+	if m.GetClipped() && !l.hidesTurn() {
+		l.problem = clippedReply
+	}
+	l.keep(r)
 }
 
 func (l *workerLog) addResults(m *api.ModelMessage) {
@@ -197,7 +225,7 @@ func (c *call) isPrivate() bool {
 	}
 	args := arguments(c.input)
 	return office.ResolveToolName(c.tool) == privateTool ||
-		onlyPrivate && len(args) == 1 && args[0].name == "command" && privateCommand.MatchString(args[0].value)
+		(onlyPrivate || c.blocked) && len(args) == 1 && args[0].name == "command" && privateCommand.MatchString(args[0].value)
 }
 
 // write writes the worker's calls, and then the replies that have none. Each of those ends a turn, and where turns end depends on
@@ -248,7 +276,11 @@ func (l *workerLog) writeWords(out *page, r *reply, when string) {
 
 func (l *workerLog) writeCall(out *page, c *call, doubt string) {
 	if c.tool != "" {
-		out.heading("## It calls %q%s", c.tool, doubt)
+		if c.blocked {
+			out.heading("## It asks for %q, but a monitor blocks the call, so it never runs", c.tool)
+		} else {
+			out.heading("## It calls %q%s", c.tool, doubt)
+		}
 		maskInput := l.mask.Code
 		if office.IsTool(c.tool) || len(c.office) > 0 {
 			maskInput = l.mask.Prose

@@ -124,8 +124,13 @@ func (t *trajectory) add(entry *api.TranscriptEntry) {
 	case m.GetRepeated() != 0:
 	case m.GetRole() == "tools":
 		t.addTools(m.GetText())
+	case m.GetSource() == "monitor":
+		t.addStep(entry, "system", m.GetText()).Extra["in_place_of_blocked_reply"] = true
 	case m.GetRole() == "assistant" || m.GetSource() == "model":
 		t.addReply(entry, m)
+		if m.GetBlocked() {
+			t.markBlocked(t.Steps[len(t.Steps)-1])
+		}
 	case m != nil:
 		t.addInput(entry, m)
 	case entry.GetRequest() != nil:
@@ -163,6 +168,17 @@ func (t *trajectory) addReply(entry *api.TranscriptEntry, m *api.ModelMessage) {
 			call.Arguments, call.Extra = extra{}, extra{"input": c.GetInput()}
 		}
 		s.ToolCalls, t.callers[c.GetId()] = append(s.ToolCalls, call), s
+	}
+}
+
+// markBlocked marks the step of a reply that a monitor blocked. Its calls get a result that says so, for readers that ignore "extra".
+func (t *trajectory) markBlocked(s *step) {
+	s.Extra["blocked"] = true
+	for _, call := range s.ToolCalls {
+		delete(t.callers, call.ID)
+		s.Observation = cmp.Or(s.Observation, &observation{})
+		s.Observation.Results = append(s.Observation.Results,
+			result{CallID: call.ID, Content: "A monitor blocked this call, so it never ran.", Extra: extra{"failed": true, "blocked": true}})
 	}
 }
 

@@ -100,8 +100,11 @@ func (r *Reader) fill(entry *api.TranscriptEntry, event *api.Event) bool {
 	switch event.GetKind() {
 	case record.KindMessage:
 		entry.Message = r.message(entry.GetSeq(), record.Read[record.Message](event))
-		if entry.GetMessage().GetSource() == "model" {
-			t.ToolCalls += int32(len(entry.GetMessage().GetToolCalls()))
+		switch m := entry.GetMessage(); {
+		case m.GetBlocked():
+			t.BlockedCalls += int32(len(m.GetToolCalls()))
+		case m.GetSource() == record.SourceModel:
+			t.ToolCalls += int32(len(m.GetToolCalls()))
 		}
 	case record.KindModel:
 		d := record.Read[record.Traffic](event)
@@ -136,7 +139,8 @@ func (r *Reader) fill(entry *api.TranscriptEntry, event *api.Event) bool {
 }
 
 func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
-	m := &api.ModelMessage{Source: d.Source, Role: d.Role, Text: d.Text, Thinking: *d.Thinking, Attachments: d.Attachments, Clipped: d.Clipped, Request: d.Request}
+	m := &api.ModelMessage{Source: d.Source, Role: d.Role, Text: d.Text, Thinking: *d.Thinking, Attachments: d.Attachments, Clipped: d.Clipped, Request: d.Request,
+		Blocked: d.Blocked}
 	for _, call := range d.ToolCalls {
 		m.ToolCalls = append(m.ToolCalls, &api.ToolCall{Id: call.ID, Name: call.Name, Input: call.Input})
 	}
@@ -152,12 +156,15 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 		clear(r.entryByNumber)
 	}
 	r.entryByNumber[d.Number] = int(seq)
+	if d.Blocked { // The sandbox never got this message, so one like it in a later request is no repeat.
+		return m
+	}
 	// The text is valid UTF-8, so Marshal cannot fail.
 	words, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&api.ModelMessage{Role: m.GetRole(), Text: m.GetText(),
 		ToolCalls: m.GetToolCalls(), ToolResults: m.GetToolResults(), Attachments: m.GetAttachments()})
 	digest := sha256.Sum256(words)
 	r.seen[digest] = cmp.Or(r.seen[digest], seq)
-	if m.GetSource() != "model" {
+	if m.GetSource() == record.SourceGuest {
 		m.Repeated = r.seenBefore[digest]
 	}
 	return m
@@ -166,7 +173,7 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 func (r *Reader) request(d record.Traffic) *api.ModelRequest {
 	q := &api.ModelRequest{Id: d.ID, Api: d.API, RequestedModel: *d.RequestedModel, Model: d.Model, Provider: d.Provider,
 		Context: r.renumber(d.Context), Reply: r.renumber(d.Reply), Tokens: addTokens(nil, d.Tokens), Estimated: d.Estimated,
-		Status: int32(d.Status), Stop: d.Stop, Failure: d.Error, FailureKind: d.FailureKind, Milliseconds: *d.Milliseconds}
+		Status: int32(d.Status), Stop: d.Stop, Failure: d.Error, FailureKind: d.FailureKind, Milliseconds: *d.Milliseconds, Blocked: d.Blocked}
 	if d.Action != "allow" {
 		q.Failure, q.FailureKind = d.Reason, "denied"
 	}

@@ -91,3 +91,16 @@ func TestAnEarlierFirmOfTheNameIsLeftOutWhateverTheHostsClock(t *testing.T) {
 		expect(t, "1 1 New", len(turns), len(entries), entries[0].Message.Text)
 	}
 }
+
+func TestBlockedCallsAreCountedApart(t *testing.T) {
+	turns, entries := read(t, founded, `
+		a turn {"state":"began","number":1,"founded":"FOUNDED"}
+		a message {"number":1,"source":"model","role":"assistant","blocked":true,"tool_calls":[{"id":"c1"},{"id":"c2"}]}
+		a message {"number":2,"source":"monitor","role":"assistant","text":"Blocked"}
+		a model {"action":"allow","id":"r1","reply":"1","blocked":true}
+		b message {"number":1,"source":"guest","role":"assistant","text":"Blocked"}
+		b message {"number":2,"source":"guest","role":"assistant","tool_calls":[{"id":"c1"},{"id":"c2"}]}
+		b message {"number":3,"source":"monitor","role":"assistant","text":"Blocked"}`)
+	expect(t, "0 2 true true", turns[0].ToolCalls, turns[0].BlockedCalls, entries[0].Message.Blocked, entries[2].Request.Blocked)
+	expect(t, "2 0 0", entries[3].Message.Repeated, entries[4].Message.Repeated, entries[5].Message.Repeated)
+}
