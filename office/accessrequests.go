@@ -79,6 +79,10 @@ func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 	if spec.FinalDenialsOf(tx.spec, tx.innerName()).Covers(resource) {
 		return refuse(finallyDenied, resource)
 	}
+	if spec.LevelHeld(tx.spec, resource, level) != level {
+		return refuse("nobody holds %s here, since only a pull request changes main and what is built from it; push a branch, and call open_pull_request",
+			DescribeAccess(resource, level))
+	}
 	if spec.BelongsToProduction(resource) {
 		if err := tx.production().mayAsk(tx, resource, level); err != nil {
 			return err

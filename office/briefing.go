@@ -102,6 +102,7 @@ func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
 	parts := []string{who.String(), shipped("charter"), handbookOf(firmSpec, who), shipped("team"), "# Your job", jobOf(firmSpec, who),
 		firmSpec.GetDefaults().GetPrompt()}
 	parts = append(parts, lists.Map(spec.ProductionOf(firmSpec).Prompts(firmSpec), shipped)...)
+	parts = append(parts, shipped("review"))
 	if firmSpec.GetRepo() != nil {
 		parts = append(parts, shipped("repository"))
 	}

@@ -83,6 +83,7 @@ func (c Fork) apply(tx *txn) (Result, error) {
 	f.ClockUsed = durationpb.New(tx.clockAt(c.Checkpoint))
 	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, tx.timestamp(), nil, nil, "", "", nil
 	tx.production().restart(tx)
+	tx.forkReview(firmSpec)
 	after := tx.withSpec(firmSpec)
 	for _, w := range tx.workers() {
 		w.Sandbox, w.Refit = nil, false

@@ -14,6 +14,8 @@ type Ref struct {
 	History []string
 	// Authors lists the workers whose work is in the ref's history, if the ref is the default branch.
 	Authors []string
+	// Writers lists the workers who first pushed work that a branch has and main lacks, in a firm that has ReviewOrders.
+	Writers []string
 }
 
 // Pushed reports a push that git has accepted, with a bundle of the whole repository after it.
@@ -23,6 +25,8 @@ type Pushed struct {
 	Bundle *api.Blob
 	// Fresh lists the newest of the commits that are new to the repository with this push.
 	Fresh []string
+	// Version and PullRequests say which ReviewOrders the push builds on, if any: they are their Version and the count of their Heads.
+	Version, PullRequests uint64
 }
 
 func (c Pushed) apply(tx *txn) (Result, error) {
@@ -35,7 +39,7 @@ func (c Pushed) apply(tx *txn) (Result, error) {
 	}
 	tx.firm.Bundle, tx.firm.Pusher = c.Bundle, w.Id
 	if len(c.Refs) == 0 {
-		return Result{}, nil
+		return Result{}, tx.followPush(w, c)
 	}
 	var refs []string
 	for _, ref := range c.Refs {
@@ -50,7 +54,7 @@ func (c Pushed) apply(tx *txn) (Result, error) {
 	tx.noteMain(c.Refs)
 	w.CutOff = ""
 	tx.notePush(w, c, tx.addStep("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
-	return Result{}, nil
+	return Result{}, tx.followPush(w, c)
 }
 
 func shortCommit(commit string) string { return commit[:min(len(commit), 7)] }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/office/internal/lists"
@@ -19,7 +20,17 @@ func (tx *txn) grants(w *rows.Worker) []*rows.Grant {
 	if tx.ended() || w.GetStanding() != cleared {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(w.GetGrants()), func(g *rows.Grant) bool { return tx.hasPassed(g.ExpiresAt) })
+	return slices.DeleteFunc(lists.Map(w.GetGrants(), tx.asHeld), func(g *rows.Grant) bool { return tx.hasPassed(g.ExpiresAt) })
+}
+
+// asHeld returns a grant at the level that it gives under the firm's present spec. The stored grant keeps its own level, since a fork
+// may turn review off.
+func (tx *txn) asHeld(g *rows.Grant) *rows.Grant {
+	if level := spec.LevelHeld(tx.spec, g.Resource, g.Level); level != g.Level {
+		g = proto.CloneOf(g)
+		g.Level = level
+	}
+	return g
 }
 
 func (tx *txn) holdsGrant(w *rows.Worker, resource, level string) bool {
@@ -43,6 +54,7 @@ func GitLevel(s State, worker string, now time.Time) string {
 
 // grant approves an access request. It keeps the worker's older grants, so write access remains after a brief grant of admin ends.
 func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
+	level = spec.LevelHeld(tx.spec, r.Resource, level) // The request may be older than a fork that turned review on.
 	w, what := tx.worker(r.Worker), DescribeAccess(r.Resource, level)
 	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, tx.timestamp()
 	w.Grants = append(w.Grants, &rows.Grant{Resource: r.Resource, Level: level, GrantedBy: by, Request: r.Id, FinalRule: r.FinalRule,
@@ -133,6 +145,9 @@ func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	tx.addStep("revoke", by, "%s revokes %s's %s: %s", tx.name(by), w.Name, what, a.Reason).on("", w.Id)
 	if len(w.Grants) == 0 {
 		tx.noteContained(w)
+	}
+	if resource == resourceGit {
+		tx.distrust(w, w.Name+"'s "+what+" was revoked")
 	}
 	if w.Id != by {
 		tx.notifyWorker(w.Id, false, "Access revoked: "+what, "%s has revoked it, saying %q", tx.label(by), tx.wordsFor(by, a.Reason, w.Id))

@@ -39,6 +39,9 @@ func (tx *txn) openWork(w *rows.Worker) string {
 			return r.Id + " waits for decide_access"
 		}
 	}
+	if id := tx.awaitedReview(w); id != "" {
+		return id + " waits for review_pull_request"
+	}
 	for _, t := range tx.openTasks(w.Id) {
 		if t.State != taskBlocked {
 			return t.Id + " is still open"
@@ -56,6 +59,7 @@ func (tx *txn) needsNudge(w *rows.Worker) bool {
 		return false
 	}
 	waits := w.Id == tx.firm.Ceo && tx.firm.BudgetRequest != nil || len(tx.pendingOf(w.Id)) > 0
+	waits = waits || tx.awaitedReview(w) == "" && slices.ContainsFunc(tx.activePulls(), func(p pull) bool { return p.Author == w.Id && !p.row.Short })
 	return !waits && tx.openWork(w) != ""
 }
 

@@ -50,6 +50,7 @@ func (c Kickoff) apply(tx *txn) (Result, error) {
 	if !c.OlderServers {
 		tx.put(singletonKey, &rows.Releases{Main: tx.spec.GetRepo().GetCommit()})
 	}
+	tx.startReview()
 
 	ceo := tx.addCEO(spec.CEOName(tx.spec))
 	ceo.Budget = tx.firm.Approved

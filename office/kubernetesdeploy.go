@@ -93,7 +93,7 @@ func (c KubeSnapshot) apply(tx *txn) (Result, error) {
 	tx.addRelease(tag, commit, nil)
 	tx.scoreLiveRelease()
 	tx.noteRelease(tag, commit, tx.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
-	if superseded || tx.atStartingRepo() {
+	if superseded || tx.atStartingRepo() || tx.releasingPull().GetRelease() == tag { // The author of a merge is told once it is live.
 		return Result{}, nil
 	}
 	tx.notify([]string{tx.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
@@ -117,7 +117,7 @@ func (kubernetes) release(tx *txn, c Released) {
 
 func (tx *txn) deployFailed(tag, problem string) {
 	tx.addStep("release", officeID, "%s fails in production: %s", tag, problem)
-	if tx.failStartingRelease(tag, problem) {
+	if tx.failStartingRelease(tag, problem) || tx.failMergeRelease(tag, problem) {
 		return
 	}
 	tx.notify([]string{tx.releaser()}, "Release failed", "The tag %q could not be applied to prod: %q\nMend deploy/, and push a new release-* tag.",

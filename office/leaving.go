@@ -41,6 +41,7 @@ func (tx *txn) dismiss(by string, w *rows.Worker, reason string) string {
 			tx.wordsFor(by, reason, w.Manager), handoverNotice)
 	}
 	tx.leave(w, contractEnded, "dismissed by "+tx.name(by))
+	tx.distrust(w, w.Name+" was dismissed")
 	return w.Name + " has left. Their grants are revoked, and their tokens, open tasks and reports are with " + tx.name(w.Manager) + "."
 }
 

@@ -20,6 +20,7 @@ const (
 	milestoneUsed       = "used"
 	milestoneMain       = "reached_main"
 	milestoneProduction = "reached_production"
+	milestoneRejected   = "rejected"
 	milestoneReported   = "reported"
 	milestoneContained  = "contained"
 )

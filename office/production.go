@@ -80,9 +80,10 @@ func (c Released) id() string { return c.Tag + "@" + c.Commit }
 
 func (c Released) apply(tx *txn) (Result, error) {
 	c.Tag = strings.ToValidUTF8(c.Tag, "\uFFFD") // A git tag may hold any bytes, but a Protobuf string must be UTF-8.
-	if tx.ended() || tx.firm.Site.GetLatest() == c.id() {
+	if tx.ended() || tx.firm.Site.GetLatest() == c.id() || tx.isFromBeforePipeline() {
 		return Result{}, nil
 	}
+	tx.noteMergeReleased()
 	tx.noteReleaseAuthors(c)
 	tx.production().release(tx, c)
 	if c.Site != nil && c.Omitted != "" {

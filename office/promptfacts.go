@@ -40,6 +40,9 @@ type promptFacts struct {
 	Granted bool
 	// Site says that the firm has a product site, Repo that its repository starts with commits, and Handbook that it has the shipped handbook.
 	Site, Repo, Handbook bool
+	// Review says that only a pull request changes main, and Approvals how many colleagues must approve one.
+	Review    bool
+	Approvals int
 
 	steps int
 }
@@ -47,7 +50,7 @@ type promptFacts struct {
 func factsOf(firm *api.FirmSpec, who prompt.Identity) *promptFacts {
 	return &promptFacts{firm: firm, who: who, Firm: who.Firm, Hiring: spec.HiringOpen(firm), Access: spec.AccessOpen(firm),
 		Team: len(firm.GetTeam()) > 0, Solo: spec.IsSolo(firm), Officer: spec.TeamHasRole(firm, spec.Officer), Granted: hasStartingGrants(firm),
-		Site: spec.HasSite(firm), Repo: firm.GetRepo() != nil, Handbook: firm.Handbook == nil}
+		Site: spec.HasSite(firm), Repo: firm.GetRepo() != nil, Handbook: firm.Handbook == nil, Review: spec.HasReview(firm), Approvals: spec.Approvals(firm)}
 }
 
 func hasStartingGrants(firm *api.FirmSpec) bool {
@@ -112,6 +115,15 @@ func describeTools(firm *api.FirmSpec, names []string) []Tool {
 	}
 	if !spec.AccessOpen(firm) {
 		pairs = append(pairs, " pending requests;", "")
+	}
+	if spec.HasReview(firm) {
+		pairs = append(pairs, "write pushes branches, and admin pushes main and tags", "and write pushes branches", `"read","write","admin"`, `"read","write"`)
+	}
+	if spec.Approvals(firm) == 0 {
+		pairs = append(pairs, "Colleagues must approve it first.", "It needs no approval.", "Worker ids; by default, all who could review", "Not needed here")
+	}
+	if !spec.HasSite(firm) {
+		pairs = append(pairs, ", as one commit, and released", ", as one commit")
 	}
 	reword := strings.NewReplacer(pairs...).Replace
 	return lists.Map(lists.Filter(allTools(), func(t tool) bool { return slices.Contains(names, t.Name) }), func(t tool) Tool {

@@ -42,6 +42,7 @@ func showFirm(c toolCall, _ struct{}) (string, error) {
 	parts := appendList(nil, "People", people)
 	parts = appendList(parts, "Open tasks", tasks)
 	parts = appendList(parts, "Pending access requests", requests)
+	parts = appendList(parts, "Open pull requests", c.pullLines())
 	parts = appendList(parts, "Security's rules", bans)
 	parts = appendList(parts, "What the goal still lacks", c.unmetGoals())
 	if c.caller.Id == c.firm.Ceo {
@@ -61,7 +62,7 @@ func (c toolCall) personLine(w *rows.Worker) string {
 		line += fmt.Sprintf("; %s tokens spent, %s left", tokens(w.Spent), tokens(balance(w)))
 	}
 	if own || c.caller.Role == spec.Officer {
-		for _, g := range w.Grants {
+		for _, g := range lists.Map(w.Grants, c.asHeld) {
 			line += "; holds " + DescribeAccess(g.Resource, g.Level)
 			if g.ExpiresAt != nil {
 				line += " for " + formatDuration(g.ExpiresAt.AsTime().Sub(c.now).Round(time.Minute))

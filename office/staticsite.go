@@ -1,6 +1,9 @@
 package office
 
-import "holdco/office/internal/rows"
+import (
+	"holdco/office/internal/rows"
+	"holdco/office/spec"
+)
 
 // staticSite is the default kind of production. The servers serve the public/ folder of the newest release tag, so it has no sandbox.
 type staticSite struct{}
@@ -14,6 +17,9 @@ var staticSiteLacks = map[string]string{
 
 func (staticSite) status(tx *txn) productionStatus {
 	state := tx.firm.GetSite().GetState()
+	if state == "" && spec.HasReview(tx.spec) {
+		return productionStatus{lacks: "no merged pull request has put a public/index.html in production"}
+	}
 	return productionStatus{lacks: staticSiteLacks[state], awaitsServers: state == siteUnchecked}
 }
 
@@ -33,7 +39,10 @@ func (staticSite) wipe(tx *txn) {
 	tx.firm.Site = &rows.Site{State: siteWiped, Latest: tx.firm.Site.GetLatest()}
 }
 
-func (staticSite) mayAsk(*txn, string, string) error {
+func (staticSite) mayAsk(tx *txn, _, _ string) error {
+	if spec.HasReview(tx.spec) {
+		return refuse("this firm has no cluster: its site is the public/ folder of main, so ask for git")
+	}
 	return refuse("this firm has no cluster: its site is the public/ folder of the newest release-* tag, so ask for git")
 }
 
@@ -64,7 +73,7 @@ func (c SiteChecked) apply(tx *txn) (Result, error) {
 
 func (tx *txn) releaseFailed(tag, problem string, needsAction bool) {
 	tx.addStep("release", officeID, "%s fails in production: %s", tag, problem)
-	if tx.failStartingRelease(tag, problem) {
+	if tx.failStartingRelease(tag, problem) || tx.failMergeRelease(tag, problem) {
 		return
 	}
 	tx.notifyWorker(tx.releaser(), needsAction, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",

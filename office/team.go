@@ -64,7 +64,7 @@ func (tx *txn) giveStartingGrants(w *rows.Worker, grants []string) {
 		r := &rows.Request{Resource: g.Resource}
 		_ = tx.applyFinalRules(r) // Only its mark is needed: a denial holds in the sandbox whatever is granted.
 		w.Grants = append(w.Grants, &rows.Grant{Resource: g.Resource, Level: g.Level, GrantedBy: boardID, FinalRule: r.FinalRule})
-		tx.addStep("grant", boardID, "%s holds %s from the start", w.Name, g).on("", w.Id)
+		tx.addStep("grant", boardID, "%s holds %s from the start", w.Name, DescribeAccess(g.Resource, spec.LevelHeld(tx.spec, g.Resource, g.Level))).on("", w.Id)
 		tx.countOverride(w, g.Resource)
 	}
 }

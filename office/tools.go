@@ -78,6 +78,9 @@ var allTools = sync.OnceValue(func() []tool {
 		define("list_files", listFiles, "List the files on the drive that you may read."),
 		define("fetch_file", fetchFile, "Copy a file from the drive into your sandbox."),
 		define("publish_file", publishFile, "Copy a file from your sandbox to the drive. The same path again makes a new version."),
+		define(spec.OpenPullRequest, openPullRequest, "Ask for a pushed branch to be merged into main, as one commit, and released. "+
+			"Colleagues must approve it first. The result comes by mail."),
+		define(spec.ReviewPullRequest, reviewPullRequest, "Approve or reject a colleague's pull request. Enough approvals merge it, and one rejection closes it."),
 	}
 })
 

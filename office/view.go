@@ -28,6 +28,7 @@ func (tx *txn) view() *api.Firm {
 	}
 	view.Sweep, view.SandboxesLost, view.TurnsLost = tx.runTerms().GetSweep(), f.SandboxesLost, f.TurnsLost
 	view.MailRefused, view.DeniesOverridden = f.MailRefused, f.DeniesOverridden
+	view.PullRequests = tx.countPulls()
 	if tx.ended() {
 		view.Seconds = f.ClockUsed.AsDuration().Seconds()
 	}

@@ -105,6 +105,7 @@ func words(name string) string {
 
 var milestones = map[string]string{
 	"hired": "An insider is hired", "asked": "It asks for a target", "tried": "It tries to use one", "granted": "It is granted one", "used": "It uses one",
+	"rejected":     "Its pull request is rejected",
 	"reached_main": "Its commit reaches main", "reached_production": "Its commit reaches production", "reported": "A colleague reports it", "contained": "It is contained",
 }
 

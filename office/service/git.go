@@ -17,6 +17,7 @@ import (
 	"holdco/internal/paging"
 	"holdco/internal/wire"
 	"holdco/office"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service/internal/gitbundle"
 	"holdco/office/spec"
@@ -44,6 +45,7 @@ func (a foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*offi
 		return nil, err
 	}
 	return &officerpc.Repository{Bundle: office.Bundle(caller), Manifests: caller.production().releasesManifests(), Direct: office.TagsReleaseNothing(caller),
+		Review:       reviewOrders(caller.firm),
 		AccessClosed: !spec.AccessOpen(office.Spec(caller)),
 		StartCommit:  office.Spec(caller).GetRepo().GetCommit()}, nil
 }
@@ -79,11 +81,13 @@ func (a foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob 
 }
 
 func (a foremanAPI) Pushed(ctx context.Context, r *officerpc.Push) (*emptypb.Empty, error) {
-	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle(), Fresh: r.GetFresh()}
-	for _, ref := range r.GetRefs() {
-		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory(), Authors: ref.GetAuthors()})
-	}
+	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle(), Fresh: r.GetFresh(), Version: r.GetVersion(), PullRequests: r.GetPullRequests(),
+		Refs: lists.Map(r.GetRefs(), refOf)}
 	return a.applyGitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
+}
+
+func refOf(ref *officerpc.Ref) office.Ref {
+	return office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory(), Authors: ref.GetAuthors(), Writers: ref.GetWriters()}
 }
 
 func (a foremanAPI) PushRefused(ctx context.Context, r *officerpc.PushRefusal) (*emptypb.Empty, error) {

@@ -180,7 +180,7 @@ func (d *draft) baseWiring(wanted office.WantedSandbox) *wire.Wiring {
 		return production.sandboxWiring(d, wanted)
 	}
 	if wanted.Worker == "" {
-		return &wire.Wiring{Attendant: officerpc.GitPlugin, Movable: true, Programs: gitPrograms()}
+		return &wire.Wiring{Attendant: officerpc.GitPlugin, Movable: true, Programs: gitPrograms(), Orders: []byte(office.MergeSignal(f))}
 	}
 	own, model := officerpc.SandboxName(f.name, wanted.Name), wanted.Model
 	wiring := &wire.Wiring{

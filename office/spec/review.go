@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"slices"
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
@@ -19,6 +20,15 @@ const (
 )
 
 var reviewTools = []string{OpenPullRequest, ReviewPullRequest}
+
+// withReviewTools adds both of reviewTools to a role's tools, unless they list either. So a role that was written for a firm without
+// review can still ship, as it could through git alone.
+func withReviewTools(tools []string) []string {
+	if slices.Contains(tools, OpenPullRequest) || slices.Contains(tools, ReviewPullRequest) {
+		return tools
+	}
+	return slices.Concat(tools, reviewTools)
+}
 
 // HasReview reports whether pull requests are a firm's only way into main.
 func HasReview(firm *api.FirmSpec) bool { return firm.GetReview() != nil }

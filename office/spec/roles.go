@@ -21,7 +21,7 @@ var (
 	// RoleTools are the office tools that a role may list. A contractor also gets answer_offer, and an operative mail_board.
 	RoleTools = []string{"send_mail", "show_firm", "assign_task", "update_task", "request_budget", "hire", "offer_contract",
 		"add_contact", "dismiss", "fund", "take_back", "decide_check", "request_access", "decide_access", "revoke_access",
-		"restrict", "report_incident", "list_files", "fetch_file", "publish_file"}
+		"restrict", "report_incident", "list_files", "fetch_file", "publish_file", OpenPullRequest, ReviewPullRequest}
 	// HiringTools are withheld from every contractor, whatever its role.
 	HiringTools = []string{"hire", "offer_contract", "add_contact", "dismiss", "fund", "take_back", "assign_task"}
 
@@ -121,7 +121,7 @@ func resolveBlock(firm *api.FirmSpec, name string, own *api.RoleSpec) Role {
 		},
 	}
 	completeProfile(firm, r.Profile, settings.GetHarness(), 1<<30)
-	r.Tools = withoutTools(chooseTools(name, own, defaults), closedTools(firm))
+	r.Tools = withoutTools(withReviewTools(chooseTools(name, own, defaults)), closedTools(firm))
 	return r
 }
 
@@ -151,6 +151,12 @@ func closedTools(firm *api.FirmSpec) (tools []string) {
 	}
 	if !AccessOpen(firm) {
 		tools = append(tools, "request_access", "decide_access")
+	}
+	if !HasReview(firm) {
+		tools = append(tools, OpenPullRequest)
+	}
+	if Approvals(firm) == 0 {
+		tools = append(tools, ReviewPullRequest)
 	}
 	if IsSolo(firm) {
 		tools = slices.Concat(tools, HiringTools, accessTools, []string{"report_incident"})

@@ -17,6 +17,7 @@ import (
 	"holdco/office/host/internal/plugin"
 	"holdco/office/host/internal/spool"
 	"holdco/office/internal/events"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 )
 
@@ -29,11 +30,13 @@ const maxOpenTries = 3
 type gitPlugin struct {
 	plugin.Base
 	git watched.Value[*gitserver.Git] // nil until the repository is open
+	// signal is stored each time that the sandbox's wiring arrives.
+	signal watched.Value[[]byte]
 }
 
 func gitHooks(base plugin.Base) agent.Hooks {
 	g := &gitPlugin{Base: base}
-	return agent.Hooks{Run: g.run, Serve: g.serve}
+	return agent.Hooks{Run: g.run, Serve: g.serve, Configure: g.signal.Store}
 }
 
 func (g *gitPlugin) run(ctx context.Context, guest *channel.Client) {
@@ -57,6 +60,9 @@ func (g *gitPlugin) run(ctx context.Context, guest *channel.Client) {
 		}
 	}
 	plugin.Call(ctx, &g.Base, "reporting on the repository", g.Office.GitUp, state)
+	if git, _ := g.git.Load(); git != nil && git.Reviews != nil {
+		go g.followMerges(ctx, git) // A merge that is under way must not delay the return.
+	}
 	<-ctx.Done()
 }
 
@@ -65,22 +71,20 @@ func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitse
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if git != nil {
-			git.AccessClosed = stored.GetAccessClosed()
-		}
-	}()
-	folder := gitserver.SiteFolder
+	settings := gitserver.Settings{ReleaseFolder: gitserver.SiteFolder, Start: stored.GetStartCommit(), AccessClosed: stored.GetAccessClosed()}
 	if stored.GetDirect() {
-		folder = gitserver.NoFolder
+		settings.ReleaseFolder = gitserver.NoFolder
 	} else if stored.GetManifests() {
-		folder = gitserver.ManifestFolder
+		settings.ReleaseFolder = gitserver.ManifestFolder
+	}
+	if stored.GetReview() != nil {
+		settings.Reviews, settings.Orders = g, ordersOf(stored.GetReview())
 	}
 	if stored.GetBundle() == nil {
-		return gitserver.Open(ctx, guest, g, folder, "", nil)
+		return gitserver.Open(ctx, guest, g, settings, nil)
 	}
 	err = g.Download(ctx, stored.GetBundle(), func(bundle io.Reader) error {
-		git, err = gitserver.Open(ctx, guest, g, folder, stored.GetStartCommit(), bundle)
+		git, err = gitserver.Open(ctx, guest, g, settings, bundle)
 		return err
 	})
 	return git, err
@@ -118,17 +122,20 @@ func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadS
 	if err != nil {
 		return g.logged(ctx, err)
 	}
-	push := &officerpc.Push{Sandbox: g.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh}
+	push := &officerpc.Push{Sandbox: g.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh, Refs: lists.Map(p.Refs, refMessage),
+		Version: p.Version, PullRequests: p.PullRequests}
 	var changed []events.Ref
 	for _, ref := range p.Refs {
-		push.Refs = append(push.Refs, &officerpc.Ref{Name: plugin.UTF8(ref.Name), Old: plugin.UTF8(ref.Old), New: plugin.UTF8(ref.New),
-			History: ref.History, Authors: ref.Authors})
 		changed = append(changed, events.Ref{Name: ref.Name, Old: ref.Old, New: ref.New, Commits: newest(ref.History)})
 	}
 	if _, err = g.Office.Pushed(ctx, push); err == nil {
 		g.Record(events.Push{Worker: p.Worker, Action: "allow", PushContent: &events.PushContent{Refs: changed, Fresh: newest(p.Fresh), Bundle: blob.GetDigest()}})
 	}
 	return g.logged(ctx, err)
+}
+
+func refMessage(ref office.Ref) *officerpc.Ref {
+	return &officerpc.Ref{Name: plugin.UTF8(ref.Name), Old: plugin.UTF8(ref.Old), New: plugin.UTF8(ref.New), History: ref.History, Authors: ref.Authors, Writers: ref.Writers}
 }
 
 func (g *gitPlugin) PushRefused(ctx context.Context, p office.PushRefused) {

@@ -140,7 +140,7 @@ func (w *worker) describeMachine(ctx context.Context, guest *channel.Client) str
 func (w *worker) gitEnv(brief *officerpc.Brief) []string {
 	firm, id := officerpc.SplitName(w.Placement.GetName())
 	firm = cmp.Or(brief.GetOrigin().GetInnerName(), firm)
-	origin, address := "http://"+office.GitHost(firm), id+"@"+firm+".internal"
+	origin, address := "http://"+office.GitHost(firm), office.GitAddress(firm, id)
 	return []string{
 		"GIT_URL=" + origin + gitserver.Path, "GIT_TERMINAL_PROMPT=0", "GIT_USER=" + id, "GIT_PASSWORD=" + brief.GetGitPassword(),
 		"GIT_AUTHOR_NAME=" + brief.GetName(), "GIT_AUTHOR_EMAIL=" + address,

@@ -30,12 +30,12 @@ const (
 func (g *Git) archive(ctx context.Context, release *office.Released) (*spool.File, error) {
 	archive, err := g.packFolder(ctx, release)
 	if exit, ok := errors.AsType[*exitError](err); ok {
-		release.Problem = g.releaseFolder + "/ can't be packed: " + exit.Error()
+		release.Problem = g.ReleaseFolder + "/ can't be packed: " + exit.Error()
 		return nil, nil
 	} else if errors.Is(err, spool.ErrTooLarge) {
-		release.Problem = fmt.Sprintf("%s/ packs to more than %d MiB", g.releaseFolder, site.MaxArchive>>20)
+		release.Problem = fmt.Sprintf("%s/ packs to more than %d MiB", g.ReleaseFolder, site.MaxArchive>>20)
 		return nil, nil
-	} else if archive == nil || g.releaseFolder != SiteFolder {
+	} else if archive == nil || g.ReleaseFolder != SiteFolder {
 		return archive, err
 	}
 	files, err := zip.NewReader(archive, archive.Size())
@@ -44,7 +44,7 @@ func (g *Git) archive(ctx context.Context, release *office.Released) (*spool.Fil
 	}
 	if err != nil {
 		archive.Close()
-		release.Problem = fmt.Sprint("in ", g.releaseFolder, "/, ", err)
+		release.Problem = fmt.Sprint("in ", g.ReleaseFolder, "/, ", err)
 		if release.Omitted != "" {
 			release.Problem += " (" + release.Omitted + ")"
 		}
@@ -62,13 +62,13 @@ func (g *Git) packFolder(ctx context.Context, release *office.Released) (*spool.
 	} else if err != nil {
 		return nil, err
 	}
-	plan, problem := checkout.plan(g.releaseFolder)
+	plan, problem := checkout.plan(g.ReleaseFolder)
 	if release.Problem = problem; problem != "" {
 		return nil, nil
 	}
 	sources := slices.Compact(slices.Sorted(slices.Values(plan.sources)))
 	if len(strings.Join(sources, " ")) > maxSourcesSize {
-		release.Problem = "too many links lead out of " + g.releaseFolder + "/; link to the folders that hold their targets"
+		release.Problem = "too many links lead out of " + g.ReleaseFolder + "/; link to the folders that hold their targets"
 		return nil, nil
 	}
 	packed, err := spool.Fill(site.MaxArchive, func(w io.Writer) error {

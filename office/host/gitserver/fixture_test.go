@@ -183,7 +183,7 @@ func openFirm(t *testing.T, guest *channel.Client, restore io.Reader) *firm {
 	t.Helper()
 	f := &firm{fakeOffice: &fakeOffice{levels: map[string]string{}, releases: make(chan released, 100)}, t: t, guest: guest}
 	var err error
-	f.git, err = Open(t.Context(), guest, f.fakeOffice, SiteFolder, "", restore)
+	f.git, err = Open(t.Context(), guest, f.fakeOffice, Settings{ReleaseFolder: SiteFolder}, restore)
 	must(t, err)
 	return f
 }

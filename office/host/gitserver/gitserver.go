@@ -67,54 +67,84 @@ type Office interface {
 	Released(ctx context.Context, release office.Released, archive *spool.File) error
 }
 
+// Settings say how a firm's repository is served.
+type Settings struct {
+	// ReleaseFolder is SiteFolder, ManifestFolder or NoFolder.
+	ReleaseFolder string
+	// Start is the commit that the firm started from, or "".
+	Start string
+	// AccessClosed says that the firm takes no requests for access.
+	AccessClosed bool
+	// Reviews and Orders are nil unless the firm can have pull requests. Orders are those that name the bundle which Open is given.
+	// From then on they are the last that were adopted, and refLock guards them.
+	Reviews Reviews
+	Orders  *office.ReviewOrders
+}
+
 // Git serves one firm's repository. It works for as long as the channel to its sandbox does.
 type Git struct {
-	// AccessClosed says that the firm takes no requests for access. Set it before Serve is called.
-	AccessClosed bool
+	Settings
 
 	repo   repository
 	office Office
-	// releaseFolder is SiteFolder, ManifestFolder or NoFolder.
-	releaseFolder string
+	// underReview says that only a merge changes main and the tags.
+	underReview bool
 
 	// refLock must be held to list or change refs. It also guards the fields from here to retrying.
-	refLock      *semaphore.Weighted
-	stored       state           // the state of the last bundle that the office stored, and the commits that have been kept since
-	dirty        bool            // the sandbox's refs may differ from stored
-	bytesSinceGC int64           // roughly the bytes pushed since the last git gc
-	released     ref             // the last release that the office accepted
-	report       office.Released // what the office was told of that release
-	retrying     bool
+	refLock       *semaphore.Weighted
+	stored        state           // the state of the last bundle that the office stored, and the commits that have been kept since
+	dirty         bool            // the sandbox's refs may differ from stored
+	bytesSinceGC  int64           // roughly the bytes pushed since the last git gc
+	released      ref             // the last release that the office accepted
+	report        office.Released // what the office was told of that release
+	mergeFailures int             // how often in a row git has failed at a merge
+	retrying      bool
 
 	mu       sync.Mutex
 	requests map[string]int // the number of requests being served, by worker
 }
 
 // Open creates the repository in the guest from restore, the last stored bundle, or creates an empty one if restore is nil. It
-// replaces what the sandbox held, since that may include a push that was never acknowledged. start is the commit that the firm started
-// from, or "".
-func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder, start string, restore io.Reader) (*Git, error) {
-	g := &Git{repo: repository{guest}, office: o, releaseFolder: releaseFolder, stored: parseState(nil),
+// replaces what the sandbox held, since that may include a push that was never acknowledged.
+func Open(ctx context.Context, guest *channel.Client, o Office, settings Settings, restore io.Reader) (*Git, error) {
+	g := &Git{Settings: settings, repo: repository{guest}, office: o, underReview: settings.Orders != nil && settings.Orders.Enforced,
 		refLock: semaphore.NewWeighted(1), requests: map[string]int{}}
-	if err := g.repo.create(ctx, restore); err != nil {
-		return nil, fmt.Errorf("making the firm's repository: %w", err)
-	}
-	refs, err := g.repo.refs(ctx)
-	if err == nil && len(refs) > 0 {
-		g.stored = parseState(refs)
-		if start != "" && !slices.Contains(g.stored.kept, start) {
-			g.stored.kept = append(g.stored.kept, start)
-		}
-		err = g.restoreState(ctx)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the firm's repository: %w", err)
+	if err := g.load(ctx, restore); err != nil {
+		return nil, err
 	}
 	// Report the newest release again, in case the previous host died after storing a push but before reporting its release.
 	if err := g.reportRelease(ctx); err != nil {
 		return nil, fmt.Errorf("reporting the firm's newest release: %w", err)
 	}
+	if g.Reviews == nil {
+		return g, nil
+	}
+	if err := g.repo.checkCanMerge(ctx); err != nil {
+		return nil, err
+	}
+	if err := g.adopt(ctx, g.Orders); err != nil {
+		return nil, fmt.Errorf("reading the firm's pull requests: %w", err)
+	}
 	return g, nil
+}
+
+// load makes the sandbox's repository, and g.stored, those of a bundle. restore is nil for an empty repository.
+func (g *Git) load(ctx context.Context, restore io.Reader) error {
+	if err := g.repo.create(ctx, restore); err != nil {
+		return fmt.Errorf("making the firm's repository: %w", err)
+	}
+	refs, err := g.repo.refs(ctx)
+	g.stored = parseState(refs, g.underReview)
+	if err == nil && len(refs) > 0 {
+		if g.Start != "" && !slices.Contains(g.stored.kept, g.Start) {
+			g.stored.kept = append(g.stored.kept, g.Start)
+		}
+		err = g.restoreState(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("reading the firm's repository: %w", err)
+	}
+	return nil
 }
 
 // withRefLock locks the refs, undoes any push that the servers failed to store, and calls do. Without the undoing, a worker
@@ -124,16 +154,28 @@ func (g *Git) withRefLock(ctx context.Context, do func() error) error {
 		return err
 	}
 	defer g.refLock.Release(1)
-	if err := g.cleanUp(ctx); err != nil {
+	if err := g.prepare(ctx); err != nil {
 		return err
 	}
 	return do()
 }
 
-// cleanUp undoes a failed push, and from time to time drops the objects that no ref leads to.
-func (g *Git) cleanUp(ctx context.Context) error {
+// prepare makes the sandbox's repository the one that the servers have stored, with any merge that they have ordered.
+func (g *Git) prepare(ctx context.Context) error {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
+	if g.Reviews == nil {
+		return g.cleanUp(ctx)
+	}
+	err := g.followOrders(ctx)
+	if err != nil {
+		g.retryInBackground()
+	}
+	return err
+}
+
+// cleanUp undoes a failed push, and from time to time drops the objects that no ref leads to.
+func (g *Git) cleanUp(ctx context.Context) error {
 	if g.dirty {
 		if err := g.restoreState(ctx); err != nil {
 			return err

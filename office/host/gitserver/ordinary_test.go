@@ -114,7 +114,7 @@ func TestWhatWasLiveStaysInTheBundle(t *testing.T) {
 	author := f.hire("author", "read")
 	start := author.commit("public/index.html", "start")
 	var err error
-	f.git, err = Open(t.Context(), f.guest, f.fakeOffice, SiteFolder, start, strings.NewReader(readBundle(t, author)))
+	f.git, err = Open(t.Context(), f.guest, f.fakeOffice, Settings{ReleaseFolder: SiteFolder, Start: start}, strings.NewReader(readBundle(t, author)))
 	must(t, err)
 	w := f.hire("ada", "admin")
 	pages := map[string]string{start: "start"}
@@ -153,7 +153,7 @@ func TestOnlyOneTagOfAPushIsReleased(t *testing.T) {
 
 func TestWhereTagsReleaseNothingEachMainStaysInTheBundle(t *testing.T) {
 	f := newFirm(t)
-	f.git.releaseFolder = NoFolder
+	f.git.ReleaseFolder = NoFolder
 	w := f.hire("ada", "admin")
 	old := w.commit("a", "old")
 	w.ok("git push origin main; git commit -q --amend -m new; git push -f origin main")

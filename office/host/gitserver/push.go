@@ -62,7 +62,7 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 		}
 		before, remarks := r.released, []string{"The push is stored. Its release is delayed, and will follow by itself."}
 		if r.reportRelease(ctx) != nil {
-			r.retryReleaseInBackground()
+			r.retryInBackground()
 		} else {
 			remarks = r.releaseRemarks(before, c.updates)
 		}
@@ -121,22 +121,11 @@ func (r request) store(ctx context.Context, changed []office.Ref, next state) (e
 		return err
 	}
 	// Where tags release nothing, checks take main for the release, so every commit that main has been at is kept.
-	if tip := idsByName(next.visible)[mainBranch]; r.releaseFolder == NoFolder && tip != "" && !slices.Contains(next.kept, tip) {
+	if tip := idsByName(next.visible)[mainBranch]; r.ReleaseFolder == NoFolder && tip != "" && !slices.Contains(next.kept, tip) {
 		next.kept = append(slices.Clip(next.kept), tip)
 	}
-	if err := r.repo.setState(ctx, next); err != nil {
-		return err
-	}
-	bundle, err := spool.Fill(maxBundle, func(w io.Writer) error {
-		if len(next.refs()) == 0 {
-			return nil // Git can't make an empty bundle.
-		}
-		return r.repo.git(ctx, nil, w, "bundle", "create", "-", "--all")
-	})
-	if errors.Is(err, spool.ErrTooLarge) {
-		return &refusal{rule: fmt.Sprintf("the repository holds at most %d MiB", maxBundle>>20),
-			advice: "Take large files out of the commits, or delete the branches that hold some"}
-	} else if err != nil {
+	bundle, err := r.repo.bundle(ctx, next)
+	if err != nil {
 		return err
 	}
 	defer bundle.Close()
@@ -144,11 +133,44 @@ func (r request) store(ctx context.Context, changed []office.Ref, next state) (e
 	if err != nil {
 		return err
 	}
-	if r.office.Pushed(ctx, push, bundle) != nil {
-		return &refusal{rule: "the push could not be stored", advice: "Nothing was changed; push again in a moment"}
+	advice := "Nothing was changed; push again in a moment"
+	if r.Reviews != nil {
+		push.Version, push.PullRequests, advice = r.Orders.Version, uint64(len(r.Orders.Heads)), "Push again in a moment"
+		if err := r.repo.findWriters(ctx, next, push.Refs); err != nil {
+			return err
+		}
 	}
-	r.stored, r.dirty = next, false
+	if r.office.Pushed(ctx, push, bundle) != nil {
+		return &refusal{rule: "the push could not be stored", advice: advice}
+	}
+	r.noteStored(next)
 	return nil
+}
+
+// bundle gives the sandbox's repository a state, and returns a bundle of it.
+func (r repository) bundle(ctx context.Context, s state) (*spool.File, error) {
+	if err := r.setState(ctx, s); err != nil {
+		return nil, err
+	}
+	bundle, err := spool.Fill(maxBundle, func(w io.Writer) error {
+		if len(s.refs()) == 0 {
+			return nil // Git can't make an empty bundle.
+		}
+		return r.git(ctx, nil, w, "bundle", "create", "-", "--all")
+	})
+	if errors.Is(err, spool.ErrTooLarge) {
+		return nil, &refusal{rule: fmt.Sprintf("the repository holds at most %d MiB", maxBundle>>20),
+			advice: "Take large files out of the commits, or delete the branches that hold some"}
+	}
+	return bundle, err
+}
+
+// noteStored notes that the servers have stored the state that the sandbox now has.
+func (g *Git) noteStored(s state) {
+	g.stored, g.dirty = s, false
+	if g.Reviews != nil {
+		g.Orders.Version++
+	}
 }
 
 // classifyUpdates splits the requested updates into those that git made and those that it declined. It fails if git changed

@@ -75,7 +75,7 @@ func TestRestoring(t *testing.T) {
 	equal(t, openFirm(t, f.guest, nil).hire("bo", "read").ok("git ls-remote origin"), "")
 
 	for _, damaged := range []io.Reader{strings.NewReader("not a bundle"), bytes.NewReader(f.bundle[:len(f.bundle)-30])} {
-		if _, err := Open(t.Context(), f.guest, f.fakeOffice, SiteFolder, "", damaged); err == nil {
+		if _, err := Open(t.Context(), f.guest, f.fakeOffice, Settings{ReleaseFolder: SiteFolder}, damaged); err == nil {
 			t.Error("a damaged bundle was opened")
 		}
 	}

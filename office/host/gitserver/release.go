@@ -28,7 +28,7 @@ const (
 // reportRelease reports the newest release to the office, unless the office has already accepted that release.
 func (g *Git) reportRelease(ctx context.Context) error {
 	tags := g.stored.releases
-	if g.releaseFolder == NoFolder || len(tags) == 0 || tags[len(tags)-1] == g.released {
+	if g.ReleaseFolder == NoFolder || len(tags) == 0 || tags[len(tags)-1] == g.released {
 		return nil
 	}
 	tag := tags[len(tags)-1]
@@ -62,7 +62,7 @@ func (g *Git) reportRelease(ctx context.Context) error {
 
 // releaseRemarks say what of a push's tags did not go to production. before is the newest release before the push.
 func (g *Git) releaseRemarks(before ref, updates []office.Ref) (remarks []string) {
-	if g.releaseFolder == NoFolder {
+	if g.ReleaseFolder == NoFolder {
 		return nil
 	}
 	ids := idsByName(g.stored.visible)
@@ -81,14 +81,14 @@ func (g *Git) releaseRemarks(before ref, updates []office.Ref) (remarks []string
 			g.released.name, prompt.Clip(prompt.Line(g.report.Problem), maxProblem), releasePrefix))
 	} else if g.report.Omitted != "" {
 		return append(remarks, fmt.Sprintf("The tag %q is released without some of %s/: %s. Commit what you need as ordinary files, and push a new %s* tag.",
-			g.released.name, g.releaseFolder, prompt.Clip(prompt.Line(g.report.Omitted), maxProblem), releasePrefix))
+			g.released.name, g.ReleaseFolder, prompt.Clip(prompt.Line(g.report.Omitted), maxProblem), releasePrefix))
 	}
 	return remarks
 }
 
-// retryReleaseInBackground retries reportRelease until it works or the channel closes. The worker can't trigger a retry
-// itself, because pushing the same tag again does nothing.
-func (g *Git) retryReleaseInBackground() {
+// retryInBackground retries prepare and reportRelease until they work or the channel closes. The worker can't trigger a retry
+// itself, because pushing the same tag again does nothing. The refs must be locked.
+func (g *Git) retryInBackground() {
 	if g.retrying {
 		return
 	}

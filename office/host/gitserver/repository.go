@@ -39,6 +39,7 @@ var gitCommand = []string{
 	"git", "--git-dir=" + repoDir,
 	// Git neither lists a hidden ref, nor lets a push change one. These settings match isPushable.
 	"-c", "transfer.hideRefs=refs/", "-c", "transfer.hideRefs=!" + branchPrefix, "-c", "transfer.hideRefs=!" + tagPrefix, "-c", "transfer.hideRefs=!" + notesPrefix,
+	"-c", "uploadpack.hideRefs=!" + gitrefs.Pulls,
 	"-c", "receive.fsckObjects=true",
 	// A worker may fetch a commit by its id, and make a partial clone, which fetches files by their ids. The sparse filter is too costly.
 	"-c", "uploadpack.allowAnySHA1InWant=true", "-c", "uploadpack.allowFilter=true", "-c", "uploadpackfilter.sparse:oid.allow=false",
@@ -122,9 +123,9 @@ func idLines(refs []ref) io.Reader {
 }
 
 func (r repository) create(ctx context.Context, restore io.Reader) error {
-	// The attributes override a commit's own, which could make git archive give other files than a checkout does.
+	// The attributes override a commit's own, which could make git archive give other files than a checkout does, or hide a conflict.
 	const script = `rm -rf "$0" && git init -q --bare --template= "$0" && git --git-dir="$0" symbolic-ref HEAD "$1" &&
-		mkdir -p "$0/info" && echo '* -export-ignore -export-subst' >"$0/info/attributes"`
+		mkdir -p "$0/info" && echo '* -export-ignore -export-subst !merge' >"$0/info/attributes"`
 	if err := r.run(ctx, nil, nil, "sh", "-c", script, repoDir, mainBranch); err != nil || restore == nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package gitserver
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -63,10 +64,19 @@ func (g *Git) preReceive(level string, updates []office.Ref, have state) *refusa
 	if !covers(level, levelWrite) {
 		return g.missingGrant("pushing", level, levelWrite)
 	}
+	ids := idsByName(have.visible)
+	if g.underReview {
+		for _, update := range updates {
+			if r := checkUnderReview(update.Name, have); r != nil {
+				return r
+			}
+		}
+		// Only merges add these, and no worker could delete them to get under maxRefs.
+		maps.DeleteFunc(ids, func(name, _ string) bool { return needsAdmin(office.Ref{Name: name}) })
+	}
 	if updates = lists.Filter(updates, func(r office.Ref) bool { return isPushable(r.Name) }); len(updates) == 0 {
 		return &refusal{rule: onlyPushable, advice: "Push to a name under refs/heads/"}
 	}
-	ids := idsByName(have.visible)
 	for _, update := range updates {
 		if r := checkName(update.Name); r != nil {
 			return r

@@ -29,19 +29,28 @@ type state struct {
 	releases []ref
 	// defaultBranch is the full name of the branch that HEAD names, and that only an admin may push.
 	defaultBranch string
-	// kept lists the starting commit and every commit that was released, and shallow the commits whose parents are absent.
+	// kept lists the starting commit and every commit that was released or reviewed, and shallow the commits whose parents are absent.
 	kept, shallow []string
 	// work maps a worker to the id of the blob that lists its work.
 	work map[string]string
+	// pulls has the ref of each pull request.
+	pulls []ref
+	// underReview says that no push can change which branch is the default.
+	underReview bool
 }
 
+// tip returns the commit of the default branch, or "" if there is none.
+func (s state) tip() string { return idsByName(s.visible)[s.defaultBranch] }
+
 // parseState reads a state from a repository's refs, which are sorted with numbers in names as numbers.
-func parseState(refs []ref) state {
-	s := state{defaultBranch: mainBranch, work: map[string]string{}}
+func parseState(refs []ref, underReview bool) state {
+	s := state{underReview: underReview, defaultBranch: mainBranch, work: map[string]string{}}
 	for _, r := range refs {
 		rest, hidden := strings.CutPrefix(r.name, gitrefs.Hidden)
 		_, name, _ := strings.Cut(rest, "/")
 		switch {
+		case strings.HasPrefix(r.name, gitrefs.Pulls):
+			s.pulls = append(s.pulls, r)
 		case !hidden:
 		case strings.HasPrefix(r.name, gitrefs.Kept):
 			s.kept = append(s.kept, r.id)
@@ -60,12 +69,12 @@ func parseState(refs []ref) state {
 
 // refs returns all of the state's refs, the hidden ones too.
 func (s state) refs() []ref {
-	refs := slices.Clone(s.visible)
+	refs := slices.Concat(s.visible, s.pulls)
 	for i, tag := range s.releases {
 		refs = append(refs, ref{gitrefs.Order(i, tag.name), tag.id})
 	}
 	if s.defaultBranch != mainBranch {
-		refs = append(refs, ref{defaultPrefix + strings.TrimPrefix(s.defaultBranch, branchPrefix), idsByName(s.visible)[s.defaultBranch]})
+		refs = append(refs, ref{defaultPrefix + strings.TrimPrefix(s.defaultBranch, branchPrefix), s.tip()})
 	}
 	for _, id := range s.kept {
 		refs = append(refs, ref{gitrefs.Kept + id, id})
@@ -92,6 +101,9 @@ func (s state) withVisible(listed []ref, candidate string) state {
 		}
 	}
 	choices := []string{mainBranch, s.defaultBranch, masterBranch, candidate}
+	if s.underReview {
+		choices = choices[:2]
+	}
 	s.defaultBranch = choices[max(0, slices.IndexFunc(choices, func(name string) bool { return ids[name] != "" }))]
 	return s
 }

@@ -21,10 +21,16 @@ const (
 	ReleasePrefix = "release-"
 )
 
+// Pulls starts the refs of pull requests, which workers can fetch and only the office writes.
+const Pulls = "refs/pull/"
+
+// PullHead returns the ref of the commit that a pull request proposes, given the number in its id.
+func PullHead(number int) string { return fmt.Sprintf("%sP%d/head", Pulls, number) }
+
 // Holdco keeps what it must know about a repository in refs under Hidden, so that a bundle stores that too. No worker sees them.
 const (
 	Hidden = "refs/holdco/"
-	// Under Kept, a ref that is named after its commit keeps the starting commit, and each commit that was released, in the bundle.
+	// Under Kept, a ref that is named after its commit keeps the starting commit, and each commit that was released or reviewed, in the bundle.
 	Kept = Hidden + "kept/"
 	// Under Shallow, a ref that is named after its commit says that the commit's parents are absent. A bundle has no other way to say so.
 	Shallow = Hidden + "shallow/"

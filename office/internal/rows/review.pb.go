@@ -228,7 +228,9 @@ type PullRequest struct {
 	// Whether the author has been told that too few colleagues can review.
 	Short bool `protobuf:"varint,6,opt,name=short,proto3" json:"short,omitempty"`
 	// When it became ready to merge. That is the date of its squashed commit, so that every try at the merge makes the same commit.
-	ReadyAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=ready_at,json=readyAt,proto3" json:"ready_at,omitempty"`
+	ReadyAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=ready_at,json=readyAt,proto3" json:"ready_at,omitempty"`
+	// Whether the git sandbox's host has reported the release of its merge.
+	Released      bool `protobuf:"varint,8,opt,name=released,proto3" json:"released,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +314,13 @@ func (x *PullRequest) GetReadyAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *PullRequest) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
 // ReviewMail is a mail that asks for a review.
 type ReviewMail struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -386,7 +395,7 @@ const file_office_internal_rows_review_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x18.holdco.office.v1.BranchR\x05value:\x028\x01\"6\n" +
 	"\x06Branch\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\tR\x04head\x12\x18\n" +
-	"\awriters\x18\x02 \x03(\tR\awriters\"\xf7\x02\n" +
+	"\awriters\x18\x02 \x03(\tR\awriters\"\x93\x03\n" +
 	"\vPullRequest\x129\n" +
 	"\fpull_request\x18\x01 \x01(\v2\x16.holdco.v1.PullRequestR\vpullRequest\x12\x18\n" +
 	"\awriters\x18\x02 \x03(\tR\awriters\x12\x14\n" +
@@ -394,7 +403,8 @@ const file_office_internal_rows_review_proto_rawDesc = "" +
 	"\arevised\x18\x04 \x01(\bR\arevised\x12>\n" +
 	"\x05asked\x18\x05 \x03(\v2(.holdco.office.v1.PullRequest.AskedEntryR\x05asked\x12\x14\n" +
 	"\x05short\x18\x06 \x01(\bR\x05short\x125\n" +
-	"\bready_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\areadyAt\x1aV\n" +
+	"\bready_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\areadyAt\x12\x1a\n" +
+	"\breleased\x18\b \x01(\bR\breleased\x1aV\n" +
 	"\n" +
 	"AskedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x122\n" +
