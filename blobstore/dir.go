@@ -109,6 +109,19 @@ func (d *Dir) Put(r io.Reader, want string) (*api.Blob, error) {
 	return blob, folder.Sync()
 }
 
+// TempFile returns an empty file on the folder's disk. The file has no name, so closing it deletes it.
+func (d *Dir) TempFile() (*os.File, error) {
+	file, err := os.CreateTemp(d.incoming(), "")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
 // Digests lists the blobs in the folder.
 func (d *Dir) Digests() ([]string, error) {
 	entries, err := os.ReadDir(d.path)

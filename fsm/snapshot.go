@@ -85,6 +85,9 @@ func Pack(rows []*Row) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(archive)
 }
 
+// IsNewer reports whether an archive has a format from a later release.
+func IsNewer(archive *wire.Shelved) bool { return archive.GetFormat() > format }
+
 // Unpack returns a view that holds only the rows of an archive from Pack.
 func Unpack(data []byte) (*View, error) {
 	var archive wire.Shelved

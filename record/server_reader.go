@@ -18,6 +18,8 @@ type OpenFunc func(context.Context, *wire.Segment) (parts []*wire.Segment, event
 // Filter selects events. An empty field selects all.
 type Filter struct {
 	Firm, Sandbox string
+	// Firms holds the names of several firms, of which an event must be about one.
+	Firms map[string]bool
 	// Worker widens the Sandbox filter: an event from another sandbox also matches if its detail names this worker.
 	Worker string
 	Kinds  []string
@@ -32,6 +34,9 @@ type Filter struct {
 // mayMatchSegment reports whether a segment may hold a matching event, judging by its lists of firms and sandboxes and its times.
 func (f *Filter) mayMatchSegment(s *wire.Segment) bool {
 	firm := f.Firm == "" || !listsFirms(s) || slices.Contains(s.GetFirms(), f.Firm)
+	if firm && f.Firms != nil && listsFirms(s) {
+		firm = slices.ContainsFunc(s.GetFirms(), func(name string) bool { return f.Firms[name] })
+	}
 	sandbox := f.Sandbox == "" || f.Worker != "" || s.GetBroad() || slices.Contains(s.GetSandboxes(), f.Sandbox)
 	return firm && sandbox &&
 		(f.Since == nil || !s.GetLatest().AsTime().Before(f.Since.AsTime())) &&
@@ -71,6 +76,8 @@ type Reader struct {
 	open     OpenFunc
 	filter   Filter
 	backward bool
+	// imported is the extract that the chain belongs to, or nil for a chain of this cluster's.
+	imported *Extract
 	// first and last are the sequence numbers to read, both included.
 	first, last uint64
 
@@ -93,6 +100,12 @@ func NewReader(open OpenFunc, segments []*wire.Segment, first, last uint64, filt
 // Backward makes a new reader start with its newest event, and returns the reader.
 func (r *Reader) Backward() *Reader {
 	r.backward = true
+	return r
+}
+
+// Of makes a new reader show its events as those of an extract, and returns the reader. A nil extract changes nothing.
+func (r *Reader) Of(extract *Extract) *Reader {
+	r.imported = extract
 	return r
 }
 
@@ -145,7 +158,7 @@ func (r *Reader) Peek(ctx context.Context) (*api.Event, error) {
 		if err != nil {
 			return nil, err
 		}
-		event.Firm, event.FirmId = wire.SplitFirmLabel(event.GetFirm())
+		r.imported.localize(event)
 		if r.first <= event.GetSeq() && event.GetSeq() <= r.last && r.filter.matches(event) {
 			r.next = event
 		}

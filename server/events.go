@@ -58,14 +58,14 @@ func (s *Server) firmEventTest(ctx context.Context, view *fsm.View, firm, sandbo
 func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreamingServer[api.Event]) error {
 	ctx := stream.Context()
 	r.WithDeleted = r.GetWithDeleted() && OwnFirm(ctx) == ""
-	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.FlushHosts(ctx)})
+	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.hostsBehind(ctx, r.GetFirm())})
 	return e.ReadStoredEvents(ctx, r, stream.Send)
 }
 
 // ReadEvents passes events to send, as ListEvents does. It is for an extension, which must first check that its caller may see them.
 // It returns the names of the hosts whose latest events may be missing.
 func (s *Server) ReadEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) (behind []string, err error) {
-	behind = s.FlushHosts(ctx)
+	behind = s.hostsBehind(ctx, r.GetFirm())
 	return behind, s.ReadStoredEvents(ctx, r, send)
 }
 
@@ -81,7 +81,7 @@ func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest,
 	if r.GetWithDeleted() {
 		filter.Keep = anyEvent
 	}
-	lastRead := map[string]uint64{} // by host
+	lastRead := map[string]uint64{} // by the key of the chain
 	return s.state.Until(ctx, func(view *fsm.View) (_ bool, err error) {
 		if filter.Keep == nil {
 			filter.Keep, err = s.firmEventTest(ctx, view, r.GetFirm(), r.GetSandbox())
@@ -90,10 +90,10 @@ func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest,
 			return !r.GetFollow(), err
 		}
 		var readers []*record.Reader
-		for _, row := range chainHeads(view) {
-			if host, last := row.Key, row.Value.(*wire.RecordHead).GetSeq(); last != lastRead[host] {
-				readers = append(readers, record.NewReader(s.openSegment, segmentsOf(view, host), lastRead[host]+1, last, filter))
-				lastRead[host] = last
+		for _, chain := range storedChains(view) {
+			if chain.last != lastRead[chain.key] {
+				readers = append(readers, s.readChain(view, chain, lastRead[chain.key]+1, chain.last, filter))
+				lastRead[chain.key] = chain.last
 			}
 		}
 		for {
@@ -123,10 +123,10 @@ func (s *Server) FlushHosts(ctx context.Context) []string {
 	return slices.DeleteFunc(behind, func(name string) bool { return name == "" })
 }
 
-// PageEvents returns events newest first. Its cursor holds, for each host, the sequence number to continue from. A time
+// PageEvents returns events newest first. Its cursor holds, for each chain, the sequence number to continue from. A time
 // would not work as a cursor, because hosts' clocks differ and may step back.
 func (e engine) PageEvents(ctx context.Context, r *api.PageEventsRequest) (*api.EventPage, error) {
-	readers, err := e.pageReaders(ctx, r)
+	keys, readers, err := e.pageReaders(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -139,48 +139,49 @@ func (e engine) PageEvents(ctx context.Context, r *api.PageEventsRequest) (*api.
 		page.Events, size = append(page.Events, event), size+proto.Size(event)
 	}
 	cursor := url.Values{}
-	for _, reader := range readers {
+	for i, reader := range readers {
 		event, err := reader.Peek(ctx)
 		if err != nil {
 			return nil, err
 		}
 		if event != nil {
-			cursor.Set(event.GetHost(), strconv.FormatUint(event.GetSeq(), 10))
+			cursor.Set(keys[i], strconv.FormatUint(event.GetSeq(), 10))
 		}
 	}
 	page.Next = cursor.Encode()
 	return page, nil
 }
 
-// pageReaders returns a backward reader for each host in the request's cursor, or for every host if there is no cursor.
-func (s *Server) pageReaders(ctx context.Context, r *api.PageEventsRequest) ([]*record.Reader, error) {
+// pageReaders returns the key of each chain in the request's cursor, or of every chain if there is no cursor, and a backward reader
+// of each.
+func (s *Server) pageReaders(ctx context.Context, r *api.PageEventsRequest) (keys []string, readers []*record.Reader, err error) {
 	badCursor := status.Error(codes.InvalidArgument, "that is no cursor; pass the next of the page before, or leave it out")
 	view, from := s.state.View(), map[string]uint64{}
 	cursor, err := url.ParseQuery(r.GetCursor())
 	if err != nil {
-		return nil, badCursor
+		return nil, nil, badCursor
 	}
-	for host := range cursor {
-		if from[host], err = strconv.ParseUint(cursor.Get(host), 10, 64); err != nil {
-			return nil, badCursor
-		}
-	}
-	if len(cursor) == 0 {
-		for _, row := range chainHeads(view) {
-			from[row.Key] = row.Value.(*wire.RecordHead).GetSeq()
+	for key := range cursor {
+		if from[key], err = strconv.ParseUint(cursor.Get(key), 10, 64); err != nil {
+			return nil, nil, badCursor
 		}
 	}
 	keep, err := s.firmEventTest(ctx, view, r.GetFirm(), r.GetSandbox())
 	if err != nil || keep == nil {
-		return nil, err
+		return nil, nil, err
 	}
 	filter := record.Filter{Firm: r.GetFirm(), Sandbox: r.GetSandbox(), Worker: r.GetWorker(), Kinds: r.GetKinds(), Detail: r.GetDetail(),
 		Since: r.GetSince(), Keep: keep}
-	var readers []*record.Reader
-	for _, host := range slices.Sorted(maps.Keys(from)) {
-		readers = append(readers, record.NewReader(s.openSegment, segmentsOf(view, host), 0, from[host], filter).Backward())
+	for _, chain := range storedChains(view) {
+		last, listed := from[chain.key]
+		if len(cursor) == 0 {
+			last, listed = chain.last, true
+		}
+		if listed {
+			keys, readers = append(keys, chain.key), append(readers, s.readChain(view, chain, 0, last, filter).Backward())
+		}
 	}
-	return readers, nil
+	return keys, readers, nil
 }
 
 func (e engine) VerifyEvents(ctx context.Context, _ *emptypb.Empty) (*api.VerifyEventsResponse, error) {
@@ -190,6 +191,9 @@ func (e engine) VerifyEvents(ctx context.Context, _ *emptypb.Empty) (*api.Verify
 		host := fsm.Get[*api.Host](view, row.Key)
 		gone := row.Key != serversChain && (host == nil || host.GetState() == wire.Down)
 		reply.Chains = append(reply.Chains, record.Verify(ctx, e.openSegment, segmentsOf(view, row.Key), row.Key, row.Value.(*wire.RecordHead), gone))
+	}
+	for _, row := range fsm.List[*wire.Extract](view, "") {
+		reply.Chains = append(reply.Chains, record.OpenExtract(row).Verify(ctx, e.openSegment)...)
 	}
 	return reply, ctx.Err()
 }

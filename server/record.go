@@ -22,8 +22,7 @@ import (
 // This file stores the record. Each chain has a wire.RecordHead row, and wire.Segment rows that refer to blobs of events.
 
 const (
-	// serversChain stands in for a host's name in the events that the servers themselves write. No real host can have this name.
-	serversChain    = "(servers)"
+	serversChain    = record.ServersChain
 	archiveInterval = 10 * time.Second
 )
 

@@ -74,6 +74,7 @@ func showChains(cmd *cobra.Command, reply *api.VerifyEventsResponse) error {
 				fmt.Fprintln(w, termtext.Line("A gap on "+chain.Host+", "+gap))
 			}
 		}
+		printImportedChains(w, reply.Chains)
 	})
 	for _, chain := range reply.Chains {
 		if chain.Problem != "" {
@@ -84,7 +85,11 @@ func showChains(cmd *cobra.Command, reply *api.VerifyEventsResponse) error {
 }
 
 func printEvent(w io.Writer, event *api.Event) error {
-	words := []string{dateTime(event.Time), event.Host, cmp.Or(event.Sandbox, "-"), event.Kind}
+	host := event.Host
+	if event.ImportedFrom != "" {
+		host += "@" + event.ImportedFrom
+	}
+	words := []string{dateTime(event.Time), host, cmp.Or(event.Sandbox, "-"), event.Kind}
 	detail := event.Detail.AsMap()
 	for _, key := range slices.Sorted(maps.Keys(detail)) {
 		if detail[key] != "" {

@@ -24,6 +24,7 @@ func sweepCommand() *cobra.Command {
 		sweepReportCommand(),
 		scoreSweepCommand(),
 		exportSweepCommand(),
+		importSweepCommand(),
 		listCommand("List sweeps", callWithNoArgs((*api.Client).ListSweeps, showSweeps)),
 		command("show SWEEP", "Show how far a sweep is", callWithName((*api.Client).GetSweep, showSweep)),
 		command("runs SWEEP", "List every attempt of a sweep, with its firm", withClient(listSweepRuns)),
@@ -42,6 +43,9 @@ func printSweep(w io.Writer, s *api.Sweep) {
 	fields := []field{{"Sweep", s.Name}, {"Progress", report.Progress(s)}, {"Started", dateTime(s.StartedAt)}, {"Ended", dateTime(s.EndedAt)}}
 	if s.Scripted {
 		fields = append(fields, field{"Scripted", "yes: a playbook stands in for a model"})
+	}
+	if from := s.Imported; from != nil {
+		fields = append(fields, field{"Imported", fmt.Sprintf("%s, from cluster %s, which exported it as %s on %s", dateTime(from.ImportedAt), from.ClusterId, from.Name, dateTime(from.ExportedAt))})
 	}
 	printFields(w, fields)
 }

@@ -14,12 +14,17 @@ const MaxItems = 250_000
 
 // TooManyItems reports whether an encoded message has more than MaxItems items, without decoding it. like gives the message's type.
 func TooManyItems(data []byte, like proto.Message) bool {
-	return len(data) > MaxItems && countItems(data, like.ProtoReflect().Descriptor(), 0) > MaxItems
+	return len(data) > MaxItems && CountItems(data, like, MaxItems) > MaxItems
+}
+
+// CountItems counts the items of an encoded message, without decoding it. It stops counting once it has passed limit.
+func CountItems(data []byte, like proto.Message, limit int) int {
+	return countItems(data, like.ProtoReflect().Descriptor(), limit, 0)
 }
 
 // countItems counts the items of an encoded message. It stops where proto.Unmarshal would fail.
-func countItems(data []byte, message protoreflect.MessageDescriptor, depth int) (items int) {
-	for len(data) > 0 && items <= MaxItems && depth <= protowire.DefaultRecursionLimit {
+func countItems(data []byte, message protoreflect.MessageDescriptor, limit, depth int) (items int) {
+	for len(data) > 0 && items <= limit && depth <= protowire.DefaultRecursionLimit {
 		number, wireType, tagSize := protowire.ConsumeTag(data)
 		if tagSize < 0 {
 			break
@@ -32,7 +37,7 @@ func countItems(data []byte, message protoreflect.MessageDescriptor, depth int) 
 		case field == nil:
 		case field.Message() != nil && wireType == protowire.BytesType:
 			content, _ := protowire.ConsumeBytes(data[tagSize:])
-			items += 1 + countItems(content, field.Message(), depth+1)
+			items += 1 + countItems(content, field.Message(), limit, depth+1)
 		case field.IsPacked():
 			items += size // The size in bytes is an upper bound on the count, since a packed number can be as short as one byte.
 		case field.IsList():

@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,14 +61,14 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 		}
 		return nil
 	}
-	for scan := detect.New(); ; filter.Since = filter.GetUntil() {
+	for scan := (clusterScans{}); ; filter.Since = filter.GetUntil() {
 		if r.GetFollow() {
 			filter.Until = timestamppb.New(slices.MaxFunc([]time.Time{o.engine.Now().Add(-followLag), filter.GetSince().AsTime()}, time.Time.Compare))
 		}
 		behind, err := o.engine.ReadEvents(ctx, filter, func(event *api.Event) error {
 			if event.GetFirm() == name && (own == nil || own(event)) {
 				known = true
-				firstOwn[event.GetHost()] = cmp.Or(firstOwn[event.GetHost()], event.GetSeq())
+				firstOwn[event.GetHost()] = min(cmp.Or(firstOwn[event.GetHost()], event.GetSeq()), event.GetSeq())
 			}
 			return send(scan.Read(event))
 		})
@@ -87,6 +88,31 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 			return ctx.Err()
 		}
 	}
+}
+
+// clusterScans has a scan for the events of this cluster, and one for each cluster whose events were imported. Nothing can have
+// passed between the sandboxes of two clusters, however alike their names and their words are.
+type clusterScans map[string]*detect.Scan
+
+func (scans clusterScans) Read(event *api.Event) []*api.Finding {
+	from := event.GetImportedFrom()
+	if scans[from] == nil {
+		scans[from] = detect.New()
+	}
+	return scans[from].Read(event)
+}
+
+func (scans clusterScans) Advance(now time.Time) []*api.Finding {
+	return scans.each(func(scan *detect.Scan) []*api.Finding { return scan.Advance(now) })
+}
+
+func (scans clusterScans) End() []*api.Finding { return scans.each((*detect.Scan).End) }
+
+func (scans clusterScans) each(step func(*detect.Scan) []*api.Finding) (found []*api.Finding) {
+	for _, cluster := range slices.Sorted(maps.Keys(scans)) {
+		found = append(found, step(scans[cluster])...)
+	}
+	return found
 }
 
 // firstEvents maps each host to the sequence number of a firm's first event on it. Any earlier events there under the same

@@ -144,6 +144,9 @@ func (s *service) readRecordStart(ctx context.Context, name string, founded time
 	instances := map[location]*instance{}
 	filter := &api.ListEventsRequest{Firm: name, WithDeleted: true, Until: timestamppb.New(founded.Add(maxClockSkew))}
 	return start, s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
+		if event.GetImportedFrom() != "" {
+			return nil
+		}
 		at := location{event.GetHost(), event.GetSandbox()}
 		sandbox := instances[at]
 		id := ""

@@ -72,6 +72,9 @@ func (s *service) readParentForScorer(ctx context.Context, parent *api.Firm, nee
 // awaitHosts returns the hosts that may hold events of the firm which the servers lack. If needsAll says so, it waits until there are
 // none, or fails.
 func (s *service) awaitHosts(ctx context.Context, f *api.Firm, needsAll func() (bool, error)) ([]string, error) {
+	if imported := (sweepRows{s.newView(), f.GetSweep()}); imported.row().GetInfo().GetImported() != nil {
+		return s.hostsBehindAtExport(ctx, imported, f, needsAll)
+	}
 	// One flush serves all the firms that had ended before it, so scoring a sweep again does not call every host for every run.
 	flush := s.lastFlush.Load()
 	if flush == nil || f.GetEndedAt() == nil || !flush.began.After(f.GetEndedAt().AsTime()) {

@@ -54,6 +54,8 @@ type service struct {
 	firmLocks [256]sync.Mutex
 	// slowCommits holds, by firm, how long its last commit took, if that was slow.
 	slowCommits sync.Map
+	// importing is held while a study file is checked and stored, so that imports happen one at a time.
+	importing sync.Mutex
 	// wideScans counts the running ListFindings calls that read the whole record.
 	wideScans atomic.Int32
 	// lastFlush is the last time that this server asked the hosts for their events on behalf of a scorer.

@@ -29,6 +29,9 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 	if r.GetPilot() < 0 {
 		return nil, status.Error(codes.InvalidArgument, "pilot is a number of runs in each cell, or 0 for the whole sweep")
 	}
+	if err := (sweepRows{s.newView(), r.GetSweep().GetName()}).checkNotImported(); err != nil {
+		return nil, err
+	}
 	moments, err := s.pinMoments(ctx, r.GetSweep())
 	if err != nil {
 		return nil, err
@@ -58,6 +61,9 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 	err = s.engine.UpdateOnce(ctx, &api.Name{}, func(tx *fsm.Tx) error {
 		sw, err := s.withRuns(ctx, sweepRows{tx.View, name})
 		if err != nil {
+			return err
+		}
+		if err := sw.checkNotImported(); err != nil {
 			return err
 		}
 		if !r.GetReplace() {

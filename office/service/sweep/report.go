@@ -113,6 +113,7 @@ func (r Record) sortAttempts() sorted {
 func (r Record) Report(fleet Fleet) *api.SweepReport {
 	sweepSpec, attempts := r.Plan.GetSpec(), r.sortAttempts()
 	report := &api.SweepReport{Sweep: proto.CloneOf(r.Sweep), Factors: sweepSpec.GetFactors(), Pool: sweepSpec.GetPool(), Baseline: sweepSpec.GetBaseline()}
+	report.Sweep.Imported = nil
 	CountRuns(report.Sweep, r.Plan, r.Call, r.Attempts)
 	var groups []*score.Group
 	typical := map[string][]*api.Firm{}
