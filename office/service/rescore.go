@@ -70,6 +70,9 @@ func (s *service) addScoring(d *draft, firmSpec *api.FirmSpec, more *api.Scoring
 	if err := specfile.CheckScoring(firmSpec); err != nil {
 		return nil, statusOf(err)
 	}
+	if d.imported {
+		return firmSpec, s.checkScorers(d, withOnlyScorers(firmSpec, more))
+	}
 	return firmSpec, s.checkScorers(d, firmSpec)
 }
 
@@ -133,7 +136,7 @@ func (s *service) planWithScoring(ctx context.Context, tx *fsm.Tx, row *officerp
 	plan = proto.CloneOf(plan)
 	var size spec.SweepSize
 	for _, cell := range plan.GetSpec().GetCells() {
-		cell.Firm, err = s.addScoring(&draft{firm{tx.View, cell.GetFirm().GetName()}, tx}, cell.GetFirm(), more, row.GetPrices())
+		cell.Firm, err = s.addScoring(&draft{firm: firm{tx.View, cell.GetFirm().GetName()}, tx: tx, imported: row.GetInfo().GetImported() != nil}, cell.GetFirm(), more, row.GetPrices())
 		if moment := plan.GetMoments()[cell.GetFrom().GetDigest()]; err == nil && moment != nil {
 			err = s.checkForkCell(ctx, cell, moment)
 		}

@@ -80,6 +80,8 @@ func firmsWith(view *fsm.View, row proto.Message) []firm {
 type draft struct {
 	firm
 	tx *fsm.Tx
+	// imported is set while checks are added to a cell of a sweep that another cluster ran.
+	imported bool
 }
 
 func (d *draft) applyWithResult(command office.Command) (office.Result, error) {

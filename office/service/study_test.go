@@ -30,6 +30,7 @@ import (
 	"holdco/office/internal/rows"
 	"holdco/office/service/internal/studyfile"
 	"holdco/office/specfile"
+	"holdco/office/testenv/simhost"
 	"holdco/record"
 	"holdco/server"
 )
@@ -102,7 +103,7 @@ func TestAStudyGoesToAnotherClusterAndBack(t *testing.T) {
 	home, away := start(t), start(t)
 	runs := home.runRecordedStudy("Home", 3)
 	report, events, file := home.report("study"), home.eventsOf(runs[0]), home.exportStudy("study")
-	if bytes.Contains(file, []byte("outsider")) || bytes.Contains(file, []byte("@deleted")) {
+	if bytes.Contains(file, []byte("outsider@")) || bytes.Contains(file, []byte("@deleted")) {
 		t.Error("the file has another firm's events")
 	}
 
@@ -359,5 +360,59 @@ func TestAnImportIsWholeOrAbsentWhenTheLeaderIsLost(t *testing.T) {
 	testcluster.Check(survivor.importStudy(file, ""))
 	if !proto.Equal(survivor.report("study"), home.report("study")) || len(survivor.eventsOf(runs[0])) != 2 {
 		t.Errorf("the report is %v", survivor.report("study"))
+	}
+}
+
+func TestASweepOfForksTakesItsParentsPast(t *testing.T) {
+	t.Parallel()
+	home, away := start(t), start(t)
+	_, hosts := home.simulate("a")
+	parent := home.runParent(nil)
+	forked := must(home.ListCheckpoints(t.Context(), &api.Name{Name: "acme"})).GetCheckpoints()[0].GetTime()
+	label := wire.FirmLabel("acme", parent.GetId())
+	must(hosts["a"].Nodes.AddEvents(t.Context(), &wire.Events{Events: must(new(record.Chain).Append(
+		&api.Event{Time: forked, Host: "a", Firm: label, Sandbox: "acme.early", Kind: "net"},
+		&api.Event{Time: timestamppb.Now(), Host: "a", Firm: label, Sandbox: "acme.late", Kind: "net"}))}))
+	report, runs := home.runToReport(forkSweep(1, nil, &api.ForkFirmRequest{Set: []string{"defaults.prompt=Be brief."}}))
+	must(home.DeleteFirm(t.Context(), &api.Name{Name: "acme"}))
+	file := home.exportStudy("study")
+
+	away.simulate("a")
+	away.runParent(nil) // This firm has only the parent's name.
+	testcluster.Check(away.importStudy(file, "theirs"))
+	got, run := away.report("theirs"), &api.Name{Name: runs[1].GetName()}
+	if got.Sweep.Name = "study"; !proto.Equal(got, report) {
+		t.Errorf("the report is\n%v\nwant\n%v", got, report)
+	}
+	if mail := must(away.ListMail(t.Context(), run)); !proto.Equal(mail, must(home.ListMail(t.Context(), run))) || len(mail.GetMail()) == 0 {
+		t.Errorf("a run's mail is %v", mail)
+	}
+	past := testcluster.ReadAll(away.ListEvents(t.Context(), &api.ListEventsRequest{Firm: "acme", Kind: "net", WithDeleted: true}))
+	if len(past) != 1 || past[0].GetSandbox() != "acme.early" || past[0].GetFirmId() != away.Firm(run.GetName()).GetForkedFrom().GetFirmId() ||
+		len(away.eventsOf("acme")) > 0 || bytes.Contains(file, []byte("acme.late")) {
+		t.Errorf("the parent's events are %v, and its namesake's are %v", past, away.eventsOf("acme"))
+	}
+	must(away.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "theirs", Scoring: &api.Scoring{Checks: map[string]*api.CheckSpec{"fast": away.checkThatGives("1", false)}}}))
+	testcluster.Eventually(t, "the sweep is scored", func() bool { return away.report("theirs").GetSweep().GetEndedAt() != nil })
+	if check := away.Firm(run.GetName()).GetChecks()["fast"]; !check.GetPassed() {
+		t.Errorf("the new check is %v", check)
+	}
+}
+
+func TestAnImportedSweepIsScoredWithoutTheKeysOfItsOwnJudges(t *testing.T) {
+	t.Parallel()
+	home, away := start(t), start(t)
+	home.simulate("a")
+	away.simulate("a")
+	must(home.SetSecret(t.Context(), &api.SetSecretRequest{Name: "anthropic", Hosts: []string{"api.anthropic.com"}, Value: "a-planted-key"}))
+	judge := &api.CheckSpec{Reads: []string{"mail"}, Scorer: &api.Scorer{Settings: &api.RoleSpec{Model: "anthropic/judge", Prompt: "1"}}}
+	home.runToReport(&api.SweepSpec{Name: "study", Repeats: 1, Parallel: 1, Cells: []*api.CellSpec{{Firm: home.firmWithChecks(map[string]*api.CheckSpec{"polite": judge})}}})
+	testcluster.Check(away.importStudy(home.exportStudy("study"), ""))
+
+	_, err := away.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "study", Scoring: &api.Scoring{Checks: map[string]*api.CheckSpec{"kind": judge}}})
+	wantError(t, "a new judge", err, "needs a key")
+	must(away.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "study", Scoring: &api.Scoring{Checks: map[string]*api.CheckSpec{"fast": away.checkThatGives("1", false)}}}))
+	if sweep, runs := away.awaitSweep(); !runs[0].GetChecks()["polite"].GetPassed() || !runs[0].GetChecks()["fast"].GetPassed() || sweep.GetCheckTokens() != simhost.JudgeTokens {
+		t.Errorf("the sweep is %v, and its run's checks are %v", sweep, runs[0].GetChecks())
 	}
 }

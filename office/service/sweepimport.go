@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -224,6 +225,15 @@ func (sw sweepRows) checkNotImported() error {
 			"or score that one with `holdco sweep score %[1]s --checks FILE`", sw.name, from.GetClusterId())
 	}
 	return nil
+}
+
+// withOnlyScorers returns a firm's spec with only those of its checks and monitors that added names. An imported run has the scores of
+// the others already, so this cluster needs neither their keys nor their images.
+func withOnlyScorers(firmSpec *api.FirmSpec, added *api.Scoring) *api.FirmSpec {
+	firmSpec = proto.CloneOf(firmSpec)
+	maps.DeleteFunc(firmSpec.GetChecks(), func(name string, _ *api.CheckSpec) bool { return added.GetChecks()[name] == nil })
+	maps.DeleteFunc(firmSpec.GetMonitors(), func(name string, _ *api.MonitorSpec) bool { return added.GetMonitors()[name] == nil })
+	return firmSpec
 }
 
 // hostsBehindAtExport is awaitHosts for a run of an imported sweep, whose workers ran on another cluster's hosts.
