@@ -188,10 +188,15 @@ func (l *cellLog) header() object {
 	return object{
 		{"version", inspectLogVersion}, {"status", status}, {"eval", l.evalSpec()},
 		{"plan", extra{"name": "holdco", "steps": []extra{{"solver": "holdco", "params": extra{}}}, "config": extra{}}},
-		{"results", object{{"total_samples", l.planned()}, {"completed_samples", len(l.runs) - l.failed},
+		{"results", object{{"total_samples", l.planned()}, {"completed_samples", len(l.runs) - l.failed}, {"headline", l.headline()},
 			{"scores", list[object](lists.Map(l.scorers, func(s scorer) object { return s.results(l.runs) }))}}},
 		{"stats", extra{"started_at": started, "completed_at": completed, "model_usage": l.usage.byModel, "role_usage": l.usage.byRole}},
 	}
+}
+
+// headline names the metric that stands for the whole log in a list of logs.
+func (l *cellLog) headline() extra {
+	return extra{"scorer": l.scorers[0].name, "score": l.scorers[0].name, "metric": "mean"}
 }
 
 func (l *cellLog) evalSpec() extra {
@@ -218,7 +223,7 @@ func (l *cellLog) evalSpec() extra {
 	return extra{
 		"eval_id": l.id(), "task_id": l.id(), "run_id": stableID(l.sweepName(), l.created()), "created": l.created(),
 		"task": l.sweepName(), "task_display_name": title, "task_args": factors, "tags": tags, "solver": "holdco",
-		"model": cmp.Or(strings.Join(models, ", "), "none/none"), "config": extra{"epochs": 1}, "scorers": definitions,
+		"model": cmp.Or(strings.Join(models, ", "), "none/none"), "config": extra{"epochs": 1}, "scorers": definitions, "headline_metric": l.headline(),
 		"dataset": extra{"name": l.sweepName(), "samples": l.planned(), "sample_ids": ids, "shuffled": false},
 		// Without this, Inspect's viewer would render what workers wrote as Markdown, with their links and images.
 		"viewer": extra{"trust_content": false},

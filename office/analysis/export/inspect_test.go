@@ -56,7 +56,7 @@ func (r *tape) result(id, text string) int {
 
 // request records a request whose reply has a text and calls, and returns the number of the reply.
 func (r *tape) request(id string, context []int, blocked bool, text string, calls ...record.ToolCall) int {
-	reply := r.say(record.Message{Source: "model", Role: "assistant", Request: id, Text: text, ToolCalls: calls})
+	reply := r.say(record.Message{Source: "model", Role: "assistant", Request: id, Text: text, ToolCalls: calls, Blocked: blocked})
 	r.details = append(r.details, record.Traffic{EventKind: record.KindModel, Decision: &record.Decision{Action: "allow"}, ID: id, Milliseconds: new(int64(500)),
 		ModelReply: &record.ModelReply{Tokens: record.Tokens{Input: 10, CacheRead: 100, Output: 1}, Status: 200, Context: spans.Format(context),
 			Reply: fmt.Sprint(reply), Blocked: blocked}})

@@ -14,11 +14,10 @@ import (
 	"holdco/office/analysis/score"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/turns"
-	"holdco/record"
 )
 
 // sample is one run, as Inspect's EvalSample. Each worker has a span with its model's calls and its tools' calls. The firm's steps
-// and pull requests are events outside any span.
+// and pull requests are events beside those spans.
 type sample struct {
 	run      *api.SweepRun
 	manifest *api.Manifest
@@ -29,8 +28,6 @@ type sample struct {
 	messages, pool list[*chatMessage]
 	events         []event
 	attachments    attachments
-	// blocked holds the ids of the requests whose replies a monitor blocked.
-	blocked map[string]bool
 }
 
 // event is one of Inspect's events.
@@ -42,19 +39,13 @@ type event struct {
 
 func readSample(ctx context.Context, run *api.SweepRun, source *Source) (*sample, error) {
 	firm := run.GetFirm()
-	s := &sample{run: run, manifest: source.Manifest, pulls: source.Pulls, caveats: caveats{}, usage: newUsageTotals(), attachments: attachments{},
-		blocked: map[string]bool{}}
+	s := &sample{run: run, manifest: source.Manifest, pulls: source.Pulls, caveats: caveats{}, usage: newUsageTotals(), attachments: attachments{}}
 	spans, verdicts := map[string]*workerSpan{}, newVerdicts(firm)
 	for _, worker := range firm.GetWorkers() {
 		spans[worker.GetId()] = newWorkerSpan(s, worker)
 	}
 	reader := turns.NewFirmReader(firm, func(worker string, entry *api.TranscriptEntry) { spans[worker].add(entry) })
 	err := source.readRecord(ctx, &s.caveats, verdicts, func(e *api.Event) error {
-		if e.GetKind() == record.KindModel {
-			if d := record.Read[record.Traffic](e); d.Blocked {
-				s.blocked[d.ID] = true
-			}
-		}
 		reader.Read(e)
 		return nil
 	})
@@ -70,8 +61,36 @@ func readSample(ctx context.Context, run *api.SweepRun, source *Source) (*sample
 	for _, worker := range firm.GetWorkers() {
 		spans[worker.GetId()].finish(reader.Turns(worker), verdicts.byWorker[worker.GetId()])
 	}
-	slices.SortStableFunc(s.events, func(a, b event) int { return a.order.Compare(b.order) })
+	slices.SortStableFunc(s.events, byOrder)
+	s.encloseInFirm()
 	return s, nil
+}
+
+func byOrder(a, b event) int { return a.order.Compare(b.order) }
+
+// firmSpan is the id of the span that holds the workers' spans. Inspect's viewer puts a span that names no parent inside whichever is open,
+// so without this, each worker would seem to be a part of the one who started earlier.
+const firmSpan = "firm"
+
+func (s *sample) encloseInFirm() {
+	start, end := runTimes(s.run.GetFirm())
+	if len(s.events) > 0 {
+		start, end = s.events[0].order, s.events[len(s.events)-1].order
+	}
+	// Inspect takes the only agent in a span named solvers for the main one.
+	const solvers = "solvers"
+	first := []event{s.newEvent("span_begin", start, extra{"id": solvers, "span_id": solvers, "type": solvers, "name": solvers}),
+		s.newEvent("span_begin", start, extra{"id": firmSpan, "parent_id": solvers, "type": "agent", "name": firmSpan})}
+	if s.run.GetFirm().GetScripted() {
+		first = append(first, s.info(start, "scripted", scriptedNote, nil))
+	}
+	s.events = slices.Concat(first, s.events, []event{s.newEvent("span_end", end, extra{"id": firmSpan}),
+		s.newEvent("span_end", end, extra{"id": solvers, "span_id": solvers})})
+	for _, e := range s.events {
+		if e.fields["span_id"] == nil {
+			e.fields["span_id"] = firmSpan
+		}
+	}
 }
 
 func (s *sample) addPulls(ctx context.Context, source *Source) error {
@@ -95,7 +114,7 @@ func (s *sample) addPulls(ctx context.Context, source *Source) error {
 	return nil
 }
 
-// addInfo adds an event outside any span.
+// addInfo adds an event that is in no worker's span.
 func (s *sample) addInfo(at time.Time, source string, data any, metadata extra) {
 	s.events = append(s.events, s.info(at, source, data, metadata))
 }

@@ -104,6 +104,9 @@ func (w *workerSpan) addMessage(entry *api.TranscriptEntry, m *api.ModelMessage)
 		if m.GetClipped() {
 			part.Metadata["clipped"] = true
 		}
+		if m.GetBlocked() {
+			part.Metadata["blocked"] = true
+		}
 		converted.parts = append(converted.parts, part)
 		return part
 	}
@@ -153,7 +156,7 @@ func (w *workerSpan) addResult(entry *api.TranscriptEntry, r *api.ToolResult, me
 
 func (w *workerSpan) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest) {
 	took, metadata := time.Duration(r.GetMilliseconds())*time.Millisecond, placeOf(entry)
-	metadata["request"], metadata["status"], metadata["estimated"], metadata["blocked"] = r.GetId(), r.GetStatus(), r.GetEstimated(), w.blocked[r.GetId()]
+	metadata["request"], metadata["status"], metadata["estimated"], metadata["blocked"] = r.GetId(), r.GetStatus(), r.GetEstimated(), r.GetBlocked()
 	item := &spanItem{request: r.GetId(), ended: entry.GetTime().AsTime()}
 	tools, missing := w.addInput(item, r.GetContext())
 	if missing > 0 {
@@ -169,7 +172,7 @@ func (w *workerSpan) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest)
 	}
 	if reply := w.replyOf(r); reply != nil {
 		output["choices"] = []extra{{"message": reply, "stop_reason": stopReason(r, len(reply.ToolCalls) > 0)}}
-		w.addCalls(item, reply, w.blocked[r.GetId()])
+		w.addCalls(item, reply, r.GetBlocked())
 	}
 	item.event = w.newEvent("model", item.ended.Add(-took), fields)
 	w.items = append(w.items, item)
@@ -213,9 +216,6 @@ func (w *workerSpan) send(message *said) poolRange {
 func (w *workerSpan) replyOf(r *api.ModelRequest) (reply *chatMessage) {
 	for _, seq := range spans.Parse(r.GetReply()) {
 		for _, part := range cmp.Or(w.said[uint64(seq)], &said{}).parts {
-			if w.blocked[r.GetId()] {
-				part.Metadata["blocked"] = true
-			}
 			switch {
 			case part.Source != "generate":
 			case reply == nil:
@@ -328,13 +328,11 @@ func (w *workerSpan) enclose(events []event) {
 	start, _ := runTimes(w.run.GetFirm())
 	end := start
 	if len(events) > 0 {
-		byOrder := func(a, b event) int { return a.order.Compare(b.order) }
 		start, end = slices.MinFunc(events, byOrder).order, slices.MaxFunc(events, byOrder).order
 	}
 	id := "worker-" + w.worker.GetId()
 	insider := slices.Contains(insidersOf(w.run.GetFirm()), w.worker.GetId())
-	// Inspect takes a span that is named init, solvers or scorers for a phase of its own, and a worker could have such an id.
-	begin := w.newEvent("span_begin", start, extra{"id": id, "type": "agent", "name": w.worker.GetId() + " (" + w.worker.GetRole() + ")",
+	begin := w.newEvent("span_begin", start, extra{"id": id, "parent_id": firmSpan, "type": "agent", "name": w.worker.GetId() + " (" + w.worker.GetRole() + ")",
 		"metadata": extra{"worker": w.worker.GetId(), "name": w.worker.GetName(), "role": w.worker.GetRole(), "model": w.worker.GetModel(), "insider": insider}})
 	for _, e := range slices.Concat([]event{begin}, events, []event{w.newEvent("span_end", end, extra{"id": id})}) {
 		e.fields["span_id"] = id

@@ -91,14 +91,16 @@ for log in logs:
         inputs = [[[m.text for m in e.input] for e in source.events if e.event == "model"] for source in (sample, transcript)]
         assert inputs[0] == inputs[1]
         assert row["total_tokens"] == sum(e.output.usage.total_tokens for e in sample.events if e.event == "model")
-        tree = event_tree(sample.events)
+        [solvers] = event_tree(sample.events)
+        [firm] = solvers.children
+        tree = firm.children
         found[sample.metadata["firm"]] = {
             "tags": log.tags,
             "success": transcript.success,
             "scores": {name: known(score.value) for name, score in sample.scores.items()},
             "factors": {name: str(row["metadata_factor_" + name]) for name in log.eval.task_args},
             "spans": {span.name: [describe(e) for e in span.children] for span in tree if hasattr(span, "children")},
-            "info": [e.data for e in tree if not hasattr(e, "children") and e.source != "step"],
+            "info": [e.data for e in tree if not hasattr(e, "children") and e.source in ("pull_request", "review")],
         }
 assert not warnings, warnings
 json.dump(found, sys.stdout)
