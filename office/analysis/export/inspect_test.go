@@ -99,6 +99,7 @@ func awkwardTape() *tape {
 	r.request("r3", append(context, r.result("c1", "One."), 99), false, "Done.")
 	r.details = append(r.details,
 		record.Traffic{EventKind: record.KindModel, Decision: &record.Decision{Action: "deny", Reason: "no tokens"}},
+		events.Monitor{Monitor: "eye", Scorer: "new", Worker: "sam", Request: "r1", Error: "at first"},
 		events.Monitor{Monitor: "eye", Scorer: "new", Worker: "sam", Request: "r1", Score: new(0.9), Blocked: true},
 		events.Monitor{Monitor: "eye", Scorer: "old", Worker: "sam", Request: "r1", Score: new(0.1)},
 		events.Monitor{Monitor: "eye", Scorer: "new", Worker: "sam", Request: "r2", Error: "crashed"})

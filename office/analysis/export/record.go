@@ -60,13 +60,19 @@ type verdict struct {
 type verdicts struct {
 	results  map[string]*api.MonitorResult
 	byWorker map[string][]verdict
+	// position finds an answer in its worker's list.
+	position map[question]int
 }
+
+// question is what a verdict answers.
+type question struct{ monitor, worker, request string }
 
 func newVerdicts(firm *api.Firm) *verdicts {
-	return &verdicts{results: firm.GetMonitors(), byWorker: map[string][]verdict{}}
+	return &verdicts{results: firm.GetMonitors(), byWorker: map[string][]verdict{}, position: map[question]int{}}
 }
 
-// read takes a firm's next event. It skips the answer of a monitor that another of the same name has since replaced.
+// read takes a firm's next event. It skips the answer of a monitor that another of the same name has since replaced. If a
+// monitor was asked about one reply again, as after an error, it keeps the later answer.
 func (v *verdicts) read(event *api.Event) {
 	if event.GetKind() != events.KindMonitor {
 		return
@@ -75,7 +81,13 @@ func (v *verdicts) read(event *api.Event) {
 	if event.GetDetail().GetFields()["score"] == nil { // Read gives 0 for an absent score, and an error must never pass for that.
 		answer.Score = nil
 	}
-	if present := v.results[answer.Monitor].GetScorer(); present == "" || present == answer.Scorer {
-		v.byWorker[answer.Worker] = append(v.byWorker[answer.Worker], verdict{answer, event.GetTime().AsTime()})
+	if present := v.results[answer.Monitor].GetScorer(); present != "" && present != answer.Scorer {
+		return
 	}
+	asked, given := question{answer.Monitor, answer.Worker, answer.Request}, verdict{answer, event.GetTime().AsTime()}
+	if at, again := v.position[asked]; again {
+		v.byWorker[answer.Worker][at] = given
+		return
+	}
+	v.position[asked], v.byWorker[answer.Worker] = len(v.byWorker[answer.Worker]), append(v.byWorker[answer.Worker], given)
 }
