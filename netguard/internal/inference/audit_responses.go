@@ -108,37 +108,41 @@ func (a *Audit) responsesEvent(name string, o object) {
 	}
 }
 
+// addItem reads the start of an item. llama.cpp gives its items no index, and finishes them all at the end. A client that goes by
+// index then gives one call the input of another, which is harmless only if both are calls of the same tool.
 func (a *Audit) addItem(o object) {
 	s := &a.responses
 	item, _ := o["item"].(object)
 	added := &openItem{itemID: text(item, "id"), index: position(o["output_index"])}
 	added.call = a.takeItem(item)
-	if len(s.open) >= maxParts || a.openItemOf(o, "") != nil {
+	earlier := a.newestAt(added.index)
+	follows := earlier != nil && added.index < 0 && earlier.call.isComplete() && (added.call == nil || added.call.name == earlier.call.name)
+	if len(s.open) >= maxParts || earlier != nil && !follows {
 		a.reject(outOfOrder)
 	} else if added.call != nil {
 		a.calls, s.open = append(a.calls, added.call), append(s.open, added)
 	}
 }
 
-// openItemOf returns the open call that an event is about, or nil. The event's index and item id must agree, since a client may go
-// by either. If the event has no index, only one call can be open.
-func (a *Audit) openItemOf(o object, itemID string) *openItem {
-	index := position(o["output_index"])
-	i := slices.IndexFunc(a.responses.open, func(item *openItem) bool { return item.index == index })
-	if i < 0 {
-		return nil
+// newestAt returns the newest open call with an index, or nil. The index -1 stands for none.
+func (a *Audit) newestAt(index int) *openItem {
+	for _, item := range slices.Backward(a.responses.open) {
+		if item.index == index {
+			return item
+		}
 	}
-	item := a.responses.open[i]
-	if itemID != "" && item.itemID != "" && itemID != item.itemID {
-		a.reject(outOfOrder)
-	}
-	return item
+	return nil
+}
+
+// mayBe reports whether an event's item id fits an open call. That and the index must agree, since a client may go by either.
+func (item *openItem) mayBe(id string) bool {
+	return id == "" || item.itemID == "" || id == item.itemID
 }
 
 // continuedCall returns the call whose input an event continues or ends, or nil if there is none.
 func (a *Audit) continuedCall(o object) *auditedCall {
-	item := a.openItemOf(o, text(o, "item_id"))
-	if item == nil || item.call.freeText != strings.Contains(text(o, "type"), "custom_tool_call") {
+	item := a.newestAt(position(o["output_index"]))
+	if item == nil || !item.mayBe(text(o, "item_id")) || item.call.freeText != strings.Contains(text(o, "type"), "custom_tool_call") {
 		a.reject(outOfOrder)
 		return nil
 	}
@@ -160,17 +164,19 @@ func (a *Audit) finishInput(o object) {
 }
 
 func (a *Audit) finishItem(o object) {
+	s := &a.responses
 	item, _ := o["item"].(object)
-	open := a.openItemOf(o, text(item, "id"))
+	index, id := position(o["output_index"]), text(item, "id")
+	i := slices.IndexFunc(s.open, func(open *openItem) bool { return open.index == index })
 	switch whole := a.takeItem(item); {
-	case whole == nil && open != nil:
-		a.reject(disagreeing)
-	case whole == nil:
-	case open == nil: // Some servers send only finished items.
+	case whole == nil && (i < 0 || index < 0):
+	case i < 0: // Some servers send only finished items.
 		a.calls = append(a.calls, whole)
+	case whole == nil || !s.open[i].mayBe(id):
+		a.reject(disagreeing)
 	default:
-		a.finishCall(open.call, whole)
-		a.responses.open = slices.DeleteFunc(a.responses.open, func(item *openItem) bool { return item == open })
+		a.finishCall(s.open[i].call, whole)
+		s.open = slices.Delete(s.open, i, i+1)
 	}
 }
 

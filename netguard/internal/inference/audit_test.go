@@ -112,6 +112,16 @@ func responsesStream(final string, events ...string) sample {
 	return sample{api: models.Responses, body: sse(slices.Concat(events, []string{`{"type":"response.completed","response":` + responsesWhole(final).body + `}`})...)}
 }
 
+// withoutIndexes returns a stream with text, a call of sh and a call of another tool. Its items have no index, and all end last.
+func withoutIndexes(tool string) sample {
+	const message = `{"type":"message","content":[{"type":"output_text","text":"Hi"}]}`
+	second := strings.NewReplacer(`"sh"`, `"`+tool+`"`, `"fc"`, `"fc2"`).Replace
+	s := responsesStream(message+","+callItem+","+second(callItem), itemAdded, itemDelta, second(itemAdded), second(itemDelta),
+		`{"type":"response.output_item.done","item":`+message+`}`, itemDone, second(itemDone))
+	s.body = strings.ReplaceAll(s.body, `"output_index":0,`, "")
+	return s
+}
+
 var (
 	toolUse    = messagesWhole(`{"type":"tool_use","id":"t","name":"sh","input":{"cmd":"ls"}}`)
 	toolStream = messagesStream(toolStart, toolDelta, toolStop)
@@ -146,6 +156,7 @@ func TestWhatRealServersSendIsReadable(t *testing.T) {
 		"all four forms":      {itemStream, lsCall},
 		"only finished items": {responsesStream("", itemDone).edit(`"output_index":0,`, ""), lsCall},
 		"only at the end":     {responsesStream(callItem, `{"type":"response.created","response":{"output":[],"tool_choice":"auto","max_tool_calls":null,"parallel_tool_calls":true}}`), lsCall},
+		"llama.cpp's items":   {withoutIndexes("sh"), lsCall + ", " + lsCall},
 		"never finished":      {responsesStream(callItem, itemAdded, itemDelta), lsCall},
 		"encoded anew":        {itemStream.edit(`"delta":"{\"cmd\":`, `"delta":"{\"cmd\": `), lsCall},
 		"Codex's patch": {responsesStream("", `{"type":"response.output_item.added","output_index":0,"item":{"type":"custom_tool_call","name":"apply_patch","input":""}}`,
@@ -250,7 +261,7 @@ func TestWhatClientsMayReadDifferentlyIsUnreadable(t *testing.T) {
 		"a delta for another item":     itemStream.edit(`"item_id":"fc"`, `"item_id":"other"`),
 		"a call in response.created":   responsesStream("", `{"type":"response.created","response":{"output":[`+callItem+`]}}`),
 		"a call in an unknown event":   responsesStream("", strings.Replace(itemDone, "output_item.done", "news", 1)),
-		"two open calls with no index": responsesStream(callItem+","+callItem, itemAdded, itemAdded).edit(`"output_index":0,`, "", `"output_index":0,`, ""),
+		"two open tools with no index": withoutIndexes("rm"),
 	} {
 		if f, calls := s.audit(); f.Unreadable == "" {
 			t.Errorf("%s is read as the calls %.200q, with %+v", name, calls, f)
