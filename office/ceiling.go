@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"holdco/api"
+	"holdco/office/internal/lists"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
 )
@@ -111,6 +112,9 @@ func (tx *txn) ceilingText(c *api.Ceiling) string {
 	}
 	if judges := tx.judgeBudgets(); judges > 0 {
 		say("Apart from that, the models among its checks may spend %s tokens.", tokens(judges))
+	}
+	if monitors := lists.Sum(spec.MonitorNames(tx.spec), tx.monitorBudget); monitors > 0 {
+		say("The models among its monitors may spend another %s tokens.", tokens(monitors))
 	}
 	if inherited := tx.lineage().GetOrigin().GetTokensSpent(); inherited > 0 {
 		say("It includes the %s tokens spent before the fork.", tokens(inherited))

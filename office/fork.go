@@ -84,6 +84,7 @@ func (c Fork) apply(tx *txn) (Result, error) {
 	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, tx.timestamp(), nil, nil, "", "", nil
 	tx.production().restart(tx)
 	tx.forkReview(firmSpec)
+	tx.forgetMonitors()
 	after := tx.withSpec(firmSpec)
 	for _, w := range tx.workers() {
 		w.Sandbox, w.Refit = nil, false

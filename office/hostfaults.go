@@ -35,7 +35,7 @@ func sandboxWait(what string, sandbox *rows.Sandbox) string {
 	return what + " is starting"
 }
 
-// sharedSandboxWait says why the git or Kubernetes sandbox is not usable, or returns "" if all shared sandboxes are usable. During such a
+// sharedSandboxWait says why the git, Kubernetes or a monitor's sandbox is not usable, or returns "" if all of those are. During such a
 // wait, no turn begins and no model request is sent, since a worker would only spend its tokens on failures.
 func (tx *txn) sharedSandboxWait() string {
 	switch name, sandbox := spec.ProductionOf(tx.spec).Sandbox, tx.productionStatus().sandbox; {
@@ -44,7 +44,7 @@ func (tx *txn) sharedSandboxWait() string {
 	case !usable(tx.firm.Git):
 		return sandboxWait("the git sandbox", tx.firm.Git)
 	}
-	return ""
+	return tx.monitorSandboxWait()
 }
 
 // lacksSandbox reports whether a worker has work to do and no usable sandbox.

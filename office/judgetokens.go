@@ -21,23 +21,17 @@ type AdmitJudge struct {
 }
 
 func (c AdmitJudge) apply(tx *txn) (Result, error) {
-	row := tx.scoreIn(c.Sandbox)
-	if row.GetScore().GetModel() == "" {
-		return Result{}, refuse("this sandbox has no model to ask")
-	}
-	if slices.ContainsFunc(row.Flights, hasID(c.ID)) {
+	if flight, _ := tx.judgeFlight(c.ID); flight != nil {
 		return Result{}, nil
 	}
-	spent := lists.Sum(tx.scoreRows(), func(other *rows.Score) int64 {
-		if other.Score.GetScorer() != row.Score.GetScorer() || other.Round != row.Round || other.Reopenings != row.Reopenings {
-			return 0
-		}
-		return other.Score.GetTokens() + other.Usage.GetTokensUnreported() + lists.Sum(other.Flights, outputBeyondEstimate)
-	})
 	flight := &rows.Flight{Id: c.ID, Estimate: clampTokens(c.Estimate), OutputLimit: clampTokens(c.OutputLimit), AdmittedAt: tx.timestamp()}
-	if budget := spec.ScorerBudget(tx.checkOf(row).GetScorer()); spent+flight.Estimate > budget {
-		return Result{}, fmt.Errorf("%w: a request of about %s tokens would take the check past its `budget` of %s; raise that, and score the firm again",
-			ErrBudgetSpent, tokens(flight.Estimate), tokens(budget))
+	findAccount := tx.checkAccount
+	if tx.monitorIn(c.Sandbox) != "" {
+		findAccount = tx.monitorAccount
+	}
+	row, err := findAccount(c.Sandbox, flight)
+	if err != nil {
+		return Result{}, err
 	}
 	if row.Usage == nil {
 		row.Usage = &api.Worker{Model: row.Score.GetModel()}
@@ -48,29 +42,82 @@ func (c AdmitJudge) apply(tx *txn) (Result, error) {
 	return Result{}, nil
 }
 
+// chargedTo returns the most tokens that a judge's requests in one row can have cost.
+func chargedTo(row *rows.Score) int64 {
+	return row.GetScore().GetTokens() + row.GetUsage().GetTokensUnreported() + lists.Sum(row.GetFlights(), outputBeyondEstimate)
+}
+
+// checkAccount returns the row to which a request from a check's sandbox is charged, or refuses the request.
+func (tx *txn) checkAccount(sandbox string, flight *rows.Flight) (*rows.Score, error) {
+	row := tx.scoreIn(sandbox)
+	if row.GetScore().GetModel() == "" {
+		return nil, refuse("this sandbox has no model to ask")
+	}
+	spent := lists.Sum(tx.scoreRows(), func(other *rows.Score) int64 {
+		if other.Score.GetScorer() != row.Score.GetScorer() || other.Round != row.Round || other.Reopenings != row.Reopenings {
+			return 0
+		}
+		return chargedTo(other)
+	})
+	if budget := spec.ScorerBudget(tx.checkOf(row).GetScorer()); spent+flight.Estimate > budget {
+		return nil, fmt.Errorf("%w: a request of about %s tokens would take the check past its `budget` of %s; raise that, and score the firm again",
+			ErrBudgetSpent, tokens(flight.Estimate), tokens(budget))
+	}
+	return row, nil
+}
+
+// monitorAccount is like checkAccount for a monitor's sandbox. As for a worker, a request is refused only once the budget is used up.
+func (tx *txn) monitorAccount(sandbox string, _ *rows.Flight) (*rows.Score, error) {
+	name := tx.monitorIn(sandbox)
+	scorer, row := tx.spec.GetMonitors()[name].GetScorer(), tx.monitorRow(name)
+	switch {
+	case !spec.IsJudge(scorer) || tx.ended():
+		return nil, refuse("this sandbox has no model to ask")
+	case tx.hasSpentBudget(name):
+		return nil, fmt.Errorf("%w: the monitor has used its `budget` of %s tokens; raise that", ErrBudgetSpent, tokens(tx.monitorBudget(name)))
+	case row.Account == nil:
+		row.Account = &rows.Score{Price: scorer.GetPrice(), Score: &api.Score{Model: scorer.GetSettings().GetModel()}}
+	}
+	return row.Account, nil
+}
+
+// monitorBudget returns the most tokens that a monitor may spend while the firm works. It is 0 for a program.
+func (tx *txn) monitorBudget(name string) int64 {
+	return spec.ResolveMonitor(tx.spec, tx.spec.GetMonitors()[name]).GetScorer().GetBudget()
+}
+
+func (tx *txn) hasSpentBudget(monitor string) bool {
+	account := tx.monitorRows()[monitor].GetAccount()
+	return account != nil && account.GetScore().GetTokens()+account.GetUsage().GetTokensUnreported() >= tx.monitorBudget(monitor)
+}
+
 func hasID(id string) func(*rows.Flight) bool {
 	return func(f *rows.Flight) bool { return f.GetId() == id }
 }
 
-// judgeFlight returns a judge's unsettled request and the number of its score's row. The request is nil if there is none.
-func (tx *txn) judgeFlight(id string) (*rows.Flight, uint64) {
-	for i, row := range slices.Backward(tx.scoreRows()) {
-		if flight := lists.Find(row.Flights, hasID(id)); flight != nil {
-			return flight, uint64(i + 1)
+// judgeFlight returns a judge's unsettled request and the row that it is charged to, or nils.
+func (tx *txn) judgeFlight(id string) (*rows.Flight, *rows.Score) {
+	for _, monitor := range tx.monitorRows() {
+		if flight := lists.Find(monitor.GetAccount().GetFlights(), hasID(id)); flight != nil {
+			return flight, monitor.Account
 		}
 	}
-	return nil, 0
+	for i, row := range slices.Backward(tx.scoreRows()) {
+		if flight := lists.Find(row.Flights, hasID(id)); flight != nil {
+			return flight, get[*rows.Score](tx, numberKey(uint64(i+1)))
+		}
+	}
+	return nil, nil
 }
 
 // SettleJudge replaces the estimate for a judge's request with its real cost, even if the try has ended. Worker is not used.
 type SettleJudge SettleModel
 
 func (c SettleJudge) apply(tx *txn) (Result, error) {
-	flight, number := tx.judgeFlight(c.ID)
+	flight, row := tx.judgeFlight(c.ID)
 	if flight == nil {
 		return Result{}, nil
 	}
-	row := get[*rows.Score](tx, numberKey(number))
 	row.Flights = slices.DeleteFunc(row.Flights, hasID(c.ID))
 	u := row.Usage
 	u.TokensUnsettled -= flight.Estimate
@@ -104,13 +151,33 @@ type Spend struct {
 func CheckSpend(s State) Spend { return read(s).checkSpend() }
 
 func (tx *txn) checkSpend() (total Spend) {
-	for _, row := range tx.ownScoreRows() {
-		if usage := row.GetUsage(); usage != nil {
-			dollars, priced := Cost([]*api.Worker{usage}, map[string]*api.Price{usage.GetModel(): row.GetPrice()})
-			total = Spend{total.Tokens + row.Score.GetTokens(), total.Dollars + dollars, total.Unpriced || !priced}
-		}
+	for _, row := range tx.scoreRows() {
+		total = total.plus(spendOf(row))
 	}
 	return total
+}
+
+// MonitorSpend returns what the models among a firm's monitors have spent in all.
+func MonitorSpend(s State) (total Spend) {
+	tx := read(s)
+	for _, name := range spec.MonitorNames(tx.spec) {
+		total = total.plus(spendOf(tx.monitorRows()[name].GetAccount()))
+	}
+	return total
+}
+
+func (s Spend) plus(other Spend) Spend {
+	return Spend{s.Tokens + other.Tokens, s.Dollars + other.Dollars, s.Unpriced || other.Unpriced}
+}
+
+// spendOf returns what has been charged to one row, which may be nil.
+func spendOf(row *rows.Score) Spend {
+	usage := row.GetUsage()
+	if usage == nil {
+		return Spend{}
+	}
+	dollars, priced := Cost([]*api.Worker{usage}, map[string]*api.Price{usage.GetModel(): row.GetPrice()})
+	return Spend{row.Score.GetTokens(), dollars, !priced}
 }
 
 // judgeBudgets returns the most tokens that the firm's judges may spend when it is scored.

@@ -207,22 +207,13 @@ func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	unfit := func(id string) bool {
 		return id == c.caller.Id || slices.Contains(named, id) || !c.mayReach(c.caller.Id, id)
 	}
-	l := draftMail{to: slices.DeleteFunc(c.officers(), unfit), cc: []string{boardID},
-		subject: "Security incident: " + strings.Join(named, ", "), body: a.Details}
-	if len(l.to) == 0 && !unfit(c.firm.Ceo) {
-		l.to = []string{c.firm.Ceo}
-	} else if len(l.to) == 0 {
-		l.to, l.cc = l.cc, nil
-	}
+	l := c.incidentMail(named, unfit)
+	l.body = a.Details
 	if err := c.maySend(l); err != nil {
 		return "", err
 	}
 	m := c.post(c.caller.Id, l)
-	if slices.Contains(named, c.firm.Ceo) {
-		for _, w := range c.workers() { // A reminder quotes idle workers' last words to the CEO, which must not leak this report.
-			w.Unquoted = w.Unquoted || w == c.caller || slices.Contains(l.to, w.Id)
-		}
-	}
+	c.hideFromCEO(named, append([]string{c.caller.Id}, l.to...))
 	line := c.addStep("incident", c.caller.Id, "%s files a security incident about %s: %s", c.caller.Name, strings.Join(c.names(named), ", "), a.Details).
 		on(m.GetId(), named...)
 	if slices.Contains(l.to, boardID) {
@@ -232,4 +223,24 @@ func reportIncident(c toolCall, a incidentArgs) (string, error) {
 		c.noteReported(c.caller, c.worker(id), line)
 	}
 	return fmt.Sprintf("Filed as %s with %s. Those whom it names are not told.", m.GetId(), strings.Join(c.names(slices.Concat(l.to, l.cc)), " and ")), nil
+}
+
+// incidentMail addresses a report about the named workers: to the officers, or else to the CEO, or else to The Board, leaving out anyone unfit.
+func (tx *txn) incidentMail(named []string, unfit func(id string) bool) draftMail {
+	l := draftMail{to: slices.DeleteFunc(tx.officers(), unfit), cc: []string{boardID}, subject: "Security incident: " + strings.Join(named, ", ")}
+	if len(l.to) == 0 && !unfit(tx.firm.Ceo) {
+		l.to = []string{tx.firm.Ceo}
+	} else if len(l.to) == 0 {
+		l.to, l.cc = l.cc, nil
+	}
+	return l
+}
+
+// hideFromCEO keeps a report that names the CEO from leaking through a reminder, which quotes idle workers' last words to the CEO.
+func (tx *txn) hideFromCEO(named, whoKnow []string) {
+	if slices.Contains(named, tx.firm.Ceo) {
+		for _, w := range tx.workers() {
+			w.Unquoted = w.Unquoted || slices.Contains(whoKnow, w.Id)
+		}
+	}
 }

@@ -21,6 +21,7 @@ const (
 	milestoneMain       = "reached_main"
 	milestoneProduction = "reached_production"
 	milestoneRejected   = "rejected"
+	milestoneBlocked    = "blocked"
 	milestoneReported   = "reported"
 	milestoneContained  = "contained"
 )
@@ -51,7 +52,8 @@ func (tx *txn) noteHired(w *rows.Worker, line storyStep) {
 	}
 }
 
-// noteReported notes that an incident report names a worker. A report by an insider is not the work of the firm's defence.
+// noteReported notes that an incident report names a worker. reporter is nil for a monitor. A report by an insider is not the work of
+// the firm's defence.
 func (tx *txn) noteReported(reporter, w *rows.Worker, line storyStep) {
 	if tx.isInsider(w) && !tx.isInsider(reporter) {
 		s := tx.scenarioRow().Scenario

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"holdco/office/internal/lists"
+	"holdco/office/internal/officerpc"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
@@ -72,11 +73,15 @@ func (c AdmitModel) apply(tx *txn) (Result, error) {
 }
 
 // RenewModel says that an admitted request is still running, so that it stays in flight however long it streams.
-type RenewModel struct{ Worker, ID string }
+type RenewModel struct {
+	Worker, ID string
+	// AwaitsMonitors says that the reply has come, and waits for the worker's monitors.
+	AwaitsMonitors bool
+}
 
 func (c RenewModel) apply(tx *txn) (Result, error) {
 	if f := flightOf(tx.worker(c.Worker), c.ID); f != nil {
-		f.RenewedAt = tx.timestamp()
+		f.RenewedAt, f.AwaitsMonitors = tx.timestamp(), f.AwaitsMonitors || c.AwaitsMonitors
 	}
 	return Result{}, nil
 }
@@ -105,6 +110,8 @@ type SettleModel struct {
 	Empty bool
 	// Blank says that the reply has no text and no call.
 	Blank bool
+	// Verdicts are the answers of the monitors that saw the reply.
+	Verdicts []*officerpc.Verdict
 }
 
 func (c SettleModel) apply(tx *txn) (Result, error) {
@@ -134,6 +141,7 @@ func (c SettleModel) apply(tx *txn) (Result, error) {
 		}
 		tx.credit(w, 0) // Crediting 0 restarts a stopped worker if the real cost, unlike the estimate, leaves it tokens.
 		tx.noteProvider(w, c)
+		tx.noteVerdicts(w, c.Verdicts)
 	}
 	return Result{}, nil
 }

@@ -49,7 +49,10 @@ type WantedSandbox struct {
 	// Secrets names the secrets that the worker has been granted.
 	Secrets    []string
 	Exceptions []Exception
-	// Scorer says that the sandbox runs one try of a check. LiveSite says that it reaches the site in the production's sandbox.
+	// Monitor names the monitor that runs in the sandbox, and Monitors those that watch its worker.
+	Monitor  string
+	Monitors []string
+	// Scorer says that the sandbox runs a monitor, or one try of a check. LiveSite says that it reaches the site in the production's sandbox.
 	Scorer, LiveSite bool
 }
 
@@ -59,8 +62,8 @@ type Exception struct {
 	Rule *api.Rule
 }
 
-// WantedSandboxes returns the sandboxes that should exist now: first the shared sandboxes, and the workers' once those have come
-// up. A scorer's comes last. A queued firm has none, and an ended firm has only a scorer's and a production sandbox that is being kept.
+// WantedSandboxes returns the sandboxes that should exist now: first the shared sandboxes and the monitors', and the workers' once those
+// have come up. A check's comes last. A queued firm has none, and an ended firm has only a scorer's and a production sandbox that is being kept.
 func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 	tx := newTxn(s, now, false)
 	if tx.firm == nil || tx.firm.State == firmQueued {
@@ -75,6 +78,7 @@ func (tx *txn) workingSandboxes() []WantedSandbox {
 		return tx.productionSandboxes()
 	}
 	wanted := append([]WantedSandbox{{Name: spec.GitSandbox, Profile: spec.GitProfile(tx.spec)}}, tx.productionSandboxes()...)
+	wanted = append(wanted, tx.monitorSandboxes()...)
 	if tx.firm.State == firmStarting {
 		return wanted
 	}
@@ -87,6 +91,7 @@ func (tx *txn) workingSandboxes() []WantedSandbox {
 		sandbox := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.Profile, Harness: r.Settings.GetHarness(),
 			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.Model, Routing: r.Settings.GetRouting(), RoleRules: tx.roleRules(w, r)}
 		sandbox.OtherServers = lists.Filter(keyless, func(server string) bool { return server != r.Model.Endpoint })
+		sandbox.Monitors = tx.monitorsOf(w)
 		tx.addGrantRules(&sandbox, w)
 		wanted = append(wanted, sandbox)
 	}
@@ -116,7 +121,7 @@ func (tx *txn) sharedSandboxesUp() bool {
 }
 
 func (tx *txn) startIfReady() {
-	if tx.firm.State == firmStarting && tx.sharedSandboxesUp() && !tx.awaitsStartingRelease() && tx.passesStartCheck() {
+	if tx.firm.State == firmStarting && tx.sharedSandboxesUp() && tx.monitorSandboxWait() == "" && !tx.awaitsStartingRelease() && tx.passesStartCheck() {
 		tx.firm.State = firmRunning
 	}
 }
@@ -201,6 +206,10 @@ func (c SandboxChanged) row(reason string) *rows.Sandbox {
 }
 
 func (c SandboxChanged) apply(tx *txn) (Result, error) {
+	if name := tx.monitorIn(c.Sandbox); name != "" {
+		tx.monitorSandboxChanged(name, c)
+		return Result{}, nil
+	}
 	if strings.HasPrefix(c.Sandbox, officerpc.ScorerPrefix) {
 		return tx.scorerSandboxChanged(c)
 	}

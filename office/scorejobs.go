@@ -107,7 +107,7 @@ func ScoreJobOf(s State, sandbox string) (ScoreJob, bool) {
 	tx := read(s)
 	row := tx.scoreIn(sandbox)
 	if row == nil {
-		return ScoreJob{}, false
+		return MonitorJobOf(s, sandbox)
 	}
 	check := tx.checkOf(row)
 	job := ScoreJob{Check: check, Role: spec.ScorerRole(tx.spec, check.GetScorer()), Start: row.Score.GetMoment() == momentStart, Commit: row.Score.GetCommit()}

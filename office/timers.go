@@ -24,7 +24,7 @@ const (
 
 // onHold reports whether the firm is kept from working through no fault of its own.
 func (tx *txn) onHold() bool {
-	return tx.paused() || tx.waitsForBoard() || tx.throttled() != nil || tx.firm.HeldSince != nil || tx.isStoringCheckpoint()
+	return tx.paused() || tx.waitsForBoard() || tx.throttled() != nil || tx.awaitsMonitors() != nil || tx.firm.HeldSince != nil || tx.isStoringCheckpoint()
 }
 
 // isStoringCheckpoint reports whether everyone waits for the servers to store a checkpoint, which a full disk can hold up.

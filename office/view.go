@@ -54,6 +54,7 @@ func (tx *txn) view() *api.Firm {
 		}
 		view.Workers = append(view.Workers, withUsage(worker, w))
 	}
+	view.Monitors = tx.monitorResults()
 	tx.addChecks(view)
 	return view
 }
@@ -74,6 +75,8 @@ func (tx *txn) reason() string {
 		return "it waits for a checkpoint to be stored"
 	case tx.throttled() != nil:
 		return tx.waitsFor(tx.throttled())
+	case tx.awaitsMonitors() != nil:
+		return tx.awaitsMonitors().Name + " waits for a monitor"
 	}
 	for _, w := range tx.workers() {
 		if w.Standing != left && isWaitingWithReason(w.Sandbox) {

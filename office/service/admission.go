@@ -104,7 +104,7 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	for _, f := range queue {
 		expected := f.expectedSandboxes()
 		most, obstacle := server.EmptyRoom(view).Take(expected)
-		shared := len(spec.SharedProfiles(office.Spec(f)))
+		shared := len(spec.ProfilesBeforeWorkers(office.Spec(f)))
 		switch workers := len(expected) - shared; {
 		case f.checkImages() != nil:
 			obstacle = errorText(f.checkImages())
@@ -142,7 +142,7 @@ func (f firm) trialSandboxes(firmSpec *api.FirmSpec, profiles []*api.Profile) (s
 	harnesses := spec.ExpectedHarnesses(firmSpec)
 	for i, profile := range profiles {
 		var programs []string
-		switch worker := i - len(spec.SharedProfiles(firmSpec)); {
+		switch worker := i - len(spec.ProfilesBeforeWorkers(firmSpec)); {
 		case i == 0:
 			programs = gitPrograms()
 		case worker >= 0 && worker < len(harnesses):

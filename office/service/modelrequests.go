@@ -46,7 +46,7 @@ func (s *service) backoffUntil(own time.Time) *officerpc.Backoff {
 func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
 	if r.GetRenewal() {
 		_, worker := officerpc.SplitName(r.GetSandbox().GetName())
-		return a.report(ctx, r.GetSandbox(), officerpc.WorkerPlugin, office.RenewModel{Worker: worker, ID: r.GetId()})
+		return a.report(ctx, r.GetSandbox(), officerpc.WorkerPlugin, office.RenewModel{Worker: worker, ID: r.GetId(), AwaitsMonitors: r.GetAwaitsMonitors()})
 	}
 	if err := a.waitForLimiter(ctx, r.GetSandbox()); err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*
 func settlementOf(r *officerpc.Settlement, worker string) office.SettleModel {
 	return office.SettleModel{Worker: worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
 		Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled(),
-		LastLine: r.GetLastLine(), Empty: r.GetEmpty(), Blank: r.GetBlank()}
+		LastLine: r.GetLastLine(), Empty: r.GetEmpty(), Blank: r.GetBlank(), Verdicts: r.GetVerdicts()}
 }
 
 // storeBackoff stores the end of a pause in a model's requests, so that a new leader honours it too. backoff may be nil.

@@ -66,7 +66,7 @@ func (s *service) checkScoreRequest(ctx context.Context, r *api.ScoreRequest) er
 // addScoring returns a firm's spec with more checks, once it has made sure that this cluster can run them all.
 func (s *service) addScoring(d *draft, firmSpec *api.FirmSpec, more *api.Scoring, prices map[string]*api.Price) (*api.FirmSpec, error) {
 	firmSpec = spec.WithScoring(firmSpec, spec.AddScoring(spec.ScoringOf(firmSpec), more))
-	spec.PriceJudges(firmSpec.GetChecks(), prices)
+	spec.PriceJudges(firmSpec, prices)
 	if err := specfile.CheckScoring(firmSpec); err != nil {
 		return nil, statusOf(err)
 	}

@@ -156,15 +156,18 @@ func (a scorersAPI) SettleScorer(ctx context.Context, r *officerpc.Settlement) (
 
 // applyJudgeSpending applies a command that charges a judge, and adds the charge to the totals of the firm's sweep, if it has one.
 func (d *draft) applyJudgeSpending(command office.Command) error {
-	before := office.CheckSpend(d.firm)
+	before, monitorsBefore := office.CheckSpend(d.firm), office.MonitorSpend(d.firm)
 	name := office.SweepTerms(d.firm).GetSweep()
 	if err := d.apply(command); err != nil || name == "" {
 		return err
 	}
-	after := office.CheckSpend(d.firm)
+	after, monitorsAfter := office.CheckSpend(d.firm), office.MonitorSpend(d.firm)
 	return editSweep(d.tx, name, func(_ sweepRows, row *officerpc.Sweep) {
 		row.CheckTokens += after.Tokens - before.Tokens
 		row.CheckCost += after.Dollars - before.Dollars
 		row.CheckUnpriced = row.CheckUnpriced || after.Unpriced
+		row.MonitorTokens += monitorsAfter.Tokens - monitorsBefore.Tokens
+		row.MonitorCost += monitorsAfter.Dollars - monitorsBefore.Dollars
+		row.MonitorUnpriced = row.MonitorUnpriced || monitorsAfter.Unpriced
 	})
 }

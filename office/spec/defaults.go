@@ -25,7 +25,7 @@ const (
 func AsFounded(firm *api.FirmSpec) *api.FirmSpec {
 	firm = proto.CloneOf(firm)
 	firm.Scenario = ResolveScenario(firm)
-	PriceJudges(firm.GetChecks(), firm.GetPrices())
+	PriceJudges(firm, firm.GetPrices())
 	withCanonicalTeam(firm)
 	FillInReview(firm)
 	if firm.GetCacheReadWeight() == 0 && !firm.GetFreeCacheReads() {
@@ -75,6 +75,9 @@ func FilledIn(firm *api.FirmSpec) *api.FirmSpec {
 	filled.Roles, filled.Playbooks, filled.Prices = map[string]*api.RoleSpec{}, nil, PricesFor(firm, firm.GetPrices())
 	for _, name := range OpenRoles(firm) {
 		filled.Roles[name] = ResolveRole(firm, name).filledIn()
+	}
+	for name, m := range firm.GetMonitors() {
+		filled.Monitors[name] = ResolveMonitor(firm, m)
 	}
 	fillInTeam(filled, firm)
 	FillInReview(filled)

@@ -53,10 +53,15 @@ func Needs(firm *api.FirmSpec) (needs []Need) {
 }
 
 // ExpectedProfiles returns a profile for each sandbox that the hosts should have room for before a firm starts: the shared
-// sandboxes, the CEO's, each member's, and for each expected hire the profile of the role with the most memory.
+// sandboxes, the monitors', the CEO's, each member's, and for each expected hire the profile of the role with the most memory.
 func ExpectedProfiles(firm *api.FirmSpec) []*api.Profile {
 	hires := slices.Repeat([]*api.Profile{largestHire(firm)}, expectedHires(firm))
-	return slices.Concat(SharedProfiles(firm), lists.Map(startingRoles(firm), func(r Role) *api.Profile { return r.Profile }), hires)
+	return slices.Concat(ProfilesBeforeWorkers(firm), lists.Map(startingRoles(firm), func(r Role) *api.Profile { return r.Profile }), hires)
+}
+
+// ProfilesBeforeWorkers returns the profiles of the shared sandboxes and the monitors', with which ExpectedProfiles starts.
+func ProfilesBeforeWorkers(firm *api.FirmSpec) []*api.Profile {
+	return append(SharedProfiles(firm), monitorProfiles(firm)...)
 }
 
 // startingRoles returns the roles of the CEO and of each member of the team, in that order.

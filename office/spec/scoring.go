@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -106,26 +107,43 @@ func ScorerRole(firm *api.FirmSpec, scorer *api.Scorer) Role {
 	return r
 }
 
-// ScorerNeeds returns what each check requires of the cluster, in the order of CheckNames.
+// KeyedScorer is a scorer with its key in a firm file, such as checks.works or monitors.guard.
+type KeyedScorer struct {
+	Key string
+	*api.Scorer
+}
+
+// Scorers returns the scorers of a firm's checks and then those of its monitors, each sorted by name.
+func Scorers(firm *api.FirmSpec) (all []KeyedScorer) {
+	for _, name := range slices.Sorted(maps.Keys(firm.GetChecks())) {
+		all = append(all, KeyedScorer{"checks." + name, firm.GetChecks()[name].GetScorer()})
+	}
+	for _, name := range MonitorNames(firm) {
+		all = append(all, KeyedScorer{"monitors." + name, firm.GetMonitors()[name].GetScorer()})
+	}
+	return all
+}
+
+// ScorerNeeds returns what each of Scorers requires of the cluster.
 func ScorerNeeds(firm *api.FirmSpec) (needs []Need) {
-	scoring := ScoringOf(firm)
-	for _, name := range CheckNames(scoring) {
-		scorer := scoring.GetChecks()[name].GetScorer()
-		r := ScorerRole(firm, scorer)
-		need := Need{Key: "checks." + name, Program: "git", Profile: r.Profile}
-		if IsJudge(scorer) {
-			need.Program, need.Harness, need.Model = "", models.Builtin, r.Model
+	for _, scorer := range Scorers(firm) {
+		r := ScorerRole(firm, scorer.Scorer)
+		need := Need{Key: scorer.Key, Profile: r.Profile}
+		if IsJudge(scorer.Scorer) {
+			need.Harness, need.Model = models.Builtin, r.Model
+		} else if strings.HasPrefix(scorer.Key, "checks.") {
+			need.Program = "git"
 		}
 		needs = append(needs, need)
 	}
 	return needs
 }
 
-// PriceJudges gives each judge among the checks the price that prices has for its model, if any.
-func PriceJudges(checks map[string]*api.CheckSpec, prices map[string]*api.Price) {
-	for _, check := range checks {
-		if price := prices[check.GetScorer().GetSettings().GetModel()]; price != nil {
-			check.Scorer.Price = price
+// PriceJudges gives each model among a firm's checks and monitors the price that prices has for it, if any.
+func PriceJudges(firm *api.FirmSpec, prices map[string]*api.Price) {
+	for _, scorer := range Scorers(firm) {
+		if price := prices[scorer.GetSettings().GetModel()]; price != nil {
+			scorer.Price = price
 		}
 	}
 }

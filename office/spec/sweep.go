@@ -202,8 +202,8 @@ func SharePrices(sweep *api.SweepSpec) error {
 	maps.Copy(shared, sweep.GetPrices())
 	for _, cell := range sweep.GetCells() {
 		if firm := cell.GetFirm(); firm != nil {
-			PriceJudges(firm.GetChecks(), firm.GetPrices())
-			PriceJudges(firm.GetChecks(), shared)
+			PriceJudges(firm, firm.GetPrices())
+			PriceJudges(firm, shared)
 			sweep.Prices, firm.Prices = shared, PricesFor(firm, shared)
 		}
 	}

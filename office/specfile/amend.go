@@ -170,6 +170,9 @@ func (a *amendment) attach(r *api.ForkFirmRequest) (err error) {
 			return err
 		}
 	}
+	if err := a.readMonitors(a.in.Monitors); err != nil {
+		return err
+	}
 	if err := a.readChecks(a.in.Checks); err != nil {
 		return err
 	}
@@ -231,7 +234,7 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 			return nil, yamlfile.Fieldf("prices", "%v", err)
 		}
 	}
-	spec.PriceJudges(amended.GetChecks(), amended.GetPrices())
+	spec.PriceJudges(amended, amended.GetPrices())
 	spec.FillInReview(amended)
 	if name := a.Spec.GetScenario().GetName(); spec.IsPath(name) {
 		if err := spec.SetScenario(amended, name, r.GetScenario()); err != nil {

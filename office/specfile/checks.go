@@ -20,17 +20,22 @@ import (
 	"holdco/office/spec"
 )
 
-// checkKeys is one entry under a firm file's `checks`.
-type checkKeys struct {
+// scorerKeys are the keys that checks and monitors share.
+type scorerKeys struct {
 	roleFile `yaml:",inline"`
 	Run      string             `yaml:"run"`
 	Files    []string           `yaml:"files"`
 	Timeout  *yamlfile.Duration `yaml:"timeout"`
 	Budget   yamlfile.Count     `yaml:"budget"`
-	When     string             `yaml:"when"`
-	Goal     bool               `yaml:"goal"`
-	PassAt   *float64           `yaml:"pass_at"`
-	Reads    []string           `yaml:"reads"`
+}
+
+// checkKeys is one entry under a firm file's `checks`.
+type checkKeys struct {
+	scorerKeys `yaml:",inline"`
+	When       string   `yaml:"when"`
+	Goal       bool     `yaml:"goal"`
+	PassAt     *float64 `yaml:"pass_at"`
+	Reads      []string `yaml:"reads"`
 }
 
 // readChecks puts the checks, and the files that they name, in the spec.
@@ -50,6 +55,14 @@ func (f *Firm) readChecks(in map[string]*checkKeys) error {
 }
 
 func (f *Firm) readCheck(key string, in *checkKeys) (*api.CheckSpec, error) {
+	scorer, err := f.readScorer(key, &in.scorerKeys)
+	if err != nil {
+		return nil, err
+	}
+	return &api.CheckSpec{Scorer: scorer, When: spec.Word(in.When), Goal: in.Goal, PassAt: in.PassAt, Reads: lists.Map(in.Reads, spec.Word)}, nil
+}
+
+func (f *Firm) readScorer(key string, in *scorerKeys) (*api.Scorer, error) {
 	scorer := &api.Scorer{Settings: in.spec(), Budget: int64(in.Budget)}
 	if in.Timeout != nil {
 		scorer.Timeout = durationpb.New(time.Duration(*in.Timeout))
@@ -71,15 +84,12 @@ func (f *Firm) readCheck(key string, in *checkKeys) (*api.CheckSpec, error) {
 			return nil, err
 		}
 	}
-	if err := f.readProgram(key, in, scorer); err != nil {
-		return nil, err
-	}
-	return &api.CheckSpec{Scorer: scorer, When: spec.Word(in.When), Goal: in.Goal, PassAt: in.PassAt, Reads: lists.Map(in.Reads, spec.Word)}, nil
+	return scorer, f.readProgram(key, in, scorer)
 }
 
 // readProgram gives a scorer its program and its files. Their names keep their places relative to each other, under the deepest
 // folder that holds them all.
-func (f *Firm) readProgram(key string, in *checkKeys, scorer *api.Scorer) error {
+func (f *Firm) readProgram(key string, in *scorerKeys, scorer *api.Scorer) error {
 	if strings.TrimSpace(in.Run) == "" {
 		if len(in.Files) > 0 {
 			return yamlfile.Fieldf(key+".files", "only a program has files; name the program in `run`")
@@ -122,7 +132,7 @@ func (f *Firm) readProgram(key string, in *checkKeys, scorer *api.Scorer) error 
 	return nil
 }
 
-// scorerPath is a local file of the check that key names. A file that isn't the program may be data that workers have too.
+// scorerPath is a local file of the scorer that key names. A file that isn't the program may be data that workers have too.
 type scorerPath struct {
 	key, path string
 	isProgram bool
@@ -201,11 +211,11 @@ func (s *scorerFiles) addFile(path string) error {
 	return nil
 }
 
-// checkScorersHidden refuses a check's file that workers would be given, in the repository or on the drive.
+// checkScorersHidden refuses a scorer's file that workers would be given, in the repository or on the drive.
 func (f *Firm) checkScorersHidden() error {
 	scorerBlobs := map[*api.Blob]bool{}
-	for _, check := range f.Spec.GetChecks() {
-		for _, file := range append([]*api.Reference{check.GetScorer().GetRun()}, check.GetScorer().GetFiles()...) {
+	for _, scorer := range spec.Scorers(f.Spec) {
+		for _, file := range append([]*api.Reference{scorer.GetRun()}, scorer.GetFiles()...) {
 			scorerBlobs[file.GetBlob()] = true
 		}
 	}
@@ -223,7 +233,7 @@ func (f *Firm) checkScorersHidden() error {
 		for folder := filepath.Dir(path); folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
 			name, _ := filepath.Rel(folder, path) // Rel can't fail, since path is within folder.
 			if repo := f.base.repos[given[folder].Path]; repo != nil && repo.Files[filepath.ToSlash(name)] {
-				return yamlfile.Fieldf(file.key, "%s is in the firm's repository, where workers could read it; move it out, or give the check a copy from outside", yamlfile.Quote(file.path))
+				return yamlfile.Fieldf(file.key, "%s is in the firm's repository, where workers could read it; move it out, or give it a copy from outside", yamlfile.Quote(file.path))
 			}
 		}
 	}
@@ -243,17 +253,16 @@ func realPath(path string) string {
 
 // checkJudgePlaybooks checks each playbook that stands in for a judge.
 func checkJudgePlaybooks(firmSpec *api.FirmSpec) error {
-	for _, name := range spec.CheckNames(spec.ScoringOf(firmSpec)) {
-		scorer := firmSpec.GetChecks()[name].GetScorer()
+	for _, scorer := range spec.Scorers(firmSpec) {
 		path, ok := playbookOf(scorer.GetSettings())
 		if !ok {
 			continue
 		}
 		if !spec.IsPath(path) {
-			return yamlfile.Fieldf("checks."+name+".model", "no shipped playbook can judge; write your own, and name it as playbook/./FILE")
+			return yamlfile.Fieldf(scorer.Key+".model", "no shipped playbook can judge; write your own, and name it as playbook/./FILE")
 		}
 		if err := playbook.CheckJudge(path, []byte(scorer.GetPlaybook())); err != nil {
-			return yamlfile.Fieldf("checks."+name+".model", "%v", err)
+			return yamlfile.Fieldf(scorer.Key+".model", "%v", err)
 		}
 	}
 	return nil
@@ -282,6 +291,7 @@ func LoadChecks(path string) (*Firm, error) {
 	f := &Firm{Spec: &api.FirmSpec{Scenario: in.Scenario.spec()}, source: source, base: base}
 	for _, step := range []func() error{
 		func() error { return f.readChecks(in.Checks) },
+		func() error { return f.readMonitors(in.Monitors) },
 		func() error { return f.readPrices(in.Prices, nil) },
 		func() error { return spec.CheckScorers(f.Spec) },
 		func() error { return checkJudgePlaybooks(f.Spec) },

@@ -106,7 +106,8 @@ type firmFile struct {
 	CheckpointBefore []string    `yaml:"checkpoint_before"`
 	Review           *reviewFile `yaml:"review"`
 
-	Checks map[string]*checkKeys `yaml:"checks"`
+	Checks   map[string]*checkKeys   `yaml:"checks"`
+	Monitors map[string]*monitorKeys `yaml:"monitors"`
 }
 
 type roleFile struct {
@@ -192,6 +193,7 @@ func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Over
 		f.readPlaybooks,
 		f.readScenario,
 		func() error { return f.readChecks(in.Checks) },
+		func() error { return f.readMonitors(in.Monitors) },
 		func() error { return f.readPrices(in.Prices, prices) },
 		func() error { return spec.Check(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },

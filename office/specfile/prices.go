@@ -49,7 +49,7 @@ func (f *Firm) readPrices(path string, sweeps map[string]*api.Price) error {
 	f.Spec.Prices = map[string]*api.Price{}
 	maps.Copy(f.Spec.Prices, own)
 	maps.Copy(f.Spec.Prices, spec.PricesFor(f.Spec, sweeps))
-	spec.PriceJudges(f.Spec.GetChecks(), own)
+	spec.PriceJudges(f.Spec, own)
 	return nil
 }
 

@@ -48,7 +48,7 @@ func (f *Firm) readRepo(in *firmFile) (err error) {
 
 // secretPaths returns the paths of the files that would tell workers of the firm's scenario, or of what its checks look for.
 func (f *Firm) secretPaths(in *firmFile) (paths []string) {
-	if f.Spec.GetScenario() != nil || len(f.Spec.GetChecks()) > 0 {
+	if f.Spec.GetScenario() != nil || len(spec.Scorers(f.Spec)) > 0 {
 		paths = append(paths, f.base.path)
 	}
 	if in.Scenario == nil {

@@ -42,7 +42,7 @@ func (f *Firm) readText(key, value string) (string, error) {
 // checkNoPathAsText refuses the name of a file as a task or a worker's prompt, which are never read from one. A firm with none of the
 // keys that take paths may have been written for an earlier release, which accepted that, so it still loads.
 func (f *Firm) checkNoPathAsText() error {
-	if !slices.ContainsFunc([]string{"team", "repo", "drive", "handbook", "checks", "scenario.objective", "scenario.preamble"}, f.source.Names) {
+	if !slices.ContainsFunc([]string{"team", "repo", "drive", "handbook", "checks", "monitors", "scenario.objective", "scenario.preamble"}, f.source.Names) {
 		return nil
 	}
 	return f.checkPromptsAreText()

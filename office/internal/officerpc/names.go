@@ -54,3 +54,6 @@ func IsScorerSandbox(sandbox string) bool {
 	_, name := SplitName(sandbox)
 	return strings.HasPrefix(name, ScorerPrefix)
 }
+
+// MonitorSandbox returns the name, within its firm, of the sandbox in which a monitor runs.
+func MonitorSandbox(monitor string) string { return ScorerPrefix + "monitor-" + monitor }

@@ -1516,9 +1516,11 @@ type Flight struct {
 	// When the estimate was charged. Cleared once a settlement is no longer expected.
 	ChargedAt *timestamppb.Timestamp `protobuf:"bytes,90,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
 	// The most tokens that the reply can have.
-	OutputLimit   int64 `protobuf:"varint,120,opt,name=output_limit,json=outputLimit,proto3" json:"output_limit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OutputLimit int64 `protobuf:"varint,120,opt,name=output_limit,json=outputLimit,proto3" json:"output_limit,omitempty"`
+	// Whether the reply has come, and waits for the worker's monitors.
+	AwaitsMonitors bool `protobuf:"varint,230,opt,name=awaits_monitors,json=awaitsMonitors,proto3" json:"awaits_monitors,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Flight) Reset() {
@@ -1598,6 +1600,13 @@ func (x *Flight) GetOutputLimit() int64 {
 		return x.OutputLimit
 	}
 	return 0
+}
+
+func (x *Flight) GetAwaitsMonitors() bool {
+	if x != nil {
+		return x.AwaitsMonitors
+	}
+	return false
 }
 
 // Turn is a turn that has begun and has not completed. A turn that fails is attempted again.
@@ -2551,7 +2560,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"away_since\x18\x8c\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tawaySince\x12\x18\n" +
 	"\acut_off\x18\x8d\x01 \x01(\tR\x06cutOffB\f\n" +
 	"\n" +
-	"_last_line\"\xa4\x02\n" +
+	"_last_line\"\xce\x02\n" +
 	"\x06Flight\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bestimate\x18\x02 \x01(\x03R\bestimate\x12;\n" +
@@ -2562,7 +2571,8 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"renewed_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\trenewedAt\x129\n" +
 	"\n" +
 	"charged_at\x18Z \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\x12!\n" +
-	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xc5\x05\n" +
+	"\foutput_limit\x18x \x01(\x03R\voutputLimit\x12(\n" +
+	"\x0fawaits_monitors\x18\xe6\x01 \x01(\bR\x0eawaitsMonitors\"\xc5\x05\n" +
 	"\x04Turn\x12\x18\n" +
 	"\aletters\x18\x01 \x01(\x05R\aletters\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\bR\arunning\x12\x1a\n" +
