@@ -167,8 +167,8 @@ func (s *service) findMoment(ctx context.Context, name, at string) (*officerpc.M
 	}
 	moment := &officerpc.Moment{Past: &officerpc.Past{Firm: name, Checkpoint: stored}, Checkpoint: checkpoint, FirmId: current.id(),
 		FoundedAt: office.Founded(f), Rules: firm{view, name}.operatorRules(s.engine.Now())}
-	if manifest := fsm.Get[*api.Manifest](f.view, name); manifest != nil && server.Level(view) > 0 { // Otherwise it is in the checkpoint's Inheritance.
-		moment.Past.Manifest, err = s.engine.ArchiveRows(ctx, []*fsm.Row{{Key: name, Group: f.group(), Value: manifest}})
+	if f.inheritance() == nil && server.Level(view) > 0 { // The checkpoint of a fork has its manifest, as part of its Inheritance.
+		moment.Past.Manifest, err = s.engine.ArchiveRows(ctx, []*fsm.Row{f.pastManifest(name)})
 	}
 	return moment, err
 }

@@ -12,6 +12,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/models"
 	"holdco/office"
+	"holdco/office/internal/officerpc"
 	"holdco/office/playbook"
 	"holdco/office/service/internal/patch"
 	"holdco/office/spec"
@@ -20,7 +21,9 @@ import (
 
 func (f firm) manifest() *api.Manifest {
 	own, changes := fsm.Get[*api.Manifest](f.view, f.name), f.inheritance()
-	if own != nil || changes == nil {
+	if packed := fsm.Get[*officerpc.PastManifest](f.view, f.name); packed != nil {
+		return patch.Unpack(packed.GetCompressed(), &api.Manifest{})
+	} else if own != nil || changes == nil {
 		return own
 	}
 	past, _ := f.past()

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/office"
@@ -104,10 +102,7 @@ func (f firm) wholeRows(to string) []*fsm.Row {
 		add(past)
 	}
 	add(f)
-	if manifest := f.manifest(); manifest != nil {
-		values[fsm.Key{Kind: proto.MessageName(manifest)}] = manifest
-	}
-	var whole []*fsm.Row
+	whole := []*fsm.Row{f.pastManifest(to)}
 	for id, value := range values {
 		if id.Kind == foundingKind && founding != nil {
 			value = founding
@@ -115,6 +110,12 @@ func (f firm) wholeRows(to string) []*fsm.Row {
 		whole = append(whole, &fsm.Row{Kind: id.Kind, Key: to + id.Key, Group: firm{name: to}.group(), Value: value})
 	}
 	return whole
+}
+
+// pastManifest returns the firm's manifest as a row of the past that is named to.
+func (f firm) pastManifest(to string) *fsm.Row {
+	value := &officerpc.PastManifest{Compressed: patch.Pack(f.manifest())}
+	return &fsm.Row{Kind: proto.MessageName(value), Key: to, Group: firm{name: to}.group(), Value: value}
 }
 
 // openPast returns a firm as it was at a checkpoint.
@@ -170,7 +171,7 @@ func (d *draft) keepOnlyChanges() {
 	row := proto.CloneOf(d.inheritance())
 	past, _ := d.past()
 	row.Spec, row.SpecPaths = patch.Diff(office.Spec(past), office.Spec(d.firm))
-	row.Manifest, row.ManifestPaths = patch.Diff(cmp.Or(past.manifest(), &api.Manifest{}), d.manifest())
+	row.Manifest, row.ManifestPaths = patch.Diff(past.manifest(), d.manifest())
 	deleteRows(d.tx, d.view.Rows(foundingKind, d.name+"/"))
 	d.tx.Delete(d.name, row.Manifest)
 	d.tx.Put(d.name, d.group(), row)

@@ -29,7 +29,7 @@ type Past struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The firm's name, with which the keys in both archives start.
 	Firm string `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
-	// The checkpoint's archive, and an archive of the firm's manifest.
+	// The checkpoint's archive, and an archive with the firm's PastManifest.
 	Checkpoint    *wire.Shelf `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Manifest      *wire.Shelf `protobuf:"bytes,3,opt,name=manifest,proto3" json:"manifest,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -87,6 +87,51 @@ func (x *Past) GetManifest() *wire.Shelf {
 	return nil
 }
 
+// PastManifest is the manifest of a Past, compressed by DEFLATE. The blobs that it refers to are all in the firm's spec too.
+type PastManifest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Compressed    []byte                 `protobuf:"bytes,1,opt,name=compressed,proto3" json:"compressed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastManifest) Reset() {
+	*x = PastManifest{}
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastManifest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastManifest) ProtoMessage() {}
+
+func (x *PastManifest) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastManifest.ProtoReflect.Descriptor instead.
+func (*PastManifest) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PastManifest) GetCompressed() []byte {
+	if x != nil {
+		return x.Compressed
+	}
+	return nil
+}
+
 // Moment holds all that is needed to fork a firm at a checkpoint, even once that firm has been deleted.
 type Moment struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -103,7 +148,7 @@ type Moment struct {
 
 func (x *Moment) Reset() {
 	*x = Moment{}
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[1]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -115,7 +160,7 @@ func (x *Moment) String() string {
 func (*Moment) ProtoMessage() {}
 
 func (x *Moment) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[1]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -128,7 +173,7 @@ func (x *Moment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Moment.ProtoReflect.Descriptor instead.
 func (*Moment) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{1}
+	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Moment) GetPast() *Past {
@@ -181,7 +226,7 @@ type Inheritance struct {
 
 func (x *Inheritance) Reset() {
 	*x = Inheritance{}
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -193,7 +238,7 @@ func (x *Inheritance) String() string {
 func (*Inheritance) ProtoMessage() {}
 
 func (x *Inheritance) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -206,7 +251,7 @@ func (x *Inheritance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inheritance.ProtoReflect.Descriptor instead.
 func (*Inheritance) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Inheritance) GetPast() *Past {
@@ -246,16 +291,18 @@ func (x *Inheritance) GetManifestPaths() []*FieldPath {
 
 // FieldPath leads to a part of a message: a field, given by the numbers of the fields on the way, or one entry of a map.
 type FieldPath struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Fields        []int32                `protobuf:"varint,1,rep,packed,name=fields,proto3" json:"fields,omitempty"`
-	Key           *string                `protobuf:"bytes,2,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Fields []int32                `protobuf:"varint,1,rep,packed,name=fields,proto3" json:"fields,omitempty"`
+	Key    *string                `protobuf:"bytes,2,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	// If set, the entry is a text, and this is its value: compressed by DEFLATE, with its value in the past as the dictionary.
+	Text          []byte `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FieldPath) Reset() {
 	*x = FieldPath{}
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +314,7 @@ func (x *FieldPath) String() string {
 func (*FieldPath) ProtoMessage() {}
 
 func (x *FieldPath) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +327,7 @@ func (x *FieldPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldPath.ProtoReflect.Descriptor instead.
 func (*FieldPath) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FieldPath) GetFields() []int32 {
@@ -297,6 +344,13 @@ func (x *FieldPath) GetKey() string {
 	return ""
 }
 
+func (x *FieldPath) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
 // SharedPast is the row that says that the rows of a Past are in the FSM, where all its unarchived forks read them.
 type SharedPast struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -306,7 +360,7 @@ type SharedPast struct {
 
 func (x *SharedPast) Reset() {
 	*x = SharedPast{}
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +372,7 @@ func (x *SharedPast) String() string {
 func (*SharedPast) ProtoMessage() {}
 
 func (x *SharedPast) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_fork_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_fork_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +385,7 @@ func (x *SharedPast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedPast.ProtoReflect.Descriptor instead.
 func (*SharedPast) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_officerpc_fork_proto_rawDescGZIP(), []int{5}
 }
 
 var File_office_internal_officerpc_fork_proto protoreflect.FileDescriptor
@@ -344,7 +398,11 @@ const file_office_internal_officerpc_fork_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\n" +
 	"checkpoint\x12.\n" +
-	"\bmanifest\x18\x03 \x01(\v2\x12.holdco.wire.ShelfR\bmanifest\"\xe9\x01\n" +
+	"\bmanifest\x18\x03 \x01(\v2\x12.holdco.wire.ShelfR\bmanifest\".\n" +
+	"\fPastManifest\x12\x1e\n" +
+	"\n" +
+	"compressed\x18\x01 \x01(\fR\n" +
+	"compressed\"\xe9\x01\n" +
 	"\x06Moment\x12(\n" +
 	"\x04past\x18\x01 \x01(\v2\x14.holdco.desk.v1.PastR\x04past\x125\n" +
 	"\n" +
@@ -360,10 +418,11 @@ const file_office_internal_officerpc_fork_proto_rawDesc = "" +
 	"\n" +
 	"spec_paths\x18\x03 \x03(\v2\x19.holdco.desk.v1.FieldPathR\tspecPaths\x12/\n" +
 	"\bmanifest\x18\x04 \x01(\v2\x13.holdco.v1.ManifestR\bmanifest\x12@\n" +
-	"\x0emanifest_paths\x18\x05 \x03(\v2\x19.holdco.desk.v1.FieldPathR\rmanifestPaths\"B\n" +
+	"\x0emanifest_paths\x18\x05 \x03(\v2\x19.holdco.desk.v1.FieldPathR\rmanifestPaths\"V\n" +
 	"\tFieldPath\x12\x16\n" +
 	"\x06fields\x18\x01 \x03(\x05R\x06fields\x12\x15\n" +
-	"\x03key\x18\x02 \x01(\tH\x00R\x03key\x88\x01\x01B\x06\n" +
+	"\x03key\x18\x02 \x01(\tH\x00R\x03key\x88\x01\x01\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\fR\x04textB\x06\n" +
 	"\x04_key\"\f\n" +
 	"\n" +
 	"SharedPastB\"Z holdco/office/internal/officerpcb\x06proto3"
@@ -380,32 +439,33 @@ func file_office_internal_officerpc_fork_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_fork_proto_rawDescData
 }
 
-var file_office_internal_officerpc_fork_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_office_internal_officerpc_fork_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_office_internal_officerpc_fork_proto_goTypes = []any{
 	(*Past)(nil),                  // 0: holdco.desk.v1.Past
-	(*Moment)(nil),                // 1: holdco.desk.v1.Moment
-	(*Inheritance)(nil),           // 2: holdco.desk.v1.Inheritance
-	(*FieldPath)(nil),             // 3: holdco.desk.v1.FieldPath
-	(*SharedPast)(nil),            // 4: holdco.desk.v1.SharedPast
-	(*wire.Shelf)(nil),            // 5: holdco.wire.Shelf
-	(*api.Checkpoint)(nil),        // 6: holdco.v1.Checkpoint
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*api.LayerRule)(nil),         // 8: holdco.v1.LayerRule
-	(*api.FirmSpec)(nil),          // 9: holdco.v1.FirmSpec
-	(*api.Manifest)(nil),          // 10: holdco.v1.Manifest
+	(*PastManifest)(nil),          // 1: holdco.desk.v1.PastManifest
+	(*Moment)(nil),                // 2: holdco.desk.v1.Moment
+	(*Inheritance)(nil),           // 3: holdco.desk.v1.Inheritance
+	(*FieldPath)(nil),             // 4: holdco.desk.v1.FieldPath
+	(*SharedPast)(nil),            // 5: holdco.desk.v1.SharedPast
+	(*wire.Shelf)(nil),            // 6: holdco.wire.Shelf
+	(*api.Checkpoint)(nil),        // 7: holdco.v1.Checkpoint
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*api.LayerRule)(nil),         // 9: holdco.v1.LayerRule
+	(*api.FirmSpec)(nil),          // 10: holdco.v1.FirmSpec
+	(*api.Manifest)(nil),          // 11: holdco.v1.Manifest
 }
 var file_office_internal_officerpc_fork_proto_depIdxs = []int32{
-	5,  // 0: holdco.desk.v1.Past.checkpoint:type_name -> holdco.wire.Shelf
-	5,  // 1: holdco.desk.v1.Past.manifest:type_name -> holdco.wire.Shelf
+	6,  // 0: holdco.desk.v1.Past.checkpoint:type_name -> holdco.wire.Shelf
+	6,  // 1: holdco.desk.v1.Past.manifest:type_name -> holdco.wire.Shelf
 	0,  // 2: holdco.desk.v1.Moment.past:type_name -> holdco.desk.v1.Past
-	6,  // 3: holdco.desk.v1.Moment.checkpoint:type_name -> holdco.v1.Checkpoint
-	7,  // 4: holdco.desk.v1.Moment.founded_at:type_name -> google.protobuf.Timestamp
-	8,  // 5: holdco.desk.v1.Moment.rules:type_name -> holdco.v1.LayerRule
+	7,  // 3: holdco.desk.v1.Moment.checkpoint:type_name -> holdco.v1.Checkpoint
+	8,  // 4: holdco.desk.v1.Moment.founded_at:type_name -> google.protobuf.Timestamp
+	9,  // 5: holdco.desk.v1.Moment.rules:type_name -> holdco.v1.LayerRule
 	0,  // 6: holdco.desk.v1.Inheritance.past:type_name -> holdco.desk.v1.Past
-	9,  // 7: holdco.desk.v1.Inheritance.spec:type_name -> holdco.v1.FirmSpec
-	3,  // 8: holdco.desk.v1.Inheritance.spec_paths:type_name -> holdco.desk.v1.FieldPath
-	10, // 9: holdco.desk.v1.Inheritance.manifest:type_name -> holdco.v1.Manifest
-	3,  // 10: holdco.desk.v1.Inheritance.manifest_paths:type_name -> holdco.desk.v1.FieldPath
+	10, // 7: holdco.desk.v1.Inheritance.spec:type_name -> holdco.v1.FirmSpec
+	4,  // 8: holdco.desk.v1.Inheritance.spec_paths:type_name -> holdco.desk.v1.FieldPath
+	11, // 9: holdco.desk.v1.Inheritance.manifest:type_name -> holdco.v1.Manifest
+	4,  // 10: holdco.desk.v1.Inheritance.manifest_paths:type_name -> holdco.desk.v1.FieldPath
 	11, // [11:11] is the sub-list for method output_type
 	11, // [11:11] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
@@ -418,14 +478,14 @@ func file_office_internal_officerpc_fork_proto_init() {
 	if File_office_internal_officerpc_fork_proto != nil {
 		return
 	}
-	file_office_internal_officerpc_fork_proto_msgTypes[3].OneofWrappers = []any{}
+	file_office_internal_officerpc_fork_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_fork_proto_rawDesc), len(file_office_internal_officerpc_fork_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -3,6 +3,9 @@
 package patch
 
 import (
+	"bytes"
+	"compress/flate"
+	"io"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -28,8 +31,14 @@ func dropEqual(base, m protoreflect.Message, at []int32) (paths []*officerpc.Fie
 		case !base.Has(field) || !m.Has(field) || field.IsList() || field.Message() == nil || field.IsMap() && field.MapKey().Kind() != protoreflect.StringKind:
 			paths = append(paths, &officerpc.FieldPath{Fields: here})
 		case field.IsMap():
-			for _, key := range dropEqualEntries(base.Get(field).Map(), m.Mutable(field).Map()) {
-				paths = append(paths, &officerpc.FieldPath{Fields: here, Key: &key})
+			was, is := base.Get(field).Map(), m.Mutable(field).Map()
+			for _, key := range dropEqualEntries(was, is) {
+				path, entry := &officerpc.FieldPath{Fields: here, Key: &key}, protoreflect.ValueOfString(key).MapKey()
+				if field.MapValue().Kind() == protoreflect.StringKind && was.Has(entry) && is.Has(entry) { // A prompt is long, and seldom changes much.
+					path.Text = compress(is.Get(entry).String(), was.Get(entry).String())
+					is.Clear(entry)
+				}
+				paths = append(paths, path)
 			}
 		default:
 			paths = append(paths, dropEqual(base.Get(field).Message(), m.Mutable(field).Message(), here)...)
@@ -60,27 +69,57 @@ func Apply[M proto.Message](base, values M, paths []*officerpc.FieldPath) M {
 	m := base.ProtoReflect().New()
 	proto.Merge(m.Interface(), base)
 	for _, path := range paths {
-		copyPath(m, values.ProtoReflect(), path.GetFields(), path.Key)
+		copyPath(m, values.ProtoReflect(), path.GetFields(), path)
 	}
 	return m.Interface().(M)
 }
 
-func copyPath(to, from protoreflect.Message, numbers []int32, key *string) {
+func copyPath(to, from protoreflect.Message, numbers []int32, path *officerpc.FieldPath) {
 	if len(numbers) == 0 {
 		return
 	}
 	switch field := to.Descriptor().Fields().ByNumber(protoreflect.FieldNumber(numbers[0])); {
 	case field == nil: // A later release has added the field, and this one doesn't read it.
 	case len(numbers) > 1:
-		copyPath(to.Mutable(field).Message(), from.Get(field).Message(), numbers[1:], key)
-	case key != nil:
-		entries, entry := to.Mutable(field).Map(), protoreflect.ValueOfString(*key).MapKey()
-		if entries.Clear(entry); from.Get(field).Map().Has(entry) {
+		copyPath(to.Mutable(field).Message(), from.Get(field).Message(), numbers[1:], path)
+	case path.Key != nil:
+		switch entries, entry := to.Mutable(field).Map(), protoreflect.ValueOfString(path.GetKey()).MapKey(); {
+		case len(path.GetText()) > 0:
+			entries.Set(entry, protoreflect.ValueOfString(decompress(path.GetText(), entries.Get(entry).String())))
+		case from.Get(field).Map().Has(entry):
 			entries.Set(entry, from.Get(field).Map().Get(entry))
+		default:
+			entries.Clear(entry)
 		}
 	case from.Has(field):
 		to.Set(field, from.Get(field))
 	default:
 		to.Clear(field)
 	}
+}
+
+// Pack returns a message in a compressed form, in which the blob collector finds no blob.
+func Pack(m proto.Message) []byte {
+	data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m) // m was stored as a row, so it can be marshalled.
+	return compress(string(data), "")
+}
+
+// Unpack reads into m what Pack returned.
+func Unpack[M proto.Message](packed []byte, m M) M {
+	_ = proto.Unmarshal([]byte(decompress(packed, "")), m) // packed is from Pack, so it is well formed.
+	return m
+}
+
+// compress returns text in a form that is short if text is much like similar. Nothing can fail, since it writes to memory.
+func compress(text, similar string) []byte {
+	var out bytes.Buffer
+	w, _ := flate.NewWriterDict(&out, flate.DefaultCompression, []byte(similar))
+	_, _ = io.WriteString(w, text)
+	_ = w.Close()
+	return out.Bytes()
+}
+
+func decompress(data []byte, similar string) string {
+	text, _ := io.ReadAll(flate.NewReaderDict(bytes.NewReader(data), []byte(similar))) // data is from compress, so it is well formed.
+	return string(text)
 }
