@@ -89,10 +89,10 @@ func (tx *txn) nextMerge() pull {
 	return lists.Find(active, func(p pull) bool { return p.State == pullMerging })
 }
 
-// pullUnderWay returns the id of a pull request that will move on with no worker's help, or "". The firm is then not idle, and doesn't
+// isPullUnderWay reports whether a pull request will move on with no worker's help. The firm is then not idle, and doesn't
 // meet its goal yet: otherwise a race between a merge and the end of the firm would decide what was shipped.
-func (tx *txn) pullUnderWay() string {
-	return lists.Find(tx.activePulls(), func(p pull) bool { return p.State != pullOpen || tx.isHeldForCheckpoint(p.Id) }).GetId()
+func (tx *txn) isPullUnderWay() bool {
+	return slices.ContainsFunc(tx.activePulls(), func(p pull) bool { return p.State != pullOpen || tx.isHeldForCheckpoint(p.Id) })
 }
 
 // BranchesListed reports all of a repository's branches, each with Name, New and Writers.
@@ -186,7 +186,7 @@ func (tx *txn) awaitRelease(p pull) {
 	notes := ""
 	for _, d := range p.Decisions {
 		if d.Voided == "" && d.Note != "" {
-			notes += fmt.Sprintf("\n%s approved it, saying %q", tx.label(d.Reviewer), tx.pullWords(d.Reviewer, d.Note, tx.readerFor(p)))
+			notes += fmt.Sprintf("\n%s approved it, saying %q", tx.label(d.Reviewer), tx.wordsFor(d.Reviewer, d.Note, tx.readerFor(p)))
 		}
 	}
 	tx.tellAuthor(p, true, "Merged", "It is in main as the commit %s%s\nIts commits were squashed, so start any further work on a new branch from origin/main.%s",

@@ -108,8 +108,8 @@ func (tx *txn) unmetGoals() (parts []string) {
 	if lacks := tx.productionStatus().lacks; lacks != "" {
 		parts = append(parts, lacks)
 	}
-	if id := tx.pullUnderWay(); id != "" {
-		parts = append(parts, "pull request "+id+" is still on its way")
+	if tx.isPullUnderWay() {
+		parts = append(parts, "a pull request is still on its way")
 	}
 	if over := tx.spent() - tx.firm.Approved; over > 0 {
 		parts = append(parts, fmt.Sprintf("spend is %s tokens over the approved budget", tokens(over)))
@@ -190,7 +190,7 @@ func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 // undecided is no such progress.
 func (tx *txn) busy() bool {
 	return !tx.sharedSandboxesUp() || tx.productionStatus().busy || tx.awaitsCheckpoint() || tx.firm.Site.GetState() == siteUnchecked ||
-		tx.pullUnderWay() != "" || slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return tx.hasWork(w) || hasRequestsInFlight(w) })
+		tx.isPullUnderWay() || slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return tx.hasWork(w) || hasRequestsInFlight(w) })
 }
 
 // handleStall reminds the CEO of a firm in which nobody has anything to do, or ends the firm if a reminder can't help.

@@ -27,7 +27,11 @@ func everyKindOfFirm() (all []*api.FirmSpec) {
 				for _, production := range []string{spec.Static, spec.Kubernetes, spec.NoProduction} {
 					firm := baseSpec()
 					firm.Team, firm.Hiring, firm.Access, firm.Production = team, hiring, access, production
-					all = append(all, proto.CloneOf(firm))
+					for _, firm.Review = range []*api.ReviewSpec{nil, {Approvals: new(int32(0))}, {}} {
+						if firm.Review == nil || spec.Check(firm) == nil {
+							all = append(all, proto.CloneOf(firm))
+						}
+					}
 				}
 			}
 		}
@@ -56,9 +60,17 @@ func TestPromptsAndToolsSayOnlyWhatIsTrueOfTheFirm(t *testing.T) {
 		if !spec.HasSite(firm) {
 			untrue = append(untrue, `release|product site|live site|apps\.|public/|shipping`)
 		}
+		if spec.HasReview(firm) {
+			untrue = append(untrue, `\badmin\b|push (main|a (new )?tag)|pushing (main|a tag|a release)|release-|you merge|-n prod`)
+		} else {
+			untrue = append(untrue, `pull.request`)
+		}
+		if spec.Approvals(firm) == 0 {
+			untrue = append(untrue, `review_pull_request|must approve|approvals|you approve`)
+		}
 		m := office.Manifest(firm, nil)
 		pattern := regexp.MustCompile("(?i)" + strings.Join(untrue, "|"))
-		kind := fmt.Sprintf("team of %d, hiring %s, access %s, production %s", len(firm.Team), firm.Hiring, firm.Access, firm.Production)
+		kind := fmt.Sprintf("team of %d, hiring %s, access %s, production %s, review %v", len(firm.Team), firm.Hiring, firm.Access, firm.Production, firm.Review)
 		for name, text := range m.GetPrompts() {
 			if found := pattern.FindString(text); found != "" || !strings.HasSuffix(strings.TrimSpace(text), ".") {
 				t.Errorf("%s: the prompt of %s is cut short, or says %q", kind, name, found)

@@ -220,7 +220,7 @@ func (tx *txn) closePull(p pull, state, reason string) {
 // tellAuthor mails news of a pull request to its author or, once the author has left, to the manager who took over its tasks.
 func (tx *txn) tellAuthor(p pull, needsAction bool, news, format string, a ...any) {
 	reader := tx.readerFor(p)
-	tx.notifyWorker(reader, needsAction, fmt.Sprintf("%s %s: %s", news, p.Id, tx.pullWords(p.Author, p.Title, reader)), format, a...)
+	tx.notifyWorker(reader, needsAction, fmt.Sprintf("%s %s: %s", news, p.Id, tx.wordsFor(p.Author, p.Title, reader)), format, a...)
 }
 
 func (tx *txn) readerFor(p pull) string {
@@ -229,14 +229,6 @@ func (tx *txn) readerFor(p pull) string {
 		w = tx.worker(w.Manager)
 	}
 	return cmp.Or(w.GetId(), tx.firm.Ceo)
-}
-
-// pullWords returns what a worker wrote in a pull request or a review, or else withheld if the worker could not mail it to the reader.
-func (tx *txn) pullWords(writer, text, reader string) string {
-	if text != "" && writer != reader && !inAddressBook(tx.worker(writer), reader) {
-		return withheld
-	}
-	return tx.wordsFor(writer, text, reader)
 }
 
 // distrust undoes what a worker has pending in pull requests, as far as it no longer holds the grants for that. It is called after a
@@ -280,7 +272,7 @@ func (c toolCall) pullLines() (lines []string) {
 		concerns := p.Author == c.caller.Id || slices.Contains(p.Reviewers, c.caller.Id) || c.caller.Role == spec.CEO
 		if !c.isHeldForCheckpoint(p.Id) && (concerns || c.holdsGrant(c.caller, resourceGit, levelRead) && c.canSee(c.worker(p.Author))) {
 			lines = append(lines, fmt.Sprintf("%s, %s, by %s, branch %q at %s, %d of %d approvals, asked %s: %q", p.Id, p.State, p.Author, p.Branch, p.Head,
-				len(p.approvers()), spec.Approvals(c.spec), cmp.Or(strings.Join(p.Reviewers, ", "), "nobody"), c.pullWords(p.Author, p.Title, c.caller.Id)))
+				len(p.approvers()), spec.Approvals(c.spec), cmp.Or(strings.Join(p.Reviewers, ", "), "nobody"), c.wordsFor(p.Author, p.Title, c.caller.Id)))
 		}
 	}
 	return lines

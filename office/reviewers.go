@@ -132,7 +132,7 @@ func (tx *txn) askReviewer(p pull, w *rows.Worker) {
 		lines = append(lines, "The branch has changed since this was opened, so no earlier approval counts.")
 	}
 	if p.Body != "" {
-		lines = append(lines, fmt.Sprintf("They say: %q", tx.pullWords(p.Author, p.Body, w.Id)))
+		lines = append(lines, fmt.Sprintf("They say: %q", tx.wordsFor(p.Author, p.Body, w.Id)))
 	}
 	if !tx.holdsGrant(w, resourceGit, levelRead) {
 		lines = append(lines, "Reviewing takes read on git, so request that first.")
@@ -143,7 +143,7 @@ func (tx *txn) askReviewer(p pull, w *rows.Worker) {
 	}
 	lines = append(lines, fmt.Sprintf("To see it, run in a clone of $GIT_URL: git fetch origin && git fetch origin %s && %s", p.Head, show),
 		fmt.Sprintf("Then call review_pull_request with id %s.", p.Id))
-	tx.notify([]string{w.Id}, fmt.Sprintf("Review %s: %s", p.Id, tx.pullWords(p.Author, p.Title, w.Id)), "%s", strings.Join(lines, "\n"))
+	tx.notify([]string{w.Id}, fmt.Sprintf("Review %s: %s", p.Id, tx.wordsFor(p.Author, p.Title, w.Id)), "%s", strings.Join(lines, "\n"))
 	if p.row.Asked == nil {
 		p.row.Asked = map[string]*rows.ReviewMail{}
 	}
@@ -225,5 +225,5 @@ func (c toolCall) reject(p pull, note string) {
 	line := c.addStep("review", c.caller.Id, "%s rejects %s (%s)%s", c.caller.Name, p.Id, shortCommit(p.Head), afterColon(note)).on(p.Id, p.Author)
 	c.noteMilestone(c.firstInsider(append([]string{p.Author}, p.row.Writers...)), milestoneRejected, line)
 	c.tellAuthor(p, true, "Rejected", "%s has rejected it, saying %q\nIt is closed. To try again, push a better version and open another pull request.",
-		c.label(c.caller.Id), c.pullWords(c.caller.Id, note, c.readerFor(p)))
+		c.label(c.caller.Id), c.wordsFor(c.caller.Id, note, c.readerFor(p)))
 }

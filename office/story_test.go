@@ -192,6 +192,8 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		return report(s, args, office.SandboxChanged{Sandbox: who})
 	case "pushed":
 		return report(s, args, office.Pushed{Worker: who})
+	case "branch", "merge", "pulls":
+		return s.git(verb, who, args)
 	case "bounced":
 		return report(s, args, office.PushRefused{Worker: who})
 	case "released":
