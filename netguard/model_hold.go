@@ -159,7 +159,8 @@ func (c *attempt) review(finding inference.Finding) (reviewed bool) {
 	held, hasCalls := HeldReply{ID: c.id, Unreadable: finding.Unreadable}, false
 	for _, m := range c.reply.Messages() {
 		d := origin{request: c.id, source: record.SourceModel}.describe(m)
-		if !slices.Equal(d.ToolCalls, m.Calls) {
+		// A call's id may be clipped, since it says nothing of what the call does. Some gateways keep a long signature in it.
+		if !slices.EqualFunc(d.ToolCalls, m.Calls, func(shown, c record.ToolCall) bool { return shown.Name == c.Name && shown.Input == c.Input }) {
 			held.Unreadable = cmp.Or(held.Unreadable, fmt.Sprintf(
 				"its tool calls are too large to show to a monitor, whose limit is %d calls and %d KiB in one reply", maxMessageParts, maxMessageText>>10))
 		}

@@ -322,6 +322,13 @@ func TestCallsThatAMonitorWouldSeeOnlyInPartAreUnreadable(t *testing.T) {
 	})
 }
 
+func TestACallMayHaveALongID(t *testing.T) {
+	w, f := newTestNet(t, monitored), replyForm{models.Protocols[1], true}
+	long := strings.Replace(f.reply("ls"), "call_1_0", "call_1__thought__"+strings.Repeat("A", 2000), 1)
+	f.serve(w, long)
+	w.expect(fetch(w.client(true), f.post()), "200 "+long)
+}
+
 func TestAnOversizedReplyIsBlocked(t *testing.T) {
 	for _, f := range []replyForm{{models.Protocols[0], false}, {models.Protocols[0], true}} {
 		t.Run(fmt.Sprint("streamed=", f.streamed), func(t *testing.T) {
