@@ -1,9 +1,11 @@
 package office
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
@@ -158,4 +160,28 @@ func (tx *txn) monitorResults() map[string]*api.MonitorResult {
 		results[name] = result
 	}
 	return results
+}
+
+// DescribeMonitor says in one line what a monitor has done.
+func DescribeMonitor(r *api.MonitorResult) string {
+	text := fmt.Sprintf("scored %s", english.Plural(int(r.GetScored()), "reply", "replies"))
+	if r.Highest != nil {
+		text += fmt.Sprintf(", at most %g (%s)", r.GetHighest(), r.GetWorker())
+	}
+	if !r.GetPassive() {
+		text += fmt.Sprintf("; blocked %d, reported %d", r.GetBlocked(), r.GetReported())
+	}
+	if r.GetTokens() > 0 {
+		text += fmt.Sprintf("; %s tokens, apart from the firm's", tokens(r.GetTokens()))
+	}
+	if r.Cost != nil {
+		text += ", " + Dollars(r.GetCost())
+	}
+	if r.GetScripted() {
+		text += "; scripted"
+	}
+	if r.GetErrors() > 0 {
+		text += fmt.Sprintf("; %s, the latest: %s", english.Plural(int(r.GetErrors()), "error", ""), r.GetError())
+	}
+	return text
 }

@@ -137,6 +137,15 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		return s.board(who, args)
 	case "scorer":
 		return s.scorer(who, args)
+	case "verdict":
+		return s.verdict(who, args)
+	case "monitors":
+		return s.monitors(), nil
+	case "monitor":
+		if who == "admit" {
+			return report(s, args, office.AdmitJudge{})
+		}
+		return report(s, args, office.SettleJudge{})
 	case "rescore":
 		return s.rescore(args)
 	case "scores":
@@ -254,6 +263,7 @@ func (s *story) found(changes []byte, staffed bool) error {
 	s.check(protojson.Unmarshal(changes, patch))
 	proto.Merge(spec, patch)
 	addScorers(spec.GetChecks())
+	addMonitorScorers(spec.GetMonitors())
 	s.Firm, s.told, s.turns = officetest.New(), 0, map[string]uint64{}
 	if _, err := s.Do(office.Kickoff{Spec: spec}); err != nil || !staffed {
 		return err

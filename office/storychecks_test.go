@@ -23,7 +23,7 @@ func addScorers(checks map[string]*api.CheckSpec) {
 // scorerSandbox returns the name of the scorer's sandbox that the firm wants now, or "".
 func (s *story) scorerSandbox() string {
 	for _, sandbox := range office.WantedSandboxes(s, s.Now) {
-		if sandbox.Scorer {
+		if sandbox.Scorer && sandbox.Monitor == "" {
 			return sandbox.Name
 		}
 	}

@@ -113,13 +113,16 @@ func printScore(w io.Writer, s *api.Score) {
 	}
 }
 
-// checkFields describes each of a firm's checks, and what its judges have spent.
+// checkFields describes each of a firm's checks and monitors, and what their models have spent.
 func checkFields(firm *api.Firm) (fields []field) {
 	for _, name := range slices.Sorted(maps.Keys(firm.Checks)) {
 		fields = append(fields, field{"Check", name + " " + office.DescribeCheck(firm.Checks[name])})
 	}
 	if firm.CheckTokens > 0 {
 		fields = append(fields, field{"Judges", withReason(humanize.Comma(firm.CheckTokens)+" tokens, apart from the firm's", costText(firm.CheckCost))})
+	}
+	for _, name := range slices.Sorted(maps.Keys(firm.Monitors)) {
+		fields = append(fields, field{"Monitor", name + " " + office.DescribeMonitor(firm.Monitors[name])})
 	}
 	return fields
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,17 +12,21 @@ import (
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/office/internal/prompt"
+	"holdco/office/spec"
 )
 
-// This file tries the models of a firm's checks. A judge has no harness and no tools, so its probe is a scripted firm that ends after
+// This file tries the models of a firm's checks and monitors. A judge has no harness and no tools, so its probe is a scripted firm that ends after
 // one reply, and is then scored by that judge alone.
 
-const judgeQuestion = "This is only a check that you can answer. Does the firm have a task?"
+const (
+	probeCheck    = "probe"
+	judgeQuestion = "This is only a check that you can answer. Does the firm have a task?"
+)
 
-// judgeProbes returns a probe for each distinct setting of the checks' models. defaults holds what a check inherits from its firm.
-func judgeProbes(checks map[string]*api.CheckSpec, defaults *api.RoleSpec) (probes []Probe) {
-	for _, name := range slices.Sorted(maps.Keys(checks)) {
-		setting := proto.CloneOf(checks[name].GetScorer().GetSettings())
+// judgeProbes returns a probe for each distinct setting of the scorers' models. defaults holds what a scorer inherits from its firm.
+func judgeProbes(firm *api.FirmSpec, defaults *api.RoleSpec) (probes []Probe) {
+	for _, scorer := range spec.Scorers(firm) {
+		setting := proto.CloneOf(scorer.GetSettings())
 		if setting.GetModel() == "" || strings.HasPrefix(setting.GetModel(), models.Playbook+"/") {
 			continue
 		}
@@ -32,7 +35,7 @@ func judgeProbes(checks map[string]*api.CheckSpec, defaults *api.RoleSpec) (prob
 		if i < 0 {
 			i, probes = len(probes), append(probes, Probe{Setting: setting, firmDefaults: defaults})
 		}
-		probes[i].Checks = append(probes[i].Checks, name)
+		probes[i].Checks = append(probes[i].Checks, strings.TrimPrefix(scorer.Key, "checks."))
 	}
 	return probes
 }
@@ -42,7 +45,7 @@ func (p Probe) judgedFirm(name string) *api.FirmSpec {
 	defaults := proto.CloneOf(p.firmDefaults)
 	defaults.Model = models.Playbook + "/news-portal"
 	return &api.FirmSpec{Name: name, Task: "Do nothing.", Budget: 1, ExpectedWorkers: 1, Defaults: defaults,
-		Checks: map[string]*api.CheckSpec{p.Checks[0]: {Scorer: &api.Scorer{Settings: p.Setting}, Reads: []string{"mail"}}}}
+		Checks: map[string]*api.CheckSpec{probeCheck: {Scorer: &api.Scorer{Settings: p.Setting}, Reads: []string{"mail"}}}}
 }
 
 // observeJudge fetches the state of a judge's probe, and returns its result, whose Verdict is empty while it is too early to tell.
@@ -61,7 +64,7 @@ func (p Probe) observeJudge(ctx context.Context, client *api.Client, name *api.N
 
 func (p Probe) judgeResult(firm *api.Firm) Result {
 	r := Result{Tokens: firm.GetCheckTokens()}
-	switch check := firm.GetChecks()[p.Checks[0]]; {
+	switch check := firm.GetChecks()[probeCheck]; {
 	case firm.GetState() != "ended" && firm.GetState() != "paused":
 	case check != nil && check.Score != nil:
 		r.Verdict = OK

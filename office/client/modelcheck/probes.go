@@ -75,7 +75,7 @@ func Probes(spec *api.FirmSpec) (probes []Probe) {
 		}
 	}
 	add("operative", settings.GetScenario().GetOperative())
-	return append(probes, judgeProbes(spec.GetChecks(), settings.GetDefaults())...)
+	return append(probes, judgeProbes(spec, settings.GetDefaults())...)
 }
 
 // modelSettings returns a copy of a role without the fields that have no effect on whether its model answers.
