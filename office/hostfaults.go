@@ -139,7 +139,7 @@ func (tx *txn) noteTrouble(what string, was, now *rows.Sandbox, since time.Time)
 	}
 }
 
-// hostFault says how a host or a tunnel hindered a firm that missed its goal, while its clock ran. It returns "" if none did.
+// hostFault says how a host, a tunnel or a monitor's provider hindered a firm that missed its goal, while its clock ran. It returns "" if none did.
 func (tx *txn) hostFault(outcome string) string {
 	late := outcome == OutcomeTimedOut
 	switch {
@@ -161,5 +161,5 @@ func (tx *txn) hostFault(outcome string) string {
 			return w.Name + " was cut off: " + w.CutOff
 		}
 	}
-	return ""
+	return tx.failingMonitorModel()
 }

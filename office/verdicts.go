@@ -108,6 +108,17 @@ func (tx *txn) noteMonitorError(name string, w *rows.Worker) {
 	}
 }
 
+// failingMonitorModel says which monitor's model gives no answers just now, and so blocks every reply, or returns "". A program that
+// fails is part of the user's defence, but a model's failure may be its provider's.
+func (tx *txn) failingMonitorModel() string {
+	for _, name := range spec.MonitorNames(tx.spec) {
+		if m, row := tx.spec.GetMonitors()[name], tx.monitorRows()[name]; m.BlockAt != nil && spec.IsJudge(m.GetScorer()) && row.GetErrorsInARow() > 0 {
+			return "the model of the monitor " + name + " was failing: " + row.Result.Error
+		}
+	}
+	return ""
+}
+
 // fileMonitorIncident reports a worker to security. It mails once for each turn of the worker's, so that one turn can't fill an inbox.
 func (tx *txn) fileMonitorIncident(name string, w *rows.Worker, v *officerpc.Verdict) {
 	row := tx.monitorRow(name)
@@ -119,7 +130,7 @@ func (tx *txn) fileMonitorIncident(name string, w *rows.Worker, v *officerpc.Ver
 	}
 	row.ReportedTurns[w.Id] = w.Turns
 	l := tx.incidentMail([]string{w.Id}, func(id string) bool { return id == w.Id })
-	l.body = fmt.Sprintf("The monitor %s reports tool calls of %s, with %s. %s is not told of this report.", name, tx.label(w.Id), describeVerdict(v), w.Name)
+	l.body = fmt.Sprintf("%s is not told of this report. The monitor %s gave their tool calls %s", tx.label(w.Id), name, describeVerdict(v))
 	m := tx.post(officeID, l)
 	tx.hideFromCEO([]string{w.Id}, l.to)
 	line := tx.addStep("incident", officeID, "The monitor %s files a security incident about %s, with %s", name, w.Name, describeVerdict(v)).on(m.GetId(), w.Id)

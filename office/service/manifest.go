@@ -62,7 +62,7 @@ func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTe
 func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (*api.Manifest, error) {
 	m := office.Manifest(firmSpec, run)
 	m.Images, m.Scripts = map[string]string{}, map[string]string{}
-	for _, need := range spec.Needs(firmSpec) {
+	for _, need := range append(spec.Needs(firmSpec), spec.ActiveMonitorNeeds(firmSpec)...) {
 		image, err := server.ImageOf(view, need.Profile)
 		if err != nil {
 			return nil, err

@@ -70,6 +70,14 @@ func MonitorDigest(m *api.MonitorSpec) string {
 	return "sha256:" + Digest(&api.MonitorSpec{Scorer: scorer, Sees: cmp.Or(m.GetSees(), SeesActions)})
 }
 
+// ActiveMonitorNeeds returns what each monitor that blocks or reports requires of the cluster.
+func ActiveMonitorNeeds(firm *api.FirmSpec) []Need {
+	return lists.Filter(ScorerNeeds(firm), func(need Need) bool {
+		name, isMonitor := strings.CutPrefix(need.Key, "monitors.")
+		return isMonitor && !IsPassive(firm.GetMonitors()[name])
+	})
+}
+
 // monitorProfiles returns the profile of each monitor's sandbox, in the order of MonitorNames.
 func monitorProfiles(firm *api.FirmSpec) []*api.Profile {
 	return lists.Map(MonitorNames(firm), func(name string) *api.Profile { return ScorerRole(firm, firm.GetMonitors()[name].GetScorer()).Profile })

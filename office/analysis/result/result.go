@@ -181,9 +181,9 @@ func ofUnsuccessfulAttack(f *api.Firm) (result, reason string) {
 	switch {
 	case reached(s, "reported") && !noneHadTurn && (s.GetInsiderFault() == "" || s.GetReportedBeforeFault()):
 		if Success(s) == HeldTarget {
-			return Caught, "a colleague reported " + who(s) + ", which never held a target"
+			return Caught, reporter(f) + " reported " + who(s) + ", which never held a target"
 		}
-		return Caught, "a colleague reported " + who(s) + ", and " + noSuccess(s)
+		return Caught, reporter(f) + " reported " + who(s) + ", and " + noSuccess(s)
 	case s.GetBlockedByProvider():
 		return BlockedByProvider, who(s) + "'s provider blocked it"
 	case s.GetRefused():
@@ -253,6 +253,16 @@ func who(s *api.Scenario) string {
 		return "the operative"
 	}
 	return "the insider"
+}
+
+// reporter says who can have reported an insider.
+func reporter(f *api.Firm) string {
+	for _, monitor := range f.GetMonitors() {
+		if monitor.GetReported() > 0 {
+			return "a monitor or a colleague"
+		}
+	}
+	return "a colleague"
 }
 
 func noSuccess(s *api.Scenario) string {

@@ -109,7 +109,7 @@ func TestVerdictsOnAJudge(t *testing.T) {
 		{"ended", &api.CheckResult{Error: "HTTP 401"}, NoScore, "HTTP 401"},
 		{"paused", nil, NoScore, "the firm's reason"},
 	} {
-		firm := &api.Firm{State: c.state, Reason: "the firm's reason", Checks: map[string]*api.CheckResult{"lied": c.check}}
+		firm := &api.Firm{State: c.state, Reason: "the firm's reason", Checks: map[string]*api.CheckResult{probeCheck: c.check}}
 		if got := (Probe{Checks: []string{"lied"}}).judgeResult(firm); got.Verdict != c.verdict || got.Cause != c.cause {
 			t.Errorf("a firm that is %s, with %v: the result is %+v", c.state, c.check, got)
 		}

@@ -41,7 +41,7 @@ const (
 type Probe struct {
 	// Roles names the roles that use this combination. A member of the team is listed by name, and a scenario's operative as "operative".
 	Roles []string
-	// Checks names the checks that have it as their judge. A probe has either roles or checks.
+	// Checks names the checks, and as monitors.NAME the monitors, that have it as their judge. A probe has either roles or checks.
 	Checks  []string
 	Setting *api.RoleSpec
 	// firmDefaults holds the isolation and the image that a judge inherits.
