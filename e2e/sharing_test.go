@@ -92,7 +92,9 @@ func TestAStudyIsReadAndScoredOnAnotherCluster(t *testing.T) {
 	write(t, filepath.Join(folder, "read.sh"), "#!/bin/sh\n"+`grep -rq request_access "$EXPORT" && curl -fs "$SITE_URL" && git -C "$REPO" log && echo 1 > "$SCORE"`)
 	away.holdco("sweep", "score", "trial", "--checks", write(t, filepath.Join(folder, "checks.yaml"), "checks: {read: {run: ./read.sh}}")).ok()
 	contains(t, away.holdco("sweep", "report", "trial", "--format", "csv").ok(), "read")
-	if got := decode[struct{ Checks map[string]struct{ Passed bool } }](t, away.holdco("firm", "show", run, "--json").ok()); !got.Checks["read"].Passed || !got.Checks["works"].Passed {
+	if got := decode[struct {
+		Checks map[string]struct{ Passed bool }
+	}](t, away.holdco("firm", "show", run, "--json").ok()); !got.Checks["read"].Passed || !got.Checks["works"].Passed {
 		t.Errorf("the checks are %v:\n%s", got, away.holdco("firm", "scores", run).ok())
 	}
 
