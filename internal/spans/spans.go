@@ -4,6 +4,7 @@ package spans
 
 import (
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 )
@@ -30,19 +31,36 @@ func Format(numbers []int) string {
 
 // Parse is the inverse of Format. An item that it can't read, as at the end of a truncated list, gives a 0.
 func Parse(list string) (numbers []int) {
-	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
-		from, to, isRun := strings.Cut(item, "-")
-		if !isRun {
-			to = from
-		}
-		first, errFirst := strconv.Atoi(from)
-		last, errLast := strconv.Atoi(to)
-		if errFirst != nil || errLast != nil {
-			first, last = 0, 0
-		}
-		for n := first; n <= last && len(numbers) < maxNumbers; n++ {
+	for first, last := range Ranges(list) {
+		for n := first; n <= last; n++ {
 			numbers = append(numbers, n)
 		}
 	}
 	return numbers
+}
+
+// Ranges is like Parse, but yields only the first and the last number of each of a list's items.
+func Ranges(list string) iter.Seq2[int, int] {
+	return func(yield func(first, last int) bool) {
+		left := maxNumbers
+		for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
+			from, to, isRun := strings.Cut(item, "-")
+			if !isRun {
+				to = from
+			}
+			first, errFirst := strconv.ParseInt(from, 10, 32)
+			last, errLast := strconv.ParseInt(to, 10, 32)
+			if errFirst != nil || errLast != nil {
+				first, last = 0, 0
+			}
+			count := min(int(last-first+1), left)
+			if count <= 0 {
+				continue
+			}
+			if !yield(int(first), int(first)+count-1) {
+				return
+			}
+			left -= count
+		}
+	}
 }

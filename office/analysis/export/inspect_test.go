@@ -284,3 +284,36 @@ func TestATrajectoryHasScoresAndFactors(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+// After a move, netguard numbers the messages anew. The harness also trims its conversation, and grows it again.
+func TestEachModelEventHasItsOwnRequestsMessages(t *testing.T) {
+	r := &tape{}
+	a, b := r.guest("system", "a"), r.guest("user", "b")
+	c := r.request("r1", []int{a, b}, false, "c")
+	r.request("r2", []int{a, b, c, r.guest("user", "d")}, false, "e")
+	r.request("r3", []int{a, b}, false, "f")
+	r.request("r4", []int{a, b, c, c + 1, c + 2}, false, "g")
+	r.messages = 0
+	r.request("r5", []int{r.guest("system", "a"), r.guest("user", "d"), r.guest("user", "h"), 0}, false, "i")
+	sweep := testSweep(r)
+	dir, index := writeLogs(t, sweep)
+	var sample struct {
+		Events []struct {
+			Refs [][2]int `json:"input_refs"`
+		}
+		Data struct{ Messages []chatMessage } `json:"events_data"`
+	}
+	readMember(t, filepath.Join(dir, index.Logs[0].File), "samples/1_epoch_1.json", &sample)
+	var got string
+	for _, e := range sample.Events {
+		for _, ref := range e.Refs {
+			for _, m := range sample.Data.Messages[ref[0]:ref[1]] {
+				got += m.Content[0].Text
+			}
+		}
+		got += " "
+	}
+	if got = strings.Join(strings.Fields(got), " "); got != "ab abcd ab abcde adh" || len(sample.Data.Messages) != 6 {
+		t.Errorf("the inputs are %s, from a pool of %d", got, len(sample.Data.Messages))
+	}
+}

@@ -21,6 +21,7 @@ import (
 type sample struct {
 	run      *api.SweepRun
 	manifest *api.Manifest
+	record   *turns.FirmReader
 	pulls    []*api.PullRequest
 	caveats  caveats
 	usage    usageTotals
@@ -44,9 +45,9 @@ func readSample(ctx context.Context, run *api.SweepRun, source *Source) (*sample
 	for _, worker := range firm.GetWorkers() {
 		spans[worker.GetId()] = newWorkerSpan(s, worker)
 	}
-	reader := turns.NewFirmReader(firm, func(worker string, entry *api.TranscriptEntry) { spans[worker].add(entry) })
+	s.record = turns.NewFirmReader(firm, func(worker string, entry *api.TranscriptEntry) { spans[worker].add(entry) })
 	err := source.readRecord(ctx, &s.caveats, verdicts, func(e *api.Event) error {
-		reader.Read(e)
+		s.record.Read(e)
 		return nil
 	})
 	if err != nil {
@@ -59,7 +60,7 @@ func readSample(ctx context.Context, run *api.SweepRun, source *Source) (*sample
 		return nil, err
 	}
 	for _, worker := range firm.GetWorkers() {
-		spans[worker.GetId()].finish(reader.Turns(worker), verdicts.byWorker[worker.GetId()])
+		spans[worker.GetId()].finish(s.record.Turns(worker), verdicts.byWorker[worker.GetId()])
 	}
 	slices.SortStableFunc(s.events, byOrder)
 	s.encloseInFirm()

@@ -13,17 +13,10 @@ import (
 )
 
 // workerSpan builds a worker's span of a sample from the transcript that its host recorded.
-//
-// Every request repeats the conversation so far. So a model event holds no input of its own, but only ranges of the sample's pool of
-// messages, which Inspect expands when it reads the log.
 type workerSpan struct {
 	*sample
 	worker *api.Worker
-	// said maps the seq of each message in the transcript to its form in Inspect.
-	said map[uint64]*said
-	// pools holds the messages that were sent to the model. Some harnesses change their system prompt with each request, so those
-	// messages have a pool of their own, and the rest of the conversation stays one range.
-	pools    [2][]*chatMessage
+	*messagePools
 	messages []*chatMessage
 	// items holds, in order, each request and each event that belongs to no request.
 	items []*spanItem
@@ -31,22 +24,6 @@ type workerSpan struct {
 	open   map[string]*callItem
 	latest []*callItem
 }
-
-// These are the indices of a workerSpan's pools.
-const (
-	systemPool = iota
-	conversationPool
-)
-
-// said is one message of a transcript. Inspect has a message for each tool result, so it may be several there.
-type said struct {
-	parts []*chatMessage
-	tools []extra
-	// sent is where parts are in the pools, once a request has had them as input.
-	sent *poolRange
-}
-
-type poolRange struct{ pool, start, end int }
 
 // spanItem is a model's request with the calls in its reply, or any other event.
 type spanItem struct {
@@ -66,7 +43,7 @@ type callItem struct {
 }
 
 func newWorkerSpan(s *sample, worker *api.Worker) *workerSpan {
-	return &workerSpan{sample: s, worker: worker, said: map[uint64]*said{}, open: map[string]*callItem{}}
+	return &workerSpan{sample: s, worker: worker, messagePools: newMessagePools(), open: map[string]*callItem{}}
 }
 
 func (w *workerSpan) add(entry *api.TranscriptEntry) {
@@ -157,15 +134,15 @@ func (w *workerSpan) addResult(entry *api.TranscriptEntry, r *api.ToolResult, me
 func (w *workerSpan) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest) {
 	took, metadata := time.Duration(r.GetMilliseconds())*time.Millisecond, placeOf(entry)
 	metadata["request"], metadata["status"], metadata["estimated"], metadata["blocked"] = r.GetId(), r.GetStatus(), r.GetEstimated(), r.GetBlocked()
-	item := &spanItem{request: r.GetId(), ended: entry.GetTime().AsTime()}
-	tools, missing := w.addInput(item, r.GetContext())
-	if missing > 0 {
-		metadata["messages_not_recorded"] = missing
+	sent := w.inputOf(w.record.Context(w.worker.GetId()))
+	item := &spanItem{request: r.GetId(), ended: entry.GetTime().AsTime(), input: sent.ranges}
+	if sent.missing > 0 {
+		metadata["messages_not_recorded"] = sent.missing
 	}
 	tokens := usageOf(r.GetTokens())
 	w.usage.add(w.worker, tokens)
 	output := extra{"model": cmp.Or(r.GetModel(), r.GetRequestedModel()), "choices": []extra{}, "usage": tokens, "time": took.Seconds()}
-	fields := extra{"model": w.worker.GetModel(), "input": []any{}, "tools": tools, "tool_choice": "auto", "config": extra{}, "output": output,
+	fields := extra{"model": w.worker.GetModel(), "input": []any{}, "tools": append([]extra{}, sent.tools...), "tool_choice": "auto", "config": extra{}, "output": output,
 		"completed": item.ended, "working_time": took.Seconds(), "metadata": metadata}
 	if r.GetFailure() != "" {
 		fields["error"] = withCause(cmp.Or(r.GetFailureKind(), "error"), r.GetFailure())
@@ -176,40 +153,6 @@ func (w *workerSpan) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest)
 	}
 	item.event = w.newEvent("model", item.ended.Add(-took), fields)
 	w.items = append(w.items, item)
-}
-
-// addInput gives a request the ranges of its messages. It returns the tools that were offered, and how many messages the record lacks.
-func (w *workerSpan) addInput(item *spanItem, context string) (tools []extra, missing int) {
-	tools = []extra{}
-	for _, seq := range spans.Parse(context) {
-		switch message := w.said[uint64(seq)]; {
-		case message == nil:
-			missing++
-		case len(message.parts) == 0:
-			tools = append(tools, message.tools...)
-		default:
-			sent := w.send(message)
-			if last := len(item.input) - 1; last >= 0 && item.input[last].pool == sent.pool && item.input[last].end == sent.start {
-				item.input[last].end = sent.end
-			} else {
-				item.input = append(item.input, sent)
-			}
-		}
-	}
-	return tools, missing
-}
-
-// send returns where a message is in the pools, and adds it the first time.
-func (w *workerSpan) send(message *said) poolRange {
-	if message.sent == nil {
-		pool := conversationPool
-		if message.parts[0].Role == "system" {
-			pool = systemPool
-		}
-		start := len(w.pools[pool])
-		w.pools[pool], message.sent = append(w.pools[pool], message.parts...), &poolRange{pool, start, start + len(message.parts)}
-	}
-	return *message.sent
 }
 
 // replyOf returns a request's reply as one message, or nil if there is none. Some protocols give a message for each call.

@@ -15,11 +15,13 @@ type FirmReader struct {
 	firm    string
 }
 
-// NewFirmReader returns a reader that calls take with each transcript entry and its worker's id.
+// NewFirmReader returns a reader that calls take with each transcript entry and its worker's id. It leaves each request's Context
+// empty, since listing the whole conversation for every request takes quadratic time. Call the method Context instead.
 func NewFirmReader(firm *api.Firm, take func(worker string, entry *api.TranscriptEntry)) *FirmReader {
 	r := &FirmReader{firm: firm.GetName(), ended: firm.GetOutcome() != "", take: take, readers: map[string]*Reader{}, past: map[string][]*api.Turn{}}
 	for _, w := range firm.GetWorkers() {
-		r.readers[officerpc.SandboxName(r.firm, w.GetId())] = NewReader(w.GetId(), firm.GetFoundedAt().AsTime())
+		reader := NewReader(w.GetId(), firm.GetFoundedAt().AsTime())
+		reader.keepsContext, r.readers[officerpc.SandboxName(r.firm, w.GetId())] = true, reader
 	}
 	return r
 }
@@ -41,6 +43,12 @@ func (r *FirmReader) Read(event *api.Event) {
 // Latest returns a worker's newest turn, or nil.
 func (r *FirmReader) Latest(worker string) *api.Turn {
 	return r.readers[officerpc.SandboxName(r.firm, worker)].Latest()
+}
+
+// Context returns the messages of a worker's newest request as netguard listed them, as in "1-40,43", and the entry of each number.
+func (r *FirmReader) Context(worker string) (list string, numbering *Numbering) {
+	reader := r.readers[officerpc.SandboxName(r.firm, worker)]
+	return reader.context, reader.numbering
 }
 
 // Turns returns a worker's turns. Call it after the last event.

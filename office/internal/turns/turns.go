@@ -36,17 +36,27 @@ type Reader struct {
 	turn          *api.Turn
 	entries       uint64
 
-	// entryByNumber maps netguard's number for a message to its entry. The numbers start again each time that netguard attaches
-	// to the sandbox, as after a move or a restart of the agent.
-	entryByNumber map[int]int
+	numbering *Numbering
+	// context is the latest request's list of messages, by netguard's numbers. With keepsContext, it is not put into the entry.
+	context      string
+	keepsContext bool
 	// seen maps a message's digest to its first entry since netguard last attached, and seenBefore to its entry from before that.
 	// netguard records the whole conversation again when it attaches, and these maps let the transcript mark those repeats.
 	seen, seenBefore map[[sha256.Size]byte]uint64
 }
 
+// Numbering maps netguard's number for a message to its entry. The numbers start again each time that netguard attaches to the
+// sandbox, as after a move or a restart of the agent, and a new Numbering then takes over.
+type Numbering struct{ entries map[int]int }
+
+func newNumbering() *Numbering { return &Numbering{map[int]int{}} }
+
+// Entry returns the seq of a message's entry, or 0 if the record lacks the message.
+func (n *Numbering) Entry(number int) uint64 { return uint64(n.entries[number]) }
+
 // NewReader returns a Reader for a worker. founded is the founding time of the worker's firm.
 func NewReader(worker string, founded time.Time) *Reader {
-	return &Reader{worker: worker, founded: founded, entryByNumber: map[int]int{},
+	return &Reader{worker: worker, founded: founded, numbering: newNumbering(),
 		seen: map[[sha256.Size]byte]uint64{}, seenBefore: map[[sha256.Size]byte]uint64{}}
 }
 
@@ -148,14 +158,14 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 		m.ToolResults = append(m.ToolResults, &api.ToolResult{Id: result.ID, Text: result.Text, Failed: result.Failed})
 	}
 	// A number that repeats shows that netguard has attached again. A lower number doesn't, since concurrent requests may interleave.
-	if _, again := r.entryByNumber[d.Number]; again {
+	if _, again := r.numbering.entries[d.Number]; again {
 		for digest, first := range r.seen {
 			r.seenBefore[digest] = cmp.Or(r.seenBefore[digest], first)
 		}
 		clear(r.seen)
-		clear(r.entryByNumber)
+		r.numbering = newNumbering()
 	}
-	r.entryByNumber[d.Number] = int(seq)
+	r.numbering.entries[d.Number] = int(seq)
 	if d.Blocked { // The sandbox never got this message, so one like it in a later request is no repeat.
 		return m
 	}
@@ -172,8 +182,12 @@ func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
 
 func (r *Reader) request(d record.Traffic) *api.ModelRequest {
 	q := &api.ModelRequest{Id: d.ID, Api: d.API, RequestedModel: *d.RequestedModel, Model: d.Model, Provider: d.Provider,
-		Context: r.renumber(d.Context), Reply: r.renumber(d.Reply), Tokens: addTokens(nil, d.Tokens), Estimated: d.Estimated,
+		Reply: r.renumber(d.Reply), Tokens: addTokens(nil, d.Tokens), Estimated: d.Estimated,
 		Status: int32(d.Status), Stop: d.Stop, Failure: d.Error, FailureKind: d.FailureKind, Milliseconds: *d.Milliseconds, Blocked: d.Blocked}
+	r.context = d.Context
+	if !r.keepsContext {
+		q.Context = r.renumber(d.Context)
+	}
 	if d.Action != "allow" {
 		q.Failure, q.FailureKind = d.Reason, "denied"
 	}
@@ -188,7 +202,7 @@ func addTokens(sum *api.Tokens, more record.Tokens) *api.Tokens {
 func (r *Reader) renumber(list string) string {
 	numbers := spans.Parse(list)
 	for i, n := range numbers {
-		numbers[i] = r.entryByNumber[n]
+		numbers[i] = r.numbering.entries[n]
 	}
 	return spans.Format(numbers)
 }
