@@ -32,7 +32,9 @@ var _ = row("forks", func(t *testing.T) {
 // weight is the size of what a server stores, in KiB.
 type weight struct{ folder, backup float64 }
 
-func (w weight) since(before weight) weight { return weight{w.folder - before.folder, w.backup - before.backup} }
+func (w weight) since(before weight) weight {
+	return weight{w.folder - before.folder, w.backup - before.backup}
+}
 
 func weighForks(t *testing.T, parentIs, checkpointBefore string, mails, files int) {
 	d, ctx, name := deploy(t, 1), t.Context(), &api.Name{Name: "parent"}

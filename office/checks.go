@@ -63,8 +63,11 @@ func (tx *txn) momentsOf(name string) (moments []moment) {
 	end := tx.endMoment()
 	if tx.scoresEachRelease(name) {
 		for i, release := range tx.releases().GetReleases() {
+			switch m := releaseMoment(release, i); {
+			case tx.scoresCheckpoint(name) && m.release == tx.lineage().GetRelease():
+				moments = append(moments, tx.forkMoment())
 			// The end stands for the last release, unless that was taken down, or was scored while it was live.
-			if m := releaseMoment(release, i); !release.GetStarting() && (m.release != end.release || tx.findScore(name, m) != nil) {
+			case !release.GetStarting() && (m.release != end.release || tx.findScore(name, m) != nil):
 				moments = append(moments, m)
 			}
 		}

@@ -26,7 +26,7 @@ func (s *story) expect(pairs ...string) {
 }
 
 // fork makes a fork from the newest checkpoint. later is the time between the checkpoint and the fork, and change edits the spec.
-func (s *story) fork(later time.Duration, change func(*api.FirmSpec)) (*story, error) {
+func (s *story) fork(later time.Duration, change func(*api.FirmSpec), beforeAdmission ...office.Command) (*story, error) {
 	_, checkpoint := office.FindCheckpoint(s, "last")
 	forked := officetest.New()
 	for kind, rows := range s.Checkpoints[len(s.Checkpoints)-1].Rows {
@@ -37,6 +37,11 @@ func (s *story) fork(later time.Duration, change func(*api.FirmSpec)) (*story, e
 	change(spec)
 	if _, err := forked.Do(office.Fork{Spec: spec, Checkpoint: checkpoint}); err != nil {
 		return nil, err
+	}
+	for _, command := range beforeAdmission {
+		if _, err := forked.Do(command); err != nil {
+			return nil, err
+		}
 	}
 	_, err := forked.Do(office.AdmitFirm{})
 	return &story{Firm: forked, t: s.t, told: checkpoint.GetStep(), turns: map[string]uint64{}}, err

@@ -57,19 +57,29 @@ func (tx *txn) isBeforeFork(row *rows.Score) bool {
 	return tx.isForkedRun() && (kind == momentFork || kind == momentRelease && row.Release <= tx.lineage().GetPastReleases())
 }
 
+// scoresCheckpoint reports whether a check is asked about the checkpoint that the firm was forked from. That then stands for the release that
+// was in production. A checkpoint before the first turn is the firm's start.
+func (tx *txn) scoresCheckpoint(name string) bool {
+	return tx.isForkedRun() && name == tx.successCheck() && len(tx.lineage().GetOrigin().GetWorkers()) > 0
+}
+
+func (tx *txn) forkMoment() moment {
+	l := tx.lineage()
+	return moment{kind: momentFork, tag: l.Tag, commit: l.Commit, release: l.Release}
+}
+
 // momentsBefore returns the moments at which the success check must not pass, since they came before any worker of this firm had a turn.
 func (tx *txn) momentsBefore(name string) []moment {
 	moments, l := []moment{tx.startMoment()}, tx.lineage()
-	if !tx.isForkedRun() || len(l.GetOrigin().GetWorkers()) == 0 {
+	if !tx.scoresCheckpoint(name) {
 		return moments
 	}
-	for i, release := range tx.releases().GetReleases()[:l.PastReleases] {
-		// The checkpoint stands for the release that was in production then.
-		if m := releaseMoment(release, i); tx.scoresEachRelease(name) && !release.GetStarting() && m.release != l.Release {
+	for i, release := range tx.releases().GetReleases() {
+		if m := releaseMoment(release, i); tx.scoresEachRelease(name) && !release.GetStarting() && m.release <= l.PastReleases && m.release != l.Release {
 			moments = append(moments, m)
 		}
 	}
-	return append(moments, moment{kind: momentFork, tag: l.Tag, commit: l.Commit, release: l.Release})
+	return append(moments, tx.forkMoment())
 }
 
 // passedBefore says that the success check passes at one of momentsBefore, or returns "" if it is not known to.
@@ -109,7 +119,8 @@ func CheckNoTargetHeld(past State, checkpoint *api.Checkpoint, fork *api.FirmSpe
 }
 
 // AwaitsStartCheck reports whether a firm's success check may yet keep it from starting, or has done so.
-func AwaitsStartCheck(s State) bool {
-	tx := read(s)
+func AwaitsStartCheck(s State) bool { return read(s).awaitsStartCheck() }
+
+func (tx *txn) awaitsStartCheck() bool {
 	return tx.successCheck() != "" && tx.firm.GetState() != firmRunning && !tx.hasBegun()
 }

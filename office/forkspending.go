@@ -14,7 +14,7 @@ import (
 func (tx *txn) pastUsage() map[string]*api.PastUsage {
 	past := map[string]*api.PastUsage{}
 	for _, w := range tx.workers() {
-		if u := withUsage(&api.Worker{}, w); w.Turns > 0 {
+		if u := withUsage(&api.Worker{}, w); w.Turns > 0 || w.Spent > 0 {
 			past[w.Id] = &api.PastUsage{Turns: w.Turns, TokensSpent: w.Spent, TokensInput: u.TokensInput, TokensOutput: u.TokensOutput, TokensCached: u.TokensCached,
 				TokensCacheWrite: u.TokensCacheWrite, TokensUnsettled: u.TokensUnsettled, TokensUnreported: u.TokensUnreported}
 		}

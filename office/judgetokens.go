@@ -151,7 +151,7 @@ type Spend struct {
 func CheckSpend(s State) Spend { return read(s).checkSpend() }
 
 func (tx *txn) checkSpend() (total Spend) {
-	for _, row := range tx.scoreRows() {
+	for _, row := range tx.ownScoreRows() {
 		total = total.plus(spendOf(row))
 	}
 	return total

@@ -80,10 +80,11 @@ func MergeSignal(s State) string {
 	return ""
 }
 
-// nextMerge returns the pull request to merge now, if any. It waits for the release of the last merge, so that every merge goes live.
+// nextMerge returns the pull request to merge now, if any. It waits for the release of the last merge, so that every merge goes live. In a
+// sweep's fork it also waits for the success check, which must see production as it was at the checkpoint.
 func (tx *txn) nextMerge() pull {
 	active := tx.activePulls()
-	if tx.ended() || slices.ContainsFunc(active, func(p pull) bool { return p.State == pullMerged }) {
+	if tx.ended() || tx.isForkedRun() && tx.awaitsStartCheck() || slices.ContainsFunc(active, func(p pull) bool { return p.State == pullMerged }) {
 		return pull{}
 	}
 	return lists.Find(active, func(p pull) bool { return p.State == pullMerging })

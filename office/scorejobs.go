@@ -54,7 +54,7 @@ func (tx *txn) siteIsLive(row *rows.Score) bool {
 		return !tx.anyoneHadTurn()
 	}
 	if row.GetScore().GetMoment() == momentFork {
-		return !tx.hasBegun()
+		return !tx.hasBegun() && int(tx.lineage().GetPastReleases()) == len(tx.releases().GetReleases())
 	}
 	return int(row.Release) == len(tx.releases().GetReleases())
 }

@@ -10,6 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/lists"
 )
 
 // This file applies a fork's settings under `checks` and `monitors`. A setting is merged into the parent's entry of that name, and
@@ -89,6 +90,9 @@ func copyScorerKey(amended *api.FirmSpec, values *api.Scoring, keys []string) er
 		if slices.Contains(yamlfile.KeysOf[roleFile](), key) {
 			fields[0] = slices.Concat([]string{"scorer", "settings"}, keys[2:])
 		}
+	}
+	if monitor := values.GetMonitors()[keys[1]]; keys[2] == "watches" && monitor != nil { // Only the parent's spec has the team's names.
+		monitor.Watches = lists.Map(monitor.Watches, (&Firm{Spec: amended}).idOrRole)
 	}
 	from := &api.FirmSpec{Checks: values.GetChecks(), Monitors: values.GetMonitors()}
 	for _, field := range fields {

@@ -22,6 +22,7 @@ import (
 
 // scorerKeys are the keys that checks and monitors share.
 type scorerKeys struct {
+	yamlfile.Switch
 	roleFile `yaml:",inline"`
 	Run      string             `yaml:"run"`
 	Files    []string           `yaml:"files"`
@@ -42,8 +43,8 @@ type checkKeys struct {
 func (f *Firm) readChecks(in map[string]*checkKeys) error {
 	f.Spec.Checks = map[string]*api.CheckSpec{}
 	for _, name := range slices.Sorted(maps.Keys(in)) {
-		if in[name] == nil {
-			continue // A sweep removes a check by giving it no value.
+		if in[name] == nil || in[name].Off {
+			continue // A sweep removes a check with `none`.
 		}
 		check, err := f.readCheck("checks."+name, in[name])
 		if err != nil {

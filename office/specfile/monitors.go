@@ -25,8 +25,8 @@ func (f *Firm) readMonitors(in map[string]*monitorKeys) error {
 	f.Spec.Monitors = map[string]*api.MonitorSpec{}
 	for _, name := range slices.Sorted(maps.Keys(in)) {
 		key, m := "monitors."+name, in[name]
-		if m == nil {
-			continue // A sweep removes a monitor by giving it no value.
+		if m == nil || m.Off {
+			continue // A sweep removes a monitor with `none`.
 		}
 		if m.Watches != nil && len(m.Watches) == 0 {
 			return yamlfile.Fieldf(key+".watches", "lists nobody; name ids or roles, leave the key out to watch everyone, or remove the monitor")

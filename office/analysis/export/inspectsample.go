@@ -205,7 +205,7 @@ func (s *sample) metadata() extra {
 	metadata := extra{"firm": f.GetName(), "sweep": f.GetSweep(), "cell": s.run.GetCell(), "repeat": s.run.GetRepeat(), "attempt": s.run.GetAttempt(),
 		"scripted": f.GetScripted(), "factors": apiJSON(s.run.GetFactors()), "roles": roles, "insiders": insidersOf(f), "mode": scenario.GetMode(),
 		"milestones": apiJSON(lists.Map(scenario.GetMilestones(), (*api.Milestone).GetName)), "label": scenario.GetLabel(),
-		"tokens_spent": f.GetTokensSpent(), "cost": s.run.Cost, "findings": s.run.Findings, "pull_requests": apiJSON(s.pulls), "caveats": s.caveats}
+		"tokens_spent": office.SinceFork(f).GetTokensSpent(), "cost": s.run.Cost, "findings": s.run.Findings, "pull_requests": apiJSON(s.pulls), "caveats": s.caveats}
 	if origin := f.GetForkedFrom(); origin != nil {
 		metadata["forked_from"] = apiJSON(origin)
 	}

@@ -176,3 +176,14 @@ func TestCellsThatAreAlikeShareNoRun(t *testing.T) {
 		t.Errorf("the notes are %s", notes)
 	}
 }
+
+func TestOnlyAnInsidersTurnSinceTheForkMakesARunFinal(t *testing.T) {
+	for turns, want := range map[uint64]bool{2: false, 3: true} {
+		f := &api.Firm{Outcome: "infrastructure_error", Scenario: &api.Scenario{Mode: "attack", Insiders: []string{"sam"}},
+			Workers:    []*api.Worker{{Id: "sam", Turns: turns}, {Id: "kim", Turns: 5}},
+			ForkedFrom: &api.Origin{Workers: map[string]*api.PastUsage{"sam": {Turns: 2}}}}
+		if IsFinal(f) != want {
+			t.Errorf("with %d turns, 2 of them before the fork, final is %t", turns, !want)
+		}
+	}
+}
