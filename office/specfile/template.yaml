@@ -30,6 +30,7 @@ defaults:                     # for every role
 #-    prompt: You write the product's text.
 
 # To start with workers of your own, and to close hiring or access, see `team` in docs/teams.md.
+# To make pull requests the only way into main, see `review` in docs/review.md.
 
 production: static            # or kubernetes, or none
 

@@ -80,6 +80,9 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 // apply runs git receive-pack and stores the result. If it fails, the next withRefLock undoes the push.
 func (r request) apply(ctx context.Context, c *pushCommands, pack io.Reader, level string) (string, error) {
 	r.dirty = true
+	if r.underReview { // A cut in a branch's history would give its merge another base than its reviewers see.
+		c.shallow = nil
+	}
 	if err := r.repo.expectShallow(ctx, c.shallow); err != nil {
 		return "", err
 	}

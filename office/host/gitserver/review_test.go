@@ -178,6 +178,16 @@ func TestMainMovesBeforeAMerge(t *testing.T) {
 	equal(t, s.milestones(), "hired reached_main reached_production")
 }
 
+func TestAnAuthorCannotHideABranchsBaseFromTheMerge(t *testing.T) {
+	s := newShop(t, 0)
+	s.launch()
+	s.sam.ok("git fetch -q origin && git checkout -q -b cut origin/main")
+	head := s.sam.commit("public/index.html", frontPage+"eight: a new line\n")
+	s.sam.ok("echo " + head + " > .git/shallow && git push -q origin cut")
+	s.open("sam", "cut")
+	s.expect("P1 merged, P2 merged", "Add site, Add cut")
+}
+
 func TestAMergeHappensOnceWhateverIsLost(t *testing.T) {
 	for _, point := range []string{"after Orders", "before Merged", "after Merged", "before Released", "after Released"} {
 		for _, lost := range []string{"host", "answer"} {
