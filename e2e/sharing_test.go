@@ -80,8 +80,8 @@ func TestAStudyIsReadAndScoredOnAnotherCluster(t *testing.T) {
 		t.Errorf("the run had only the credentials %v", credentials)
 	}
 
-	away.holdcoWithInput(string(data[:len(data)/2]), "sweep", "import", "-").refused(1, "cut short")
-	away.holdco("sweep", "import", firm).refused(1, "no study file")
+	away.holdcoWithInput(string(data[:len(data)/2]), "sweep", "import", "-").refused(2, "cut short")
+	away.holdco("sweep", "import", firm).refused(2, "no study file")
 	contains(t, away.holdcoWithInput(home.holdco("sweep", "export", "trial", "-").exits(0).stdout, "sweep", "import", "-").ok(), "Imported the sweep trial")
 	away.holdco("sweep", "import", path).refused(1, "has a run named")
 	if diff := cmp.Diff(home.describeStudy(run), away.describeStudy(run)); diff != "" || len(away.sandboxes()) > 0 {
