@@ -23,6 +23,9 @@ func Plugins(conn grpc.ClientConnInterface) map[string]agent.Plugin {
 		officerpc.WorkerPlugin: func(s agent.Sandbox) agent.Hooks { return workerHooks(plugin.NewBase(s, conn)) },
 		officerpc.GitPlugin:    func(s agent.Sandbox) agent.Hooks { return gitHooks(plugin.NewBase(s, conn)) },
 		officerpc.ScorerPlugin: func(s agent.Sandbox) agent.Hooks {
+			if officerpc.IsMonitorSandbox(s.Placement.GetName()) {
+				return monitorHooks(plugin.NewBase(s, conn), officerpc.NewScorersClient(conn))
+			}
 			return scorerHooks(plugin.NewBase(s, conn), officerpc.NewScorersClient(conn))
 		},
 		officerpc.KubePlugin: func(s agent.Sandbox) agent.Hooks { return kubegateway.Hooks(s, conn) },

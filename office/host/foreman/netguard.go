@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/netguard"
 	"holdco/office/host/internal/plugin"
@@ -52,8 +53,29 @@ func (m meter) Renew(ctx context.Context, id string) error {
 
 func (m meter) Settle(ctx context.Context, id string, u netguard.Usage) error {
 	defer m.liveness.done()
-	_, err := m.Office.SettleModel(ctx, settlement(m.Placement, id, u))
+	s := settlement(m.Placement, id, u)
+	s.Verdicts = m.watchers.takeVerdicts(id)
+	_, err := m.Office.SettleModel(ctx, s)
+	if len(s.Verdicts) > 0 && isPassing(err) {
+		go m.settleLate(s)
+	}
 	return err
+}
+
+// lateSettleTimeout is how long the monitors' verdicts are kept for servers that can't be reached.
+const lateSettleTimeout = time.Hour
+
+// settleLate keeps sending a settlement. An estimate can stand in for its tokens, but nothing can for its verdicts.
+func (m meter) settleLate(s *officerpc.Settlement) {
+	ctx, cancel := context.WithTimeout(context.Background(), lateSettleTimeout)
+	defer cancel()
+	err := rpc.Retry(ctx, lateSettleTimeout, func() error {
+		_, err := m.Office.SettleModel(ctx, s)
+		return err
+	})
+	if err != nil {
+		m.Log.Warn("the monitors' verdicts on a reply are only in the record", "id", s.GetId(), "cause", status.Convert(err).Message())
+	}
 }
 
 func settlement(sandbox *wire.Placement, id string, u netguard.Usage) *officerpc.Settlement {

@@ -83,8 +83,8 @@ func (s *scorerPlugin) try(ctx context.Context, guest *channel.Client) error {
 	for errors.Unwrap(err) != nil { // The channel wraps an error of the servers in words that would not help a user.
 		err = errors.Unwrap(err)
 	}
-	switch code := status.Code(err); {
-	case code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled || code == codes.Aborted:
+	switch {
+	case isPassing(err):
 		return err
 	case err != nil:
 		result.Error = "the scorer could not be given its input: " + status.Convert(err).Message()
@@ -97,6 +97,12 @@ func (s *scorerPlugin) try(ctx context.Context, guest *channel.Client) error {
 	}
 	s.answer.Store(answer)
 	return nil
+}
+
+// isPassing reports whether an error of the servers will clear up by itself.
+func isPassing(err error) bool {
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled || code == codes.Aborted
 }
 
 func (s *scorerPlugin) runProgram(ctx context.Context, guest *channel.Client, job *officerpc.ScoreJob) (scorer.Result, error) {

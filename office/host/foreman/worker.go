@@ -49,25 +49,31 @@ type worker struct {
 	liveness liveness
 	reply    replyCalls
 	blocked  blockedSites
+	watchers watchers
 	// routeFailure says why a connection to the office or to another of the firm's sandboxes failed in this turn. It is nil if none did.
 	routeFailure atomic.Pointer[string]
 }
 
 func workerHooks(base plugin.Base) agent.Hooks {
 	w := &worker{Base: base}
+	w.watchers.Base = &w.Base
 	_, roots := playbookIdentity()
-	return agent.Hooks{Run: w.run, Serve: w.serve, Roots: roots, Ask: w.requestAccess, Meter: meter{w},
+	return agent.Hooks{Run: w.run, Serve: w.serve, Roots: roots, Ask: w.requestAccess, Meter: meter{w}, Monitor: &w.watchers, Configure: w.watchers.configure,
 		RouteFailed: func(cause string) { w.routeFailure.Store(&cause) }}
 }
 
 // run restores the worker's files, and then runs its turns until ctx ends. If ctx ends during a turn, the servers never learn
 // that the turn ended, and so hand it out again.
 func (w *worker) run(ctx context.Context, guest *channel.Client) {
+	defer w.watchers.hangUp()
 	var brief *officerpc.Brief
 	failures := 0
 	if !w.Retry(ctx, "getting the worker ready", func() (err error) {
 		if brief, err = w.Office.GetBrief(ctx, w.Placement); err != nil {
 			return err
+		}
+		if known, _ := w.watchers.about.Load(); known == nil {
+			w.watchers.about.Store(brief.GetWatched())
 		}
 		if err = w.restoreFiles(ctx, guest, brief.GetCheckpoint()); err != nil && status.Code(err) != codes.Unavailable {
 			failures++
@@ -102,6 +108,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		brief = turn.GetBrief()
 		brief.System += machine
 		tools.brief.Store(brief)
+		w.watchers.about.Store(turn.GetWatched())
 		w.blocked.take() // Drop old notices of blocked connections, since the turn's prompt gives the state of their access requests.
 		w.recordDecisions(turn.GetDecided())
 		end := &officerpc.TurnEnd{Sandbox: w.Placement, Number: turn.GetNumber()}

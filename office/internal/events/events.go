@@ -104,6 +104,8 @@ type Monitor struct {
 	Blocked      bool     `json:"blocked"`
 	Reported     bool     `json:"reported"`
 	Milliseconds int64    `json:"milliseconds"`
+	// Output is the end of what the program printed, or of the model's reply, in the last try.
+	Output string `json:"output,omitzero"`
 	// Replayed is set if the answer was given after the firm had ended.
 	Replayed bool `json:"replayed,omitzero"`
 }

@@ -21,6 +21,7 @@ const (
 	GitService      = "git"
 	AppsService     = "apps"
 	PlaybookService = "playbook"
+	MonitorService  = "monitor"
 )
 
 // SandboxName returns the full name of one of a firm's sandboxes. No user's own sandbox can have a dot in its name.
