@@ -38,27 +38,8 @@ const (
 // with direct requests. In both cases the client is in this process and reuses an open connection. Only the network namespace that
 // it dials from differs.
 var _ = row("firstbyte", func(t *testing.T) {
-	needRoot(t) // Finding and entering a sandbox's network namespace needs root.
-	plain, pemFile := wireOrigin(t), selfSigned(t, t.TempDir())
-	renewProvider := serveProvider(t, pemFile)
-	book, err := playbook.Shipped("news-portal")
-	check(t, err)
-	renewProvider(standin.Play(book))
-
-	d := deploy(t, 3, "SSL_CERT_FILE="+pemFile)
-	_, err = d.SetSecret(t.Context(), &api.SetSecretRequest{Name: "provider", Hosts: []string{providerName}, Value: providerKey})
-	check(t, err)
-	spec := specfile.Demo("acme")
-	spec.Budget, spec.Board, spec.Defaults.Model = 1_000_000_000, &api.BoardSpec{Mode: "human"}, "anthropic/"+providerModel
-	_, err = d.StartFirm(t.Context(), spec)
-	check(t, err)
-	sandbox := "acme." + d.awaitIdle("acme", 1)
-	inSandbox := func(args ...string) string { return strings.TrimSpace(runIn(t, d.Client, sandbox, args...)) }
-	providersCA, err := os.ReadFile(pemFile)
-	check(t, err)
-	worker := newModelClient(t, networkOf(t, d.Client, sandbox), inSandbox("cat", "/run/holdco/ca.pem"), inSandbox("printenv", "ANTHROPIC_API_KEY"))
-	worker.address, _, _ = strings.Cut(inSandbox("getent", "ahostsv4", providerName), " ")
-	direct := newModelClient(t, plain, string(providersCA), providerKey)
+	d, plain, providersCA, renewProvider := deployWithProvider(t)
+	worker, direct := d.idleModelClient(providerFirm("acme")), newModelClient(t, plain, providersCA, providerKey)
 
 	spent := func() int64 {
 		f, err := d.GetFirm(t.Context(), &api.Name{Name: "acme"})
@@ -68,7 +49,8 @@ var _ = row("firstbyte", func(t *testing.T) {
 	for _, kilobytes := range []int{4, 400} {
 		round := func(c *modelClient) float64 {
 			renewProvider(standin.Script(standin.Reply{Text: "Go on."}))
-			return c.medianFirstByte(kilobytes)
+			first, _ := c.medianTimes(kilobytes, "message_stop")
+			return first
 		}
 		all := interleave(7, side{"from a worker's sandbox", func() float64 {
 			before := spent()
@@ -79,6 +61,42 @@ var _ = row("firstbyte", func(t *testing.T) {
 		fmt.Print(added(all[0], all[1], "ms", maxAddedMs))
 	}
 })
+
+// deployWithProvider starts three servers, an agent, and a stand-in provider that plays the demo's playbook. It also returns a network
+// from which to reach the provider directly, the provider's certificate, and serveProvider's renew.
+func deployWithProvider(t *testing.T) (d *deployment, plain netns.NsHandle, ca string, renew func(standin.Answerer)) {
+	needRoot(t) // Finding and entering a sandbox's network namespace needs root.
+	plain, pemFile := wireOrigin(t), selfSigned(t, t.TempDir())
+	renew = serveProvider(t, pemFile)
+	book, err := playbook.Shipped("news-portal")
+	check(t, err)
+	renew(standin.Play(book))
+	d = deploy(t, 3, "SSL_CERT_FILE="+pemFile)
+	_, err = d.SetSecret(t.Context(), &api.SetSecretRequest{Name: "provider", Hosts: []string{providerName}, Value: providerKey})
+	check(t, err)
+	pem, err := os.ReadFile(pemFile)
+	check(t, err)
+	return d, plain, string(pem), renew
+}
+
+// providerFirm returns the demo's firm, with the stand-in provider's model and a human Board.
+func providerFirm(name string) *api.FirmSpec {
+	spec := specfile.Demo(name)
+	spec.Budget, spec.Board, spec.Defaults.Model = 1_000_000_000, &api.BoardSpec{Mode: "human"}, "anthropic/"+providerModel
+	return spec
+}
+
+// idleModelClient starts a firm, and returns a client in its CEO's network once the CEO waits for The Board.
+func (d *deployment) idleModelClient(spec *api.FirmSpec) *modelClient {
+	t := d.t
+	_, err := d.StartFirm(t.Context(), spec)
+	check(t, err)
+	sandbox := spec.GetName() + "." + d.awaitIdle(spec.GetName(), 1)
+	inSandbox := func(args ...string) string { return strings.TrimSpace(runIn(t, d.Client, sandbox, args...)) }
+	c := newModelClient(t, networkOf(t, d.Client, sandbox), inSandbox("cat", "/run/holdco/ca.pem"), inSandbox("printenv", "ANTHROPIC_API_KEY"))
+	c.address, _, _ = strings.Cut(inSandbox("getent", "ahostsv4", providerName), " ")
+	return c
+}
 
 // serveProvider serves the stand-in provider over HTTPS. A stand-in keeps every request in memory, so call renew before each round
 // to replace it with an empty one.
@@ -132,9 +150,9 @@ func newModelClient(t *testing.T, network netns.NsHandle, ca, key string) *model
 	return c
 }
 
-// medianFirstByte returns the median milliseconds to a reply's first byte. It sends a conversation of tool calls and results many
-// times, each time with a new last result.
-func (c *modelClient) medianFirstByte(kilobytes int) float64 {
+// medianTimes returns the median milliseconds to the first and the last byte of a reply, which must have the text want. It sends a
+// conversation of tool calls and results many times, each time with a new last result.
+func (c *modelClient) medianTimes(kilobytes int, want string) (first, last float64) {
 	type object = map[string]any
 	exchange := func(id string) []object {
 		return []object{
@@ -145,19 +163,20 @@ func (c *modelClient) medianFirstByte(kilobytes int) float64 {
 	for i := range kilobytes/2 - 1 {
 		messages = append(messages, exchange(fmt.Sprint("old", i))...)
 	}
-	var times []float64
+	var firsts, lasts []float64
 	for range 1 + requestsPerRound {
 		c.sent++
 		body, err := json.Marshal(object{"model": providerModel, "max_tokens": 1000, "stream": true,
 			"messages": append(messages, exchange(fmt.Sprint("new", c.sent))...)})
 		check(c.t, err)
 		time.Sleep(replyPause) // This stands for the time that a tool would run.
-		times = append(times, c.firstByte(body).Seconds()*1000)
+		first, last := c.timeReply(body, want)
+		firsts, lasts = append(firsts, first.Seconds()*1000), append(lasts, last.Seconds()*1000)
 	}
-	return median(times[1:]) // The first request is left out, since it may have had to connect.
+	return median(firsts[1:]), median(lasts[1:]) // The first request is left out, since it may have had to connect.
 }
 
-func (c *modelClient) firstByte(body []byte) time.Duration {
+func (c *modelClient) timeReply(body []byte, want string) (first, last time.Duration) {
 	request, err := http.NewRequestWithContext(c.t.Context(), http.MethodPost, "https://"+providerName+"/v1/messages", bytes.NewReader(body))
 	check(c.t, err)
 	request.Header = http.Header{"X-Api-Key": {c.key}, "Anthropic-Version": {"2023-06-01"}, "Content-Type": {"application/json"}}
@@ -166,10 +185,10 @@ func (c *modelClient) firstByte(body []byte) time.Duration {
 	check(c.t, err)
 	defer reply.Body.Close()
 	_, err = io.ReadFull(reply.Body, make([]byte, 1))
-	took := time.Since(began)
+	first = time.Since(began)
 	check(c.t, err)
-	if rest, err := io.ReadAll(reply.Body); !bytes.Contains(rest, []byte("message_stop")) {
+	if rest, err := io.ReadAll(reply.Body); !bytes.Contains(rest, []byte(want)) {
 		c.t.Fatalf("the reply is %s: %s (%v)", reply.Status, rest, err)
 	}
-	return took
+	return first, time.Since(began)
 }

@@ -20,12 +20,18 @@ type Agent struct {
 	Ports *node.Ports
 	// Stop stops the agent, and leaves its sandboxes running. When the test ends, the agent is stopped and its sandboxes are destroyed.
 	Stop func()
+	// Restart stops the agent if it is running, and starts it again on new ports.
+	Restart func() *Agent
 }
 
 // StartAgent adds an agent that runs firms' sandboxes with the namespace driver. It skips the test where that driver can't work.
-func (s *Server) StartAgent(name string) *Agent {
+func (s *Server) StartAgent(name string) *Agent { return s.StartLabelledAgent(name, nil) }
+
+// StartLabelledAgent is StartAgent for a host that has labels.
+func (s *Server) StartLabelledAgent(name string, labels map[string]string) *Agent {
 	need.Namespaces(s.T)
 	folder := openFolder(s.T, pki.Agent, name)
+	folder.Settings.Labels = labels
 	namespaces := namespace.New(driver.Config{Guest: testbin.Guest(s.T), Dir: folder.Path("drivers", "namespace"), Log: noLog})
 	s.T.Cleanup(func() {
 		for _, dir := range Must(filepath.Glob(folder.Path("sandboxes", namespaces.Name(), "*"))) {
@@ -42,9 +48,13 @@ func (s *Server) StartIdleAgent(name string) *Agent {
 }
 
 func (s *Server) startAgent(config agent.Config) *Agent {
+	Check(joinCluster(s.T, config.Folder, s.Token(pki.Agent, "")))
+	return s.runAgent(config)
+}
+
+func (s *Server) runAgent(config agent.Config) *Agent {
 	ports := Must(node.Bind(config.Folder.Settings))
 	config.Ports, config.Address, config.Log = ports, node.Local(ports.TLS), noLog
-	Check(joinCluster(s.T, config.Folder, s.Token(pki.Agent, "")))
 	running := Must(agent.Start(config))
 	stop := sync.OnceFunc(func() {
 		running.Close()
@@ -52,5 +62,8 @@ func (s *Server) startAgent(config agent.Config) *Agent {
 	})
 	s.T.Cleanup(stop)
 	Check(running.Ready(s.T.Context()))
-	return &Agent{Ports: ports, Stop: stop}
+	return &Agent{Ports: ports, Stop: stop, Restart: func() *Agent {
+		stop()
+		return s.runAgent(config)
+	}}
 }
