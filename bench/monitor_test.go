@@ -34,7 +34,7 @@ var _ = row("monitor", func(t *testing.T) {
 	}
 	for _, kilobytes := range []int{4, 400} {
 		round := func(c *modelClient) float64 {
-			renewProvider(standin.Script(standin.Reply{Calls: []replies.Call{{ID: "toolu_1", Name: "shell", Input: []byte(`{"command":"pwd"}`)}}}))
+			renewProvider(standin.Script(standin.Reply{Calls: []replies.Call{{Name: "shell", Arguments: `{"command":"pwd"}`}}}))
 			_, last := c.medianTimes(kilobytes, `"tool_use"`)
 			return last
 		}
