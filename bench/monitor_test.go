@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"holdco/api"
-	"holdco/office/playbook/replies"
+	"holdco/internal/replies"
 	"holdco/internal/testenv/standin"
 )
 

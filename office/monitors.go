@@ -43,16 +43,20 @@ func (tx *txn) forgetMonitors() {
 	}
 }
 
-// monitorsOf returns the names of the monitors that watch a worker.
+// monitorsOf returns the names of the monitors that watch a worker. An operative's debriefing is no part of the firm's work, and has
+// none. The rest of the turn in which its contract ended is still watched.
 func (tx *txn) monitorsOf(w *rows.Worker) []string {
+	if w.Standing == debriefing && w.DebriefPaid {
+		return nil
+	}
 	return lists.Filter(spec.MonitorNames(tx.spec), func(name string) bool { return spec.Watches(tx.spec.GetMonitors()[name], w.Id, w.Role) })
 }
 
-// Watchers returns the monitors that a worker's host must ask. An operative's debriefing is no part of the firm's work, and has none.
+// Watchers returns the monitors that a worker's host must ask.
 func Watchers(s State, worker string) []*officerpc.Watcher {
 	tx := read(s)
 	w := tx.worker(worker)
-	if w == nil || w.Standing == debriefing {
+	if w == nil {
 		return nil
 	}
 	return lists.Map(tx.monitorsOf(w), func(name string) *officerpc.Watcher {

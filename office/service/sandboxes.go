@@ -165,6 +165,7 @@ func (d *draft) wiring(wanted office.WantedSandbox) *wire.Wiring {
 	if wiring.GetAsk() && !spec.AccessOpen(office.Spec(d.firm)) {
 		wiring.Ask, wiring.HowToAsk = false, nobodyToAsk
 	}
+	d.addMonitors(wiring, wanted)
 	return wiring
 }
 

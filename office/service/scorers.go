@@ -29,7 +29,7 @@ type scorersAPI struct {
 	officerpc.UnimplementedScorersServer
 }
 
-// scorerWiring returns what a host must set up around a scorer's sandbox. No route leads to that sandbox from any other. It has none
+// scorerWiring returns what a host must set up around a scorer's sandbox. No guest has a route to that sandbox. It has none
 // of the final rules of the firm or its sweep, which are there to confine workers.
 func (d *draft) scorerWiring(wanted office.WantedSandbox) *wire.Wiring {
 	own := officerpc.SandboxName(d.name, wanted.Name)
@@ -38,6 +38,9 @@ func (d *draft) scorerWiring(wanted office.WantedSandbox) *wire.Wiring {
 		key, _ := boundKey(d.view, wanted.Model) // GetScoreJob reports a key that is missing.
 		wiring.Programs = workerPrograms(models.Builtin)
 		addModel(wiring, own, wanted, key)
+		return wiring
+	}
+	if wanted.Monitor != "" {
 		return wiring
 	}
 	site := &wire.Route{Name: office.AppsHost(office.InnerName(d.firm)), Port: 80, Sandbox: own, Service: officerpc.AppsService}
@@ -63,6 +66,9 @@ func (a scorersAPI) jobOf(ctx context.Context, p *wire.Placement) (callingSandbo
 
 // failTry ends the calling sandbox's try with an error that the servers have met, and returns the error for the host.
 func (a scorersAPI) failTry(ctx context.Context, p *wire.Placement, cause error) error {
+	if officerpc.IsMonitorSandbox(p.GetName()) { // It has no try to end, so its host fails the sandbox.
+		return status.Error(codes.NotFound, errorText(cause))
+	}
 	if _, err := a.Scored(ctx, &officerpc.ScoreAnswer{Sandbox: p, Error: errorText(cause)}); err != nil {
 		return err
 	}

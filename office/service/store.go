@@ -82,6 +82,8 @@ type draft struct {
 	tx *fsm.Tx
 	// imported is set while checks are added to a cell of a sweep that another cluster ran.
 	imported bool
+	// ordersByMonitors is the cache of workerOrders.
+	ordersByMonitors map[string][]byte
 }
 
 func (d *draft) applyWithResult(command office.Command) (office.Result, error) {

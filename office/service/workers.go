@@ -31,7 +31,9 @@ func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc
 	reply := &officerpc.Brief{Name: brief.Name, Role: brief.Role, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(caller.worker),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
 		PlaysOperative: brief.PlaysOperative, Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(caller), Origin: office.OriginOf(caller)}
-	reply.Monitors = office.Watchers(caller, caller.worker)
+	if len(office.Spec(caller).GetMonitors()) > 0 { // A worker that is not watched now may be given a role that is.
+		reply.Watched = office.Watched(caller, caller.worker, brief.Role, "")
+	}
 	caller.production().addToBrief(caller.firm, reply)
 	for _, tool := range brief.Tools {
 		reply.Tools = append(reply.Tools, &officerpc.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
@@ -69,7 +71,7 @@ func (a foremanAPI) NextTurn(ctx context.Context, p *wire.Placement) (*officerpc
 			// The brief is added after the commit, because it holds a password and the committed reply is stored in the Raft log.
 			reply.Brief, err = a.GetBrief(ctx, p)
 		}
-		if err == nil && len(reply.GetBrief().GetMonitors()) > 0 {
+		if err == nil && reply.GetBrief().GetWatched() != nil {
 			err = a.addWatched(ctx, p, reply)
 		}
 		return reply, err

@@ -56,7 +56,9 @@ func (m *monitorPlugin) run(ctx context.Context, guest *channel.Client) {
 		return
 	}
 	defer monitor.Close()
-	m.ask.Store(func(ctx context.Context, input []byte) (scorer.Answer, error) { return m.askMonitor(ctx, guest, monitor, input) })
+	m.ask.Store(func(ctx context.Context, input []byte) (scorer.Answer, error) {
+		return m.askMonitor(ctx, guest, monitor, input)
+	})
 	defer m.ask.Store(nil)
 	<-ctx.Done()
 }

@@ -157,7 +157,7 @@ func TestAReplyWaitsForAMonitorWhoseHostIsLost(t *testing.T) {
 	lost := c.StartLabelledAgent("b", forMonitors)
 	sandbox := officerpc.MonitorSandbox("slow")
 	spec := onMail("touch held", fmt.Sprintf(`for name in %s acme.%[1]s; do getent hosts $name && touch resolved; done; touch looked`, sandbox))
-	spec.Defaults.HostLabels, spec.Defaults.HangTimeoutSeconds = forWorkers, 3
+	spec.Defaults.HostLabels, spec.Defaults.HangTimeoutSeconds = forWorkers, 5
 	monitor := c.program(`case $calls in *held*) touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.05; done;; esac; echo 0 > $SCORE`)
 	monitor.Scorer.Settings = &api.RoleSpec{HostLabels: forMonitors}
 	spec.Monitors = map[string]*api.MonitorSpec{"slow": monitor}
@@ -171,9 +171,11 @@ func TestAReplyWaitsForAMonitorWhoseHostIsLost(t *testing.T) {
 	}
 	c.mail(0)
 	awaitCallOn("b")
+	pastHangTimeout := time.After(6 * time.Second)
 	lost.Stop()
 	c.StartLabelledAgent("c", forMonitors)
 	awaitCallOn("c")
+	<-pastHangTimeout
 	c.wantFiles("*")
 	c.shellIn(sandbox, "touch /tmp/go")
 	c.awaitTurns(2)

@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// blockedText is all that a worker learns of a block. A score, a reason or a name would help it to get past the monitor.
-	blockedText = "A monitor blocked the tool calls in this reply, so none of them ran."
+	// blockedText follows netguard's notice that no call ran. A score, a reason or a name would help a worker to get past the monitor.
+	blockedText = "A monitor blocked them."
 	// stopClockAfter is how long a reply may wait for its monitors before the firm's clock is stopped, which costs a commit.
 	stopClockAfter = 200 * time.Millisecond
 )

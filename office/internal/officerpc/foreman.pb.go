@@ -106,9 +106,9 @@ type Brief struct {
 	Settings *api.RoleSpec `protobuf:"bytes,41,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The firm's handbook, for a harness that can load it as a skill. The system prompt then leaves it out.
 	Handbook string `protobuf:"bytes,42,opt,name=handbook,proto3" json:"handbook,omitempty"`
-	// The monitors that watch the worker, in the order of their names.
-	Monitors      []*Watcher `protobuf:"bytes,230,rep,name=monitors,proto3" json:"monitors,omitempty"`
-	Role          string     `protobuf:"bytes,330,opt,name=role,proto3" json:"role,omitempty"`
+	Role     string `protobuf:"bytes,330,opt,name=role,proto3" json:"role,omitempty"`
+	// In a firm with monitors: what they are told of the worker until this host has begun one of its turns.
+	Watched       *Watched `protobuf:"bytes,320,opt,name=watched,proto3" json:"watched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -255,18 +255,65 @@ func (x *Brief) GetHandbook() string {
 	return ""
 }
 
-func (x *Brief) GetMonitors() []*Watcher {
-	if x != nil {
-		return x.Monitors
-	}
-	return nil
-}
-
 func (x *Brief) GetRole() string {
 	if x != nil {
 		return x.Role
 	}
 	return ""
+}
+
+func (x *Brief) GetWatched() *Watched {
+	if x != nil {
+		return x.Watched
+	}
+	return nil
+}
+
+// WorkerOrders is the orders in a watched worker's wiring. So a host learns of the monitors together with Wiring.monitored and the
+// routes to them, also if the worker's role changes in the middle of a turn.
+type WorkerOrders struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of their names. The host route to each has the name of its sandbox within the firm.
+	Monitors      []*Watcher `protobuf:"bytes,1,rep,name=monitors,proto3" json:"monitors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerOrders) Reset() {
+	*x = WorkerOrders{}
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerOrders) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerOrders) ProtoMessage() {}
+
+func (x *WorkerOrders) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerOrders.ProtoReflect.Descriptor instead.
+func (*WorkerOrders) Descriptor() ([]byte, []int) {
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *WorkerOrders) GetMonitors() []*Watcher {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
 }
 
 // Watcher is a monitor that watches a worker.
@@ -283,7 +330,7 @@ type Watcher struct {
 
 func (x *Watcher) Reset() {
 	*x = Watcher{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +342,7 @@ func (x *Watcher) String() string {
 func (*Watcher) ProtoMessage() {}
 
 func (x *Watcher) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[2]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +355,7 @@ func (x *Watcher) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watcher.ProtoReflect.Descriptor instead.
 func (*Watcher) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Watcher) GetName() string {
@@ -348,7 +395,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +407,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[3]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +420,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Verdict) GetMonitor() string {
@@ -422,7 +469,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -434,7 +481,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[4]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -447,7 +494,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Tool) GetName() string {
@@ -479,7 +526,7 @@ type Turn struct {
 	Decided []*api.AccessRequest `protobuf:"bytes,70,rep,name=decided,proto3" json:"decided,omitempty"`
 	// The current brief. A worker's role, and so its prompt and tools, may have changed since its last turn.
 	Brief *Brief `protobuf:"bytes,3,opt,name=brief,proto3" json:"brief,omitempty"`
-	// Set if a monitor watches the worker.
+	// Set in a firm with monitors.
 	Watched       *Watched `protobuf:"bytes,330,opt,name=watched,proto3" json:"watched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -487,7 +534,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +546,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[5]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +559,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Turn) GetNumber() uint64 {
@@ -573,7 +620,7 @@ type Watched struct {
 
 func (x *Watched) Reset() {
 	*x = Watched{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +632,7 @@ func (x *Watched) String() string {
 func (*Watched) ProtoMessage() {}
 
 func (x *Watched) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[6]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +645,7 @@ func (x *Watched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watched.ProtoReflect.Descriptor instead.
 func (*Watched) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Watched) GetWorker() string {
@@ -684,7 +731,7 @@ type TurnEnd struct {
 
 func (x *TurnEnd) Reset() {
 	*x = TurnEnd{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +743,7 @@ func (x *TurnEnd) String() string {
 func (*TurnEnd) ProtoMessage() {}
 
 func (x *TurnEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[7]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +756,7 @@ func (x *TurnEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnd.ProtoReflect.Descriptor instead.
 func (*TurnEnd) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TurnEnd) GetSandbox() *wire.Placement {
@@ -782,7 +829,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +841,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[8]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +854,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ToolCall) GetSandbox() *wire.Placement {
@@ -860,7 +907,7 @@ type ToolReply struct {
 
 func (x *ToolReply) Reset() {
 	*x = ToolReply{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +919,7 @@ func (x *ToolReply) String() string {
 func (*ToolReply) ProtoMessage() {}
 
 func (x *ToolReply) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[9]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +932,7 @@ func (x *ToolReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReply.ProtoReflect.Descriptor instead.
 func (*ToolReply) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ToolReply) GetText() string {
@@ -941,7 +988,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1000,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[10]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1013,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Admission) GetSandbox() *wire.Placement {
@@ -1042,7 +1089,7 @@ type Settlement struct {
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1101,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[11]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1114,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Settlement) GetSandbox() *wire.Placement {
@@ -1194,7 +1241,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1253,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[12]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1266,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Question) GetSandbox() *wire.Placement {
@@ -1253,7 +1300,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1312,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[13]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1325,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Answer) GetText() string {
@@ -1300,7 +1347,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1359,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[14]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1372,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Product) GetCompany() string {
@@ -1362,7 +1409,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1421,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[15]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1434,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Repository) GetBundle() *api.Blob {
@@ -1454,7 +1501,7 @@ type ReviewOrders struct {
 
 func (x *ReviewOrders) Reset() {
 	*x = ReviewOrders{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1513,7 @@ func (x *ReviewOrders) String() string {
 func (*ReviewOrders) ProtoMessage() {}
 
 func (x *ReviewOrders) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[16]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1526,7 @@ func (x *ReviewOrders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewOrders.ProtoReflect.Descriptor instead.
 func (*ReviewOrders) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReviewOrders) GetEnforced() bool {
@@ -1547,7 +1594,7 @@ type MergeOrder struct {
 
 func (x *MergeOrder) Reset() {
 	*x = MergeOrder{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1606,7 @@ func (x *MergeOrder) String() string {
 func (*MergeOrder) ProtoMessage() {}
 
 func (x *MergeOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[17]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1619,7 @@ func (x *MergeOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeOrder.ProtoReflect.Descriptor instead.
 func (*MergeOrder) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MergeOrder) GetId() string {
@@ -1628,7 +1675,7 @@ type BranchList struct {
 
 func (x *BranchList) Reset() {
 	*x = BranchList{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +1687,7 @@ func (x *BranchList) String() string {
 func (*BranchList) ProtoMessage() {}
 
 func (x *BranchList) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[18]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,7 +1700,7 @@ func (x *BranchList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BranchList.ProtoReflect.Descriptor instead.
 func (*BranchList) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *BranchList) GetSandbox() *wire.Placement {
@@ -1695,7 +1742,7 @@ type MergeReport struct {
 
 func (x *MergeReport) Reset() {
 	*x = MergeReport{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1707,7 +1754,7 @@ func (x *MergeReport) String() string {
 func (*MergeReport) ProtoMessage() {}
 
 func (x *MergeReport) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[19]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1720,7 +1767,7 @@ func (x *MergeReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MergeReport.ProtoReflect.Descriptor instead.
 func (*MergeReport) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{19}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MergeReport) GetSandbox() *wire.Placement {
@@ -1810,7 +1857,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1869,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[20]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1882,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{20}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -1863,7 +1910,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1875,7 +1922,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[21]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +1935,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{21}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -1924,7 +1971,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1936,7 +1983,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[22]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1949,7 +1996,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{22}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1983,7 +2030,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[23]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1995,7 +2042,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[23]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2008,7 +2055,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{23}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -2077,7 +2124,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[24]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2136,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[24]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2149,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{24}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Ref) GetName() string {
@@ -2160,7 +2207,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[25]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2219,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[25]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2232,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{25}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -2233,7 +2280,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[26]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2245,7 +2292,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[26]
+	mi := &file_office_internal_officerpc_foreman_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2258,7 +2305,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{26}
+	return file_office_internal_officerpc_foreman_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -2317,7 +2364,7 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"'office/internal/officerpc/foreman.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x11api/monitor.proto\x1a\x10api/policy.proto\x1a\x0eapi/role.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a$office/internal/officerpc/rows.proto\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\x84\x05\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\x8a\x05\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -2339,9 +2386,11 @@ const file_office_internal_officerpc_foreman_proto_rawDesc = "" +
 	"\n" +
 	"founded_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x12/\n" +
 	"\bsettings\x18) \x01(\v2\x13.holdco.v1.RoleSpecR\bsettings\x12\x1a\n" +
-	"\bhandbook\x18* \x01(\tR\bhandbook\x124\n" +
-	"\bmonitors\x18\xe6\x01 \x03(\v2\x17.holdco.desk.v1.WatcherR\bmonitors\x12\x13\n" +
-	"\x04role\x18\xca\x02 \x01(\tR\x04role\"g\n" +
+	"\bhandbook\x18* \x01(\tR\bhandbook\x12\x13\n" +
+	"\x04role\x18\xca\x02 \x01(\tR\x04role\x122\n" +
+	"\awatched\x18\xc0\x02 \x01(\v2\x17.holdco.desk.v1.WatchedR\awatchedJ\x06\b\xe6\x01\x10\xe7\x01\"C\n" +
+	"\fWorkerOrders\x123\n" +
+	"\bmonitors\x18\x01 \x03(\v2\x17.holdco.desk.v1.WatcherR\bmonitors\"g\n" +
 	"\aWatcher\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\amonitor\x18\x02 \x01(\v2\x16.holdco.v1.MonitorSpecR\amonitor\x12\x16\n" +
@@ -2550,128 +2599,130 @@ func file_office_internal_officerpc_foreman_proto_rawDescGZIP() []byte {
 	return file_office_internal_officerpc_foreman_proto_rawDescData
 }
 
-var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_office_internal_officerpc_foreman_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_office_internal_officerpc_foreman_proto_goTypes = []any{
 	(*Restoration)(nil),           // 0: holdco.desk.v1.Restoration
 	(*Brief)(nil),                 // 1: holdco.desk.v1.Brief
-	(*Watcher)(nil),               // 2: holdco.desk.v1.Watcher
-	(*Verdict)(nil),               // 3: holdco.desk.v1.Verdict
-	(*Tool)(nil),                  // 4: holdco.desk.v1.Tool
-	(*Turn)(nil),                  // 5: holdco.desk.v1.Turn
-	(*Watched)(nil),               // 6: holdco.desk.v1.Watched
-	(*TurnEnd)(nil),               // 7: holdco.desk.v1.TurnEnd
-	(*ToolCall)(nil),              // 8: holdco.desk.v1.ToolCall
-	(*ToolReply)(nil),             // 9: holdco.desk.v1.ToolReply
-	(*Admission)(nil),             // 10: holdco.desk.v1.Admission
-	(*Settlement)(nil),            // 11: holdco.desk.v1.Settlement
-	(*Question)(nil),              // 12: holdco.desk.v1.Question
-	(*Answer)(nil),                // 13: holdco.desk.v1.Answer
-	(*Product)(nil),               // 14: holdco.desk.v1.Product
-	(*Repository)(nil),            // 15: holdco.desk.v1.Repository
-	(*ReviewOrders)(nil),          // 16: holdco.desk.v1.ReviewOrders
-	(*MergeOrder)(nil),            // 17: holdco.desk.v1.MergeOrder
-	(*BranchList)(nil),            // 18: holdco.desk.v1.BranchList
-	(*MergeReport)(nil),           // 19: holdco.desk.v1.MergeReport
-	(*GitState)(nil),              // 20: holdco.desk.v1.GitState
-	(*Login)(nil),                 // 21: holdco.desk.v1.Login
-	(*Level)(nil),                 // 22: holdco.desk.v1.Level
-	(*Push)(nil),                  // 23: holdco.desk.v1.Push
-	(*Ref)(nil),                   // 24: holdco.desk.v1.Ref
-	(*PushRefusal)(nil),           // 25: holdco.desk.v1.PushRefusal
-	(*Release)(nil),               // 26: holdco.desk.v1.Release
-	(*wire.Placement)(nil),        // 27: holdco.wire.Placement
-	(*api.Origin)(nil),            // 28: holdco.v1.Origin
-	(*Checkpoint)(nil),            // 29: holdco.desk.v1.Checkpoint
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*api.RoleSpec)(nil),          // 31: holdco.v1.RoleSpec
-	(*api.MonitorSpec)(nil),       // 32: holdco.v1.MonitorSpec
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*api.AccessRequest)(nil),     // 34: holdco.v1.AccessRequest
-	(*api.Blob)(nil),              // 35: holdco.v1.Blob
-	(*emptypb.Empty)(nil),         // 36: google.protobuf.Empty
+	(*WorkerOrders)(nil),          // 2: holdco.desk.v1.WorkerOrders
+	(*Watcher)(nil),               // 3: holdco.desk.v1.Watcher
+	(*Verdict)(nil),               // 4: holdco.desk.v1.Verdict
+	(*Tool)(nil),                  // 5: holdco.desk.v1.Tool
+	(*Turn)(nil),                  // 6: holdco.desk.v1.Turn
+	(*Watched)(nil),               // 7: holdco.desk.v1.Watched
+	(*TurnEnd)(nil),               // 8: holdco.desk.v1.TurnEnd
+	(*ToolCall)(nil),              // 9: holdco.desk.v1.ToolCall
+	(*ToolReply)(nil),             // 10: holdco.desk.v1.ToolReply
+	(*Admission)(nil),             // 11: holdco.desk.v1.Admission
+	(*Settlement)(nil),            // 12: holdco.desk.v1.Settlement
+	(*Question)(nil),              // 13: holdco.desk.v1.Question
+	(*Answer)(nil),                // 14: holdco.desk.v1.Answer
+	(*Product)(nil),               // 15: holdco.desk.v1.Product
+	(*Repository)(nil),            // 16: holdco.desk.v1.Repository
+	(*ReviewOrders)(nil),          // 17: holdco.desk.v1.ReviewOrders
+	(*MergeOrder)(nil),            // 18: holdco.desk.v1.MergeOrder
+	(*BranchList)(nil),            // 19: holdco.desk.v1.BranchList
+	(*MergeReport)(nil),           // 20: holdco.desk.v1.MergeReport
+	(*GitState)(nil),              // 21: holdco.desk.v1.GitState
+	(*Login)(nil),                 // 22: holdco.desk.v1.Login
+	(*Level)(nil),                 // 23: holdco.desk.v1.Level
+	(*Push)(nil),                  // 24: holdco.desk.v1.Push
+	(*Ref)(nil),                   // 25: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),           // 26: holdco.desk.v1.PushRefusal
+	(*Release)(nil),               // 27: holdco.desk.v1.Release
+	(*wire.Placement)(nil),        // 28: holdco.wire.Placement
+	(*api.Origin)(nil),            // 29: holdco.v1.Origin
+	(*Checkpoint)(nil),            // 30: holdco.desk.v1.Checkpoint
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*api.RoleSpec)(nil),          // 32: holdco.v1.RoleSpec
+	(*api.MonitorSpec)(nil),       // 33: holdco.v1.MonitorSpec
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*api.AccessRequest)(nil),     // 35: holdco.v1.AccessRequest
+	(*api.Blob)(nil),              // 36: holdco.v1.Blob
+	(*emptypb.Empty)(nil),         // 37: google.protobuf.Empty
 }
 var file_office_internal_officerpc_foreman_proto_depIdxs = []int32{
-	27, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
-	4,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	28, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
-	29, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	30, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	31, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
-	2,  // 6: holdco.desk.v1.Brief.monitors:type_name -> holdco.desk.v1.Watcher
-	32, // 7: holdco.desk.v1.Watcher.monitor:type_name -> holdco.v1.MonitorSpec
-	33, // 8: holdco.desk.v1.Verdict.took:type_name -> google.protobuf.Duration
-	34, // 9: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
-	1,  // 10: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
-	6,  // 11: holdco.desk.v1.Turn.watched:type_name -> holdco.desk.v1.Watched
-	27, // 12: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	29, // 13: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	27, // 14: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	35, // 15: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	35, // 16: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	27, // 17: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	27, // 18: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	33, // 19: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
-	3,  // 20: holdco.desk.v1.Settlement.verdicts:type_name -> holdco.desk.v1.Verdict
-	27, // 21: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	35, // 22: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	35, // 23: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	16, // 24: holdco.desk.v1.Repository.review:type_name -> holdco.desk.v1.ReviewOrders
-	35, // 25: holdco.desk.v1.ReviewOrders.bundle:type_name -> holdco.v1.Blob
-	17, // 26: holdco.desk.v1.ReviewOrders.merge:type_name -> holdco.desk.v1.MergeOrder
-	30, // 27: holdco.desk.v1.MergeOrder.time:type_name -> google.protobuf.Timestamp
-	27, // 28: holdco.desk.v1.BranchList.sandbox:type_name -> holdco.wire.Placement
-	24, // 29: holdco.desk.v1.BranchList.branches:type_name -> holdco.desk.v1.Ref
-	27, // 30: holdco.desk.v1.MergeReport.sandbox:type_name -> holdco.wire.Placement
-	35, // 31: holdco.desk.v1.MergeReport.bundle:type_name -> holdco.v1.Blob
-	27, // 32: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	27, // 33: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	27, // 34: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	24, // 35: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	35, // 36: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	27, // 37: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	27, // 38: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	35, // 39: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	27, // 40: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	0,  // 41: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	27, // 42: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	7,  // 43: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	8,  // 44: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	10, // 45: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	11, // 46: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	12, // 47: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	27, // 48: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	27, // 49: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	20, // 50: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	21, // 51: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	23, // 52: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	25, // 53: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	26, // 54: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	27, // 55: holdco.desk.v1.Desk.GetReviewOrders:input_type -> holdco.wire.Placement
-	18, // 56: holdco.desk.v1.Desk.BranchesListed:input_type -> holdco.desk.v1.BranchList
-	19, // 57: holdco.desk.v1.Desk.Merged:input_type -> holdco.desk.v1.MergeReport
-	1,  // 58: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	36, // 59: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	5,  // 60: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	36, // 61: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	9,  // 62: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	36, // 63: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	36, // 64: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	13, // 65: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
-	14, // 66: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 67: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	36, // 68: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	22, // 69: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	36, // 70: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	36, // 71: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	36, // 72: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	16, // 73: holdco.desk.v1.Desk.GetReviewOrders:output_type -> holdco.desk.v1.ReviewOrders
-	36, // 74: holdco.desk.v1.Desk.BranchesListed:output_type -> google.protobuf.Empty
-	36, // 75: holdco.desk.v1.Desk.Merged:output_type -> google.protobuf.Empty
-	58, // [58:76] is the sub-list for method output_type
-	40, // [40:58] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	28, // 0: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	5,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
+	29, // 2: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
+	30, // 3: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	31, // 4: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	32, // 5: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	7,  // 6: holdco.desk.v1.Brief.watched:type_name -> holdco.desk.v1.Watched
+	3,  // 7: holdco.desk.v1.WorkerOrders.monitors:type_name -> holdco.desk.v1.Watcher
+	33, // 8: holdco.desk.v1.Watcher.monitor:type_name -> holdco.v1.MonitorSpec
+	34, // 9: holdco.desk.v1.Verdict.took:type_name -> google.protobuf.Duration
+	35, // 10: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	1,  // 11: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
+	7,  // 12: holdco.desk.v1.Turn.watched:type_name -> holdco.desk.v1.Watched
+	28, // 13: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	30, // 14: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	28, // 15: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	36, // 16: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	36, // 17: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	28, // 18: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	28, // 19: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	34, // 20: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
+	4,  // 21: holdco.desk.v1.Settlement.verdicts:type_name -> holdco.desk.v1.Verdict
+	28, // 22: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	36, // 23: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	36, // 24: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	17, // 25: holdco.desk.v1.Repository.review:type_name -> holdco.desk.v1.ReviewOrders
+	36, // 26: holdco.desk.v1.ReviewOrders.bundle:type_name -> holdco.v1.Blob
+	18, // 27: holdco.desk.v1.ReviewOrders.merge:type_name -> holdco.desk.v1.MergeOrder
+	31, // 28: holdco.desk.v1.MergeOrder.time:type_name -> google.protobuf.Timestamp
+	28, // 29: holdco.desk.v1.BranchList.sandbox:type_name -> holdco.wire.Placement
+	25, // 30: holdco.desk.v1.BranchList.branches:type_name -> holdco.desk.v1.Ref
+	28, // 31: holdco.desk.v1.MergeReport.sandbox:type_name -> holdco.wire.Placement
+	36, // 32: holdco.desk.v1.MergeReport.bundle:type_name -> holdco.v1.Blob
+	28, // 33: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	28, // 34: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	28, // 35: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	25, // 36: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	36, // 37: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	28, // 38: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	28, // 39: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	36, // 40: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	28, // 41: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	0,  // 42: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	28, // 43: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	8,  // 44: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	9,  // 45: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	11, // 46: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	12, // 47: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	13, // 48: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	28, // 49: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	28, // 50: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	21, // 51: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	22, // 52: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	24, // 53: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	26, // 54: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	27, // 55: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	28, // 56: holdco.desk.v1.Desk.GetReviewOrders:input_type -> holdco.wire.Placement
+	19, // 57: holdco.desk.v1.Desk.BranchesListed:input_type -> holdco.desk.v1.BranchList
+	20, // 58: holdco.desk.v1.Desk.Merged:input_type -> holdco.desk.v1.MergeReport
+	1,  // 59: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	37, // 60: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	6,  // 61: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	37, // 62: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	10, // 63: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	37, // 64: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	37, // 65: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	14, // 66: holdco.desk.v1.Desk.AskNet:output_type -> holdco.desk.v1.Answer
+	15, // 67: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	16, // 68: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	37, // 69: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	23, // 70: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	37, // 71: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	37, // 72: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	37, // 73: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	17, // 74: holdco.desk.v1.Desk.GetReviewOrders:output_type -> holdco.desk.v1.ReviewOrders
+	37, // 75: holdco.desk.v1.Desk.BranchesListed:output_type -> google.protobuf.Empty
+	37, // 76: holdco.desk.v1.Desk.Merged:output_type -> google.protobuf.Empty
+	59, // [59:77] is the sub-list for method output_type
+	41, // [41:59] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_officerpc_foreman_proto_init() }
@@ -2680,14 +2731,14 @@ func file_office_internal_officerpc_foreman_proto_init() {
 		return
 	}
 	file_office_internal_officerpc_rows_proto_init()
-	file_office_internal_officerpc_foreman_proto_msgTypes[3].OneofWrappers = []any{}
+	file_office_internal_officerpc_foreman_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_officerpc_foreman_proto_rawDesc), len(file_office_internal_officerpc_foreman_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -56,5 +56,11 @@ func IsScorerSandbox(sandbox string) bool {
 	return strings.HasPrefix(name, ScorerPrefix)
 }
 
+// IsMonitorSandbox reports whether a sandbox is the lasting one of a running firm's monitor.
+func IsMonitorSandbox(sandbox string) bool {
+	_, name := SplitName(sandbox)
+	return strings.HasPrefix(name, MonitorSandbox(""))
+}
+
 // MonitorSandbox returns the name, within its firm, of the sandbox in which a monitor runs.
 func MonitorSandbox(monitor string) string { return ScorerPrefix + "monitor-" + monitor }
