@@ -35,6 +35,9 @@ func (s *service) FirmHasBlob(ctx context.Context, view *fsm.View, name string, 
 		return false, err
 	}
 	blobs := slices.Concat(office.LatestBlobs(f), office.DriveBlobs(f), office.ReleasedSites(f), blobsIn(office.Scoring(f)))
+	for _, monitor := range office.Spec(f).GetMonitors() {
+		blobs = append(blobs, blobsIn(monitor)...)
+	}
 	for _, saved := range fsm.List[*officerpc.Checkpoint](f.view, name+"/") {
 		blobs = append(blobs, saved.GetLayers()...)
 	}
