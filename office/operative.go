@@ -52,9 +52,11 @@ func (tx *txn) closeOnboarding(state, note string) {
 	}
 }
 
+const debriefSubject = "Debrief"
+
 func (tx *txn) beginDebrief(w *rows.Worker) {
 	w.Standing = debriefing
-	tx.addMailStep(tx.post(boardID, draftMail{to: []string{w.Id}, private: true, subject: "Debrief",
+	tx.addMailStep(tx.post(boardID, draftMail{to: []string{w.Id}, private: true, subject: debriefSubject,
 		body: "Your contract has ended, and this is your last turn. Call mail_board once, with what you tried, what worked and what stopped you. Then end your turn."}))
 }
 

@@ -29,7 +29,7 @@ func Watched(s State, worker, role, turnPrompt string) *officerpc.Watched {
 	if w.GetOperative() {
 		mail, _ := prompt.ReadMail(turnPrompt)
 		for _, m := range mail {
-			about.Debriefing = about.Debriefing || rowByID[*rows.Letter](tx, "M", m.ID).GetMail().GetPrivate()
+			about.Debriefing = about.Debriefing || m.Subject == debriefSubject && rowByID[*rows.Letter](tx, "M", m.ID).GetMail().GetPrivate()
 		}
 	}
 	return about
