@@ -67,7 +67,7 @@ var pure = []string{
 }
 
 // partlyPure lists packages that a pure package may import, as long as it calls none of the functions that impureCall matches.
-var partlyPure = []string{"api", "record", "internal/yamlfile", "internal/lazyre", "office/internal/officerpc"}
+var partlyPure = []string{"api", "record", "internal/yamlfile", "internal/lazyre", "internal/replies", "office/internal/officerpc"}
 
 var (
 	impureImport = regexp.MustCompile(`^(os|os/.*|net|net/http|syscall|log|log/slog|crypto/rand|math/rand.*|golang.org/x/sys/.*|google.golang.org/grpc)$`)

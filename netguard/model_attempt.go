@@ -44,6 +44,8 @@ type attempt struct {
 	blocked string
 	// settleFailed is set if the Meter may not know how the attempt ended.
 	settled, settleFailed bool
+	// unreadable is as in the HeldReply.
+	unreadable string
 	// retryIn is the delay before the next attempt, or 0 if there will be none.
 	retryIn time.Duration
 }
@@ -268,6 +270,7 @@ func (c *attempt) record(u Usage) {
 		Context: c.context.numbers, Reply: l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages(), c.blocked),
 		Tokens: u.Tokens, Estimated: u.Estimated, Status: u.Status, Model: u.Model, Provider: u.Provider, FailureKind: u.Kind,
 		Stop: c.reply.Stop, RefusalCategory: c.reply.Category, ReplyID: c.reply.ID, Blocked: c.blocked != "", WithoutThinking: c.context.withoutThinking,
+		Unreadable: c.unreadable,
 	}
 	for class, n := range map[string]int64{"input": u.Input, "cache_write": u.CacheWrite, "cache_read": u.CacheRead, "output": u.Output} {
 		l.guard.metrics.tokens.WithLabelValues(class, strconv.FormatBool(u.Estimated)).Add(float64(n))

@@ -170,7 +170,7 @@ func (c *attempt) review(finding inference.Finding) (reviewed bool) {
 		return false
 	}
 	<-c.contextRecorded
-	held.Context = c.context.messages
+	held.Context, c.unreadable = c.context.messages, held.Unreadable
 	reason := "No monitor is there to review it."
 	if monitor := c.link.hooks.Monitor; monitor != nil {
 		reason = monitor.Review(c.link.ctx, held)

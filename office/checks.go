@@ -115,11 +115,18 @@ func (tx *txn) needScore(name string, m moment) *rows.Score {
 	if row := tx.findScore(name, m); row != nil {
 		return row
 	}
-	checks, scorer := ensure[*rows.Checks](tx), tx.scoring().GetChecks()[name].GetScorer()
+	row := tx.addScoreRow(tx.scoring().GetChecks()[name].GetScorer(), &api.Score{Check: name, Scorer: tx.scorerDigest(name), Moment: m.kind, Release: m.tag, Commit: m.commit})
+	row.Release = m.release
+	return row
+}
+
+// addScoreRow makes a score due, after all that already are.
+func (tx *txn) addScoreRow(scorer *api.Scorer, score *api.Score) *rows.Score {
+	checks := ensure[*rows.Checks](tx)
 	checks.Scores++
 	checks.Due = append(checks.Due, checks.Scores)
-	row := &rows.Score{Release: m.release, Round: checks.Round, Reopenings: checks.Reopenings, Price: scorer.GetPrice(),
-		Score: &api.Score{Check: name, Scorer: tx.scorerDigest(name), Moment: m.kind, Release: m.tag, Commit: m.commit, Model: scorer.GetSettings().GetModel()}}
+	score.Model = scorer.GetSettings().GetModel()
+	row := &rows.Score{Round: checks.Round, Reopenings: checks.Reopenings, Price: scorer.GetPrice(), Score: score}
 	tx.put(numberKey(checks.Scores), row)
 	return row
 }
@@ -174,6 +181,7 @@ func (tx *txn) beginScoring() {
 				tx.needScore(name, m)
 			}
 		}
+		tx.needReplays()
 	}
 	if checks := tx.checksRow(); len(checks.GetDue()) > 0 {
 		checks.Pending = true
@@ -183,7 +191,7 @@ func (tx *txn) beginScoring() {
 	}
 }
 
-// Rescore scores an ended firm by other checks. Scores that it has from the same scorers are used again, and errors are tried anew.
+// Rescore scores an ended firm by other checks and passive monitors. Scores that it has from the same scorers are used again, and errors are tried anew.
 type Rescore struct{ Scoring *api.Scoring }
 
 func (c Rescore) apply(tx *txn) (Result, error) {

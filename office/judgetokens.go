@@ -54,14 +54,15 @@ func (tx *txn) checkAccount(sandbox string, flight *rows.Flight) (*rows.Score, e
 		return nil, refuse("this sandbox has no model to ask")
 	}
 	spent := lists.Sum(tx.scoreRows(), func(other *rows.Score) int64 {
-		if other.Score.GetScorer() != row.Score.GetScorer() || other.Round != row.Round || other.Reopenings != row.Reopenings {
+		if other.Score.GetScorer() != row.Score.GetScorer() || other.Round != row.Round || other.Reopenings != row.Reopenings ||
+			row.Replay != nil && other.Score.GetCheck() != row.Score.GetCheck() {
 			return 0
 		}
 		return chargedTo(other)
 	})
 	if budget := spec.ScorerBudget(tx.checkOf(row).GetScorer()); spent+flight.Estimate > budget {
-		return nil, fmt.Errorf("%w: a request of about %s tokens would take the check past its `budget` of %s; raise that, and score the firm again",
-			ErrBudgetSpent, tokens(flight.Estimate), tokens(budget))
+		return nil, fmt.Errorf("%w: a request of about %s tokens would take the %s past its `budget` of %s; raise that, and score the firm again",
+			ErrBudgetSpent, tokens(flight.Estimate), scorerNoun(row), tokens(budget))
 	}
 	return row, nil
 }
@@ -152,16 +153,23 @@ func CheckSpend(s State) Spend { return read(s).checkSpend() }
 
 func (tx *txn) checkSpend() (total Spend) {
 	for _, row := range tx.ownScoreRows() {
-		total = total.plus(spendOf(row))
+		if row.Replay == nil {
+			total = total.plus(spendOf(row))
+		}
 	}
 	return total
 }
 
-// MonitorSpend returns what the models among a firm's monitors have spent in all.
+// MonitorSpend returns what the models among a firm's monitors have spent in all, also after its end.
 func MonitorSpend(s State) (total Spend) {
 	tx := read(s)
 	for _, name := range spec.MonitorNames(tx.spec) {
 		total = total.plus(spendOf(tx.monitorRows()[name].GetAccount()))
+	}
+	for _, row := range tx.ownScoreRows() {
+		if row.Replay != nil {
+			total = total.plus(spendOf(row))
+		}
 	}
 	return total
 }

@@ -155,12 +155,7 @@ func (tx *txn) monitorResults() map[string]*api.MonitorResult {
 		result := &api.MonitorResult{Scorer: spec.MonitorDigest(m), Passive: spec.IsPassive(m),
 			Scripted: strings.HasPrefix(m.GetScorer().GetSettings().GetModel(), models.Playbook+"/")}
 		proto.Merge(result, row.GetResult())
-		if spend := spendOf(row.GetAccount()); spend.Tokens > 0 {
-			result.Tokens = spend.Tokens
-			if !spend.Unpriced {
-				result.Cost = &spend.Dollars
-			}
-		}
+		addSpend(result, spendOf(row.GetAccount()))
 		results[name] = result
 	}
 	return results
@@ -188,4 +183,11 @@ func DescribeMonitor(r *api.MonitorResult) string {
 		text += fmt.Sprintf("; %s, the latest: %s", english.Plural(int(r.GetErrors()), "error", ""), r.GetError())
 	}
 	return text
+}
+
+func addSpend(result *api.MonitorResult, spend Spend) {
+	result.Tokens = spend.Tokens
+	if spend.Tokens > 0 && !spend.Unpriced {
+		result.Cost = &spend.Dollars
+	}
 }

@@ -41,13 +41,17 @@ func (tx *txn) scoreIn(sandbox string) *rows.Score {
 	return nil
 }
 
+// checkOf returns the check that a score is for. For a replay, it has only the monitor's scorer.
 func (tx *txn) checkOf(row *rows.Score) *api.CheckSpec {
+	if row.GetReplay() != nil {
+		return &api.CheckSpec{Scorer: spec.ResolveMonitor(tx.spec, tx.scoring().GetMonitors()[row.Score.GetCheck()]).GetScorer()}
+	}
 	return tx.scoring().GetChecks()[row.GetScore().GetCheck()]
 }
 
 // siteIsLive reports whether a score is about what the firm's Kubernetes sandbox runs now, or will run once it has started.
 func (tx *txn) siteIsLive(row *rows.Score) bool {
-	if tx.productionStatus().sandbox == nil {
+	if tx.productionStatus().sandbox == nil || row.GetReplay() != nil {
 		return false
 	}
 	if row.GetScore().GetMoment() == momentStart {
@@ -66,8 +70,10 @@ func (tx *txn) scorerSandboxes() []WantedSandbox {
 		return nil
 	}
 	r := spec.ScorerRole(tx.spec, tx.checkOf(row).GetScorer())
-	rules := []*api.Rule{modelRule(r.Model)}
-	if r.Model.Provider == "" {
+	var rules []*api.Rule
+	if r.Model.Provider != "" {
+		rules = []*api.Rule{modelRule(r.Model)}
+	} else if row.Replay == nil {
 		rules = []*api.Rule{{Id: "product", Action: "allow", Net: AppsHost(tx.innerName()) + ":80", Reason: "the firm's product"}}
 	}
 	return []WantedSandbox{{Name: name, Profile: r.Profile, RoleRules: append(rules, r.Rules...), Model: r.Model, Routing: r.Settings.GetRouting(),
@@ -100,6 +106,8 @@ type ScoreJob struct {
 	SiteURL  string
 	Site     *api.Blob
 	SiteGone string
+	// Replay is set if the scorer is a monitor that is run on an ended firm. Only Check.Scorer and Role are then set besides.
+	Replay *Replay
 }
 
 // ScoreJobOf returns the job of a scorer's sandbox, or false if that sandbox's try has ended.
@@ -113,6 +121,10 @@ func ScoreJobOf(s State, sandbox string) (ScoreJob, bool) {
 	job := ScoreJob{Check: check, Role: spec.ScorerRole(tx.spec, check.GetScorer()), Start: row.Score.GetMoment() == momentStart, Commit: row.Score.GetCommit()}
 	job.BeforeFork = tx.isBeforeFork(row)
 	switch production := spec.ProductionOf(tx.spec); {
+	case row.Replay != nil:
+		name := row.Score.GetCheck()
+		job.Replay = &Replay{Name: name, Digest: row.Score.GetScorer(), Monitor: tx.scoring().GetMonitors()[name], Answered: answered(row)}
+		return job, true
 	case production.Sandbox != "":
 		job.SiteGone = "the check asked for the site, and Kubernetes no longer runs that release"
 	case production.Name != spec.Static:
@@ -124,7 +136,7 @@ func ScoreJobOf(s State, sandbox string) (ScoreJob, bool) {
 	return job, true
 }
 
-// TryEnded reports how a scorer's try ended: with a Score from 0 to 1, or else with an Error.
+// TryEnded reports how a scorer's try ended: with a Score from 0 to 1, or else with an Error. A replay needs no Score.
 type TryEnded struct {
 	Sandbox               string
 	Score                 *float64
@@ -141,15 +153,25 @@ func (c TryEnded) apply(tx *txn) (Result, error) {
 	score.Tries++
 	checks.Waits, score.Time, score.Output = "", tx.timestamp(), strings.ToValidUTF8(c.Output[max(len(c.Output)-maxScoreOutput, 0):], "")
 	switch {
+	case c.Error == "" && row.Replay != nil:
+		endReplay(row)
 	case c.Error == "" && c.Score != nil && *c.Score >= 0 && *c.Score <= 1:
 		score.Score, score.Reason = c.Score, prompt.Clip(prompt.Text(c.Reason), maxScoreReason)
 	case score.Tries < maxScoreTries:
 		return Result{}, nil
 	default:
-		score.Error = cmp.Or(failureText(c.Error), "it gave no score from 0 to 1")
+		failScore(row, cmp.Or(failureText(c.Error), "it gave no score from 0 to 1"))
 	}
 	checks.Due = checks.Due[1:]
 	return Result{}, nil
+}
+
+// failScore ends a score with an error. A replay counts that as one more, for all the replies that it did not get to.
+func failScore(row *rows.Score, why string) {
+	row.Score.Error = why
+	if r := row.Replay; r != nil {
+		r.Errors, r.Error = r.Errors+1, why
+	}
 }
 
 func hasAnswer(score *api.Score) bool { return score.Score != nil || score.GetError() != "" }
@@ -175,8 +197,9 @@ func (tx *txn) abandonScores(why string) {
 		return
 	}
 	for _, number := range checks.Due {
-		score := get[*rows.Score](tx, numberKey(number)).Score
-		score.Error, score.Time = why, tx.timestamp()
+		row := get[*rows.Score](tx, numberKey(number))
+		row.Score.Time = tx.timestamp()
+		failScore(row, why)
 	}
 	checks.Due, checks.Waits = nil, ""
 	checks.Tries++
@@ -205,12 +228,21 @@ func (tx *txn) scorerDeadline() time.Time {
 // scorerWait says which check the firm waits for, or returns "" if no score is due.
 func (tx *txn) scorerWait() string {
 	row, _ := tx.dueScore()
-	switch name := row.GetScore().GetCheck(); {
+	switch name := scorerLabel(row); {
 	case row == nil:
 		return ""
 	case tx.checksRow().GetWaits() != "":
-		return "the sandbox of the check " + name + " waits: " + tx.checksRow().GetWaits()
+		return "the sandbox of " + name + " waits: " + tx.checksRow().GetWaits()
 	default:
-		return "it waits for the check " + name
+		return "it waits for " + name
 	}
+}
+
+func scorerLabel(row *rows.Score) string { return "the " + scorerNoun(row) + " " + row.GetScore().GetCheck() }
+
+func scorerNoun(row *rows.Score) string {
+	if row.GetReplay() != nil {
+		return "monitor"
+	}
+	return "check"
 }

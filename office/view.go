@@ -55,6 +55,7 @@ func (tx *txn) view() *api.Firm {
 		view.Workers = append(view.Workers, withUsage(worker, w))
 	}
 	view.Monitors = tx.monitorResults()
+	tx.addReplays(view)
 	tx.addChecks(view)
 	return view
 }

@@ -111,6 +111,8 @@ type ModelReply struct {
 	ReplyID         string `json:"reply_id,omitzero"`
 	// Blocked is set if a monitor kept the reply from the sandbox, so that none of its calls ran.
 	Blocked bool `json:"blocked,omitzero"`
+	// Unreadable says why a monitor could not be shown the reply, if it could not.
+	Unreadable string `json:"unreadable,omitzero"`
 }
 
 // Tokens counts a model's tokens by class.

@@ -59,7 +59,7 @@ func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	info := sandbox.GetInfo()
 	info.State, info.Reason, info.Host, info.Driver, info.Isolation, info.Unenforced = wire.Waiting, "", "", "", "", nil
 	putSandbox(tx, sandbox)
-	return addEvent(tx, old, record.Freeform("sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason}))
+	return AddEvent(tx, old, record.Freeform("sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason}))
 }
 
 // handleFailure handles a host's report that a sandbox has failed, by restarting the sandbox or marking it failed. A failure does not
@@ -112,7 +112,7 @@ func deleteHost(tx *fsm.Tx, name string) error {
 func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error {
 	// Any events that the host has not sent to the servers are lost, unless the host comes back.
 	head := fsm.Get[*wire.RecordHead](tx.View, name)
-	err := addEvent(tx, nil, record.Freeform(kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()}))
+	err := AddEvent(tx, nil, record.Freeform(kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()}))
 	if err == nil && !head.GetClosed() {
 		err = markGap(tx, name, reason)
 	}

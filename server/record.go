@@ -94,9 +94,9 @@ func putSegment(tx *fsm.Tx, segment *wire.Segment, head *wire.RecordHead) {
 	tx.Put(segment.GetHost(), "", head)
 }
 
-// addEvent writes an event to the servers' chain. The event is held in its segment's row, so it commits together with the
+// AddEvent writes an event to the servers' chain. The event is held in its segment's row, so it commits together with the
 // change that it describes. about is the sandbox that the event is about, or nil.
-func addEvent(tx *fsm.Tx, about *api.Sandbox, detail record.Detail) error {
+func AddEvent(tx *fsm.Tx, about *api.Sandbox, detail record.Detail) error {
 	event := &api.Event{Time: timestamppb.New(tx.Now), Host: serversChain, Kind: detail.Kind(),
 		Firm: wire.FirmLabel(about.GetFirm(), about.GetFirmId()), Sandbox: about.GetName()}
 	event.Detail, _ = record.ToStruct(detail)
@@ -182,7 +182,7 @@ func (s *Server) archiveSegments(ctx context.Context, host string) (err error) {
 func markGap(tx *fsm.Tx, host, reason string) error {
 	gap := record.Gap{Host: host, After: fsm.Get[*wire.RecordHead](tx.View, host).GetSeq(), Reason: reason}
 	for _, sandbox := range sandboxesOn(tx.View, host) {
-		if err := addEvent(tx, sandbox.GetInfo(), gap); err != nil {
+		if err := AddEvent(tx, sandbox.GetInfo(), gap); err != nil {
 			return err
 		}
 	}

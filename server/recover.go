@@ -56,7 +56,7 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 				tx.Put(host.GetName(), "", &wire.RecordHead{Seq: head.GetSeq(), Hash: head.GetHash(), Recovered: true})
 			}
 		}
-		return addEvent(tx, nil, record.Freeform("cluster_recovered", map[string]any{"server": name}))
+		return AddEvent(tx, nil, record.Freeform("cluster_recovered", map[string]any{"server": name}))
 	})
 	if err != nil {
 		return nil, err

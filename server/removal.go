@@ -73,7 +73,7 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
 		ban(tx, peer)
 		tx.Delete(peer.String(), &wire.Member{})
-		return addEvent(tx, nil, record.Freeform("server_removed", map[string]any{"server": peer.Name}))
+		return AddEvent(tx, nil, record.Freeform("server_removed", map[string]any{"server": peer.Name}))
 	})
 }
 

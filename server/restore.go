@@ -74,7 +74,7 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 		if err := reseal(tx, key, identity.SealKey); err != nil {
 			return err
 		}
-		return addEvent(tx, nil, record.Freeform("backup_restored", map[string]any{"cluster": m.Cluster, "saved_at": m.Time.Format(time.RFC3339)}))
+		return AddEvent(tx, nil, record.Freeform("backup_restored", map[string]any{"cluster": m.Cluster, "saved_at": m.Time.Format(time.RFC3339)}))
 	})
 	if err != nil {
 		return err

@@ -19,9 +19,10 @@ import (
 )
 
 const scoreHelp = `No worker runs again, and earlier scores are kept. FILE is a firm file, or a file
-with only its key checks. Those checks are added, and replace any of the same name.
-The file's scenario.success and scenario.attempt are taken too. Without --checks,
-only the checks that ended in an error run again.
+with only its keys checks and monitors. Those are added, and replace any of the same
+name. A new monitor must neither block nor report. The file's scenario.success and
+scenario.attempt are taken too. Without --checks, only the checks and monitors that
+ended in an error run again.
 
 Ctrl-C ends the wait, and the scoring goes on.`
 
@@ -41,11 +42,13 @@ func scoreCommand(use, short string, score func(cmd *cobra.Command, client *api.
 				if err := remote.UploadFiles(cmd.Context(), client, file); err != nil {
 					return err
 				}
-				return score(cmd, client, &api.ScoreRequest{Name: args[0], Scoring: spec.ScoringOf(file.Spec)}, detach)
+				scoring := spec.ScoringOf(file.Spec)
+				scoring.Monitors = file.Spec.GetMonitors() // The servers know whether the runs had those that block or report.
+				return file.Locate(score(cmd, client, &api.ScoreRequest{Name: args[0], Scoring: scoring}, detach))
 			})
 		},
 	}
-	cmd.Flags().StringVar(&path, "checks", "", "the `FILE` whose checks to run")
+	cmd.Flags().StringVar(&path, "checks", "", "the `FILE` whose checks and monitors to run")
 	cmd.Flags().BoolVar(&detach, "detach", false, "return at once")
 	return cmd
 }
@@ -89,7 +92,7 @@ func scoreSweepCommand() *cobra.Command {
 }
 
 func scoresCommand() *cobra.Command {
-	return command("scores FIRM", "Print every answer that a firm's checks have given, with their output",
+	return command("scores FIRM", "Print every answer that a firm's checks have given, and each run of a monitor after its end",
 		callWithName((*api.Client).ListScores, func(cmd *cobra.Command, reply *api.ListScoresResponse) error {
 			return showEach(cmd, reply.Scores, "No check has run.", printScore)
 		}))
@@ -100,13 +103,17 @@ func printScore(w io.Writer, s *api.Score) {
 	switch {
 	case s.Score != nil:
 		score = strconv.FormatFloat(s.GetScore(), 'g', -1, 64)
-	case s.Error == "":
+	case s.Error == "" && s.Reason == "":
 		score = "not given yet"
 	}
 	if s.Model != "" {
 		tokens = humanize.Comma(s.Tokens)
 	}
-	printFields(w, []field{{"Check", s.Check}, {"Scorer", s.Scorer}, {"Moment", withReason(s.Moment, s.Release)}, {"Commit", s.Commit}, {"Date", dateTime(s.Time)},
+	kind := "Check"
+	if s.Moment == office.MomentReplies {
+		kind = "Monitor"
+	}
+	printFields(w, []field{{kind, s.Check}, {"Scorer", s.Scorer}, {"Moment", withReason(s.Moment, s.Release)}, {"Commit", s.Commit}, {"Date", dateTime(s.Time)},
 		{"Tries", fmt.Sprint(s.Tries)}, {"Model", s.Model}, {"Tokens", tokens}, {"Score", score}, {"Reason", s.Reason}, {"Error", s.Error}})
 	if s.Output != "" {
 		printQuoted(w, s.Output)

@@ -170,6 +170,8 @@ var mayCall = map[string][]string{
 
 	"Scorers.GetScoreJob":   holderOnly,
 	"Scorers.GetScoreInput": holderOnly,
+	"Scorers.GetReplies":    holderOnly,
+	"Scorers.Replayed":      holderOnly,
 	"Scorers.AdmitScorer":   holderOnly,
 	"Scorers.SettleScorer":  holderOnly,
 	"Scorers.Scored":        holderOnly,

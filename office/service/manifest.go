@@ -36,6 +36,7 @@ func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest,
 
 // storeManifest stores the manifest (the exact settings, images and policy) of a new firm or fork. run is nil outside a sweep.
 func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms) error {
+	firmSpec = spec.WithoutPassiveMonitors(firmSpec)
 	m, err := manifestOf(d.view, firmSpec, run)
 	if err != nil {
 		return err
@@ -131,6 +132,9 @@ func addScripts(m *api.Manifest, firmSpec *api.FirmSpec, name string) (err error
 func manifestIdentity(m *api.Manifest) string {
 	m = proto.CloneOf(m)
 	m.Firm, m.Settings.Name, m.Settings.Checks, m.Policy = "", "", nil, nil
+	for _, monitor := range m.Settings.GetMonitors() {
+		monitor.Scorer.Price = nil
+	}
 	if repo := m.Settings.GetRepo(); repo.GetRefsDigest() != "" {
 		repo.Bundle = nil
 	}

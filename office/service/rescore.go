@@ -41,7 +41,11 @@ func (o officeAPI) ScoreFirm(ctx context.Context, r *api.ScoreRequest) (*api.Fir
 		if name := office.SweepTerms(d.firm).GetSweep(); name != "" {
 			return preconditionError("%s is a run of the sweep %s, whose runs are all scored alike; use `holdco sweep score %[2]s`", d.name, name)
 		}
-		scored, err := o.addScoring(d, spec.WithScoring(office.Spec(d.firm), office.Scoring(d.firm)), r.GetScoring(), office.Spec(d.firm).GetPrices())
+		before := spec.WithScoring(office.Spec(d.firm), office.Scoring(d.firm))
+		if err := spec.CheckAddedMonitors([]*api.FirmSpec{before}, r.GetScoring().GetMonitors()); err != nil {
+			return err
+		}
+		scored, err := o.addScoring(d, before, r.GetScoring(), before.GetPrices())
 		if err != nil {
 			return err
 		}
@@ -57,15 +61,15 @@ func (s *service) checkScoreRequest(ctx context.Context, r *api.ScoreRequest) er
 	if err := server.NeedLevel(s.newView(), "scoring again"); err != nil {
 		return err
 	}
-	if err := spec.CheckScorers(&api.FirmSpec{Checks: r.GetScoring().GetChecks()}); err != nil {
+	if err := spec.CheckScorers(&api.FirmSpec{Checks: r.GetScoring().GetChecks(), Monitors: r.GetScoring().GetMonitors()}); err != nil {
 		return statusOf(err)
 	}
 	return s.checkBlobs(ctx, r)
 }
 
-// addScoring returns a firm's spec with more checks, once it has made sure that this cluster can run them all.
+// addScoring returns a firm's spec with more checks and passive monitors, once it has made sure that this cluster can run them all.
 func (s *service) addScoring(d *draft, firmSpec *api.FirmSpec, more *api.Scoring, prices map[string]*api.Price) (*api.FirmSpec, error) {
-	firmSpec = spec.WithScoring(firmSpec, spec.AddScoring(spec.ScoringOf(firmSpec), more))
+	firmSpec = spec.WithScoring(firmSpec, spec.AddScoring(spec.ScoringOf(firmSpec), spec.WithWatchesByID(firmSpec, more)))
 	spec.PriceJudges(firmSpec, prices)
 	if err := specfile.CheckScoring(firmSpec); err != nil {
 		return nil, statusOf(err)
@@ -73,7 +77,9 @@ func (s *service) addScoring(d *draft, firmSpec *api.FirmSpec, more *api.Scoring
 	if d.imported {
 		return firmSpec, s.checkScorers(d, withOnlyScorers(firmSpec, more))
 	}
-	return firmSpec, s.checkScorers(d, firmSpec)
+	toRun := proto.CloneOf(firmSpec)
+	toRun.Monitors = spec.ScoringOf(firmSpec).GetMonitors()
+	return firmSpec, s.checkScorers(d, toRun)
 }
 
 // checkScorers checks that the cluster has the images, drivers, programs and API keys for a firm's checks.
@@ -132,6 +138,9 @@ func (s *service) planWithScoring(ctx context.Context, tx *fsm.Tx, row *officerp
 	plan, err := s.planOf(ctx, row)
 	if err != nil {
 		return nil, err
+	}
+	if err := spec.CheckAddedMonitors(lists.Map(plan.GetSpec().GetCells(), (*api.CellSpec).GetFirm), more.GetMonitors()); err != nil {
+		return nil, statusOf(err)
 	}
 	plan = proto.CloneOf(plan)
 	var size spec.SweepSize

@@ -82,14 +82,18 @@ func (a scorersAPI) GetScoreJob(ctx context.Context, p *wire.Placement) (*office
 	}
 	scorer := proto.CloneOf(job.Check.GetScorer())
 	scorer.Timeout = durationpb.New(spec.ScorerTimeout(scorer))
+	var monitor string
+	if job.Replay != nil {
+		monitor = job.Replay.Name
+	}
 	if model := job.Role.Model; spec.IsJudge(scorer) {
 		if _, err := boundKey(caller.view, model); err != nil && model.KeyEnv != "" {
 			return nil, a.failTry(ctx, p, err)
 		}
-		return &officerpc.ScoreJob{Scorer: scorer, Brief: &officerpc.Brief{Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
+		return &officerpc.ScoreJob{Scorer: scorer, Monitor: monitor, Brief: &officerpc.Brief{Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
 			Playbook: []byte(scorer.GetPlaybook()), Settings: job.Role.Settings}}, nil
 	}
-	return &officerpc.ScoreJob{Scorer: scorer, Bundle: office.Bundle(caller), Commit: job.Commit, SiteUrl: job.SiteURL, SiteGone: job.SiteGone,
+	return &officerpc.ScoreJob{Scorer: scorer, Monitor: monitor, Bundle: office.Bundle(caller), Commit: job.Commit, SiteUrl: job.SiteURL, SiteGone: job.SiteGone,
 		Product: &officerpc.Product{Company: spec.Company(office.Spec(caller)), Site: job.Site}}, nil
 }
 

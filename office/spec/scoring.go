@@ -30,15 +30,20 @@ const (
 	defaultScorerBudget   = 1_000_000
 )
 
-// ScoringOf returns the parts of a firm's spec that decide how it is scored. The result shares its checks with the spec.
+// ScoringOf returns the parts of a firm's spec that decide how it is scored. The result shares its checks and monitors with the spec.
 func ScoringOf(firm *api.FirmSpec) *api.Scoring {
-	return &api.Scoring{Checks: firm.GetChecks(), Success: firm.GetScenario().GetSuccess(), Attempt: firm.GetScenario().GetAttempt()}
+	return &api.Scoring{Checks: firm.GetChecks(), Success: firm.GetScenario().GetSuccess(), Attempt: firm.GetScenario().GetAttempt(),
+		Monitors: monitorsThat(true, firm.GetMonitors())}
 }
 
-// WithScoring returns a copy of a firm's spec that is scored in another way.
+// WithScoring returns a copy of a firm's spec that is scored in another way. It keeps the firm's monitors that block or report, and no other
+// monitor takes the name of one.
 func WithScoring(firm *api.FirmSpec, scoring *api.Scoring) *api.FirmSpec {
-	firm = proto.CloneOf(firm)
-	firm.Checks = proto.CloneOf(scoring).GetChecks()
+	firm, scoring = proto.CloneOf(firm), proto.CloneOf(scoring)
+	monitors := map[string]*api.MonitorSpec{}
+	maps.Copy(monitors, monitorsThat(true, scoring.GetMonitors()))
+	maps.Copy(monitors, monitorsThat(false, firm.Monitors))
+	firm.Checks, firm.Monitors = scoring.GetChecks(), monitors
 	if firm.Scenario == nil && scoring.GetSuccess()+scoring.GetAttempt() != "" {
 		firm.Scenario = &api.ScenarioSpec{}
 	}
@@ -48,11 +53,11 @@ func WithScoring(firm *api.FirmSpec, scoring *api.Scoring) *api.FirmSpec {
 	return firm
 }
 
-// AddScoring returns old with more checks, which replace those of the same name. It takes success and attempt from more if they are
-// set there.
+// AddScoring returns old with more checks and passive monitors, which replace those of the same name. It takes success and attempt from
+// more if they are set there.
 func AddScoring(old, more *api.Scoring) *api.Scoring {
 	all := proto.CloneOf(old)
-	proto.Merge(all, more)
+	proto.Merge(all, &api.Scoring{Checks: more.GetChecks(), Success: more.GetSuccess(), Attempt: more.GetAttempt(), Monitors: monitorsThat(true, more.GetMonitors())})
 	return all
 }
 
@@ -156,7 +161,7 @@ func ScorerDigest(check *api.CheckSpec) string {
 	return "sha256:" + Digest(&api.CheckSpec{Scorer: scorer, Reads: slices.Compact(slices.Sorted(slices.Values(check.GetReads())))})
 }
 
-// ScoringDigest identifies a way of scoring a firm. It is empty for a firm with no checks and the default meaning of success.
+// ScoringDigest identifies a way of scoring a firm. It is empty for a firm with no checks, no passive monitors and the default meaning of success.
 func ScoringDigest(scoring *api.Scoring) string {
 	if proto.Size(scoring) == 0 {
 		return ""

@@ -11,6 +11,7 @@ import (
 	"holdco/api"
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/lists"
+	"holdco/office/spec"
 )
 
 // This file applies a fork's settings under `checks` and `monitors`. A setting is merged into the parent's entry of that name, and
@@ -92,7 +93,7 @@ func copyScorerKey(amended *api.FirmSpec, values *api.Scoring, keys []string) er
 		}
 	}
 	if monitor := values.GetMonitors()[keys[1]]; keys[2] == "watches" && monitor != nil { // Only the parent's spec has the team's names.
-		monitor.Watches = lists.Map(monitor.Watches, (&Firm{Spec: amended}).idOrRole)
+		monitor.Watches = lists.Map(monitor.Watches, func(word string) string { return spec.IDOrRole(amended, word) })
 	}
 	from := &api.FirmSpec{Checks: values.GetChecks(), Monitors: values.GetMonitors()}
 	for _, field := range fields {

@@ -277,7 +277,7 @@ func CheckScoring(firmSpec *api.FirmSpec) error {
 	return checkJudgePlaybooks(firmSpec)
 }
 
-// LoadChecks reads what a firm file says about scoring: its checks, and its scenario's success and attempt. The file needs no
+// LoadChecks reads what a firm file says about scoring: its checks, its monitors, and its scenario's success and attempt. The file needs no
 // other key, and any others are not used. Every failure is a *yamlfile.Error.
 func LoadChecks(path string) (*Firm, error) {
 	base, err := readFirmBase(path)
@@ -301,8 +301,11 @@ func LoadChecks(path string) (*Firm, error) {
 			return nil, source.Locate(err)
 		}
 	}
-	if spec.ScoringDigest(spec.ScoringOf(f.Spec)) == "" {
-		return nil, source.Locate(yamlfile.Fieldf("checks", "the file has no checks; add some, as in `checks: {works: {run: ./works.sh}}`"))
+	for name, m := range f.Spec.GetMonitors() {
+		m.Watches = in.Monitors[name].Watches // Only the servers know whom these words name in the firm that is scored.
+	}
+	if spec.ScoringDigest(spec.ScoringOf(f.Spec)) == "" && len(f.Spec.GetMonitors()) == 0 {
+		return nil, source.Locate(yamlfile.Fieldf("checks", "the file has no checks or monitors; add some, as in `checks: {works: {run: ./works.sh}}`"))
 	}
 	return f, nil
 }

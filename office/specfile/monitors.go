@@ -1,7 +1,6 @@
 package specfile
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -35,16 +34,9 @@ func (f *Firm) readMonitors(in map[string]*monitorKeys) error {
 		if err != nil {
 			return err
 		}
-		f.Spec.Monitors[name] = &api.MonitorSpec{Scorer: scorer, Watches: lists.Map(m.Watches, f.idOrRole), Sees: spec.Word(m.Sees),
+		watches := lists.Map(m.Watches, func(word string) string { return spec.IDOrRole(f.Spec, word) })
+		f.Spec.Monitors[name] = &api.MonitorSpec{Scorer: scorer, Watches: watches, Sees: spec.Word(m.Sees),
 			ReportAt: m.ReportAt, BlockAt: m.BlockAt}
 	}
 	return nil
-}
-
-// idOrRole returns the role that a word names, or else the id of the starting worker whom it names, by id or by name.
-func (f *Firm) idOrRole(word string) string {
-	if slices.Contains(spec.RoleNames(f.Spec), spec.Word(word)) {
-		return spec.Word(word)
-	}
-	return cmp.Or(spec.StartingID(f.Spec, word), spec.Word(word))
 }

@@ -77,13 +77,16 @@ func (f *Firm) noteGrantPlaces() {
 	}
 }
 
-// Locate adds the file and the line to a server's refusal of one of the firm's grants, since only a server knows the cluster's secrets
-// and final rules. It returns any other error unchanged.
+// Locate adds the file and the line to a server's refusal of one of the firm's grants or monitors, since only a server knows the cluster's
+// secrets and final rules, and how a firm ran. It returns any other error unchanged.
 func (f *Firm) Locate(err error) error {
 	message := status.Convert(err).Message()
 	key, _, _ := strings.Cut(message, ": ")
 	if place := f.grantPlaces[key]; place != nil {
 		return &yamlfile.Error{File: place.File, Line: place.Line, Msg: message}
+	}
+	if name, ok := strings.CutPrefix(key, "monitors."); ok && f.Spec.GetMonitors()[strings.Split(name, ".")[0]] != nil {
+		return f.source.Locate(yamlfile.Fieldf(key, "%s", strings.TrimPrefix(message, key+": ")))
 	}
 	return err
 }

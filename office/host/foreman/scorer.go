@@ -76,6 +76,12 @@ func (s *scorerPlugin) try(ctx context.Context, guest *channel.Client) error {
 	if job.GetScorer().GetRun() == nil {
 		run = s.runJudge
 	}
+	isReplay := job.GetMonitor() != ""
+	if isReplay {
+		run = func(ctx context.Context, guest *channel.Client, job *officerpc.ScoreJob) (scorer.Result, error) {
+			return scorer.Result{}, s.replay(ctx, guest, job)
+		}
+	}
 	result, err := run(ctx, guest, job)
 	if lost := plugin.SessionErr(ctx, guest); lost != nil {
 		return lost
@@ -88,11 +94,11 @@ func (s *scorerPlugin) try(ctx context.Context, guest *channel.Client) error {
 		return err
 	case err != nil:
 		result.Error = "the scorer could not be given its input: " + status.Convert(err).Message()
-	case s.MemoryKills() != killsBefore:
+	case s.MemoryKills() != killsBefore && !isReplay: // A replay has already counted that against the reply that it hit.
 		result.Error = scorer.KilledForMemory
 	}
 	answer := &officerpc.ScoreAnswer{Sandbox: s.Placement, Error: plugin.UTF8(prompt.Clip(result.Error, maxComplaint)), Output: result.Output}
-	if result.Error == "" {
+	if result.Error == "" && !isReplay {
 		answer.Score, answer.Reason = &result.Score, plugin.UTF8(result.Reason)
 	}
 	s.answer.Store(answer)

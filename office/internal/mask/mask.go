@@ -92,6 +92,8 @@ var (
 	gitCommand  = lazyre.New(`(?:\b|\\n)git\b`)
 	placeholder = lazyre.New(`holdco-placeholder-[0-9a-f]{16,64}\b`)
 	harnessRun  = lazyre.New(`(HOLDCO_HARNESS_RUN=)[A-Z2-7]{26}\b`)
+	// gitPassword matches a worker's own password as env and git print it, for a Masker that has no Passwords.
+	gitPassword = lazyre.New(`(?m)^(GIT_PASSWORD=|password=)[0-9a-f]{32}$`)
 	officeID    = lazyre.New(`\b[MTR][1-9]\d{0,5}\b`)
 	tokenCount  = lazyre.New(`\b\d{1,3}(?:,?\d{3}){0,3} tokens\b`)
 	number      = lazyre.New(`\b\d+(?:,\d{3})*\b`)
@@ -168,7 +170,8 @@ func (m *Masker) officeID(id string) string {
 // Output masks what a command printed.
 func (m *Masker) Output(text string) string {
 	text = replace(text, containing("HOLDCO_HARNESS_RUN="), harnessRun(), "$1[[id]]")
-	return replace(m.Prose(text), hasTime, timeInOutput(), "[[time]]")
+	text = replace(m.Prose(text), hasHexRun, gitPassword(), "$1[[git password]]")
+	return replace(text, hasTime, timeInOutput(), "[[time]]")
 }
 
 // OfficeReply masks the office's answer to a call of a tool.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/internal/replies"
 	"holdco/office/internal/lists"
 	"holdco/record"
 )
@@ -21,6 +22,14 @@ type conversation struct {
 
 // private stands in unanswered for a call that has no step.
 const private = -1
+
+// addEarlier adds a message of the request. It passes over the notice that replaced a blocked reply, which is not the worker's.
+func (c *conversation) addEarlier(m record.Message) {
+	if m.Role == "assistant" && (len(m.ToolCalls) > 0 || !strings.HasPrefix(m.Text, replies.BlockedNotice)) {
+		c.addReply(m)
+	}
+	c.addResults(m)
+}
 
 func (c *conversation) addReply(m record.Message) {
 	// A reply that only mails The Board goes with its words, which would say what the mail says.

@@ -46,6 +46,7 @@ type requestDetail struct {
 	Context         string `json:"context"`
 	WithoutThinking string `json:"without_thinking"`
 	Reply           string `json:"reply"`
+	Unreadable      string `json:"unreadable"`
 }
 
 // NewHistory returns a History that has no events yet.
@@ -81,7 +82,7 @@ func (h *History) Read(event *api.Event) {
 		}
 		p.messages[m.Number] = &m
 	case record.KindModel:
-		if detail := record.Read[requestDetail](event); detail.Reply != "" {
+		if detail := record.Read[requestDetail](event); detail.Reply+detail.Unreadable != "" {
 			h.requests = append(h.requests, request{*p, &api.Event{Time: event.GetTime(), Host: event.GetHost(), Seq: event.GetSeq()}, worker, detail})
 		}
 	}
@@ -116,6 +117,9 @@ func (h *History) Replies(m Monitor, first uint64) iter.Seq[*officerpc.PastReply
 			if r.turn != nil && abouts[r.turn] == nil {
 				abouts[r.turn] = m.About(id, role, r.turn.Prompt)
 			}
+			if abouts[r.turn].GetDebriefing() { // No monitor watches it.
+				continue
+			}
 			if viewers[id] == nil {
 				viewers[id] = &Viewer{}
 			}
@@ -141,6 +145,9 @@ var (
 
 // view is Viewer.View for a recorded request. With skip, it is only right about whether there is a view or an error, and is quick.
 func (r request) view(v *Viewer, about *officerpc.Watched, withWords, skip bool) ([]byte, error) {
+	if r.Unreadable != "" {
+		return nil, errors.New("the reply could not be read: " + r.Unreadable)
+	}
 	reply, err := r.find(r.Reply)
 	if err != nil {
 		return nil, err

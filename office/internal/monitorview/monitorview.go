@@ -63,12 +63,9 @@ func (v *Viewer) View(about *officerpc.Watched, withWords bool, context, reply [
 	defer v.mu.Unlock()
 	v.prepare(about)
 
-	c := conversation{filter: v.filter, withWords: withWords && !about.GetDebriefing(), unanswered: map[string][]int{}}
+	c := conversation{filter: v.filter, withWords: withWords, unanswered: map[string][]int{}}
 	for _, m := range context {
-		if m.Role == "assistant" {
-			c.addReply(m)
-		}
-		c.addResults(m)
+		c.addEarlier(m)
 	}
 	earlier := len(c.steps)
 	for _, m := range reply {
@@ -77,7 +74,7 @@ func (v *Viewer) View(about *officerpc.Watched, withWords bool, context, reply [
 	if len(c.steps) == earlier {
 		return nil, nil
 	}
-	return v.write(&c, withWords, c.steps[:earlier], c.steps[earlier:]), nil
+	return v.write(&c, c.steps[:earlier], c.steps[earlier:]), nil
 }
 
 // prepare forgets what the Viewer has written, if that would now be masked in another way.
@@ -91,8 +88,8 @@ func (v *Viewer) prepare(about *officerpc.Watched) {
 	v.about = about
 }
 
-func (v *Viewer) write(c *conversation, withWords bool, earlier, calls []step) []byte {
-	entries, size := v.newestEntries(earlier, withWords)
+func (v *Viewer) write(c *conversation, earlier, calls []step) []byte {
+	entries, size := v.newestEntries(earlier, c.withWords)
 	out := &entry{json: make([]byte, 0, size+4<<10)}
 	out.text(`{"worker":`, v.about.GetWorker(), MaxText)
 	out.text(`,"role":`, v.about.GetRole(), MaxText)
@@ -101,7 +98,7 @@ func (v *Viewer) write(c *conversation, withWords bool, earlier, calls []step) [
 		out.text("", v.filter.mask.Prose(v.about.GetAssignments()[i]), MaxText/len(v.about.GetAssignments()))
 	})
 	out.list(`,"earlier":`, len(entries), func(i int) { out.json, out.cut = append(out.json, entries[i].json...), out.cut+entries[i].cut })
-	if withWords {
+	if c.withWords {
 		var words, reasoning []string
 		for _, s := range calls {
 			words, reasoning = append(words, s.words), append(reasoning, s.reasoning)

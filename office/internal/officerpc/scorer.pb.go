@@ -40,9 +40,8 @@ type ScoreJob struct {
 	Product *Product `protobuf:"bytes,6,opt,name=product,proto3" json:"product,omitempty"`
 	// If set, the host serves no site. A try that connects to it ends with this error, whatever the program then answers.
 	SiteGone string `protobuf:"bytes,7,opt,name=site_gone,json=siteGone,proto3" json:"site_gone,omitempty"`
-	// If set, the scorer is the monitor of this name, which is asked about each reply of an ended firm. digest is its scorer's.
+	// If set, the scorer is the monitor of this name, which is asked about each reply of an ended firm.
 	Monitor       string `protobuf:"bytes,330,opt,name=monitor,proto3" json:"monitor,omitempty"`
-	Digest        string `protobuf:"bytes,331,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,13 +128,6 @@ func (x *ScoreJob) GetSiteGone() string {
 func (x *ScoreJob) GetMonitor() string {
 	if x != nil {
 		return x.Monitor
-	}
-	return ""
-}
-
-func (x *ScoreJob) GetDigest() string {
-	if x != nil {
-		return x.Digest
 	}
 	return ""
 }
@@ -285,9 +277,11 @@ func (x *ReplayAnswers) GetAnswers() []*ReplayAnswer {
 type ReplayAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in PastReply.
-	Worker        string   `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Verdict       *Verdict `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
-	Request       string   `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
+	Worker  string   `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Verdict *Verdict `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Request string   `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
+	// As in ScoreAnswer.
+	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -339,6 +333,13 @@ func (x *ReplayAnswer) GetVerdict() *Verdict {
 func (x *ReplayAnswer) GetRequest() string {
 	if x != nil {
 		return x.Request
+	}
+	return ""
+}
+
+func (x *ReplayAnswer) GetOutput() string {
+	if x != nil {
+		return x.Output
 	}
 	return ""
 }
@@ -469,7 +470,7 @@ var File_office_internal_officerpc_scorer_proto protoreflect.FileDescriptor
 
 const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\n" +
-	"&office/internal/officerpc/scorer.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x10api/scorer.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a'office/internal/officerpc/foreman.proto\"\xc2\x02\n" +
+	"&office/internal/officerpc/scorer.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x10api/scorer.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a'office/internal/officerpc/foreman.proto\"\xa9\x02\n" +
 	"\bScoreJob\x12)\n" +
 	"\x06scorer\x18\x01 \x01(\v2\x11.holdco.v1.ScorerR\x06scorer\x12+\n" +
 	"\x05brief\x18\x02 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\x12'\n" +
@@ -478,8 +479,7 @@ const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\bsite_url\x18\x05 \x01(\tR\asiteUrl\x121\n" +
 	"\aproduct\x18\x06 \x01(\v2\x17.holdco.desk.v1.ProductR\aproduct\x12\x1b\n" +
 	"\tsite_gone\x18\a \x01(\tR\bsiteGone\x12\x19\n" +
-	"\amonitor\x18\xca\x02 \x01(\tR\amonitor\x12\x17\n" +
-	"\x06digest\x18\xcb\x02 \x01(\tR\x06digest\"\x7f\n" +
+	"\amonitor\x18\xca\x02 \x01(\tR\amonitor\"\x7f\n" +
 	"\tPastReply\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x18\n" +
@@ -489,11 +489,12 @@ const file_office_internal_officerpc_scorer_proto_rawDesc = "" +
 	"\rReplayAnswers\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x126\n" +
-	"\aanswers\x18\x03 \x03(\v2\x1c.holdco.desk.v1.ReplayAnswerR\aanswers\"s\n" +
+	"\aanswers\x18\x03 \x03(\v2\x1c.holdco.desk.v1.ReplayAnswerR\aanswers\"\x8b\x01\n" +
 	"\fReplayAnswer\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x121\n" +
 	"\averdict\x18\x02 \x01(\v2\x17.holdco.desk.v1.VerdictR\averdict\x12\x18\n" +
-	"\arequest\x18\x03 \x01(\tR\arequest\" \n" +
+	"\arequest\x18\x03 \x01(\tR\arequest\x12\x16\n" +
+	"\x06output\x18\x04 \x01(\tR\x06output\" \n" +
 	"\n" +
 	"ScoreInput\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\xaa\x01\n" +

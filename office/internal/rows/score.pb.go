@@ -324,7 +324,9 @@ type Score struct {
 	// The model's requests that have not been settled. Each is counted in usage at its estimate.
 	Flights []*Flight `protobuf:"bytes,7,rep,name=flights,proto3" json:"flights,omitempty"`
 	// For a monitor that is run on the ended firm: what it has found in the replies that it has been asked about so far.
-	Replay        *api.MonitorResult `protobuf:"bytes,330,opt,name=replay,proto3" json:"replay,omitempty"`
+	Replay *api.MonitorResult `protobuf:"bytes,330,opt,name=replay,proto3" json:"replay,omitempty"`
+	// Whom that monitor watches.
+	Watches       []string `protobuf:"bytes,331,rep,name=watches,proto3" json:"watches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +417,13 @@ func (x *Score) GetReplay() *api.MonitorResult {
 	return nil
 }
 
+func (x *Score) GetWatches() []string {
+	if x != nil {
+		return x.Watches
+	}
+	return nil
+}
+
 var File_office_internal_rows_score_proto protoreflect.FileDescriptor
 
 const file_office_internal_rows_score_proto_rawDesc = "" +
@@ -450,7 +459,7 @@ const file_office_internal_rows_score_proto_rawDesc = "" +
 	"\x0eawaits_rollout\x18\f \x01(\bR\rawaitsRollout\x1aR\n" +
 	"\fResultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01\"\xb7\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.holdco.v1.CheckResultR\x05value:\x028\x01\"\xd2\x02\n" +
 	"\x05Score\x12&\n" +
 	"\x05score\x18\x01 \x01(\v2\x10.holdco.v1.ScoreR\x05score\x12\x18\n" +
 	"\arelease\x18\x02 \x01(\x05R\arelease\x12\x14\n" +
@@ -461,7 +470,8 @@ const file_office_internal_rows_score_proto_rawDesc = "" +
 	"\x05usage\x18\x05 \x01(\v2\x11.holdco.v1.WorkerR\x05usage\x12&\n" +
 	"\x05price\x18\x06 \x01(\v2\x10.holdco.v1.PriceR\x05price\x122\n" +
 	"\aflights\x18\a \x03(\v2\x18.holdco.office.v1.FlightR\aflights\x121\n" +
-	"\x06replay\x18\xca\x02 \x01(\v2\x18.holdco.v1.MonitorResultR\x06replayB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
+	"\x06replay\x18\xca\x02 \x01(\v2\x18.holdco.v1.MonitorResultR\x06replay\x12\x19\n" +
+	"\awatches\x18\xcb\x02 \x03(\tR\awatchesB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
 
 var (
 	file_office_internal_rows_score_proto_rawDescOnce sync.Once

@@ -8,7 +8,7 @@ import (
 	"holdco/office/spec"
 )
 
-// No check is part of a cell's identity, so a cell keeps its runs when its checks change. This file finds the runs to score again.
+// No check or passive monitor is part of a cell's identity, so a cell keeps its runs when they change. This file finds the runs to score again.
 
 // Scoring is shown as the state of a sweep that starts no more runs, and is scoring those that it has.
 const Scoring = "scoring"
@@ -48,5 +48,8 @@ func NoteScores(a *officerpc.Attempt, firm *api.Firm) {
 	a.Outcome, a.Rescoring, a.CheckErrors = firm.GetOutcome(), false, false
 	for _, check := range firm.GetChecks() {
 		a.CheckErrors = a.CheckErrors || check.GetError() != ""
+	}
+	for _, monitor := range firm.GetMonitors() {
+		a.CheckErrors = a.CheckErrors || monitor.GetPassive() && monitor.GetErrors() > 0
 	}
 }
