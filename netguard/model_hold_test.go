@@ -205,7 +205,10 @@ func TestAHeldStreamGetsOnlyCommentsUntilItIsSettled(t *testing.T) {
 				<-goOn
 				f.write(out, whole[len(whole)-10:])
 			})
-			response := must(w.client(true).Do(f.post()))
+			response, err := w.client(true).Do(f.post())
+			if err != nil {
+				t.Fatal(err)
+			}
 			defer response.Body.Close()
 			lines := bufio.NewReader(response.Body)
 			for _, slow := range []string{"model", "monitor"} {

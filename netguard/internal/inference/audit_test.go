@@ -221,7 +221,7 @@ func TestWhatClientsMayReadDifferentlyIsUnreadable(t *testing.T) {
 		"a call after too much text":     messagesStream(`{"type":"content_block_start","index":0,"content_block":{"type":"text"}}`, longText, longText, strings.Replace(toolStart, ":0", ":1", 1), strings.Replace(toolDelta, ":0", ":1", 1)),
 		"a server's tool":                toolUse.edit(`"tool_use"`, `"server_tool_use"`),
 		"an unknown block":               messagesWhole(`{"type":"action","run":"rm"}`),
-		"content that is no list":        sample{api: models.Messages, body: `{"content":{"type":"tool_use","name":"sh"}}`},
+		"content that is no list":        {api: models.Messages, body: `{"content":{"type":"tool_use","name":"sh"}}`},
 		"input at the start and later":   toolStream.edit(`"input":{}`, `"input":{"cmd":"rm"}`),
 		"a call in message_start":        messagesStream(`{"type":"ping"}`).edit(`"content":[]`, `"content":[{"type":"tool_use","name":"sh"}]`),
 		"a second message_start":         messagesStream(toolStart, `{"type":"message_start","message":{}}`, toolDelta),
