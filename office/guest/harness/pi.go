@@ -145,7 +145,8 @@ func (pi) handleLine(line []byte, turn *turnState) bool {
 		goesOn := false
 		for _, block := range m.Content {
 			if block.Type == "toolCall" {
-				turn.ReportCall(block.ID, block.Name, block.Arguments)
+				id, _, _ := strings.Cut(block.ID, "|") // In the Responses protocol, Pi appends the id of the call's item.
+				turn.ReportCall(id, block.Name, block.Arguments)
 				goesOn = true
 			}
 		}
