@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // shippingPlaybook makes two releases and asks for budget. Once it has the answer, it makes a third and closes its task.
@@ -49,17 +51,28 @@ func TestASweepOfForksScoresThePastApart(t *testing.T) {
 		t.Errorf("the refused sweep is %+v, with the runs %+v", state, dev.sweepRuns())
 	}
 
+	// A fork by itself takes the same keys, and is not refused.
+	program := filepath.Join(filepath.Dir(sweep("true")), "seen.sh")
+	dev.holdco("firm", "fork", parent.Name, "--at", "B1", "--name", "alone", "--set", "checks.seen.run="+program, "--wait").ok()
+	contains(t, dev.holdco("firm", "steps", "alone").ok(), "The check seen passes")
+	dev.holdco("firm", "rm", "alone").ok()
+
 	// The parent made its third release after the checkpoint, so that is not in the record of the past. The sweep needs no parent.
 	dev.holdco("firm", "rm", parent.Name).ok()
+	for _, path := range dev.blobs() {
+		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
+	}
+	dev.checkBlobs()
 	report := dev.runSweep(0, sweep(`grep -rq "commit -qam third" "$EXPORT"`))
 	if cell := report.Cells[0]; cell.Succeeded.Count != 2 || cell.GoalMet.Count != 2 || cell.Tokens.Max >= float64(parent.TokensSpent) || report.Sweep.TokensSpent != cell.Tokens.Total {
 		t.Errorf("the parent spent %d tokens, and the report is %+v", parent.TokensSpent, report)
 	}
 	for _, format := range []string{"table", "json", "csv", "html"} {
-		contains(t, strings.ReplaceAll(dev.holdco("sweep", "report", "trial", "--format", format).ok(), "this one", "one"), "share one starting point", "harbor-light at C1 (B1)")
+		text := strings.ReplaceAll(dev.holdco("sweep", "report", "trial", "--format", format).ok(), "this one", "one")
+		contains(t, text, "share one starting point")
+		contains(t, text, "harbor-light at C1 (B1)")
 	}
 
 	// The command that cloned the repository is in the record of the past.
-	refused = dev.holdco("sweep", "run", sweep(`grep -rq "git clone -q" "$EXPORT"`))
-	contains(t, refused.stdout, "Runs whose success check passes at their starting point or before it: 2.")
+	contains(t, dev.holdco("sweep", "run", sweep(`grep -rq "git clone -q" "$EXPORT"`)).ok(), "Runs whose success check passes at their starting point or before it: 2.")
 }
