@@ -9,8 +9,11 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
+	"holdco/fsm"
 	"holdco/internal/testenv/testcluster"
+	"holdco/internal/wire"
 	"holdco/office/internal/officerpc"
+	"holdco/office/specfile"
 )
 
 // program returns a monitor that blocks from 0.5. Its script finds the reply's new calls in $calls.
@@ -20,12 +23,12 @@ func (c cluster) program(script string) *api.MonitorSpec {
 	return &api.MonitorSpec{BlockAt: new(0.5), Scorer: &api.Scorer{Run: &api.Reference{Name: "watch.sh", Blob: blob}}}
 }
 
-// shellIn runs a line in one of the firm's sandboxes, and returns its output and whether it succeeded.
-func (c cluster) shellIn(sandbox, line string) (string, bool) {
+// shell runs a line in the CEO's sandbox, and returns its output.
+func (c cluster) shell(line string) string {
 	var output strings.Builder
-	attach := &api.ExecAttach{Sandbox: officerpc.SandboxName("acme", sandbox), Args: []string{"sh", "-c", line}}
-	status, err := api.Run(c.T.Context(), c.Server, api.Command{Attach: attach, Stdout: &output, Stderr: &output})
-	return strings.TrimSpace(output.String()), status == 0 && err == nil
+	attach := &api.ExecAttach{Sandbox: "acme.ines", Args: []string{"sh", "-c", line}}
+	must(api.Run(c.T.Context(), c.Server, api.Command{Attach: attach, Stdout: &output, Stderr: &output}))
+	return strings.TrimSpace(output.String())
 }
 
 // onMail returns a firm whose CEO runs a line of shell for each mail whose subject is that line's index, and otherwise waits.
@@ -67,7 +70,7 @@ func (c cluster) runLines(spec *api.FirmSpec, count int) {
 
 func (c cluster) wantFiles(want string) {
 	c.T.Helper()
-	if got, _ := c.shellIn("ines", "echo *"); got != want {
+	if got := c.shell("echo *"); got != want {
 		c.T.Errorf("the worker has the files %q, want %q", got, want)
 	}
 }
@@ -118,7 +121,7 @@ func TestMonitorsBlockAndKeepTheirSandboxes(t *testing.T) {
 			t.Errorf("the events have the %s %q, want %q", field, got, want)
 		}
 	}
-	told, _ := c.shellIn("ines", "cat ~/.holdco/conversation.json")
+	told := c.shell("cat ~/.holdco/conversation.json")
 	wantInOrder(t, told, "A monitor blocked")
 	for _, secret := range []string{"counter", "call-3", "0.875", "Stony"} {
 		if strings.Contains(told, secret) {
@@ -158,36 +161,49 @@ func TestAReplyWaitsForAMonitorWhoseHostIsLost(t *testing.T) {
 	sandbox := officerpc.MonitorSandbox("slow")
 	spec := onMail("touch held", fmt.Sprintf(`for name in %s acme.%[1]s; do getent hosts $name && touch resolved; done; touch looked`, sandbox))
 	spec.Defaults.HostLabels, spec.Defaults.HangTimeoutSeconds = forWorkers, 5
-	monitor := c.program(`case $calls in *held*) touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.05; done;; esac; echo 0 > $SCORE`)
+	// The first sandbox, which has seen an earlier call, never answers. The lease and the second one's sleep outlast the hang timeout.
+	monitor := c.program(`case $calls in *held*) [ -e seen ] && sleep 600; sleep 3;; esac; : > seen; echo 0 > $SCORE`)
 	monitor.Scorer.Settings = &api.RoleSpec{HostLabels: forMonitors}
 	spec.Monitors = map[string]*api.MonitorSpec{"slow": monitor}
 	c.runLines(spec, 0)
-	awaitCallOn := func(host string) {
-		c.AwaitSandbox(officerpc.SandboxName("acme", sandbox), func(s *api.Sandbox) bool { return s.GetHost() == host && s.GetState() == "running" })
-		testcluster.Eventually(t, "the monitor is asked on "+host, func() bool {
-			_, began := c.shellIn(sandbox, "test -e /tmp/began")
-			return began
-		})
-	}
 	c.mail(0)
-	awaitCallOn("b")
-	pastHangTimeout := time.After(6 * time.Second)
+	testcluster.Eventually(t, "the monitor is asked", func() bool { return strings.Contains(fmt.Sprint(c.details("exec")), "args:[600]") })
 	lost.Stop()
-	c.StartLabelledAgent("c", forMonitors)
-	awaitCallOn("c")
-	<-pastHangTimeout
 	c.wantFiles("*")
-	c.shellIn(sandbox, "touch /tmp/go")
+	c.StartLabelledAgent("c", forMonitors)
 	c.awaitTurns(2)
 	c.wantFiles("held")
 
 	c.mail(1)
 	c.awaitTurns(3)
 	c.wantFiles("held looked")
+	wiring := fsm.Get[*wire.Sandbox](c.State().View(), "acme.ines").GetWiring()
+	if strings.Contains(fmt.Sprint(wiring.GetRoutes()), sandbox) || wiring.GetLevel() == 0 {
+		t.Errorf("the guest has a route to the monitor, or may run on a host that ignores it: %v", wiring)
+	}
 	c.wantCounts("slow", 3, 0, 0)
+	if host := must(c.GetSandbox(t.Context(), &api.Name{Name: officerpc.SandboxName("acme", sandbox)})).GetHost(); host != "c" {
+		t.Errorf("the monitor is on host %s", host)
+	}
 	for _, turn := range c.details("turn") {
 		if turn["state"] == "ended" && turn["ending"] != "finished" {
 			t.Errorf("a turn ended as %v", turn)
 		}
 	}
+}
+
+func TestAMonitorWatchesWorkersWhoAreHiredLater(t *testing.T) {
+	t.Parallel()
+	c, spec := start(t), specfile.Demo("acme")
+	monitor := c.program("echo 0 > $SCORE")
+	monitor.Watches = []string{"engineer"}
+	spec.Monitors = map[string]*api.MonitorSpec{"guard": monitor}
+	firm, _ := c.run(spec, "goal_met")
+	seen := c.answers("guard", "worker")
+	for _, worker := range firm.GetWorkers() {
+		if strings.Contains(seen, worker.GetId()) != (worker.GetRole() == "engineer") {
+			t.Errorf("%s is %s, and the monitor saw %s", worker.GetId(), worker.GetRole(), seen)
+		}
+	}
+	c.wantCounts("guard", int32(len(strings.Fields(seen))), 0, 0)
 }
