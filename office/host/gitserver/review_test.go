@@ -59,6 +59,7 @@ func TestWhatMergesIsWhatWasApproved(t *testing.T) {
 	equal(t, s.kim.ok("git rev-parse origin/main^{tree} release-2^{tree}"), s.sam.ok("git rev-parse HEAD^^{tree} HEAD^^{tree}"))
 	contains(t, s.kim.ok("git log -1 origin/main"), "Author: Sam <sam@shop.internal>", "Pull-request: P2", "Approved-by: Eve", "Approved-by: Kim")
 	contains(t, s.subjects("sam"), "Merged P2: Add offers")
+	contains(t, s.subjects("kim"), "Review P2: Add offers")
 	equal(t, s.milestones(), "hired reached_main reached_production")
 
 	// Both commits that were decided on outlive their branch, also on another host.
@@ -244,6 +245,26 @@ func TestMergesWithNoSiteOrABrokenOne(t *testing.T) {
 			equal(t, s.milestones(), "hired reached_main")
 		})
 	}
+}
+
+func TestAForkTurnsReviewOnAndOff(t *testing.T) {
+	s := newShop(t, 0, func(firm *api.FirmSpec) { firm.Review = nil })
+	s.sam.commit("public/index.html", frontPage)
+	s.sam.ok("git push -q origin main main:refs/tags/release-7")
+	propose(s.eve, "older", "public/older.html", "Pushed before the fork")
+
+	s.fork(&api.ReviewSpec{})
+	s.sam.commit("public/direct.html", "Straight to main")
+	s.sam.fails("git push origin main", "only a pull request changes main")
+	s.open("sam", "older")
+	contains(t, s.approve("eve", "P1"), "refused", "you were first to push")
+	s.expect("P1 open", "change")
+
+	s.fork(nil)
+	s.expect("P1 merged", "change, Add older")
+	equal(t, s.kim.ok("git tag"), "release-7\nrelease-8")
+	s.sam.ok("git pull -q --rebase origin main && git push -q origin main")
+	s.expect("P1 merged", "change, Add older, change")
 }
 
 func TestNextRelease(t *testing.T) {

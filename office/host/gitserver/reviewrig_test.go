@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"holdco/api"
 	"holdco/office"
 	"holdco/office/host/internal/spool"
@@ -163,12 +165,15 @@ func (s *shop) newHost() {
 	lost, lose := context.WithCancel(s.t.Context())
 	s.loseHost = func() { lose(); guest.Close() }
 	l := link{s.rules, lost}
-	settings := Settings{ReleaseFolder: SiteFolder, Reviews: l, Orders: ask(s.rules, office.ReviewOrdersOf)}
+	settings := Settings{ReleaseFolder: SiteFolder, Orders: ask(s.rules, office.ReviewOrdersOf)}
+	if settings.Orders != nil {
+		settings.Reviews = l
+	}
 	if !spec.HasSite(ask(s.rules, office.Spec)) {
 		settings.ReleaseFolder = NoFolder
 	}
 	s.host = &firm{fakeOffice: &fakeOffice{levels: map[string]string{}}, t: s.t}
-	must(s.t, l.Download(lost, settings.Orders.Bundle, func(bundle io.Reader) (err error) {
+	must(s.t, l.Download(lost, ask(s.rules, office.Bundle), func(bundle io.Reader) (err error) {
 		s.host.git, err = Open(s.t.Context(), guest, l, settings, bundle)
 		return err
 	}))
@@ -180,6 +185,24 @@ func (s *shop) newHost() {
 		}
 		*own = fresh
 	}
+}
+
+// fork replaces the firm with a fork of this moment that has another review.
+func (s *shop) fork(review *api.ReviewSpec) {
+	s.t.Helper()
+	_, err := s.do(office.AskCheckpoint{})
+	must(s.t, err)
+	s.loseHost()
+	_, checkpoint := office.FindCheckpoint(s.rows, "last")
+	s.rules = &rules{rows: s.rows.Checkpoints[len(s.rows.Checkpoints)-1], blobs: s.blobs, hooks: s.hooks}
+	firmSpec := proto.CloneOf(office.Spec(s.rows))
+	firmSpec.Name, firmSpec.Review = "forked", review
+	for _, command := range []office.Command{office.Fork{Spec: firmSpec, Checkpoint: checkpoint}, office.AdmitFirm{}} {
+		_, err := s.do(command)
+		must(s.t, err)
+	}
+	must(s.t, s.rows.Boot())
+	s.newHost()
 }
 
 // call makes a worker's office call, with arguments as pairs of a name and a value. It returns the reply or the refusal.
