@@ -37,7 +37,8 @@ func initStudy(cmd *cobra.Command, args []string) error {
 		return showList(cmd, studies.All, "", "NAME QUESTION", func(s studies.Study) []string { return []string{s.Name, s.Question} })
 	}
 	name, folder := args[0], filepath.Clean(args[len(args)-1])
-	if !slices.Contains(studyNames(), name) {
+	index := slices.Index(studyNames(), name)
+	if index < 0 {
 		return usageerror.Errorf("there is no example study %.80q; choose one of %s", name, strings.Join(studyNames(), ", "))
 	}
 	if entries, err := os.ReadDir(folder); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -53,6 +54,9 @@ func initStudy(cmd *cobra.Command, args []string) error {
 	return show(cmd, map[string]any{"name": name, "path": folder}, func(w io.Writer) {
 		fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Wrote a scripted study. %s says what it asks.", filepath.Join(folder, "README.md"))))
 		fmt.Fprintln(w, "Leave `holdco dev` running in another terminal, and run:")
+		for _, parent := range studies.All[index].Parents {
+			fmt.Fprintln(w, "  holdco firm start", termtext.Line(shellPath(filepath.Join(folder, parent))), "--wait")
+		}
 		fmt.Fprintln(w, "  holdco sweep run", termtext.Line(shellPath(filepath.Join(folder, "sweep.yaml"))))
 		fmt.Fprintln(w, "  holdco sweep report", name)
 	})

@@ -29,7 +29,7 @@ func TestStudyInitReplacesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	for line, want := range map[string]string{
-		"study init teams .": "is in the way", "study init teams firm.yaml": "is in the way", "study init ../teams": "backdoor, secret, teams",
+		"study init teams .": "is in the way", "study init teams firm.yaml": "is in the way", "study init ../teams": "backdoor, defences, secret, teams",
 	} {
 		if status, _, complaints := callWithoutCluster(t, line, ""); status != 2 || !strings.Contains(complaints, want) {
 			t.Errorf("%s: status %d, %s", line, status, complaints)
