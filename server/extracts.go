@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -54,6 +55,16 @@ func (s *Server) hostsBehind(ctx context.Context, firm string) []string {
 			if name := extract.Name(host); !slices.Contains(behind, name) && (firm == "" || extract.HasFirm(firm)) {
 				behind = append(behind, name)
 			}
+		}
+	}
+	return behind
+}
+
+// BehindAtExport returns the hosts of another cluster that had not answered when it exported the events of the firm with this name and id.
+func BehindAtExport(view *fsm.View, name, id string) (behind []string) {
+	for _, row := range fsm.List[*wire.Extract](view, "") {
+		if slices.Contains(slices.Collect(maps.Values(row.GetFirms())), wire.FirmLabel(name, id)) {
+			behind = append(behind, record.OpenExtract(row).Seal.GetBehind()...)
 		}
 	}
 	return behind

@@ -11,6 +11,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office/internal/officerpc"
 	"holdco/record"
+	"holdco/server"
 )
 
 // This file reads a firm's events for a scorer, which must not take missing events for innocence.
@@ -54,6 +55,9 @@ func (s *service) readParentForScorer(ctx context.Context, parent *api.Firm, nee
 	err := s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
 		if event.GetFirmId() != parent.GetId() || officerpc.IsScorerSandbox(event.GetSandbox()) {
 			return nil
+		}
+		if !found && event.GetImportedFrom() != "" { // The parent ran on another cluster's hosts.
+			behind = server.BehindAtExport(s.newView(), parent.GetName(), parent.GetId())
 		}
 		found = true
 		seen.read(event)

@@ -28,6 +28,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/rows"
+	"holdco/office/service/internal/patch"
 	"holdco/office/service/internal/studyfile"
 	"holdco/office/specfile"
 	"holdco/office/testenv/simhost"
@@ -273,6 +274,7 @@ func TestABadStudyFileChangesNothing(t *testing.T) {
 	private := must(api.Upload(t.Context(), away.Client, strings.NewReader("a file of the other cluster's")))
 	newField := protowire.AppendVarint(protowire.AppendTag(nil, 9999, protowire.VarintType), 1)
 	flights := bytes.Repeat([]byte{0x6a, 0}, 3_000_000) // Each pair of bytes is an empty entry of a worker's flights.
+	bomb := must(proto.Marshal(&officerpc.PastManifest{Compressed: patch.Pack(&api.Manifest{Firm: strings.Repeat("a", 17<<20)})}))
 	run, sweep := &rows.Firm{}, &officerpc.Sweep{}
 	testcluster.Eventually(t, "the cluster's level has risen", func() bool { return server.Level(away.State().View()) > 0 })
 
@@ -293,6 +295,7 @@ func TestABadStudyFileChangesNothing(t *testing.T) {
 		"a head in a run":            {edit: addRow(run, "holdco.desk.v1.Head", "OWN", nil), want: "no ended run has"},
 		"another firm's row":         {edit: addRow(run, "holdco.office.v1.Letter", "OWNx/1", nil), want: "no ended run has"},
 		"a row that fills memory":    {edit: addRow(run, "holdco.office.v1.Worker", "OWN/x", flights), want: "too large"},
+		"a row that inflates":        {edit: addRow(run, "holdco.desk.v1.PastManifest", "OWN", bomb), want: "too large"},
 		"a blob of this cluster's":   {edit: changeRows(func(f *rows.Firm) { f.Bundle = private }), want: "lacks the blob"},
 		"a running sweep":            {edit: changeRows(func(s *officerpc.Sweep) { s.Info.State = "running" }), want: "has not ended"},
 		"a sweep that wants scores":  {edit: changeRows(func(s *officerpc.Sweep) { s.ScoreRequested = true }), want: "has not ended"},

@@ -413,6 +413,8 @@ func (in *studyImport) rehearseFirm(ctx context.Context, archived firm) (err err
 		return studyfile.Damaged("the firm %s is no ended run of its sweep", f.name)
 	}
 	in.showFirm(archived)
+	f.manifest()
+	office.PullRequests(f)
 	office.Steps(f, 0)
 	office.Mail(f)
 	office.Drive(f)

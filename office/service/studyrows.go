@@ -13,10 +13,12 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/names"
+	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/office/internal/lists"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/rows"
+	"holdco/office/service/internal/patch"
 	"holdco/office/service/internal/studyfile"
 )
 
@@ -32,6 +34,8 @@ const (
 	maxOpenBytes = 256 << 20
 	maxOpenItems = 2_000_000
 	maxNesting   = 100
+	// maxInflatedBytes limits a fork's compressed manifest, which reaches users in one message.
+	maxInflatedBytes = rpc.MaxMessage
 )
 
 var errArchiveTooLarge = status.Error(codes.InvalidArgument,
@@ -141,6 +145,21 @@ func (c *rowCopier) reserve(encoded []byte, like proto.Message) error {
 	return nil
 }
 
+// reserveInflated counts what a fork's row holds in compressed form toward the limits. like is nil for a text.
+func (c *rowCopier) reserveInflated(compressed []byte, like proto.Message) error {
+	if len(compressed) == 0 {
+		return nil
+	}
+	inflated := patch.Inflate(compressed, maxInflatedBytes+1)
+	if c.openBytes += int64(len(inflated)); len(inflated) > maxInflatedBytes || c.openBytes > maxOpenBytes {
+		return errArchiveTooLarge
+	}
+	if like == nil {
+		return nil
+	}
+	return c.reserve(inflated, like)
+}
+
 // copyArchive copies an archive of a firm's rows, of a checkpoint's, or of a sweep's plan, and returns the copy. If check is not nil,
 // it gets the rows first.
 func (c *rowCopier) copyArchive(blob *api.Blob, check func([]*fsm.Row) error) (*api.Blob, error) {
@@ -224,6 +243,10 @@ func (c *rowCopier) copyMessage(m protoreflect.Message) (changed bool, err error
 		before := len(value.GetRules())
 		value.Rules = lists.Filter(value.GetRules(), isSandboxDenial)
 		changed = changed || len(value.GetRules()) < before
+	case *officerpc.PastManifest:
+		return false, c.reserveInflated(value.GetCompressed(), &api.Manifest{})
+	case *officerpc.FieldPath:
+		return false, c.reserveInflated(value.GetText(), nil)
 	case *api.Blob:
 		return false, c.keep(value)
 	case *wire.Shelf:

@@ -123,3 +123,11 @@ func decompress(data []byte, similar string) string {
 	text, _ := io.ReadAll(flate.NewReaderDict(bytes.NewReader(data), []byte(similar))) // data is from compress, so it is well formed.
 	return string(text)
 }
+
+// Inflate returns at most limit bytes of what Pack or a path's text holds, so that a caller can measure what it does not trust. Where a
+// text repeats the text that it replaces, the result has zeros.
+func Inflate(data []byte, limit int64) []byte {
+	const window = 32 << 10
+	inflated, _ := io.ReadAll(io.LimitReader(flate.NewReaderDict(bytes.NewReader(data), make([]byte, window)), limit)) // decompress stops at an error too.
+	return inflated
+}
