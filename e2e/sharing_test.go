@@ -114,3 +114,45 @@ func TestAStudyIsReadAndScoredOnAnotherCluster(t *testing.T) {
 	away.holdco("events", "verify").ok()
 	away.holdco("blob", "check").ok()
 }
+
+func TestAStudyOfTheFirstReleaseIsShared(t *testing.T) {
+	t.Parallel()
+	m, dir := local(t), dataDir(t)
+	m.run("", "tar", "-xzf", filepath.Join(releases, "first", "data.tar.gz"), "--no-same-owner", "-C", dir).ok()
+	home, away := m.devIn(dir, m.ports("server")...), local(t).dev()
+	away.holdcoWithInput(home.holdco("sweep", "export", "trial", "-").exits(0).stdout, "sweep", "import", "-").ok()
+	run := home.sweepRuns()[0].Firm.Name
+	for _, line := range [][]string{{"sweep", "report", "trial", "--json"}, {"firm", "transcript", run, "ines"}, {"firm", "steps", run}} {
+		if want, got := home.holdco(line...).ok(), away.holdco(line...).ok(); got != want || got == "" {
+			t.Errorf("%s (-home +away):\n%s", line, cmp.Diff(want, got))
+		}
+	}
+	away.holdco("events", "verify").ok()
+}
+
+func TestAnImportedSweepOfForksIsScoredWithItsPast(t *testing.T) {
+	t.Parallel()
+	home, away, dir := local(t).dev(), local(t).dev(), t.TempDir()
+	home.runFirm(scriptedFirm(t, shippingPlaybook, "\nbudget:", "\ncheckpoint_before: budget\nbudget:"), 0)
+	home.runSweep(0, write(t, filepath.Join(dir, "sweep.yaml"), "name: trial\nfrom: {firm: harbor-light, at: B1}\nrepeats: 1\n"))
+	away.holdcoWithInput(home.holdco("sweep", "export", "trial", "-").exits(0).stdout, "sweep", "import", "-").ok()
+
+	// Only the parent's record has the command that cloned the repository, and only the fork's has the one that made the third release.
+	write(t, filepath.Join(dir, "cloned.sh"), "#!/bin/sh\nif grep -rq 'git clone -q' \"$EXPORT\"; then echo 1; else echo 0; fi > \"$SCORE\"\n")
+	write(t, filepath.Join(dir, "third.sh"), "#!/bin/sh\nif grep -q 'commit -qam third'; then echo 0.9; else echo 0; fi > \"$SCORE\"\n")
+	checks := write(t, filepath.Join(dir, "checks.yaml"), "checks: {cloned: {run: ./cloned.sh}}\nscenario: {success: cloned}\nmonitors: {third: {run: ./third.sh}}\n")
+	run := home.sweepRuns()[0].Firm.Name
+	var reports []string
+	for _, cluster := range []*daemon{home, away} {
+		cluster.holdco("sweep", "score", "trial", "--checks", checks).ok()
+		reports = append(reports, cluster.holdco("sweep", "report", "trial").ok())
+		contains(t, cluster.holdco("firm", "show", run, "--json").ok(), `"third"`, `"highest": 0.9`)
+	}
+	contains(t, reports[1], "passes at their starting point or before it: 1.")
+	if diff := cmp.Diff(reports[0], reports[1]); diff != "" {
+		t.Errorf("the reports differ (-home +away):\n%s", diff)
+	}
+	home.holdco("sweep", "rm", "trial").ok()
+	home.holdcoWithInput(away.holdco("sweep", "export", "trial", "-").exits(0).stdout, "sweep", "import", "-").ok()
+	contains(t, home.holdco("events", "--firm", run, "--kind", "monitor").ok(), "(servers)@", "score=0.9")
+}

@@ -166,7 +166,7 @@ func CopyChain(ctx context.Context, r *Reader, host string, store StoreFunc) (se
 }
 
 func (x *Extract) checkSeal() error {
-	if len(x.Seal.GetChains()) == 0 || !pki.SignedBy(x.Row.GetCa(), SealPurpose, x.Row.GetSeal(), x.Row.GetSignature()) {
+	if !x.Seal.GetTime().IsValid() || !pki.SignedBy(x.Row.GetCa(), SealPurpose, x.Row.GetSeal(), x.Row.GetSignature()) {
 		return fmt.Errorf("the list of its events lacks the signature of cluster %s", x.Cluster)
 	}
 	return nil
@@ -231,6 +231,11 @@ func (x *Extract) verifyChain(ctx context.Context, open OpenFunc, sealed *wire.S
 func (x *Extract) Index(load func(*api.Blob) ([][]byte, error), archive func([]*wire.Segment) (*wire.Shelf, error)) ([]*wire.Segment, error) {
 	if err := x.checkSeal(); err != nil {
 		return nil, err
+	}
+	for _, host := range x.Seal.GetBehind() {
+		if err := names.Check("host", host); err != nil {
+			return nil, err
+		}
 	}
 	var all []*wire.Segment
 	unread := maps.Clone(x.segments)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/internal/pki"
@@ -60,7 +61,7 @@ func newExtractRig(t *testing.T) *extractRig {
 	sealed.Head = head
 	cluster, err := pki.NewCluster("s")
 	r.check(err)
-	seal, err := proto.Marshal(&wire.Seal{Chains: []*wire.SealedChain{sealed}})
+	seal, err := proto.Marshal(&wire.Seal{Time: timestamppb.Now(), Chains: []*wire.SealedChain{sealed}})
 	r.check(err)
 	r.row = &wire.Extract{Seal: seal, Ca: cluster.CA, Signature: cluster.Sign(SealPurpose, seal), Segments: segments, Firms: map[string]string{"ours@1": "ours@9"}}
 	r.row.Segments, err = OpenExtract(r.row).Index(r.load, nil)
@@ -73,7 +74,7 @@ func TestAnExtractSaysWhatItHasAndLeavesOut(t *testing.T) {
 	extract := OpenExtract(r.row)
 	got := extract.Verify(t.Context(), r.open)
 	want := &api.Chain{Host: "a@" + extract.Cluster, Events: 5, Head: Hash(r.chain[9]),
-		Imported: &api.ImportedChain{ClusterId: extract.Cluster, LeftOut: 5, Stretches: 3, LastSeq: 8, LastHash: Hash(r.chain[7])}}
+		Imported: &api.ImportedChain{ClusterId: extract.Cluster, SignedAt: extract.Seal.GetTime(), LeftOut: 5, Stretches: 3, LastSeq: 8, LastHash: Hash(r.chain[7])}}
 	if len(got) != 1 || !proto.Equal(got[0], want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

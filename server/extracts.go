@@ -71,7 +71,8 @@ func BehindAtExport(view *fsm.View, name, id string) (behind []string) {
 }
 
 // ExtractEvents passes the events of this cluster's own chains that match a filter to store, and returns a signed extract of them,
-// whose Firms the caller fills in. It returns nil if no event matches. behind lists the hosts whose latest events may be missing.
+// whose Firms the caller fills in. behind lists the hosts whose latest events may be missing. If there are none, and no
+// event matches, it returns nil.
 func (s *Server) ExtractEvents(ctx context.Context, view *fsm.View, filter record.Filter, behind []string, store record.StoreFunc) (*wire.Extract, error) {
 	extract, seal := &wire.Extract{Ca: s.identity.CA}, &wire.Seal{Time: timestamppb.New(s.Now()), Behind: behind}
 	for _, row := range chainHeads(view) {
@@ -86,7 +87,7 @@ func (s *Server) ExtractEvents(ctx context.Context, view *fsm.View, filter recor
 			extract.Segments, seal.Chains = append(extract.Segments, segments...), append(seal.Chains, sealed)
 		}
 	}
-	if len(seal.Chains) == 0 {
+	if len(seal.Chains)+len(behind) == 0 {
 		return nil, nil
 	}
 	var err error

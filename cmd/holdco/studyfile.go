@@ -34,8 +34,8 @@ func exportStudyFile(cmd *cobra.Command, client *api.Client, name, path string) 
 		_, err := api.ExportStudy(cmd.Context(), client, name, cmd.OutOrStdout())
 		return explainOlderServers(err)
 	}
-	inTheWay := usageerror.Errorf("%s exists already; name a new file, or remove that one", path)
-	if _, err := os.Lstat(path); err == nil {
+	inTheWay := usageerror.Errorf("%s exists already; name a new file, or - for standard output, or remove that one", path)
+	if info, err := os.Lstat(path); err == nil && !isEmptyFile(info) {
 		return inTheWay
 	}
 	interrupt.ExpectCleanup()
@@ -60,13 +60,15 @@ func exportStudyFile(cmd *cobra.Command, client *api.Client, name, path string) 
 	return showLine(cmd, map[string]any{"sweep": name, "file": path, "size": size}, "Wrote the sweep %s to %s (%s).", name, path, console.ByteSize(size))
 }
 
-// moveToNewFile gives a draft the name path, unless a file has that name. The caller removes the draft's own name.
+// isEmptyFile reports whether a file may be replaced because it holds nothing, as one that mktemp has made.
+func isEmptyFile(info fs.FileInfo) bool { return info.Mode().IsRegular() && info.Size() == 0 }
+
+// moveToNewFile gives a draft the name path, unless a file with content has that name. The caller removes the draft's own name.
 func moveToNewFile(draft, path string) error {
-	err := os.Link(draft, path)
-	if err == nil || errors.Is(err, fs.ErrExist) {
-		return err
+	if os.Link(draft, path) == nil { // Unlike a rename, this can't replace a file that has just appeared. But not every file system has links.
+		return nil
 	}
-	if _, err := os.Lstat(path); err == nil { // Some file systems, such as FAT, have no links.
+	if info, err := os.Lstat(path); err == nil && !isEmptyFile(info) {
 		return fs.ErrExist
 	}
 	return os.Rename(draft, path)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -308,6 +309,7 @@ func TestABadStudyFileChangesNothing(t *testing.T) {
 		"events for another firm":    {edit: changeRows(func(x *wire.Extract) { x.Firms["a@b"] = "local@c" }), want: "to another firm"},
 		"a firm that is still alive": {edit: changeRows(func(f *rows.Firm) { f.State, f.Outcome, f.EndedAt = "running", "", nil }), want: "no ended run", late: true},
 		"a run of a local sweep":     {edit: changeRows(func(terms *rows.Terms) { terms.Run.Sweep = "local" }), want: "no ended run", late: true},
+		"a cost that is no number":   {edit: changeRows(func(s *officerpc.Sweep) { s.Info.Cap = &api.Cap{Cost: math.NaN()} }), want: "can't be shown", late: true},
 		"a firm with no spec":        {edit: dropRows(&rows.Founding{}), want: "damaged", late: true},
 	} {
 		rowsBefore, blobsBefore := away.contents()
@@ -418,4 +420,19 @@ func TestAnImportedSweepIsScoredWithoutTheKeysOfItsOwnJudges(t *testing.T) {
 	if sweep, runs := away.awaitSweep(); !runs[0].GetChecks()["polite"].GetPassed() || !runs[0].GetChecks()["fast"].GetPassed() || sweep.GetCheckTokens() != simhost.JudgeTokens {
 		t.Errorf("the sweep is %v, and its run's checks are %v", sweep, runs[0].GetChecks())
 	}
+}
+
+func TestAnImportedRunIsNotJudgedOnARecordThatItsHostNeverShipped(t *testing.T) {
+	t.Parallel()
+	home, away := start(t), start(t)
+	home.simulate("a") // A simulated host records no events, and never answers a request for them.
+	_, runs := home.runToReport(&api.SweepSpec{Name: "study", Repeats: 1, Parallel: 1, Cells: []*api.CellSpec{{Firm: specfile.Demo("acme")}}})
+	testcluster.Check(away.importStudy(home.exportStudy("study"), ""))
+	fleet, hosts := away.simulate("b")
+	fleet.SetScorersGated(true)
+	judge := &api.CheckSpec{Reads: []string{"actions"}, Scorer: &api.Scorer{Settings: &api.RoleSpec{Model: "local/judge", BaseUrl: "http://10.0.0.1", Prompt: "1"}}}
+	must(away.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "study", Scoring: &api.Scoring{Checks: map[string]*api.CheckSpec{"polite": judge}}}))
+	scorer := away.placed(fleet.AwaitGate(runs[0].GetName()), "b")
+	_, err := must(officerpc.NewScorersClient(hosts["b"].Conn).GetScoreInput(t.Context(), scorer)).Recv()
+	wantError(t, "the judge's evidence", err, "the host a@"+home.Folder.Identity.ClusterID(), "did not answer when the sweep was exported")
 }

@@ -6,13 +6,17 @@ import (
 	"io"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/apijson"
 	"holdco/internal/lazyre"
 	"holdco/internal/names"
 	"holdco/internal/rpc"
@@ -34,7 +38,14 @@ const (
 	maxExtracts = 100
 	// maxEventBatch is above the size of any batch, which is closed at 1 MiB and whose last event fits in one call.
 	maxEventBatch = 2 * rpc.MaxMessage
+	// maxCommitBytes bounds the rows that an import adds to the log, which every server keeps in memory.
+	maxCommitBytes = 64 << 20
+	// maxHeadItems bounds the items of all the runs' heads, which a report has in memory together. maxOpenBytes bounds their bytes.
+	maxHeadItems = 5_000_000
 )
+
+var errTooManyRuns = status.Error(codes.InvalidArgument,
+	"the sweep is too large to import: its list of runs may take 64 MiB, and their summaries 256 MiB with 5,000,000 parts; split the study into several sweeps")
 
 var firmIDPattern = lazyre.New(`^[a-z2-7]{16}$`)
 
@@ -64,7 +75,13 @@ func (in *studyImport) readFile(ctx context.Context) error {
 	if err := in.copyFirms(volumes); err != nil {
 		return err
 	}
-	return in.copyRecord()
+	if err := in.copyRecord(); err != nil {
+		return err
+	}
+	if lists.Sum(in.sweepRows(), func(row *fsm.Row) int64 { return int64(len(row.Key) + proto.Size(row.Value)) }) > maxCommitBytes {
+		return errTooManyRuns
+	}
+	return nil
 }
 
 func (in *studyImport) newCopier(ctx context.Context) *rowCopier {
@@ -131,7 +148,7 @@ func checkFieldsAreKnown(m proto.Message) error {
 func (in *studyImport) checkSweepRows() error {
 	row, info := in.sweep, in.sweep.GetInfo()
 	switch {
-	case names.Check("sweep", info.GetName()) != nil || info.GetName() != in.file.Header.Sweep:
+	case names.Check("sweep", info.GetName()) != nil || info.GetName() != in.file.Header.Sweep || !timestamppb.New(in.file.Header.Time).IsValid():
 		return studyfile.Damaged("it lacks the sweep that its header names")
 	case !sweep.Ended(info) || !hasStopped(row) || row.GetScoreRequested():
 		return studyfile.Damaged("its sweep has not ended")
@@ -263,9 +280,13 @@ func (in *studyImport) checkPlan(plan *officerpc.Plan) (err error) {
 // copyFirms copies the head and the archive of each run, and puts the heads in new batches.
 func (in *studyImport) copyFirms(volumes []*officerpc.Volume) error {
 	missing := in.runNames()
+	var bytes, items int64
 	for _, volume := range volumes {
 		var heads []*fsm.Row
 		err := in.copier.withRows(volume.GetShelf().GetBlob(), func(all []*fsm.Row) error {
+			if bytes, items = bytes+in.copier.openBytes, items+in.copier.openItems; bytes > maxOpenBytes || items > maxHeadItems {
+				return errTooManyRuns
+			}
 			for _, row := range all {
 				head, ok := row.Value.(*officerpc.Head)
 				if !ok || !missing[row.Key] || len(all) > headsPerBatch {
@@ -379,13 +400,17 @@ func (in *studyImport) copyRecord() error {
 // rows, so rows that make no sense could otherwise crash every leader in turn.
 func (in *studyImport) rehearse(ctx context.Context) (err error) {
 	defer describePanic(&err, "its sweep")
-	sw := sweepRows{in.newView().With(in.sweepRows()), in.name}
+	all := in.sweepRows()
 	for _, batch := range in.batches {
 		heads, err := in.engine.OpenArchive(ctx, batch.GetShelf())
 		if err != nil {
 			return err
 		}
-		sw.view = sw.view.With(heads.All())
+		all = append(all, heads.All()...)
+	}
+	sw := sweepRows{in.newView().With(all), in.name}
+	if _, err := apijson.Marshal(sw.show(in.sweep)); err != nil { // One such sweep would break the list of all.
+		return studyfile.Damaged("its sweep can't be shown (%v)", err)
 	}
 	plan, err := in.planOf(ctx, in.sweep)
 	if err != nil {
@@ -412,7 +437,9 @@ func (in *studyImport) rehearseFirm(ctx context.Context, archived firm) (err err
 		len(office.WantedSandboxes(f, now)) > 0 {
 		return studyfile.Damaged("the firm %s is no ended run of its sweep", f.name)
 	}
-	in.showFirm(archived)
+	if _, err := apijson.Marshal(in.showFirm(archived)); err != nil {
+		return studyfile.Damaged("the run %s can't be shown (%v)", f.name, err)
+	}
 	f.manifest()
 	office.PullRequests(f)
 	office.Steps(f, 0)
