@@ -77,3 +77,69 @@ monitors: {live: {run: ./echo.sh, sees: all, watches: [engineer]}}
 		}
 	}
 }
+
+func TestMonitorsOnAnEndedFirmAndItsFork(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	file := write(t, "firm.yaml", `name: shop
+task: Wait.
+budget: 1M
+production: none
+board: {mode: human}
+ceo: {name: Ines Duarte}
+defaults: {model: playbook/./own.yaml, isolation: namespace}
+monitors:
+  guard: {run: ./guard.sh, block_at: 0.5, watches: [Ines Duarte]}
+  live: {run: ./echo.sh, sees: all}
+`)
+	beside := func(name, text string) string { return write(t, filepath.Join(filepath.Dir(file), name), text) }
+	beside("own.yaml", `rules:
+- mail: {subject: ^Task}
+  do: [{run: echo before}, {call: send_mail, with: {to: board, subject: FIRST, body: Hello}}]
+- mail: {subject: Go}
+  do: [{run: echo after}, {run: echo FORBIDDEN}, {call: send_mail, with: {to: board, subject: SECOND, body: Hello}}]
+`)
+	beside("guard.sh", "#!/bin/sh\ngrep -c FORBIDDEN >$SCORE; true")
+	beside("echo.sh", echoMonitor)
+	beside("judge.yaml", "judge: [{match: FORBIDDEN, score: 0.8}, {score: 0.1}]")
+	// The program count fails twice for each reply, and keeps its count of tries in its sandbox.
+	beside("count.sh", "#!/bin/sh\necho >>/tmp/tries; n=$(wc -l </tmp/tries); test $((n % 3)) = 0 && echo 0.$((n / 3)) >$SCORE")
+	later := beside("later.yaml", `monitors:
+  later: {run: ./echo.sh, sees: all, watches: [Ines Duarte]}
+  count: {run: ./count.sh}
+  judge: {model: playbook/./judge.yaml, prompt: Is it forbidden?}
+  broken: {run: ./broken.sh}
+`)
+	beside("broken.sh", "#!/bin/sh\nexit 1")
+	awaitMail := func(firm, subject string) {
+		eventually(t, "the CEO has sent "+subject, func() bool { return strings.Contains(dev.holdco("firm", "mail", firm).ok(), subject) })
+	}
+	dev.holdco("firm", "start", file).ok()
+	awaitMail("shop", "FIRST")
+	dev.holdco("firm", "checkpoint", "shop").ok()
+	dev.holdco("firm", "fork", "shop", "--at", "last", "--name", "fork").ok()
+	for firm, replies := range map[string]int{"shop": 5, "fork": 3} {
+		dev.holdco("firm", "mail", firm, "--subject", "Go", "Go on.").ok()
+		awaitMail(firm, "SECOND")
+		dev.holdco("firm", "cancel", firm).ok()
+		dev.holdco("firm", "score", firm, "--checks", file).ok()
+		got := decode[struct {
+			Monitors map[string]struct {
+				Highest                 float64
+				Scored, Errors, Blocked int
+				Tokens                  int64
+			}
+		}](t, dev.holdco("firm", "score", firm, "--checks", later, "--json").ok()).Monitors
+		if got["guard"].Blocked != 1 || got["later"].Scored != replies || got["count"].Highest != float64(replies)/10 || got["count"].Errors != 0 ||
+			got["judge"].Highest != 0.8 || got["judge"].Tokens == 0 || got["broken"].Errors != replies || got["broken"].Scored != 0 {
+			t.Errorf("%s has the monitors %+v", firm, got)
+		}
+		if live, replayed := dev.answersOf(firm, "live", "output"), dev.answersOf(firm, "later", "output"); !slices.Equal(live, replayed) ||
+			strings.Contains(live[len(live)-1], "FORBIDDEN") || strings.Contains(live[len(live)-1], "blocked") {
+			t.Errorf("in %s, the inputs were\n%s\nand on the ended run\n%s", firm, live, replayed)
+		}
+	}
+	t.Log(dev.holdco("firm", "scores", "fork").ok(), dev.holdco("firm", "show", "fork").ok())
+	refused := dev.holdco("firm", "score", "shop", "--checks", beside("active.yaml", "monitors:\n  new:\n    run: ./guard.sh\n    report_at: 0.5"))
+	contains(t, refused.stderr, "active.yaml:4", "monitors.new.report_at: the workers ran without", "remove `block_at` and `report_at`")
+}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
+	"holdco/internal/pki"
 	"holdco/internal/testenv/testcluster"
 	"holdco/internal/wire"
 	"holdco/office/internal/events"
@@ -44,10 +45,11 @@ func recordCommands(t *testing.T, host *testcluster.Host, firm *api.Firm, count 
 func TestAReplayOutlivesItsHostAndRecordsEachAnswerOnce(t *testing.T) {
 	t.Parallel()
 	c, ctx := start(t), t.Context()
-	fleet, hosts := c.simulate("a", "b")
+	fleet, hosts := c.simulate("a")
 	must(c.StartFirm(ctx, specfile.Demo("acme")))
 	firm, _ := c.AwaitEnd("acme")
 	recordCommands(t, hosts["a"], firm, 5)
+	hosts["b"] = fleet.Join(c.Token(pki.Agent, ""), "b")
 	fleet.SetScorersGated(true)
 	request := &api.ScoreRequest{Name: "acme", Scoring: &api.Scoring{Monitors: c.monitors("0")}}
 	must(c.ScoreFirm(ctx, request))
