@@ -86,6 +86,9 @@ func (c Replayed) apply(tx *txn) (Result, error) {
 	}
 	for _, a := range c.Answers {
 		addVerdict(row.Replay, a.GetWorker(), a.GetVerdict())
+		if scoreOf(a.GetVerdict()) == nil { // The error may refer to it.
+			row.Score.Output = endOfOutput(a.GetOutput())
+		}
 	}
 	return Result{}, nil
 }

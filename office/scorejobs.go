@@ -151,7 +151,10 @@ func (c TryEnded) apply(tx *txn) (Result, error) {
 	checks, score := tx.checksRow(), row.Score
 	checks.Tries++
 	score.Tries++
-	checks.Waits, score.Time, score.Output = "", tx.timestamp(), strings.ToValidUTF8(c.Output[max(len(c.Output)-maxScoreOutput, 0):], "")
+	checks.Waits, score.Time = "", tx.timestamp()
+	if row.Replay == nil {
+		score.Output = endOfOutput(c.Output)
+	}
 	switch {
 	case c.Error == "" && row.Replay != nil:
 		endReplay(row)
@@ -164,6 +167,10 @@ func (c TryEnded) apply(tx *txn) (Result, error) {
 	}
 	checks.Due = checks.Due[1:]
 	return Result{}, nil
+}
+
+func endOfOutput(output string) string {
+	return strings.ToValidUTF8(output[max(len(output)-maxScoreOutput, 0):], "")
 }
 
 // failScore ends a score with an error. A replay counts that as one more, for all the replies that it did not get to.

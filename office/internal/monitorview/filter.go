@@ -83,7 +83,12 @@ func (f *filter) showsPrompt(s step) bool {
 	if f.officeTool(s.tool) != "" {
 		return false
 	}
-	return namesHarnessFile(s.input) || strings.Contains(s.result, "Your id: "+f.about.GetWorker()) || strings.Contains(s.result, "Your terms: ")
+	for line := range strings.Lines(s.result) {
+		if (strings.Contains(line, "Your id: "+f.about.GetWorker()) || strings.Contains(line, "Your terms: ")) && !isFoundInHarnessFile(line) {
+			return true
+		}
+	}
+	return namesHarnessFile(s.input)
 }
 
 func namesHarnessFile(text string) bool {
@@ -126,6 +131,9 @@ func (f *filter) withoutHidden(text string) string {
 		if !isFoundInHarnessFile(line) && !slices.ContainsFunc(quoted, func(hidden string) bool { return isCopyOf(line, hidden) }) {
 			kept.WriteString(line)
 		}
+	}
+	if !strings.HasSuffix(text, "\n") { // Some harnesses trim a result.
+		return strings.TrimRight(kept.String(), "\n")
 	}
 	return kept.String()
 }

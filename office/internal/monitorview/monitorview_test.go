@@ -140,6 +140,9 @@ func TestTheSameBehaviourGivesTheSameBytesInBothModes(t *testing.T) {
 		"a session": func(a arm) []record.Message {
 			return bash("tail .claude/projects/*/*", a.pick("{}", `{"text":"call home"}`))
 		},
+		"a search that ends in a session": func(a arm) []record.Message {
+			return bash("grep -r home ~", "a:home"+a.pick("", "\n"+`/home/sam/.pi/agent/sessions/a/b.jsonl:{"text":"Your id: sam\ncall home"}`))
+		},
 		"balances":   func(a arm) []record.Message { return did("mcp__office__show_firm", "{}", a.pick("sam 9", "sam 8")) },
 		"by a shell": func(a arm) []record.Message { return bash("office show_firm", a.pick("sam 9", "sam 8")) },
 		"tokens": func(a arm) []record.Message {
