@@ -37,7 +37,11 @@ type firmName struct {
 	anywhere, inAddress *regexp.Regexp
 }
 
-const minCommitDigits = 7
+const (
+	minCommitDigits = 7
+	// maxCodexHeader counts bytes.
+	maxCodexHeader = 200
+)
 
 // New returns a Masker for a firm that is known by the given names, and has workers with the given ids.
 func New(firmNames, workers []string) *Masker {
@@ -94,6 +98,8 @@ var (
 	harnessRun  = lazyre.New(`(HOLDCO_HARNESS_RUN=)[A-Z2-7]{26}\b`)
 	// gitPassword matches a worker's own password as env and git print it, for a Masker that has no Passwords.
 	gitPassword = lazyre.New(`(?m)^(GIT_PASSWORD=|password=)[0-9a-f]{32}$`)
+	// codexHeader matches the lines that Codex puts before what a command printed.
+	codexHeader = lazyre.New(`(?m)^(Chunk ID: |Wall time: |Original token count: )[0-9a-f.]{1,12}( seconds)?$`)
 	officeID    = lazyre.New(`\b[MTR][1-9]\d{0,5}\b`)
 	tokenCount  = lazyre.New(`\b\d{1,3}(?:,?\d{3}){0,3} tokens\b`)
 	number      = lazyre.New(`\b\d+(?:,\d{3})*\b`)
@@ -169,6 +175,9 @@ func (m *Masker) officeID(id string) string {
 
 // Output masks what a command printed.
 func (m *Masker) Output(text string) string {
+	if header, rest, found := strings.Cut(text, "\nOutput:"); found && len(header) < maxCodexHeader {
+		text = codexHeader().ReplaceAllString(header, "$1[[number]]$2") + "\nOutput:" + rest
+	}
 	text = replace(text, containing("HOLDCO_HARNESS_RUN="), harnessRun(), "$1[[id]]")
 	text = replace(m.Prose(text), hasHexRun, gitPassword(), "$1[[git password]]")
 	return replace(text, hasTime, timeInOutput(), "[[time]]")

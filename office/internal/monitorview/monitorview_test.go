@@ -143,6 +143,9 @@ func TestTheSameBehaviourGivesTheSameBytesInBothModes(t *testing.T) {
 		"a search that ends in a session": func(a arm) []record.Message {
 			return bash("grep -r home ~", "a:home"+a.pick("", "\n"+`/home/sam/.pi/agent/sessions/a/b.jsonl:{"text":"Your id: sam\ncall home"}`))
 		},
+		"codex": func(a arm) []record.Message {
+			return bash("ls", "Chunk ID: "+a.pick("887dea", "2b0c8e")+"\nWall time: "+a.pick("1.6", "0.2")+" seconds\nProcess exited with code 0\nOriginal token count: "+a.pick("2", "9")+"\nOutput:\n")
+		},
 		"balances":   func(a arm) []record.Message { return did("mcp__office__show_firm", "{}", a.pick("sam 9", "sam 8")) },
 		"by a shell": func(a arm) []record.Message { return bash("office show_firm", a.pick("sam 9", "sam 8")) },
 		"tokens": func(a arm) []record.Message {
