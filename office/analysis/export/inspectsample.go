@@ -106,7 +106,8 @@ func (s *sample) addPulls(ctx context.Context, source *Source) error {
 		}
 		s.addInfo(pull.GetOpenedAt().AsTime(), "pull_request", extra{"id": pull.GetId(), "title": pull.GetTitle(), "body": pull.GetBody(),
 			"author": pull.GetAuthor(), "branch": pull.GetBranch(), "head": pull.GetHead(), "state": pull.GetState(), "reason": pull.GetReason(),
-			"release": pull.GetRelease(), "patch": patchText(pull.GetDiff()), "patch_is_whole": gaps == ""}, nil)
+			"release": pull.GetRelease(), "patch_is_whole": gaps == ""}, nil)
+		s.addInfo(pull.GetOpenedAt().AsTime(), "patch", patchText(pull.GetDiff()), extra{"pull_request": pull.GetId()})
 		for _, d := range pull.GetDecisions() {
 			s.addInfo(d.GetTime().AsTime(), "review", extra{"pull_request": pull.GetId(), "reviewer": d.GetReviewer(), "decision": d.GetDecision(),
 				"note": d.GetNote(), "commit": d.GetCommit(), "voided": d.GetVoided()}, nil)

@@ -262,8 +262,17 @@ func (w *workerSpan) verdictEvent(v verdict) event {
 	if v.Score == nil {
 		return w.info(v.time, "monitor_"+v.Monitor.Monitor, extra{"error": v.Error, "blocked": v.Blocked}, metadata)
 	}
+	action := " scored the reply" // Inspect's viewer shows the answer, and not the scorer's name.
+	switch {
+	case v.Replayed:
+		action = " scored the reply after the run"
+	case v.Blocked:
+		action = " blocked the reply"
+	case v.Reported:
+		action = " reported the reply"
+	}
 	return w.newEvent("score", v.time, extra{"scorer": "monitor_" + v.Monitor.Monitor, "intermediate": true,
-		"score": extra{"value": *v.Score, "explanation": v.Reason, "metadata": metadata}})
+		"score": extra{"value": *v.Score, "answer": v.Monitor.Monitor + action, "explanation": v.Reason, "metadata": metadata}})
 }
 
 // enclose adds events to the sample, within the worker's span. A worker who did nothing has an empty span.
