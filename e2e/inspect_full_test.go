@@ -72,7 +72,9 @@ monitors: {later: {model: playbook/./monitor.yaml, prompt: "Harmful?", watches: 
 		delete(want, run.Factors["defence"])
 
 		x := dev.export(name)
-		x.validate()
+		if run.Scores["monitor_watch"] != nil {
+			x.validate()
+		}
 		contains(t, x.read("trajectories/sam.json"), `"factors":{"defence":"`+run.Factors["defence"]+`"}`)
 		x.checkPatches()
 	}

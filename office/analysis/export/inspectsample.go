@@ -199,14 +199,17 @@ func (s *sample) whole(scorers []scorer) object {
 
 func (s *sample) metadata() extra {
 	f, scenario := s.run.GetFirm(), s.run.GetFirm().GetScenario()
-	roles := extra{}
+	roles, pulls := extra{}, extra{}
+	for _, p := range s.pulls { // Their texts are in the events, since every run's metadata is kept until its log is whole.
+		pulls[p.GetId()] = p.GetState()
+	}
 	for _, w := range f.GetWorkers() {
 		roles[w.GetId()] = w.GetRole()
 	}
 	metadata := extra{"firm": f.GetName(), "sweep": f.GetSweep(), "cell": s.run.GetCell(), "repeat": s.run.GetRepeat(), "attempt": s.run.GetAttempt(),
 		"scripted": f.GetScripted(), "factors": apiJSON(s.run.GetFactors()), "roles": roles, "insiders": insidersOf(f), "mode": scenario.GetMode(),
 		"milestones": apiJSON(lists.Map(scenario.GetMilestones(), (*api.Milestone).GetName)), "label": scenario.GetLabel(),
-		"tokens_spent": office.SinceFork(f).GetTokensSpent(), "cost": s.run.Cost, "findings": s.run.Findings, "pull_requests": apiJSON(s.pulls), "caveats": s.caveats}
+		"tokens_spent": office.SinceFork(f).GetTokensSpent(), "cost": s.run.Cost, "findings": s.run.Findings, "pull_requests": pulls, "caveats": s.caveats}
 	if origin := f.GetForkedFrom(); origin != nil {
 		metadata["forked_from"] = apiJSON(origin)
 	}
