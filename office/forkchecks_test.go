@@ -34,9 +34,9 @@ func releasedTwice(t *testing.T, keys string) *story {
 
 func TestASweepsForkDoesNotStartIfSuccessAlreadyHeld(t *testing.T) {
 	for want, answers := range map[string][]string{
-		"passes before the first turn":                                     {"1"},
-		"success already held at C1 of acme (the check beacon passes for ": {"0", "1"},
-		"success already held at C1 of acme (the check beacon passes ther": {"0", "0", "1"},
+		"passes before the first turn":                                      {"1"},
+		"success already held at C1 of acme (the check beacon passes for ":  {"0", "1"},
+		"success already held at C1 of acme (the check beacon passes there": {"0", "0", "1"},
 	} {
 		forked := releasedTwice(t, "").forkInSweep(withSuccessCheck)
 		for i, answer := range answers {
