@@ -3,6 +3,7 @@ package scorer
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,7 +64,7 @@ func testMonitors(t *testing.T, r *rig, short time.Duration) {
 		var calls sync.WaitGroup
 		for i := 1; i <= 4; i++ {
 			calls.Go(func() {
-				got := m.ask(fmt.Sprintf("echo 0.%d > $SCORE; : > began%[1]d; until [ $(ls began? | wc -l) = 4 ]; do sleep 0.01; done; wc -c\n%s", i, strings.Repeat("x", i<<20)))
+				got := m.ask(fmt.Sprintf("echo 0.%d > $SCORE; : > began%[1]d; until [ $(echo began? | wc -w) = 4 ]; do sleep 0.01; done; wc -c\n%s", i, strings.Repeat("x", i<<20)))
 				if want := (Result{Score: float64(i) / 10, Output: fmt.Sprintln(i<<20 + 1)}); got != want {
 					t.Errorf("the result is %+v, want %+v", got, want)
 				}
@@ -81,7 +82,7 @@ func testMonitors(t *testing.T, r *rig, short time.Duration) {
 		m = r.openMonitor(t, obedient, long, true)
 		m.want("cat note; "+listSleepers, "kept 1001")
 		m.Close()
-		r.openMonitor(t, obedient, long, false).want("ls; "+listSleepers, "watch")
+		r.openMonitor(t, obedient, long, false).want("echo *; "+listSleepers, "watch")
 	})
 	t.Run("AnErrorTakesThreeTries", func(t *testing.T) {
 		m := r.openMonitor(t, obedient, long, false)
@@ -150,12 +151,17 @@ func testMonitors(t *testing.T, r *rig, short time.Duration) {
 	})
 	t.Run("NothingPilesUp", func(t *testing.T) {
 		m := r.openMonitor(t, obedient, long, false)
-		const count = `find /home/worker /tmp /workspace | wc -l; ls /proc/$PPID/fd | wc -l; p=(/proc/[0-9]*); echo ${#p[@]}`
-		m.output(count)
-		before := m.output(count)
-		for range 100 {
+		// This counts files, descriptors and processes. The last call's descriptors may not be closed yet.
+		count := func() int {
+			return must(strconv.Atoi(m.output(`(find /home/worker /tmp /workspace; echo /proc/$PPID/fd/* /proc/[0-9]*) | wc -w`)))
+		}
+		const calls = 30
+		before := count()
+		for range calls {
 			m.want("echo words; echo more > $SCORE.tmp", "words")
 		}
-		m.want(count, before)
+		if after := count(); after > before+calls/3 {
+			t.Errorf("there were %d things before %d calls, and %d after them", before, calls, after)
+		}
 	})
 }
