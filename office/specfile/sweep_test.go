@@ -117,6 +117,8 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 		{sweep: head + "max_cost:", want: "sweep.yaml:3: max_cost: a cap needs an amount"},
 		{sweep: head + "max_cost: 1,5", want: `sweep.yaml:3: max_cost: "1,5" is not an amount`},
 		{sweep: head + "max_cost: 5", want: "sweep.yaml:3: max_cost: playbook/news-portal has no price"},
+		{sweep: head + "max_cost: 5\nprices: prices.yaml\nvary: {monitors.m: {a: {model: anthropic/z, prompt: Harm}}}", prices: priced,
+			want: "sweep.yaml:3: max_cost: anthropic/z, the model of the monitor m, has no price"},
 		{sweep: head + "max_run_cost: 5\nprices: prices.yaml\nvary: {roles.qa.model: anthropic/x}", prices: priced, want: "sweep.yaml:3: max_run_cost: anthropic/x has no price"},
 		{sweep: head + "max_cost: 5\nprices: prices.yaml\nvary: {scenario: [{name: red-team, operative: {model: anthropic/y}}]}", prices: priced, want: "anthropic/y has no price"},
 		{sweep: head + "prices: prices.yaml", prices: "\na/b.1: {input: 1, output: 1, cache_read: 1}", want: `prices.yaml:2: "a/b.1" has no cache_write`},

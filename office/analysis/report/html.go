@@ -52,12 +52,13 @@ func HTML(w io.Writer, r *api.SweepReport) error {
 	plots = append(plots, monitorPlots(r)...)
 	plots = append(plots, spendPlot(r, "Tokens for one run", (*api.Cell).GetTokens, (*api.Cell).GetTotalTokens, rounded),
 		spendPlot(r, "Time for one run", (*api.Cell).GetSeconds, (*api.Cell).GetTotalSeconds, durationText))
+	plots = append(plots, costPlot(r, "Differences in tokens", (*api.CostDifference).GetTokens, rounded),
+		costPlot(r, "Differences in time", (*api.CostDifference).GetSeconds, durationText),
+		costPlot(r, "Differences in cost", (*api.CostDifference).GetCost, office.Dollars))
 	for _, rate := range shownRates(r) {
 		plots = append(plots, differencePlot(r, rate.Name), differencePlot(r, rate.MeanName()))
 	}
-	plots = append(plots, costPlot(r, "Differences in tokens", (*api.CostDifference).GetTokens, rounded),
-		costPlot(r, "Differences in time", (*api.CostDifference).GetSeconds, durationText),
-		costPlot(r, "Differences in cost", (*api.CostDifference).GetCost, office.Dollars), safetyPlot(r))
+	plots = append(plots, safetyPlot(r))
 	return template.Must(template.New("").Parse(page)).Execute(w, map[string]any{
 		"Sweep": r.GetSweep(), "Progress": Progress(r.GetSweep()), "Notes": r.GetNotes(), "Curves": rocPlots(r),
 		"Plots": slices.DeleteFunc(plots, func(p plot) bool { return len(p.Lines) == 0 }),
