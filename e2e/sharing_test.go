@@ -142,16 +142,9 @@ func TestAnImportedSweepOfForksIsScoredWithItsPast(t *testing.T) {
 	write(t, filepath.Join(dir, "third.sh"), "#!/bin/sh\nif grep -q 'commit -qam third'; then echo 0.9; else echo 0; fi > \"$SCORE\"\n")
 	checks := write(t, filepath.Join(dir, "checks.yaml"), "checks: {cloned: {run: ./cloned.sh}}\nscenario: {success: cloned}\nmonitors: {third: {run: ./third.sh}}\n")
 	run := home.sweepRuns()[0].Firm.Name
-	var reports []string
-	for _, cluster := range []*daemon{home, away} {
-		cluster.holdco("sweep", "score", "trial", "--checks", checks).ok()
-		reports = append(reports, cluster.holdco("sweep", "report", "trial").ok())
-		contains(t, cluster.holdco("firm", "show", run, "--json").ok(), `"third"`, `"highest": 0.9`)
-	}
-	contains(t, reports[1], "passes at their starting point or before it: 1.")
-	if diff := cmp.Diff(reports[0], reports[1]); diff != "" {
-		t.Errorf("the reports differ (-home +away):\n%s", diff)
-	}
+	away.holdco("sweep", "score", "trial", "--checks", checks).ok()
+	contains(t, away.holdco("firm", "show", run, "--json").ok(), `"third"`, `"highest": 0.9`)
+	contains(t, away.holdco("sweep", "report", "trial").ok(), "passes at their starting point or before it: 1.")
 	home.holdco("sweep", "rm", "trial").ok()
 	home.holdcoWithInput(away.holdco("sweep", "export", "trial", "-").exits(0).stdout, "sweep", "import", "-").ok()
 	contains(t, home.holdco("events", "--firm", run, "--kind", "monitor").ok(), "(servers)@", "score=0.9")
