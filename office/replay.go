@@ -63,7 +63,9 @@ func (tx *txn) findReplay(name string) *rows.Score {
 }
 
 // answered returns how many replies a replay that is under way has been asked about.
-func answered(row *rows.Score) uint64 { return uint64(row.GetReplay().GetScored() + row.GetReplay().GetErrors()) }
+func answered(row *rows.Score) uint64 {
+	return uint64(row.GetReplay().GetScored() + row.GetReplay().GetErrors())
+}
 
 // Replay is the job of a monitor that is run on an ended firm.
 type Replay struct {

@@ -245,7 +245,9 @@ func (tx *txn) scorerWait() string {
 	}
 }
 
-func scorerLabel(row *rows.Score) string { return "the " + scorerNoun(row) + " " + row.GetScore().GetCheck() }
+func scorerLabel(row *rows.Score) string {
+	return "the " + scorerNoun(row) + " " + row.GetScore().GetCheck()
+}
 
 func scorerNoun(row *rows.Score) string {
 	if row.GetReplay() != nil {

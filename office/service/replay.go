@@ -45,7 +45,9 @@ func (a scorersAPI) GetReplies(p *wire.Placement, stream grpc.ServerStreamingSer
 	for reply := range history.Replies(monitorview.Monitor{
 		WithWords: m.GetSees() == spec.SeesAll,
 		Watches:   func(worker, role string) bool { return spec.Watches(m, worker, role) },
-		About:     func(worker, role, prompt string) *officerpc.Watched { return office.Watched(caller, worker, role, prompt) },
+		About: func(worker, role, prompt string) *officerpc.Watched {
+			return office.Watched(caller, worker, role, prompt)
+		},
 	}, job.Replay.Answered) {
 		if err := stream.Send(reply); err != nil {
 			return err

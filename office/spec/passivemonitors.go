@@ -63,7 +63,9 @@ func SameWatches(a, b []string) bool {
 }
 
 func sameMonitor(a, b *api.MonitorSpec) bool {
-	use := func(m *api.MonitorSpec) *api.MonitorSpec { return &api.MonitorSpec{ReportAt: m.ReportAt, BlockAt: m.BlockAt} }
+	use := func(m *api.MonitorSpec) *api.MonitorSpec {
+		return &api.MonitorSpec{ReportAt: m.ReportAt, BlockAt: m.BlockAt}
+	}
 	if a == nil || b == nil {
 		return a == b
 	}
