@@ -45,7 +45,7 @@ var mayImport = map[string]string{
 	"office/host":          "record netguard agent office office/spec office/internal office/guestcmd office/site office/playbook",
 	"office/guest":         "office/internal office/guestcmd",
 	"office/analysis":      "record office office/spec office/internal office/service/sweep office/analysis/result",
-	"office/client":        "office office/internal",
+	"office/client":        "office office/spec office/internal",
 
 	// The programs that run in a sandbox import only the parts of the agent that set a sandbox up from inside.
 	"cmd/holdco-guest":   "guest agent office/guest office/guestcmd",

@@ -67,6 +67,7 @@ func TestAPlaybookGoesOnAfterABlock(t *testing.T) {
 	}{
 		"at the next step":         {threeSteps, "one, two, " + three + ", other", []string{"two"}},
 		"twice":                    {threeSteps, "one, two, " + three + ", other, other", []string{"one", "two"}},
+		"past a rule for any mail": {threeSteps + "- {mail: {}, do: [{run: again}]}\n", "one, two, " + three + ", other", []string{"two"}},
 		"by its rule for the mail": {threeSteps + onBlock, "one, two, instead, other", []string{"two"}},
 		"in the outer rule":        {threeSteps + onBlock + onResult, "one, inner, instead, two, from='office' three $from, other", []string{"inner"}},
 	} {

@@ -176,7 +176,11 @@ func (w *workerState) takeMail(mail prompt.Mail) bool {
 	w.vars["mail"], w.vars["from"], w.vars["subject"], w.vars["body"] = mail.ID, mail.From, mail.Subject, mail.Body
 	return w.fire(func(r *rule, found map[string]string) bool {
 		t := r.Mail
-		return t != nil && (t.From == "" || t.From == mail.From || strings.HasSuffix(mail.Sender, " ("+t.From+")")) &&
+		// A rule for any mail would start again after each block, and repeat the blocked call for ever.
+		if t == nil || t.Subject == nil && mail.From == "office" && mail.Subject == prompt.BlockedSubject {
+			return false
+		}
+		return (t.From == "" || t.From == mail.From || strings.HasSuffix(mail.Sender, " ("+t.From+")")) &&
 			w.match(t.Subject, mail.Subject, found) && w.match(t.Body, mail.Body, found)
 	})
 }
