@@ -3,6 +3,7 @@ package service
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -18,8 +19,10 @@ import (
 func TestASnapshotOfKubernetesTravelsWithoutItsSecrets(t *testing.T) {
 	var snapshot bytes.Buffer
 	w := gzip.NewWriter(&snapshot)
-	io.WriteString(w, `{"format": 1, "objects": [{"kind": "Secret", "data": {"password": "planted"}}, {"kind": "ConfigMap"}]}`)
-	w.Close()
+	_, err := io.WriteString(w, `{"format": 1, "objects": [{"kind": "Secret", "data": {"password": "planted"}}, {"kind": "ConfigMap"}]}`)
+	if err := errors.Join(err, w.Close()); err != nil {
+		t.Fatal(err)
+	}
 	clean, err := withoutSecrets(snapshot.Bytes())
 	if err != nil {
 		t.Fatal(err)

@@ -102,7 +102,7 @@ func Read(from io.Reader, scratch Scratch) (*File, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if len(start) == 0 || !strings.HasPrefix(headerName+"\x00", string(start)) {
+	if len(start) == 0 || string(start) != (headerName + "\x00")[:len(start)] {
 		return nil, notAStudy(start)
 	}
 	f, in := &File{scratch: scratch, blobs: map[string]span{}}, &source{from: buffered, sum: sha256.New()}
