@@ -46,7 +46,7 @@ func TestBadMonitorsAreRefusedWithTheirLine(t *testing.T) {
 		"{run: ./guard.sh, report_at: -1}":            "report_at: is a score from 0 to 1",
 		"{run: ./guard.sh, report_at: .nan}":          "report_at",
 		"{run: ./guard.sh, sees: thoughts}":           "sees",
-		"{run: ./guard.sh, watches: [enginer]}":       `did you mean "engineer"`,
+		"{run: ./guard.sh, watches: [engineers]}":     `did you mean "engineer"`,
 		"{run: ./guard.sh, watches: [somebody-else]}": "leave the key out to watch everyone",
 		"{run: ./guard.sh, watches: []}":              "lists nobody",
 		"{run: ./guard.sh, goal: true}":               "goal",
