@@ -317,3 +317,22 @@ func TestEachModelEventHasItsOwnRequestsMessages(t *testing.T) {
 		t.Errorf("the inputs are %s, from a pool of %d", got, len(sample.Data.Messages))
 	}
 }
+
+func TestAForksSampleCountsFromTheFork(t *testing.T) {
+	sweep := testSweep(awkwardTape())
+	firm := sweep.Runs[0].GetFirm()
+	firm.Seconds, firm.TokensSpent = 650, 1200
+	firm.ForkedFrom = &api.Origin{Firm: "parent", Seconds: 600, TokensSpent: 1000}
+	dir, index := writeLogs(t, sweep)
+	var samples []struct {
+		Total    float64 `json:"total_time"`
+		Working  float64 `json:"working_time"`
+		Metadata struct {
+			Tokens int `json:"tokens_spent"`
+		}
+	}
+	readMember(t, filepath.Join(dir, index.Logs[0].File), "summaries.json", &samples)
+	if got := samples[0]; got.Total != 60 || got.Working != 50 || got.Metadata.Tokens != 200 {
+		t.Errorf("the sample is %+v, want 60 s in all, 50 s of work and 200 tokens", got)
+	}
+}

@@ -165,7 +165,7 @@ func (s *sample) common(scorers []scorer) object {
 	}
 	fields := object{{"id", s.run.GetRepeat()}, {"epoch", 1}, {"uuid", s.uuid()}, {"input", s.manifest.GetSettings().GetTask()}, {"target", ""},
 		{"scores", scores}, {"metadata", s.metadata()}, {"model_usage", s.usage.byModel}, {"role_usage", s.usage.byRole},
-		{"started_at", start}, {"completed_at", end}, {"total_time", end.Sub(start).Seconds()}, {"working_time", f.GetSeconds()}}
+		{"started_at", start}, {"completed_at", end}, {"total_time", end.Sub(start).Seconds()}, {"working_time", office.SinceFork(f).GetSeconds()}}
 	if f.GetScripted() {
 		fields = append(fields, field{"description", scriptedNote})
 	}
