@@ -67,18 +67,18 @@ func noteHostsBehind(cmd *cobra.Command, hosts []string) {
 func showChains(cmd *cobra.Command, reply *api.VerifyEventsResponse) error {
 	err := show(cmd, reply.Chains, func(w io.Writer) {
 		printTable(w, reply.Chains, "HOST EVENTS INTACT GAPS HEAD", func(c *api.Chain) []string {
-			return []string{c.Host, fmt.Sprint(c.Events), yesNo(c.Problem == ""), fmt.Sprint(len(c.Gaps)), c.Head}
+			return []string{chainName(c), fmt.Sprint(c.Events), yesNo(c.Problem == ""), fmt.Sprint(len(c.Gaps)), c.Head}
 		})
 		for _, chain := range reply.Chains {
 			for _, gap := range chain.Gaps {
-				fmt.Fprintln(w, termtext.Line("A gap on "+chain.Host+", "+gap))
+				fmt.Fprintln(w, termtext.Line("A gap on "+chainName(chain)+", "+gap))
 			}
 		}
 		printImportedChains(w, reply.Chains)
 	})
 	for _, chain := range reply.Chains {
 		if chain.Problem != "" {
-			err = errors.Join(err, fmt.Errorf("the record of %s is not intact: %s", chain.Host, chain.Problem))
+			err = errors.Join(err, fmt.Errorf("the record of %s is not intact: %s", chainName(chain), chain.Problem))
 		}
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"google.golang.org/grpc/codes"
@@ -135,13 +136,22 @@ func openStudyFile(cmd *cobra.Command, path string) (io.ReadCloser, error) {
 	return file, err
 }
 
+// chainName tells a chain from every other. Several sweeps may each have brought a part of the same host's chain.
+func chainName(chain *api.Chain) string {
+	if sweep := chain.GetImported().GetSweep(); sweep != "" {
+		return chain.Host + " (sweep " + sweep + ")"
+	}
+	return chain.Host
+}
+
 // printImportedChains says what `events verify` has proved of the chains that came with sweeps, and what they leave out.
 func printImportedChains(w io.Writer, chains []*api.Chain) {
 	proved := false
 	for _, chain := range chains {
 		if from := chain.Imported; from != nil && chain.Problem == "" {
-			fmt.Fprintln(w, termtext.Line(fmt.Sprintf("%s came with the sweep %s: %d events, the last being %d (%s). Left out, in %d stretches: %d events that are not the sweep's.",
-				chain.Host, from.Sweep, chain.Events, from.LastSeq, from.LastHash, from.Stretches, from.LeftOut)))
+			fmt.Fprintln(w, termtext.Line(fmt.Sprintf("%s came with the sweep %s: %s, the last being %d (%s). Left out, as not the sweep's: %s, in %s.",
+				chain.Host, from.Sweep, english.Plural(int(chain.Events), "event", ""), from.LastSeq, from.LastHash,
+				english.Plural(int(from.LeftOut), "event", ""), english.Plural(int(from.Stretches), "stretch", "stretches"))))
 			proved = true
 		}
 	}
