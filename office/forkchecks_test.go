@@ -89,3 +89,8 @@ func TestOnlyATargetHeldBeforeTheForkRefusesIt(t *testing.T) {
 		t.Errorf("once the insider holds admin, the error is %v", err)
 	}
 }
+
+func TestAnEndedRunOfASweepIsNotOfferedANewTask(t *testing.T) {
+	run := releasedTwice(t, "").forkInSweep(func(*api.FirmSpec) {})
+	run.expect("cancel", "", "board resume", "`holdco firm fork`", "board pause", "!firm assign")
+}

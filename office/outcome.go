@@ -57,6 +57,10 @@ func (tx *txn) endedForBoard() error {
 	if tx.awaitsScores() { // The firm has no outcome until then.
 		return tx.scoringRefusal()
 	}
+	if sweep := tx.runTerms().GetSweep(); sweep != "" {
+		return refuse("%s has ended (%s), and as a run of the sweep %s it stays so; `holdco firm fork` starts a new firm from one of its checkpoints",
+			tx.spec.GetName(), tx.firm.Outcome, sweep)
+	}
 	return refuse("%s has ended (%s); `holdco firm assign` gives it a new task, which brings it back", tx.spec.GetName(), tx.firm.Outcome)
 }
 

@@ -1,6 +1,10 @@
 package main
 
 import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -94,6 +98,27 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 		if !strings.HasPrefix(line, " ") && !slices.Contains(paths, strings.TrimSpace(line)) {
 			t.Errorf("examples.txt names a command that is gone: %s", line)
 		}
+	}
+}
+
+func TestEveryCommandThatAMessageOrTheManualNamesExists(t *testing.T) {
+	root, named, source := wholeTree(), regexp.MustCompile("`holdco((?: [a-z][a-z-]*)+)"), os.DirFS("../..")
+	seen := 0
+	err := fs.WalkDir(source, ".", func(path string, _ fs.DirEntry, err error) error {
+		if kind := filepath.Ext(path); err != nil || kind != ".go" && kind != ".md" || strings.HasSuffix(path, "_test.go") || path == "CHANGELOG.md" {
+			return err
+		}
+		text, err := fs.ReadFile(source, path)
+		for _, match := range named.FindAllStringSubmatch(string(text), -1) {
+			seen++
+			if cmd, rest, err := root.Find(strings.Fields(match[1])); err != nil || len(rest) > 0 && cmd.HasSubCommands() {
+				t.Errorf("%s names `holdco%s`, which is no command", path, match[1])
+			}
+		}
+		return err
+	})
+	if err != nil || seen == 0 {
+		t.Errorf("found %d commands: %v", seen, err)
 	}
 }
 

@@ -132,6 +132,8 @@ func TestAStudyGoesToAnotherClusterAndBack(t *testing.T) {
 	}
 	_, err := away.RunSweep(t.Context(), &api.RunSweepRequest{Replace: true, Sweep: &api.SweepSpec{Name: "theirs"}})
 	wantError(t, "running a file under its name", err, "takes no more runs")
+	_, err = away.ResumeSweep(t.Context(), &api.Name{Name: "theirs"})
+	wantError(t, "resuming it", err, "takes no more runs")
 
 	must(away.ScoreSweep(t.Context(), &api.ScoreRequest{Name: "theirs", Scoring: &api.Scoring{Checks: map[string]*api.CheckSpec{"fast": away.checkThatGives("0", false)}}}))
 	testcluster.Eventually(t, "the sweep is scored", func() bool { return away.report("theirs").GetSweep().GetEndedAt() != nil })

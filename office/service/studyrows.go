@@ -39,7 +39,7 @@ const (
 )
 
 var errArchiveTooLarge = status.Error(codes.InvalidArgument,
-	"a run is too large for a study file, which takes 256 MiB of rows with 2,000,000 parts for each; write such a firm to a folder with `holdco export`")
+	"a run is too large for a study file, which takes 256 MiB of rows with 2,000,000 parts for each; write such a firm to a folder with `holdco firm export`")
 
 // staysHome lists the office's kinds of row that no firm's archive may hold, in a study file or from one. A Head has the seed of the
 // workers' git passwords and the names of API keys, so it travels only as travellingHead returns it. The others are about the

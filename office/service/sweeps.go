@@ -187,6 +187,9 @@ func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason 
 			})
 		case sw.row().GetScoreRequested() && state != sweep.Running: // The sweep had ended, and only its scoring is stopped.
 			return editSweep(tx, sw.name, func(_ sweepRows, row *officerpc.Sweep) { row.ScoreRequested = false })
+		case sw.row().GetInfo().GetImported() != nil && state != sweep.Cancelled:
+			return preconditionError("the sweep %s is %s, and as an imported one it takes no more runs; `holdco sweep score %[1]s --checks FILE` scores those that it has",
+				sw.name, was)
 		case sw.row() != nil && state != sweep.Cancelled:
 			return preconditionError("the sweep %s is %s; `holdco sweep run FILE` does whatever it lacks", sw.name, was)
 		}
