@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"holdco/internal/models"
 	"holdco/record"
@@ -32,6 +33,8 @@ type Audit struct {
 	streamed, ended bool
 	// afterCR is set if the last event ended in a carriage return, so that the next must start with a line feed.
 	afterCR bool
+	// halfCharacter is set if a string of the reply has the escape of half a surrogate pair, which is read as U+FFFD.
+	halfCharacter bool
 
 	messages  messagesAudit
 	chat      chatAudit
@@ -192,6 +195,10 @@ func (a *Audit) readLines(raw []byte) (name string, data []byte) {
 // readJSON parses a body or an event, and has take remove the calls that are in their proper places.
 func (a *Audit) readJSON(data []byte, take func(object)) {
 	o, err := parseStrictly(data)
+	if err != nil && utf8.Valid(data) { // A server in JavaScript may split an emoji of the model's text between two events.
+		o, err = parseObject(data)
+		a.halfCharacter = true
+	}
 	if err != nil {
 		a.traced = a.traced || mentionsCall(data)
 		a.reject("its JSON is malformed or too large, repeats a key, or is not UTF-8")
@@ -247,6 +254,9 @@ func (a *Audit) compareCalls(shown []record.ToolCall) string {
 			if input, err = parseStrictly([]byte(cmp.Or(c.input.String(), "{}"))); err != nil {
 				return "the input of a tool call is not one whole JSON object in UTF-8 with no repeated key"
 			}
+		}
+		if a.halfCharacter && strings.ContainsRune(c.name+compact(input), utf8.RuneError) {
+			return "a tool call has half of a character, which clients repair in different ways"
 		}
 		if hasTwinKeys(input) || misspellsParameter(input, parameters[c.name]) {
 			return "the input of a tool call has a key that differs from another, or from its tool's own, only in case"

@@ -4,12 +4,19 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // This file audits Anthropic's Messages protocol.
 
 // plainBlocks are the kinds of content block that can't be calls.
-var plainBlocks = []string{"text", "thinking", "redacted_thinking", "compaction"}
+var plainBlocks = []string{"text", "thinking", "redacted_thinking", "compaction", "fallback"}
+
+// messagesEvents are the kinds of event from which clients build a reply, and messagesFields the fields that they take its content from.
+var (
+	messagesEvents = strings.Fields(`message_start content_block_start content_block_delta content_block_stop message_delta message_stop`)
+	messagesFields = strings.Fields(`message content content_block delta`)
+)
 
 type messagesAudit struct {
 	blocks  []*auditedBlock
@@ -63,6 +70,13 @@ func (a *Audit) messagesEvent(name string, o object) {
 	if kind == "ping" || kind == "error" {
 		return
 	}
+	if !slices.Contains(messagesEvents, kind) {
+		// Anthropic adds kinds of event, and tells clients to skip those that they don't know.
+		if slices.Contains(messagesEvents, name) || slices.ContainsFunc(messagesFields, func(key string) bool { return o[key] != nil }) {
+			a.rejectIfCalls("it has content in a kind of event that Holdco can't read")
+		}
+		return
+	}
 	// Anthropic's SDKs go by an event's name and skip one that has none, while other clients go by its type.
 	m.named, m.unnamed = m.named || name != "", m.unnamed || name == ""
 	if name != "" && name != kind || m.named && m.unnamed {
@@ -92,11 +106,8 @@ func (a *Audit) messagesEvent(name string, o object) {
 		} else if b := m.blocks[index]; b.call != nil {
 			a.takeInputDelta(b, o)
 		}
-	case "message_delta":
 	case "message_stop":
 		a.ended = true
-	default:
-		a.rejectIfCalls("it has a kind of event that Holdco can't read")
 	}
 }
 
