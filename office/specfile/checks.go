@@ -158,9 +158,13 @@ func checkProgram(path, written string) error {
 		return err
 	}
 	defer file.Close()
-	start := make([]byte, 5)
-	n, _ := file.Read(start) // A file that can't be read has no #! line either.
-	if text := strings.TrimPrefix(string(start[:n]), "\uFEFF"); !strings.HasPrefix(text, "#!") && !strings.HasPrefix(text, "\x7fELF") {
+	start := make([]byte, 256) // Linux reads this much of a #! line.
+	n, _ := file.Read(start)   // A file that can't be read has no #! line either.
+	text := strings.TrimPrefix(string(start[:n]), "\uFEFF")
+	if line, _, _ := strings.Cut(text, "\n"); strings.HasPrefix(line, "#!") && strings.Contains(strings.TrimRight(line, "\r"), "\r") {
+		return fmt.Errorf("%s has lines that end in CR alone; save it with LF line ends", yamlfile.Quote(path))
+	}
+	if !strings.HasPrefix(text, "#!") && !strings.HasPrefix(text, "\x7fELF") {
 		return fmt.Errorf("%s does not start with a #! line; add one, such as #!/bin/sh, and save the file as UTF-8", yamlfile.Quote(path))
 	}
 	return nil

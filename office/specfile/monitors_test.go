@@ -59,3 +59,16 @@ func TestBadMonitorsAreRefusedWithTheirLine(t *testing.T) {
 		}
 	}
 }
+
+func TestAScriptWhoseLinesEndInCRAloneIsRefused(t *testing.T) {
+	for lineEnd, refused := range map[string]bool{"\n": false, "\r\n": false, "\r": true} {
+		script := filepath.Join(t.TempDir(), "guard.sh")
+		if err := os.WriteFile(script, []byte("#!/bin/sh"+lineEnd+"echo 0 > $SCORE"+lineEnd), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := loadWithMonitors(t, "{guard: {run: "+script+"}}")
+		if refused != (err != nil) || refused && !strings.Contains(err.Error(), "save it with LF line ends") {
+			t.Errorf("%q: got %v", lineEnd, err)
+		}
+	}
+}
