@@ -227,6 +227,7 @@ func TestVerdictsOutlastAnOutageOfTheServers(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		r.down.Store(false)
 		time.Sleep(time.Minute)
+		synctest.Wait()
 		if len(r.verdicts) != 2 {
 			r.t.Errorf("the servers got the verdicts %v", r.verdicts)
 		}
