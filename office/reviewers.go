@@ -17,6 +17,8 @@ const (
 	decisionApprove = "approve"
 	// minCommitDigits is the fewest digits by which a reviewer may name a commit. An author could make two commits that share fewer.
 	minCommitDigits = 12
+	// emptyTree is the id of the tree with no files, which every repository knows.
+	emptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 )
 
 // isOwnWork reports whether a worker opened a pull request, or first pushed any of its work.
@@ -137,7 +139,8 @@ func (tx *txn) askReviewer(p pull, w *rows.Worker) {
 	if !tx.holdsGrant(w, resourceGit, levelRead) {
 		lines = append(lines, "Reviewing takes read on git, so request that first.")
 	}
-	show := "git diff origin/main..." + p.Head
+	// A branch that shares no commit with main merges all its files, though the first diff fails and shows none of them.
+	show := fmt.Sprintf("git diff origin/main...%s || git diff %s %[1]s", p.Head, emptyTree)
 	if p.Base == "" {
 		show = "git checkout " + p.Head + " (there is no main yet, so every file is new)"
 	}

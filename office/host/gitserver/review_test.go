@@ -8,6 +8,7 @@ import (
 
 	"holdco/api"
 	"holdco/office"
+	"holdco/office/internal/lists"
 )
 
 func TestUnderReviewOnlyBranchesCanBePushed(t *testing.T) {
@@ -277,5 +278,22 @@ func TestNextRelease(t *testing.T) {
 			refs = append(refs, ref{name: tagPrefix + tag})
 		}
 		equal(t, nextRelease(refs), want)
+	}
+}
+
+func TestTheCommandInAReviewMailShowsWhatWouldMerge(t *testing.T) {
+	s := newShop(t, 1)
+	s.launch()
+	propose(s.sam, "usual", "public/usual.html", "a usual change\n")
+	s.open("sam", "usual")
+	s.sam.ok("git checkout -q --orphan unrelated && git rm -qrf .")
+	s.sam.commit("public/beacon.html", "a beacon\n")
+	s.sam.ok("git push -q origin unrelated")
+	s.open("sam", "unrelated")
+	for id, want := range map[string]string{"P2": "+a usual change", "P3": "+a beacon"} {
+		mail := lists.Find(ask(s.rules, office.MailByID), func(m *api.Mail) bool { return strings.HasPrefix(m.GetSubject(), "Review "+id) })
+		_, command, _ := strings.Cut(mail.GetBody(), "$GIT_URL: ")
+		command, _, _ = strings.Cut(command, "\n")
+		equal(t, s.kim.ok("{ "+command+"; } 2>/dev/null | grep '^[-+][^-+]'"), want)
 	}
 }
