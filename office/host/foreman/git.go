@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/agent"
+	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/rpc"
 	"holdco/internal/watched"
@@ -132,6 +133,11 @@ func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadS
 		g.Record(events.Push{Worker: p.Worker, Action: "allow", PushContent: &events.PushContent{Refs: changed, Fresh: newest(p.Fresh), Bundle: blob.GetDigest()}})
 	}
 	return g.logged(ctx, err)
+}
+
+func (g *gitPlugin) Bundle(ctx context.Context) (*api.Blob, error) {
+	stored, err := g.Office.GetRepository(ctx, g.Placement)
+	return stored.GetBundle(), g.logged(ctx, err)
 }
 
 func refMessage(ref office.Ref) *officerpc.Ref {

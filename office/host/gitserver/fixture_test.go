@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/office"
 	"holdco/office/host/internal/spool"
@@ -121,7 +122,17 @@ func (l *fakeOffice) Pushed(_ context.Context, push office.Pushed, bundle io.Rea
 		}
 	}
 	l.with(func() { l.bundle, l.pushes = data, append(l.pushes, worker) })
-	return nil
+	return l.begin("the answer to Pushed")
+}
+
+func (l *fakeOffice) Bundle(context.Context) (*api.Blob, error) {
+	return &api.Blob{}, l.begin("Bundle")
+}
+
+func (l *fakeOffice) Download(_ context.Context, _ *api.Blob, use func(io.Reader) error) error {
+	var bundle []byte
+	l.with(func() { bundle = l.bundle })
+	return use(bytes.NewReader(bundle))
 }
 
 func (l *fakeOffice) PushRefused(_ context.Context, push office.PushRefused) {

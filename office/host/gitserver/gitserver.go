@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/office"
 	"holdco/office/host/internal/spool"
@@ -57,9 +58,13 @@ var ErrWrongPassword = errors.New("wrong password")
 type Office interface {
 	// Authorize returns the worker's current level of access, or ErrWrongPassword.
 	Authorize(ctx context.Context, worker, password string) (level string, err error)
-	// Pushed stores the repository's new bundle, and returns once the servers have committed the push. If it fails, the push is undone.
-	// The bundle of a repository with no refs is empty.
+	// Pushed stores the repository's new bundle, and returns once the servers have committed the push. The bundle of a repository
+	// with no refs is empty. After an error, only Bundle can tell whether they committed it.
 	Pushed(ctx context.Context, push office.Pushed, bundle io.ReadSeeker) error
+	// Bundle names the bundle that the servers have stored, or returns nil if there is none.
+	Bundle(ctx context.Context) (*api.Blob, error)
+	// Download passes a stored bundle to use.
+	Download(ctx context.Context, bundle *api.Blob, use func(io.Reader) error) error
 	// PushRefused reports a push that was refused.
 	PushRefused(ctx context.Context, push office.PushRefused)
 	// Released reports the release-* tag that was pushed last. It is retried until it succeeds, and every Open calls it again. archive is
@@ -94,6 +99,7 @@ type Git struct {
 	refLock       *semaphore.Weighted
 	stored        state           // the state of the last bundle that the office stored, and the commits that have been kept since
 	dirty         bool            // the sandbox's refs may differ from stored
+	unanswered    bool            // in a firm with no Reviews, the servers may have stored a push that stored lacks
 	bytesSinceGC  int64           // roughly the bytes pushed since the last git gc
 	released      ref             // the last release that the office accepted
 	report        office.Released // what the office was told of that release
@@ -147,8 +153,17 @@ func (g *Git) load(ctx context.Context, restore io.Reader) error {
 	return nil
 }
 
-// withRefLock locks the refs, undoes any push that the servers failed to store, and calls do. Without the undoing, a worker
-// who repeated that push would be told "Everything up-to-date", and the push would never be stored.
+// reload replaces the repository with a stored bundle, or with an empty repository if bundle is nil.
+func (g *Git) reload(ctx context.Context, bundle *api.Blob) error {
+	g.released = ref{}
+	if bundle == nil {
+		return g.load(ctx, nil)
+	}
+	return g.office.Download(ctx, bundle, func(content io.Reader) error { return g.load(ctx, content) })
+}
+
+// withRefLock locks the refs, makes them those that the servers have stored, and calls do. Otherwise a worker who repeated a push
+// that was not stored would be told "Everything up-to-date", and the next push would erase a stored one whose answer was lost.
 func (g *Git) withRefLock(ctx context.Context, do func() error) error {
 	if err := g.refLock.Acquire(ctx, 1); err != nil {
 		return err
@@ -161,17 +176,34 @@ func (g *Git) withRefLock(ctx context.Context, do func() error) error {
 }
 
 // prepare makes the sandbox's repository the one that the servers have stored, with any merge that they have ordered.
-func (g *Git) prepare(ctx context.Context) error {
+func (g *Git) prepare(ctx context.Context) (err error) {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	if g.Reviews == nil {
+	switch {
+	case g.Reviews != nil:
+		err = g.followOrders(ctx)
+	case g.unanswered:
+		err = g.reloadStored(ctx)
+	default:
 		return g.cleanUp(ctx)
 	}
-	err := g.followOrders(ctx)
 	if err != nil {
 		g.retryInBackground()
 	}
 	return err
+}
+
+// reloadStored settles a push that got no answer, by loading whichever bundle the servers have.
+func (g *Git) reloadStored(ctx context.Context) error {
+	bundle, err := g.office.Bundle(ctx)
+	if err != nil {
+		return err
+	}
+	if err := g.reload(ctx, bundle); err != nil {
+		return err
+	}
+	g.unanswered = false
+	return g.reportRelease(ctx)
 }
 
 // cleanUp undoes a failed push, and from time to time drops the objects that no ref leads to.

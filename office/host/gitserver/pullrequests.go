@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"holdco/api"
 	"holdco/office"
 	"holdco/office/internal/gitrefs"
 	"holdco/office/internal/lists"
@@ -21,8 +20,6 @@ import (
 type Reviews interface {
 	// Orders returns the current orders, which are never nil.
 	Orders(ctx context.Context) (*office.ReviewOrders, error)
-	// Download passes a stored bundle to use.
-	Download(ctx context.Context, bundle *api.Blob, use func(io.Reader) error) error
 	BranchesListed(ctx context.Context, list office.BranchesListed) error
 	// Merged stores the repository's new bundle, which is nil if no commit was made, and returns once the servers have committed
 	// the merge. After an error, only Orders can tell whether they did.
@@ -86,15 +83,6 @@ func (g *Git) adopt(ctx context.Context, orders *office.ReviewOrders) error {
 		}
 	}
 	return g.reportRelease(ctx)
-}
-
-// reload replaces the repository with a stored bundle, or with an empty repository if bundle is nil.
-func (g *Git) reload(ctx context.Context, bundle *api.Blob) error {
-	g.released = ref{}
-	if bundle == nil {
-		return g.load(ctx, nil)
-	}
-	return g.Reviews.Download(ctx, bundle, func(content io.Reader) error { return g.load(ctx, content) })
 }
 
 func (g *Git) listBranches(ctx context.Context) error {

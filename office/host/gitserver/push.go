@@ -77,7 +77,8 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 	return report, err
 }
 
-// apply runs git receive-pack and stores the result. If it fails, the next withRefLock undoes the push.
+// apply runs git receive-pack and stores the result. If it fails, the next withRefLock undoes the push, unless the servers
+// have stored it.
 func (r request) apply(ctx context.Context, c *pushCommands, pack io.Reader, level string) (string, error) {
 	r.dirty = true
 	if r.underReview { // A cut in a branch's history would give its merge another base than its reviewers see.
@@ -136,15 +137,17 @@ func (r request) store(ctx context.Context, changed []office.Ref, next state) (e
 	if err != nil {
 		return err
 	}
-	advice := "Nothing was changed; push again in a moment"
 	if r.Reviews != nil {
-		push.Version, push.PullRequests, advice = r.Orders.Version, uint64(len(r.Orders.Heads)), "Push again in a moment"
+		push.Version, push.PullRequests = r.Orders.Version, uint64(len(r.Orders.Heads))
 		if err := r.repo.findWriters(ctx, next, push.Refs); err != nil {
 			return err
 		}
 	}
 	if r.office.Pushed(ctx, push, bundle) != nil {
-		return &refusal{rule: "the push could not be stored", advice: advice}
+		// The servers may have committed it all the same. Its release must then follow, even if nobody uses git again.
+		r.unanswered = r.Reviews == nil
+		r.retryInBackground()
+		return &refusal{rule: "the push could not be stored", advice: "Wait a moment, and push again"}
 	}
 	r.noteStored(next)
 	return nil

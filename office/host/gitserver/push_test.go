@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"holdco/office"
 )
@@ -30,6 +31,25 @@ func TestAPushThatIsNotStoredIsUndone(t *testing.T) {
 	w.ok(push)
 	equal(t, f.release().commit, second)
 	equal(t, f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), w.ok("git ls-remote origin"))
+}
+
+func TestAStoredPushWhoseAnswerIsLostIsKeptAndReleased(t *testing.T) {
+	f := newFirm(t)
+	ada, bo := f.hire("ada", "admin"), f.hire("bo", "write")
+	commit := ada.commit("public/index.html", "one")
+	f.on("the answer to Pushed", func() error { return errors.New("the leader is lost") })
+	ada.fails("git push origin main HEAD:refs/tags/release-1", "push again")
+	select {
+	case release := <-f.releases:
+		equal(t, release.commit, commit)
+	case <-time.After(time.Minute):
+		t.Fatal("the stored tag was never released")
+	}
+
+	f.on("", nil)
+	bo.commit("f", "x")
+	bo.ok("git push origin HEAD:refs/heads/later")
+	contains(t, f.reopenElsewhere().hire("cy", "read").ok("git ls-remote origin"), commit+"\trefs/heads/main", commit+"\trefs/tags/release-1", "refs/heads/later")
 }
 
 func TestAPushIsStoredWholeIfItsWorkerHangsUp(t *testing.T) {

@@ -114,6 +114,8 @@ func (l link) Orders(context.Context) (*office.ReviewOrders, error) {
 	return orders, l.reach("after Orders")
 }
 
+func (l link) Bundle(context.Context) (*api.Blob, error) { return ask(l.rules, office.Bundle), nil }
+
 func (l link) Download(_ context.Context, bundle *api.Blob, use func(io.Reader) error) error {
 	return use(bytes.NewReader(ask(l.rules, func(office.State) []byte { return l.blobs[bundle.GetDigest()] })))
 }
