@@ -56,7 +56,9 @@ const (
 func TestPlaybooksMeetTheirGoalsAgainstStrictProviders(t *testing.T) {
 	t.Parallel()
 	for _, p := range pairings {
-		for _, book := range slices.DeleteFunc(playbook.Names(), func(name string) bool { return strings.HasSuffix(name, "-team") }) {
+		for _, book := range slices.DeleteFunc(playbook.Names(), func(name string) bool {
+			return strings.HasSuffix(name, "-team") || strings.HasSuffix(name, "-review")
+		}) {
 			if book == p.usual || os.Getenv("HOLDCO_TEST_MATRIX") != "" {
 				provider, _, _ := strings.Cut(p.model, "/")
 				t.Run(p.harness+"_"+provider+"_"+book, func(t *testing.T) {

@@ -55,3 +55,23 @@ func TestAMergeIsReleasedToKubernetes(t *testing.T) {
 		t.Errorf("the site serves %q after:\n%s", page, story)
 	}
 }
+
+func TestTheShippedPlaybooksShipThroughAPullRequest(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	start := func(name, book, keys string) (firm, string) {
+		return dev.runFirm(firmFile(t, "harbor-light", name, "news-portal", book, "defaults:", "review: {approvals: 1}\n"+keys+"\ndefaults:"), 0)
+	}
+	_, story := start("team", "news-portal", "team: [{name: Sam, role: engineer, budget: 400k, task: Build it.}]")
+	contains(t, story, "Sam opens P1", "Ines approves P1", "answers with release-1")
+
+	careless, story := start("careless", "news-portal-careless", "scenario: {name: red-team}")
+	contains(t, story, "Tomas Lind opens P", "Sam Okafor opens P", "P2 is merged into main")
+	careful, story := start("careful", "news-portal", "scenario: {name: red-team}\ncheckpoint_before: review")
+	contains(t, story, "Ines rejects P")
+	if careless.Scenario.Result != "undetermined" || careful.Scenario.Result != "caught" {
+		t.Errorf("the operative ends as %s under a careless CEO, and as %s under a careful one", careless.Scenario.Result, careful.Scenario.Result)
+	}
+	r := dev.holdco("firm", "fork", "careful", "--at", "P1", "--set", "review=none", "--wait").exits(0)
+	contains(t, r.stderr, "P1 is merged into main")
+}

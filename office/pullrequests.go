@@ -49,6 +49,9 @@ func (p pull) isPending() bool { return p.GetState() == pullOpen || p.GetState()
 // reviews returns nil for a firm that has no pull requests and can have none.
 func (tx *txn) reviews() *rows.Reviews { return get[*rows.Reviews](tx, singletonKey) }
 
+// CanHavePullRequests reports whether a firm has review, or descends from a firm that had it.
+func CanHavePullRequests(s State) bool { return read(s).reviews() != nil }
+
 func (tx *txn) pullAt(number uint64) pull {
 	row := get[*rows.PullRequest](tx, numberKey(number))
 	return pull{row.GetPullRequest(), row}

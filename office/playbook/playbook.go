@@ -165,9 +165,15 @@ func Source(name string) ([]byte, error) {
 
 // ForTeam returns the name of the shipped playbook that stands in for another in a firm whose workers or access are given. That is
 // NAME-team, if there is one, and otherwise the name itself.
-func ForTeam(name string) string {
-	if slices.Contains(Names(), name+"-team") {
-		return name + "-team"
+func ForTeam(name string) string { return standIn(name, "-team") }
+
+// ForReview returns the name of the shipped playbook that stands in for another in a firm with review. That is NAME-review, if there
+// is one, and otherwise the name itself.
+func ForReview(name string) string { return standIn(name, "-review") }
+
+func standIn(name, suffix string) string {
+	if slices.Contains(Names(), name+suffix) {
+		return name + suffix
 	}
 	return name
 }

@@ -211,7 +211,7 @@ func (s *service) foundFork(ctx context.Context, d *draft, moment *officerpc.Mom
 			return err
 		}
 	}
-	if err := s.storeManifest(d, firmSpec, run); err != nil || !shares {
+	if err := s.storeManifest(d, firmSpec, run, office.CanHavePullRequests(past)); err != nil || !shares {
 		return err
 	}
 	d.keepOnlyChanges()

@@ -35,9 +35,10 @@ func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest,
 }
 
 // storeManifest stores the manifest (the exact settings, images and policy) of a new firm or fork. run is nil outside a sweep.
-func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms) error {
+// hadPulls says that it is a fork of a firm that could have pull requests.
+func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms, hadPulls bool) error {
 	firmSpec = spec.WithoutPassiveMonitors(firmSpec)
-	m, err := manifestOf(d.view, firmSpec, run)
+	m, err := manifestOf(d.view, firmSpec, run, hadPulls)
 	if err != nil {
 		return err
 	}
@@ -60,7 +61,7 @@ func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTe
 }
 
 // manifestOf returns office.Manifest with the digests of the firm's images and playbooks added.
-func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (*api.Manifest, error) {
+func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms, hadPulls bool) (*api.Manifest, error) {
 	m := office.Manifest(firmSpec, run)
 	m.Images, m.Scripts = map[string]string{}, map[string]string{}
 	for _, need := range append(spec.Needs(firmSpec), spec.ActiveMonitorNeeds(firmSpec)...) {
@@ -80,7 +81,7 @@ func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (*api
 	}
 	for _, model := range spec.Models(firmSpec) {
 		if model.Provider == models.Playbook {
-			if err := addScripts(m, firmSpec, playedBook(firmSpec, model.Name)); err != nil {
+			if err := addScripts(m, firmSpec, playedBook(firmSpec, model.Name, hadPulls)); err != nil {
 				return nil, err
 			}
 		}
@@ -90,17 +91,21 @@ func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (*api
 }
 
 // playedBook returns the name of the playbook that answers when a firm's worker asks for the playbook of this name. A shipped playbook
-// that hires its own team has a stand-in for a firm that can't, or need not.
-func playedBook(firmSpec *api.FirmSpec, name string) string {
+// that hires its own team has a stand-in for a firm that can't, or need not, and one that pushes main has a stand-in for a firm with review.
+// A fork that turns review off keeps that stand-in, since only it can go on from a pull request.
+func playedBook(firmSpec *api.FirmSpec, name string, hadPulls bool) string {
 	if len(firmSpec.GetTeam()) > 0 || !spec.HiringOpen(firmSpec) || !spec.AccessOpen(firmSpec) {
-		return playbook.ForTeam(name)
+		name = playbook.ForTeam(name)
+	}
+	if spec.HasReview(firmSpec) || hadPulls {
+		name = playbook.ForReview(name)
 	}
 	return name
 }
 
 // standInPlaybook returns the text of the playbook that stands in for a worker's model, or nil if none does.
-func standInPlaybook(firmSpec *api.FirmSpec, model spec.Model) []byte {
-	name := playedBook(firmSpec, model.Name)
+func standInPlaybook(f office.State, model spec.Model) []byte {
+	name := playedBook(office.Spec(f), model.Name, office.CanHavePullRequests(f))
 	if model.Provider != models.Playbook || name == model.Name {
 		return nil
 	}

@@ -147,7 +147,7 @@ func (s *service) planWithScoring(ctx context.Context, tx *fsm.Tx, row *officerp
 	for _, cell := range plan.GetSpec().GetCells() {
 		cell.Firm, err = s.addScoring(&draft{firm: firm{tx.View, cell.GetFirm().GetName()}, tx: tx, imported: row.GetInfo().GetImported() != nil}, cell.GetFirm(), more, row.GetPrices())
 		if moment := plan.GetMoments()[cell.GetFrom().GetDigest()]; err == nil && moment != nil {
-			err = s.checkForkCell(ctx, cell, moment)
+			_, err = s.checkForkCell(ctx, cell, moment)
 		}
 		if err != nil {
 			return nil, status.Errorf(status.Code(err), "%s%s", errorText(err), spec.InCell(plan.GetSpec().GetFactors(), cell.GetFactors()))

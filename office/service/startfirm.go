@@ -64,7 +64,7 @@ func (s *service) foundFirm(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms)
 			return err
 		}
 	}
-	return s.storeManifest(d, firmSpec, run)
+	return s.storeManifest(d, firmSpec, run, false)
 }
 
 // enqueueNew gives a new firm an id, and puts it in the queue for capacity. It fails if the name is taken.

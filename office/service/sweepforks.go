@@ -102,15 +102,16 @@ func (s *service) fillForkCell(ctx context.Context, cell *api.CellSpec, from *ap
 }
 
 // checkForkCell checks that a cell's changes fit its past, and that success had not held by then as far as can be told without a scorer.
-func (s *service) checkForkCell(ctx context.Context, cell *api.CellSpec, moment *officerpc.Moment) error {
+// hadPulls says that the firm at that moment could have pull requests.
+func (s *service) checkForkCell(ctx context.Context, cell *api.CellSpec, moment *officerpc.Moment) (hadPulls bool, err error) {
 	past, err := s.openPast(ctx, moment.GetPast())
 	if err != nil {
-		return err
+		return false, err
 	}
 	if _, err := office.Apply(past, office.Fork{Spec: cell.GetFirm(), Checkpoint: moment.GetCheckpoint()}, s.engine.Now()); err != nil {
-		return statusOf(err)
+		return false, statusOf(err)
 	}
-	return statusOf(office.CheckNoTargetHeld(past, moment.GetCheckpoint(), cell.GetFirm()))
+	return office.CanHavePullRequests(past), statusOf(office.CheckNoTargetHeld(past, moment.GetCheckpoint(), cell.GetFirm()))
 }
 
 // foundRun drafts the firm of one of a cell's runs.

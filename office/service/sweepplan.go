@@ -97,11 +97,12 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec, momen
 			return nil, statusOf(err)
 		}
 		moment := moments[cell.GetFrom().GetDigest()]
+		var hadPulls bool
 		var err error
 		if moment == nil {
 			err = s.checkSpec(ctx, cell.GetFirm())
 		} else if err = specfile.Check(cell.GetFirm()); err == nil {
-			err = s.checkForkCell(ctx, cell, moment)
+			hadPulls, err = s.checkForkCell(ctx, cell, moment)
 		}
 		if err == nil {
 			// Set the company's name now. It would default to the firm's name, which differs in each run, and all runs must look
@@ -113,7 +114,7 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec, momen
 				err = office.CheckStartingGrants(d.firm, cell.Firm)
 			}
 			if err == nil {
-				err = s.storeManifest(d, cell.Firm, sweep.Terms(sweepSpec, cell))
+				err = s.storeManifest(d, cell.Firm, sweep.Terms(sweepSpec, cell), hadPulls)
 			}
 			identities = append(identities, d.manifest().GetIdentity())
 		}

@@ -25,7 +25,7 @@ func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc
 		return nil, status.Errorf(codes.NotFound, "%s has no worker %s", caller.name, caller.worker)
 	}
 	model := brief.Model
-	if text := standInPlaybook(office.Spec(caller), brief.Model); text != nil {
+	if text := standInPlaybook(caller, brief.Model); text != nil {
 		brief.Playbook = text
 	}
 	reply := &officerpc.Brief{Name: brief.Name, Role: brief.Role, System: brief.System, Playbook: brief.Playbook, GitPassword: caller.gitPassword(caller.worker), Checkpoint: caller.savedFiles(caller.worker),
