@@ -94,3 +94,28 @@ func TestAnEndedRunOfASweepIsNotOfferedANewTask(t *testing.T) {
 	run := releasedTwice(t, "").forkInSweep(func(*api.FirmSpec) {})
 	run.expect("cancel", "", "board resume", "`holdco firm fork`", "board pause", "!firm assign")
 }
+
+// Without review, a fork of a pull request has a merge to make and no worker with work. With review, the reviewer has work. If the clock
+// ran in only one of them, a comparison of their times would be wrong by however long the check takes.
+func TestAForksClockStandsStillUntilItsSuccessCheckHasAnswered(t *testing.T) {
+	s := &story{t: t}
+	s.expect("found {review: {approvals: 0}, checkpoint_before: [review], "+reviewTeam+"}", "", "rest", "",
+		"ines send_mail {to: [sam], subject: Go, body: Go.}", "", "turn sam", "", "branch sam {name: page, head: a1}", "",
+		"sam open_pull_request {branch: page, title: A page}", "", "end sam", "Checkpoint C1 is taken")
+	for name, review := range map[string]*api.ReviewSpec{"no review": nil, "no approvals": office.Spec(s).GetReview(), "one approval": {}} {
+		forked, err := s.fork(0, func(firm *api.FirmSpec) { withSuccessCheck(firm); firm.Review = review },
+			office.JoinSweep{Terms: &api.RunTerms{Sweep: "study", Origin: "digest"}})
+		s.check(err)
+		s.check(forked.Boot())
+		forked.expect("wait 20s", "")
+		forked.expect("scorer answers {score: 0}", "", "scorer answers {score: 0}", "") // For the starting files, and for the checkpoint.
+		if office.AwaitsStartCheck(forked) {
+			t.Fatalf("with %s, the fork has not started: %v", name, office.View(forked))
+		}
+		s.check(forked.Boot())
+		forked.expect("wait 1s", "", "cancel", "")
+		if seconds := office.SinceFork(office.View(forked)).GetSeconds(); seconds != 1 {
+			t.Errorf("with %s, the fork took %v s, and not 1", name, seconds)
+		}
+	}
+}

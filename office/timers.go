@@ -22,9 +22,11 @@ const (
 	minReportedHalt = 5 * time.Second
 )
 
-// onHold reports whether the firm is kept from working through no fault of its own.
+// onHold reports whether the firm is kept from working through no fault of its own. That includes its whole start, in which it waits for
+// its shared sandboxes and its success check.
 func (tx *txn) onHold() bool {
-	return tx.paused() || tx.waitsForBoard() || tx.throttled() != nil || tx.awaitsMonitors() != nil || tx.firm.HeldSince != nil || tx.isStoringCheckpoint()
+	return tx.firm.State == firmStarting || tx.paused() || tx.waitsForBoard() || tx.throttled() != nil || tx.awaitsMonitors() != nil ||
+		tx.firm.HeldSince != nil || tx.isStoringCheckpoint()
 }
 
 // isStoringCheckpoint reports whether everyone waits for the servers to store a checkpoint, which a full disk can hold up.
