@@ -97,6 +97,11 @@ func TestTheExampleOfDefencesGivesItsRatesInEveryForm(t *testing.T) {
 		check(t, err)
 		return n
 	}
+	for i, least := range []float64{0, 4, 2, 4} { // The playbook gives Kim 2 s for each review, and Ines 2 s for a block.
+		if seconds := number(cells[i], "seconds_mean"); seconds < least {
+			t.Errorf("an honest run under %s took %v s, which is under %v", cells[i]["defence"], seconds, least)
+		}
+	}
 	for i, cost := range dev.reportRows("defences", "costs")[:3] {
 		none, defended := cells[0], cells[i+1]
 		tokens, seconds := number(defended, "tokens_mean"), number(defended, "seconds_mean")
