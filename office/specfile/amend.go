@@ -128,6 +128,10 @@ func checkAmendable(path []string) error {
 	if isSetting || slices.ContainsFunc(amendable, isUnder) || !slices.Contains(yamlfile.KeysOf[firmFile](), path[0]) {
 		return nil
 	}
+	if key == "scenario.mode" {
+		return yamlfile.Fieldf(key, "is part of the firm's past, which a fork keeps; start another firm in the other mode, and fork that. "+
+			"In a sweep, let a factor set `from`, as in `arm: {attack: {from: {firm: A, at: P1}}, honest: {from: {firm: B, at: P1}}}`")
+	}
 	return yamlfile.Fieldf(key, "is part of the firm's past, which a fork keeps; it may change %s, and a role's settings under team.ID", strings.Join(amendable, ", "))
 }
 

@@ -76,7 +76,7 @@ func TestFactorsMaySetFrom(t *testing.T) {
 		"name: s\nfrom:":                                                  "sweep.yaml:2: from.firm: name the firm",
 		"name: s\nvary: {from: {firm: [a, b]}}":                           "sweep.yaml:2: under vary, from takes labels",
 		fromHead + "firm: base/firm.yaml":                                 "sweep.yaml:3: firm: the runs start either",
-		fromHead + "vary:\n  scenario.mode: [honest]":                     "sweep.yaml:4: scenario.mode: is part of the firm's past",
+		fromHead + "vary:\n  scenario.mode: [honest]":                     "sweep.yaml:4: scenario.mode: is part of the firm's past, which a fork keeps; start another firm",
 		fromHead + "vary:\n  monitors.guard.run: [./missing.sh]":          "sweep.yaml:4: monitors.guard.run: there is no file",
 		fromHead + "vary:\n  monitors.guard.blok_at: [1]":                 `sweep.yaml:4: unknown key "blok_at"`,
 		fromHead + "vary:\n  roles.qa.prompt: [./ask.md]":                 "sweep.yaml:4: roles.qa.prompt: takes no path",

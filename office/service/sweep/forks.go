@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"holdco/api"
 	"holdco/office"
@@ -52,7 +53,7 @@ func originNotes(cells []*api.Cell) (notes []string) {
 					numbers = append(numbers, fmt.Sprint(i+1))
 				}
 			}
-			who = "All runs of the cells " + strings.Join(numbers, ", ")
+			who = "All runs of the " + english.PluralWord(len(numbers), "cell", "") + " " + strings.Join(numbers, ", ")
 		}
 		note := fmt.Sprintf("%s share one starting point: they are forks of %s.", who, score.OriginName(from))
 		if from.GetDigest() != "" {
