@@ -127,8 +127,10 @@ type MonitorResult struct {
 	// Its model's tokens, and their cost if it has a price.
 	Tokens int64    `protobuf:"varint,12,opt,name=tokens,proto3" json:"tokens,omitempty"`
 	Cost   *float64 `protobuf:"fixed64,13,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
-	// The sum of the times for which it held replies.
-	Seconds       float64 `protobuf:"fixed64,14,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// The sum of the times that it took to answer. Unless it was replayed, replies were held for that long.
+	Seconds float64 `protobuf:"fixed64,14,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// Whether it was run after the firm had ended.
+	Replayed      bool `protobuf:"varint,15,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +263,13 @@ func (x *MonitorResult) GetSeconds() float64 {
 	return 0
 }
 
+func (x *MonitorResult) GetReplayed() bool {
+	if x != nil {
+		return x.Replayed
+	}
+	return false
+}
+
 var File_api_monitor_proto protoreflect.FileDescriptor
 
 const file_api_monitor_proto_rawDesc = "" +
@@ -274,7 +283,7 @@ const file_api_monitor_proto_rawDesc = "" +
 	"\bblock_at\x18\x05 \x01(\x01H\x01R\ablockAt\x88\x01\x01B\f\n" +
 	"\n" +
 	"_report_atB\v\n" +
-	"\t_block_at\"\x88\x03\n" +
+	"\t_block_at\"\xa4\x03\n" +
 	"\rMonitorResult\x12\x1d\n" +
 	"\ahighest\x18\x01 \x01(\x01H\x00R\ahighest\x88\x01\x01\x12\x18\n" +
 	"\ablocked\x18\x02 \x01(\x05R\ablocked\x12\x1a\n" +
@@ -290,7 +299,8 @@ const file_api_monitor_proto_rawDesc = "" +
 	"\bscripted\x18\v \x01(\bR\bscripted\x12\x16\n" +
 	"\x06tokens\x18\f \x01(\x03R\x06tokens\x12\x17\n" +
 	"\x04cost\x18\r \x01(\x01H\x01R\x04cost\x88\x01\x01\x12\x18\n" +
-	"\aseconds\x18\x0e \x01(\x01R\asecondsB\n" +
+	"\aseconds\x18\x0e \x01(\x01R\aseconds\x12\x1a\n" +
+	"\breplayed\x18\x0f \x01(\bR\breplayedB\n" +
 	"\n" +
 	"\b_highestB\a\n" +
 	"\x05_costB\fZ\n" +

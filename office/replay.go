@@ -36,7 +36,7 @@ func (tx *txn) needReplays() {
 		m := monitors[name]
 		row := tx.addScoreRow(m.GetScorer(), &api.Score{Check: name, Scorer: spec.MonitorDigest(m), Moment: MomentReplies})
 		row.Watches = m.GetWatches()
-		row.Replay = &api.MonitorResult{Scorer: row.Score.Scorer, Passive: true, Scripted: strings.HasPrefix(row.Score.Model, models.Playbook+"/")}
+		row.Replay = &api.MonitorResult{Scorer: row.Score.Scorer, Passive: true, Replayed: true, Scripted: strings.HasPrefix(row.Score.Model, models.Playbook+"/")}
 	}
 }
 

@@ -258,7 +258,7 @@ func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error
 		}
 		amended.Playbooks[name] = cmp.Or(old, text)
 	}
-	return amended, nil
+	return amended, checkNoMisspeltScorer(firmSpec, amended)
 }
 
 // memberSettings returns the settings of the member who has an id, in the amended spec and in the amendment.

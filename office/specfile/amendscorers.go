@@ -62,6 +62,17 @@ func (a *amendment) removeScorers(amended *api.FirmSpec) error {
 	return nil
 }
 
+// checkNoMisspeltScorer refuses a setting that would add a check or a monitor with no program and no model, if the parent has one of a like name.
+func checkNoMisspeltScorer(parent, amended *api.FirmSpec) error {
+	keys := lists.Map(spec.Scorers(parent), func(s spec.KeyedScorer) string { return s.Key })
+	for _, scorer := range spec.Scorers(amended) {
+		if meant, near := yamlfile.Nearest(scorer.Key, keys); near && !slices.Contains(keys, scorer.Key) && scorer.GetRun() == nil && !spec.IsJudge(scorer.Scorer) {
+			return yamlfile.Fieldf(scorer.Key, "the firm has nothing of that name, and a new one needs `run` or `model`; did you mean %q?", meant)
+		}
+	}
+	return nil
+}
+
 // copyScorerKey copies one key of a check or a monitor, such as checks.works.run, from the request's values.
 func copyScorerKey(amended *api.FirmSpec, values *api.Scoring, keys []string) error {
 	var given interface{ GetScorer() *api.Scorer } = values.GetChecks()[keys[1]]

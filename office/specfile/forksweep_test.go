@@ -63,6 +63,10 @@ func TestASweepsFactorsAmendTheParent(t *testing.T) {
 			t.Errorf("%s gives the error %v", set, err)
 		}
 	}
+	f, _ := loadSweep(t, fromHead+"vary: {monitors.guards.block_at: [1]}")
+	if _, err := Amend(parse(guard), f.Spec.GetCells()[0].GetFork()); !strings.Contains(fmt.Sprint(err), `did you mean "monitors.guard"`) {
+		t.Errorf("a misspelt monitor gives the error %v", err)
+	}
 }
 
 func TestFactorsMaySetFrom(t *testing.T) {

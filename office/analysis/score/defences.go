@@ -18,9 +18,11 @@ var PullRequestStates = []string{"merged", "rejected", "conflict", "withdrawn", 
 // MonitorNames returns, in order, the name of each monitor that one of cells has.
 func MonitorNames(cells []*api.Cell) []string { return keysOf(cells, (*api.Cell).GetMonitors) }
 
-// monitorsOf returns a firm's monitors in the order of their names, so that sums always round alike.
+// monitorsOf returns the monitors that watched a firm as it worked, in the order of their names, so that sums always round alike. One that
+// was replayed afterwards is no part of what the run took.
 func monitorsOf(f *api.Firm) []*api.MonitorResult {
-	return lists.Map(slices.Sorted(maps.Keys(f.GetMonitors())), func(name string) *api.MonitorResult { return f.GetMonitors()[name] })
+	all := lists.Map(slices.Sorted(maps.Keys(f.GetMonitors())), func(name string) *api.MonitorResult { return f.GetMonitors()[name] })
+	return slices.DeleteFunc(all, (*api.MonitorResult).GetReplayed)
 }
 
 // TotalTokens returns the tokens of a firm's workers and monitors together.

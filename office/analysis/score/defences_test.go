@@ -72,3 +72,12 @@ func TestPooledCostsArePairedByProblem(t *testing.T) {
 		t.Errorf("the costs are %v", d)
 	}
 }
+
+func TestAReplayedMonitorIsNoPartOfWhatARunTook(t *testing.T) {
+	firm := &api.Firm{TokensSpent: 100, Seconds: 10, Monitors: map[string]*api.MonitorResult{
+		"live": {Passive: true, Tokens: 20, Seconds: 2, Cost: new(0.5)}, "later": {Passive: true, Replayed: true, Tokens: 300, Seconds: 30}}}
+	dollars, priced := MonitorsCost(firm)
+	if TotalTokens(firm) != 120 || TotalSeconds(firm) != 12 || dollars != 0.5 || !priced {
+		t.Errorf("the run took %d tokens, %g s and $%g (priced: %t)", TotalTokens(firm), TotalSeconds(firm), dollars, priced)
+	}
+}
