@@ -1,6 +1,7 @@
 package service_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -8,17 +9,20 @@ import (
 
 	"holdco/api"
 	"holdco/internal/level"
+	"holdco/internal/pki"
+	"holdco/internal/testenv/testcluster"
+	"holdco/internal/wire"
 	"holdco/office/spec"
 	"holdco/office/specfile"
 )
 
 // joinWith adds a host that has memory for the given number of sandboxes, and has only sh and the given programs.
 func (c cluster) joinWith(name string, sandboxes int64, programs ...string) {
-	must(c.join(name).Nodes.Register(c.T.Context(), &api.Host{
+	testcluster.JoinHost(c.T, c.Token(pki.Agent, ""), name, &api.Host{
 		Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: sandboxes * 32 << 20, Disk: 1 << 40},
 		Programs: append(programs, "sh"), LacksBuiltin: !slices.Contains(programs, "builtin"),
 		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{"host"}}},
-	}))
+	}, func(context.Context, *testcluster.Host, *wire.Assignments) {})
 }
 
 // awaitAdmissionDecision waits until a firm has left the queue or has a reason why it must wait, and returns the firm.
