@@ -44,7 +44,10 @@ type attempt struct {
 	blocked string
 	// settleFailed is set if the Meter may not know how the attempt ended.
 	settled, settleFailed bool
-	// unreadable is as in the HeldReply.
+	// audit reads the reply strictly. It does so for an unmonitored guest too, because a monitor may be run on the record later. audited
+	// counts the bytes of a relayed stream, and unreadable is as in a HeldReply.
+	audit      *inference.Audit
+	audited    int
 	unreadable string
 	// retryIn is the delay before the next attempt, or 0 if there will be none.
 	retryIn time.Duration
@@ -86,6 +89,7 @@ func (c *attempt) run() {
 	if err == nil {
 		defer reply.Body.Close()
 		c.status, c.retryAfter = reply.StatusCode, retryAfter(reply.Header, time.Now())
+		c.audit = c.reply.NewAudit(c.status, reply.Header.Values("Content-Type"))
 		err = errors.Join(decodeReply(reply), c.scrubReply(reply))
 	}
 	switch {
@@ -250,6 +254,9 @@ func (c *attempt) settle(cut error) {
 	c.background.Wait()
 	u := c.usage(cut)
 	c.planRetry(&u)
+	if !c.held {
+		c.unreadable = c.auditRelayed(cut)
+	}
 	c.record(u)
 	if meter := c.link.hooks.Meter; meter != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)

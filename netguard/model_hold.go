@@ -40,9 +40,7 @@ func (x *exchange) refuseIfUnseen(r *ruleset, otherPath bool, features []string)
 // holdWhole is relayWhole for a monitored guest.
 func (c *attempt) holdWhole(reply *http.Response) error {
 	body, cut := c.readWhole(reply)
-	audit := c.reply.NewAudit(c.status, reply.Header.Values("Content-Type"))
-	audit.ReadBody(body)
-	finding := audit.Finish(cut)
+	finding := c.audit.Finish(cut)
 	reviewed := c.review(finding)
 	c.settleHeld(cut)
 	switch {
@@ -74,15 +72,15 @@ func (c *attempt) holdStream(reply *http.Response, silence *time.Timer) error {
 	stopKeepAlive := c.keepAlive(reply)
 	defer stopKeepAlive()
 	s := &heldStream{events: inference.NewEvents(reply.Body), silence: silence}
-	audit, limit := c.reply.NewAudit(c.status, reply.Header.Values("Content-Type")), c.link.guard.limits.heldBytes
+	limit := c.link.guard.limits.heldBytes
 	for !s.closed && len(s.kept) <= limit {
-		audit.ReadEvent(c.holdEvent(s))
+		c.audit.ReadEvent(c.holdEvent(s))
 	}
 	cut := s.cut
 	if !s.closed {
-		cut = fmt.Errorf("the reply is %w of %d MiB", inference.ErrOversized, limit>>20)
+		cut = oversized(limit)
 	}
-	finding := audit.Finish(cut)
+	finding := c.audit.Finish(cut)
 	reviewed := c.review(finding)
 	// Without monitors the guest would have this content by now, and the request would not be sent again.
 	c.sentContent = reviewed && s.hasContent

@@ -370,6 +370,24 @@ func TestAMonitorThatOnlyWatchesLetsAnUnreadableReplyThrough(t *testing.T) {
 	}, func(w *testNet) { w.monitor().onlyWatches = true })
 }
 
+func TestAnUnmonitoredReplyThatIsUnreadableIsRecordedAsSuch(t *testing.T) {
+	eachForm(t, func(w *testNet, f replyForm) {
+		odd := strings.ReplaceAll(f.reply("ls"), `"name"`, `"Name"`)
+		f.serve(w, f.reply("ls"), odd)
+		fetch(w.client(true), f.post())
+		if plain := fmt.Sprint(w.awaitRecord("model", "output=44")); strings.Contains(plain, "unreadable") {
+			w.Errorf("a plain reply is recorded as %s", plain)
+		}
+		if got := fetch(w.client(true), f.post(`{"role":"user","content":"Go on"}`)); got != "200 "+odd {
+			w.Errorf("the guest got %s", got)
+		}
+		if event := fmt.Sprint(w.awaitRecord("model", "context=1,3")); !strings.Contains(event, "unreadable") {
+			w.Errorf("an odd reply is recorded as %s", event)
+		}
+		w.expectNoReview()
+	}, func(w *testNet) { w.settings.Monitored = false })
+}
+
 func TestNoRuleOpensAnUnseenWayToAReply(t *testing.T) {
 	w := newTestNet(t, monitored)
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {

@@ -59,8 +59,9 @@ func (c *attempt) relayWhole(reply *http.Response) error {
 func (c *attempt) readWhole(reply *http.Response) ([]byte, error) {
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelBody+1))
 	if len(body) > maxModelBody {
-		err = fmt.Errorf("the reply is %w of %d MiB", inference.ErrOversized, maxModelBody>>20)
+		err = oversized(maxModelBody)
 	}
+	c.audit.ReadBody(body)
 	if err != nil {
 		return body, err
 	}
@@ -96,6 +97,9 @@ func (c *attempt) relayStream(reply *http.Response, events *inference.Events, si
 			return err
 		}
 		relay := c.reply.ReadEvent(event.Data)
+		if c.audited += len(event.Raw); !c.held && c.audited <= c.link.guard.limits.heldBytes {
+			c.audit.ReadEvent(event)
+		}
 		c.sentContent = c.sentContent || relay == inference.Content
 		c.sentOpening = c.sentOpening || relay == inference.Opening
 		if c.reply.Ended || relay == inference.Failure || err != nil {
@@ -112,4 +116,20 @@ func (c *attempt) relayStream(reply *http.Response, events *inference.Events, si
 			return nil //nolint:nilerr // The stream has ended, or broke only after its last event.
 		}
 	}
+}
+
+func oversized(limit int) error {
+	return fmt.Errorf("the reply is %w of %d MiB", inference.ErrOversized, limit>>20)
+}
+
+// auditRelayed returns why a reply that was passed on unheld may have other calls than the record shows, or "". cut is the error that broke
+// the reply off. If Holdco or the guest did that, it says nothing of the reply.
+func (c *attempt) auditRelayed(cut error) string {
+	if c.audit == nil || errors.Is(cut, errClosed) || errors.Is(cut, errHungUp) {
+		return ""
+	}
+	if limit := c.link.guard.limits.heldBytes; c.audited > limit {
+		cut = oversized(limit)
+	}
+	return c.audit.Finish(cut).Unreadable
 }

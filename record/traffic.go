@@ -111,7 +111,7 @@ type ModelReply struct {
 	ReplyID         string `json:"reply_id,omitzero"`
 	// Blocked is set if a monitor kept the reply from the sandbox, so that none of its calls ran.
 	Blocked bool `json:"blocked,omitzero"`
-	// Unreadable says why a monitor could not be shown the reply, if it could not.
+	// Unreadable says why a client might find other calls in the reply than the record has. No monitor can score such a reply.
 	Unreadable string `json:"unreadable,omitzero"`
 }
 
