@@ -123,14 +123,25 @@ func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadS
 	if err != nil {
 		return g.logged(ctx, err)
 	}
+	return g.reportPush(ctx, p, blob)
+}
+
+// reportPush asks the servers to store a push whose bundle they have, and records it unless they refuse. If their answer is lost, they
+// may have stored it.
+func (g *gitPlugin) reportPush(ctx context.Context, p office.Pushed, blob *api.Blob) error {
 	push := &officerpc.Push{Sandbox: g.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh, Refs: lists.Map(p.Refs, refMessage),
 		Version: p.Version, PullRequests: p.PullRequests}
 	var changed []events.Ref
 	for _, ref := range p.Refs {
 		changed = append(changed, events.Ref{Name: ref.Name, Old: ref.Old, New: ref.New, Commits: newest(ref.History)})
 	}
-	if _, err = g.Office.Pushed(ctx, push); err == nil {
-		g.Record(events.Push{Worker: p.Worker, Action: "allow", PushContent: &events.PushContent{Refs: changed, Fresh: newest(p.Fresh), Bundle: blob.GetDigest()}})
+	event := events.Push{Worker: p.Worker, Action: "allow", PushContent: &events.PushContent{Refs: changed, Fresh: newest(p.Fresh), Bundle: blob.GetDigest()}}
+	_, err := g.Office.Pushed(ctx, push)
+	if err != nil {
+		event.Action, event.Reason = "unknown", "the servers' answer was lost, so they may have stored the push: "+plugin.UTF8(status.Convert(err).Message())
+	}
+	if status.Code(err) != codes.FailedPrecondition {
+		g.Record(event)
 	}
 	return g.logged(ctx, err)
 }

@@ -125,7 +125,8 @@ type AccessDecision struct {
 
 func (AccessDecision) Kind() string { return KindAccessDecision }
 
-// Push is a push to the firm's git server. A push that was allowed has PushContent, and one that was denied has a Reason.
+// Push is a push to the firm's git server. A push that was allowed has PushContent, and one that was denied has a Reason. If
+// the host never learnt whether the servers stored it, Action is "unknown", and it has both.
 type Push struct {
 	Worker string `json:"worker"`
 	Action string `json:"action"`
