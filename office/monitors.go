@@ -88,9 +88,8 @@ func (tx *txn) monitorIn(sandbox string) string {
 	return ""
 }
 
-// MonitorJobOf returns the job of a monitor's sandbox, or false if the sandbox is none. Only Check.Scorer and Role are set.
-func MonitorJobOf(s State, sandbox string) (ScoreJob, bool) {
-	tx := read(s)
+// monitorJob returns the job of a monitor's sandbox, or false if the sandbox is none. Only Check.Scorer and Role are set.
+func (tx *txn) monitorJob(sandbox string) (ScoreJob, bool) {
 	name := tx.monitorIn(sandbox)
 	if name == "" {
 		return ScoreJob{}, false

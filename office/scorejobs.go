@@ -115,7 +115,7 @@ func ScoreJobOf(s State, sandbox string) (ScoreJob, bool) {
 	tx := read(s)
 	row := tx.scoreIn(sandbox)
 	if row == nil {
-		return MonitorJobOf(s, sandbox)
+		return tx.monitorJob(sandbox)
 	}
 	check := tx.checkOf(row)
 	job := ScoreJob{Check: check, Role: spec.ScorerRole(tx.spec, check.GetScorer()), Start: row.Score.GetMoment() == momentStart, Commit: row.Score.GetCommit()}
